@@ -1,0 +1,1 @@
+//! The data model that orefine's stages share.

@@ -1,0 +1,2 @@
+//! Oracle change data capture through WebAssembly plugins to Avro on Kafka.
+fn main() {}

@@ -1,0 +1,1 @@
+//! The WebAssembly sandbox for orefine's plugins.

@@ -1,0 +1,1 @@
+//! LogMiner rows in, committed changes out.

@@ -1,0 +1,1 @@
+//! Avro formats, the schema registry, Kafka and files.

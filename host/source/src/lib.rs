@@ -1,0 +1,1 @@
+//! Where LogMiner rows come from: Oracle and captures.

@@ -1,0 +1,1 @@
+//! A model of an Oracle database that renders LogMiner's rows.

@@ -1,0 +1,1 @@
+//! Test services and helpers for the end-to-end tests.
