@@ -1,1 +1,37 @@
 //! The data model that orefine's stages share.
+//!
+//! A [`Source`] pushes [`RedoRow`]s into an [`Assembly`], which puts out [`Batch`]es of committed
+//! changes. Plugins rewrite a batch, and a [`Sink`] stores it together with its [`Checkpoint`].
+//! This crate depends on no other in the workspace.
+
+mod backoff;
+mod batch;
+mod column;
+mod error;
+mod lob;
+pub mod metrics;
+pub mod number;
+mod position;
+mod redo_row;
+pub mod settings;
+mod stage;
+mod state;
+mod table;
+pub mod time;
+mod value;
+
+pub use backoff::Backoff;
+pub use batch::{Batch, Block, Change, CommitOrder, DeadLetter, Event, Op, Routing, Transaction};
+pub use column::ColumnData;
+pub use error::{Code, Error, Result};
+pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};
+pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
+pub use redo_row::{RedoRow, operation};
+pub use stage::{
+    Assembly, CatalogColumn, CharacterSets, Database, ObjectId, OpenTransaction, Progress, Reselect, Sink,
+    SnapshotChunk, Source, Stop, TableDefinition,
+};
+pub use state::{Checkpoint, DatabaseIdentity, HalfSent, StateRecord, StoredState, ThreadPosition};
+pub use table::{Column, ColumnDefault, ColumnId, DataType, LobKind, Table, TableId, TableName, TextKind};
+pub use time::Moment;
+pub use value::{Cell, State, Value};

@@ -1,0 +1,179 @@
+//! Committed changes on their way from redo to the sink.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Checkpoint, Code, ColumnData, RedoAddress, RedoId, RowId, Scn, StateRecord, Table, TableName, TransactionId,
+};
+
+/// Changes of many transactions, and the state that holds once all of them are delivered.
+///
+/// A batch is the unit of delivery: all its records and state commit together. It may hold no
+/// change at all, which is how the checkpoint advances while the captured tables are idle.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    /// One for each table version that has changes here.
+    pub blocks: Vec<Block>,
+    /// In commit order.
+    pub changes: Vec<Change>,
+    /// In commit order. One may be left with no change, once plugins have dropped some.
+    pub transactions: Vec<Transaction>,
+    /// Table versions first seen here, with or without changes, so that stages plan early.
+    pub new_tables: Vec<Arc<Table>>,
+    pub checkpoint: Checkpoint,
+    /// Keyed state that changed: layouts, snapshot progress, what plugins hide.
+    pub state: Vec<StateRecord>,
+    pub dead_letters: Vec<DeadLetter>,
+    pub events: Vec<Event>,
+}
+
+impl Batch {
+    /// Whether the last transaction goes on in the next batch.
+    pub fn ends_inside_transaction(&self) -> bool {
+        self.checkpoint.half_sent.is_some()
+    }
+}
+
+/// The row images of one table version, as columns. An update has two images.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub table: Arc<Table>,
+    /// Parallel to `table.columns`.
+    pub columns: Vec<ColumnData>,
+}
+
+impl Block {
+    pub fn new(table: Arc<Table>) -> Self {
+        let columns = table.columns.iter().map(|column| ColumnData::new(&column.data_type)).collect();
+        Self { table, columns }
+    }
+
+    pub fn images(&self) -> usize {
+        self.columns.first().map_or(0, ColumnData::len)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// Has an after image.
+    Insert,
+    /// Has both images. A key change is one update; formats split it.
+    Update,
+    /// Has a before image.
+    Delete,
+    /// Has no image.
+    Truncate,
+    /// A snapshot row. Has an after image.
+    Read,
+}
+
+impl Op {
+    /// The letter that every format uses.
+    pub fn letter(self) -> &'static str {
+        match self {
+            Self::Insert => "c",
+            Self::Update => "u",
+            Self::Delete => "d",
+            Self::Truncate => "t",
+            Self::Read => "r",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub op: Op,
+    /// Index into [`Batch::blocks`].
+    pub block: u32,
+    /// Images in that block. Each image belongs to one change, and they rise with the changes.
+    pub before: Option<u32>,
+    pub after: Option<u32>,
+    /// Index into [`Batch::transactions`].
+    pub transaction: u32,
+    /// The source change's place in its transaction, from 1. Rows that a plugin makes of one share it.
+    pub sequence: u64,
+    pub scn: Scn,
+    /// Milliseconds since 1970 in UTC.
+    pub time: i64,
+    /// For messages. A snapshot row has the default.
+    pub place: RedoId,
+    /// `THREAD#` and `RS_ID` as LogMiner reported them.
+    pub thread: u16,
+    pub rs_id: Option<RedoAddress>,
+    /// The real ROWID where redo has it, else the placeholder that it shows.
+    pub row_id: Option<RowId>,
+    pub routing: Option<Arc<Routing>>,
+}
+
+/// Where plugins send a change, and what they add to its records.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Routing {
+    /// Instead of the table's own topic. It is a plugin's text: the sink checks it.
+    pub topic: Option<String>,
+    pub headers: Vec<(String, Vec<u8>)>,
+}
+
+/// A committed transaction, or a snapshot chunk, or the part of one that a batch holds.
+#[derive(Clone, Debug, Default)]
+pub struct Transaction {
+    /// `None` for a snapshot chunk.
+    pub id: Option<TransactionId>,
+    pub order: CommitOrder,
+    /// The first change's SCN and time.
+    pub start_scn: Scn,
+    pub start_time: i64,
+    pub commit_scn: Scn,
+    pub commit_time: i64,
+    pub user: Option<Arc<str>>,
+    /// Whether this batch holds the transaction's first and last change.
+    pub begins_here: bool,
+    pub ends_here: bool,
+}
+
+/// Sorts as transactions are delivered, which commit SCNs alone do not: they tie and step back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CommitOrder {
+    /// The highest commit SCN so far.
+    pub scn: Scn,
+    /// Counts the transactions delivered since `scn` last rose.
+    pub tie: u64,
+}
+
+impl CommitOrder {
+    /// The order of the transaction after this one.
+    #[must_use]
+    pub fn next(self, commit_scn: Scn) -> Self {
+        if commit_scn > self.scn { Self { scn: commit_scn, tie: 0 } } else { Self { tie: self.tie + 1, ..self } }
+    }
+}
+
+/// A change that a plugin failed on: its position and the error, never its row.
+#[derive(Clone, Debug)]
+pub struct DeadLetter {
+    pub plugin: String,
+    pub table: TableName,
+    pub op: Op,
+    pub scn: Scn,
+    pub commit_scn: Scn,
+    pub transaction: Option<TransactionId>,
+    pub place: RedoId,
+    pub code: Code,
+    pub error: String,
+}
+
+/// Something for the ops topic. It holds names, positions and counts, never SQL text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// `start`, `stop`, `ddl`, `snapshot`, `reload`, `quarantine`.
+    pub kind: String,
+    pub table: Option<String>,
+    pub detail: String,
+}
+
+impl Event {
+    pub fn new(kind: &str, table: Option<&TableName>, detail: impl Into<String>) -> Self {
+        Self { kind: kind.to_owned(), table: table.map(TableName::to_string), detail: detail.into() }
+    }
+}

@@ -1,0 +1,222 @@
+//! Places in the redo stream. Each kind of number has its own type.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A system change number. Many changes share one, so it is never a cursor.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(transparent)]
+pub struct Scn(pub u64);
+
+impl fmt::Display for Scn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A transaction's undo segment, slot and sequence. Unique only within one container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Xid {
+    pub undo_segment: u16,
+    pub slot: u16,
+    pub sequence: u32,
+}
+
+impl Xid {
+    /// Whether LogMiner could not resolve the sequence, as happens on undo and ROLLBACK rows.
+    pub fn is_partial(self) -> bool {
+        self.sequence == u32::MAX
+    }
+
+    /// The `XID` column as a little-endian server shows it.
+    pub fn to_raw(self) -> [u8; 8] {
+        (u64::from(self.undo_segment) | u64::from(self.slot) << 16 | u64::from(self.sequence) << 32).to_le_bytes()
+    }
+
+    pub fn from_raw(raw: [u8; 8]) -> Self {
+        let packed = u64::from_le_bytes(raw);
+        Self { undo_segment: packed as u16, slot: (packed >> 16) as u16, sequence: (packed >> 32) as u32 }
+    }
+}
+
+impl fmt::Display for Xid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.undo_segment, self.slot, self.sequence)
+    }
+}
+
+/// A transaction's identity across all containers. The container is 0 outside a CDB.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TransactionId {
+    pub container: u32,
+    pub xid: Xid,
+}
+
+impl fmt::Display for TransactionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.container {
+            0 => self.xid.fmt(f),
+            container => write!(f, "{} in container {container}", self.xid),
+        }
+    }
+}
+
+/// A redo record's address (`RS_ID`). Addresses compare only within one redo thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct RedoAddress {
+    pub sequence: u32,
+    pub block: u32,
+    pub byte: u16,
+}
+
+impl RedoAddress {
+    /// What LogMiner reports for a row that has no address.
+    pub const NONE: Self = Self { sequence: 0, block: 0, byte: 0 };
+
+    pub fn start_of_log(sequence: u32) -> Self {
+        Self { sequence, block: 0, byte: 0 }
+    }
+
+    /// Reads `0x0004d2.00001a40.0010`, with or without blanks around it.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let text = text.trim_ascii();
+        let digits = text.strip_prefix(b"0x").or_else(|| text.strip_prefix(b"0X"))?;
+        let mut parts = digits.split(|&byte| byte == b'.').map(hex_number);
+        let address = Self { sequence: parts.next()??, block: parts.next()??, byte: parts.next()??.try_into().ok()? };
+        parts.next().is_none().then_some(address)
+    }
+}
+
+fn hex_number(digits: &[u8]) -> Option<u32> {
+    if digits.is_empty() || digits.len() > 8 {
+        return None;
+    }
+    digits.iter().try_fold(0, |number, &digit| Some(number << 4 | char::from(digit).to_digit(16)?))
+}
+
+impl fmt::Display for RedoAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "0x{:06x}.{:08x}.{:04x}", self.sequence, self.block, self.byte)
+    }
+}
+
+impl From<RedoAddress> for String {
+    fn from(address: RedoAddress) -> Self {
+        address.to_string()
+    }
+}
+
+impl TryFrom<String> for RedoAddress {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(text.as_bytes()).ok_or("not a redo address")
+    }
+}
+
+/// One LogMiner row's identity. `(address, ssn)` repeats, so `ordinal` counts among equals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RedoId {
+    pub thread: u16,
+    pub address: RedoAddress,
+    pub ssn: u32,
+    pub ordinal: u32,
+}
+
+impl RedoId {
+    /// The thread of a capture's rows, whose addresses are line numbers.
+    const CAPTURE_THREAD: u16 = u16::MAX;
+
+    /// The identity of a capture's row, which holds whatever addresses the capture has or lacks.
+    pub fn of_line(line: u64) -> Self {
+        let address = RedoAddress { sequence: (line >> 32) as u32, block: line as u32, byte: 0 };
+        Self { thread: Self::CAPTURE_THREAD, address, ssn: 0, ordinal: 0 }
+    }
+
+    pub fn line(self) -> Option<u64> {
+        (self.thread == Self::CAPTURE_THREAD)
+            .then(|| u64::from(self.address.sequence) << 32 | u64::from(self.address.block))
+    }
+}
+
+impl fmt::Display for RedoId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line() {
+            Some(line) => write!(f, "line {line}"),
+            None => write!(f, "thread {}, RS_ID {}, SSN {}", self.thread, self.address, self.ssn),
+        }
+    }
+}
+
+/// A physical ROWID in its 18 characters of base 64.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RowId([u8; 18]);
+
+impl RowId {
+    pub const PLACEHOLDER: Self = Self([b'A'; 18]);
+
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let characters: [u8; 18] = text.try_into().ok()?;
+        let valid = |&byte: &u8| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/';
+        characters.iter().all(valid).then_some(Self(characters))
+    }
+
+    /// Whether this stands in for a ROWID that LogMiner does not know. It identifies no row.
+    pub fn is_placeholder(&self) -> bool {
+        self.0[6..] == [b'A'; 12]
+    }
+
+    pub fn as_bytes(&self) -> &[u8; 18] {
+        &self.0
+    }
+}
+
+impl fmt::Display for RowId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+impl fmt::Debug for RowId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_reads_as_logminer_prints_it() {
+        let address = RedoAddress::parse(b" 0x0000ff.00000100.001c ").unwrap();
+        assert_eq!(address, RedoAddress { sequence: 255, block: 256, byte: 28 });
+        assert_eq!(address.to_string(), "0x0000ff.00000100.001c");
+        for bad in ["", "0x1.2", "0x1.2.3.4", "0x1..3", "0x1.2.10000", "1.2.3"] {
+            assert_eq!(RedoAddress::parse(bad.as_bytes()), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_raw_xid_is_little_endian() {
+        let xid = Xid { undo_segment: 1, slot: 0x0203, sequence: 0x0405_0607 };
+        assert_eq!(xid.to_raw(), [1, 0, 3, 2, 7, 6, 5, 4]);
+        assert_eq!(Xid::from_raw(xid.to_raw()), xid);
+    }
+
+    #[test]
+    fn lines_keep_their_order_past_32_bits() {
+        assert!(RedoId::of_line(u64::from(u32::MAX)) < RedoId::of_line(1 << 32));
+        assert_eq!(RedoId::of_line((1 << 32) + 5).line(), Some((1 << 32) + 5));
+    }
+
+    #[test]
+    fn a_rowid_with_only_an_object_is_a_placeholder() {
+        assert!(RowId::parse(b"AAAQx1AAAAAAAAAAAA").unwrap().is_placeholder());
+        assert!(!RowId::parse(b"AAAQx1AAEAAAACzAAA").unwrap().is_placeholder());
+    }
+}

@@ -1,0 +1,171 @@
+//! Kinds of value that several parts of the config share.
+
+use std::fmt;
+use std::time::Duration;
+
+use globset::{GlobBuilder, GlobMatcher};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::TableName;
+
+/// A password, token or key. It never prints.
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(secret: impl Into<String>) -> Self {
+        Self(secret.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+/// A number of bytes with its unit, such as `"64MiB"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Size(pub u64);
+
+impl Size {
+    pub const fn mib(count: u64) -> Self {
+        Self(count << 20)
+    }
+}
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let size = text.trim().parse::<bytesize::ByteSize>();
+        size.map(|size| Self(size.0)).map_err(|_| format!("`{text}` is not a size; write it like \"64MiB\""))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        bytesize::ByteSize(self.0).display().iec().fmt(f)
+    }
+}
+
+/// A length of time with its unit, such as `"30s"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Span(pub Duration);
+
+impl Span {
+    pub const fn seconds(count: u64) -> Self {
+        Self(Duration::from_secs(count))
+    }
+
+    pub const fn millis(count: u64) -> Self {
+        Self(Duration::from_millis(count))
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parse = || {
+            let span = text.trim().parse::<jiff::Span>().ok()?;
+            Duration::try_from(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?).ok()
+        };
+        parse().map(Self).ok_or_else(|| format!("`{text}` is not a length of time; write it like \"30s\" or \"5m\""))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}
+
+/// A glob over names, with `*`, `?`, `[a-z]` and `{A,B}`. It ignores case, as unquoted SQL does.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Pattern(GlobMatcher);
+
+impl Pattern {
+    pub fn new(text: &str) -> Result<Self, String> {
+        let glob = GlobBuilder::new(text.trim()).case_insensitive(true).backslash_escape(true).build();
+        glob.map(|glob| Self(glob.compile_matcher()))
+            .map_err(|error| format!("`{text}` is not a glob: {}", error.kind()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.glob().glob()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.is_match(name)
+    }
+
+    /// Matches `OWNER.TABLE` in any container, or `PDB.OWNER.TABLE` if the pattern has three parts.
+    pub fn matches_table(&self, name: &TableName) -> bool {
+        if name.container.is_some() && self.as_str().matches('.').count() >= 2 && self.matches(&name.to_string()) {
+            return true;
+        }
+        self.matches(&TableName::new(&name.owner, &name.table).to_string())
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::new(&text)
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// The tables that match one of `include`, or any if it is empty, and none of `exclude`.
+#[derive(Clone, Debug, Default)]
+pub struct TableFilter {
+    pub include: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
+}
+
+impl TableFilter {
+    pub fn matches(&self, name: &TableName) -> bool {
+        let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches_table(name));
+        (self.include.is_empty() || any(&self.include)) && !any(&self.exclude)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_of_two_parts_never_reads_the_container_as_the_owner() {
+        let name = TableName { container: Some("SHOP".into()), ..TableName::new("HR", "STAFF") };
+        let matches = |text| Pattern::new(text).unwrap().matches_table(&name);
+        assert!(matches("hr.*") && matches("SHOP.HR.*") && matches("*"));
+        assert!(!matches("SHOP.*") && !matches("OTHER.HR.*"));
+    }
+
+    #[test]
+    fn sizes_and_spans_need_sense() {
+        assert_eq!(Size::try_from("64MiB".to_owned()), Ok(Size::mib(64)));
+        assert_eq!(Span::try_from("2d".to_owned()), Ok(Span::seconds(172_800)));
+        assert!(Size::try_from("lots".to_owned()).is_err());
+        assert!(Span::try_from("-5s".to_owned()).is_err() && Span::try_from("5".to_owned()).is_err());
+    }
+}

@@ -1,0 +1,214 @@
+//! The traits through which stages meet without knowing each other.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::{
+    Batch, Cell, ColumnData, DatabaseIdentity, Event, RedoAddress, RedoId, RedoRow, Result, RowId, Scn, StateRecord,
+    StoredState, Table, TableName, TransactionId,
+};
+
+/// Where LogMiner rows come from.
+pub trait Source: Send {
+    fn database(&self) -> &Database;
+
+    /// Tells `assembly` of the captured tables that it does not know yet, and reads no redo.
+    fn describe(&mut self, assembly: &mut dyn Assembly) -> Result<()>;
+
+    /// Pushes rows from the stored position on, until they end or `stop` is requested.
+    /// It retries passing faults itself, and never pushes a row twice.
+    fn run(&mut self, state: &StoredState, assembly: &mut dyn Assembly, stop: &Stop) -> Result<()>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Database {
+    pub identity: DatabaseIdentity,
+    pub name: String,
+    /// Whether each row's place is above the one before it, as in a capture. Each row then raises the floor.
+    pub rows_are_ordered: bool,
+}
+
+/// Turns LogMiner rows into batches of committed changes. Any call may block on a slow sink.
+pub trait Assembly {
+    /// Sets how one container stores text and local times. `None` sets it for all that have no own.
+    fn set_character_sets(&mut self, container: Option<u32>, sets: &CharacterSets) -> Result<()>;
+
+    /// Defines tables by a script of DDL. `origin` names it in messages.
+    fn define_by_script(&mut self, script: &str, origin: &str) -> Result<()>;
+
+    /// Defines a table as the catalog has it now, unless a stored layout already covers it.
+    fn define(&mut self, definition: TableDefinition) -> Result<()>;
+
+    /// Says that redo of `object` belongs to a table. Earlier mappings stay in force.
+    fn map_object(&mut self, object: ObjectId, table: &TableName) -> Result<()>;
+
+    /// The newest version of each captured table that exists.
+    fn tables(&self) -> Vec<Arc<Table>>;
+
+    /// Every object mapped to a captured table, by this run or an earlier one.
+    fn objects(&self) -> Vec<ObjectId>;
+
+    /// Leaves out the commits up to `scn`. A source calls it once, on the first start.
+    fn start_after(&mut self, scn: Scn);
+
+    fn row(&mut self, row: &RedoRow<'_>) -> Result<()>;
+
+    /// Says how far the rows pushed so far reach.
+    fn progress(&mut self, progress: &Progress) -> Result<()>;
+
+    /// Puts a snapshot's rows into the stream, after every commit pushed so far.
+    fn snapshot(&mut self, chunk: SnapshotChunk) -> Result<()>;
+
+    /// Leaves out a table's commits up to `scn`, which its snapshot covers.
+    fn suppress_through(&mut self, table: &TableName, scn: Scn);
+
+    /// The quarantined tables. A snapshot that starts one of them again releases it.
+    fn quarantined(&self) -> Vec<TableName>;
+
+    /// Stores a record of the source's own with the next batch.
+    fn store(&mut self, record: StateRecord);
+
+    fn announce(&mut self, event: Event);
+
+    fn open_transactions(&self) -> Vec<OpenTransaction>;
+
+    /// Gives up a transaction that will never end, and remembers that it did.
+    fn release_orphan(&mut self, transaction: TransactionId) -> Result<()>;
+
+    /// Sends on what has committed, with the checkpoint, even if that is nothing.
+    fn flush(&mut self) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CharacterSets {
+    /// `NLS_CHARACTERSET`.
+    pub database: String,
+    /// `NLS_NCHAR_CHARACTERSET`.
+    pub national: String,
+    /// `DBTIMEZONE`.
+    pub time_zone: String,
+}
+
+impl Default for CharacterSets {
+    fn default() -> Self {
+        Self { database: "AL32UTF8".into(), national: "AL16UTF16".into(), time_zone: "+00:00".into() }
+    }
+}
+
+/// `DATA_OBJ#`, which repeats across containers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub struct ObjectId {
+    /// `None` in a capture's catalog that names no container: the id then holds for all.
+    pub container: Option<u32>,
+    pub object: u64,
+}
+
+/// A table as the data dictionary describes it.
+#[derive(Clone, Debug)]
+pub struct TableDefinition {
+    pub name: TableName,
+    /// `SRC_CON_ID` of its rows.
+    pub container: u32,
+    /// The dictionary was read at this SCN, so it already shows any DDL up to it.
+    pub as_of: Scn,
+    /// All of `DBA_TAB_COLS`, in the order that `SELECT *` gives, hidden ones last.
+    pub columns: Vec<CatalogColumn>,
+    /// The primary key's constraint name and columns.
+    pub primary_key: Option<(String, Vec<String>)>,
+    pub unique_keys: Vec<(String, Vec<String>)>,
+    pub is_index_organized: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct CatalogColumn {
+    pub name: String,
+    /// As DDL spells it: `NUMBER(10,2)`, `TIMESTAMP(6) WITH TIME ZONE`.
+    pub type_text: String,
+    pub nullable: bool,
+    /// `DATA_DEFAULT`.
+    pub default_text: Option<String>,
+    /// `SEGMENT_COLUMN_ID`: the n of `"COL n"`. A virtual column has none.
+    pub stored_as: Option<u32>,
+    /// An unused, guard or other system column, which is stored and never published.
+    pub is_system: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// For each redo thread, the address below which every row has been pushed.
+    pub floors: Vec<(u16, RedoAddress)>,
+    /// No row at or above a floor has a lower SCN than this.
+    pub floor_scn: Scn,
+    /// Every commit up to this SCN has been pushed.
+    pub complete_scn: Scn,
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenTransaction {
+    pub id: TransactionId,
+    pub first_row: RedoId,
+    pub first_scn: Scn,
+    /// The time of its newest row, in milliseconds since 1970.
+    pub last_time: i64,
+    pub size: u64,
+}
+
+/// Rows of one table as of one SCN.
+pub struct SnapshotChunk {
+    /// One of [`Assembly::tables`].
+    pub table: Arc<Table>,
+    pub scn: Scn,
+    pub time: i64,
+    /// Parallel to `table.columns`.
+    pub columns: Vec<ColumnData>,
+    pub row_ids: Vec<Option<RowId>>,
+    /// Whether this is the first chunk of the table's snapshot.
+    pub is_first: bool,
+    /// The snapshot's progress, stored with these rows and never apart from them.
+    pub progress: StateRecord,
+}
+
+/// Reads from the database what redo lacks.
+pub trait Reselect: Send {
+    /// The `wanted` columns of the row with this key, or else this ROWID, as of `scn`: one image in
+    /// each column. `None` if the database no longer has the row as it was then.
+    fn reselect(
+        &mut self,
+        table: &Table,
+        key: &[Cell<'_>],
+        row_id: Option<RowId>,
+        wanted: &[usize],
+        scn: Scn,
+    ) -> Result<Option<Vec<ColumnData>>>;
+}
+
+/// Where records and state go.
+pub trait Sink: Send {
+    /// Fences any older instance of the pipeline, then reads its state.
+    fn recover(&mut self, stop: &Stop) -> Result<StoredState>;
+
+    /// Stores the batches' records and state and the last one's checkpoint: all of it or none.
+    /// It retries passing faults itself, until `stop` is requested.
+    fn deliver(&mut self, batches: &[Batch], stop: &Stop) -> Result<()>;
+}
+
+/// A request to finish, shared by every thread.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<(Mutex<bool>, Condvar)>);
+
+impl Stop {
+    pub fn request(&self) {
+        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.0.1.notify_all();
+    }
+
+    pub fn is_requested(&self) -> bool {
+        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits for `time`, or less if a stop is requested. Returns whether one is.
+    pub fn wait(&self, time: Duration) -> bool {
+        let requested = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *self.0.1.wait_timeout_while(requested, time, |requested| !*requested).unwrap_or_else(PoisonError::into_inner).0
+    }
+}
