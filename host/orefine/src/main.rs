@@ -1,2 +1,8 @@
-//! Oracle change data capture through WebAssembly plugins to Avro on Kafka.
-fn main() {}
+//! The `orefine` binary.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    orefine::main()
+}

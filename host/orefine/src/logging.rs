@@ -1,0 +1,80 @@
+//! Logs, which go to standard error as text or JSON.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::MultiProgress;
+use orefine_model::Error;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// Status lines and progress bars. Logs print above them.
+pub static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logging")]
+pub struct Logging {
+    /// The least severe level that is logged: error, warn, info, debug or trace
+    #[arg(long, global = true, env = "OREFINE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+    #[arg(long, global = true, env = "OREFINE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Logging {
+    pub fn start(&self) {
+        // Libraries trace the bytes that they handle, which can be rows and credentials.
+        let levels =
+            Targets::new().with_default(self.log_level.min(LevelFilter::WARN)).with_target("orefine", self.log_level);
+        let lines = tracing_subscriber::fmt::layer().with_writer(|| AboveLiveLines).with_target(false);
+        let subscriber = tracing_subscriber::registry().with(levels);
+        match self.log_format {
+            Format::Text => subscriber.with(lines.with_ansi(console::colors_enabled_stderr())).init(),
+            Format::Json => subscriber.with(lines.json().flatten_event(true)).init(),
+        }
+        if self.log_format == Format::Json || !io::stderr().is_terminal() {
+            LIVE_LINES.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+        }
+    }
+
+    /// Says why the process stops, whatever the level.
+    pub fn report(&self, error: &Error) {
+        let report = match self.log_format {
+            Format::Json => serde_json::json!({
+                "timestamp": jiff::Timestamp::now(),
+                "level": "ERROR",
+                "message": error.cause(),
+                "code": error.code().map(|code| code.to_string()),
+                "table": error.table().map(ToString::to_string),
+                "at": error.place(),
+                "help": error.remedy(),
+            })
+            .to_string(),
+            Format::Text => {
+                let runbook = error.code().map(|code| format!("\n  more: orefine explain {code}"));
+                format!("{} {error}{}", console::style("error:").for_stderr().red().bold(), runbook.unwrap_or_default())
+            }
+        };
+        let _ = AboveLiveLines.write_all(format!("{report}\n").as_bytes());
+    }
+}
+
+struct AboveLiveLines;
+
+impl Write for AboveLiveLines {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LIVE_LINES.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! What the chores and the tests share: running programs, and fetching them into a cache folder.
+
+pub mod process;
+pub mod tools;

@@ -1,0 +1,13 @@
+//! `cargo xtask lint`.
+
+use anyhow::Result;
+use xtask::process::{self, cargo, command};
+use xtask::tools::python_program;
+
+pub fn run() -> Result<()> {
+    process::run(cargo().args(["fmt", "--all", "--check"]))?;
+    process::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    process::run(command(python_program("ruff")?).args(["check", "."]))?;
+    process::run(command(python_program("ruff")?).args(["format", "--check", "."]))?;
+    process::run(command(python_program("mypy")?).args(["--strict", "tests/python"]))
+}

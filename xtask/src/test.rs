@@ -1,0 +1,23 @@
+//! `cargo xtask test`.
+
+use anyhow::Result;
+use xtask::process::{self, cargo};
+use xtask::tools;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the host's tests whose names hold this text
+    filter: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    // Fetching mostly waits for the network, so it goes on while the compiler works.
+    let fetching = std::thread::spawn(|| -> Result<()> {
+        tools::python_program("python")?;
+        tools::kafka_jars()?;
+        tools::s3_server().map(drop)
+    });
+    process::run(cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;
+    fetching.join().expect("fetching does not panic")?;
+    process::run(cargo().args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(&args.filter))
+}
