@@ -111,6 +111,8 @@ pub struct TableDefinition {
     pub container: u32,
     /// The dictionary was read at this SCN, so it already shows any DDL up to it.
     pub as_of: Scn,
+    /// `LAST_DDL_TIME`, in milliseconds since 1970, or 0. Older rows may have another layout.
+    pub last_ddl_time: i64,
     /// All of `DBA_TAB_COLS`, in the order that `SELECT *` gives, hidden ones last.
     pub columns: Vec<CatalogColumn>,
     /// The primary key's constraint name and columns.
