@@ -31,7 +31,7 @@ pub use stage::{
     Assembly, CatalogColumn, CharacterSets, Database, ObjectId, OpenTransaction, Progress, Reselect, Sink,
     SnapshotChunk, Source, Stop, TableDefinition,
 };
-pub use state::{Checkpoint, DatabaseIdentity, HalfSent, StateRecord, StoredState, ThreadPosition};
+pub use state::{Checkpoint, DatabaseIdentity, HalfSent, SentCommit, StateRecord, StoredState, ThreadPosition};
 pub use table::{Column, ColumnDefault, ColumnId, DataType, LobKind, Table, TableId, TableName, TextKind};
 pub use time::Moment;
 pub use value::{Cell, State, Value};

@@ -13,8 +13,8 @@ use crate::{Code, CommitOrder, Error, RedoAddress, RedoId, Result, Scn, Transact
 pub struct Checkpoint {
     pub database: DatabaseIdentity,
     pub threads: Vec<ThreadPosition>,
-    /// The COMMIT rows at or above a floor whose transactions were sent.
-    pub sent_commits: Vec<RedoId>,
+    /// Covers the COMMIT rows at or above a floor whose transactions were sent.
+    pub sent_commits: Vec<SentCommit>,
     /// Commits up to this SCN are left out: they precede the first start, or the operator skipped them.
     pub start_scn: Scn,
     /// Transactions given up as orphans. A later COMMIT of one stops the pipeline.
@@ -45,6 +45,26 @@ pub struct ThreadPosition {
     pub floor: RedoAddress,
     /// The lower of the floor and the first row of any transaction that is open or unsent.
     pub resume: RedoAddress,
+}
+
+/// A commit that was sent. It stands also for those that LogMiner must have returned before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SentCommit {
+    pub transaction: TransactionId,
+    pub thread: u16,
+    pub address: RedoAddress,
+    pub scn: Scn,
+}
+
+impl SentCommit {
+    /// Whether `other` is this commit, or lies before it both in the log and by SCN.
+    ///
+    /// A log grows only at its end, so `other` was there when this one was read, and it was within
+    /// the same SCN bound. It therefore came first, whether rows come by address or by SCN.
+    pub fn covers(&self, other: &Self) -> bool {
+        self == other || (self.thread == other.thread && other.address < self.address && other.scn < self.scn)
+    }
 }
 
 /// A transaction too large for one batch, of which some changes are sent.
@@ -162,8 +182,9 @@ mod tests {
 
     #[test]
     fn a_checkpoint_reads_back() {
-        let checkpoint =
-            Checkpoint { complete_scn: Scn(u64::MAX), sent_commits: vec![RedoId::of_line(7)], ..Default::default() };
+        let address = RedoAddress::start_of_log(7);
+        let sent = SentCommit { transaction: TransactionId::default(), thread: 1, address, scn: Scn(9) };
+        let checkpoint = Checkpoint { complete_scn: Scn(u64::MAX), sent_commits: vec![sent], ..Default::default() };
         let mut state = StoredState::default();
         assert_eq!(state.checkpoint().unwrap(), None);
         state.apply(checkpoint.to_record());
