@@ -28,7 +28,7 @@ pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
 pub use stage::{
-    Assembly, CatalogColumn, CharacterSets, Database, ObjectId, OpenTransaction, Progress, Reselect, Sink,
+    Assembly, CatalogColumn, CharacterSets, Database, ObjectId, OpenTransaction, Progress, Reselect, Signal, Sink,
     SnapshotChunk, Source, Stop, TableDefinition,
 };
 pub use state::{Checkpoint, DatabaseIdentity, HalfSent, SentCommit, StateRecord, StoredState, ThreadPosition};

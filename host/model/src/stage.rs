@@ -192,6 +192,19 @@ pub trait Sink: Send {
     /// Stores the batches' records and state and the last one's checkpoint: all of it or none.
     /// It retries passing faults itself, until `stop` is requested.
     fn deliver(&mut self, batches: &[Batch], stop: &Stop) -> Result<()>;
+
+    /// Makes all that was delivered visible, and marks the pipeline as stopped. Also due after a fault.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An operator's request to a running pipeline.
+#[derive(Clone, Debug)]
+pub struct Signal {
+    pub body: Vec<u8>,
+    /// Marks the signal as taken. Stored together with its effect, it is neither lost nor obeyed twice.
+    pub receipt: StateRecord,
 }
 
 /// A request to finish, shared by every thread.
