@@ -1,0 +1,162 @@
+//! All the SQL that reaches Oracle. Values are bound by position, and identifiers are quoted.
+
+pub mod advice;
+mod contents;
+mod rows;
+
+use std::fmt::Write;
+
+pub use contents::{ContainerObjects, ObjectFilter, column, contents};
+pub use rows::{Position, Range, RowQuery, typed_value};
+
+/// Declares the fixed statements, and lists them for the test that parses each one.
+macro_rules! statements {
+    ($($(#[$doc:meta])* $name:ident = $text:literal;)*) => {
+        $($(#[$doc])* pub const $name: &str = $text;)*
+        #[cfg(test)]
+        const FIXED: &[&str] = &[$($name),*];
+    };
+}
+
+statements! {
+    /// These shape the text of `SQL_REDO`, and the order of keys in a snapshot.
+    SET_FORMATS = "ALTER SESSION SET NLS_CALENDAR = 'GREGORIAN' NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS' \
+        NLS_TIMESTAMP_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9' \
+        NLS_TIMESTAMP_TZ_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM' \
+        NLS_NUMERIC_CHARACTERS = '.,' NLS_SORT = 'BINARY' NLS_COMP = 'BINARY'";
+    SET_TIME_ZONE = "ALTER SESSION SET TIME_ZONE = '+00:00'";
+
+    // Fixed views, which a mounted standby has too.
+    DATABASE = "SELECT dbid, resetlogs_change#, name, database_role, open_mode, cdb, \
+        SYS_CONTEXT('USERENV', 'CON_ID'), SYS_CONTEXT('USERENV', 'SESSION_USER') FROM v$database";
+    CLOCK = "SELECT current_scn, TO_CHAR(SYSTIMESTAMP, 'YYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM') FROM v$database";
+    CONTAINERS = "SELECT con_id, con_uid, name, open_mode, RAWTOHEX(guid) FROM v$containers ORDER BY con_id";
+    THREADS = "SELECT thread#, status, enabled, sequence#, enable_change#, last_redo_change#, checkpoint_change# \
+        FROM v$thread ORDER BY thread#";
+    ARCHIVED_THREADS = "SELECT DISTINCT a.thread# FROM v$archived_log a JOIN v$database d \
+        ON d.resetlogs_change# = a.resetlogs_change# AND d.resetlogs_time = a.resetlogs_time";
+    ONLINE_LOGS = "SELECT l.thread#, l.sequence#, l.first_change#, l.next_change#, l.first_time, l.status, \
+        f.member, f.status FROM v$log l JOIN v$logfile f ON f.group# = l.group# \
+        WHERE l.status <> 'UNUSED' AND l.sequence# > 0 ORDER BY l.thread#, l.sequence#, f.member";
+    ARCHIVED_LOGS = "SELECT a.sequence#, a.first_change#, a.next_change#, a.first_time, a.name, a.status, a.deleted, \
+        a.dictionary_begin, a.dictionary_end, a.blocks * a.block_size FROM v$archived_log a JOIN v$database d \
+        ON d.resetlogs_change# = a.resetlogs_change# AND d.resetlogs_time = a.resetlogs_time \
+        WHERE a.standby_dest = 'NO' AND a.thread# = :1 AND a.sequence# >= :2 ORDER BY a.sequence#, a.dest_id";
+    OLDEST_KEPT_LOG = "SELECT first_time FROM v$archived_log WHERE standby_dest = 'NO' AND status = 'A' \
+        AND deleted = 'NO' ORDER BY first_change# FETCH FIRST 1 ROWS ONLY";
+    OPEN_TRANSACTIONS = "SELECT con_id, xidusn, xidslot, xidsqn, start_scn FROM gv$transaction";
+    SESSION_MEMORY = "SELECT s.value FROM v$mystat s JOIN v$statname n ON n.statistic# = s.statistic# \
+        WHERE n.name = 'session pga memory'";
+
+    // LogMiner.
+    ADD_LOG = "BEGIN SYS.DBMS_LOGMNR.ADD_LOGFILE(LOGFILENAME => :1, OPTIONS => :2); END;";
+    ADDED_LOGS = "SELECT filename, db_id, reset_scn, thread_id, thread_sqn FROM v$logmnr_logs";
+    START_MINING = "BEGIN SYS.DBMS_LOGMNR.START_LOGMNR(STARTSCN => :1, ENDSCN => :2, OPTIONS => :3); END;";
+    START_MINING_WITH_FILE = "BEGIN SYS.DBMS_LOGMNR.START_LOGMNR(STARTSCN => :1, ENDSCN => :2, OPTIONS => :3, \
+        DICTFILENAME => :4); END;";
+    END_MINING = "BEGIN SYS.DBMS_LOGMNR.END_LOGMNR; END;";
+
+    // The dictionary of the session's container.
+    CHARACTER_SETS = "SELECT d.value, n.value, DBTIMEZONE FROM nls_database_parameters d, nls_database_parameters n \
+        WHERE d.parameter = 'NLS_CHARACTERSET' AND n.parameter = 'NLS_NCHAR_CHARACTERSET'";
+    SCHEDULER_ZONE = "SELECT value FROM dba_scheduler_global_attribute WHERE attribute_name = 'DEFAULT_TIMEZONE'";
+    HIGHEST_OBJECT = "SELECT MAX(object_id) FROM dba_objects WHERE object_id < 4000000000";
+    /// One row for each table, partition and subpartition. An IOT's overflow table names it in `iot_name`.
+    TABLE_OBJECTS = "SELECT t.owner, t.table_name, t.iot_type, t.iot_name, t.num_rows, t.avg_row_len, o.object_id \
+        FROM dba_tables t JOIN dba_objects o ON o.owner = t.owner AND o.object_name = t.table_name \
+        WHERE o.object_type IN ('TABLE', 'TABLE PARTITION', 'TABLE SUBPARTITION') AND o.oracle_maintained = 'N' \
+        AND t.temporary = 'N' AND t.nested = 'NO' AND t.secondary = 'N' AND t.dropped = 'NO' \
+        ORDER BY t.owner, t.table_name, o.object_id";
+    /// Redo names an index-organized table by its top index.
+    TOP_INDEX_OBJECTS = "SELECT i.table_owner, i.table_name, o.object_id \
+        FROM dba_indexes i JOIN dba_objects o ON o.owner = i.owner AND o.object_name = i.index_name \
+        WHERE i.index_type = 'IOT - TOP' AND o.object_type IN ('INDEX', 'INDEX PARTITION') \
+        AND o.oracle_maintained = 'N'";
+    COLUMNS = "SELECT column_name, data_type, data_type_owner, data_length, char_length, data_precision, data_scale, \
+        nullable, segment_column_id, virtual_column, user_generated, identity_column, data_default \
+        FROM dba_tab_cols WHERE owner = :1 AND table_name = :2 ORDER BY column_id NULLS LAST, internal_column_id";
+    KEY_CONSTRAINTS = "SELECT c.constraint_name, c.constraint_type, k.column_name \
+        FROM dba_constraints c JOIN dba_cons_columns k ON k.owner = c.owner AND k.constraint_name = c.constraint_name \
+        WHERE c.owner = :1 AND c.table_name = :2 AND c.constraint_type IN ('P', 'U') AND c.status = 'ENABLED' \
+        ORDER BY c.constraint_name, k.position";
+    UNIQUE_INDEXES = "SELECT i.index_name, k.column_name \
+        FROM dba_indexes i JOIN dba_ind_columns k ON k.index_owner = i.owner AND k.index_name = i.index_name \
+        WHERE i.table_owner = :1 AND i.table_name = :2 AND i.uniqueness = 'UNIQUE' AND i.index_type = 'NORMAL' \
+        ORDER BY i.index_name, k.column_position";
+
+    // Only `orefine check` runs these.
+    LOGGING = "SELECT log_mode, force_logging, supplemental_log_data_min, supplemental_log_data_pk, \
+        supplemental_log_data_all FROM v$database";
+    VERSION = "SELECT version_full FROM v$instance";
+    PRIVILEGES = "SELECT privilege FROM session_privs";
+    LOG_GROUPS = "SELECT log_group_type FROM dba_log_groups WHERE owner = :1 AND table_name = :2";
+    LOBS = "SELECT column_name, logging, format FROM dba_lobs WHERE owner = :1 AND table_name = :2";
+    RDS_SCHEMA = "SELECT username FROM all_users WHERE username = 'RDSADMIN'";
+}
+
+pub fn set_container(name: &str) -> String {
+    format!("ALTER SESSION SET CONTAINER = {}", quoted(name))
+}
+
+/// Oracle's names cannot hold a double quote; a doubled one is refused there, never run.
+pub fn quoted(identifier: &str) -> String {
+    format!("\"{}\"", identifier.replace('"', "\"\""))
+}
+
+/// A bound value. It has no `Debug`, since it can be a row's key.
+#[derive(Clone, PartialEq)]
+pub enum Bind {
+    Number(u64),
+    Text(String),
+    /// For comparison with NCHAR and NVARCHAR2.
+    NationalText(String),
+}
+
+impl From<u64> for Bind {
+    fn from(number: u64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<&str> for Bind {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+/// A statement that is put together at run time, and its values.
+#[derive(Clone, Default)]
+pub struct Query {
+    pub text: String,
+    pub binds: Vec<Bind>,
+}
+
+impl Query {
+    pub fn push(&mut self, text: &str) -> &mut Self {
+        self.text.push_str(text);
+        self
+    }
+
+    /// Appends the next placeholder.
+    pub fn bind(&mut self, value: impl Into<Bind>) -> &mut Self {
+        self.binds.push(value.into());
+        let _ = write!(self.text, ":{}", self.binds.len());
+        self
+    }
+
+    /// Writes each item, with `separator` between them.
+    pub fn join<T>(
+        &mut self,
+        separator: &str,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut Self, T) -> &mut Self,
+    ) -> &mut Self {
+        for (index, item) in items.into_iter().enumerate() {
+            write(self.push(if index == 0 { "" } else { separator }), item);
+        }
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests;

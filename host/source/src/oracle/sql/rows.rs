@@ -1,0 +1,192 @@
+//! Flashback queries of users' tables, for snapshots and reselects.
+//!
+//! Times and intervals travel as text, since a client whose zone file differs from the server's
+//! cannot fetch a time in a named region.
+
+use orefine_model::{Column, DataType, LobKind, Scn, Table, TextKind};
+
+use super::{Bind, Query, quoted};
+use crate::oracle::snapshot::Condition;
+
+const DATE: &str = "'SYYYY-MM-DD HH24:MI:SS'";
+const TIMESTAMP: &str = "'SYYYY-MM-DD HH24:MI:SS.FF9'";
+const ZONED: &str = "'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM'";
+
+/// A place in a table's order: the key's values as text, or a keyless table's ROWID.
+pub type Position = Vec<String>;
+
+/// The rows above `after` and up to `through`.
+#[derive(Clone, Default)]
+pub struct Range {
+    pub after: Option<Position>,
+    /// Only keyless tables have this end; keyed ones are cut by a count of rows.
+    pub through: Option<String>,
+}
+
+/// One table as of one SCN.
+#[derive(Clone, Copy)]
+pub struct RowQuery<'a> {
+    pub table: &'a Table,
+    pub scn: Scn,
+    pub condition: Option<&'a Condition>,
+}
+
+impl RowQuery<'_> {
+    /// Every column and then the ROWID, in the table's order.
+    pub fn chunk(&self, range: &Range, most_rows: Option<u64>) -> Query {
+        let mut query = self.select(self.table.columns.iter().map(expression).chain(["ROWIDTOCHAR(ROWID)".into()]));
+        self.push_order(self.push_range(&mut query, range));
+        if let Some(rows) = most_rows {
+            query.push(" FETCH FIRST ").bind(rows).push(" ROWS ONLY");
+        }
+        query
+    }
+
+    /// The key of the `count`th row of the range, which the index alone can give.
+    pub fn nth_key(&self, range: &Range, count: u64) -> Query {
+        let mut query = self.select(self.key().map(expression));
+        self.push_order(self.push_range(&mut query, range));
+        query.push(" OFFSET ").bind(count - 1).push(" ROWS FETCH NEXT 1 ROWS ONLY");
+        query
+    }
+
+    /// Every `count`th ROWID of the range, in one pass.
+    pub fn row_id_marks(&self, range: &Range, count: u64) -> Query {
+        let mut query = Query::default();
+        query.push("SELECT mark FROM (SELECT ROWIDTOCHAR(ROWID) mark, ROW_NUMBER() OVER (ORDER BY ROWID) place");
+        self.push_range(self.push_from(&mut query), range);
+        query.push(") WHERE MOD(place, ").bind(count).push(") = 0 ORDER BY place");
+        query
+    }
+
+    /// The `wanted` columns of the row at `position`.
+    pub fn one_row(&self, wanted: &[usize], position: &Position) -> Query {
+        let mut query = self.select(wanted.iter().map(|&index| expression(&self.table.columns[index])));
+        match &position[..] {
+            [row_id] if self.table.key.is_empty() => query.push(" WHERE ROWID = CHARTOROWID(").bind(&**row_id).push(")"),
+            _ => query.push(" WHERE ").join(" AND ", self.key().zip(position), |query, key| compare(query, key, "=")),
+        };
+        query
+    }
+
+    /// Returns nothing, and fails unless the session may read the table as of an SCN.
+    pub fn probe(&self) -> Query {
+        let mut query = self.select(["1".to_owned()]);
+        query.push(" WHERE 1 = 0");
+        query
+    }
+
+    fn key(&self) -> impl Iterator<Item = &Column> {
+        self.table.key.iter().map(|&index| &self.table.columns[index])
+    }
+
+    fn select(&self, expressions: impl IntoIterator<Item = String>) -> Query {
+        let mut query = Query::default();
+        self.push_from(query.push("SELECT ").join(", ", expressions, |query, expression| query.push(&expression)));
+        query
+    }
+
+    fn push_from<'q>(&self, query: &'q mut Query) -> &'q mut Query {
+        let name = &self.table.name;
+        query.push(&format!(" FROM {}.{} AS OF SCN ", quoted(&name.owner), quoted(&name.table))).bind(self.scn.0)
+    }
+
+    fn push_range<'q>(&self, query: &'q mut Query, range: &Range) -> &'q mut Query {
+        query.push(" WHERE 1 = 1");
+        match range.after.as_deref() {
+            None => {}
+            Some([row_id]) if self.table.key.is_empty() => {
+                query.push(" AND ROWID > CHARTOROWID(").bind(&**row_id).push(")");
+            }
+            Some(after) => push_after(query.push(" AND "), &self.key().zip(after).collect::<Vec<_>>()),
+        }
+        if let Some(row_id) = &range.through {
+            query.push(" AND ROWID <= CHARTOROWID(").bind(&**row_id).push(")");
+        }
+        if let Some(condition) = self.condition {
+            push_condition(query.push(" AND "), condition);
+        }
+        query
+    }
+
+    fn push_order(&self, query: &mut Query) {
+        if self.table.key.is_empty() {
+            query.push(" ORDER BY ROWID");
+        } else {
+            query.push(" ORDER BY ").join(", ", self.key(), |query, column| query.push(&quoted(&column.name)));
+        }
+    }
+}
+
+/// `a >= 1 AND (a > 1 OR b > 2)`: the leading comparison lets Oracle start inside the index.
+fn push_after(query: &mut Query, key: &[(&Column, &String)]) {
+    match key {
+        [] => {}
+        [last] => drop(compare(query, *last, ">")),
+        [first, rest @ ..] => {
+            compare(query, *first, ">=").push(" AND (");
+            push_after(compare(query, *first, ">").push(" OR ("), rest);
+            query.push("))");
+        }
+    }
+}
+
+fn compare<'q>(query: &'q mut Query, (column, value): (&Column, &String), operator: &str) -> &'q mut Query {
+    push_value(query.push(&format!("{} {operator} ", quoted(&column.name))), &column.data_type, value)
+}
+
+fn push_condition<'q>(query: &'q mut Query, condition: &Condition) -> &'q mut Query {
+    query.push("(");
+    match condition {
+        Condition::All(parts) => query.join(" AND ", parts, push_condition),
+        Condition::Any(parts) => query.join(" OR ", parts, push_condition),
+        Condition::Not(inner) => push_condition(query.push("NOT "), inner),
+        Condition::IsNull(column) => query.push(&quoted(&column.name)).push(" IS NULL"),
+        Condition::Compare(column, operator, value) => compare(query, (column, value), operator),
+    }
+    .push(")")
+}
+
+fn push_value<'q>(query: &'q mut Query, data_type: &DataType, value: &str) -> &'q mut Query {
+    let (before, after) = typed_value(data_type).unwrap_or_default();
+    let bind = match data_type {
+        DataType::Text { kind: TextKind::NChar | TextKind::NVarchar, .. } => Bind::NationalText(value.to_owned()),
+        _ => value.into(),
+    };
+    query.push(before).bind(bind).push(&after)
+}
+
+/// What goes around a text bind to make a value of the type. `None` if the type has no order.
+pub fn typed_value(data_type: &DataType) -> Option<(&'static str, String)> {
+    let call = |function| Some((function, ")".to_owned()));
+    let masked = |function, mask| Some((function, format!(", {mask})")));
+    match data_type {
+        DataType::Text { .. } => Some(("", String::new())),
+        DataType::Number { .. } | DataType::Float { .. } => call("TO_NUMBER("),
+        DataType::BinaryFloat => call("TO_BINARY_FLOAT("),
+        DataType::BinaryDouble => call("TO_BINARY_DOUBLE("),
+        DataType::Raw { .. } => call("HEXTORAW("),
+        DataType::Date => masked("TO_DATE(", DATE),
+        DataType::Timestamp { .. } => masked("TO_TIMESTAMP(", TIMESTAMP),
+        DataType::TimestampTz { .. } | DataType::TimestampLtz { .. } => masked("TO_TIMESTAMP_TZ(", ZONED),
+        DataType::IntervalYearMonth => call("TO_YMINTERVAL("),
+        DataType::IntervalDaySecond { .. } => call("TO_DSINTERVAL("),
+        _ => None,
+    }
+}
+
+fn expression(column: &Column) -> String {
+    let name = quoted(&column.name);
+    match &column.data_type {
+        DataType::Date => format!("TO_CHAR({name}, {DATE})"),
+        // The session's zone is UTC.
+        DataType::Timestamp { .. } | DataType::TimestampLtz { .. } => format!("TO_CHAR({name}, {TIMESTAMP})"),
+        DataType::TimestampTz { .. } => format!("TO_CHAR({name}, {ZONED})"),
+        DataType::IntervalYearMonth | DataType::IntervalDaySecond { .. } => format!("TO_CHAR({name})"),
+        DataType::Text { kind: TextKind::RowId, .. } => format!("ROWIDTOCHAR({name})"),
+        DataType::Lob(LobKind::Xml) => format!("XMLSERIALIZE(CONTENT {name} AS CLOB)"),
+        DataType::Boolean => format!("CASE WHEN {name} THEN 1 WHEN NOT {name} THEN 0 END"),
+        DataType::Unsupported(_) => "NULL".to_owned(),
+        _ => name,
+    }
+}
