@@ -1,1 +1,17 @@
 //! Test services and helpers for the end-to-end tests.
+//!
+//! Helpers panic when something is amiss, so a missing service fails a test and never skips it.
+
+mod kafka;
+mod registry;
+mod s3;
+mod server;
+mod topics;
+mod workspace;
+
+pub use kafka::Kafka;
+pub use registry::Registry;
+pub use s3::S3;
+pub use server::{Server, free_port, unique_name, wait_until};
+pub use topics::{Record, python};
+pub use workspace::{Outcome, Running, Workspace, binary, files_under};

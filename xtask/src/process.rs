@@ -53,3 +53,18 @@ fn describe(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     format!("`{}`", words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "))
 }
+
+/// The folder in which cargo puts what it builds with `profile`.
+pub fn built_with(profile: &str) -> Result<PathBuf> {
+    let metadata: serde_json::Value =
+        serde_json::from_str(&read(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?)?;
+    let target = metadata["target_directory"].as_str().context("cargo names no target folder")?;
+    Ok(Path::new(target).join(if profile == "dev" { "debug" } else { profile }))
+}
+
+/// Builds `orefine` with `profile` and returns its path.
+pub fn build_binary(profile: &str) -> Result<PathBuf> {
+    // Naming the whole workspace gives dependencies the features that the tests built them with.
+    run(cargo().args(["build", "--quiet", "--workspace", "--bin", "orefine", "--profile", profile]))?;
+    Ok(built_with(profile)?.join("orefine"))
+}

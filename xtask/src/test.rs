@@ -19,5 +19,7 @@ pub fn run(args: Args) -> Result<()> {
     });
     process::run(cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;
     fetching.join().expect("fetching does not panic")?;
-    process::run(cargo().args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(&args.filter))
+    let mut tests = cargo();
+    tests.env("OREFINE_BIN", process::built_with("dev")?.join("orefine"));
+    process::run(tests.args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(&args.filter))
 }

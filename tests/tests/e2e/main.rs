@@ -1,0 +1,4 @@
+//! End-to-end tests of the binary. They are one program, so that they link once and share a broker.
+
+mod commands;
+mod services;
