@@ -1,0 +1,46 @@
+//! `orefine plugin`: from nothing to a tested plugin.
+
+mod build;
+mod embedded;
+mod inspect;
+mod list;
+mod new;
+mod project;
+mod test;
+
+use orefine_model::{Code, Result};
+
+/// A toolchain is missing, or it refused the plugin's source.
+const BUILD_FAILED: Code = Code::new(7090);
+/// A plugin's output is not the expected one.
+const TEST_FAILED: Code = Code::new(7091);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Write a new plugin project, with a sample capture and its expected output
+    New(new::Args),
+    /// Compile a plugin project to plugin.wasm
+    Build(build::Args),
+    /// Run a plugin on captures in the production sandbox, and compare with the expected output
+    Test(test::Args),
+    /// Show a plugin's interfaces, settings and rights, and what it does to tables
+    Inspect(inspect::Args),
+    /// List the bundled plugins and their settings
+    List,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    match args.action {
+        Action::New(args) => new::run(args),
+        Action::Build(args) => build::run(args),
+        Action::Test(args) => test::run(args),
+        Action::Inspect(args) => inspect::run(args),
+        Action::List => list::run(),
+    }
+}
