@@ -1,6 +1,7 @@
 //! `orefine plugin`: from nothing to a tested plugin.
 
 mod build;
+mod difference;
 mod embedded;
 mod inspect;
 mod list;

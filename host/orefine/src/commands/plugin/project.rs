@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use orefine_model::{Error, Result};
 
@@ -81,4 +82,30 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 pub fn file_failed(doing: &str, path: &Path, error: std::io::Error) -> Error {
     Error::new(codes::ENVIRONMENT, format!("cannot {doing} {}: {error}", path.display()))
         .with_remedy("check the path, its permissions and the free space")
+}
+
+/// Fails if `folder` is a project that was never built, and warns if its source has changed since.
+pub fn check_built(folder: &Path) -> Result<()> {
+    if Project::open(folder).is_err() {
+        return Ok(());
+    }
+    let Ok(built) = fs::metadata(folder.join(COMPONENT)).and_then(|metadata| metadata.modified()) else {
+        return Err(Error::usage(format!("there is no {COMPONENT} yet")).with_remedy("run `orefine plugin build`"));
+    };
+    if let Some(source) = source_changed_after(folder, built) {
+        tracing::warn!("{} is newer than {COMPONENT}; run `orefine plugin build`", source.display());
+    }
+    Ok(())
+}
+
+fn source_changed_after(folder: &Path, time: SystemTime) -> Option<PathBuf> {
+    fs::read_dir(folder).ok()?.flatten().find_map(|entry| {
+        let (path, name, metadata) = (entry.path(), entry.file_name().into_string().ok()?, entry.metadata().ok()?);
+        if metadata.is_dir() {
+            let holds_source = !name.starts_with('.') && !["target", "node_modules", "tests"].contains(&name.as_str());
+            return holds_source.then(|| source_changed_after(&path, time))?;
+        }
+        let is_source = ["rs", "py", "js", "ts"].contains(&path.extension()?.to_str()?);
+        (is_source && metadata.modified().ok()? > time).then_some(path)
+    })
 }

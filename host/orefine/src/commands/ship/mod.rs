@@ -1,4 +1,6 @@
 //! `orefine ship`: copies archived logs from the source host to a downstream mining host.
+//!
+//! Either side may be killed at any moment, so neither handles signals.
 
 mod client;
 mod folder;

@@ -1,6 +1,6 @@
 //! The mining host's side: fetches what pipelines still need, and deletes what they do not.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use orefine_model::settings::{Size, Span};
@@ -10,6 +10,7 @@ use super::client::Source;
 use super::folder::LogFolder;
 use super::log_name::{LogId, identify};
 use super::{read_token, tls};
+use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,30 +46,37 @@ fn host_and_port(text: &str) -> Result<(String, u16), &'static str> {
 pub fn run(args: Args) -> Result<()> {
     let (host, port) = args.from;
     let source = Source { host, port, connector: tls::connector(&args.ca)?, token: read_token(&args.token_file)? };
-    let pipelines = args.config.iter().map(|path| crate::config::Config::load(path)).collect::<Result<Vec<_>>>()?;
+    let pipelines = args.config.iter().map(|path| load_pipeline(path)).collect::<Result<Vec<_>>>()?;
     let folder = LogFolder::open(&args.dir)?;
-    let stop = crate::signals::stop_on_signal()?;
     let mut checkpoints = Checkpoints(vec![None; pipelines.len()]);
     let mut backoff = Backoff::new(if args.once { Duration::ZERO } else { Duration::MAX });
-    while !stop.is_requested() {
+    loop {
         for (pipeline, checkpoint) in pipelines.iter().zip(&mut checkpoints.0) {
             // Shipping goes on while the sink is down, since the source host may purge its logs meanwhile.
-            match stored_checkpoint(pipeline, &stop) {
+            match stored_checkpoint(pipeline) {
                 Ok(stored) => *checkpoint = stored,
-                Err(error) => tracing::warn!("cannot read the checkpoint, so its logs are kept: {}", error.cause()),
+                Err(error) => tracing::warn!(pipeline = pipeline.name, "cannot read the checkpoint: {}", error.cause()),
             }
         }
-        match synchronise(&source, &folder, &checkpoints, &stop) {
-            Ok(_) if args.once || stop.wait(args.interval.0) => break,
-            Ok(_) => backoff.reset(),
-            Err(error) => backoff.pause_after(error, &stop).or_else(|error| stop.is_requested().then_some(()).ok_or(error))?,
+        match synchronise(&source, &folder, &checkpoints) {
+            Ok(_) if args.once => return Ok(()),
+            Ok(_) => {
+                backoff.reset();
+                std::thread::sleep(args.interval.0);
+            }
+            Err(error) => backoff.pause_after(error, &Stop::default())?,
         }
     }
-    Ok(())
 }
 
-fn stored_checkpoint(pipeline: &crate::config::Config, stop: &Stop) -> Result<Option<Checkpoint>> {
-    pipeline.read_state(stop)?.checkpoint()
+fn load_pipeline(path: &Path) -> Result<Config> {
+    let config = Config::load(path)?;
+    config.sink()?;
+    Ok(config)
+}
+
+fn stored_checkpoint(pipeline: &Config) -> Result<Option<Checkpoint>> {
+    orefine_sink::read_state(pipeline.sink()?, &pipeline.sink_context(""))?.checkpoint()
 }
 
 /// One for each pipeline that mines the folder; `None` if it has not started.
@@ -85,14 +93,14 @@ impl Checkpoints {
 }
 
 /// Returns how many bytes of logs crossed the network.
-pub fn synchronise(source: &Source, folder: &LogFolder, checkpoints: &Checkpoints, stop: &Stop) -> Result<u64> {
+pub fn synchronise(source: &Source, folder: &LogFolder, checkpoints: &Checkpoints) -> Result<u64> {
     let mut client = source.connect()?;
     let formats = client.formats.clone();
     let is_released = |name: &str| identify(&formats, name).is_some_and(|log| checkpoints.have_passed(log));
     folder.delete(is_released)?;
     let mut total = 0;
     for log in client.list()? {
-        if !is_released(&log.name) && !folder.has(&log) && !stop.is_requested() {
+        if !is_released(&log.name) && !folder.has(&log) {
             let moved = client.fetch(&log, folder).map_err(|error| error.at(&log.name))?;
             tracing::info!("received {} ({}, of which {} now)", log.name, Size(log.size), Size(moved));
             total += moved;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use openssl::sha::{Sha256, sha256};
 use openssl::ssl::{SslAcceptor, SslStream};
 use orefine_model::settings::{Secret, Span};
-use orefine_model::{Error, Result, Stop};
+use orefine_model::{Error, Result};
 
 use super::log_name::{LogFormat, USUAL_FORMATS, identify};
 use super::protocol::{Connection, Log, Reply, Request, VERSION, copy_hashed, unexpected_message};
@@ -61,9 +61,8 @@ pub fn run(args: Args) -> Result<()> {
     }
     let cannot_listen = |error| Error::usage(format!("cannot listen on {}: {error}", args.listen));
     let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
-    let stop = crate::signals::stop_on_signal()?;
     tracing::info!("offering {} logs on {}", logs.len(), listener.local_addr().map_err(cannot_listen)?);
-    server.listen(&listener, &stop).map_err(cannot_listen)
+    server.listen(&listener)
 }
 
 pub struct Server {
@@ -78,10 +77,9 @@ type Peer = Connection<SslStream<TcpStream>>;
 type Logs = BTreeMap<String, (PathBuf, Log)>;
 
 impl Server {
-    pub fn listen(self, listener: &TcpListener, stop: &Stop) -> io::Result<()> {
-        listener.set_nonblocking(true)?;
+    pub fn listen(self, listener: &TcpListener) -> ! {
         let server = Arc::new(self);
-        while !stop.is_requested() {
+        loop {
             match listener.accept() {
                 Ok((_, peer)) if Arc::strong_count(&server) > MOST_CONNECTIONS => {
                     tracing::warn!(%peer, "turned away: {MOST_CONNECTIONS} connections are open");
@@ -93,14 +91,11 @@ impl Server {
                     });
                 }
                 Err(error) => {
-                    if error.kind() != ErrorKind::WouldBlock {
-                        tracing::warn!("cannot accept a connection: {error}");
-                    }
-                    stop.wait(Duration::from_millis(50));
+                    tracing::warn!("cannot accept a connection: {error}");
+                    std::thread::sleep(Duration::from_secs(1));
                 }
             }
         }
-        Ok(())
     }
 
     fn converse(&self, stream: TcpStream) -> io::Result<()> {
@@ -120,7 +115,6 @@ impl Server {
     }
 
     fn admit(&self, stream: TcpStream) -> io::Result<Peer> {
-        stream.set_nonblocking(false)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(GREETING_PATIENCE))?;
         stream.set_write_timeout(Some(RECEIVER_PATIENCE))?;

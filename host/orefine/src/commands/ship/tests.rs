@@ -14,7 +14,7 @@ use openssl::pkey::PKey;
 use openssl::x509::extension::SubjectAlternativeName;
 use openssl::x509::{X509, X509Name};
 use orefine_model::settings::Secret;
-use orefine_model::{Checkpoint, RedoAddress, Result, Stop, ThreadPosition};
+use orefine_model::{Checkpoint, RedoAddress, Result, ThreadPosition};
 
 use super::client::Source;
 use super::folder::LogFolder;
@@ -30,7 +30,6 @@ struct Hosts {
     root: tempfile::TempDir,
     source: Source,
     folder: LogFolder,
-    stop: Stop,
 }
 
 impl Hosts {
@@ -49,10 +48,8 @@ impl Hosts {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let source = Source { host: "127.0.0.1".into(), port, connector: tls::connector(&certificate).unwrap(), token };
-        let stop = Stop::default();
-        let server_stop = stop.clone();
-        std::thread::spawn(move || server.listen(&listener, &server_stop).unwrap());
-        Self { folder: LogFolder::open(&root.path().join("mined")).unwrap(), root, source, stop }
+        std::thread::spawn(move || server.listen(&listener));
+        Self { folder: LogFolder::open(&root.path().join("mined")).unwrap(), root, source }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -71,7 +68,7 @@ impl Hosts {
     }
 
     fn ship(&self, checkpoints: Vec<Option<Checkpoint>>) -> Result<u64> {
-        synchronise(&self.source, &self.folder, &Checkpoints(checkpoints), &self.stop)
+        synchronise(&self.source, &self.folder, &Checkpoints(checkpoints))
     }
 
     fn received(&self) -> Vec<String> {
@@ -84,12 +81,6 @@ impl Hosts {
 
     fn holds(&self, name: &str, content: &[u8]) -> bool {
         fs::read(self.path("mined").join(name)).unwrap() == content
-    }
-}
-
-impl Drop for Hosts {
-    fn drop(&mut self) {
-        self.stop.request();
     }
 }
 
