@@ -1,0 +1,20 @@
+//! The model database: tables, transactions, redo threads, and the changes that an engine ought to publish.
+
+pub(crate) mod database;
+mod ddl;
+mod dml;
+mod lob;
+pub(crate) mod redo;
+pub(crate) mod table;
+mod transaction;
+mod value;
+
+pub use database::{Charset, Database, Dialect, Options, Settings};
+pub use ddl::Alteration;
+pub(crate) use ddl::create_table_text;
+pub use lob::LobCall;
+pub use redo::{Archive, Log, RedoThread, Xid};
+pub use table::{Column, Layout, LobStorage, Row, RowId, Storage, Table, TableId, Type};
+pub use transaction::{Cell, Change, Commit, Image, InRedo, Op, Savepoint, Tx};
+pub use value::Value;
+pub(crate) use value::shift;
