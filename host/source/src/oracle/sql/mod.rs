@@ -62,8 +62,8 @@ statements! {
     SCHEDULER_ZONE = "SELECT value FROM dba_scheduler_global_attribute WHERE attribute_name = 'DEFAULT_TIMEZONE'";
     HIGHEST_OBJECT = "SELECT MAX(object_id) FROM dba_objects WHERE object_id < 4000000000";
     /// One row for each table, partition and subpartition. An IOT's overflow table names it in `iot_name`.
-    TABLE_OBJECTS = "SELECT t.owner, t.table_name, t.iot_type, t.iot_name, t.num_rows, t.avg_row_len, o.object_id \
-        FROM dba_tables t JOIN dba_objects o ON o.owner = t.owner AND o.object_name = t.table_name \
+    TABLE_OBJECTS = "SELECT t.owner, t.table_name, t.iot_type, t.iot_name, t.num_rows, t.avg_row_len, o.object_id, \
+        o.last_ddl_time, o.object_type FROM dba_tables t JOIN dba_objects o ON o.owner = t.owner AND o.object_name = t.table_name \
         WHERE o.object_type IN ('TABLE', 'TABLE PARTITION', 'TABLE SUBPARTITION') AND o.oracle_maintained = 'N' \
         AND t.temporary = 'N' AND t.nested = 'NO' AND t.secondary = 'N' AND t.dropped = 'NO' \
         ORDER BY t.owner, t.table_name, o.object_id";

@@ -1,0 +1,12 @@
+//! The codes of the Oracle source. Each has a runbook.
+
+use orefine_model::Code;
+
+pub const UNREACHABLE: Code = Code::new(1001);
+pub const STEP_REPEATED: Code = Code::new(1002);
+pub const SNAPSHOT_AGED_OUT: Code = Code::new(4030);
+pub const NO_CLIENT: Code = Code::new(5001);
+pub const SET_UP: Code = Code::new(5002);
+pub const OTHER_DATABASE: Code = Code::new(5003);
+pub const UNEXPECTED: Code = Code::new(5004);
+pub const SNAPSHOT_REFUSED: Code = Code::new(6020);

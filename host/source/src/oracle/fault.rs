@@ -1,0 +1,168 @@
+//! What each of Oracle's errors means for the engine. An unknown one stops it.
+
+use orefine_model::{Code, Error};
+
+use super::codes;
+
+/// The outcome of talking to the database.
+pub type Attempt<T> = Result<T, Fault>;
+
+/// An error, with the class of the ORA- number behind it for callers that can do better than give up.
+#[derive(Debug)]
+pub struct Fault {
+    pub class: Class,
+    pub error: Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// The session is lost or spent, or the instance, listener or PDB is not there.
+    Unreachable,
+    /// An online log was reused, or the dictionary was busy.
+    Raced,
+    TimedOut,
+    /// LogMiner misses a log, often only because of a switch.
+    LogMissing,
+    LogUnreadable,
+    LogCorrupt,
+    DictionaryIncomplete,
+    NoMiningSession,
+    OtherHistory,
+    /// The database cannot show a table as of that SCN.
+    TooOld,
+    /// The table is not what the query took it for, or may not be read.
+    TableChanged,
+    Refused,
+    Other,
+}
+
+impl Class {
+    fn of(number: i32, message: &str) -> Self {
+        match number {
+            28 | 31 | 1012 | 1033 | 1034 | 1089 | 1090 | 1092 | 1109 | 1219 | 2396 | 3113 | 3114 | 3135 | 4030
+            | 4036 | 4068 | 12170 | 12514 | 12516 | 12518..=12521 | 12526..=12528 | 12537 | 12541 | 12543 | 12547
+            | 12571 | 16331 | 25408 | 27101 => Self::Unreachable,
+            310 | 334 | 1001 | 1289 | 1327 | 1333 | 1368 => Self::Raced,
+            600 if ["krvrdGetUID", "krvrdccs10", "krvrdccs30"].iter().any(|name| message.contains(name)) => Self::Raced,
+            1013 | 3156 => Self::TimedOut,
+            1291 | 1292 => Self::LogMissing,
+            308 | 1284 | 1285 | 16226 => Self::LogUnreadable,
+            353 | 354 | 1343 => Self::LogCorrupt,
+            1371 => Self::DictionaryIncomplete,
+            1307 => Self::NoMiningSession,
+            1286 | 1287 | 1295 | 1299 => Self::OtherHistory,
+            1555 | 8180 | 8181 | 22924 | 30052 => Self::TooOld,
+            904 | 942 | 1410 | 1466 | 8103 => Self::TableChanged,
+            1005 | 1017 | 1031 | 1045 | 1300 | 1325 | 1435 | 6550 | 12154 | 28000 | 28001 | 28009 | 41900 | 65040 => {
+                Self::Refused
+            }
+            // Recursive SQL and parallel servers wrap the error that matters.
+            604 | 12801 => wrapped(number, message).map_or(Self::Other, |inner| Self::of(inner, message)),
+            _ => Self::Other,
+        }
+    }
+
+    fn code_and_remedy(self) -> (Code, &'static str) {
+        match self {
+            Self::Unreachable => (codes::UNREACHABLE, "check that the database and its listener are up"),
+            Self::Raced | Self::TimedOut | Self::NoMiningSession => {
+                (codes::STEP_REPEATED, "if it keeps happening, make the online logs larger or raise `call_timeout`")
+            }
+            Self::LogMissing => (Code::LOG_GAP, "restore or register the missing archived log"),
+            Self::LogUnreadable => (Code::LOG_UNAVAILABLE, "restore the archived log with RMAN"),
+            Self::LogCorrupt => (Code::CORRUPTION, "restore a sound copy of the log with RMAN"),
+            Self::OtherHistory => (codes::OTHER_DATABASE, "point the pipeline at the database that it began on"),
+            Self::DictionaryIncomplete | Self::TableChanged | Self::Refused => {
+                (codes::SET_UP, "run `orefine check`, which tests the login and prints the missing grants")
+            }
+            Self::TooOld | Self::Other => (codes::UNEXPECTED, "look the ORA- number up, and see the alert log"),
+        }
+    }
+}
+
+fn wrapped(outer: i32, message: &str) -> Option<i32> {
+    let mut numbers = message.split("ORA-").skip(1).filter_map(|rest| rest.get(..5)?.parse().ok());
+    numbers.find(|&number| number != outer && number != 604 && number != 12801)
+}
+
+impl Fault {
+    pub fn new(class: Class, cause: impl Into<String>) -> Self {
+        let (code, remedy) = class.code_and_remedy();
+        Self { class, error: Error::new(code, cause).with_remedy(remedy) }
+    }
+
+    #[must_use]
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        Self { error: self.error.at(place), ..self }
+    }
+
+    /// Keeps only the number of an unknown error, whose text can quote a row's value.
+    #[must_use]
+    pub fn without_values(self) -> Self {
+        match self.error.cause().split_once(':') {
+            Some((number, _)) if self.class == Class::Other && number.starts_with("ORA-") => {
+                Self::new(Class::Other, format!("the database refused a query with {number}"))
+            }
+            _ => self,
+        }
+    }
+}
+
+impl From<oracle::Error> for Fault {
+    fn from(error: oracle::Error) -> Self {
+        let message = error.db_error().map_or_else(|| error.to_string(), |error| error.message().to_owned());
+        let lines: Vec<&str> = message.lines().filter(|line| !line.starts_with("Help:")).take(4).collect();
+        let class = match (error.oci_code(), error.dpi_code()) {
+            (_, Some(1047 | 1072)) => return no_client(lines.first().unwrap_or(&"")).into(),
+            (_, Some(1010 | 1080)) => Class::Unreachable,
+            (_, Some(1067)) => Class::TimedOut,
+            (Some(number), _) => Class::of(number, &message),
+            _ => Class::Other,
+        };
+        Self::new(class, lines.join("; "))
+    }
+}
+
+fn no_client(detail: &str) -> Error {
+    Error::new(codes::NO_CLIENT, format!("Oracle's client library cannot be loaded ({detail})")).with_remedy(
+        "download Oracle Instant Client (Basic, 19 or later; free) from \
+         https://www.oracle.com/database/technologies/instant-client.html, unpack it, and add its folder to \
+         LD_LIBRARY_PATH or name it as `client_dir` in [source.oracle]",
+    )
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { class: Class::Other, error }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        fault.error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrapping_error_counts_as_the_one_inside() {
+        assert_eq!(Class::of(604, "ORA-00604: recursive\nORA-01089: shutdown"), Class::Unreachable);
+        assert_eq!(Class::of(604, "ORA-00604: recursive\nORA-12801: parallel\nORA-01555: old"), Class::TooOld);
+        assert_eq!(Class::of(604, "ORA-00604: recursive"), Class::Other);
+    }
+
+    #[test]
+    fn only_known_internal_errors_pass() {
+        assert_eq!(Class::of(600, "ORA-00600: arguments: [krvrdccs10]"), Class::Raced);
+        assert!(!Fault::new(Class::of(600, "ORA-00600: arguments: [kdli_iread]"), "").error.is_passing());
+    }
+
+    #[test]
+    fn an_unknown_errors_text_can_be_dropped() {
+        let fault = Fault::new(Class::Other, "ORA-01722: cannot convert '4111-1111'").without_values();
+        assert_eq!(fault.error.cause(), "the database refused a query with ORA-01722");
+    }
+}
