@@ -1,5 +1,6 @@
 //! Committed changes on their way from redo to the sink.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,18 @@ impl Batch {
     /// Whether the last transaction goes on in the next batch.
     pub fn ends_inside_transaction(&self) -> bool {
         self.checkpoint.half_sent.is_some()
+    }
+
+    /// Leaves out of the state each column default that `new_tables` no longer shows. Called once
+    /// plugins have planned them, it keeps a hidden column's default from being stored.
+    pub fn forget_hidden_defaults(&mut self) {
+        let shown: HashSet<String> = (self.new_tables.iter())
+            .flat_map(|table| {
+                let with_default = table.columns.iter().filter(|column| column.default.is_some());
+                with_default.map(|column| StateRecord::default_key(table.id, table.version, column.id))
+            })
+            .collect();
+        self.state.retain(|record| !record.holds_default() || shown.contains(&record.key));
     }
 }
 

@@ -109,6 +109,15 @@ impl StateRecord {
         Self { key: key.into(), value: Some(value) }
     }
 
+    /// The key of a column's default, which is a value that a plugin may hide.
+    pub fn default_key(table: crate::TableId, version: u32, column: crate::ColumnId) -> String {
+        format!("default/{}/{version}/{}", table.0, column.0)
+    }
+
+    pub(crate) fn holds_default(&self) -> bool {
+        self.value.is_some() && self.key.starts_with("default/")
+    }
+
     pub fn deletion(key: impl Into<String>) -> Self {
         Self { key: key.into(), value: None }
     }

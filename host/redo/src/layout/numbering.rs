@@ -1,0 +1,140 @@
+//! Which column is `"COL n"`: the n-th that was stored when the row was written.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use memchr::memmem;
+use orefine_model::{DataType, Error, Result, Scn};
+
+use super::codes::LAYOUT_UNKNOWN;
+use super::history::Observed;
+use super::shape::Shape;
+use super::{Layout, Slot};
+
+#[derive(Debug)]
+pub struct Storage {
+    slots: Vec<Slot>,
+    /// From this position on the numbers are unknown, since an object type takes several.
+    unknown_from: Option<u32>,
+    possible_guard: Option<u32>,
+    /// What earlier rows have shown about that guard.
+    has_guard: OnceLock<bool>,
+    observed: Option<Observed>,
+    was_used_before_observed: AtomicBool,
+}
+
+/// The columns of one row, by number.
+#[derive(Clone, Copy, Debug)]
+pub struct Numbering<'a> {
+    slots: &'a [Slot],
+    guard: Option<u32>,
+}
+
+impl Numbering<'_> {
+    /// `None` if the table had no such column.
+    pub fn slot(&self, number: u32) -> Option<Slot> {
+        if self.guard == Some(number) {
+            return Some(Slot::Ignored);
+        }
+        let skipped = u32::from(self.guard.is_some_and(|guard| guard < number));
+        self.slots.get((number - skipped).checked_sub(1)? as usize).copied()
+    }
+}
+
+impl Storage {
+    /// `slots` is parallel to the shape's columns.
+    pub fn new(shape: &Shape, slots: &[Slot], observed: Option<Observed>) -> Self {
+        let mut stored = vec![Slot::Ignored; shape.stored_count() as usize];
+        let mut unknown_from = None;
+        for (column, &slot) in shape.columns.iter().zip(slots) {
+            let Some(position) = column.stored_as else { continue };
+            stored[position as usize - 1] = slot;
+            if matches!(&column.data_type, DataType::Unsupported(name) if name != "UROWID") {
+                unknown_from = unknown_from.or(Some(position));
+            }
+        }
+        Self {
+            slots: stored,
+            unknown_from,
+            possible_guard: shape.possible_guard,
+            has_guard: OnceLock::new(),
+            observed,
+            was_used_before_observed: AtomicBool::new(false),
+        }
+    }
+
+    pub fn was_used_before_observed(&self) -> bool {
+        self.was_used_before_observed.load(Ordering::Relaxed)
+    }
+
+    /// Whether a row shows the guard column at `guard`. `None` if its columns could be read either way.
+    fn shows_guard(&self, guard: u32, sql: &[u8]) -> Option<bool> {
+        let (highest, count) = (column_numbers(sql).max().unwrap_or(0), self.slots.len() as u32);
+        let shown = match value_of(guard, sql) {
+            _ if highest > count => Some(true),
+            // A guard is a few bits, one for each column added this way: no number, date or text looks so.
+            Some(value) if value.len() == 2 && value[0] == b'0' && !self.has_guard.get().is_some_and(|has| !has) => {
+                return Some(true);
+            }
+            Some(value) if value.len() > 2 || highest == count => Some(false),
+            _ => None,
+        };
+        if let Some(shown) = shown {
+            let _ = self.has_guard.set(shown);
+        }
+        let is_irrelevant = highest < guard || (highest == guard && value_of(guard, sql).is_some());
+        shown.or(self.has_guard.get().copied()).or(is_irrelevant.then_some(false))
+    }
+}
+
+impl Layout {
+    /// How to read a row whose columns are numbered. `time` is the row's, in milliseconds.
+    pub fn numbering(&self, scn: Scn, time: i64, sql: &[u8]) -> Result<Numbering<'_>> {
+        let storage = &self.storage;
+        let unknown = |cause: &str| {
+            Error::new(LAYOUT_UNKNOWN, format!("a row came as numbered columns, {cause}"))
+                .in_table(&self.table.name)
+                .with_remedy("take a new snapshot of the table, or start from a position after its last DDL")
+        };
+        if let Some(observed) = storage.observed.filter(|observed| scn < observed.as_of) {
+            if time < observed.last_ddl_time {
+                return Err(unknown("and it is older than both the table's last DDL and the oldest layout known"));
+            }
+            storage.was_used_before_observed.store(true, Ordering::Relaxed);
+        }
+        if storage.unknown_from.is_some_and(|from| column_numbers(sql).any(|number| number >= from)) {
+            return Err(unknown("and the table has a column of a type whose storage is not known"));
+        }
+        let guard = match storage.possible_guard {
+            None => None,
+            Some(guard) => (storage.shows_guard(guard, sql))
+                .ok_or_else(|| unknown("and it does not show whether ADD … DEFAULT made a guard column before them"))?
+                .then_some(guard),
+        };
+        Ok(Numbering { slots: &storage.slots, guard })
+    }
+}
+
+/// Every value in such a row is hex or NULL, so its text can be searched without parsing it.
+fn column_numbers(sql: &[u8]) -> impl Iterator<Item = u32> {
+    memmem::find_iter(sql, b"\"COL ").filter_map(|at| {
+        let digits = sql[at + 5..].split(|&byte| byte == b'"').next()?;
+        str::from_utf8(digits).ok()?.parse().ok()
+    })
+}
+
+/// The hex digits first given for a column: none for NULL, and `None` if the row leaves it out.
+fn value_of(number: u32, sql: &[u8]) -> Option<&[u8]> {
+    let value = match memmem::find(sql, b"values (") {
+        Some(values) => {
+            let place = column_numbers(&sql[..values]).position(|found| found == number)?;
+            sql[values..].split(|&byte| byte == b',').nth(place)?
+        }
+        None => {
+            let after_name = &sql[memmem::find(sql, format!("\"COL {number}\"").as_bytes())?..];
+            after_name.split(|&byte| byte == b'"').nth(2)?
+        }
+    };
+    let is_null = memmem::find(value, b"HEXTORAW").is_none();
+    Some(if is_null { &[] } else { value.split(|&byte| byte == b'\'').nth(1).unwrap_or_default() })
+}

@@ -1,0 +1,238 @@
+//! Which layout a row gets, across DDL, restarts and a dictionary that is ahead of redo.
+
+use orefine_model::settings::Pattern;
+use orefine_model::{Batch, CatalogColumn, Code, ObjectId, TableDefinition, TableName};
+
+use super::*;
+use crate::layout::codes::LAYOUT_UNKNOWN;
+
+fn definition(table: &str, columns: &[&str], as_of: u64, last_ddl: i64) -> TableDefinition {
+    let column = |(name, position): (&&str, u32)| CatalogColumn {
+        name: name.to_string(),
+        type_text: "NUMBER".into(),
+        nullable: true,
+        default_text: None,
+        stored_as: Some(position),
+        is_system: false,
+    };
+    TableDefinition {
+        name: TableName::new("LIB", table),
+        container: 0,
+        as_of: Scn(as_of),
+        last_ddl_time: last_ddl * 1000,
+        columns: columns.iter().zip(1..).map(column).collect(),
+        primary_key: None,
+        unique_keys: Vec::new(),
+        is_index_organized: false,
+    }
+}
+
+fn live(definition: TableDefinition) -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.define(definition).unwrap();
+    catalog
+}
+
+fn map(catalog: &mut Catalog, container: Option<u32>, object: u64, table: &str) {
+    catalog.map_object(ObjectId { container, object }, &TableName::new("LIB", table)).unwrap();
+}
+
+fn ids(layout: &Layout) -> Vec<u32> {
+    layout.table.columns.iter().map(|column| column.id.0).collect()
+}
+
+#[test]
+fn a_restart_at_any_point_gives_each_row_the_same_layout() {
+    let statements = [
+        "alter table book add pages int default 9 not null",
+        "alter table book set unused column title",
+        "alter table book rename column price to title",
+        "alter table book drop unused columns",
+        "drop table book purge",
+        "create table book (pages int, isbn char(13))",
+        "alter table book drop column pages",
+    ];
+    let follow = |catalog: &mut Catalog, step: usize| {
+        let scn = 10 * step as u64 + 10;
+        ddl(catalog, scn, statements[step]).unwrap();
+        let layout = catalog.find(&row(scn + 5, "BOOK")).ok().flatten();
+        layout.map(|layout| (layout.table.clone(), numbered(layout, "")))
+    };
+    let mut straight = scripted(BOOKS);
+    let expected: Vec<_> = (0..statements.len()).map(|step| follow(&mut straight, step)).collect();
+    assert_eq!(expected.iter().map(|step| step.as_ref().map(|(table, _)| table.version)).collect::<Vec<_>>(),
+        [Some(2), Some(3), Some(4), Some(4), None, Some(5), Some(6)]);
+
+    for saved in 0..=statements.len() {
+        for resume in 0..=saved {
+            let (mut first, mut state) = (scripted(BOOKS), StoredState::default());
+            (0..saved).for_each(|step| drop(follow(&mut first, step)));
+            save(&mut first, &mut state, 10 * resume as u64 + 6);
+            let mut second = restart(&state);
+            second.define_by_script(BOOKS, "schema.sql").unwrap();
+            let found: Vec<_> = (resume..statements.len()).map(|step| follow(&mut second, step)).collect();
+            assert_eq!(found, expected[resume..], "saved after {saved}, resumed at {resume}");
+        }
+    }
+}
+
+#[test]
+fn layouts_behind_the_resume_position_are_forgotten() {
+    let (mut catalog, mut state) = (scripted("create table LIB.BOOK (A int, OLD int default 4)"), StoredState::default());
+    ddl(&mut catalog, 10, "alter table book drop column old").unwrap();
+    let mentions_old = |state: &StoredState| String::from_utf8_lossy(&state.records["layout/1"]).contains("OLD");
+    save(&mut catalog, &mut state, 10);
+    assert!(mentions_old(&state) && state.records.len() == 2);
+    save(&mut catalog, &mut state, 11);
+    assert!(!mentions_old(&state) && state.records.len() == 1);
+    assert!(catalog.take_state(Scn(12)).is_empty());
+}
+
+#[test]
+fn a_default_that_a_plugin_hides_is_never_stored() {
+    let mut catalog = scripted("create table LIB.BOOK (SHOWN char(4) default 'open', PIN char(6) default 'secret')");
+    let mut batch = Batch { new_tables: catalog.take_new_tables(), state: catalog.take_state(Scn(0)), ..Batch::default() };
+    Arc::make_mut(&mut batch.new_tables[0]).columns[1].default = None;
+    batch.forget_hidden_defaults();
+    let stored: Vec<u8> = batch.state.iter().flat_map(|record| record.value.clone().unwrap()).collect();
+    let stored = String::from_utf8(stored).unwrap();
+    assert!(stored.contains("open") && !stored.contains("secret"));
+}
+
+#[test]
+fn damaged_state_is_corruption() {
+    let mut state = StoredState::default();
+    save(&mut scripted("create table A (N int); create table B (N int)"), &mut state, 0);
+    state.records.remove("layout/1");
+    assert_eq!(Catalog::new(TableFilter::default(), &state).err().unwrap().code(), Some(Code::CORRUPTION));
+}
+
+#[test]
+fn ddl_that_the_dictionary_showed_is_not_applied_again_and_older_rows_are_refused() {
+    let mut catalog = live(definition("BOOK", &["A", "C"], 50, 20));
+    let layout = layout_at(&mut catalog, 10, "BOOK");
+    assert_eq!(layout.numbering(Scn(10), 10_000, b"").unwrap_err().code(), Some(LAYOUT_UNKNOWN));
+    ddl(&mut catalog, 20, "alter table book drop column b").unwrap();
+    assert!(layout.numbering(Scn(30), 30_000, b"").is_ok());
+    assert!(ddl(&mut catalog, 40, "truncate table book").unwrap().truncated.is_some());
+    ddl(&mut catalog, 51, "alter table book add b date").unwrap();
+    assert_eq!(numbered(&layout_at(&mut catalog, 52, "BOOK"), ""), "A C B");
+}
+
+#[test]
+fn rows_misread_within_the_second_of_a_ddl_stop_capture() {
+    let mut catalog = live(definition("BOOK", &["A", "C"], 50, 20));
+    layout_at(&mut catalog, 19, "BOOK").numbering(Scn(19), 20_000, b"").unwrap();
+    assert_eq!(ddl(&mut catalog, 20, "alter table book drop column b").unwrap_err().code(), Some(LAYOUT_UNKNOWN));
+}
+
+#[test]
+fn a_table_created_in_the_backlog_follows_its_text_rather_than_the_dictionary() {
+    let mut catalog = live(definition("BOOK", &["A", "C"], 50, 20));
+    ddl(&mut catalog, 5, "create table book (a number, b number, c number)").unwrap();
+    let before = layout_at(&mut catalog, 10, "BOOK");
+    assert!(before.numbering(Scn(10), 10_000, b"").is_ok());
+    ddl(&mut catalog, 20, "alter table book drop column b").unwrap();
+    assert_eq!((ids(&before), ids(&layout_at(&mut catalog, 30, "BOOK"))), (vec![1, 3, 2], vec![1, 2]));
+}
+
+#[test]
+fn create_as_select_takes_the_layout_that_the_dictionary_offers() {
+    let recreate = |catalog: &mut Catalog| {
+        ddl(catalog, 20, "drop table book").unwrap();
+        ddl(catalog, 30, "create table book as select * from draft")
+    };
+    assert_eq!(recreate(&mut live(definition("BOOK", &["A"], 10, 0))).unwrap_err().code(), Some(LAYOUT_UNKNOWN));
+    let mut catalog = live(definition("BOOK", &["A"], 10, 0));
+    catalog.define(definition("BOOK", &["Z", "A"], 50, 30)).unwrap();
+    recreate(&mut catalog).unwrap();
+    assert_eq!(ids(&layout_at(&mut catalog, 40, "BOOK")), [2, 1]);
+}
+
+#[test]
+fn a_renamed_table_keeps_its_id_and_its_earlier_rows() {
+    let mut catalog = live(definition("BOOK", &["A"], 10, 0));
+    map(&mut catalog, Some(0), 7, "BOOK");
+    catalog.define(definition("TOME", &["A"], 50, 30)).unwrap();
+    map(&mut catalog, Some(0), 7, "TOME");
+    let early = catalog.find(&RedoRow { object: 7, ..row(20, "TOME") }).unwrap().unwrap().table.clone();
+    ddl(&mut catalog, 30, "rename book to tome").unwrap();
+    let late = layout_at(&mut catalog, 40, "TOME").table.clone();
+    assert_eq!((early.name.table.as_str(), early.id), ("BOOK", late.id));
+    assert_eq!(catalog.tables(), [late]);
+}
+
+#[test]
+fn a_rename_out_of_the_patterns_is_announced_and_one_into_them_needs_a_layout() {
+    let filter = TableFilter { include: vec![Pattern::new("LIB.BOOK").unwrap()], exclude: Vec::new() };
+    let mut catalog = Catalog::new(filter, &StoredState::default()).unwrap();
+    catalog.define(definition("BOOK", &["A"], 10, 0)).unwrap();
+    let outcome = ddl(&mut catalog, 20, "alter table book rename to old_book").unwrap();
+    assert!(outcome.event.unwrap().detail.contains("no longer captured"));
+    assert!(catalog.find(&row(25, "OLD_BOOK")).unwrap().is_none());
+    assert_eq!(catalog.find(&row(25, "BOOK")).unwrap_err().code(), Some(LAYOUT_UNKNOWN));
+    assert_eq!(ddl(&mut catalog, 30, "rename draft to book").unwrap_err().code(), Some(LAYOUT_UNKNOWN));
+    catalog.define(definition("BOOK", &["B"], 35, 30)).unwrap();
+    ddl(&mut catalog, 30, "rename draft to book").unwrap();
+    assert_eq!(numbered(&layout_at(&mut catalog, 40, "BOOK"), ""), "B");
+}
+
+#[test]
+fn a_table_comes_back_from_the_recycle_bin() {
+    let mut catalog = scripted(BOOKS);
+    ddl(&mut catalog, 10, "drop table book AS \"BIN$x==$0\"").unwrap();
+    assert!(catalog.tables().is_empty());
+    ddl(&mut catalog, 20, "flashback table book to before drop rename to tome").unwrap();
+    assert_eq!(numbered(&layout_at(&mut catalog, 30, "TOME"), ""), "ID TITLE PRICE");
+}
+
+#[test]
+fn a_script_captures_a_new_table_only_if_the_catalog_lists_it() {
+    let mut catalog = scripted(BOOKS);
+    map(&mut catalog, None, 8, "LOAN");
+    ddl(&mut catalog, 10, "create table loan (n int)").unwrap();
+    ddl(&mut catalog, 11, "create table fine (n int)").unwrap();
+    assert!(catalog.find(&RedoRow { object: 8, ..row(20, "OBJ# 8") }).unwrap().is_some());
+    assert!(catalog.find(&row(20, "FINE")).unwrap().is_none());
+}
+
+#[test]
+fn an_object_id_means_nothing_in_another_container() {
+    let in_container = |container, owner, table| {
+        let mut row = RedoRow { object: 7, owner, ..row(20, table) };
+        row.transaction.container = container;
+        row
+    };
+    let mut catalog = live(TableDefinition { container: 3, ..definition("BOOK", &["A"], 10, 0) });
+    map(&mut catalog, Some(3), 7, "BOOK");
+    assert!(catalog.find(&in_container(3, "UNKNOWN", "OBJ# 7")).unwrap().is_some());
+    assert!(catalog.find(&in_container(4, "LIB", "BOOK")).unwrap().is_none());
+
+    let mut catalog = scripted(BOOKS);
+    map(&mut catalog, None, 7, "BOOK");
+    assert!(catalog.find(&in_container(3, "LIB", "BIN$x==$0")).unwrap().is_some());
+    assert!(catalog.find(&in_container(1, "C##OPS", "AUDIT")).unwrap().is_none());
+    assert!(catalog.find(&in_container(3, "LIB", "TOME")).unwrap().is_none());
+    let rename = RedoRow { sql: b"rename book to tome", ..in_container(3, "LIB", "BOOK") };
+    assert!(catalog.apply_ddl(&rename).unwrap_err().cause().contains("passed over"));
+}
+
+#[test]
+fn a_distrusted_layout_gives_way_to_the_dictionary_and_keeps_its_ids() {
+    let mut state = StoredState::default();
+    save(&mut live(definition("BOOK", &["A", "B"], 10, 0)), &mut state, 0);
+    let redefined = |state: &StoredState| {
+        let mut catalog = restart(state);
+        catalog.define(definition("BOOK", &["B", "C"], 50, 30)).unwrap();
+        ids(&layout_at(&mut catalog, 60, "BOOK"))
+    };
+    assert_eq!(redefined(&state), [1, 2]);
+    distrust_layouts(&state).unwrap().into_iter().for_each(|record| state.apply(record));
+    assert_eq!(redefined(&state), [2, 3]);
+}
+
+#[test]
+fn emptying_a_partition_is_announced_and_is_no_truncate() {
+    let outcome = ddl(&mut scripted(BOOKS), 10, "alter table book truncate partition old update indexes").unwrap();
+    assert!(outcome.truncated.is_none() && outcome.event.unwrap().detail.starts_with("TRUNCATE PARTITION"));
+}
