@@ -10,12 +10,18 @@ pub enum Alteration {
     /// Oracle removes the unused columns along with these, of which there may be none.
     DropColumns(Vec<String>),
     SetUnused(Vec<String>),
-    RenameColumn { from: String, to: String },
+    RenameColumn {
+        from: String,
+        to: String,
+    },
     DropPrimaryKey,
     DropUniqueKey(Vec<String>),
     DropConstraint(String),
     DisableConstraint(String),
-    RenameConstraint { from: String, to: String },
+    RenameConstraint {
+        from: String,
+        to: String,
+    },
     RenameTable(String),
     /// Adds or removes the hidden column `ORA_ARCHIVE_STATE`.
     RowArchival(bool),

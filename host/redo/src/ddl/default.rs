@@ -43,8 +43,8 @@ impl DefaultValue {
             _ if !sign.is_empty() => None,
             Kind::Text(text) => Some(Self::Text(text.clone())),
             Kind::Word(word) if CLOCKS.contains(&word.as_str()) => {
-(!cursor.is_at("(") || cursor.skip().is_ok()).then_some(Self::CurrentTime)
-}
+                (!cursor.is_at("(") || cursor.skip().is_ok()).then_some(Self::CurrentTime)
+            }
             Kind::Word(word) => match word.as_str() {
                 "TRUE" | "FALSE" => Some(Self::Number(u8::from(word == "TRUE").to_string())),
                 "DATE" | "TIMESTAMP" => iso_time(text(cursor)?).map(Self::Time),

@@ -75,7 +75,9 @@ impl Lexer<'_> {
                 return Ok((inside.len() + 4, note));
             }
             ';' => (1, Kind::End),
-            '/' if self.starts_line && rest[1..].trim_start_matches([' ', '\t', '\r']).chars().next().is_none_or(|c| c == '\n') => {
+            '/' if self.starts_line
+                && rest[1..].trim_start_matches([' ', '\t', '\r']).chars().next().is_none_or(|c| c == '\n') =>
+            {
                 (1, Kind::End)
             }
             '"' => {

@@ -51,7 +51,11 @@ pub struct TableSpec {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
-    Create { table: Name, spec: Parsed<TableSpec>, if_not_exists: bool },
+    Create {
+        table: Name,
+        spec: Parsed<TableSpec>,
+        if_not_exists: bool,
+    },
     /// Also RENAME and CREATE UNIQUE INDEX.
     Alter(Name, Parsed<Vec<Alteration>>),
     Drop(Name),
@@ -87,7 +91,8 @@ pub fn parse_script(text: &str) -> Parsed<Vec<(u32, Statement)>> {
         // GET_DDL ends a statement with nothing, unless it is asked for terminators.
         let belong_together = |before: &Token, next: &Token| {
             depth += i64::from(before.kind == Kind::Symbol('(')) - i64::from(before.kind == Kind::Symbol(')'));
-            let is_privilege = matches!(before.word(), "GRANT" | "REVOKE" | "AUDIT") || before.kind == Kind::Symbol(',');
+            let is_privilege =
+                matches!(before.word(), "GRANT" | "REVOKE" | "AUDIT") || before.kind == Kind::Symbol(',');
             depth > 0 || is_privilege || !matches!(next.word(), "CREATE" | "ALTER" | "GRANT")
         };
         for tokens in terminated.chunk_by(belong_together) {
@@ -142,7 +147,10 @@ fn statement(mut cursor: Cursor<'_>) -> Parsed<Statement> {
     } else if cursor.take("ALTER INDEX") && cursor.holds("RENAME TO")? {
         let index = cursor.name()?;
         cursor.expect("RENAME TO")?;
-        Statement::AlterIndex(index.clone(), Alteration::RenameConstraint { from: index.object, to: cursor.identifier()? })
+        Statement::AlterIndex(
+            index.clone(),
+            Alteration::RenameConstraint { from: index.object, to: cursor.identifier()? },
+        )
     } else {
         Statement::Other
     })

@@ -53,7 +53,12 @@ pub(super) struct Named<'a> {
 
 impl<'a> Named<'a> {
     pub fn of(row: &RedoRow<'a>) -> Self {
-        Self { container: row.transaction.container, container_name: row.container_name, owner: row.owner, table: row.table }
+        Self {
+            container: row.transaction.container,
+            container_name: row.container_name,
+            owner: row.owner,
+            table: row.table,
+        }
     }
 
     fn is_in_container_of(&self, history: &History, name: &TableName) -> bool {
@@ -139,7 +144,8 @@ impl Catalog {
             table: &table.table,
         };
         let ever_held = || {
-            let held = |history: &History| history.versions.iter().any(|version| named.fits(history, &version.shape.name));
+            let held =
+                |history: &History| history.versions.iter().any(|version| named.fits(history, &version.shape.name));
             self.candidates(&table.table).find(|&index| held(&self.histories[index]))
         };
         match self.holder_of(table).or_else(ever_held) {
@@ -150,12 +156,14 @@ impl Catalog {
     }
 
     pub fn tables(&self) -> Vec<Arc<Table>> {
-        let captured = self.histories.iter().map(History::newest).filter(|version| version.is_selected && !version.is_dropped);
+        let captured =
+            self.histories.iter().map(History::newest).filter(|version| version.is_selected && !version.is_dropped);
         captured.map(|version| self.layouts[version.layout].table.clone()).collect()
     }
 
     pub fn objects(&self) -> Vec<ObjectId> {
-        let selected = self.histories.iter().filter(|history| history.versions.iter().any(|version| version.is_selected));
+        let selected =
+            self.histories.iter().filter(|history| history.versions.iter().any(|version| version.is_selected));
         selected.flat_map(|history| history.objects.iter().copied()).collect()
     }
 
@@ -254,7 +262,14 @@ impl Catalog {
     pub(super) fn add_history(&mut self, container: Option<u32>, first: Version) -> usize {
         let first_name = first.shape.name.clone();
         let (versions, objects) = (Vec::new(), Vec::new());
-        self.histories.push(History { container, first_name, versions, altered_at: None, is_distrusted: false, objects });
+        self.histories.push(History {
+            container,
+            first_name,
+            versions,
+            altered_at: None,
+            is_distrusted: false,
+            objects,
+        });
         self.add_version(self.histories.len() - 1, first);
         self.histories.len() - 1
     }

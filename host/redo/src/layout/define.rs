@@ -82,9 +82,9 @@ pub fn from_script(script: &str, origin: &str) -> Result<Vec<Shape>> {
     }
     let shapes: Vec<Shape> = tables.shapes.into_iter().flatten().collect();
     if shapes.is_empty() {
-        return Err(Error::new(BAD_SCRIPT, "the script creates no table")
-            .at(origin)
-            .with_remedy("give a CREATE TABLE statement for each table to capture, as plain text without quotes around it"));
+        return Err(Error::new(BAD_SCRIPT, "the script creates no table").at(origin).with_remedy(
+            "give a CREATE TABLE statement for each table to capture, as plain text without quotes around it",
+        ));
     }
     Ok(shapes)
 }
@@ -119,7 +119,10 @@ impl ScriptTables {
                     tracing::warn!("line {line} of the script alters {}, which it has not created", table.object);
                     return Ok(());
                 };
-                alterations?.iter().try_for_each(|alteration| self.alter(at, alteration)).map_err(|conflict| about(&table, conflict))?;
+                alterations?
+                    .iter()
+                    .try_for_each(|alteration| self.alter(at, alteration))
+                    .map_err(|conflict| about(&table, conflict))?;
             }
             Statement::Drop(table) => self.find(&table).into_iter().for_each(|at| self.shapes[at] = None),
             Statement::Undrop(..) | Statement::Truncate(_) | Statement::AlterIndex(..) | Statement::Other => {}

@@ -42,7 +42,9 @@ impl Catalog {
                 Ok(self.target(&table, row).map(|index| self.drop_table(index, row)).unwrap_or_default())
             }
             Statement::Undrop(table, new_name) => Ok(self.undrop(&table, new_name, row)),
-            Statement::Truncate(table) => Ok(self.target(&table, row).map(|index| self.truncate(index, row)).unwrap_or_default()),
+            Statement::Truncate(table) => {
+                Ok(self.target(&table, row).map(|index| self.truncate(index, row)).unwrap_or_default())
+            }
             Statement::AlterIndex(name, alteration) => match self.owner_of_index(&name, row) {
                 Some(index) => self.alter(index, &[alteration], row),
                 None => Ok(DdlOutcome::default()),
@@ -56,7 +58,8 @@ impl Catalog {
     fn target(&mut self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
         let position = Position::of(row);
         let by_name = self.resolve(named(name, row), position);
-        by_name.or_else(|| self.owner_of_object(row).filter(|&index| self.histories[index].was_observed_after(position)))
+        by_name
+            .or_else(|| self.owner_of_object(row).filter(|&index| self.histories[index].was_observed_after(position)))
     }
 
     fn owner_of_index(&self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
@@ -105,7 +108,12 @@ impl Catalog {
     }
 
     /// Rows are checked against the time of the table's last DDL, which has whole seconds only.
-    fn check_nothing_was_misread(&self, index: usize, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<DdlOutcome> {
+    fn check_nothing_was_misread(
+        &self,
+        index: usize,
+        alterations: &[Alteration],
+        row: &RedoRow<'_>,
+    ) -> Result<DdlOutcome> {
         let history = &self.histories[index];
         let moves_columns = |alteration: &Alteration| match alteration {
             Alteration::Modify(elements) => elements.columns.iter().any(|column| column.data_type.is_some()),
@@ -114,9 +122,12 @@ impl Catalog {
         let was_used = self.layouts[history.newest().layout].storage.was_used_before_observed();
         let is_in_stream = history.was_observed_after(Position::of(row)) && row.scn > self.start_scn;
         if was_used && is_in_stream && alterations.iter().any(moves_columns) {
-            return Err(Error::new(LAYOUT_UNKNOWN, "rows from just before this DDL were read with the layout after it")
-                .in_table(&history.newest().shape.name)
-                .with_remedy("take a new snapshot of the table"));
+            return Err(Error::new(
+                LAYOUT_UNKNOWN,
+                "rows from just before this DDL were read with the layout after it",
+            )
+            .in_table(&history.newest().shape.name)
+            .with_remedy("take a new snapshot of the table"));
         }
         Ok(DdlOutcome::default())
     }
@@ -124,9 +135,12 @@ impl Catalog {
     /// With redo behind the dictionary, the source has defined the table a second time under its new name.
     fn prepare_rename(&mut self, index: usize, to: &TableName, row: &RedoRow<'_>) -> Result<()> {
         if self.strangers.contains(&(row.transaction.container, row.object)) {
-            return Err(Error::new(LAYOUT_UNKNOWN, "earlier rows of this table had its later name, and were passed over")
-                .in_table(to)
-                .with_remedy("in catalog.json, write the table's object as \"CON_ID:DATA_OBJ#\""));
+            return Err(Error::new(
+                LAYOUT_UNKNOWN,
+                "earlier rows of this table had its later name, and were passed over",
+            )
+            .in_table(to)
+            .with_remedy("in catalog.json, write the table's object as \"CON_ID:DATA_OBJ#\""));
         }
         if let Some(twin) = self.holder_of(to) {
             self.move_objects(twin, index);
@@ -151,7 +165,8 @@ impl Catalog {
         }
         let cause = "a table whose columns are not known was renamed to a name that is captured";
         let is_mistaken = self.owner_of_object(row).is_some();
-        let version = self.offered_version(&name, position)?.filter(|_| !is_mistaken).ok_or_else(|| unknown(&name, cause))?;
+        let version =
+            self.offered_version(&name, position)?.filter(|_| !is_mistaken).ok_or_else(|| unknown(&name, cause))?;
         Ok(self.begin_table(version, row))
     }
 
@@ -159,9 +174,9 @@ impl Catalog {
         let (name, position) = (self.full_name(table, row), Position::of(row));
         let parsed = spec.map_err(|fault| fault.cause).and_then(|spec| define::from_statement(name.clone(), &spec));
         let is_replayed = |index: usize| self.histories[index].altered_at.is_some_and(|last| !last.is_before(position));
-        let mut namesakes = self.candidates(&name.table).filter(|&index| {
-            self.histories[index].versions.iter().any(|version| version.shape.name == name)
-        });
+        let mut namesakes = self
+            .candidates(&name.table)
+            .filter(|&index| self.histories[index].versions.iter().any(|version| version.shape.name == name));
         if !self.is_wanted(&name) || namesakes.any(is_replayed) {
             return Ok(DdlOutcome::default());
         }
@@ -261,7 +276,8 @@ impl Catalog {
     fn undrop(&mut self, table: &Name, new_name: Option<String>, row: &RedoRow<'_>) -> DdlOutcome {
         let position = Position::of(row);
         let dropped = self.dropped_namesake(&self.full_name(table, row)).or_else(|| self.owner_of_object(row));
-        let is_due = |&index: &usize| self.histories[index].newest().is_dropped && !self.histories[index].covers(position);
+        let is_due =
+            |&index: &usize| self.histories[index].newest().is_dropped && !self.histories[index].covers(position);
         let Some(index) = dropped.filter(is_due) else { return DdlOutcome::default() };
         let mut shape = self.histories[index].newest().shape.clone();
         shape.name.table = new_name.unwrap_or(shape.name.table);
@@ -288,7 +304,11 @@ impl Catalog {
             return DdlOutcome::default();
         };
         let detail = format!("{operation} changed the table's rows, and redo does not say which");
-        tracing::warn!("{}, SCN {}: {detail}; take a new snapshot if consumers must match", version.shape.name, row.scn);
+        tracing::warn!(
+            "{}, SCN {}: {detail}; take a new snapshot if consumers must match",
+            version.shape.name,
+            row.scn
+        );
         event(&version.shape.name, detail)
     }
 
@@ -304,7 +324,9 @@ impl Catalog {
         }
         Err(Error::new(DDL_NOT_UNDERSTOOD, format!("DDL on a captured table is not understood: {cause}"))
             .in_table(&name)
-            .with_remedy("move past it with `orefine offsets set`, which has the layout read from the dictionary again"))
+            .with_remedy(
+                "move past it with `orefine offsets set`, which has the layout read from the dictionary again",
+            ))
     }
 }
 

@@ -21,7 +21,11 @@ impl Position {
     /// A capture's lines are in order whatever SCNs it has or lacks. Addresses do not compare across
     /// threads, but a DDL's lock keeps the SCNs of its own table in order.
     pub fn is_before(self, other: Self) -> bool {
-        if self.place.line().is_some() { self.place < other.place } else { (self.scn, self.place) < (other.scn, other.place) }
+        if self.place.line().is_some() {
+            self.place < other.place
+        } else {
+            (self.scn, self.place) < (other.scn, other.place)
+        }
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Storage {
     /// From this position on the numbers are unknown, since an object type takes several.
     unknown_from: Option<u32>,
     possible_guard: Option<u32>,
+    /// Whether the column that would otherwise be there can hold a guard's bytes.
+    could_pass_for_guard: bool,
     /// What earlier rows have shown about that guard.
     has_guard: OnceLock<bool>,
     observed: Option<Observed>,
@@ -57,6 +59,10 @@ impl Storage {
             slots: stored,
             unknown_from,
             possible_guard: shape.possible_guard,
+            could_pass_for_guard: shape.columns.iter().any(|column| {
+                column.stored_as == shape.possible_guard
+                    && matches!(column.data_type, DataType::Raw { .. } | DataType::Boolean)
+            }),
             has_guard: OnceLock::new(),
             observed,
             was_used_before_observed: AtomicBool::new(false),
@@ -73,16 +79,14 @@ impl Storage {
         let shown = match value_of(guard, sql) {
             _ if highest > count => Some(true),
             // A guard is a few bits, one for each column added this way: no number, date or text looks so.
-            Some(value) if value.len() == 2 && value[0] == b'0' && !self.has_guard.get().is_some_and(|has| !has) => {
-                return Some(true);
-            }
+            Some([b'0', _]) => (!self.could_pass_for_guard).then_some(true),
             Some(value) if value.len() > 2 || highest == count => Some(false),
             _ => None,
         };
         if let Some(shown) = shown {
             let _ = self.has_guard.set(shown);
         }
-        let is_irrelevant = highest < guard || (highest == guard && value_of(guard, sql).is_some());
+        let is_irrelevant = highest < guard || (highest == guard && value_of(guard, sql).is_some_and(<[u8]>::is_empty));
         shown.or(self.has_guard.get().copied()).or(is_irrelevant.then_some(false))
     }
 }

@@ -149,7 +149,9 @@ impl Shape {
 
     fn expect_guard(&mut self) {
         let is_guard = |column: &ShapeColumn| {
-            column.role == Role::System && column.stored_as.is_some() && matches!(column.data_type, DataType::Raw { .. })
+            column.role == Role::System
+                && column.stored_as.is_some()
+                && matches!(column.data_type, DataType::Raw { .. })
         };
         if self.possible_guard.is_none() && !self.is_index_organized && !self.columns.iter().any(is_guard) {
             self.possible_guard = Some(self.stored_count() + 1);
@@ -227,7 +229,8 @@ impl Shape {
 
     /// Takes columns out of storage, which renumbers the ones after them.
     fn remove(&mut self, goes: impl Fn(&ShapeColumn) -> bool) {
-        let freed: Vec<u32> = self.columns.extract_if(.., |column| goes(column)).filter_map(|gone| gone.stored_as).collect();
+        let freed: Vec<u32> =
+            self.columns.extract_if(.., |column| goes(column)).filter_map(|gone| gone.stored_as).collect();
         let stored = self.columns.iter_mut().map(|column| &mut column.stored_as);
         for position in stored.chain([&mut self.possible_guard]).flatten() {
             *position -= freed.iter().filter(|&&gone| gone < *position).count() as u32;

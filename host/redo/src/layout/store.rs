@@ -48,7 +48,8 @@ impl Catalog {
             }
             history.versions.len() > 1
         });
-        records.extend(std::mem::take(&mut self.unsaved).into_iter().map(|index| record(index, &self.histories[index])));
+        records
+            .extend(std::mem::take(&mut self.unsaved).into_iter().map(|index| record(index, &self.histories[index])));
         records
     }
 

@@ -47,7 +47,12 @@ impl Decoder {
     }
 
     /// A value of any type but a LOB. `scratch` is overwritten.
-    pub fn value<'a>(&self, data_type: &DataType, bytes: &'a [u8], scratch: &'a mut String) -> Result<Value<'a>, Misfit> {
+    pub fn value<'a>(
+        &self,
+        data_type: &DataType,
+        bytes: &'a [u8],
+        scratch: &'a mut String,
+    ) -> Result<Value<'a>, Misfit> {
         use DataType as T;
         scratch.clear();
         Ok(match data_type {

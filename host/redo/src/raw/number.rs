@@ -17,7 +17,7 @@ pub fn push_decimal(bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
             return Ok(());
         }
         [0x00] | [0xff, 0x65] => return Err("the NUMBER is infinite, which no decimal can hold"),
-        [first @ 0x80.., pairs @ ..] => (false, i64::from(*first) - 193, pairs),
+        [first @ 0x80..=0xff, pairs @ ..] => (false, i64::from(*first) - 193, pairs),
         [first, pairs @ .., NEGATIVE_END] => (true, 62 - i64::from(*first), pairs),
         [first, pairs @ ..] if pairs.len() == MOST_PAIRS => (true, 62 - i64::from(*first), pairs),
         _ => return Err(NOT_A_NUMBER),

@@ -84,8 +84,13 @@ fn a_local_time_is_stored_in_the_databases_zone() {
 
 #[test]
 fn intervals() {
-    check(DataType::IntervalYearMonth, &[("80000001 3e", "14"), ("7fffffff 3a", "-14")], &["80000001 3a", "80000000 48"]);
-    let right = [("80000001 3e3f40 80000005", "P1DT2H3M4.000000005S"), ("80000000 3c3c3b 7fffffff", "-P0DT0H0M1.000000001S")];
+    check(
+        DataType::IntervalYearMonth,
+        &[("80000001 3e", "14"), ("7fffffff 3a", "-14")],
+        &["80000001 3a", "80000000 48"],
+    );
+    let right =
+        [("80000001 3e3f40 80000005", "P1DT2H3M4.000000005S"), ("80000000 3c3c3b 7fffffff", "-P0DT0H0M1.000000001S")];
     check(DataType::IntervalDaySecond { precision: 9 }, &right, &["80000001 3b3c3c 80000000", "80000001"]);
     assert_eq!(time::interval(&[0x80, 0, 0, 0, 60, 60, 60, 0x80, 0, 0, 0]), Ok(Moment::default()));
 }

@@ -38,7 +38,7 @@ fn fields(bytes: &[u8]) -> Option<(Civil, u32)> {
     // Oracle has no year 0: its -1 is 1 BC, which is our 0.
     let year = match century * 100 + year {
         year @ 1.. => year,
-        year @ -4712..0 => year + 1,
+        year @ -4712..=-1 => year + 1,
         _ => return None,
     };
     let (hour, minute, second) = (hour.checked_sub(1)?, minute.checked_sub(1)?, second.checked_sub(1)?);
@@ -64,7 +64,7 @@ pub fn local(bytes: &[u8], zone: &TimeZone) -> Result<Moment, Misfit> {
     let wall = timestamp(bytes)?;
     let offset = zone.to_fixed_offset().ok().or_else(|| {
         let clock = Offset::UTC.to_datetime(jiff::Timestamp::from_second(wall.seconds).ok()?);
-        Some(zone.to_ambiguous_zoned(clock).unambiguous().ok()?.offset())
+        Some(zone.to_ambiguous_zoned_datetime(clock).unambiguous().ok()?.offset())
     });
     let offset = offset.ok_or("DBTIMEZONE is a region whose clocks showed this time twice or never")?;
     Ok(Moment { seconds: wall.seconds - i64::from(offset.seconds()), ..wall })
@@ -81,7 +81,13 @@ pub fn interval(bytes: &[u8]) -> Result<Moment, Misfit> {
     let &[d0, d1, d2, d3, hours, minutes, seconds, n0, n1, n2, n3] = bytes else { return Err(NOT_AN_INTERVAL) };
     let [hours, minutes, seconds] = [hours, minutes, seconds].map(|field| i64::from(field) - 60);
     let (days, nanos) = (signed([d0, d1, d2, d3]), signed([n0, n1, n2, n3]));
-    check_interval(&[(days, 1_000_000_000), (hours, 24), (minutes, 60), (seconds, 60), (nanos, NANOS_A_SECOND.into())])?;
+    check_interval(&[
+        (days, 1_000_000_000),
+        (hours, 24),
+        (minutes, 60),
+        (seconds, 60),
+        (nanos, NANOS_A_SECOND.into()),
+    ])?;
     let whole = ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
     Moment::from_nanos(i128::from(whole) * i128::from(NANOS_A_SECOND) + i128::from(nanos)).ok_or(NOT_AN_INTERVAL)
 }

@@ -60,8 +60,10 @@ fn a_restart_at_any_point_gives_each_row_the_same_layout() {
     };
     let mut straight = scripted(BOOKS);
     let expected: Vec<_> = (0..statements.len()).map(|step| follow(&mut straight, step)).collect();
-    assert_eq!(expected.iter().map(|step| step.as_ref().map(|(table, _)| table.version)).collect::<Vec<_>>(),
-        [Some(2), Some(3), Some(4), Some(4), None, Some(5), Some(6)]);
+    assert_eq!(
+        expected.iter().map(|step| step.as_ref().map(|(table, _)| table.version)).collect::<Vec<_>>(),
+        [Some(2), Some(3), Some(4), Some(4), None, Some(5), Some(6)]
+    );
 
     for saved in 0..=statements.len() {
         for resume in 0..=saved {
@@ -78,7 +80,8 @@ fn a_restart_at_any_point_gives_each_row_the_same_layout() {
 
 #[test]
 fn layouts_behind_the_resume_position_are_forgotten() {
-    let (mut catalog, mut state) = (scripted("create table LIB.BOOK (A int, OLD int default 4)"), StoredState::default());
+    let (mut catalog, mut state) =
+        (scripted("create table LIB.BOOK (A int, OLD int default 4)"), StoredState::default());
     ddl(&mut catalog, 10, "alter table book drop column old").unwrap();
     let mentions_old = |state: &StoredState| String::from_utf8_lossy(&state.records["layout/1"]).contains("OLD");
     save(&mut catalog, &mut state, 10);
@@ -91,7 +94,8 @@ fn layouts_behind_the_resume_position_are_forgotten() {
 #[test]
 fn a_default_that_a_plugin_hides_is_never_stored() {
     let mut catalog = scripted("create table LIB.BOOK (SHOWN char(4) default 'open', PIN char(6) default 'secret')");
-    let mut batch = Batch { new_tables: catalog.take_new_tables(), state: catalog.take_state(Scn(0)), ..Batch::default() };
+    let mut batch =
+        Batch { new_tables: catalog.take_new_tables(), state: catalog.take_state(Scn(0)), ..Batch::default() };
     Arc::make_mut(&mut batch.new_tables[0]).columns[1].default = None;
     batch.forget_hidden_defaults();
     let stored: Vec<u8> = batch.state.iter().flat_map(|record| record.value.clone().unwrap()).collect();

@@ -16,7 +16,8 @@ fn scripted(script: &str) -> Catalog {
 
 /// A row of a live database, whose address and time rise with its SCN.
 fn row(scn: u64, table: &str) -> RedoRow<'_> {
-    let place = RedoId { thread: 1, address: RedoAddress { sequence: 1, block: scn as u32, byte: 16 }, ..Default::default() };
+    let place =
+        RedoId { thread: 1, address: RedoAddress { sequence: 1, block: scn as u32, byte: 16 }, ..Default::default() };
     RedoRow { place, scn: Scn(scn), time: scn as i64 * 1000, owner: "LIB", table, ..RedoRow::default() }
 }
 
@@ -31,7 +32,13 @@ fn layout_at(catalog: &mut Catalog, scn: u64, table: &str) -> Arc<Layout> {
 /// `NAME TYPE`, with `!` for NOT NULL and `*` for a key column.
 fn described(table: &Table) -> String {
     let columns = table.columns.iter().enumerate().map(|(at, column)| {
-        let mark = if table.key.contains(&at) { "*" } else if column.nullable { "" } else { "!" };
+        let mark = if table.key.contains(&at) {
+            "*"
+        } else if column.nullable {
+            ""
+        } else {
+            "!"
+        };
         format!("{} {}{mark}", column.name, column.data_type)
     });
     columns.collect::<Vec<_>>().join(", ")

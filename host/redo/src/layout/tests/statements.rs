@@ -49,7 +49,10 @@ fn columns_are_added_changed_and_removed() {
         ("ALTER TABLE lib . \"BOOK\" -- it's (\n DROP (title, price) CASCADE CONSTRAINTS CHECKPOINT 250;", ""),
         ("alter table book set unused column title online", "PRICE NUMBER(6,2)"),
         ("alter table book rename column title to \"Tïtle 2\"", "Tïtle 2 VARCHAR2(40), PRICE NUMBER(6,2)"),
-        ("alter table book modify (title not null, price number(8,2) default 0)", "TITLE VARCHAR2(40)!, PRICE NUMBER(8,2)"),
+        (
+            "alter table book modify (title not null, price number(8,2) default 0)",
+            "TITLE VARCHAR2(40)!, PRICE NUMBER(8,2)",
+        ),
         ("alter table book modify title not null novalidate", "TITLE VARCHAR2(40), PRICE NUMBER(6,2)"),
         ("alter table book modify price default on null 1 modify title clob", "TITLE CLOB, PRICE NUMBER(6,2)!"),
         (
@@ -109,8 +112,10 @@ fn keys_come_and_go() {
     let unique = ["alter table book modify title not null", "create unique index lib.u on lib.book (title desc)"];
     assert_eq!(keys(&["alter table book drop primary key drop index"]), (vec![], vec![], true));
     assert_eq!(keys(&["alter table book drop primary key", add]), (vec![1, 0], vec![], false));
-    assert_eq!(keys(&[add, "alter table book rename constraint pk to k", "alter table book drop constraint k"]).0, []);
-    assert_eq!(keys(&[add, "alter table book drop column title cascade constraints"]).0, []);
+    assert!(
+        keys(&[add, "alter table book rename constraint pk to k", "alter table book drop constraint k"]).0.is_empty()
+    );
+    assert!(keys(&[add, "alter table book drop column title cascade constraints"]).0.is_empty());
     assert_eq!(keys(&unique).1, [[1]]);
     assert!(keys(&[unique[1]]).1.is_empty());
     assert!(keys(&[unique[0], unique[1], "alter index u rename to v", "drop index v"]).1.is_empty());
@@ -135,7 +140,11 @@ fn defaults_are_kept_where_they_are_values() {
         ("number default null", None),
         ("varchar2(9) default ''", None),
     ] {
-        assert_eq!(scripted(&format!("create table T (C {column})")).tables()[0].columns[0].default, default, "{column}");
+        assert_eq!(
+            scripted(&format!("create table T (C {column})")).tables()[0].columns[0].default,
+            default,
+            "{column}"
+        );
     }
 }
 
@@ -147,10 +156,17 @@ fn stored_order_counts_what_rows_hold() {
     assert_eq!(stored("create table T (L long, A int)"), "A L");
     assert_eq!(stored("create table T (A int /* orefine: COL 3 */, G raw(9) /* orefine: SYSTEM COL 2 */)"), "- - A");
 
-    let unused = ["alter table book add pages int", "alter table book set unused (title)", "alter table book add title date"];
+    let unused =
+        ["alter table book add pages int", "alter table book set unused (title)", "alter table book add title date"];
     assert_eq!(numbered(&after(&unused), ""), "ID - PRICE PAGES TITLE");
-    assert_eq!(numbered(&after(&[&unused[..], &["alter table book drop unused columns"]].concat()), ""), "ID PRICE PAGES TITLE");
-    assert_eq!(numbered(&after(&[&unused[..], &["alter table book drop column pages"]].concat()), ""), "ID PRICE TITLE");
+    assert_eq!(
+        numbered(&after(&[&unused[..], &["alter table book drop unused columns"]].concat()), ""),
+        "ID PRICE PAGES TITLE"
+    );
+    assert_eq!(
+        numbered(&after(&[&unused[..], &["alter table book drop column pages"]].concat()), ""),
+        "ID PRICE TITLE"
+    );
 }
 
 #[test]
@@ -166,7 +182,8 @@ fn rows_show_whether_a_default_brought_a_guard_column() {
     assert_eq!(numbered(&added(), &insert(&["c102", "41", "80", "c102", "c102"])), plain);
     assert_eq!(numbered(&added(), &insert(&["c102", "41", "80", "80"])), plain);
 
-    let (layout, sparse) = (added(), "update \"LIB\".\"BOOK\" set \"COL 5\" = HEXTORAW('c103') where \"COL 1\" = HEXTORAW('c102')");
+    let (layout, sparse) =
+        (added(), "update \"LIB\".\"BOOK\" set \"COL 5\" = HEXTORAW('c103') where \"COL 1\" = HEXTORAW('c102')");
     assert_eq!(layout.numbering(Scn(9), 0, sparse.as_bytes()).unwrap_err().code(), Some(LAYOUT_UNKNOWN));
     numbered(&layout, &insert(&["c102", "41", "80", "01", "c102", "c102"]));
     assert_eq!(numbered(&layout, sparse), guarded);
@@ -225,7 +242,7 @@ fn a_bad_script_names_its_line() {
     for (script, place, cause) in [
         ("create table T (A int);\ncreat table U (A int);", "schema.sql, line 2", "`CREAT`"),
         ("create table T (\nA int,\nB number(99))", "schema.sql, line 3", "precision"),
-        ("create table T (A int,\n)", "schema.sql, line 2", "a name"),
+        ("create table T (\nA int,)", "schema.sql, line 2", "a name"),
         ("\ncreate table T (A int", "schema.sql, line 2", "never closed"),
         ("create table T (A int);\ncreate table t (B int)", "schema.sql, line 2", "twice"),
         ("create table T (A int, primary key (B))", "schema.sql, line 1", "no column B"),
@@ -241,16 +258,28 @@ fn a_bad_script_names_its_line() {
 #[test]
 fn deep_nesting_needs_no_stack() {
     let default = format!("{}1{}", "(".repeat(100_000), ")".repeat(100_000));
-    assert_eq!(described(&scripted(&format!("create table T (A int default {default})")).tables()[0]), "A NUMBER(38,0)");
+    assert_eq!(
+        described(&scripted(&format!("create table T (A int default {default})")).tables()[0]),
+        "A NUMBER(38,0)"
+    );
 }
 
 #[test]
 fn shuffled_words_never_panic_and_what_they_leave_reads_back() {
-    let starts = ["alter table t", "alter table t add", "alter table t modify", "alter table t drop", "create table t (", "rename t to", ""];
-    let words: Vec<_> = "( ) ( ) , a b c d k t column number date clob default 1 'x' not null primary key unique constraint \
+    let starts = [
+        "alter table t",
+        "alter table t add",
+        "alter table t modify",
+        "alter table t drop",
+        "create table t (",
+        "rename t to",
+        "",
+    ];
+    let words: Vec<_> =
+        "( ) ( ) , a b c d k t column number date clob default 1 'x' not null primary key unique constraint \
         rename to set unused drop table as \" ' /* q'[ \"COL 2\" é . row archival"
-        .split(' ')
-        .collect();
+            .split(' ')
+            .collect();
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..1500 {
         let mut text = String::new();
