@@ -157,6 +157,37 @@ impl ColumnData {
         }
     }
 
+    /// Adds all the images of another column of the same type.
+    pub fn append(&mut self, other: Self) {
+        if self.is_empty() {
+            *self = other;
+            return;
+        }
+        let join = |offsets: &mut Vec<u32>, more: &[u32], total: usize| {
+            let base = offset(total) - more[more.len() - 1];
+            offsets.extend(more[1..].iter().map(|end| base + end));
+        };
+        match (&mut self.values, other.values) {
+            (Values::Text { offsets, text, .. }, Values::Text { offsets: ends, text: more, .. }) => {
+                text.push_str(&more);
+                join(offsets, &ends, text.len());
+            }
+            (Values::Bytes { offsets, bytes }, Values::Bytes { offsets: ends, bytes: more }) => {
+                bytes.extend(more);
+                join(offsets, &ends, bytes.len());
+            }
+            (Values::Int(values), Values::Int(more)) => values.extend(more),
+            (Values::Float(values), Values::Float(more)) => values.extend(more),
+            (Values::Time(values), Values::Time(more)) => values.extend(more),
+            (Values::Lob(lobs), Values::Lob(more)) => lobs.extend(more),
+            (Values::Record(fields), Values::Record(more)) if fields.len() == more.len() => {
+                fields.iter_mut().zip(more).for_each(|(field, more)| field.append(more));
+            }
+            _ => panic!("a column was appended to one of another type"),
+        }
+        self.states.extend(other.states);
+    }
+
     /// A column of the given images, in the given order.
     pub fn take(&self, data_type: &DataType, images: impl IntoIterator<Item = usize>) -> Self {
         let mut taken = Self::new(data_type);

@@ -1,1 +1,31 @@
-//! The WebAssembly sandbox for orefine's plugins.
+//! The sandbox for orefine's plugins, and the only user of wasmtime.
+//!
+//! A [`Chain`] plans each table version through every plugin, then rewrites batches by those plans.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `chain` | the plugins in order, reloading, and the rules that make them fail closed |
+//! | `plan` | what one plugin declares about one table |
+//! | `step` | runs one plan over a table's rows: slicing, narrowing, `on_error` |
+//! | `sandbox` | compiles, instantiates and limits guests |
+//! | `imports` | the host's side of each interface in `wit/` |
+//! | `grants` | the object store and HTTP |
+
+mod chain;
+pub mod codes;
+mod config;
+mod file;
+mod grants;
+mod imports;
+mod manifest;
+mod plan;
+mod plugin;
+mod sandbox;
+mod step;
+
+pub use chain::{Chain, ChainOptions};
+pub use config::{Grants, HttpGrant, Limits, OnError, PluginConfig, S3Config, Settings};
+pub use file::{PluginFile, bundled_names};
+pub use grants::CannedReply;
+pub use manifest::{Manifest, Setting};
+pub use plugin::inspect;

@@ -1,0 +1,18 @@
+//! This crate's error codes. Each has a runbook in `docs/runbooks`.
+
+use orefine_model::Code;
+
+pub const STORE_UNAVAILABLE: Code = Code::new(1020);
+pub const TRY_LATER: Code = Code::new(1021);
+
+pub const UNLOADABLE: Code = Code::new(7001);
+pub const NOT_THE_PINNED_FILE: Code = Code::new(7002);
+pub const NO_PLAN: Code = Code::new(7003);
+pub const FAILED: Code = Code::new(7004);
+pub const OVER_LIMIT: Code = Code::new(7005);
+pub const BROKEN_CONTRACT: Code = Code::new(7006);
+pub const DENIED: Code = Code::new(7007);
+pub const WOULD_REVEAL: Code = Code::new(7008);
+pub const KEYS_WOULD_CHANGE: Code = Code::new(7009);
+pub const OTHER_CHAIN: Code = Code::new(7010);
+pub const STORE_REFUSED: Code = Code::new(7011);

@@ -1,0 +1,199 @@
+//! `changes`: one data call of a row plugin.
+
+use orefine_model::{Cell, Change, ColumnData, Lob, Result, Transaction, Value};
+use wasmtime::component::Resource;
+
+use super::{Content, ENTRY_SIZE, Reply, cells, types};
+use crate::plugin::broken;
+use crate::sandbox::wit::content::Lob as WitLob;
+use crate::sandbox::wit::row_host::{Changes, HostChanges};
+use crate::sandbox::wit::types::{Cells, Operation};
+use crate::sandbox::{State, Subject};
+use crate::step::{Piece, Slice, Verdicts};
+
+pub(crate) struct ChangesCall {
+    pub slice: Slice,
+    /// Parallel to the plan's written nodes.
+    written: Vec<Option<ColumnData>>,
+    /// A slot, an image and its value.
+    lobs: Vec<(usize, usize, Lob)>,
+    verdicts: Option<Verdicts>,
+}
+
+impl ChangesCall {
+    pub fn new(slice: Slice) -> Self {
+        Self { written: vec![None; slice.plan.draft.written.len()], slice, lobs: Vec::new(), verdicts: None }
+    }
+
+    /// Checks what the guest left against the plan.
+    pub fn finish(mut self) -> Result<Piece> {
+        let draft = &self.slice.plan.draft;
+        let images = self.verdicts.as_ref().map_or(self.slice.images().len(), Verdicts::image_count);
+        let mut written = Vec::new();
+        for (slot, (column, &node)) in self.written.into_iter().zip(&draft.written).enumerate() {
+            let mut column = column.ok_or_else(|| broken(format_args!("it did not write {}", draft.name(node))))?;
+            if column.len() != images {
+                let (name, count) = (draft.name(node), column.len());
+                return Err(broken(format_args!("{name}: it wrote {count} cells for {images} images")));
+            }
+            let lobs: Vec<_> = self.lobs.extract_if(.., |(of, ..)| *of == slot).collect();
+            if !lobs.is_empty() {
+                let mut cells: Vec<_> = (0..images).map(|image| column.cell(image)).collect();
+                for (_, image, lob) in &lobs {
+                    *cells.get_mut(*image).ok_or_else(no_such_image)? = Cell::Value(Value::Lob(lob));
+                }
+                let mut merged = ColumnData::new(&draft.nodes[node].column.data_type);
+                cells.into_iter().for_each(|cell| merged.push(cell));
+                column = merged;
+            }
+            written.push(column);
+        }
+        match self.verdicts {
+            None => Piece::kept(&self.slice, written),
+            Some(verdicts) => verdicts.into_piece(&self.slice, written),
+        }
+    }
+
+    fn slot(&self, column: u32) -> Result<(usize, usize)> {
+        let draft = &self.slice.plan.draft;
+        let node = draft.node(column)?;
+        let unplanned = || broken(format_args!("it wrote {}, which its plan does not write", draft.name(node)));
+        Ok((node, draft.nodes[node].slot.ok_or_else(unplanned)?))
+    }
+
+    fn verdicts(&mut self) -> &mut Verdicts {
+        self.verdicts.get_or_insert_with(|| Verdicts::new(&self.slice))
+    }
+}
+
+fn no_such_image() -> orefine_model::Error {
+    broken("it named an image that does not exist")
+}
+
+type Handle = Resource<Changes>;
+
+impl State {
+    fn changes(&mut self, handle: &Handle) -> Result<&mut ChangesCall> {
+        self.subject(handle, |subject| if let Subject::Changes(it) = subject { Some(&mut **it) } else { None })
+    }
+
+    fn for_each_change<T>(&mut self, handle: &Handle, fact: impl Fn(&Change, &Transaction) -> T) -> Reply<Vec<T>> {
+        let slice = &self.changes(handle)?.slice;
+        let facts = slice.rows().iter().map(|row| slice.log.entry(row)).map(|(change, of)| fact(change, of));
+        Ok(facts.collect())
+    }
+}
+
+impl HostChanges for State {
+    fn operations(&mut self, handle: Handle) -> Reply<Vec<Operation>> {
+        Ok(self.changes(&handle)?.slice.rows().iter().map(|row| types::operation_to_wit(row.op)).collect())
+    }
+
+    fn scns(&mut self, handle: Handle) -> Reply<Vec<u64>> {
+        self.for_each_change(&handle, |change, _| change.scn.0)
+    }
+
+    fn commit_scns(&mut self, handle: Handle) -> Reply<Vec<u64>> {
+        self.for_each_change(&handle, |_, transaction| transaction.commit_scn.0)
+    }
+
+    fn times(&mut self, handle: Handle) -> Reply<Vec<i64>> {
+        self.for_each_change(&handle, |change, _| change.time)
+    }
+
+    fn commit_times(&mut self, handle: Handle) -> Reply<Vec<i64>> {
+        self.for_each_change(&handle, |_, transaction| transaction.commit_time)
+    }
+
+    fn transactions(&mut self, handle: Handle) -> Reply<Vec<Option<String>>> {
+        self.for_each_change(&handle, |_, transaction| transaction.id.map(|id| id.xid.to_string()))
+    }
+
+    fn users(&mut self, handle: Handle) -> Reply<Vec<Option<String>>> {
+        self.for_each_change(&handle, |_, transaction| transaction.user.as_deref().map(str::to_owned))
+    }
+
+    fn cells(&mut self, handle: Handle, column: u32) -> Reply<Cells> {
+        let slice = &self.changes(&handle)?.slice;
+        Ok(cells::to_wit(slice.column(slice.plan.draft.read_node(column)?), slice.images()))
+    }
+
+    fn lob(&mut self, handle: Handle, column: u32, image: u32) -> Reply<Option<Resource<WitLob>>> {
+        let slice = &self.changes(&handle)?.slice;
+        let node = slice.plan.draft.read_node(column)?;
+        let image = slice.images().nth(image as usize).ok_or_else(no_such_image)?;
+        let lob = match slice.column(node).cell(image) {
+            Cell::Value(Value::Lob(lob)) => lob.clone(),
+            Cell::Value(_) => return Err(broken(format_args!("{} is no LOB", slice.plan.draft.name(node))).into()),
+            Cell::Null | Cell::NotInRedo => return Ok(None),
+        };
+        self.hand_over(Content::Lob(lob)).map(Some)
+    }
+
+    fn set_cells(&mut self, handle: Handle, column: u32, cells: Cells) -> Reply {
+        self.charge(cells::size(&cells))?;
+        let call = self.changes(&handle)?;
+        let ((node, slot), draft) = (call.slot(column)?, &call.slice.plan.draft);
+        let checked = cells::from_wit(&draft.nodes[node].column.data_type, cells);
+        call.written[slot] = Some(checked.map_err(|wrong| broken(format_args!("{}: {wrong}", draft.name(node))))?);
+        Ok(())
+    }
+
+    fn set_lob(&mut self, handle: Handle, column: u32, image: u32, lob: Resource<WitLob>) -> Reply {
+        self.charge(ENTRY_SIZE)?;
+        let lob = self.lob_behind(&lob)?;
+        let call = self.changes(&handle)?;
+        let ((node, slot), plan) = (call.slot(column)?, call.slice.plan.clone());
+        self.check_content(&lob, &plan.draft.nodes[node].column.data_type, &plan.draft.name(node))?;
+        self.changes(&handle)?.lobs.push((slot, image as usize, lob));
+        Ok(())
+    }
+
+    fn discard(&mut self, handle: Handle, changes: Vec<u32>) -> Reply {
+        let call = self.changes(&handle)?;
+        Ok(changes.into_iter().try_for_each(|change| call.verdicts().discard(change))?)
+    }
+
+    fn set_operation(&mut self, handle: Handle, change: u32, operation: Operation) -> Reply {
+        Ok(self.changes(&handle)?.verdicts().set_operation(change, types::operation_from_wit(operation)?)?)
+    }
+
+    fn add_change(
+        &mut self,
+        handle: Handle,
+        source: u32,
+        operation: Operation,
+        before: Option<u32>,
+        after: Option<u32>,
+    ) -> Reply<u32> {
+        let call = self.changes(&handle)?;
+        if call.slice.plan.draft.new_key.is_none() {
+            return Err(broken("it made several rows of one, and its plan declares no key for them").into());
+        }
+        let number = call.verdicts().add(source, types::operation_from_wit(operation)?, before, after)?;
+        let copied: usize = [before, after].into_iter().flatten().map(|image| call.slice.image_size(image)).sum();
+        self.charge(ENTRY_SIZE + copied)?;
+        Ok(number)
+    }
+
+    fn route(&mut self, handle: Handle, change: u32, before: Option<String>, after: Option<String>) -> Reply {
+        self.charge(before.iter().chain(&after).map(String::len).sum())?;
+        let call = self.changes(&handle)?;
+        if !call.slice.plan.draft.routes {
+            return Err(broken("it routed a change, and its plan does not say `routes`").into());
+        }
+        Ok(call.verdicts().route(change, before, after)?)
+    }
+
+    fn set_header(&mut self, handle: Handle, change: u32, header: u32, value: Vec<u8>) -> Reply {
+        self.charge(ENTRY_SIZE + value.len())?;
+        let call = self.changes(&handle)?;
+        let name = call.slice.plan.draft.headers.get(header as usize).cloned();
+        let name = name.ok_or_else(|| broken("it set a header that its plan does not declare"))?;
+        Ok(call.verdicts().set_header(change, name, value)?)
+    }
+
+    fn drop(&mut self, _: Handle) -> Reply {
+        Ok(())
+    }
+}

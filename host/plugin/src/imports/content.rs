@@ -1,0 +1,135 @@
+//! `lob` and `lob-writer`.
+
+use orefine_model::{DataType, Lob, Result, SpoolWriter};
+use ring::digest::{Context, SHA256};
+use wasmtime::component::Resource;
+
+use super::{ENTRY_SIZE, Reply};
+use crate::plugin::broken;
+use crate::sandbox::wit::content as wit;
+use crate::sandbox::{State, stale_handle};
+
+const LONGEST_READ: u64 = 1 << 20;
+/// Each may buffer content in memory.
+const MOST_OPEN_WRITERS: usize = 16;
+
+pub(crate) enum Content {
+    Lob(Lob),
+    Writer(Box<dyn SpoolWriter>),
+}
+
+impl State {
+    pub(super) fn hand_over<R: 'static>(&mut self, content: Content) -> Reply<Resource<R>> {
+        self.charge(ENTRY_SIZE)?;
+        let handle = self.new_handle();
+        self.call.contents.insert(handle, content);
+        Ok(Resource::new_own(handle))
+    }
+
+    pub(super) fn lob_behind(&self, handle: &Resource<wit::Lob>) -> Result<Lob> {
+        match self.call.contents.get(&handle.rep()) {
+            Some(Content::Lob(lob)) => Ok(lob.clone()),
+            _ => Err(stale_handle()),
+        }
+    }
+
+    /// Refuses content that the column `name` cannot hold.
+    pub(super) fn check_content(&self, lob: &Lob, data_type: &DataType, name: &str) -> Result<()> {
+        let DataType::Lob(kind) = data_type else {
+            return Err(broken(format_args!("it put a LOB in {name}, which is {data_type}")));
+        };
+        if !kind.is_text() {
+            return Ok(());
+        }
+        let invalid = || broken(format_args!("{name}: the text is not valid UTF-8"));
+        let mut unchecked = Vec::new();
+        self.each_piece(lob, |piece| {
+            unchecked.extend_from_slice(piece);
+            let valid = match std::str::from_utf8(&unchecked) {
+                Ok(text) => text.len(),
+                Err(error) if error.error_len().is_none() => error.valid_up_to(),
+                Err(_) => return Err(invalid()),
+            };
+            unchecked.drain(..valid);
+            Ok(())
+        })?;
+        if unchecked.is_empty() { Ok(()) } else { Err(invalid()) }
+    }
+
+    fn each_piece(&self, lob: &Lob, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        if let Some(content) = lob.as_inline() {
+            return visit(content);
+        }
+        let mut buffer = vec![0; lob.size().min(LONGEST_READ) as usize];
+        for offset in (0..lob.size()).step_by(LONGEST_READ as usize) {
+            self.check_time()?;
+            let count = lob.read_at(offset, &mut buffer)?;
+            visit(&buffer[..count])?;
+        }
+        Ok(())
+    }
+
+    fn take_writer(&mut self, handle: &Resource<wit::LobWriter>) -> Option<Box<dyn SpoolWriter>> {
+        let Content::Writer(writer) = self.call.contents.remove(&handle.rep())? else { return None };
+        self.call.open_writers -= 1;
+        Some(writer)
+    }
+}
+
+impl wit::HostLob for State {
+    fn size(&mut self, handle: Resource<wit::Lob>) -> Reply<u64> {
+        Ok(self.lob_behind(&handle)?.size())
+    }
+
+    fn read(&mut self, handle: Resource<wit::Lob>, offset: u64, length: u32) -> Reply<Vec<u8>> {
+        let lob = self.lob_behind(&handle)?;
+        let mut bytes = vec![0; lob.size().saturating_sub(offset).min(length.into()).min(LONGEST_READ) as usize];
+        lob.read_at(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn sha256(&mut self, handle: Resource<wit::Lob>) -> Reply<Vec<u8>> {
+        let mut hash = Context::new(&SHA256);
+        self.each_piece(&self.lob_behind(&handle)?, |piece| {
+            hash.update(piece);
+            Ok(())
+        })?;
+        Ok(hash.finish().as_ref().to_vec())
+    }
+
+    fn drop(&mut self, handle: Resource<wit::Lob>) -> Reply {
+        self.call.contents.remove(&handle.rep());
+        Ok(())
+    }
+}
+
+impl wit::HostLobWriter for State {
+    fn new(&mut self) -> Reply<Resource<wit::LobWriter>> {
+        let spool = self.environment.spool.as_ref().ok_or_else(|| broken("it made a LOB while describing itself"))?;
+        if self.call.open_writers == MOST_OPEN_WRITERS {
+            return Err(broken(format_args!("it has over {MOST_OPEN_WRITERS} unfinished LOB writers")).into());
+        }
+        let writer = spool.create()?;
+        self.call.open_writers += 1;
+        self.hand_over(Content::Writer(writer))
+    }
+
+    fn write(&mut self, handle: Resource<wit::LobWriter>, bytes: Vec<u8>) -> Reply {
+        self.charge_lob(bytes.len())?;
+        match self.call.contents.get_mut(&handle.rep()) {
+            Some(Content::Writer(writer)) => Ok(writer.append(&bytes)?),
+            _ => Err(stale_handle().into()),
+        }
+    }
+
+    fn finish(&mut self, handle: Resource<wit::LobWriter>) -> Reply<Resource<wit::Lob>> {
+        let lob = self.take_writer(&handle).ok_or_else(stale_handle)?.finish()?;
+        self.charge(lob.as_inline().map_or(0, <[u8]>::len))?;
+        self.hand_over(Content::Lob(lob))
+    }
+
+    fn drop(&mut self, handle: Resource<wit::LobWriter>) -> Reply {
+        self.take_writer(&handle);
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! The host's side of each interface in `wit/`. Nothing that a guest passes here is trusted.
+
+mod cells;
+mod changes;
+mod content;
+mod lob_value;
+mod plans;
+mod services;
+mod startup;
+mod types;
+
+pub(crate) use changes::ChangesCall;
+pub(crate) use content::Content;
+pub(crate) use lob_value::LobCall;
+pub(crate) use startup::Setup;
+
+use crate::sandbox::{State, wit};
+
+/// An error ends the guest's call.
+type Reply<T = ()> = wasmtime::Result<T>;
+
+/// What a handle or a small entry costs the host, charged to `limits.output`.
+const ENTRY_SIZE: usize = 128;
+
+impl wit::types::Host for State {}
+impl wit::schema::Host for State {}
+impl wit::startup::Host for State {}
+impl wit::content::Host for State {}
+impl wit::row_host::Host for State {}
+impl wit::lob_host::Host for State {}

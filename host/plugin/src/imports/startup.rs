@@ -1,0 +1,99 @@
+//! `manifest` and `setup`.
+
+use orefine_model::Result;
+use wasmtime::component::Resource;
+
+use super::{ENTRY_SIZE, Reply};
+use crate::grants::Store;
+use crate::sandbox::wit::startup as wit;
+use crate::sandbox::{State, Subject, printable};
+use crate::{Manifest, Setting};
+
+/// What a plugin declared on reading its config.
+#[derive(Clone, Default)]
+pub(crate) struct Setup {
+    pub is_deterministic: Option<bool>,
+    pub key_recipe: Option<String>,
+}
+
+type ManifestHandle = Resource<wit::Manifest>;
+type SetupHandle = Resource<wit::Setup>;
+
+impl State {
+    fn edit_manifest(&mut self, handle: &ManifestHandle, edit: impl FnOnce(&mut Manifest)) -> Reply {
+        edit(self.subject(handle, |subject| if let Subject::Manifest(it) = subject { Some(it) } else { None })?);
+        Ok(())
+    }
+
+    fn setup(&mut self, handle: &SetupHandle) -> Result<&mut Setup> {
+        self.subject(handle, |subject| if let Subject::Setup(it) = subject { Some(it) } else { None })
+    }
+}
+
+impl wit::HostManifest for State {
+    fn set_name(&mut self, handle: ManifestHandle, name: String) -> Reply {
+        self.edit_manifest(&handle, |manifest| manifest.name = printable(&name))
+    }
+
+    fn set_version(&mut self, handle: ManifestHandle, version: String) -> Reply {
+        self.edit_manifest(&handle, |manifest| manifest.version = printable(&version))
+    }
+
+    fn set_description(&mut self, handle: ManifestHandle, description: String) -> Reply {
+        self.edit_manifest(&handle, |manifest| manifest.description = printable(&description))
+    }
+
+    fn add_setting(&mut self, handle: ManifestHandle, name: String, description: String, required: bool) -> Reply {
+        self.charge(ENTRY_SIZE + name.len() + description.len())?;
+        let setting = Setting { name: printable(&name), description: printable(&description), required };
+        self.edit_manifest(&handle, |manifest| manifest.settings.push(setting))
+    }
+
+    fn request_store(&mut self, handle: ManifestHandle, reason: String) -> Reply {
+        self.edit_manifest(&handle, |manifest| manifest.store_request = Some(printable(&reason)))
+    }
+
+    fn request_http(&mut self, handle: ManifestHandle, reason: String) -> Reply {
+        self.edit_manifest(&handle, |manifest| manifest.http_request = Some(printable(&reason)))
+    }
+
+    fn set_deterministic(&mut self, handle: ManifestHandle) -> Reply {
+        self.edit_manifest(&handle, |manifest| manifest.deterministic = true)
+    }
+
+    fn drop(&mut self, _: ManifestHandle) -> Reply {
+        Ok(())
+    }
+}
+
+impl wit::HostSetup for State {
+    fn config(&mut self, handle: SetupHandle) -> Reply<String> {
+        self.setup(&handle)?;
+        Ok(self.environment.settings.clone())
+    }
+
+    fn require_store(&mut self, handle: SetupHandle) -> Reply {
+        self.setup(&handle)?;
+        self.environment.store.as_ref().ok_or_else(Store::denial)?;
+        Ok(())
+    }
+
+    fn require_http(&mut self, handle: SetupHandle, url: String) -> Reply {
+        self.setup(&handle)?;
+        Ok(self.environment.http.require(&url)?)
+    }
+
+    fn set_deterministic(&mut self, handle: SetupHandle, deterministic: bool) -> Reply {
+        self.setup(&handle)?.is_deterministic = Some(deterministic);
+        Ok(())
+    }
+
+    fn set_key_recipe(&mut self, handle: SetupHandle, recipe: String) -> Reply {
+        self.setup(&handle)?.key_recipe = Some(recipe);
+        Ok(())
+    }
+
+    fn drop(&mut self, _: SetupHandle) -> Reply {
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! What one interface of one plugin does to one table version, checked and ready to run.
+
+mod draft;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use orefine_model::{Column, DataType, Error, Result, Table};
+
+pub(crate) use self::draft::{Draft, Node};
+use crate::codes;
+use crate::plugin::broken;
+
+/// The length of Oracle's extended strings, which redo holds only when they are written.
+const EXTENDED: Option<u32> = Some(32_767);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Interface {
+    Rows,
+    Lobs,
+}
+
+/// Where an output column's cells come from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Origin {
+    Input(usize),
+    /// A place in [`Plan::built`].
+    Built(usize),
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    /// Tells an instance whether it holds this plan or another for the same table.
+    pub serial: u64,
+    pub draft: Draft,
+    pub output: Arc<Table>,
+    /// Parallel to `output.columns`.
+    pub origins: Vec<Origin>,
+    /// The top-level nodes whose cells differ from those that came in.
+    pub built: Vec<usize>,
+    /// The nodes whose cells cross into the guest.
+    pub read: Vec<usize>,
+}
+
+impl Plan {
+    pub fn new(draft: Draft) -> Result<Self> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        check_writes(&draft)?;
+        let is_kept = |&node: &usize| draft.nodes[node].parent.is_none() && !draft.nodes[node].is_removed;
+        let kept: Vec<_> = (0..draft.nodes.len()).filter(is_kept).collect();
+        let read: Vec<_> = (0..draft.nodes.len()).filter(|&node| draft.nodes[node].is_read).collect();
+        let reads_lobs = read.iter().any(|&node| draft.input_column(node).data_type.is_logged_only_when_written());
+
+        let mut built = Vec::new();
+        let origin = |&node: &usize| {
+            if !is_rebuilt(&draft, node) {
+                return Origin::Input(node);
+            }
+            built.push(node);
+            Origin::Built(built.len() - 1)
+        };
+        let origins = kept.iter().map(origin).collect();
+        let output = Table {
+            columns: output_columns(&draft, &kept, reads_lobs)?,
+            key: output_key(&draft, &kept)?,
+            unique_keys: surviving_unique_keys(&draft, &kept),
+            ..(*draft.input).clone()
+        };
+        let output = if output == *draft.input { draft.input.clone() } else { Arc::new(output) };
+        Ok(Self { serial: SERIAL.fetch_add(1, Ordering::Relaxed), draft, output, origins, built, read })
+    }
+
+    pub fn calls_guest(&self) -> bool {
+        match self.draft.interface {
+            Interface::Rows => !self.draft.skips,
+            Interface::Lobs => !self.draft.written.is_empty(),
+        }
+    }
+
+    pub fn does_nothing(&self) -> bool {
+        !self.calls_guest() && Arc::ptr_eq(&self.output, &self.draft.input)
+    }
+}
+
+fn check_writes(draft: &Draft) -> Result<()> {
+    if draft.skips && !draft.written.is_empty() {
+        return Err(broken("its plan skips the data call, yet has columns to write"));
+    }
+    match draft.written.iter().find(|&&node| draft.ancestry(node).any(|node| draft.nodes[node].is_removed)) {
+        Some(&node) => Err(broken(format_args!("its plan both writes and removes {}", draft.name(node)))),
+        None => Ok(()),
+    }
+}
+
+fn is_rebuilt(draft: &Draft, node: usize) -> bool {
+    let Node { slot, is_removed, children, .. } = &draft.nodes[node];
+    slot.is_some() || *is_removed || children.iter().any(|&child| is_rebuilt(draft, child))
+}
+
+fn output_columns(draft: &Draft, nodes: &[usize], reads_lobs: bool) -> Result<Vec<Column>> {
+    let mut names = HashSet::new();
+    let mut columns = Vec::new();
+    for &number in nodes.iter().filter(|&&node| !draft.nodes[node].is_removed) {
+        let node = &draft.nodes[number];
+        if !names.insert(&node.column.name) {
+            return Err(refused(format!("two columns would have the name {}", node.column.name), "rename one"));
+        }
+        // What is made from a LOB is missing when the LOB is, and must get the same marker.
+        let follows_lob = match node.is_added() {
+            true => reads_lobs,
+            false => node.slot.is_some() && draft.input_column(number).data_type.is_logged_only_when_written(),
+        };
+        let mut column = node.column.clone();
+        match &mut column.data_type {
+            DataType::Record(fields) => *fields = output_columns(draft, &node.children, reads_lobs)?,
+            DataType::Text { length, .. } | DataType::Raw { length } if follows_lob => *length = EXTENDED,
+            _ => {}
+        }
+        columns.push(column);
+    }
+    if columns.is_empty() {
+        return Err(refused("the table, or a record in it, would have no column".into(), "keep one"));
+    }
+    Ok(columns)
+}
+
+fn output_key(draft: &Draft, kept: &[usize]) -> Result<Vec<usize>> {
+    let position = |&node: &usize| {
+        let name = draft.name(node);
+        if matches!(draft.nodes[node].column.data_type, DataType::Lob(_) | DataType::Record(_)) {
+            return Err(refused(format!("the key column {name} would be a LOB or a record"), "choose another key"));
+        }
+        kept.binary_search(&node).map_err(|_| {
+            let cause = format!("dropping the key column {name} would merge distinct rows");
+            refused(cause, "keep it, hash it, or give the table a new key")
+        })
+    };
+    draft.new_key.as_ref().unwrap_or(&draft.input.key).iter().map(position).collect()
+}
+
+fn surviving_unique_keys(draft: &Draft, kept: &[usize]) -> Vec<Vec<usize>> {
+    if draft.new_key.is_some() {
+        // It may now make several rows of one.
+        return Vec::new();
+    }
+    let position = |&node: &usize| kept.binary_search(&node).ok().filter(|_| draft.nodes[node].slot.is_none());
+    draft.input.unique_keys.iter().filter_map(|key| key.iter().map(position).collect()).collect()
+}
+
+pub(crate) fn refused(cause: String, remedy: &str) -> Error {
+    Error::new(codes::NO_PLAN, cause).with_remedy(remedy)
+}

@@ -1,0 +1,114 @@
+//! One configured plugin, loaded and ready to plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use orefine_model::metrics::PluginMetrics;
+use orefine_model::{Error, Result, Table};
+use serde_json::Value;
+
+use crate::imports::Setup;
+use crate::plan::{Draft, Interface, Plan};
+use crate::sandbox::{Compiled, Environment, Instance, Worker, default_cache, fingerprint};
+use crate::{ChainOptions, Manifest, PluginConfig, PluginFile, codes};
+
+pub(crate) struct Plugin {
+    pub name: String,
+    pub config: PluginConfig,
+    pub manifest: Manifest,
+    pub is_deterministic: bool,
+    /// Changes when the plugin's output might.
+    pub fingerprint: String,
+    /// Changes when the keys that it writes would.
+    pub key_recipe: String,
+    /// The column patterns that its plans have looked up, and whether each has matched anywhere.
+    pub selected: BTreeMap<String, bool>,
+    pub workers: Vec<Worker>,
+    pub metrics: Arc<PluginMetrics>,
+}
+
+/// What a plugin says of itself, asked with no config and no rights.
+pub fn inspect(file: &PluginFile) -> Result<Manifest> {
+    let config = PluginConfig::new(file.clone());
+    let compiled = Compiled::load(&config, default_cache().as_deref())?;
+    describe(&compiled, &config, &file.stem())
+}
+
+fn describe(compiled: &Compiled, config: &PluginConfig, name: &str) -> Result<Manifest> {
+    let environment = Arc::new(Environment::without_rights(name, config));
+    let described = Instance::new(compiled, environment).and_then(|mut instance| instance.describe(compiled));
+    described.map_err(|fault| fault.to_error())
+}
+
+impl Plugin {
+    pub fn load(name: String, config: &PluginConfig, options: &ChainOptions) -> Result<Self> {
+        Self::try_load(&name, config, options).map_err(|error| error.at(format_args!("plugin `{name}`")))
+    }
+
+    fn try_load(name: &str, config: &PluginConfig, options: &ChainOptions) -> Result<Self> {
+        config.limits.check()?;
+        let compiled = Arc::new(Compiled::load(config, options.cache.as_deref())?);
+        let manifest = describe(&compiled, config, name)?;
+        manifest.check(&config.config)?;
+
+        let environment = Arc::new(Environment::new(name, config, options)?);
+        let worker = |_| Worker::new(compiled.clone(), environment.clone(), options.stop.clone());
+        let mut workers: Vec<_> = (0..config.instances.get()).map(worker).collect();
+        let Setup { is_deterministic, key_recipe } = workers[0].setup().map_err(|fault| fault.to_error())?;
+
+        let mut settings = Value::Object(config.config.0.clone());
+        settings.sort_all_objects();
+        let settings = settings.to_string();
+        let patterns = |patterns: &[_]| patterns.iter().map(ToString::to_string).collect::<Vec<String>>().join("\n");
+        let key_recipe = match key_recipe {
+            Some(recipe) => fingerprint(&["key recipe", &recipe]),
+            // An upgrade of orefine rebuilds the bundled plugins, but never changes their keys.
+            None if matches!(config.file, PluginFile::Bundled(_)) => fingerprint(&[&config.file.stem(), &settings]),
+            None => fingerprint(&[&manifest.sha256, &settings]),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            config: config.clone(),
+            is_deterministic: is_deterministic.unwrap_or(manifest.deterministic),
+            fingerprint: fingerprint(&[
+                &manifest.sha256,
+                &settings,
+                &patterns(&config.tables),
+                &patterns(&config.exclude),
+            ]),
+            key_recipe,
+            manifest,
+            selected: BTreeMap::new(),
+            workers,
+            metrics: options.metrics.plugins.named(name),
+        })
+    }
+
+    /// In the order in which they run.
+    pub fn interfaces(&self) -> impl Iterator<Item = Interface> + use<> {
+        let lobs = self.manifest.has_lobs.then_some(Interface::Lobs);
+        lobs.into_iter().chain(self.manifest.has_rows.then_some(Interface::Rows))
+    }
+
+    /// Columns that the plugin adds get ids from `first_id` on.
+    pub fn plan(&mut self, interface: Interface, table: &Arc<Table>, first_id: u32) -> Result<Plan> {
+        let blank = Draft::new(interface, table.clone(), first_id);
+        let draft = self.workers[0].plan(&blank).map_err(|fault| fault.to_error())?;
+        for (pattern, matched) in &draft.selected {
+            *self.selected.entry(pattern.clone()).or_default() |= matched;
+        }
+        Plan::new(draft)
+    }
+
+    /// The name and value of the header that says which build made a record.
+    pub fn version_header(&self) -> Option<(String, Vec<u8>)> {
+        let value = || format!("{} sha256:{}", self.manifest.version, &self.manifest.sha256[..12]);
+        self.config.version_header.then(|| (format!("orefine.plugin.{}", self.name), value().trim().into()))
+    }
+}
+
+/// The error for a call that goes against the WIT's description of it.
+pub(crate) fn broken(what: impl std::fmt::Display) -> Error {
+    Error::new(codes::BROKEN_CONTRACT, format!("the plugin broke its contract: {what}"))
+        .with_remedy("this is a bug in the plugin or its SDK; pass this message to its author")
+}

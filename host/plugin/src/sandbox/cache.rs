@@ -1,0 +1,117 @@
+//! Compiled code on disk. A cache that cannot be used or trusted costs a compilation, and no more.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+/// The format: the SHA-256 of the code, then the code.
+const EXTENSION: &str = "compiled-1";
+const KEPT_UNUSED: Duration = Duration::from_secs(30 * 86_400);
+
+/// `orefine/compiled` in the user's cache folder.
+pub(crate) fn default_cache() -> Option<PathBuf> {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?.join("orefine/compiled"))
+}
+
+pub(super) fn get_or_compile(
+    folder: Option<&Path>,
+    engine: &Engine,
+    sha256: &str,
+    compile: impl FnOnce() -> wasmtime::Result<Component>,
+) -> wasmtime::Result<Component> {
+    let unusable = |error: io::Error| tracing::warn!("compiled plugins are not cached: {error}");
+    let Some(folder) = folder.filter(|folder| prepare(folder).map_err(unusable).is_ok()) else { return compile() };
+
+    let mut compatibility = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut compatibility);
+    let path = folder.join(format!("{sha256}-{:016x}.{EXTENSION}", compatibility.finish()));
+    if let Some(component) = read(&path, engine) {
+        return Ok(component);
+    }
+    let component = compile()?;
+    write(folder, &path, &component.serialize()?).unwrap_or_else(unusable);
+    Ok(component)
+}
+
+/// Whoever can write here can run native code as this process, so nobody else may.
+fn prepare(folder: &Path) -> io::Result<()> {
+    let named = |error: io::Error| io::Error::other(format!("{}: {error}", folder.display()));
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(named)?;
+    let metadata = folder.metadata().map_err(named)?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+        return Err(named(io::Error::other("other users can write to it")));
+    }
+    Ok(())
+}
+
+fn read(path: &Path, engine: &Engine) -> Option<Component> {
+    let bytes = fs::read(path).ok()?;
+    let (sum, code) = bytes.split_at_checked(SHA256_OUTPUT_LEN)?;
+    if digest(&SHA256, code).as_ref() != sum {
+        return None;
+    }
+    // Failing to mark it as used only lets it be pruned early.
+    let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    // SAFETY: these are the bytes that `Component::serialize` gave: only this user can write to the
+    // folder, and the checksum rules out damage.
+    unsafe { Component::deserialize(engine, code) }.ok()
+}
+
+fn write(folder: &Path, path: &Path, code: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(digest(&SHA256, code).as_ref())?;
+    file.write_all(code)?;
+    file.persist(path)?;
+
+    let is_stale = |path: &PathBuf| {
+        let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        path.extension().is_some_and(|extension| extension == EXTENSION) && age > Some(KEPT_UNUSED)
+    };
+    // Another process may be pruning too.
+    fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(is_stale).for_each(|path| drop(fs::remove_file(path)));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn compiles(folder: &Path) -> bool {
+        let engine = super::super::engine::engine(1 << 20).unwrap();
+        let mut compiled = false;
+        let compile = || {
+            compiled = true;
+            Component::new(&engine, b"\0asm\x0d\0\x01\0")
+        };
+        get_or_compile(Some(folder), &engine, "00", compile).unwrap();
+        compiled
+    }
+
+    #[test]
+    fn code_is_reused_unless_it_is_damaged_or_others_could_have_written_it() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = parent.path().join("cache");
+        assert!(compiles(&folder));
+        assert!(!compiles(&folder));
+
+        let path = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+        let mut bytes = fs::read(&path).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        fs::write(&path, bytes).unwrap();
+        assert!(compiles(&folder));
+        assert!(!compiles(&folder));
+
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+        assert!(compiles(&folder));
+    }
+}

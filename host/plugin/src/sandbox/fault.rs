@@ -1,0 +1,139 @@
+//! How a call went wrong, and what may be done about it.
+
+use orefine_model::{Code, Error};
+use wasmtime::{Trap, WasmBacktrace};
+
+use super::state::over_limit;
+use super::wit::types::Failure;
+use super::{Call, Service, State, printable};
+use crate::codes;
+use crate::plugin::broken;
+
+const FRAMES_SHOWN: usize = 6;
+
+#[derive(Debug)]
+pub(crate) struct Fault {
+    /// In the host's words, so it holds no row value.
+    pub error: Error,
+    said: Said,
+    /// Whether the guest was cut off, which leaves its instance unusable.
+    pub is_trap: bool,
+    /// Whether a call with fewer changes might do better, or find the one at fault.
+    pub narrows: bool,
+}
+
+/// The guest's own message.
+#[derive(Debug)]
+enum Said {
+    Nothing,
+    Withheld,
+    Shown(String),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { error, said: Said::Nothing, is_trap: false, narrows: false }
+    }
+}
+
+impl Fault {
+    /// A failure that an export returned. `failed` is the error for one that will not pass.
+    pub(super) fn returned(failure: Failure, state: &State, call: &Call, failed: fn() -> Error) -> Self {
+        let (error, message) = match failure {
+            Failure::Failed(message) => (failed(), message),
+            Failure::TryLater(message) => {
+                let why = call.unanswered.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+                let cause = format!("plugin `{}` asked to be tried later{why}", state.environment.name);
+                (Error::new(codes::TRY_LATER, cause), message)
+            }
+        };
+        Self { said: Said::new(&message, state), ..error.into() }
+    }
+
+    pub(super) fn panicked(message: &str, place: &str, state: &State) -> Self {
+        let place = if place.is_empty() { String::new() } else { format!(" at {place}") };
+        let error = Error::new(codes::FAILED, format!("the plugin panicked{place}"));
+        Self { said: Said::new(message, state), is_trap: true, ..error.into() }
+    }
+
+    pub(super) fn timed_out(state: &State, call: &Call) -> Self {
+        let (name, limit) = (&state.environment.name, state.environment.limits.time);
+        let waited = |code: Code, what: &str| {
+            Error::new(code, format!("plugin `{name}` was still waiting for {what} after {limit}"))
+                .with_remedy("if it is only slow, raise `limits.time` in the [[plugin]]")
+        };
+        let error = match call.waiting_on {
+            Some(Service::Store) => waited(codes::STORE_UNAVAILABLE, "its store"),
+            Some(Service::Http) => waited(codes::TRY_LATER, "an HTTP reply"),
+            None => state.out_of_time(),
+        };
+        Self { is_trap: true, narrows: true, ..error.into() }
+    }
+
+    pub(super) fn trapped(trap: &wasmtime::Error, state: &State, call: &Call) -> Self {
+        let error = match (trap.downcast_ref::<Error>(), trap.downcast_ref::<Trap>(), &call.panic) {
+            (Some(error), ..) => error.clone(),
+            (_, _, Some((message, place))) => return Self::panicked(message, place, state),
+            (_, Some(Trap::StackOverflow), _) => {
+                over_limit("needed more stack than", state.environment.limits.stack, "stack")
+            }
+            (_, Some(kind), _) => Error::new(codes::FAILED, format!("the plugin crashed: {kind}{}", frames(trap))),
+            _ if trap.is::<wasmtime_wasi::I32Exit>() => Error::new(codes::FAILED, "the plugin called exit"),
+            _ => broken(trap.root_cause()),
+        };
+        Self { is_trap: true, ..error.into() }
+    }
+
+    /// Marks a fault as one of a data call, which the changes in that call may have caused.
+    pub(crate) fn in_data_call(self) -> Self {
+        Self { narrows: self.narrows || !self.error.is_passing(), ..self }
+    }
+
+    /// Marks a fault as one that no change caused.
+    pub(super) fn in_preparation(self) -> Self {
+        Self { narrows: false, ..self }
+    }
+
+    /// Whether `on_error` may drop the change. A denial, an outage or a fault of the host never can.
+    pub fn is_skippable(&self) -> bool {
+        let codes = [codes::FAILED, codes::OVER_LIMIT, codes::BROKEN_CONTRACT];
+        self.narrows && self.error.code().is_some_and(|code| codes.contains(&code))
+    }
+
+    /// With the guest's message, if that may be shown.
+    pub fn to_error(&self) -> Error {
+        let cause = match &self.said {
+            Said::Nothing => return self.error.clone(),
+            Said::Shown(message) => format!("{}: {message}", self.error.cause()),
+            Said::Withheld => {
+                format!("{}; its message may quote a row, and `show_messages = true` shows it", self.error.cause())
+            }
+        };
+        let error = match self.error.code() {
+            Some(code) => Error::new(code, cause),
+            None => Error::usage(cause),
+        };
+        self.error.remedy().into_iter().fold(error, Error::with_remedy)
+    }
+}
+
+impl Said {
+    fn new(message: &str, state: &State) -> Self {
+        match message {
+            "" => Self::Nothing,
+            _ if state.voice.is_heard() => Self::Shown(printable(message)),
+            _ => Self::Withheld,
+        }
+    }
+}
+
+/// The innermost functions that have names, with their lines if the file has debug information.
+fn frames(trap: &wasmtime::Error) -> String {
+    let frames = trap.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::frames).unwrap_or_default();
+    let describe = |frame: &wasmtime::FrameInfo| {
+        let name = rustc_demangle::demangle(frame.func_name()?);
+        let line = frame.symbols().first().and_then(|symbol| Some(format!(" ({}:{})", symbol.file()?, symbol.line()?)));
+        Some(printable(&format!("\n    in {name:#}{}", line.unwrap_or_default())))
+    };
+    frames.iter().filter_map(describe).take(FRAMES_SHOWN).collect()
+}

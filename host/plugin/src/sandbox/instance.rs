@@ -1,0 +1,161 @@
+//! One running guest, and the calls into it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use orefine_model::Error;
+use wasmtime::Store;
+use wasmtime::component::Resource;
+
+use super::bindings::exports::orefine::plugin::{lifecycle, lobs, rows};
+use super::engine::RUNTIME;
+use super::wit::types::Failure;
+use super::{Compiled, Environment, Fault, State, Subject};
+use crate::imports::{ChangesCall, LobCall, Setup};
+use crate::plan::{Draft, Interface, Plan};
+use crate::plugin::broken;
+use crate::{Manifest, codes};
+
+pub(crate) struct Instance {
+    store: Store<State>,
+    lifecycle: lifecycle::Guest,
+    rows: Option<rows::Guest>,
+    lobs: Option<lobs::Guest>,
+    /// The serial of the plan that the guest holds under each id.
+    plans: HashMap<(Interface, u32), u64>,
+}
+
+type Returned = wasmtime::Result<Result<(), Failure>>;
+
+/// Takes the expected kind of subject back from a finished call.
+macro_rules! returned {
+    ($subject:expr, $kind:path) => {
+        match $subject {
+            $kind(subject) => subject,
+            _ => unreachable!("a call keeps its subject"),
+        }
+    };
+}
+
+impl Instance {
+    pub fn new(compiled: &Compiled, environment: Arc<Environment>) -> Result<Self, Fault> {
+        let limits = environment.limits.clone();
+        let mut store = Store::new(compiled.linked.engine(), State::new(environment));
+        store.limiter(|state| state);
+        // The lists of one host call may overlap in the guest's memory, and are each copied.
+        store.set_hostcall_fuel(limits.memory.0.max(limits.output.0) as usize);
+        store.epoch_deadline_async_yield_and_update(1);
+
+        let mut started = None;
+        let start = async |store: &mut Store<State>, _| {
+            started = Some(compiled.linked.instantiate_async(store).await?);
+            Ok(Ok(()))
+        };
+        call(&mut store, Subject::Nothing, failed, start).map_err(Fault::in_preparation)?;
+        let instance = started.expect("the call succeeded");
+
+        let misfit = |error| Error::new(codes::UNLOADABLE, format!("an export does not fit the contract: {error:#}"));
+        Ok(Self {
+            lifecycle: compiled.lifecycle.load(&mut store, &instance).map_err(misfit)?,
+            rows: compiled.rows.as_ref().map(|rows| rows.load(&mut store, &instance)).transpose().map_err(misfit)?,
+            lobs: compiled.lobs.as_ref().map(|lobs| lobs.load(&mut store, &instance)).transpose().map_err(misfit)?,
+            store,
+            plans: HashMap::new(),
+        })
+    }
+
+    pub fn has_seen_rows(&self) -> bool {
+        self.store.data().voice.has_seen_rows()
+    }
+
+    pub fn describe(&mut self, compiled: &Compiled) -> Result<Manifest, Fault> {
+        let subject = Subject::Manifest(Box::new(compiled.facts.clone()));
+        let subject = call(&mut self.store, subject, failed, async |store, handle| {
+            self.lifecycle.call_describe(store, Resource::new_own(handle)).await.map(Ok)
+        })?;
+        Ok(*returned!(subject, Subject::Manifest))
+    }
+
+    pub fn configure(&mut self) -> Result<Setup, Fault> {
+        let refused = || Error::usage("the plugin refused its config");
+        let subject = call(&mut self.store, Subject::Setup(Setup::default()), refused, async |store, handle| {
+            self.lifecycle.call_configure(store, Resource::new_own(handle)).await
+        });
+        Ok(returned!(subject.map_err(Fault::in_preparation)?, Subject::Setup))
+    }
+
+    pub fn plan(&mut self, blank: Draft) -> Result<Draft, Fault> {
+        let (interface, id) = (blank.interface, blank.input.id.0);
+        self.plans.remove(&(interface, id));
+        let refused = || Error::new(codes::NO_PLAN, "the plugin refused the table");
+        let subject = call(&mut self.store, Subject::Plan(Box::new(blank)), refused, async |store, handle| {
+            let table = Resource::new_own(handle);
+            match interface {
+                Interface::Rows => exported(&self.rows).call_plan(store, id, table, Resource::new_own(handle)).await,
+                Interface::Lobs => exported(&self.lobs).call_plan(store, id, table, Resource::new_own(handle)).await,
+            }
+        });
+        Ok(*returned!(subject.map_err(Fault::in_preparation)?, Subject::Plan))
+    }
+
+    /// Has the guest make `plan` again, unless it holds it already.
+    fn recall(&mut self, plan: &Plan) -> Result<u32, Fault> {
+        let key = (plan.draft.interface, plan.draft.input.id.0);
+        if self.plans.get(&key) != Some(&plan.serial) {
+            if self.plan(plan.draft.blank())? != plan.draft {
+                return Err(broken("it made two different plans for the same table").into());
+            }
+            self.plans.insert(key, plan.serial);
+        }
+        self.store.data().voice.see_rows();
+        Ok(key.1)
+    }
+
+    pub fn transform_rows(&mut self, changes: ChangesCall) -> Result<ChangesCall, Fault> {
+        let id = self.recall(&changes.slice.plan)?;
+        let subject = call(&mut self.store, Subject::Changes(Box::new(changes)), failed, async |store, handle| {
+            exported(&self.rows).call_transform(store, id, Resource::new_own(handle)).await
+        });
+        Ok(*returned!(subject.map_err(Fault::in_data_call)?, Subject::Changes))
+    }
+
+    pub fn transform_lob(&mut self, value: LobCall) -> Result<LobCall, Fault> {
+        let (id, column) = (self.recall(&value.slice.plan)?, value.node as u32);
+        let subject = call(&mut self.store, Subject::Lob(Box::new(value)), failed, async |store, handle| {
+            exported(&self.lobs).call_transform(store, id, column, Resource::new_own(handle)).await
+        });
+        Ok(*returned!(subject.map_err(Fault::in_data_call)?, Subject::Lob))
+    }
+}
+
+fn exported<T>(interface: &Option<T>) -> &T {
+    interface.as_ref().expect("only exported interfaces are planned")
+}
+
+fn failed() -> Error {
+    Error::new(codes::FAILED, "the plugin failed")
+}
+
+/// Runs one export within the time limit. Dropping its future ends the guest wherever it is:
+/// computing, asleep in WASI, or waiting for a service.
+fn call(
+    store: &mut Store<State>,
+    subject: Subject,
+    refusal: fn() -> Error,
+    export: impl AsyncFnOnce(&mut Store<State>, u32) -> Returned,
+) -> Result<Subject, Fault> {
+    let handle = store.data_mut().begin(subject);
+    let deadline = store.data().call.deadline.into();
+    store.set_epoch_deadline(1);
+    let outcome = RUNTIME.block_on(async { tokio::time::timeout_at(deadline, export(store, handle)).await });
+
+    let call = store.data_mut().end();
+    let state = store.data();
+    match (outcome, &call.panic) {
+        (Err(_), _) => Err(Fault::timed_out(state, &call)),
+        (Ok(Err(trap)), _) => Err(Fault::trapped(&trap, state, &call)),
+        (_, Some((message, place))) => Err(Fault::panicked(message, place, state)),
+        (Ok(Ok(Err(failure))), _) => Err(Fault::returned(failure, state, &call, refusal)),
+        (Ok(Ok(Ok(()))), _) => Ok(call.subject),
+    }
+}

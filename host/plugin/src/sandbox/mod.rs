@@ -1,0 +1,46 @@
+//! Compiles guests, and runs them within their limits.
+
+mod cache;
+mod compiled;
+mod engine;
+mod fault;
+mod instance;
+mod log;
+mod state;
+mod wasi;
+mod worker;
+
+pub(crate) use cache::default_cache;
+pub(crate) use compiled::Compiled;
+pub(crate) use fault::Fault;
+pub(crate) use instance::Instance;
+pub(crate) use log::printable;
+use ring::digest::{Context, SHA256};
+pub(crate) use state::{Call, Environment, Service, State, Subject, stale_handle};
+pub(crate) use worker::Worker;
+
+/// The only place where the WIT becomes Rust.
+pub(crate) mod bindings {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        world: "row-and-lob-plugin",
+        imports: {
+            "orefine:plugin/store.put": async | trappable,
+            "orefine:plugin/http.send": async | trappable,
+            default: trappable,
+        },
+        exports: { default: async },
+    });
+}
+
+pub(crate) use bindings::orefine::plugin as wit;
+
+/// A SHA-256 in hex, which tells apart any two lists of parts.
+pub(crate) fn fingerprint(parts: &[&str]) -> String {
+    let mut hash = Context::new(&SHA256);
+    for part in parts {
+        hash.update(&(part.len() as u64).to_le_bytes());
+        hash.update(part.as_bytes());
+    }
+    const_hex::encode(hash.finish())
+}

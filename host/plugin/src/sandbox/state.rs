@@ -1,0 +1,216 @@
+//! What the host keeps beside one instance, and beside the call that it is in.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Instant;
+
+use orefine_model::settings::Pattern;
+use orefine_model::{Error, Result, Spool};
+use wasmtime::ResourceLimiter;
+use wasmtime::component::Resource;
+
+use super::log::{Log, Voice};
+use super::wasi::Wasi;
+use crate::grants::{Http, Store};
+use crate::imports::{ChangesCall, Content, LobCall, Setup};
+use crate::plan::Draft;
+use crate::plugin::broken;
+use crate::{ChainOptions, Limits, Manifest, PluginConfig, codes};
+
+/// What one plugin's instances may use.
+pub(crate) struct Environment {
+    pub name: String,
+    pub limits: Limits,
+    pub settings: String,
+    pub readable: Option<Vec<Pattern>>,
+    pub spool: Option<Arc<dyn Spool>>,
+    pub store: Option<Store>,
+    pub http: Http,
+    log: Arc<Log>,
+}
+
+impl Environment {
+    pub fn without_rights(name: &str, config: &PluginConfig) -> Self {
+        Self {
+            name: name.to_owned(),
+            limits: config.limits.clone(),
+            settings: String::new(),
+            readable: None,
+            spool: None,
+            store: None,
+            http: Http::default(),
+            log: Arc::new(Log::new(name, false, config.limits.log_rate)),
+        }
+    }
+
+    pub fn new(name: &str, config: &PluginConfig, options: &ChainOptions) -> Result<Self> {
+        let shows_all = config.show_messages || options.show_guest_messages;
+        Ok(Self {
+            name: name.to_owned(),
+            limits: config.limits.clone(),
+            settings: config.config.to_json(),
+            readable: config.columns.clone(),
+            spool: Some(options.spool.clone()),
+            store: Store::open(&config.grants, options.discard_store_writes)?,
+            http: Http::new(&config.grants.http, options.canned_http.clone())?,
+            log: Arc::new(Log::new(name, shows_all, config.limits.log_rate)),
+        })
+    }
+}
+
+pub(crate) struct State {
+    pub environment: Arc<Environment>,
+    pub voice: Voice,
+    pub call: Call,
+    pub(super) wasi: Wasi,
+    memory: usize,
+    last_handle: u32,
+}
+
+/// The thing behind the handle that an export was given.
+#[derive(Default)]
+pub(crate) enum Subject {
+    #[default]
+    Nothing,
+    Manifest(Box<Manifest>),
+    Setup(Setup),
+    Plan(Box<Draft>),
+    Changes(Box<ChangesCall>),
+    Lob(Box<LobCall>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Service {
+    Store,
+    Http,
+}
+
+/// All of it is dropped when the export returns, whatever handles the guest has kept.
+pub(crate) struct Call {
+    pub handle: u32,
+    pub subject: Subject,
+    pub contents: BTreeMap<u32, Content>,
+    pub open_writers: usize,
+    pub deadline: Instant,
+    /// Running out of time here is the service's fault, not the plugin's.
+    pub waiting_on: Option<Service>,
+    /// Why the last request got no answer.
+    pub unanswered: Option<String>,
+    /// A message and a place.
+    pub panic: Option<(String, String)>,
+    pub output: u64,
+    pub lob_output: u64,
+}
+
+impl Call {
+    fn new(handle: u32, subject: Subject, limits: &Limits) -> Self {
+        Self {
+            handle,
+            subject,
+            contents: BTreeMap::new(),
+            open_writers: 0,
+            deadline: Instant::now() + limits.time.0,
+            waiting_on: None,
+            unanswered: None,
+            panic: None,
+            output: 0,
+            lob_output: 0,
+        }
+    }
+}
+
+impl State {
+    pub fn new(environment: Arc<Environment>) -> Self {
+        let voice = Voice::new(environment.log.clone());
+        let call = Call::new(0, Subject::Nothing, &environment.limits);
+        Self { wasi: Wasi::new(&voice), environment, voice, call, memory: 0, last_handle: 0 }
+    }
+
+    /// Numbers are not reused, so that a handle kept from an earlier call finds nothing.
+    pub fn new_handle(&mut self) -> u32 {
+        self.last_handle = self.last_handle.wrapping_add(1);
+        self.last_handle
+    }
+
+    pub(super) fn begin(&mut self, subject: Subject) -> u32 {
+        self.call = Call::new(self.new_handle(), subject, &self.environment.limits);
+        self.call.handle
+    }
+
+    pub(super) fn end(&mut self) -> Call {
+        let idle = Call::new(0, Subject::Nothing, &self.environment.limits);
+        std::mem::replace(&mut self.call, idle)
+    }
+
+    /// The subject behind `handle`, if `pick` finds it to be of the right kind.
+    pub fn subject<R: 'static, T>(
+        &mut self,
+        handle: &Resource<R>,
+        pick: impl FnOnce(&mut Subject) -> Option<&mut T>,
+    ) -> Result<&mut T> {
+        let is_current = handle.rep() == self.call.handle;
+        pick(&mut self.call.subject).filter(|_| is_current).ok_or_else(stale_handle)
+    }
+
+    /// Counts host memory that the call has filled.
+    pub fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.call.output += bytes as u64;
+        let limit = self.environment.limits.output;
+        if self.call.output > limit.0 { Err(over_limit("put out more than", limit, "output")) } else { Ok(()) }
+    }
+
+    pub fn charge_lob(&mut self, bytes: usize) -> Result<()> {
+        self.call.lob_output += bytes as u64;
+        let limit = self.environment.limits.lob_output;
+        if self.call.lob_output > limit.0 { Err(over_limit("wrote LOBs of over", limit, "lob_output")) } else { Ok(()) }
+    }
+
+    /// For host work that is too long to wait for the guest's next yield.
+    pub fn check_time(&self) -> Result<()> {
+        if Instant::now() > self.call.deadline { Err(self.out_of_time()) } else { Ok(()) }
+    }
+
+    pub(super) fn out_of_time(&self) -> Error {
+        over_limit("ran for more than", self.environment.limits.time, "time")
+    }
+
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory = self.memory.saturating_add(bytes);
+        let limit = self.environment.limits.memory;
+        if self.memory as u64 > limit.0 {
+            return Err(over_limit("needed more memory than", limit, "memory").into());
+        }
+        Ok(true)
+    }
+}
+
+pub(crate) fn stale_handle() -> Error {
+    broken("it used a handle after its call had returned, or a writer after finishing it")
+}
+
+pub(super) fn over_limit(did: &str, limit: impl Display, key: &str) -> Error {
+    Error::new(codes::OVER_LIMIT, format!("the plugin {did} {limit}"))
+        .with_remedy(format!("if that is not a bug in the plugin, raise `limits.{key}` in its [[plugin]]"))
+}
+
+/// Counts all memories and tables together; wasmtime's own limiter bounds each alone.
+impl ResourceLimiter for State {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let granted = self.grow(desired.saturating_sub(current))?;
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            self.memory -= desired.saturating_sub(current);
+            return Ok(false);
+        }
+        Ok(granted)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    /// Each memory reserves gigabytes of address space, however small it is.
+    fn memories(&self) -> usize {
+        16
+    }
+}

@@ -1,0 +1,75 @@
+//! Keeps one instance of a plugin alive: rebuilds it after a trap, and waits out passing faults.
+
+use std::sync::Arc;
+
+use orefine_model::{Backoff, Stop};
+
+use super::{Compiled, Environment, Fault, Instance};
+use crate::imports::Setup;
+use crate::plan::Draft;
+
+pub(crate) struct Worker {
+    compiled: Arc<Compiled>,
+    environment: Arc<Environment>,
+    stop: Stop,
+    instance: Option<Instance>,
+    setup: Setup,
+}
+
+impl Worker {
+    pub fn new(compiled: Arc<Compiled>, environment: Arc<Environment>, stop: Stop) -> Self {
+        Self { compiled, environment, stop, instance: None, setup: Setup::default() }
+    }
+
+    /// Starts the instance, and returns what it declared on reading its config.
+    pub fn setup(&mut self) -> Result<Setup, Fault> {
+        self.attempt(false, |_| Ok(()))?;
+        Ok(self.setup.clone())
+    }
+
+    pub fn plan(&mut self, blank: &Draft) -> Result<Draft, Fault> {
+        self.attempt(false, |instance| instance.plan(blank.clone()))
+    }
+
+    /// Repeats `work` until it succeeds or the fault is sure. A caller that `can_narrow` gets back
+    /// at once any fault that a smaller call might mend.
+    pub fn attempt<T>(
+        &mut self,
+        can_narrow: bool,
+        mut work: impl FnMut(&mut Instance) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut backoff = Backoff::new(self.environment.limits.retry_for.0);
+        loop {
+            let was_used = self.instance.as_ref().is_some_and(Instance::has_seen_rows);
+            let fault = match self.instance().and_then(&mut work) {
+                Ok(done) => return Ok(done),
+                Err(fault) => fault,
+            };
+            // A used instance may have leaked memory or gone wrong on earlier rows, and its
+            // messages are withheld. So only a fresh one can blame a change, or refuse a table.
+            let is_unsure = was_used && (fault.is_trap || !(fault.narrows || fault.error.is_passing()));
+            if fault.is_trap || is_unsure {
+                self.instance = None;
+            }
+            if can_narrow && fault.narrows {
+                return Err(fault);
+            } else if fault.error.is_passing() {
+                backoff.pause_after(fault.to_error(), &self.stop)?;
+            } else if !is_unsure {
+                return Err(fault);
+            }
+        }
+    }
+
+    fn instance(&mut self) -> Result<&mut Instance, Fault> {
+        let instance = match self.instance.take() {
+            Some(instance) => instance,
+            None => {
+                let mut instance = Instance::new(&self.compiled, self.environment.clone())?;
+                self.setup = instance.configure()?;
+                instance
+            }
+        };
+        Ok(self.instance.insert(instance))
+    }
+}

@@ -1,0 +1,225 @@
+//! Runs one plan over one table's rows: slices them, shares the slices among instances, and
+//! narrows a fault down to the change that causes it.
+
+mod piece;
+mod rows;
+mod verdicts;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use orefine_model::{Cell, ColumnData, DeadLetter, Error};
+pub(crate) use piece::Piece;
+pub(crate) use rows::{ChangeLog, Row, Rows, Slice, sides};
+pub(crate) use verdicts::Verdicts;
+
+use crate::imports::{ChangesCall, LobCall};
+use crate::plan::{Interface, Plan};
+use crate::plugin::Plugin;
+use crate::sandbox::{Fault, Instance, Worker};
+use crate::{OnError, PluginConfig, codes};
+
+/// A call is handed at most this share of the guest's memory, which must also hold the output.
+const MEMORY_SHARE: u64 = 32;
+
+/// What became of the changes that plugins failed on.
+#[derive(Default)]
+pub(crate) struct Casualties {
+    /// With the number of each one's change.
+    pub dead_letters: Vec<(u32, DeadLetter)>,
+    /// The earliest change that stops the pipeline, and why. Later ones are not worked on.
+    pub stop: Option<(u32, Error)>,
+}
+
+/// The outcome for each part of a slice, in order. A fault that cannot be skipped comes last.
+type Outcomes = Vec<Result<Piece, (Range<usize>, Fault)>>;
+
+/// Returns the rows that go on, and whether they differ from those that came in by more than their cells.
+pub(crate) fn run(
+    plugin: &mut Plugin,
+    plan: &Arc<Plan>,
+    log: &Arc<ChangeLog>,
+    rows: Rows,
+    casualties: &mut Casualties,
+) -> (Rows, bool) {
+    let started = Instant::now();
+    let stop = casualties.stop.as_ref().map_or(u32::MAX, |(change, _)| *change);
+    let range = 0..rows.rows.partition_point(|row| row.source < stop);
+    let whole = Slice { plan: plan.clone(), log: log.clone(), all: Arc::new(rows), range };
+
+    let mut pieces = Vec::new();
+    for outcome in share_out(&mut plugin.workers, &slices(&whole, &plugin.config), plugin.config.on_error) {
+        match outcome {
+            Ok(piece) => pieces.push(piece),
+            Err((range, fault)) if record(plugin, &whole.narrowed(range), &fault, casualties) => {}
+            Err(_) => break,
+        }
+    }
+    plugin.metrics.changes.add(whole.range.len() as u64);
+    let joined = Piece::join(pieces, plan, Arc::unwrap_or_clone(whole.all));
+    plugin.metrics.micros.add_time(started.elapsed());
+    joined
+}
+
+fn slices(whole: &Slice, config: &PluginConfig) -> Vec<Slice> {
+    let count = whole.range.len();
+    let most = match whole.plan.draft.interface {
+        _ if !whole.plan.calls_guest() => count,
+        Interface::Lobs => 1,
+        Interface::Rows => count.div_ceil(config.instances.get().into()).min(config.limits.changes.get() as usize),
+    };
+    let mut slices = Vec::new();
+    let mut start = 0;
+    while start < count {
+        let mut slice = whole.narrowed(start..count.min(start + most));
+        while slice.range.len() > 1 && slice.size_read() as u64 > config.limits.memory.0 / MEMORY_SHARE {
+            slice.range.end = start + slice.range.len() / 2;
+        }
+        start = slice.range.end;
+        slices.push(slice);
+    }
+    slices
+}
+
+/// Slices are taken in order, so all those before a stopping fault are finished.
+fn share_out(workers: &mut [Worker], slices: &[Slice], on_error: OnError) -> Outcomes {
+    let next = AtomicUsize::new(0);
+    let work = |worker: &mut Worker| {
+        let mut outcomes = Vec::new();
+        while let Some(slice) = slices.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let mut own = Vec::new();
+            if !narrow(worker, slice, on_error, &mut own) {
+                next.store(slices.len(), Ordering::Relaxed);
+            }
+            outcomes.push((slice.range.start, own));
+        }
+        outcomes
+    };
+    let busy = workers.len().min(slices.len());
+    let Some((first, others)) = workers[..busy].split_first_mut() else { return Vec::new() };
+    let mut outcomes = std::thread::scope(|scope| {
+        let threads: Vec<_> = others.iter_mut().map(|worker| scope.spawn(|| work(worker))).collect();
+        let mut outcomes = work(first);
+        for thread in threads {
+            outcomes.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        outcomes
+    });
+    outcomes.sort_by_key(|(start, _)| *start);
+    outcomes.into_iter().flat_map(|(_, own)| own).collect()
+}
+
+/// Halves a slice that fails until one change is left. Returns whether work can go on after it.
+fn narrow(worker: &mut Worker, slice: &Slice, on_error: OnError, outcomes: &mut Outcomes) -> bool {
+    let Range { start, end } = slice.range;
+    let can_narrow = end - start > 1;
+    match worker.attempt(can_narrow, |instance| transform(instance, slice)) {
+        Ok(piece) => {
+            outcomes.push(Ok(piece));
+            true
+        }
+        Err(fault) if can_narrow && fault.narrows => {
+            let name = &slice.plan.output.name;
+            tracing::debug!(table = %name, "narrowing a call of {} changes: {}", end - start, fault.error.cause());
+            let middle = start.midpoint(end);
+            [start..middle, middle..end].into_iter().all(|half| narrow(worker, &slice.narrowed(half), on_error, outcomes))
+        }
+        Err(fault) => {
+            let goes_on = is_skipped(&fault, on_error);
+            outcomes.push(Err((start..end, fault)));
+            goes_on
+        }
+    }
+}
+
+fn is_skipped(fault: &Fault, on_error: OnError) -> bool {
+    on_error != OnError::Stop && fault.is_skippable()
+}
+
+fn transform(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {
+    let piece = match slice.plan.draft.interface {
+        _ if !slice.plan.calls_guest() => Piece::kept(slice, Vec::new()),
+        Interface::Rows => instance.transform_rows(ChangesCall::new(slice.clone()))?.finish(),
+        Interface::Lobs => Piece::kept(slice, transform_lobs(instance, slice)?),
+    };
+    piece.map_err(bad_output)
+}
+
+fn bad_output(error: Error) -> Fault {
+    Fault::from(error).in_data_call()
+}
+
+/// Makes a call for each LOB of one change, and returns the cells of the plan's written nodes.
+fn transform_lobs(instance: &mut Instance, slice: &Slice) -> Result<Vec<ColumnData>, Fault> {
+    let draft = &slice.plan.draft;
+    let mut written: Vec<_> =
+        draft.written.iter().map(|&node| ColumnData::new(&draft.nodes[node].column.data_type)).collect();
+    let mut push = |node: usize, cell: Cell<'_>| {
+        written[draft.nodes[node].slot.expect("a LOB plan writes the column and its fields")].push(cell);
+    };
+    for image in slice.images() {
+        for &node in &slice.plan.built {
+            match LobCall::new(slice, node, image) {
+                Some(call) => instance.transform_lob(call)?.finish(&mut push).map_err(bad_output)?,
+                None => {
+                    let absent = slice.column(node).cell(image);
+                    [node].iter().chain(&draft.nodes[node].children).for_each(|&node| push(node, absent));
+                }
+            }
+        }
+    }
+    Ok(written)
+}
+
+/// Applies `on_error` to the first change of `slice`. Returns whether the pipeline goes on.
+fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, casualties: &mut Casualties) -> bool {
+    plugin.metrics.errors.add(1);
+    let row = &slice.rows()[0];
+    let (change, transaction) = slice.log.entry(row);
+    let table = &slice.plan.output.name;
+    let place = format!("plugin `{}`, SCN {} ({})", plugin.name, change.scn, change.place);
+
+    if !is_skipped(fault, plugin.config.on_error) {
+        let mut error = fault.to_error().in_table(table).at(place);
+        if fault.is_skippable() {
+            let advice = error.remedy().unwrap_or("mend the plugin, or set its `on_error`");
+            let remedy = format!("{advice}\n        {}", reproduction(slice));
+            error = error.with_remedy(remedy);
+        }
+        casualties.stop = Some((row.source, error));
+        return false;
+    }
+    let code = fault.error.code().unwrap_or(codes::FAILED);
+    tracing::warn!(%code, %table, "dropped the change at {place}: {}", fault.to_error().cause());
+    if plugin.config.on_error == OnError::DeadLetter {
+        let letter = DeadLetter {
+            plugin: plugin.name.clone(),
+            table: table.clone(),
+            op: change.op,
+            scn: change.scn,
+            commit_scn: transaction.commit_scn,
+            transaction: transaction.id,
+            place: change.place,
+            code,
+            error: fault.error.cause().to_owned(),
+        };
+        casualties.dead_letters.push((row.source, letter));
+    }
+    true
+}
+
+/// How to get the first change of `slice` under `orefine plugin test`.
+fn reproduction(slice: &Slice) -> String {
+    let (_, transaction) = slice.log.entry(&slice.rows()[0]);
+    if transaction.id.is_none() {
+        return "the row is from a snapshot, so redo does not hold it".into();
+    }
+    let table = slice.plan.output.name.to_string().replace('\'', r"'\''");
+    let (from, to) = (transaction.start_scn, transaction.commit_scn);
+    format!(
+        "to fetch the change for `orefine plugin test`: \
+         orefine capture -c CONFIG --table '{table}' --from-scn {from} --to-scn {to} failing-change"
+    )
+}

@@ -1,0 +1,170 @@
+//! The checked output of one call, and how those of many calls become a table's rows again.
+
+use std::ops::Range;
+
+use orefine_model::{Cell, ColumnData, DataType, Result, State};
+
+use super::{Row, Rows, Slice};
+use crate::plan::{Origin, Plan, refused};
+use crate::plugin::broken;
+
+pub(crate) struct Piece {
+    rows: PieceRows,
+    /// For each image that goes out, the one that came in from which it has its untouched columns.
+    originals: Vec<u32>,
+    /// Parallel to the plan's `built`.
+    built: Vec<ColumnData>,
+}
+
+enum PieceRows {
+    Kept(Range<usize>),
+    Reshaped(Vec<Row>),
+}
+
+impl Piece {
+    /// The slice's own rows. `written` is parallel to the plan's written nodes.
+    pub fn kept(slice: &Slice, written: Vec<ColumnData>) -> Result<Self> {
+        let originals = slice.images().map(|image| image as u32).collect();
+        Self::new(slice, PieceRows::Kept(slice.range.clone()), originals, written)
+    }
+
+    pub fn reshaped(slice: &Slice, rows: Vec<Row>, originals: Vec<u32>, written: Vec<ColumnData>) -> Result<Self> {
+        Self::new(slice, PieceRows::Reshaped(rows), originals, written)
+    }
+
+    fn new(slice: &Slice, rows: PieceRows, originals: Vec<u32>, written: Vec<ColumnData>) -> Result<Self> {
+        let plan = &slice.plan;
+        let mut builder = Builder { slice, originals: &originals, written: written.into_iter().map(Some).collect() };
+        let types = plan.origins.iter().zip(&plan.output.columns).filter_map(|(origin, column)| match *origin {
+            Origin::Built(index) => Some((plan.built[index], &column.data_type)),
+            Origin::Input(_) => None,
+        });
+        let built = types.map(|(node, data_type)| builder.build(node, data_type, None)).collect::<Result<_>>()?;
+        let piece = Self { rows, originals, built };
+        piece.check_new_key(slice).map(|()| piece)
+    }
+
+    /// A key that redo does not hold would send the change, or its deletion, to the wrong row.
+    fn check_new_key(&self, slice: &Slice) -> Result<()> {
+        let plan = &slice.plan;
+        let is_missing = |&&column: &&usize| match plan.origins[column] {
+            Origin::Built(index) => self.built[index].states().contains(&(State::NotInRedo as u8)),
+            Origin::Input(index) => {
+                self.originals.iter().any(|&image| slice.all.columns[index].state(image as usize) == State::NotInRedo)
+            }
+        };
+        match plan.draft.new_key.as_ref().and_then(|_| plan.output.key.iter().find(is_missing)) {
+            Some(&column) => Err(refused(
+                format!("the new key's column {} is not in redo", plan.output.columns[column].name),
+                "have all columns logged: ALTER TABLE … ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Also says whether the rows differ from those that came in.
+    pub fn join(pieces: Vec<Self>, plan: &Plan, input: Rows) -> (Rows, bool) {
+        let kept = |piece: &Self| if let PieceRows::Kept(range) = &piece.rows { Some(range.len()) } else { None };
+        let is_same = pieces.iter().map(kept).sum::<Option<usize>>() == Some(input.rows.len());
+
+        let mut built: Vec<Option<ColumnData>> = vec![None; plan.built.len()];
+        let (mut rows, mut originals) = (Vec::new(), Vec::new());
+        for piece in pieces {
+            for (joined, column) in built.iter_mut().zip(piece.built) {
+                match joined {
+                    Some(joined) => joined.append(column),
+                    None => *joined = Some(column),
+                }
+            }
+            if !is_same {
+                originals.extend(piece.originals.iter().map(|&image| image as usize));
+                match piece.rows {
+                    PieceRows::Kept(range) => rows.extend_from_slice(&input.rows[range]),
+                    PieceRows::Reshaped(reshaped) => rows.extend(reshaped),
+                }
+            }
+        }
+
+        let images = input.starts[input.rows.len()] as usize;
+        let has_same_images = is_same || originals.iter().copied().eq(0..images);
+        let mut untouched: Vec<_> = input.columns.into_iter().map(Some).collect();
+        let columns = plan.origins.iter().zip(&plan.output.columns).map(|(origin, column)| {
+            let data = match *origin {
+                Origin::Built(index) => built[index].take(),
+                Origin::Input(index) if has_same_images => untouched[index].take(),
+                Origin::Input(index) => {
+                    untouched[index].take().map(|data| data.take(&column.data_type, originals.iter().copied()))
+                }
+            };
+            data.unwrap_or_else(|| ColumnData::new(&column.data_type))
+        });
+        let columns = columns.collect();
+        match is_same {
+            true => (Rows { rows: input.rows, starts: input.starts, columns }, false),
+            false => (Rows::new(rows, columns), true),
+        }
+    }
+}
+
+/// Puts columns and records together from what the guest wrote and what came in.
+struct Builder<'a> {
+    slice: &'a Slice,
+    originals: &'a [u32],
+    written: Vec<Option<ColumnData>>,
+}
+
+impl Builder<'_> {
+    /// A field gets the states of its `record`.
+    fn build(&mut self, number: usize, data_type: &DataType, record: Option<&[u8]>) -> Result<ColumnData> {
+        let draft = &self.slice.plan.draft;
+        let node = &draft.nodes[number];
+        let images = self.originals.iter().map(|&image| image as usize);
+        // A record is first built as its states alone.
+        let own_type = if node.is_record() { &node.column.data_type } else { data_type };
+        let mut column = match node.slot.and_then(|slot| self.written[slot].take()) {
+            Some(written) => written,
+            None if node.is_record() => {
+                let states = images.map(|image| self.slice.column(number).states()[image]).collect();
+                ColumnData::from_fields(states, Vec::new()).map_err(broken)?
+            }
+            None => self.slice.column(number).take(data_type, images),
+        };
+        if let Some(record) = record {
+            column = share_absence(column, own_type, record);
+        }
+        if node.slot.is_some() && !node.column.nullable && has_own_null(&column, record) {
+            return Err(broken(format_args!("it put NULL in {}, which it declared required", draft.name(number))));
+        }
+
+        let DataType::Record(fields) = data_type else { return Ok(column) };
+        let children = node.children.iter().filter(|&&child| !draft.nodes[child].is_removed);
+        let build = |(&child, field): (&usize, &orefine_model::Column)| {
+            self.build(child, &field.data_type, Some(column.states()))
+        };
+        let fields = children.zip(fields).map(build).collect::<Result<_>>()?;
+        ColumnData::from_fields(column.states().to_vec(), fields).map_err(broken)
+    }
+}
+
+fn share_absence(field: ColumnData, data_type: &DataType, record: &[u8]) -> ColumnData {
+    if field.states().iter().zip(record).all(|(&own, &shared)| shared == State::Value as u8 || own == shared) {
+        return field;
+    }
+    let mut shared = ColumnData::new(data_type);
+    for (image, &state) in record.iter().enumerate() {
+        shared.push(match State::from_byte(state) {
+            Some(State::Value) => field.cell(image),
+            Some(State::Null) => Cell::Null,
+            _ => Cell::NotInRedo,
+        });
+    }
+    shared
+}
+
+fn has_own_null(column: &ColumnData, record: Option<&[u8]>) -> bool {
+    let null = State::Null as u8;
+    match record {
+        None => column.states().contains(&null),
+        Some(record) => column.states().iter().zip(record).any(|(&own, &shared)| own == null && shared != null),
+    }
+}

@@ -1,0 +1,166 @@
+//! What a row plugin decided for each change of a call, and the rows that follow from that.
+
+use std::sync::Arc;
+
+use orefine_model::{ColumnData, Op, Result, Routing};
+
+use super::{Piece, Row, Slice, sides};
+use crate::plugin::broken;
+
+/// Images are numbered as the guest knows them.
+#[derive(Clone)]
+struct Verdict {
+    /// The row of the slice that it is, or follows.
+    source: usize,
+    op: Op,
+    before: Option<u32>,
+    after: Option<u32>,
+    is_discarded: bool,
+    old_topic: Option<String>,
+    new_topic: Option<String>,
+    headers: Vec<(String, Vec<u8>)>,
+}
+
+impl Verdict {
+    fn new(source: usize, op: Op, before: Option<u32>, after: Option<u32>) -> Self {
+        Self { source, op, before, after, is_discarded: false, old_topic: None, new_topic: None, headers: Vec::new() }
+    }
+}
+
+pub(crate) struct Verdicts {
+    /// The changes that came in, then those added.
+    list: Vec<Verdict>,
+    came_in: usize,
+    /// For each image, the one that came in of which it is a copy.
+    originals: Vec<u32>,
+}
+
+impl Verdicts {
+    pub fn new(slice: &Slice) -> Self {
+        let mut images = 0..;
+        let mut image = |is_present: bool| if is_present { images.next() } else { None };
+        let verdict = |(source, row): (usize, &Row)| {
+            let (before, after) = sides(row.op);
+            Verdict::new(source, row.op, image(before), image(after))
+        };
+        let list: Vec<_> = slice.rows().iter().enumerate().map(verdict).collect();
+        Self { came_in: list.len(), list, originals: (0..slice.images().len() as u32).collect() }
+    }
+
+    pub fn image_count(&self) -> usize {
+        self.originals.len()
+    }
+
+    fn get(&mut self, change: u32) -> Result<&mut Verdict> {
+        self.list.get_mut(change as usize).ok_or_else(|| broken("it named a change that does not exist"))
+    }
+
+    pub fn discard(&mut self, change: u32) -> Result<()> {
+        self.get(change).map(|verdict| verdict.is_discarded = true)
+    }
+
+    pub fn set_operation(&mut self, change: u32, op: Op) -> Result<()> {
+        let verdict = self.get(change)?;
+        let images = verdict.before.iter().chain(&verdict.after).count();
+        let is_possible = match op {
+            Op::Update => images == 2,
+            Op::Truncate => images == 0,
+            Op::Insert | Op::Read | Op::Delete => images > 0,
+        };
+        if !is_possible {
+            return Err(broken(format_args!("a change with {images} images cannot become {op:?}")));
+        }
+        verdict.op = op;
+        Ok(())
+    }
+
+    pub fn add(&mut self, source: u32, op: Op, before: Option<u32>, after: Option<u32>) -> Result<u32> {
+        let Some(of) = self.list[..self.came_in].get(source as usize) else {
+            return Err(broken("an added change must follow one that came in"));
+        };
+        let is_own = |image: Option<u32>| image.is_none() || image == of.before || image == of.after;
+        if sides(op) != (before.is_some(), after.is_some()) || !is_own(before) || !is_own(after) {
+            return Err(broken("an added change must have the images that its operation needs, from its source"));
+        }
+        if op == Op::Truncate && of.op != Op::Truncate {
+            return Err(broken("a truncate can be made only of a truncate"));
+        }
+        let mut copy = |image: u32| {
+            self.originals.push(image);
+            self.originals.len() as u32 - 1
+        };
+        let (before, after) = (before.map(&mut copy), after.map(&mut copy));
+        self.list.push(Verdict::new(source as usize, op, before, after));
+        Ok(self.list.len() as u32 - 1)
+    }
+
+    pub fn route(&mut self, change: u32, before: Option<String>, after: Option<String>) -> Result<()> {
+        if !before.iter().chain(&after).all(|topic| is_topic_name(topic)) {
+            return Err(broken("a topic's name must be 1 to 249 ASCII letters, digits, `.`, `_` or `-`"));
+        }
+        let verdict = self.get(change)?;
+        (verdict.old_topic, verdict.new_topic) = (before, after);
+        Ok(())
+    }
+
+    pub fn set_header(&mut self, change: u32, name: String, value: Vec<u8>) -> Result<()> {
+        self.get(change).map(|verdict| set_header(&mut verdict.headers, name, value))
+    }
+
+    /// `written` has a cell for each image that the guest knows.
+    pub fn into_piece(mut self, slice: &Slice, written: Vec<ColumnData>) -> Result<Piece> {
+        self.list.sort_by_key(|verdict| verdict.source);
+        let mut rows = Vec::with_capacity(self.list.len());
+        let mut images = Vec::with_capacity(self.originals.len());
+        for verdict in self.list.iter().filter(|verdict| !verdict.is_discarded) {
+            let row = &slice.rows()[verdict.source];
+            let mut emit = |op, topic: &Option<String>, own: &[Option<u32>]| {
+                rows.push(Row { source: row.source, op, routing: routing(row, topic, &verdict.headers) });
+                images.extend(own.iter().flatten().map(|&image| image as usize));
+            };
+            let Verdict { op, before, after, ref old_topic, ref new_topic, .. } = *verdict;
+            let current = row.routing.as_ref().and_then(|routing| routing.topic.as_ref());
+            match op {
+                Op::Update if old_topic.as_ref().or(current) != new_topic.as_ref().or(current) => {
+                    emit(Op::Delete, old_topic, &[before]);
+                    emit(Op::Insert, new_topic, &[after]);
+                }
+                Op::Update => emit(op, new_topic, &[before, after]),
+                Op::Delete => emit(op, old_topic, &[before.or(after)]),
+                Op::Insert | Op::Read | Op::Truncate => emit(op, new_topic, &[after.or(before)]),
+            }
+        }
+
+        let draft = &slice.plan.draft;
+        let is_in_order = images.iter().copied().eq(0..self.originals.len());
+        let reorder = |(column, &node): (ColumnData, &usize)| match is_in_order {
+            true => column,
+            false => column.take(&draft.nodes[node].column.data_type, images.iter().copied()),
+        };
+        let written = written.into_iter().zip(&draft.written).map(reorder).collect();
+        let first = slice.images().start as u32;
+        let originals = images.iter().map(|&image| first + self.originals[image]).collect();
+        Piece::reshaped(slice, rows, originals, written)
+    }
+}
+
+fn routing(row: &Row, topic: &Option<String>, headers: &[(String, Vec<u8>)]) -> Option<Arc<Routing>> {
+    if topic.is_none() && headers.is_empty() {
+        return row.routing.clone();
+    }
+    let mut routing = row.routing.as_deref().cloned().unwrap_or_default();
+    routing.topic = topic.clone().or(routing.topic);
+    headers.iter().cloned().for_each(|(name, value)| set_header(&mut routing.headers, name, value));
+    Some(Arc::new(routing))
+}
+
+fn set_header(headers: &mut Vec<(String, Vec<u8>)>, name: String, value: Vec<u8>) {
+    headers.retain(|(other, _)| *other != name);
+    headers.push((name, value));
+}
+
+/// Kafka's rule. It is checked here so that a bad name is the fault of one change, and is never printed.
+fn is_topic_name(name: &str) -> bool {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    (1..=249).contains(&name.len()) && name.bytes().all(is_legal) && name != "." && name != ".."
+}
