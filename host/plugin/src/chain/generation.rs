@@ -75,7 +75,8 @@ impl Generation {
             for interface in plugin.interfaces() {
                 let plan = plugin.plan(interface, &output, next_id);
                 let plan = plan.and_then(|plan| lineage.follow(plugin, &plan).map(|()| plan));
-                let plan = plan.map_err(|error| error.in_table(&source.name).at(format_args!("plugin `{}`", plugin.name)))?;
+                let plan =
+                    plan.map_err(|error| error.in_table(&source.name).at(format_args!("plugin `{}`", plugin.name)))?;
                 (output, next_id) = (plan.output.clone(), plan.draft.next_id);
                 if !plan.does_nothing() {
                     steps.push((index, Arc::new(plan)));

@@ -105,7 +105,9 @@ impl Ledger {
                 continue;
             }
             let (cause, mend) = match name == hidden.name {
-                true => (format!("{name} was hidden, and these plugins would reveal it"), "restore the plugin's config"),
+                true => {
+                    (format!("{name} was hidden, and these plugins would reveal it"), "restore the plugin's config")
+                }
                 false => (
                     format!("{name} was hidden as {}, and would be revealed under this name", hidden.name),
                     "name the table and column in the plugin's config by both their old and new names",

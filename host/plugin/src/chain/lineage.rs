@@ -64,7 +64,10 @@ impl Lineage {
         let hider = &plugin.name;
         if let Some(earlier) = self.stored_by.get(&id).filter(|earlier| *earlier != hider) {
             let cause = format!("it hides {name}, which plugin `{earlier}` has already stored");
-            return Err(refused(cause, &format!("put `{hider}` before `{earlier}`, or have `{earlier}` leave {name} out")));
+            return Err(refused(
+                cause,
+                &format!("put `{hider}` before `{earlier}`, or have `{earlier}` leave {name} out"),
+            ));
         }
         if let Some(earlier) = self.copied_by.get(&id).filter(|earlier| *earlier != hider) {
             let table = &table.name;
@@ -76,7 +79,8 @@ impl Lineage {
     fn check_key(&self, table: &Table) -> Result<()> {
         for column in table.key.iter().map(|&column| &table.columns[column]) {
             if let Some(plugin) = self.merged_by.get(&column.id) {
-                let cause = format!("plugin `{plugin}` may make distinct values of the key column {} equal", column.name);
+                let cause =
+                    format!("plugin `{plugin}` may make distinct values of the key column {} equal", column.name);
                 return Err(refused(cause, "merged keys lose rows; hash the column, or give the table a new key"));
             }
         }

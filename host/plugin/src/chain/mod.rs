@@ -89,7 +89,7 @@ impl Chain {
         {
             let cause = format!("transaction {} is half sent, and the plugins have changed", half_sent.transaction);
             return Err(Error::new(codes::OTHER_CHAIN, cause).with_remedy(
-                "let the old plugins finish it; or pass --resume-under-new-chain to have the new ones send the rest",
+                "let the old plugins finish it; or pass --resume-under-new-plugins to have the new ones send the rest",
             ));
         }
         self.tables = tables.iter().map(|table| (table.id, table.clone())).collect();
@@ -147,6 +147,7 @@ impl Chain {
         keep_planned(&mut batch, plans.len());
 
         let fault = transform::transform(&mut self.current.plugins, &plans, &mut batch).or(fault);
+        batch.forget_hidden_defaults();
         if fault.is_none() {
             batch.state.extend(self.ledger.take_unsent());
         }
@@ -170,13 +171,12 @@ impl Chain {
             Ok(plans) => {
                 self.current = next;
                 self.note_generation(&plans);
-                let detail = format!("the plugins are now [{}]", self.current.names().join(", "));
-                tracing::info!("{detail}");
-                events.push(Event::new("reload", None, detail));
+                tracing::info!("the plugins are now [{}]", self.current.names().join(", "));
                 plans.iter().map(|plan| plan.output.clone()).collect()
             }
             Err(error) => {
                 tracing::error!("the old plugins run on: {error}");
+                events.push(Event::new("reload", error.table(), "refused; the old plugins run on"));
                 Vec::new()
             }
         }

@@ -138,7 +138,8 @@ impl Granted {
         // Some servers decode these before they resolve `..`.
         let hides_a_step = |rest: &str| ["%2f", "%5c", "..;"].iter().any(|it| rest.to_lowercase().contains(it));
         let is_below = |rest: &str| rest.is_empty() || (rest.starts_with('/') && !hides_a_step(rest));
-        self.url.origin() == url.origin() && (prefix.is_empty() || url.path().strip_prefix(prefix).is_some_and(is_below))
+        self.url.origin() == url.origin()
+            && (prefix.is_empty() || url.path().strip_prefix(prefix).is_some_and(is_below))
     }
 
     async fn exchange(&self, request: &Outgoing, largest_reply: Size) -> Result<Exchange> {
@@ -225,7 +226,11 @@ fn canned_reply(replies: &[CannedReply], request: &Outgoing) -> Result<Response>
             .with_remedy("add one to the test; a test never reaches the network")
     })?;
     let header = |(name, value): (&String, &String)| Header { name: name.to_lowercase(), value: value.clone() };
-    Ok(Response { status: reply.status, headers: reply.headers.iter().map(header).collect(), body: reply.body.clone().into() })
+    Ok(Response {
+        status: reply.status,
+        headers: reply.headers.iter().map(header).collect(),
+        body: reply.body.clone().into(),
+    })
 }
 
 fn parse_url(text: &str) -> Option<Url> {

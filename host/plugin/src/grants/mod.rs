@@ -18,6 +18,8 @@ fn read_authorities<T, E>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<Vec<T
 }
 
 /// An error and its causes, outermost first.
-fn causes<'a>(error: &'a (dyn std::error::Error + 'static)) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| error.source())
 }

@@ -196,14 +196,16 @@ fn s3_builder(config: &S3Config) -> Result<AmazonS3Builder> {
                 Some(value) => builder.with_config(key, value),
                 None => builder,
             };
-            let builder = AmazonS3Builder::new().with_access_key_id(id.expose()).with_secret_access_key(secret.expose());
+            let builder =
+                AmazonS3Builder::new().with_access_key_id(id.expose()).with_secret_access_key(secret.expose());
             [AmazonS3ConfigKey::Region, AmazonS3ConfigKey::Endpoint].into_iter().fold(builder, inherit)
         }
         _ => return Err(Error::usage("`grants.s3` needs both `access_key_id` and `secret_access_key`, or neither")),
     };
     if let Some(path) = &config.ca {
         let authorities = read_authorities(path, Certificate::from_pem_bundle)?.into_iter();
-        builder = builder.with_client_options(authorities.fold(ClientOptions::new(), ClientOptions::with_root_certificate));
+        builder =
+            builder.with_client_options(authorities.fold(ClientOptions::new(), ClientOptions::with_root_certificate));
     }
     let given = [
         (AmazonS3ConfigKey::Endpoint, config.endpoint.as_deref()),

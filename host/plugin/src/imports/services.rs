@@ -41,7 +41,12 @@ impl system::Host for State {
 }
 
 impl store::Host for State {
-    async fn put(&mut self, name: String, content: Resource<content::Lob>, content_type: Option<String>) -> Reply<String> {
+    async fn put(
+        &mut self,
+        name: String,
+        content: Resource<content::Lob>,
+        content_type: Option<String>,
+    ) -> Reply<String> {
         let environment = self.environment.clone();
         let store = environment.store.as_ref().ok_or_else(Store::denial)?;
         let lob = self.lob_behind(&content)?;

@@ -50,7 +50,6 @@ impl Plan {
         let is_kept = |&node: &usize| draft.nodes[node].parent.is_none() && !draft.nodes[node].is_removed;
         let kept: Vec<_> = (0..draft.nodes.len()).filter(is_kept).collect();
         let read: Vec<_> = (0..draft.nodes.len()).filter(|&node| draft.nodes[node].is_read).collect();
-        let reads_lobs = read.iter().any(|&node| draft.input_column(node).data_type.is_logged_only_when_written());
 
         let mut built = Vec::new();
         let origin = |&node: &usize| {
@@ -62,7 +61,7 @@ impl Plan {
         };
         let origins = kept.iter().map(origin).collect();
         let output = Table {
-            columns: output_columns(&draft, &kept, reads_lobs)?,
+            columns: output_columns(&draft, &kept)?,
             key: output_key(&draft, &kept)?,
             unique_keys: surviving_unique_keys(&draft, &kept),
             ..(*draft.input).clone()
@@ -98,7 +97,7 @@ fn is_rebuilt(draft: &Draft, node: usize) -> bool {
     slot.is_some() || *is_removed || children.iter().any(|&child| is_rebuilt(draft, child))
 }
 
-fn output_columns(draft: &Draft, nodes: &[usize], reads_lobs: bool) -> Result<Vec<Column>> {
+fn output_columns(draft: &Draft, nodes: &[usize]) -> Result<Vec<Column>> {
     let mut names = HashSet::new();
     let mut columns = Vec::new();
     for &number in nodes.iter().filter(|&&node| !draft.nodes[node].is_removed) {
@@ -106,14 +105,13 @@ fn output_columns(draft: &Draft, nodes: &[usize], reads_lobs: bool) -> Result<Ve
         if !names.insert(&node.column.name) {
             return Err(refused(format!("two columns would have the name {}", node.column.name), "rename one"));
         }
-        // What is made from a LOB is missing when the LOB is, and must get the same marker.
-        let follows_lob = match node.is_added() {
-            true => reads_lobs,
-            false => node.slot.is_some() && draft.input_column(number).data_type.is_logged_only_when_written(),
-        };
+        // Text that replaces a LOB is missing when the LOB is, and must get the same marker.
+        let follows_lob = node.slot.is_some()
+            && !node.is_added()
+            && draft.input_column(number).data_type.is_logged_only_when_written();
         let mut column = node.column.clone();
         match &mut column.data_type {
-            DataType::Record(fields) => *fields = output_columns(draft, &node.children, reads_lobs)?,
+            DataType::Record(fields) => *fields = output_columns(draft, &node.children)?,
             DataType::Text { length, .. } | DataType::Raw { length } if follows_lob => *length = EXTENDED,
             _ => {}
         }

@@ -76,7 +76,11 @@ fn write(folder: &Path, path: &Path, code: &[u8]) -> io::Result<()> {
         path.extension().is_some_and(|extension| extension == EXTENSION) && age > Some(KEPT_UNUSED)
     };
     // Another process may be pruning too.
-    fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(is_stale).for_each(|path| drop(fs::remove_file(path)));
+    fs::read_dir(folder)?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_stale)
+        .for_each(|path| drop(fs::remove_file(path)));
     Ok(())
 }
 

@@ -53,7 +53,7 @@ pub(crate) fn run(
     for outcome in share_out(&mut plugin.workers, &slices(&whole, &plugin.config), plugin.config.on_error) {
         match outcome {
             Ok(piece) => pieces.push(piece),
-            Err((range, fault)) if record(plugin, &whole.narrowed(range), &fault, casualties) => {}
+            Err((range, fault)) if record(plugin, &whole.narrowed(range.clone()), &fault, casualties) => {}
             Err(_) => break,
         }
     }
@@ -124,7 +124,9 @@ fn narrow(worker: &mut Worker, slice: &Slice, on_error: OnError, outcomes: &mut 
             let name = &slice.plan.output.name;
             tracing::debug!(table = %name, "narrowing a call of {} changes: {}", end - start, fault.error.cause());
             let middle = start.midpoint(end);
-            [start..middle, middle..end].into_iter().all(|half| narrow(worker, &slice.narrowed(half), on_error, outcomes))
+            [start..middle, middle..end]
+                .into_iter()
+                .all(|half| narrow(worker, &slice.narrowed(half), on_error, outcomes))
         }
         Err(fault) => {
             let goes_on = is_skipped(&fault, on_error);
