@@ -1,0 +1,110 @@
+"""What a row plugin does to one version of a table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, overload
+
+from wit_world.imports import row_host, schema
+
+from .data_types import TEXT, DataType
+from .table import Column, Table
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Header:
+    """A Kafka header that the plan declared."""
+
+    index: int
+
+
+class Plan(Table):
+    """Columns that the plan does not name pass untouched, and never enter the plugin."""
+
+    def __init__(self, table: schema.Table, plan: row_host.RowPlan) -> None:
+        super().__init__(table)
+        self._plan = plan
+        self._read: dict[int, Column[Any]] = {}
+        self._written: dict[int, Column[Any]] = {}
+
+    def skip(self) -> None:
+        """Asks for no rows of this table. Renames, removals and a new key still apply."""
+        self._plan.skip()
+
+    @overload
+    def read(self, column: Column[Any] | str, expected: DataType[T]) -> Column[T]: ...
+    @overload
+    def read(self, column: Column[Any] | str) -> Column[Any]: ...
+    def read(self, column: Column[Any] | str, expected: DataType[Any] | None = None) -> Column[Any]:
+        """Lets rows read the column. It must be of the `expected` kind, whatever its size."""
+        found = self._find(column, expected)
+        self._plan.read(found.index)
+        self._read[found.index] = found
+        for field in self.columns:
+            if field.parent == found.index:
+                self.read(field)
+        return found
+
+    def read_text(self, column: Column[Any] | str) -> Column[str]:
+        return self.read(column, TEXT)
+
+    @overload
+    def rewrite(self, column: Column[Any] | str, expected: DataType[T], *, nullable: bool = False) -> Column[T]: ...
+    @overload
+    def rewrite(self, column: Column[Any] | str, *, nullable: bool = False) -> Column[Any]: ...
+    def rewrite(
+        self, column: Column[Any] | str, expected: DataType[Any] | None = None, *, nullable: bool = False
+    ) -> Column[Any]:
+        """Reads the column, and writes each value anew with the same type. The old values count as hidden.
+
+        `nullable` lets it be NULL even if it could not before.
+        """
+        return self._replace(self.read(self._find(column, expected)), None, nullable)
+
+    def rewrite_text(self, column: Column[Any] | str, *, nullable: bool = False) -> Column[str]:
+        return self.rewrite(column, TEXT, nullable=nullable)
+
+    def retype(self, column: Column[Any] | str, to: DataType[T], *, nullable: bool = False) -> Column[T]:
+        """As `rewrite`, with another type. Read the old column, and write the one that this returns."""
+        return self._replace(self.read(column), to, nullable)
+
+    def _replace(self, old: Column[Any], to: DataType[Any] | None, nullable: bool) -> Column[Any]:
+        new = replace(old, type=to or old.type, nullable=nullable or old.nullable)
+        self._plan.replace(new.index, to._wit if to else None, new.nullable)
+        self._written[new.index] = new
+        return new
+
+    def converts(self, column: Column[Any]) -> None:
+        """Says that a rewritten column holds the same values in another form, so nothing is hidden."""
+        self._plan.converts(column.index)
+
+    def keeps_distinct(self, column: Column[Any]) -> None:
+        """Says that a rewritten column's distinct values stay distinct, which a key column needs."""
+        self._plan.keeps_distinct(column.index)
+
+    def add(
+        self, name: str, data_type: DataType[T], *, nullable: bool = True, parent: Column[Any] | None = None
+    ) -> Column[T]:
+        """Adds a column, or a field to the record `parent`. It is NULL where the plugin does not write it."""
+        record = parent.index if parent else None
+        added = Column(self._plan.add(name, data_type._wit, nullable, record), name, data_type, nullable, parent=record)
+        self._written[added.index] = added
+        return added
+
+    def rename(self, column: Column[Any] | str, name: str) -> None:
+        self._plan.rename(self._find(column).index, name)
+
+    def remove(self, column: Column[Any] | str) -> None:
+        """Drops the column; its values count as hidden. A key column needs `set_key`."""
+        self._plan.remove(self._find(column).index)
+
+    def set_key(self, columns: Iterable[Column[Any] | str]) -> None:
+        self._plan.set_key([self._find(column).index for column in columns])
+
+    def add_header(self, name: str) -> Header:
+        return Header(self._plan.add_header(name))
+
+    def routes(self) -> None:
+        """Allows `Row.route`."""
+        self._plan.routes()

@@ -1,0 +1,215 @@
+"""Changes as rows. They cross the boundary as columns, which an author never sees."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from wit_world.imports import row_host
+from wit_world.imports import types as wit
+
+from . import _cells
+from .errors import Failure
+from .lob import Lob
+from .plan import Header, Plan
+from .table import Column
+from .values import NOT_IN_REDO, Cell, Moment, Operation
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_WITH_BEFORE = (Operation.UPDATE, Operation.DELETE)
+_WITH_AFTER = (Operation.INSERT, Operation.UPDATE, Operation.READ)
+
+
+class RowTransform:
+    """Made once for each table version, from the config and a `Plan`. Override `row` or `batch`.
+
+    A call may be repeated with the same rows, after a failure or a crash.
+    """
+
+    def row(self, row: "Row") -> None:
+        """Transforms one change. It is kept unless it is discarded."""
+
+    def batch(self, rows: Sequence["Row"]) -> None:
+        """Transforms many changes of one table, in commit order: the place for one request about all of them."""
+        for row in rows:
+            _returns_nothing(cast(Callable[[Row], object], self.row)(row))
+
+
+def _returns_nothing(result: object) -> None:
+    """A coroutine, or a `False` meant to drop the row, would otherwise let the row through."""
+    if result is not None:
+        raise Failure(f"a transform returned {type(result).__name__}; it must not be async, and returns nothing")
+
+
+class Image:
+    """A row before or after a change. `image[column]` reads a cell as it came in, or writes one."""
+
+    __slots__ = ("_batch", "_index", "_origin")
+
+    def __init__(self, batch: "_Batch", index: int, origin: int) -> None:
+        self._batch, self._index, self._origin = batch, index, origin
+
+    def __getitem__(self, column: Column[T]) -> Cell[T]:
+        return cast(Cell[T], self._batch.input(column)[self._origin])
+
+    def __setitem__(self, column: Column[T], cell: Cell[T]) -> None:
+        written = self._batch.written.get(column.index)
+        if written is None:
+            raise LookupError(f"the plan does not write {column.name}; use its `rewrite`, `retype` or `add`")
+        _cells.check(column.name, self._batch.plan._written[column.index].type.kind, cell)
+        written[self._index] = cell
+
+    def get(self, column: Column[T]) -> T | None:
+        """The value, or `None` for both NULL and not in redo."""
+        cell = self[column]
+        return None if cell is NOT_IN_REDO else cell
+
+
+class Row:
+    """One change. Good only during the call that got it."""
+
+    __slots__ = ("_batch", "_index", "_source", "after", "before", "operation")
+
+    def __init__(
+        self, batch: "_Batch", index: int, source: int, operation: Operation, before: Image | None, after: Image | None
+    ) -> None:
+        self._batch, self._index, self._source = batch, index, source
+        self.operation = operation
+        """As it came in."""
+        self.before = before
+        """For an update or a delete."""
+        self.after = after
+        """For an insert, an update or a snapshot row."""
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for image in (self.before, self.after) if image]
+
+    @property
+    def scn(self) -> int:
+        return self._batch.scns()[self._source]
+
+    @property
+    def commit_scn(self) -> int:
+        return self._batch.commit_scns()[self._source]
+
+    @property
+    def time(self) -> Moment:
+        return _from_millis(self._batch.times()[self._source])
+
+    @property
+    def commit_time(self) -> Moment:
+        return _from_millis(self._batch.commit_times()[self._source])
+
+    @property
+    def transaction(self) -> str | None:
+        """`UNDO.SLOT.SEQUENCE`; `None` for a snapshot row."""
+        return self._batch.transactions()[self._source]
+
+    @property
+    def user(self) -> str | None:
+        return self._batch.users()[self._source]
+
+    def map(self, column: Column[T], function: Callable[[T], Cell[T]]) -> None:
+        """Rewrites the column's value in each image. NULL and not in redo stay as they are."""
+        self.derive(column, column, function)
+
+    def derive(self, target: Column[U], source: Column[T], function: Callable[[T], Cell[U]]) -> None:
+        """Writes `target` from the value of `source`, in each image. NULL and not in redo carry over."""
+        for image in self.images:
+            cell = image[source]
+            if cell is None:
+                image[target] = None
+            else:
+                image[target] = NOT_IN_REDO if cell is NOT_IN_REDO else function(cell)
+
+    def discard(self) -> None:
+        self._batch.discarded[self._index] = self
+
+    def set_operation(self, operation: Operation) -> None:
+        """An insert or read takes the after image and a delete the before image, or else the one there is."""
+        self._batch.changes.set_operation(self._index, wit.Operation(operation.value))
+
+    def route(self, topic: str | None, *, before: str | None = None) -> None:
+        """Sends the change to `topic`; `None` leaves it where it was going.
+
+        `before` is where the row belonged before the change, if that differs: an update then becomes a delete
+        there and an insert on `topic`.
+        """
+        self._batch.changes.route(self._index, topic if before is None else before, topic)
+
+    def set_header(self, header: Header, value: bytes | str) -> None:
+        self._batch.changes.set_header(self._index, header.index, value.encode() if isinstance(value, str) else value)
+
+    def add_change(self, operation: Operation, *, before: Image | None = None, after: Image | None = None) -> "Row":
+        """Adds a change after this one, with copies of this one's images as they came in. The plan needs `set_key`."""
+        origins = [image._origin if image else None for image in (before, after)]
+        index = self._batch.changes.add_change(self._source, wit.Operation(operation.value), *origins)
+        before, after = (None if origin is None else self._batch.new_image(origin) for origin in origins)
+        return Row(self._batch, index, self._source, operation, before, after)
+
+
+def _from_millis(millis: int) -> Moment:
+    return Moment(millis // 1000, millis % 1000 * 1_000_000)
+
+
+class _Batch:
+    """Fetches each list from the host when it is first needed, and sends written columns back whole."""
+
+    def __init__(self, plan: Plan, changes: row_host.Changes) -> None:
+        self.plan, self.changes = plan, changes
+        self.scns, self.commit_scns = cache(changes.scns), cache(changes.commit_scns)
+        self.times, self.commit_times = cache(changes.times), cache(changes.commit_times)
+        self.transactions, self.users = cache(changes.transactions), cache(changes.users)
+        self.written: dict[int, dict[int, object]] = {index: {} for index in plan._written}
+        self.discarded: dict[int, Row] = {}
+        self._inputs: dict[int, list[Any]] = {}
+        self._origins: list[int] = []
+
+    def rows(self) -> list[Row]:
+        rows = []
+        for index, operation in enumerate(Operation(operation.value) for operation in self.changes.operations()):
+            before = self.new_image(len(self._origins)) if operation in _WITH_BEFORE else None
+            after = self.new_image(len(self._origins)) if operation in _WITH_AFTER else None
+            rows.append(Row(self, index, index, operation, before, after))
+        return rows
+
+    def new_image(self, origin: int) -> Image:
+        self._origins.append(origin)
+        return Image(self, len(self._origins) - 1, origin)
+
+    def input(self, column: Column[Any]) -> list[Any]:
+        index = column.index
+        if index not in self._inputs:
+            if index not in self.plan._read:
+                raise LookupError(f"the plan does not read {column.name}; use its `read`")
+
+            def lob_at(image: int) -> Lob | None:
+                handle = self.changes.lob(index, image)
+                return Lob(handle) if handle else None
+
+            self._inputs[index] = _cells.decode(self.plan._read[index].type.kind, self.changes.cells(index), lob_at)
+        return self._inputs[index]
+
+    def finish(self) -> None:
+        dropped = {image._index for row in self.discarded.values() for image in row.images}
+        for column in self.plan._written.values():
+            written = self.written[column.index]
+            cells = [
+                written[image] if image in written else None if image in dropped else self._unwritten(column, origin)
+                for image, origin in enumerate(self._origins)
+            ]
+            self.changes.set_cells(column.index, _cells.encode(column.type.kind, cells))
+            for image, cell in enumerate(cells if column.type.is_lob else []):
+                if isinstance(cell, Lob):
+                    self.changes.set_lob(column.index, image, cell._handle)
+        if self.discarded:
+            self.changes.discard(sorted(self.discarded))
+
+    def _unwritten(self, column: Column[Any], origin: int) -> object:
+        """To pass a value on could leak it, and to make it NULL would lose it."""
+        cell = self.input(column)[origin] if column.index in self.plan._read else None
+        if cell is not None and cell is not NOT_IN_REDO:
+            raise Failure(f"the plan rewrites {column.name}, but an image was not written; `Row.map` writes them all")
+        return cell
