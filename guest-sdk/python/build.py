@@ -27,7 +27,9 @@ def run(*command: str | Path, remedy: str = "") -> None:
 
 
 def pip_install(*arguments: str | Path, remedy: str = "") -> None:
-    run(PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments, remedy=remedy)
+    run(
+        PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments, remedy=remedy
+    )
 
 
 def make_once(folder: Path, recipe: str, make: Callable[[], None]) -> None:
@@ -49,7 +51,12 @@ def install_compiler() -> None:
 def install_dependencies(requirements: list[str]) -> None:
     if requirements:
         print(f"Installing {', '.join(requirements)}", flush=True)
-        pure_python = ["--only-binary=:all:", "--platform=any", "--implementation=py", f"--python-version={GUEST_PYTHON}"]
+        pure_python = [
+            "--only-binary=:all:",
+            "--platform=any",
+            "--implementation=py",
+            f"--python-version={GUEST_PYTHON}",
+        ]
         remedy = "A plugin can depend only on packages that have a pure-Python wheel (py3-none-any)."
         pip_install("--no-compile", "--target", WORK / "packages", *pure_python, "--", *requirements, remedy=remedy)
 

@@ -1,7 +1,28 @@
 """Write orefine plugins in Python. Log with the standard `logging` module."""
 
 from . import http, store
-from .data_types import BINARY_DOUBLE, BINARY_FLOAT, BLOB, BOOLEAN, CLOB, DATE, INT32, INT64, INTERVAL_YEAR_MONTH, NUMBER, RAW, RECORD, TEXT, XML, DataType, interval_day_second, number, timestamp, timestamp_ltz, timestamp_tz
+from .data_types import (
+    BINARY_DOUBLE,
+    BINARY_FLOAT,
+    BLOB,
+    BOOLEAN,
+    CLOB,
+    DATE,
+    INT32,
+    INT64,
+    INTERVAL_YEAR_MONTH,
+    NUMBER,
+    RAW,
+    RECORD,
+    TEXT,
+    XML,
+    DataType,
+    interval_day_second,
+    number,
+    timestamp,
+    timestamp_ltz,
+    timestamp_tz,
+)
 from .errors import Failure, TryLater
 from .lob import Lob, LobWriter
 from .lobs import Field, LobPlan, LobTransform, LobValue
@@ -11,4 +32,49 @@ from .rows import Image, Row, RowTransform
 from .table import Column, Table
 from .values import NOT_IN_REDO, Cell, Moment, NotInRedo, Operation
 
-__all__ = ['BINARY_DOUBLE', 'BINARY_FLOAT', 'BLOB', 'BOOLEAN', 'CLOB', 'Cell', 'Column', 'DATE', 'DataType', 'Failure', 'Field', 'Header', 'INT32', 'INT64', 'INTERVAL_YEAR_MONTH', 'Image', 'Lob', 'LobPlan', 'LobTransform', 'LobValue', 'LobWriter', 'Moment', 'NOT_IN_REDO', 'NUMBER', 'NotInRedo', 'Operation', 'Plan', 'RAW', 'RECORD', 'Row', 'RowTransform', 'Setup', 'TEXT', 'Table', 'TryLater', 'XML', 'export', 'http', 'interval_day_second', 'number', 'store', 'timestamp', 'timestamp_ltz', 'timestamp_tz']
+__all__ = [
+    "BINARY_DOUBLE",
+    "BINARY_FLOAT",
+    "BLOB",
+    "BOOLEAN",
+    "CLOB",
+    "DATE",
+    "INT32",
+    "INT64",
+    "INTERVAL_YEAR_MONTH",
+    "NOT_IN_REDO",
+    "NUMBER",
+    "RAW",
+    "RECORD",
+    "TEXT",
+    "XML",
+    "Cell",
+    "Column",
+    "DataType",
+    "Failure",
+    "Field",
+    "Header",
+    "Image",
+    "Lob",
+    "LobPlan",
+    "LobTransform",
+    "LobValue",
+    "LobWriter",
+    "Moment",
+    "NotInRedo",
+    "Operation",
+    "Plan",
+    "Row",
+    "RowTransform",
+    "Setup",
+    "Table",
+    "TryLater",
+    "export",
+    "http",
+    "interval_day_second",
+    "number",
+    "store",
+    "timestamp",
+    "timestamp_ltz",
+    "timestamp_tz",
+]

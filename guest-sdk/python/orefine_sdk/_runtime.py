@@ -74,7 +74,7 @@ def _call(work: Callable[[], None]) -> None:
         raise Err(types.Failure_TryLater(_printable(str(error)))) from None
     except Failure as error:
         raise Err(types.Failure_Failed(_printable(str(error)))) from None
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 - whatever escapes would trap with no message
         system.report_panic(_printable(f"{type(error).__name__}: {error}"), _place(error))
         raise Err(types.Failure_Failed(type(error).__name__)) from None
 

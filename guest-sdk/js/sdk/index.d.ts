@@ -1,0 +1,333 @@
+/** Write orefine plugins in JavaScript. Every call is synchronous. */
+
+/** An untouched LOB or an unlogged column: it has some value, or NULL, that redo does not hold. */
+export const NOT_IN_REDO: unique symbol;
+
+/** A value, `NOT_IN_REDO`, or `null` for NULL. */
+export type Cell<T> = T | null | typeof NOT_IN_REDO;
+
+/** `read` is a snapshot row, and `other` is one that a later release adds. */
+export type Operation = "insert" | "update" | "delete" | "truncate" | "read" | "other";
+
+/** Trying again would not help. During a data call, the operator's `on_error` decides what happens. */
+export class Failure extends Error {}
+
+/** A passing fault. The host pauses and repeats the call, and never skips its changes. */
+export class TryLater extends Error {}
+
+/** A time or a length of time, to the nanosecond. A DATE or TIMESTAMP has no zone, and is counted as if it were UTC. */
+export class Moment {
+  constructor(seconds: number, nanos?: number, offset?: number);
+  static fromDate(date: Date): Moment;
+  /** Since 1970, or the length of the interval, rounded down. */
+  readonly seconds: number;
+  readonly nanos: number;
+  /** Seconds east of UTC for TIMESTAMP WITH TIME ZONE, and 0 for every other type. */
+  readonly offset: number;
+  /** Drops the offset, and what is finer than a millisecond. */
+  toDate(): Date;
+}
+
+/** A large value, which stays in the host. Good only until the call that got or made it returns. Text is UTF-8. */
+export class Lob {
+  private constructor();
+  static of(content: Lob | Uint8Array | string): Lob;
+  /** In bytes. */
+  readonly size: number;
+  /** Computed by the host, at native speed. */
+  sha256(): Uint8Array;
+  /** `length` bytes from `offset` on, or fewer at the end. */
+  read(offset: number, length: number): Uint8Array;
+  /** The content, piece by piece. */
+  chunks(): Iterable<Uint8Array>;
+  /** The content as text, in pieces that never split a character. */
+  textChunks(): Iterable<string>;
+  /** The whole content, which must fit the plugin's memory. */
+  readBytes(): Uint8Array;
+  readText(): string;
+}
+
+/** Makes a LOB, which need never be whole in memory. */
+export class LobWriter {
+  write(content: Uint8Array | string): void;
+  /** Call it once. */
+  finish(): Lob;
+}
+
+/** A column type whose values are `T`. */
+export interface DataType<T> {
+  /** The name in the contract: `text`, `number`, `timestamp-tz` and so on. */
+  readonly kind: string;
+  readonly isLob: boolean;
+  /** Never set; it carries `T`. */
+  readonly value?: T;
+}
+
+/** Exact decimals as text, such as `"-0.5"`, since a `number` would round them. */
+export function number(precision?: number, scale?: number): DataType<string>;
+export function timestamp(digits?: number): DataType<Moment>;
+export function timestampTz(digits?: number): DataType<Moment>;
+export function timestampLtz(digits?: number): DataType<Moment>;
+export function intervalDaySecond(digits?: number): DataType<Moment>;
+export const NUMBER: DataType<string>;
+export const TEXT: DataType<string>;
+export const RAW: DataType<Uint8Array>;
+export const BOOLEAN: DataType<boolean>;
+export const INT32: DataType<number>;
+export const INT64: DataType<bigint>;
+export const BINARY_FLOAT: DataType<number>;
+export const BINARY_DOUBLE: DataType<number>;
+export const DATE: DataType<Moment>;
+/** In months. */
+export const INTERVAL_YEAR_MONTH: DataType<number>;
+export const BLOB: DataType<Lob>;
+export const CLOB: DataType<Lob>;
+export const XML: DataType<Lob>;
+/** Its fields are columns of their own; its cell is `true` where the record is present. */
+export const RECORD: DataType<true>;
+
+/** A column whose values are read and written as `T`. */
+export interface Column<T = unknown> {
+  readonly index: number;
+  readonly name: string;
+  readonly type: DataType<T>;
+  readonly nullable: boolean;
+  /** As Oracle spells it: `VARCHAR2(40)`. Empty for a column that this plugin makes. */
+  readonly declaredType: string;
+  /** For a field, the index of its record. */
+  readonly parent: number | undefined;
+}
+
+/** One version of a table. Good only while the plan is made; the columns that it hands out stay good. */
+export interface Table {
+  /** The pluggable database, if any. */
+  readonly container: string | undefined;
+  readonly owner: string;
+  readonly name: string;
+  readonly columns: readonly Column[];
+  /** Empty for a keyless table. */
+  readonly key: readonly Column[];
+  /**
+   * The columns that a name or glob stands for, in any case of letters; `RECORD.FIELD` names a field.
+   * At first start the host refuses a pattern that matches in no table, so a misspelling cannot expose a column.
+   */
+  select(pattern: string): Column[];
+  /** The one column of this name. A table without it fails the plan; use `select` to allow for that. */
+  column(name: string): Column;
+}
+
+/** A Kafka header that the plan declared. */
+export interface Header {
+  readonly index: number;
+}
+
+/** What a row plugin does to a table. Columns that it does not name pass untouched, and never enter the plugin. */
+export interface Plan extends Table {
+  /** Asks for no rows of this table. Renames, removals and a new key still apply. */
+  skip(): void;
+  /** Lets rows read the column. It must be of the `expected` kind, whatever its size. */
+  read<T = unknown>(column: Column | string, expected?: DataType<T>): Column<T>;
+  readText(column: Column | string): Column<string>;
+  /**
+   * Reads the column, and writes each value anew with the same type. The old values count as hidden.
+   * `nullable` lets it be NULL even if it could not before.
+   */
+  rewrite<T = unknown>(column: Column | string, expected?: DataType<T>, options?: { nullable?: boolean }): Column<T>;
+  rewriteText(column: Column | string, options?: { nullable?: boolean }): Column<string>;
+  /** As `rewrite`, with another type. Read the old column, and write the one that this returns. */
+  retype<T>(column: Column | string, to: DataType<T>, options?: { nullable?: boolean }): Column<T>;
+  /** Says that a rewritten column holds the same values in another form, so nothing is hidden. */
+  converts(column: Column): void;
+  /** Says that a rewritten column's distinct values stay distinct, which a key column needs. */
+  keepsDistinct(column: Column): void;
+  /** Adds a column, or a field to the record `parent`. It is NULL where the plugin does not write it. */
+  add<T>(name: string, type: DataType<T>, options?: { nullable?: boolean; parent?: Column }): Column<T>;
+  rename(column: Column | string, name: string): void;
+  /** Drops the column; its values count as hidden. A key column needs `setKey`. */
+  remove(column: Column | string): void;
+  setKey(columns: readonly (Column | string)[]): void;
+  addHeader(name: string): Header;
+  /** Allows `Row.route`. */
+  routes(): void;
+}
+
+/** A row before or after a change. */
+export interface Image {
+  /** The cell as it came in. */
+  cell<T>(column: Column<T>): Cell<T>;
+  /** The value as it came in, or `null` for both NULL and not in redo. */
+  get<T>(column: Column<T>): T | null;
+  set<T>(column: Column<T>, cell: Cell<NoInfer<T>>): void;
+}
+
+/** One change. Good only during the call that got it. */
+export interface Row {
+  /** As it came in. */
+  readonly operation: Operation;
+  /** For an update or a delete. */
+  readonly before: Image | undefined;
+  /** For an insert, an update or a snapshot row. */
+  readonly after: Image | undefined;
+  readonly images: Image[];
+  readonly scn: bigint;
+  readonly commitScn: bigint;
+  readonly time: Moment;
+  readonly commitTime: Moment;
+  /** `UNDO.SLOT.SEQUENCE`; none for a snapshot row. */
+  readonly transaction: string | undefined;
+  readonly user: string | undefined;
+  /** Rewrites the column's value in each image. NULL and not in redo stay as they are. */
+  map<T>(column: Column<T>, change: (value: T) => Cell<NoInfer<T>>): void;
+  /** Writes `target` from the value of `source`, in each image. NULL and not in redo carry over. */
+  derive<T, U>(target: Column<U>, source: Column<T>, change: (value: T) => Cell<NoInfer<U>>): void;
+  discard(): void;
+  /** An insert or read takes the after image and a delete the before image, or else the one there is. */
+  setOperation(operation: Operation): void;
+  /**
+   * Sends the change to `topic`; `undefined` leaves it where it was going. `before` is where the row belonged
+   * before the change, if that differs: an update then becomes a delete there and an insert on `topic`.
+   */
+  route(topic: string | undefined, options?: { before?: string }): void;
+  setHeader(header: Header, value: Uint8Array | string): void;
+  /** Adds a change after this one, with copies of this one's images as they came in. The plan needs `setKey`. */
+  addChange(operation: Operation, images: { before?: Image; after?: Image }): Row;
+}
+
+/** Give `row` or `batch`. A call may be repeated with the same rows, after a failure or a crash. */
+export interface RowTransform {
+  /** Transforms one change. It is kept unless it is discarded. */
+  row?(row: Row): undefined;
+  /** Transforms many changes of one table, in commit order: the place for one request about all of them. */
+  batch?(rows: Row[]): undefined;
+}
+
+/** A field of the record that replaces a LOB. */
+export interface Field<T> {
+  readonly column: Column;
+  readonly index: number;
+  readonly name: string;
+  readonly type: DataType<T>;
+}
+
+/** What becomes of a table's LOBs. A text or RAW column outside the key can be named as one too. */
+export interface LobPlan extends Table {
+  remove(column: Column | string): void;
+  /** Each value is rewritten as a BLOB, CLOB or XML. */
+  rewrite(column: Column | string, to: DataType<Lob>): void;
+  /** Each value is replaced by a record, which gets this field. */
+  addField<T>(column: Column | string, name: string, type: DataType<T>, options?: { nullable?: boolean }): Field<T>;
+  /** Says that the column holds the same values in another form, so nothing is hidden. */
+  converts(column: Column | string): void;
+  /** Lets a call read another column of the same row, such as a MIME type or the key. */
+  read<T = unknown>(column: Column | string, expected?: DataType<T>): Column<T>;
+  readText(column: Column | string): Column<string>;
+}
+
+/** One LOB, and what becomes of it. The call must settle that: `set` its fields, `setLob`, `setNull` or `keep`. */
+export interface LobValue {
+  readonly column: Column;
+  readonly content: Lob;
+  readonly operation: Operation;
+  /** Whether this is the change's before image. */
+  readonly isBefore: boolean;
+  readonly scn: bigint;
+  readonly commitScn: bigint;
+  /** A cell of the same row. */
+  cell<T>(column: Column<T>): Cell<T>;
+  /** Its value, or `null` for both NULL and not in redo. */
+  get<T>(column: Column<T>): T | null;
+  /** A field that is not set is NULL. */
+  set<T>(field: Field<T>, value: NoInfer<T> | null): void;
+  /** The new content of a column that the plan rewrites. */
+  setLob(content: Lob | Uint8Array | string): void;
+  /** Leaves a value of a rewritten column as it was. */
+  keep(): void;
+  setNull(): void;
+}
+
+export interface LobTransform {
+  /** Transforms one value. NULL and not in redo get no call. A call may be repeated. */
+  lob(value: LobValue): undefined;
+}
+
+/** One key of the operator's `config` table. */
+export interface Setting<T> {
+  readonly description: string;
+  readonly required: boolean;
+  /** Takes `undefined` for a key that is left out. */
+  parse(value: unknown, path: string): T;
+  default(value: T): Setting<T>;
+  optional(): Setting<T | undefined>;
+}
+
+export const setting: {
+  text(description: string): Setting<string>;
+  texts(description: string): Setting<string[]>;
+  integer(description: string): Setting<number>;
+  number(description: string): Setting<number>;
+  boolean(description: string): Setting<boolean>;
+  choice<const T extends string>(description: string, choices: readonly T[]): Setting<T>;
+  /** `parse` gets the JSON value, and throws a `Failure` if it is wrong. */
+  custom<T>(description: string, parse: (value: unknown, path: string) => T): Setting<T>;
+};
+
+/** What a plugin tells the host once it has seen its config. */
+export interface Setup {
+  /** Fails the start unless a store is granted, rather than the first row that needs it. */
+  requireStore(): void;
+  /** Fails the start unless requests to this URL are granted. */
+  requireHttp(url: string): void;
+  /** Overrides the plugin's `deterministic`, for this config. */
+  setDeterministic(deterministic: boolean): void;
+  /** Text that changes exactly when the plugin would make other keys of the same rows. */
+  setKeyRecipe(recipe: string): void;
+}
+
+export interface Plugin<Config> {
+  config?: { [Key in keyof Config]: Setting<Config[Key]> };
+  /** Called once for each table version. Return nothing if its rows need no call. */
+  rows?(config: Config, plan: Plan): RowTransform | undefined;
+  /** Called once for each table version. With both, LOBs go first. */
+  lobs?(config: Config, plan: LobPlan): LobTransform | undefined;
+  /** Runs once in each instance, before any plan. */
+  setup?(config: Config, setup: Setup): undefined;
+  /** The same config and row always give the same output, so `orefine verify` can judge it. */
+  deterministic?: boolean;
+  /** Why the plugin may want `grants.store`. */
+  needsStore?: string;
+  /** Why the plugin may want `grants.http`. */
+  needsHttp?: string;
+}
+
+/** Make this the default export of `plugin.js`. The name, version and description come from `package.json`. */
+export function definePlugin<Config>(plugin: Plugin<Config>): Plugin<Config>;
+
+export const log: Record<"error" | "warn" | "info" | "debug" | "trace", (message: string) => void>;
+
+export interface Response {
+  readonly status: number;
+  readonly headers: [name: string, value: string][];
+  readonly body: Uint8Array;
+  header(name: string): string | undefined;
+  text(): string;
+  json(): unknown;
+  /** Throws `TryLater` for 408, 429 and 5xx, and `Failure` for any other status outside 2xx. */
+  check(): Response;
+}
+
+/** Requests to the hosts of `grants.http`. The host makes them, and adds the operator's credentials. */
+export const http: {
+  /** Any status is a response. No answer at all throws `TryLater`. */
+  send(method: string, url: string, options?: { headers?: Record<string, string>; body?: Uint8Array | string }): Response;
+  get(url: string): Response;
+  postJson(url: string, value: unknown): Response;
+};
+
+/** The folder or S3 prefix of `grants.store`. */
+export const store: {
+  /**
+   * Stores an object under `name`, which is relative to the grant, and returns its URL once it is durable.
+   * A call may be repeated, so derive the name from the content or the key.
+   */
+  put(name: string, content: Lob | Uint8Array | string, contentType?: string): string;
+};

@@ -1,0 +1,221 @@
+// Changes as rows. They cross the boundary as columns, which an author never sees.
+
+/** @import * as sdk from "orefine-sdk" */
+/** @import { Changes } from "orefine:plugin/row-host@1.0.0" */
+/** @import { Stored } from "./cells.js" */
+/** @import { Plan } from "./plan.js" */
+import { decode, encode, toStored } from "./cells.js";
+import { Lob } from "./lob.js";
+import { Failure, Moment, NOT_IN_REDO, toBytes } from "./values.js";
+
+/** @implements {sdk.Image} */
+class Image {
+  #batch;
+
+  /**
+   * @param {Batch} batch
+   * @param {number} origin The image that came in, of which this may be a copy.
+   */
+  constructor(batch, origin) {
+    this.#batch = batch;
+    this.origin = origin;
+    this.index = batch.images.push(this) - 1;
+    this.isDiscarded = false;
+  }
+
+  /**
+   * @template T
+   * @param {sdk.Column<T>} column
+   */
+  cell(column) {
+    return /** @type {sdk.Cell<T>} */ (this.#batch.input(column)[this.origin]);
+  }
+
+  /** @type {sdk.Image["get"]} */
+  get(column) {
+    const cell = this.cell(column);
+    return cell === NOT_IN_REDO ? null : cell;
+  }
+
+  /** @type {sdk.Image["set"]} */
+  set(column, cell) {
+    const output = this.#batch.outputs.get(column.index);
+    if (!output) throw new Error(`the plan does not write ${column.name}; use its \`rewrite\`, \`retype\` or \`add\``);
+    output.cells[this.index] = toStored(output.column, cell);
+  }
+}
+
+/** @implements {sdk.Row} */
+class Row {
+  #batch;
+  #index;
+  #source;
+
+  /**
+   * @param {Batch} batch
+   * @param {{ index: number, source: number, operation: sdk.Operation, before?: Image, after?: Image }} change
+   */
+  constructor(batch, { index, source, operation, before, after }) {
+    this.#batch = batch;
+    this.#index = index;
+    this.#source = source;
+    this.operation = operation;
+    this.before = before;
+    this.after = after;
+    this.images = [before, after].filter((image) => image !== undefined);
+  }
+
+  get scn() {
+    return this.#batch.scns()[this.#source];
+  }
+
+  get commitScn() {
+    return this.#batch.commitScns()[this.#source];
+  }
+
+  get time() {
+    return Moment.fromDate(new Date(Number(this.#batch.times()[this.#source])));
+  }
+
+  get commitTime() {
+    return Moment.fromDate(new Date(Number(this.#batch.commitTimes()[this.#source])));
+  }
+
+  get transaction() {
+    return this.#batch.transactions()[this.#source];
+  }
+
+  get user() {
+    return this.#batch.users()[this.#source];
+  }
+
+  /** @type {sdk.Row["map"]} */
+  map(column, change) {
+    this.derive(column, column, change);
+  }
+
+  /** @type {sdk.Row["derive"]} */
+  derive(target, source, change) {
+    for (const image of this.images) {
+      const cell = image.cell(source);
+      image.set(target, cell === null ? null : cell === NOT_IN_REDO ? NOT_IN_REDO : change(cell));
+    }
+  }
+
+  discard() {
+    this.#batch.discarded.add(this.#index);
+    for (const image of this.images) image.isDiscarded = true;
+  }
+
+  /** @type {sdk.Row["setOperation"]} */
+  setOperation(operation) {
+    this.#batch.changes.setOperation(this.#index, operation);
+  }
+
+  /** @type {sdk.Row["route"]} */
+  route(topic, { before = topic } = {}) {
+    this.#batch.changes.route(this.#index, before, topic);
+  }
+
+  /** @type {sdk.Row["setHeader"]} */
+  setHeader(header, value) {
+    this.#batch.changes.setHeader(this.#index, header.index, toBytes(value));
+  }
+
+  /** @type {sdk.Row["addChange"]} */
+  addChange(operation, images) {
+    const origins = [images.before, images.after].map((image) => /** @type {Image | undefined} */ (image)?.origin);
+    const index = this.#batch.changes.addChange(this.#source, operation, origins[0], origins[1]);
+    const [before, after] = origins.map((origin) => (origin === undefined ? origin : new Image(this.#batch, origin)));
+    return new Row(this.#batch, { index, source: this.#source, operation, before, after });
+  }
+}
+
+/**
+ * @template T
+ * @param {() => T} fetch
+ */
+function once(fetch) {
+  /** @type {T | undefined} */
+  let fetched;
+  return () => (fetched ??= fetch());
+}
+
+/** Fetches each list from the host when it is first needed, and sends written columns back whole. */
+export class Batch {
+  #plan;
+  /** @type {Map<number, unknown[]>} */
+  #inputs = new Map();
+  /** @type {Map<number, { column: sdk.Column, cells: (Stored | undefined)[] }>} */
+  outputs = new Map();
+  /** @type {Image[]} */
+  images = [];
+  /** @type {Set<number>} */
+  discarded = new Set();
+
+  /**
+   * @param {Plan} plan
+   * @param {Changes} changes
+   */
+  constructor(plan, changes) {
+    this.#plan = plan;
+    this.changes = changes;
+    this.scns = once(() => changes.scns());
+    this.commitScns = once(() => changes.commitScns());
+    this.times = once(() => changes.times());
+    this.commitTimes = once(() => changes.commitTimes());
+    this.transactions = once(() => changes.transactions());
+    this.users = once(() => changes.users());
+    for (const [index, column] of plan.outputs) this.outputs.set(index, { column, cells: [] });
+  }
+
+  rows() {
+    return this.changes.operations().map((operation, index) => {
+      const next = () => new Image(this, this.images.length);
+      const before = ["update", "delete"].includes(operation) ? next() : undefined;
+      const after = ["insert", "update", "read"].includes(operation) ? next() : undefined;
+      return new Row(this, { index, source: index, operation, before, after });
+    });
+  }
+
+  /** @param {sdk.Column} column */
+  input({ index, name }) {
+    let cells = this.#inputs.get(index);
+    if (!cells) {
+      const column = this.#plan.inputs.get(index);
+      if (!column) throw new Error(`the plan does not read ${name}; use its \`read\``);
+      cells = decode(column.type.kind, this.changes.cells(index), (image) => {
+        const handle = this.changes.lob(index, image);
+        return handle ? new Lob(handle) : null;
+      });
+      this.#inputs.set(index, cells);
+    }
+    return cells;
+  }
+
+  finish() {
+    for (const { column, cells: written } of this.outputs.values()) {
+      const cells = this.images.map((image) => {
+        const cell = written[image.index];
+        return cell === undefined ? this.#unwritten(column, image) : cell;
+      });
+      this.changes.setCells(column.index, encode(column.type.kind, cells));
+      cells.forEach((cell, image) => {
+        if (cell instanceof Lob) this.changes.setLob(column.index, image, cell.handle);
+      });
+    }
+    if (this.discarded.size > 0) this.changes.discard(Uint32Array.from(this.discarded).sort());
+  }
+
+  /**
+   * To pass a value on could leak it, and to make it NULL would lose it.
+   * @param {sdk.Column} column
+   * @param {Image} image
+   * @returns {Stored}
+   */
+  #unwritten(column, image) {
+    const cell = image.isDiscarded || !this.#plan.inputs.has(column.index) ? null : image.cell(column);
+    if (cell === null || cell === NOT_IN_REDO) return cell;
+    throw new Failure(`the plan rewrites ${column.name}, but an image was not written; \`Row.map\` writes them all`);
+  }
+}
