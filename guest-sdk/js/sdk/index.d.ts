@@ -113,7 +113,7 @@ export interface Table {
    */
   select(pattern: string): Column[];
   /** The one column of this name. A table without it fails the plan; use `select` to allow for that. */
-  column(name: string): Column;
+  find(name: string): Column;
 }
 
 /** A Kafka header that the plan declared. */
@@ -127,15 +127,13 @@ export interface Plan extends Table {
   skip(): void;
   /** Lets rows read the column. It must be of the `expected` kind, whatever its size. */
   read<T = unknown>(column: Column | string, expected?: DataType<T>): Column<T>;
-  readText(column: Column | string): Column<string>;
   /**
    * Reads the column, and writes each value anew with the same type. The old values count as hidden.
    * `nullable` lets it be NULL even if it could not before.
    */
   rewrite<T = unknown>(column: Column | string, expected?: DataType<T>, options?: { nullable?: boolean }): Column<T>;
-  rewriteText(column: Column | string, options?: { nullable?: boolean }): Column<string>;
   /** As `rewrite`, with another type. Read the old column, and write the one that this returns. */
-  retype<T>(column: Column | string, to: DataType<T>, options?: { nullable?: boolean }): Column<T>;
+  replace<T>(column: Column | string, to: DataType<T>, options?: { nullable?: boolean }): Column<T>;
   /** Says that a rewritten column holds the same values in another form, so nothing is hidden. */
   converts(column: Column): void;
   /** Says that a rewritten column's distinct values stay distinct, which a key column needs. */
@@ -180,14 +178,18 @@ export interface Row {
   map<T>(column: Column<T>, change: (value: T) => Cell<NoInfer<T>>): void;
   /** Writes `target` from the value of `source`, in each image. NULL and not in redo carry over. */
   derive<T, U>(target: Column<U>, source: Column<T>, change: (value: T) => Cell<NoInfer<U>>): void;
+  /** Writes the same cell in each image. */
+  fill<T>(column: Column<T>, cell: Cell<NoInfer<T>>): void;
   discard(): void;
   /** An insert or read takes the after image and a delete the before image, or else the one there is. */
   setOperation(operation: Operation): void;
+  /** Sends the change to another topic. */
+  route(topic: string): void;
   /**
-   * Sends the change to `topic`; `undefined` leaves it where it was going. `before` is where the row belonged
-   * before the change, if that differs: an update then becomes a delete there and an insert on `topic`.
+   * Names the topics of the row before and after the change; `undefined` leaves it where it was going.
+   * An update between two topics becomes a delete on the old one and an insert on the new.
    */
-  route(topic: string | undefined, options?: { before?: string }): void;
+  routeBetween(before: string | undefined, after: string | undefined): void;
   setHeader(header: Header, value: Uint8Array | string): void;
   /** Adds a change after this one, with copies of this one's images as they came in. The plan needs `setKey`. */
   addChange(operation: Operation, images: { before?: Image; after?: Image }): Row;
@@ -203,29 +205,29 @@ export interface RowTransform {
 
 /** A field of the record that replaces a LOB. */
 export interface Field<T> {
-  readonly column: Column;
   readonly index: number;
   readonly name: string;
   readonly type: DataType<T>;
 }
 
-/** What becomes of a table's LOBs. A text or RAW column outside the key can be named as one too. */
-export interface LobPlan extends Table {
-  remove(column: Column | string): void;
+/** What becomes of one LOB column. If the plan says nothing, the column is left as it is. */
+export interface LobPlan {
+  readonly table: Table;
+  readonly column: Column;
+  /** Drops the column. */
+  remove(): void;
   /** Each value is rewritten as a BLOB, CLOB or XML. */
-  rewrite(column: Column | string, to: DataType<Lob>): void;
-  /** Each value is replaced by a record, which gets this field. */
-  addField<T>(column: Column | string, name: string, type: DataType<T>, options?: { nullable?: boolean }): Field<T>;
+  rewrite(to: DataType<Lob>): void;
+  /** Each value is replaced by a record, and this adds a field to it. */
+  field<T>(name: string, type: DataType<T>, options?: { nullable?: boolean }): Field<T>;
   /** Says that the column holds the same values in another form, so nothing is hidden. */
-  converts(column: Column | string): void;
+  converts(): void;
   /** Lets a call read another column of the same row, such as a MIME type or the key. */
   read<T = unknown>(column: Column | string, expected?: DataType<T>): Column<T>;
-  readText(column: Column | string): Column<string>;
 }
 
 /** One LOB, and what becomes of it. The call must settle that: `set` its fields, `setLob`, `setNull` or `keep`. */
 export interface LobValue {
-  readonly column: Column;
   readonly content: Lob;
   readonly operation: Operation;
   /** Whether this is the change's before image. */
@@ -287,16 +289,18 @@ export interface Plugin<Config> {
   config?: { [Key in keyof Config]: Setting<Config[Key]> };
   /** Called once for each table version. Return nothing if its rows need no call. */
   rows?(config: Config, plan: Plan): RowTransform | undefined;
-  /** Called once for each table version. With both, LOBs go first. */
+  /** Called once for each chosen column of each table version. With `rows` too, LOBs go first. */
   lobs?(config: Config, plan: LobPlan): LobTransform | undefined;
-  /** Runs once in each instance, before any plan. */
-  setup?(config: Config, setup: Setup): undefined;
+  /** The columns that `lobs` plans; all LOB columns by default. Text and RAW ones may be among them. */
+  lobColumns?(config: Config, table: Table): Column[];
+  /** Checks the config. Runs once in each instance, before any plan. */
+  start?(config: Config, setup: Setup): undefined;
   /** The same config and row always give the same output, so `orefine verify` can judge it. */
   deterministic?: boolean;
   /** Why the plugin may want `grants.store`. */
-  needsStore?: string;
+  requestStore?: string;
   /** Why the plugin may want `grants.http`. */
-  needsHttp?: string;
+  requestHttp?: string;
 }
 
 /** Make this the default export of `plugin.js`. The name, version and description come from `package.json`. */
@@ -312,7 +316,7 @@ export interface Response {
   text(): string;
   json(): unknown;
   /** Throws `TryLater` for 408, 429 and 5xx, and `Failure` for any other status outside 2xx. */
-  check(): Response;
+  errorForStatus(): Response;
 }
 
 /** Requests to the hosts of `grants.http`. The host makes them, and adds the operator's credentials. */

@@ -20,6 +20,7 @@ from .lobs import LobPlan, LobTransform, LobValue
 from .plan import Plan
 from .plugin import Setup, _exported, _Plugin
 from .rows import RowTransform, _Batch, _returns_nothing
+from .table import Table
 
 # A component holds only the modules that were imported while it was built, and Python imports these on first use.
 _IMPORTED_LATE = ("_strptime", *(f"encodings.{name}" for name in ("ascii", "cp1252", "latin_1", "utf_8_sig", "utf_16")))
@@ -96,18 +97,18 @@ class Lifecycle:
                 manifest.add_setting(*setting)
             if _State.plugin.deterministic:
                 manifest.set_deterministic()
-            if _State.plugin.needs_store is not None:
-                manifest.request_store(_State.plugin.needs_store)
-            if _State.plugin.needs_http is not None:
-                manifest.request_http(_State.plugin.needs_http)
+            if _State.plugin.request_store is not None:
+                manifest.request_store(_State.plugin.request_store)
+            if _State.plugin.request_http is not None:
+                manifest.request_http(_State.plugin.request_http)
 
     def configure(self, setup: startup.Setup) -> None:
         def work() -> None:
             # Every instance would otherwise go on from the seed of the build.
             random.seed(system.random(32))
             _State.config = _config.convert(_State.plugin.config, json.loads(held(setup).config()), "config")
-            if _State.plugin.setup:
-                _State.plugin.setup(_State.config, Setup(setup))
+            if _State.plugin.start:
+                _State.plugin.start(_State.config, Setup(setup))
 
         _call(work)
 
@@ -136,19 +137,21 @@ class Rows:
 
 class Lobs:
     def __init__(self) -> None:
-        self._plans: dict[int, tuple[LobPlan, LobTransform]] = {}
+        self._plans: dict[int, dict[int, LobTransform]] = {}
 
     def plan(self, id: int, table: schema.Table, plan: lob_host.LobPlan) -> None:
         def work() -> None:
             assert _State.plugin.lobs
-            planned = LobPlan(held(table), held(plan))
-            self._plans[id] = planned, _State.plugin.lobs(_State.config, planned)
+            shape, host = Table(held(table)), held(plan)
+            self._plans[id] = {
+                column.index: _State.plugin.lobs(_State.config, LobPlan(shape, column, host))
+                for column in dict.fromkeys(_State.plugin.lob_columns(_State.config, shape))
+            }
 
         _call(work)
 
     def transform(self, id: int, column: int, value: lob_host.LobValue) -> None:
         def work() -> None:
-            plan, transform = self._plans[id]
-            _returns_nothing(cast(Callable[..., object], transform.lob)(LobValue(plan.columns[column], held(value))))
+            _returns_nothing(cast(Callable[..., object], self._plans[id][column].lob)(LobValue(held(value))))
 
         _call(work)

@@ -1,6 +1,6 @@
 """Column types. Each names the Python type of its values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Final, Generic, TypeVar
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 class DataType(Generic[T]):
     kind: str
     """The name in the contract: `text`, `number`, `timestamp-tz` and so on."""
-    _wit: wit.DataType
+    _wit: wit.DataType = field(hash=False)
 
     @property
     def is_lob(self) -> bool:

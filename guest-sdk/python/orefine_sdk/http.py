@@ -26,7 +26,7 @@ class Response:
     def json(self) -> Any:
         return json.loads(self.body)
 
-    def check(self) -> Self:
+    def error_for_status(self) -> Self:
         """Raises `TryLater` for 408, 429 and 5xx, and `Failure` for any other status outside 2xx."""
         if self.status in (408, 429) or self.status >= 500:
             raise TryLater(f"the server answered {self.status}")

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast, overload
 
-from wit_world.imports import lob_host, schema
+from wit_world.imports import lob_host
 
 from . import _cells
-from .data_types import TEXT, DataType
+from .data_types import DataType
 from .lob import Lob
 from .table import Column, Table
 from .values import NOT_IN_REDO, Cell, Operation
@@ -19,36 +19,32 @@ T = TypeVar("T")
 class Field(Generic[T]):
     """A field of the record that replaces a LOB."""
 
-    column: Column[Any]
     index: int
     name: str
     type: DataType[T]
 
 
-class LobPlan(Table):
-    """What becomes of one table version's LOBs. A text or RAW column outside the key can be named as one too."""
+class LobPlan:
+    """What becomes of one LOB column. If the plan says nothing, the column is left as it is."""
 
-    def __init__(self, table: schema.Table, plan: lob_host.LobPlan) -> None:
-        super().__init__(table)
-        self._plan = plan
+    def __init__(self, table: Table, column: Column[Any], plan: lob_host.LobPlan) -> None:
+        self.table, self.column, self._plan = table, column, plan
 
-    def remove(self, column: Column[Any] | str) -> None:
-        self._plan.remove(self._find(column).index)
+    def remove(self) -> None:
+        """Drops the column."""
+        self._plan.remove(self.column.index)
 
-    def rewrite(self, column: Column[Any] | str, to: DataType[Lob]) -> None:
+    def rewrite(self, to: DataType[Lob]) -> None:
         """Each value is rewritten as a BLOB, CLOB or XML."""
-        self._plan.rewrite(self._find(column).index, to._wit)
+        self._plan.rewrite(self.column.index, to._wit)
 
-    def add_field(
-        self, column: Column[Any] | str, name: str, data_type: DataType[T], *, nullable: bool = True
-    ) -> Field[T]:
-        """Each value is replaced by a record, which gets this field."""
-        found = self._find(column)
-        return Field(found, self._plan.add_field(found.index, name, data_type._wit, nullable), name, data_type)
+    def field(self, name: str, data_type: DataType[T], *, nullable: bool = True) -> Field[T]:
+        """Each value is replaced by a record, and this adds a field to it."""
+        return Field(self._plan.add_field(self.column.index, name, data_type._wit, nullable), name, data_type)
 
-    def converts(self, column: Column[Any] | str) -> None:
+    def converts(self) -> None:
         """Says that the column holds the same values in another form, so nothing is hidden."""
-        self._plan.converts(self._find(column).index)
+        self._plan.converts(self.column.index)
 
     @overload
     def read(self, column: Column[Any] | str, expected: DataType[T]) -> Column[T]: ...
@@ -56,12 +52,9 @@ class LobPlan(Table):
     def read(self, column: Column[Any] | str) -> Column[Any]: ...
     def read(self, column: Column[Any] | str, expected: DataType[Any] | None = None) -> Column[Any]:
         """Lets a call read another column of the same row, such as a MIME type or the key."""
-        found = self._find(column, expected)
+        found = self.table._resolve(column, expected)
         self._plan.read(found.index)
         return found
-
-    def read_text(self, column: Column[Any] | str) -> Column[str]:
-        return self.read(column, TEXT)
 
 
 class LobValue:
@@ -70,9 +63,8 @@ class LobValue:
     `value[column]` reads a cell of the same row, and `value[field] = ...` writes a field. One not written is NULL.
     """
 
-    def __init__(self, column: Column[Any], value: lob_host.LobValue) -> None:
+    def __init__(self, value: lob_host.LobValue) -> None:
         self._value = value
-        self.column = column
         self.content = Lob(value.content())
 
     @property
@@ -104,8 +96,6 @@ class LobValue:
         return None if cell is NOT_IN_REDO else cell
 
     def __setitem__(self, field: Field[T], value: T | None) -> None:
-        if field.column.index != self.column.index:
-            raise LookupError(f"{field.name} is a field of {field.column.name}, and this is {self.column.name}")
         _cells.check(field.name, field.type.kind, value)
         if isinstance(value, Lob):
             self._value.set_field_lob(field.index, value._handle)
@@ -125,7 +115,7 @@ class LobValue:
 
 
 class LobTransform(ABC):
-    """Made once for each table version, from the config and a `LobPlan`."""
+    """Made once for each chosen column of each table version, from the config and a `LobPlan`."""
 
     @abstractmethod
     def lob(self, value: LobValue) -> None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, overload
 
 from wit_world.imports import row_host, schema
 
-from .data_types import TEXT, DataType
+from .data_types import DataType
 from .table import Column, Table
 
 T = TypeVar("T")
@@ -38,16 +38,13 @@ class Plan(Table):
     def read(self, column: Column[Any] | str) -> Column[Any]: ...
     def read(self, column: Column[Any] | str, expected: DataType[Any] | None = None) -> Column[Any]:
         """Lets rows read the column. It must be of the `expected` kind, whatever its size."""
-        found = self._find(column, expected)
+        found = self._resolve(column, expected)
         self._plan.read(found.index)
         self._read[found.index] = found
         for field in self.columns:
             if field.parent == found.index:
                 self.read(field)
         return found
-
-    def read_text(self, column: Column[Any] | str) -> Column[str]:
-        return self.read(column, TEXT)
 
     @overload
     def rewrite(self, column: Column[Any] | str, expected: DataType[T], *, nullable: bool = False) -> Column[T]: ...
@@ -60,12 +57,9 @@ class Plan(Table):
 
         `nullable` lets it be NULL even if it could not before.
         """
-        return self._replace(self.read(self._find(column, expected)), None, nullable)
+        return self._replace(self.read(self._resolve(column, expected)), None, nullable)
 
-    def rewrite_text(self, column: Column[Any] | str, *, nullable: bool = False) -> Column[str]:
-        return self.rewrite(column, TEXT, nullable=nullable)
-
-    def retype(self, column: Column[Any] | str, to: DataType[T], *, nullable: bool = False) -> Column[T]:
+    def replace(self, column: Column[Any] | str, to: DataType[T], *, nullable: bool = False) -> Column[T]:
         """As `rewrite`, with another type. Read the old column, and write the one that this returns."""
         return self._replace(self.read(column), to, nullable)
 
@@ -93,14 +87,14 @@ class Plan(Table):
         return added
 
     def rename(self, column: Column[Any] | str, name: str) -> None:
-        self._plan.rename(self._find(column).index, name)
+        self._plan.rename(self._resolve(column).index, name)
 
     def remove(self, column: Column[Any] | str) -> None:
         """Drops the column; its values count as hidden. A key column needs `set_key`."""
-        self._plan.remove(self._find(column).index)
+        self._plan.remove(self._resolve(column).index)
 
     def set_key(self, columns: Iterable[Column[Any] | str]) -> None:
-        self._plan.set_key([self._find(column).index for column in columns])
+        self._plan.set_key([self._resolve(column).index for column in columns])
 
     def add_header(self, name: str) -> Header:
         return Header(self._plan.add_header(name))

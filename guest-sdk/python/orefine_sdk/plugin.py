@@ -1,6 +1,6 @@
 """Says what a plugin consists of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -9,6 +9,7 @@ from wit_world.imports import startup
 from .lobs import LobPlan, LobTransform
 from .plan import Plan
 from .rows import RowTransform
+from .table import Column, Table
 
 Config = TypeVar("Config")
 
@@ -41,13 +42,18 @@ class _Plugin(Generic[Config]):
     config: type[Config]
     rows: Callable[[Config, Plan], RowTransform] | None
     lobs: Callable[[Config, LobPlan], LobTransform] | None
-    setup: Callable[[Config, Setup], None] | None
+    lob_columns: Callable[[Config, Table], Iterable[Column[Any]]]
+    start: Callable[[Config, Setup], None] | None
     deterministic: bool
-    needs_store: str | None
-    needs_http: str | None
+    request_store: str | None
+    request_http: str | None
 
 
 _exported: list[_Plugin[Any]] = []
+
+
+def _all_lobs(_config: object, table: Table) -> list[Column[Any]]:
+    return [column for column in table.columns if column.type.is_lob and column.parent is None]
 
 
 def export(
@@ -55,10 +61,11 @@ def export(
     *,
     rows: Callable[[Config, Plan], RowTransform] | None = None,
     lobs: Callable[[Config, LobPlan], LobTransform] | None = None,
-    setup: Callable[[Config, Setup], None] | None = None,
+    lob_columns: Callable[[Config, Table], Iterable[Column[Any]]] = _all_lobs,
+    start: Callable[[Config, Setup], None] | None = None,
     deterministic: bool = False,
-    needs_store: str | None = None,
-    needs_http: str | None = None,
+    request_store: str | None = None,
+    request_http: str | None = None,
 ) -> None:
     """Call it once, in `plugin.py`. The name, version and description come from `pyproject.toml`.
 
@@ -66,11 +73,12 @@ def export(
         config: A dataclass of the settings. `Annotated[str, "..."]` describes one.
         rows: The class that transforms changes.
         lobs: The class that transforms LOBs. With both, LOBs go first.
-        setup: Runs once in each instance, before any plan.
+        lob_columns: The columns that `lobs` plans; all LOB columns by default. Text and RAW ones may be among them.
+        start: Checks the config. Runs once in each instance, before any plan.
         deterministic: The same config and row always give the same output, so `orefine verify` can judge it.
-        needs_store: Why the plugin may want `grants.store`.
-        needs_http: Why the plugin may want `grants.http`.
+        request_store: Why the plugin may want `grants.store`.
+        request_http: Why the plugin may want `grants.http`.
     """
     if _exported:
         raise RuntimeError("a plugin calls `export` once")
-    _exported.append(_Plugin(config, rows, lobs, setup, deterministic, needs_store, needs_http))
+    _exported.append(_Plugin(config, rows, lobs, lob_columns, start, deterministic, request_store, request_http))

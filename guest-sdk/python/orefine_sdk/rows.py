@@ -56,7 +56,7 @@ class Image:
     def __setitem__(self, column: Column[T], cell: Cell[T]) -> None:
         written = self._batch.written.get(column.index)
         if written is None:
-            raise LookupError(f"the plan does not write {column.name}; use its `rewrite`, `retype` or `add`")
+            raise LookupError(f"the plan does not write {column.name}; use its `rewrite`, `replace` or `add`")
         _cells.check(column.name, self._batch.plan._written[column.index].type.kind, cell)
         written[self._index] = cell
 
@@ -124,6 +124,11 @@ class Row:
             else:
                 image[target] = NOT_IN_REDO if cell is NOT_IN_REDO else function(cell)
 
+    def fill(self, column: Column[T], cell: Cell[T]) -> None:
+        """Writes the same cell in each image."""
+        for image in self.images:
+            image[column] = cell
+
     def discard(self) -> None:
         self._batch.discarded[self._index] = self
 
@@ -131,13 +136,16 @@ class Row:
         """An insert or read takes the after image and a delete the before image, or else the one there is."""
         self._batch.changes.set_operation(self._index, wit.Operation(operation.value))
 
-    def route(self, topic: str | None, *, before: str | None = None) -> None:
-        """Sends the change to `topic`; `None` leaves it where it was going.
+    def route(self, topic: str) -> None:
+        """Sends the change to another topic."""
+        self.route_between(topic, topic)
 
-        `before` is where the row belonged before the change, if that differs: an update then becomes a delete
-        there and an insert on `topic`.
+    def route_between(self, before: str | None, after: str | None) -> None:
+        """Names the topics of the row before and after the change; `None` leaves it where it was going.
+
+        An update between two topics becomes a delete on the old one and an insert on the new.
         """
-        self._batch.changes.route(self._index, topic if before is None else before, topic)
+        self._batch.changes.route(self._index, before, after)
 
     def set_header(self, header: Header, value: bytes | str) -> None:
         self._batch.changes.set_header(self._index, header.index, value.encode() if isinstance(value, str) else value)

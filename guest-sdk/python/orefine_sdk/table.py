@@ -53,15 +53,15 @@ class Table:
         """
         return [self.columns[index] for index in self._table.select(pattern)]
 
-    def column(self, name: str) -> Column[Any]:
+    def find(self, name: str) -> Column[Any]:
         """The one column of this name. A table without it fails the plan; use `select` to allow for that."""
         found = self.select(name)
         if len(found) != 1:
             raise Failure(f"`{name}` must name one column of {self.name}, and names {len(found)}")
         return found[0]
 
-    def _find(self, column: Column[Any] | str, expected: DataType[Any] | None = None) -> Column[Any]:
-        found = self.column(column) if isinstance(column, str) else column
+    def _resolve(self, column: Column[Any] | str, expected: DataType[Any] | None = None) -> Column[Any]:
+        found = self.find(column) if isinstance(column, str) else column
         if expected is not None and found.type.kind != expected.kind:
             raise Failure(f"{found.name} is {found.declared_type}, and the plugin needs {expected.kind}")
         return found

@@ -43,7 +43,7 @@ class Response {
     return JSON.parse(this.text());
   }
 
-  check() {
+  errorForStatus() {
     if (this.status >= 200 && this.status < 300) return this;
     const isPassing = this.status === 408 || this.status === 429 || this.status >= 500;
     throw new (isPassing ? TryLater : Failure)(`the server answered ${this.status}`);

@@ -1,58 +1,51 @@
 // LOB plugins: one large value to a call.
 
 /** @import * as sdk from "orefine-sdk" */
-/** @import * as schema from "orefine:plugin/schema@1.0.0" */
+/** @import { Table } from "./table.js" */
 /** @import * as host from "orefine:plugin/lob-host@1.0.0" */
 import { decode, encode, toStored } from "./cells.js";
-import { TEXT, toVariant } from "./data-types.js";
+import { toVariant } from "./data-types.js";
 import { Lob } from "./lob.js";
-import { Table } from "./table.js";
 import { NOT_IN_REDO } from "./values.js";
 
 /** @implements {sdk.LobPlan} */
-export class LobPlan extends Table {
+export class LobPlan {
   #plan;
 
   /**
-   * @param {schema.Table} table
+   * @param {Table} table
+   * @param {sdk.Column} column
    * @param {host.LobPlan} plan
    */
-  constructor(table, plan) {
-    super(table);
+  constructor(table, column, plan) {
+    this.table = table;
+    this.column = column;
     this.#plan = plan;
   }
 
-  /** @type {sdk.LobPlan["remove"]} */
-  remove(column) {
-    this.#plan.remove(this.find(column).index);
+  remove() {
+    this.#plan.remove(this.column.index);
   }
 
   /** @type {sdk.LobPlan["rewrite"]} */
-  rewrite(column, type) {
-    this.#plan.rewrite(this.find(column).index, toVariant(type));
+  rewrite(type) {
+    this.#plan.rewrite(this.column.index, toVariant(type));
   }
 
-  /** @type {sdk.LobPlan["addField"]} */
-  addField(column, name, type, { nullable = true } = {}) {
-    const found = this.find(column);
-    return { column: found, index: this.#plan.addField(found.index, name, toVariant(type), nullable), name, type };
+  /** @type {sdk.LobPlan["field"]} */
+  field(name, type, { nullable = true } = {}) {
+    return { index: this.#plan.addField(this.column.index, name, toVariant(type), nullable), name, type };
   }
 
-  /** @type {sdk.LobPlan["converts"]} */
-  converts(column) {
-    this.#plan.converts(this.find(column).index);
+  converts() {
+    this.#plan.converts(this.column.index);
   }
 
   /** @type {sdk.LobPlan["read"]} */
   read(column, expected) {
-    const found = this.find(column, expected);
+    const found = this.table.resolve(column, expected);
     this.#plan.read(found.index);
     return found;
-  }
-
-  /** @type {sdk.LobPlan["readText"]} */
-  readText(column) {
-    return this.read(column, TEXT);
   }
 }
 
@@ -60,13 +53,9 @@ export class LobPlan extends Table {
 export class LobValue {
   #value;
 
-  /**
-   * @param {sdk.Column} column
-   * @param {host.LobValue} value
-   */
-  constructor(column, value) {
+  /** @param {host.LobValue} value */
+  constructor(value) {
     this.#value = value;
-    this.column = column;
     this.content = new Lob(value.content());
   }
 
@@ -105,9 +94,6 @@ export class LobValue {
 
   /** @type {sdk.LobValue["set"]} */
   set(field, value) {
-    if (field.column.index !== this.column.index) {
-      throw new Error(`${field.name} is a field of ${field.column.name}, and this is ${this.column.name}`);
-    }
     const cell = toStored(field, value);
     if (cell instanceof Lob) this.#value.setFieldLob(field.index, cell.handle);
     else this.#value.setField(field.index, encode(field.type.kind, [cell]));

@@ -1,7 +1,7 @@
 /** @import * as sdk from "orefine-sdk" */
 /** @import * as schema from "orefine:plugin/schema@1.0.0" */
 /** @import { RowPlan } from "orefine:plugin/row-host@1.0.0" */
-import { TEXT, toVariant } from "./data-types.js";
+import { toVariant } from "./data-types.js";
 import { Table } from "./table.js";
 
 /** @implements {sdk.Plan} */
@@ -27,16 +27,11 @@ export class Plan extends Table {
 
   /** @type {sdk.Plan["read"]} */
   read(column, expected) {
-    const found = this.find(column, expected);
+    const found = this.resolve(column, expected);
     this.#plan.read(found.index);
     this.inputs.set(found.index, found);
     for (const field of this.columns) if (field.parent === found.index) this.read(field);
     return found;
-  }
-
-  /** @type {sdk.Plan["readText"]} */
-  readText(column) {
-    return this.read(column, TEXT);
   }
 
   /** @type {sdk.Plan["rewrite"]} */
@@ -46,13 +41,8 @@ export class Plan extends Table {
     return this.#writes({ ...old, nullable: nullable || old.nullable });
   }
 
-  /** @type {sdk.Plan["rewriteText"]} */
-  rewriteText(column, options) {
-    return this.rewrite(column, TEXT, options);
-  }
-
-  /** @type {sdk.Plan["retype"]} */
-  retype(column, type, { nullable = false } = {}) {
+  /** @type {sdk.Plan["replace"]} */
+  replace(column, type, { nullable = false } = {}) {
     const old = this.read(column);
     this.#plan.replace(old.index, toVariant(type), nullable || old.nullable);
     return this.#writes({ ...old, type, nullable: nullable || old.nullable });
@@ -60,12 +50,12 @@ export class Plan extends Table {
 
   /** @type {sdk.Plan["converts"]} */
   converts(column) {
-    this.#plan.converts(this.find(column).index);
+    this.#plan.converts(this.resolve(column).index);
   }
 
   /** @type {sdk.Plan["keepsDistinct"]} */
   keepsDistinct(column) {
-    this.#plan.keepsDistinct(this.find(column).index);
+    this.#plan.keepsDistinct(this.resolve(column).index);
   }
 
   /** @type {sdk.Plan["add"]} */
@@ -76,17 +66,17 @@ export class Plan extends Table {
 
   /** @type {sdk.Plan["rename"]} */
   rename(column, name) {
-    this.#plan.rename(this.find(column).index, name);
+    this.#plan.rename(this.resolve(column).index, name);
   }
 
   /** @type {sdk.Plan["remove"]} */
   remove(column) {
-    this.#plan.remove(this.find(column).index);
+    this.#plan.remove(this.resolve(column).index);
   }
 
   /** @type {sdk.Plan["setKey"]} */
   setKey(columns) {
-    this.#plan.setKey(Uint32Array.from(columns, (column) => this.find(column).index));
+    this.#plan.setKey(Uint32Array.from(columns, (column) => this.resolve(column).index));
   }
 
   /** @type {sdk.Plan["addHeader"]} */

@@ -40,7 +40,7 @@ class Image {
   /** @type {sdk.Image["set"]} */
   set(column, cell) {
     const output = this.#batch.outputs.get(column.index);
-    if (!output) throw new Error(`the plan does not write ${column.name}; use its \`rewrite\`, \`retype\` or \`add\``);
+    if (!output) throw new Error(`the plan does not write ${column.name}; use its \`rewrite\`, \`replace\` or \`add\``);
     output.cells[this.index] = toStored(output.column, cell);
   }
 }
@@ -102,6 +102,11 @@ class Row {
     }
   }
 
+  /** @type {sdk.Row["fill"]} */
+  fill(column, cell) {
+    for (const image of this.images) image.set(column, cell);
+  }
+
   discard() {
     this.#batch.discarded.add(this.#index);
     for (const image of this.images) image.isDiscarded = true;
@@ -113,8 +118,13 @@ class Row {
   }
 
   /** @type {sdk.Row["route"]} */
-  route(topic, { before = topic } = {}) {
-    this.#batch.changes.route(this.#index, before, topic);
+  route(topic) {
+    this.routeBetween(topic, topic);
+  }
+
+  /** @type {sdk.Row["routeBetween"]} */
+  routeBetween(before, after) {
+    this.#batch.changes.route(this.#index, before, after);
   }
 
   /** @type {sdk.Row["setHeader"]} */

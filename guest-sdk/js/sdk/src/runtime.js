@@ -9,6 +9,7 @@ import { dropHandles, held } from "./handles.js";
 import { LobPlan, LobValue } from "./lobs.js";
 import { Plan } from "./plan.js";
 import { Batch } from "./rows.js";
+import { Table } from "./table.js";
 import { Failure, TryLater, returnsNothing } from "./values.js";
 
 /**
@@ -71,13 +72,13 @@ function lifecycleOf(plugin, about, state) {
           manifest.addSetting(name, description, required);
         }
         if (plugin.deterministic) manifest.setDeterministic();
-        if (plugin.needsStore !== undefined) manifest.requestStore(plugin.needsStore);
-        if (plugin.needsHttp !== undefined) manifest.requestHttp(plugin.needsHttp);
+        if (plugin.requestStore !== undefined) manifest.requestStore(plugin.requestStore);
+        if (plugin.requestHttp !== undefined) manifest.requestHttp(plugin.requestHttp);
       }),
     configure: (setup) =>
       call([setup], () => {
         state.config = parseConfig(settings, setup.config());
-        returnsNothing(plugin.setup?.(state.config, setup));
+        returnsNothing(plugin.start?.(state.config, setup));
       }),
   };
 }
@@ -116,20 +117,23 @@ function rowsOf(plugin, state) {
  * @returns {typeof wit.lobs}
  */
 function lobsOf(plugin, state) {
-  /** @type {{ plan: LobPlan, transform: sdk.LobTransform | undefined }[]} */
+  /** @type {Map<number, sdk.LobTransform | undefined>[]} */
   const plans = [];
   return {
     plan: (id, table, lobPlan) =>
       call([table, lobPlan], () => {
-        const plan = new LobPlan(table, lobPlan);
-        const transform = plugin.lobs?.(state.config, plan);
-        if (transform !== undefined && !transform.lob) throw new Failure("`lobs` must return `{ lob }` or nothing");
-        plans[id] = { plan, transform };
+        const shape = new Table(table);
+        const allLobs = shape.columns.filter((column) => column.type.isLob && column.parent === undefined);
+        plans[id] = new Map();
+        for (const column of new Set(plugin.lobColumns ? plugin.lobColumns(state.config, shape) : allLobs)) {
+          const transform = plugin.lobs?.(state.config, new LobPlan(shape, column, lobPlan));
+          if (transform !== undefined && !transform.lob) throw new Failure("`lobs` must return `{ lob }` or nothing");
+          plans[id].set(column.index, transform);
+        }
       }),
     transform: (id, column, value) =>
       call([value], () => {
-        const { plan, transform } = plans[id];
-        returnsNothing(transform?.lob(new LobValue(plan.columns[column], value)));
+        returnsNothing(plans[id].get(column)?.lob(new LobValue(value)));
       }),
   };
 }

@@ -27,7 +27,7 @@ export class Table {
   }
 
   /** @param {string} name */
-  column(name) {
+  find(name) {
     const found = this.select(name);
     if (found.length !== 1) throw new Failure(`\`${name}\` must name one column of ${this.name}, and names ${found.length}`);
     return found[0];
@@ -38,8 +38,8 @@ export class Table {
    * @param {sdk.Column | string} column
    * @param {sdk.DataType<T>} [expected]
    */
-  find(column, expected) {
-    const found = typeof column === "string" ? this.column(column) : column;
+  resolve(column, expected) {
+    const found = typeof column === "string" ? this.find(column) : column;
     if (expected && found.type.kind !== expected.kind) {
       throw new Failure(`${found.name} is ${found.declaredType}, and the plugin needs ${expected.kind}`);
     }

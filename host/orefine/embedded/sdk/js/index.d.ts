@@ -1,0 +1,1 @@
+../../../../../guest-sdk/js/sdk/index.d.ts
