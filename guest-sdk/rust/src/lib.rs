@@ -1,0 +1,90 @@
+//! Write orefine plugins in Rust.
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+pub mod bindings;
+mod cells;
+mod column;
+mod content;
+mod data_type;
+mod decimal;
+mod error;
+#[cfg(target_family = "wasm")]
+#[doc(hidden)]
+pub mod export;
+mod host;
+pub mod http;
+mod kind;
+mod lobs;
+mod moment;
+mod operation;
+mod rows;
+mod startup;
+pub mod store;
+mod system;
+mod table;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
+mod value;
+
+pub use {jiff, log};
+
+pub use crate::column::Column;
+pub use crate::content::{Lob, LobReader, LobWriter};
+pub use crate::data_type::DataType;
+pub use crate::decimal::Decimal;
+pub use crate::error::{Error, Result};
+pub use crate::kind::{Any, Boolean, Float, Int, Interval, Kind, Number, Raw, Text, Time, ToCell};
+pub use crate::lobs::{Field, LobPlan, LobTransform, LobValue, Outcome, Record};
+pub use crate::moment::Moment;
+pub use crate::operation::Operation;
+pub use crate::rows::{Batch, Header, Image, Plan, Row, RowTransform, Verdict};
+pub use crate::startup::{Manifest, NoConfig, Setup};
+pub use crate::system::{now, random};
+pub use crate::table::{ColumnId, ColumnInfo, ColumnRef, Table, TableName};
+pub use crate::value::{Cell, Value};
+
+/// Makes the crate a plugin: `export!(rows = A)`, `export!(lobs = B)` or `export!(rows = A, lobs = B)`.
+///
+/// With both, each reads the whole config, and the row transform plans on what the LOB transform puts out.
+#[macro_export]
+macro_rules! export {
+    (rows = $rows:ty $(,)?) => {
+        $crate::export!(@part rows, export_rows, Rows, RowTransform, $rows);
+        $crate::export!(@lifecycle $crate::export::Rows<$rows>);
+    };
+    (lobs = $lobs:ty $(,)?) => {
+        $crate::export!(@part lobs, export_lobs, Lobs, LobTransform, $lobs);
+        $crate::export!(@lifecycle $crate::export::Lobs<$lobs>);
+    };
+    (rows = $rows:ty, lobs = $lobs:ty $(,)?) => {
+        $crate::export!(@part rows, export_rows, Rows, RowTransform, $rows);
+        $crate::export!(@part lobs, export_lobs, Lobs, LobTransform, $lobs);
+        $crate::export!(@lifecycle ($crate::export::Rows<$rows>, $crate::export::Lobs<$lobs>));
+    };
+    (@part $world:ident, $export:ident, $part:ident, $trait:ident, $transform:ty) => {
+        #[cfg(target_family = "wasm")]
+        const _: () = {
+            type OrefineExport = $crate::export::$part<$transform>;
+            $crate::bindings::$world::$export!(OrefineExport with_types_in $crate::bindings::$world);
+        };
+        // Elsewhere there is nothing to export, but the transform still counts as used.
+        #[cfg(not(target_family = "wasm"))]
+        const _: fn(&mut $crate::Manifest) = <$transform as $crate::$trait>::describe;
+    };
+    (@lifecycle $parts:ty) => {
+        #[cfg(target_family = "wasm")]
+        const _: () = {
+            struct OrefinePackage;
+
+            impl $crate::export::Package for OrefinePackage {
+                const NAME: &str = env!("CARGO_PKG_NAME");
+                const VERSION: &str = env!("CARGO_PKG_VERSION");
+                const DESCRIPTION: &str = env!("CARGO_PKG_DESCRIPTION");
+            }
+
+            type OrefineExport = $crate::export::Lifecycle<OrefinePackage, $parts>;
+            $crate::bindings::lifecycle::export_lifecycle!(OrefineExport with_types_in $crate::bindings::lifecycle);
+        };
+    };
+}

@@ -1,0 +1,155 @@
+//! Cells and the values in them.
+
+use std::borrow::Cow;
+
+use jiff::SignedDuration;
+
+use crate::{DataType, Decimal, Error, Lob, Moment, Result, bail};
+
+/// What one column holds in one image of a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cell<T> {
+    /// A value. An empty LOB is one.
+    Value(T),
+    /// SQL's NULL.
+    Null,
+    /// Redo does not say what the cell holds: a LOB that the statement left alone, or a column that is not logged.
+    NotInRedo,
+}
+
+impl<T> Cell<T> {
+    /// The value, for code that may treat NULL and not-in-redo alike.
+    #[inline]
+    pub fn value(self) -> Option<T> {
+        if let Self::Value(value) = self { Some(value) } else { None }
+    }
+
+    /// Changes a value, and keeps NULL and not-in-redo as they are.
+    #[inline]
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Cell<U> {
+        match self {
+            Self::Value(value) => Cell::Value(change(value)),
+            Self::Null => Cell::Null,
+            Self::NotInRedo => Cell::NotInRedo,
+        }
+    }
+
+    /// As [`map`](Self::map), for a change that can fail.
+    #[inline]
+    pub fn try_map<U>(self, change: impl FnOnce(T) -> Result<U>) -> Result<Cell<U>> {
+        Ok(match self {
+            Self::Value(value) => Cell::Value(change(value)?),
+            Self::Null => Cell::Null,
+            Self::NotInRedo => Cell::NotInRedo,
+        })
+    }
+
+    /// Borrows the value.
+    #[inline]
+    pub fn as_ref(&self) -> Cell<&T> {
+        match self {
+            Self::Value(value) => Cell::Value(value),
+            Self::Null => Cell::Null,
+            Self::NotInRedo => Cell::NotInRedo,
+        }
+    }
+}
+
+/// A value of any type, for plugins that learn types from the table. See [`Any`](crate::Any).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// See [`Number`](crate::Number).
+    Number(Decimal<'a>),
+    /// See [`Text`](crate::Text).
+    Text(Cow<'a, str>),
+    /// See [`Raw`](crate::Raw).
+    Bytes(Cow<'a, [u8]>),
+    /// See [`Int`](crate::Int).
+    Int(i64),
+    /// See [`Float`](crate::Float).
+    Float(f64),
+    /// See [`Boolean`](crate::Boolean).
+    Boolean(bool),
+    /// See [`Time`](crate::Time).
+    Time(Moment),
+    /// See [`Interval`](crate::Interval).
+    Interval(SignedDuration),
+    /// See [`Lob`].
+    Lob(Lob),
+    /// A record that is there. Its fields are columns of their own.
+    Record,
+}
+
+impl<'a> Value<'a> {
+    /// The reverse of [`to_text`](Self::to_text). An error never quotes the text.
+    pub fn parse(text: &'a str, data_type: &DataType) -> Result<Self> {
+        use DataType as T;
+        let refusal = || Error::new(format_args!("the value cannot be read as {data_type}"));
+        Ok(match data_type {
+            T::Text | T::Clob | T::Xml => Self::Text(text.into()),
+            T::Raw | T::Blob => Self::Bytes(const_hex::decode(text).map_err(|_| refusal())?.into()),
+            T::Number { .. } => Self::Number(text.parse()?),
+            T::Int32 | T::Int64 | T::IntervalYearMonth => {
+                let fits = |&int: &i64| *data_type != T::Int32 || i32::try_from(int).is_ok();
+                Self::Int(text.parse::<Decimal>()?.to_i64().filter(fits).ok_or_else(refusal)?)
+            }
+            T::BinaryFloat => Self::Float(text.parse::<f32>().map_err(|_| refusal())?.into()),
+            T::BinaryDouble => Self::Float(text.parse().map_err(|_| refusal())?),
+            T::Boolean => Self::Boolean(parse_boolean(text).ok_or_else(refusal)?),
+            T::Date | T::Timestamp(_) | T::TimestampTz(_) | T::TimestampLtz(_) => Self::Time(text.parse()?),
+            T::IntervalDaySecond(_) => Self::Interval(text.parse().map_err(|_| refusal())?),
+            T::Record | T::Other(_) => bail!("{data_type} has no text form"),
+        })
+    }
+
+    /// A value that borrows from this one.
+    #[inline]
+    pub fn borrowed(&self) -> Value<'_> {
+        match self {
+            Self::Number(number) => Value::Number(Decimal::from_canonical(number.as_str())),
+            Self::Text(text) => Value::Text(Cow::Borrowed(text)),
+            Self::Bytes(bytes) => Value::Bytes(Cow::Borrowed(bytes)),
+            other => other.clone(),
+        }
+    }
+
+    /// A copy that outlives the row that it was read from. A LOB is still good only during the call.
+    pub fn into_owned(self) -> Value<'static> {
+        match self {
+            Self::Number(number) => Value::Number(number.into_owned()),
+            Self::Text(text) => Value::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Value::Bytes(bytes.into_owned().into()),
+            Self::Int(int) => Value::Int(int),
+            Self::Float(float) => Value::Float(float),
+            Self::Boolean(boolean) => Value::Boolean(boolean),
+            Self::Time(moment) => Value::Time(moment),
+            Self::Interval(length) => Value::Interval(length),
+            Self::Lob(lob) => Value::Lob(lob),
+            Self::Record => Value::Record,
+        }
+    }
+
+    /// The value as text, which is borrowed for text and numbers. Numbers are canonical, bytes are
+    /// lower-case hex, and times and day-to-second intervals ISO 8601. LOBs and records have none.
+    pub fn to_text(&self) -> Result<Cow<'_, str>> {
+        Ok(match self {
+            Self::Number(number) => number.as_str().into(),
+            Self::Text(text) => text.as_ref().into(),
+            Self::Bytes(bytes) => const_hex::encode(bytes).into(),
+            Self::Int(int) => int.to_string().into(),
+            Self::Float(float) => float.to_string().into(),
+            Self::Boolean(boolean) => boolean.to_string().into(),
+            Self::Time(moment) => moment.to_string().into(),
+            Self::Interval(length) => length.to_string().into(),
+            Self::Lob(_) | Self::Record => bail!("a LOB or a record has no text form"),
+        })
+    }
+}
+
+/// The spellings that stand for truth in tables made before Oracle had a BOOLEAN.
+fn parse_boolean(text: &str) -> Option<bool> {
+    let is_one_of = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let is_true = is_one_of(["true", "t", "yes", "y", "1"]);
+    (is_true || is_one_of(["false", "f", "no", "n", "0"])).then_some(is_true)
+}
