@@ -47,6 +47,8 @@ pub struct TableSpec {
     pub elements: Elements,
     pub is_index_organized: bool,
     pub has_row_archival: bool,
+    /// The SCN and `LAST_DDL_TIME` in an `/* orefine: AS OF … */` comment, for a statement made from the dictionary.
+    pub as_of: Option<(u64, i64)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -183,7 +185,13 @@ fn table_spec(mut cursor: Cursor<'_>) -> Parsed<TableSpec> {
         return Err(Fault::new(line, "the statement does not list the table's columns"));
     }
     let (is_index_organized, has_row_archival) = (cursor.holds("ORGANIZATION INDEX")?, cursor.holds("ROW ARCHIVAL")?);
-    Ok(TableSpec { elements, is_index_organized, has_row_archival })
+    Ok(TableSpec { elements, is_index_organized, has_row_archival, as_of: as_of(cursor) })
+}
+
+fn as_of(cursor: Cursor<'_>) -> Option<(u64, i64)> {
+    let Kind::Note(note) = cursor.peek()? else { return None };
+    let (scn, time) = note.strip_prefix("AS OF SCN ")?.split_once(", LAST DDL ")?;
+    Some((scn.parse().ok()?, time.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
 }
 
 /// An index on plain columns is a unique key. One on expressions is not.

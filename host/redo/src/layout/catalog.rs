@@ -103,9 +103,9 @@ impl Catalog {
     pub fn define_by_script(&mut self, script: &str, origin: &str) -> Result<()> {
         self.is_scripted = true;
         let known: HashSet<TableName> = self.histories.iter().map(|history| history.first_name.clone()).collect();
-        for shape in define::from_script(script, origin)? {
-            if !known.contains(&shape.name) {
-                self.add_history(None, Version::new(shape, None, None));
+        for version in define::from_script(script, origin)? {
+            if !known.contains(&version.shape.name) {
+                self.add_history(None, version);
             }
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! A table's first layout, from a CREATE TABLE, a script or the dictionary.
 
-use orefine_model::{CatalogColumn, DataType, Error, LobKind, Result, TableDefinition, TableName};
+use orefine_model::{CatalogColumn, DataType, Error, LobKind, Result, Scn, TableDefinition, TableName};
 
 use super::codes::BAD_SCRIPT;
+use super::history::{Observed, Version};
 use super::shape::{Conflict, MOST_COLUMNS, Shape};
 use crate::ddl::{self, Alteration, ColumnSpec, Fault, KeySpec, Name, Statement, TableSpec};
 
@@ -70,7 +71,7 @@ fn column_spec(column: &CatalogColumn) -> ColumnSpec {
 }
 
 /// The tables that exist at a script's end.
-pub fn from_script(script: &str, origin: &str) -> Result<Vec<Shape>> {
+pub fn from_script(script: &str, origin: &str) -> Result<Vec<Version>> {
     let invalid = |fault: Fault| {
         Error::new(BAD_SCRIPT, fault.cause)
             .at(format!("{origin}, line {}", fault.line))
@@ -80,19 +81,19 @@ pub fn from_script(script: &str, origin: &str) -> Result<Vec<Shape>> {
     for (line, statement) in ddl::parse_script(script).map_err(invalid)? {
         tables.run(line, statement).map_err(invalid)?;
     }
-    let shapes: Vec<Shape> = tables.shapes.into_iter().flatten().collect();
-    if shapes.is_empty() {
+    let versions: Vec<Version> = tables.versions.into_iter().flatten().collect();
+    if versions.is_empty() {
         return Err(Error::new(BAD_SCRIPT, "the script creates no table").at(origin).with_remedy(
             "give a CREATE TABLE statement for each table to capture, as plain text without quotes around it",
         ));
     }
-    Ok(shapes)
+    Ok(versions)
 }
 
 #[derive(Default)]
 struct ScriptTables {
     /// `None` once dropped.
-    shapes: Vec<Option<Shape>>,
+    versions: Vec<Option<Version>>,
     /// By the last part of any name that they have had.
     by_name: foldhash::HashMap<String, Vec<usize>>,
 }
@@ -107,12 +108,14 @@ impl ScriptTables {
                     owner: table.owner.clone().unwrap_or_default(),
                     table: table.object.clone(),
                 };
-                if self.find(&table).and_then(|at| self.shapes[at].as_ref()).is_some_and(|shape| shape.name == name) {
+                if self.find(&table).and_then(|at| self.versions[at].as_ref()).is_some_and(|known| known.shape.name == name) {
                     return Err(about(&table, "it is created twice".into()));
                 }
-                let shape = from_statement(name, &spec?).map_err(|conflict| about(&table, conflict))?;
-                self.by_name.entry(table.object).or_default().push(self.shapes.len());
-                self.shapes.push(Some(shape));
+                let spec = spec?;
+let observed = spec.as_of.map(|(scn, last_ddl_time)| Observed { as_of: Scn(scn), last_ddl_time });
+let shape = from_statement(name, &spec).map_err(|conflict| about(&table, conflict))?;
+                self.by_name.entry(table.object).or_default().push(self.versions.len());
+                self.versions.push(Some(Version::new(shape, None, observed)));
             }
             Statement::Alter(table, alterations) => {
                 let Some(at) = self.find(&table) else {
@@ -124,7 +127,7 @@ impl ScriptTables {
                     .try_for_each(|alteration| self.alter(at, alteration))
                     .map_err(|conflict| about(&table, conflict))?;
             }
-            Statement::Drop(table) => self.find(&table).into_iter().for_each(|at| self.shapes[at] = None),
+            Statement::Drop(table) => self.find(&table).into_iter().for_each(|at| self.versions[at] = None),
             Statement::Undrop(..) | Statement::Truncate(_) | Statement::AlterIndex(..) | Statement::Other => {}
         }
         Ok(())
@@ -134,7 +137,7 @@ impl ScriptTables {
         if let Alteration::RenameTable(name) = alteration {
             self.by_name.entry(name.clone()).or_default().push(at);
         }
-        self.shapes[at].as_mut().map_or(Ok(()), |shape| shape.alter(alteration))
+        self.versions[at].as_mut().map_or(Ok(()), |version| version.shape.alter(alteration))
     }
 
     /// The newest table that fits all the parts that `name` gives.
@@ -145,6 +148,6 @@ impl ScriptTables {
                 && (name.container.is_none() || name.container == known.container)
         };
         let candidates = self.by_name.get(&name.object)?.iter().rev();
-        candidates.copied().find(|&at| self.shapes[at].as_ref().is_some_and(|shape| fits(&shape.name)))
+        candidates.copied().find(|&at| self.versions[at].as_ref().is_some_and(|version| fits(&version.shape.name)))
     }
 }

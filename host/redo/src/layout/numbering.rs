@@ -80,7 +80,7 @@ impl Storage {
             _ if highest > count => Some(true),
             // A guard is a few bits, one for each column added this way: no number, date or text looks so.
             Some([b'0', _]) => (!self.could_pass_for_guard).then_some(true),
-            Some(value) if value.len() > 2 || highest == count => Some(false),
+            Some(value) if !value.is_empty() || highest == count => Some(false),
             _ => None,
         };
         if let Some(shown) = shown {

@@ -1,0 +1,227 @@
+//! One flat JSON object a line.
+//!
+//! This is a hot path, and the rows are nearly all alike: each key is first compared with the one
+//! that stood there in the row before, and text is unescaped eight bytes at a time.
+
+use orefine_model::{Error, Result};
+
+use super::codes::bad;
+use super::fields::{Field, Fields};
+use super::lines::Lines;
+
+/// How many bytes are copied and searched at once.
+const WORD: usize = 8;
+
+#[derive(Default)]
+pub struct JsonRows {
+    /// From the end of the value before to the start of this one, such as `,"SCN":`.
+    keys: Vec<(Vec<u8>, Option<Field>)>,
+}
+
+impl JsonRows {
+    /// Returns whether there was another row.
+    pub fn read(&mut self, lines: &mut Lines, fields: &mut Fields) -> Result<bool> {
+        loop {
+            fields.clear(lines.number() + 1);
+            let Some(line) = lines.next()? else { return Ok(false) };
+            // Files that were joined keep the byte order mark of each.
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            if !matches!(line, [] | [0x1a]) {
+                return self.parse(line, fields).map(|()| true);
+            }
+        }
+    }
+
+    fn parse(&mut self, line: &[u8], fields: &mut Fields) -> Result<()> {
+        if fields.bytes.len() < line.len() + WORD {
+            fields.bytes.resize(line.len() + WORD, 0);
+        }
+        let mut scanner = Scanner { line, at: 0, written: 0 };
+        for index in 0.. {
+            let field = match self.keys.get(index) {
+                Some((key, field)) if line[scanner.at..].starts_with(key) => {
+                    scanner.at += key.len();
+                    *field
+                }
+                _ if index > 0 && line[scanner.at..].trim_ascii_start() == b"}" => break,
+                _ => self.learn_key(index, &mut scanner, fields).ok_or_else(|| invalid(&scanner))?,
+            };
+            let start = scanner.written;
+            scanner.value(&mut fields.bytes, field.is_some()).ok_or_else(|| invalid(&scanner))?;
+            match field {
+                Some(field) if fields.has(field) => return Err(bad(format!("the row has {} twice", field.name()))),
+                Some(field) => fields.set(field, start..scanner.written),
+                None => scanner.written = start,
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn learn_key(&mut self, index: usize, scanner: &mut Scanner<'_>, fields: &mut Fields) -> Option<Option<Field>> {
+        let (start, written) = (scanner.at, scanner.written);
+        scanner.expect(if index == 0 { b'{' } else { b',' })?;
+        scanner.expect(b'"')?;
+        scanner.text(&mut fields.bytes)?;
+        let field = Field::named(&fields.bytes[written..scanner.written]);
+        scanner.written = written;
+        scanner.expect(b':')?;
+        let key = (scanner.line[start..scanner.at].to_vec(), field);
+        match self.keys.get_mut(index) {
+            Some(known) => *known = key,
+            None => self.keys.push(key),
+        }
+        Some(field)
+    }
+}
+
+#[cold]
+fn invalid(scanner: &Scanner<'_>) -> Error {
+    let cause = match scanner.line.first() {
+        Some(b'{') if scanner.at >= scanner.line.len() => "the line ends before its JSON object does".to_owned(),
+        Some(b'{') => format!("the line is not valid JSON at byte {}", scanner.at + 1),
+        _ => "the line is not a JSON object".to_owned(),
+    };
+    bad(cause).with_remedy("write each row as one JSON object of plain values, on a line of its own; or export redo.csv")
+}
+
+/// Reads from `line` and writes values to a buffer that is a word longer. No value grows.
+struct Scanner<'a> {
+    line: &'a [u8],
+    at: usize,
+    written: usize,
+}
+
+impl Scanner<'_> {
+    #[inline]
+    fn peek_after_blanks(&mut self) -> Option<u8> {
+        while self.line.get(self.at)?.is_ascii_whitespace() {
+            self.at += 1;
+        }
+        Some(self.line[self.at])
+    }
+
+    fn expect(&mut self, byte: u8) -> Option<()> {
+        (self.peek_after_blanks()? == byte).then(|| self.at += 1)
+    }
+
+    #[inline]
+    fn value(&mut self, out: &mut [u8], is_wanted: bool) -> Option<()> {
+        match self.peek_after_blanks()? {
+            b'"' => {
+                self.at += 1;
+                self.text(out)
+            }
+            b'{' | b'[' if !is_wanted => self.skip_nested(out),
+            b'n' => self.line[self.at..].starts_with(b"null").then(|| self.at += 4),
+            b'0'..=b'9' | b'-' | b't' | b'f' => {
+                while let Some(&byte @ (b'0'..=b'9' | b'a'..=b'z' | b'E' | b'.' | b'+' | b'-')) = self.line.get(self.at) {
+                    out[self.written] = byte;
+                    (self.at, self.written) = (self.at + 1, self.written + 1);
+                }
+                Some(())
+            }
+            _ => None,
+        }
+    }
+
+    fn skip_nested(&mut self, out: &mut [u8]) -> Option<()> {
+        let mut depth = 0usize;
+        loop {
+            let byte = *self.line.get(self.at)?;
+            self.at += 1;
+            match byte {
+                b'"' => self.text(out)?,
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' if depth == 1 => return Some(()),
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+        }
+    }
+
+    /// From after the opening quote to after the closing one.
+    #[inline]
+    fn text(&mut self, out: &mut [u8]) -> Option<()> {
+        loop {
+            let (mut at, mut written) = (self.at, self.written);
+            while let Some(word) = self.line.get(at..).and_then(<[u8]>::first_chunk::<WORD>) {
+                out[written..written + WORD].copy_from_slice(word);
+                let plain = plain_bytes(u64::from_le_bytes(*word));
+                (at, written) = (at + plain, written + plain);
+                if plain < WORD {
+                    // Most escapes in SQL are the quotes around names.
+                    let Some(b"\\\"") = self.line.get(at..at + 2) else { break };
+                    out[written] = b'"';
+                    (at, written) = (at + 2, written + 1);
+                }
+            }
+            (self.at, self.written) = (at, written);
+            let byte = *self.line.get(at)?;
+            self.at += 1;
+            match byte {
+                b'"' => return Some(()),
+                b'\\' => self.escape(out)?,
+                byte => self.put(&[byte], out),
+            }
+        }
+    }
+
+    fn escape(&mut self, out: &mut [u8]) -> Option<()> {
+        let letter = *self.line.get(self.at)?;
+        self.at += 1;
+        let byte = match letter {
+            b'"' | b'\\' | b'/' => letter,
+            b'n' => b'\n',
+            b'r' => b'\r',
+            b't' => b'\t',
+            b'b' => 8,
+            b'f' => 12,
+            b'u' => return self.unicode(out),
+            _ => return None,
+        };
+        self.put(&[byte], out);
+        Some(())
+    }
+
+    fn unicode(&mut self, out: &mut [u8]) -> Option<()> {
+        let character = match self.unit()? {
+            // A lone one of these stands for a byte: a continued piece can end inside a character.
+            unit @ 0xdc80..=0xdcff => {
+                self.put(&[unit as u8], out);
+                return Some(());
+            }
+            high @ 0xd800..=0xdbff => {
+                self.line[self.at..].starts_with(b"\\u").then(|| self.at += 2)?;
+                char::decode_utf16([high, self.unit()?]).next()?.ok()?
+            }
+            unit => char::from_u32(unit.into())?,
+        };
+        self.put(character.encode_utf8(&mut [0; 4]).as_bytes(), out);
+        Some(())
+    }
+
+    fn unit(&mut self) -> Option<u16> {
+        let digits = self.line.get(self.at..self.at + 4)?;
+        self.at += 4;
+        digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8], out: &mut [u8]) {
+        out[self.written..][..bytes.len()].copy_from_slice(bytes);
+        self.written += bytes.len();
+    }
+}
+
+/// How many of a word's bytes come before its first quote or backslash.
+#[inline]
+fn plain_bytes(word: u64) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // The lowest byte with its top bit set is exactly the first that equals `byte`.
+    let equal = |byte: u8| {
+        let differences = word ^ (ONES * u64::from(byte));
+        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+    };
+    (equal(b'"') | equal(b'\\')).trailing_zeros() as usize / 8
+}
