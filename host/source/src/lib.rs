@@ -1,1 +1,7 @@
 //! Where LogMiner rows come from: Oracle and captures.
+
+mod capture;
+
+#[doc(hidden)]
+pub use capture::fuzz as fuzz_capture;
+pub use capture::{CaptureSource, CaptureWriter};

@@ -108,12 +108,16 @@ impl ScriptTables {
                     owner: table.owner.clone().unwrap_or_default(),
                     table: table.object.clone(),
                 };
-                if self.find(&table).and_then(|at| self.versions[at].as_ref()).is_some_and(|known| known.shape.name == name) {
+                if self
+                    .find(&table)
+                    .and_then(|at| self.versions[at].as_ref())
+                    .is_some_and(|known| known.shape.name == name)
+                {
                     return Err(about(&table, "it is created twice".into()));
                 }
                 let spec = spec?;
-let observed = spec.as_of.map(|(scn, last_ddl_time)| Observed { as_of: Scn(scn), last_ddl_time });
-let shape = from_statement(name, &spec).map_err(|conflict| about(&table, conflict))?;
+                let observed = spec.as_of.map(|(scn, last_ddl_time)| Observed { as_of: Scn(scn), last_ddl_time });
+                let shape = from_statement(name, &spec).map_err(|conflict| about(&table, conflict))?;
                 self.by_name.entry(table.object).or_default().push(self.versions.len());
                 self.versions.push(Some(Version::new(shape, None, observed)));
             }

@@ -32,7 +32,8 @@ impl CaptureCatalog {
 
     fn parse(text: &str) -> Result<Self> {
         let entries: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
-            bad(format!("the file is not a JSON object: {error}")).with_remedy("mend it, or remove it if every row has its table's name")
+            bad(format!("the file is not a JSON object: {error}"))
+                .with_remedy("mend it, or remove it if every row has its table's name")
         })?;
         let version = entries.iter().find(|(key, _)| key.eq_ignore_ascii_case("version"));
         if let Some((_, version)) = version.filter(|(_, version)| **version != FORMAT) {
@@ -59,7 +60,8 @@ impl CaptureCatalog {
     pub fn adopt_spellings(&mut self, tables: &[Arc<Table>]) {
         let exact: HashSet<&TableName> = tables.iter().map(|table| &table.name).collect();
         let folded = |name: &TableName| name.to_string().to_uppercase();
-        let alike: HashMap<String, &TableName> = tables.iter().map(|table| (folded(&table.name), &table.name)).collect();
+        let alike: HashMap<String, &TableName> =
+            tables.iter().map(|table| (folded(&table.name), &table.name)).collect();
         for (_, name) in self.objects.iter_mut().filter(|(_, name)| !exact.contains(name)) {
             if let Some(&known) = alike.get(&folded(name)) {
                 name.clone_from(known);
@@ -68,7 +70,9 @@ impl CaptureCatalog {
     }
 
     pub fn to_json(&self) -> Value {
-        let key = |id: &ObjectId| id.container.map_or(id.object.to_string(), |container| format!("{container}:{}", id.object));
+        let key = |id: &ObjectId| {
+            id.container.map_or(id.object.to_string(), |container| format!("{container}:{}", id.object))
+        };
         let objects: Map<_, _> = self.objects.iter().map(|(id, name)| (key(id), written(name).into())).collect();
         json!({
             "version": FORMAT,
@@ -94,7 +98,9 @@ fn objects(value: &Value) -> Result<Vec<(ObjectId, TableName)>> {
 
 fn object_id(key: &str) -> Option<ObjectId> {
     Some(match key.split_once(':') {
-        Some((container, object)) => ObjectId { container: Some(container.trim().parse().ok()?), object: object.trim().parse().ok()? },
+        Some((container, object)) => {
+            ObjectId { container: Some(container.trim().parse().ok()?), object: object.trim().parse().ok()? }
+        }
         None => ObjectId { container: None, object: key.trim().parse().ok()? },
     })
 }
@@ -106,12 +112,14 @@ fn table_name(text: &str) -> Option<TableName> {
         is_quoted ^= character == '"';
         character == '.' && !is_quoted
     };
-    let mut parts: Vec<String> = text.split(is_separator).map(|part| part.trim().trim_matches('"').to_owned()).collect();
+    let mut parts: Vec<String> =
+        text.split(is_separator).map(|part| part.trim().trim_matches('"').to_owned()).collect();
     let name = TableName { table: parts.pop()?, owner: parts.pop().unwrap_or_default(), container: parts.pop() };
     (parts.is_empty() && !name.table.is_empty()).then_some(name)
 }
 
 fn written(name: &TableName) -> String {
-    let part = |part: &String| if part.contains('.') || part.trim() != part { format!("\"{part}\"") } else { part.clone() };
+    let part =
+        |part: &String| if part.contains('.') || part.trim() != part { format!("\"{part}\"") } else { part.clone() };
     name.container.iter().chain([&name.owner, &name.table]).map(part).collect::<Vec<_>>().join(".")
 }

@@ -45,7 +45,11 @@ pub fn operation(fields: &Fields) -> Result<u16> {
     let label = fields.get(Field::Operation).trim_ascii();
     let known = OPERATIONS.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(label));
     known.map(|&(_, code)| code).ok_or_else(|| {
-        let cause = if label.is_empty() { "the row has neither OPERATION nor OPERATION_CODE" } else { "OPERATION is not one that orefine knows" };
+        let cause = if label.is_empty() {
+            "the row has neither OPERATION nor OPERATION_CODE"
+        } else {
+            "OPERATION is not one that orefine knows"
+        };
         bad(cause).with_remedy("export the OPERATION_CODE column of V$LOGMNR_CONTENTS")
     })
 }
@@ -96,7 +100,10 @@ pub fn flag(fields: &Fields, field: Field) -> Result<bool> {
         b"1" => Ok(true),
         text if text.eq_ignore_ascii_case(b"false") || formatted(text) == Some(0) => Ok(false),
         text if text.eq_ignore_ascii_case(b"true") || formatted(text) == Some(1) => Ok(true),
-        _ => Err(bad(format!("{} is neither 0 nor 1", field.name())).with_remedy("export the column as LogMiner gives it")),
+        _ => {
+            Err(bad(format!("{} is neither 0 nor 1", field.name()))
+                .with_remedy("export the column as LogMiner gives it"))
+        }
     }
 }
 
@@ -151,5 +158,6 @@ pub fn row_id(fields: &Fields) -> Result<Option<RowId>> {
 
 #[cold]
 fn malformed(field: Field, form: &str) -> Error {
-    bad(format!("{} does not have the form {form}", field.name())).with_remedy("export the column whole, or leave it out")
+    bad(format!("{} does not have the form {form}", field.name()))
+        .with_remedy("export the column whole, or leave it out")
 }

@@ -7,7 +7,18 @@ use orefine_model::Result;
 use super::codes::bad;
 
 const MONTHS: [&str; 12] = [
-    "JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE", "JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER",
+    "JANUARY",
+    "FEBRUARY",
+    "MARCH",
+    "APRIL",
+    "MAY",
+    "JUNE",
+    "JULY",
+    "AUGUST",
+    "SEPTEMBER",
+    "OCTOBER",
+    "NOVEMBER",
+    "DECEMBER",
 ];
 const NOT_A_TIME: &str = "is not a date and time";
 
@@ -53,12 +64,18 @@ impl Clock {
         let [year, month, day] = self.in_iso_order(date, text)?;
         let small = |part: Option<&&str>| part.map_or(Ok(0), |part| part.parse::<i8>().map_err(|_| NOT_A_TIME));
         let month = month_named(month).map_or_else(|| small(Some(&month)), Ok)?;
-        let hour = afternoon.map_or(small(clock.first()), |afternoon| Ok(small(clock.first())? % 12 + 12 * i8::from(afternoon)))?;
+        let hour = afternoon
+            .map_or(small(clock.first()), |afternoon| Ok(small(clock.first())? % 12 + 12 * i8::from(afternoon)))?;
         let year = year.parse().map_err(|_| NOT_A_TIME)?;
-        DateTime::new(year, month, small(Some(&day))?, hour, small(clock.get(1))?, small(clock.get(2))?, 0).map_err(|_| NOT_A_TIME)
+        DateTime::new(year, month, small(Some(&day))?, hour, small(clock.get(1))?, small(clock.get(2))?, 0)
+            .map_err(|_| NOT_A_TIME)
     }
 
-    fn in_iso_order<'a>(&mut self, [first, second, third]: [&'a str; 3], text: &str) -> Result<[&'a str; 3], &'static str> {
+    fn in_iso_order<'a>(
+        &mut self,
+        [first, second, third]: [&'a str; 3],
+        text: &str,
+    ) -> Result<[&'a str; 3], &'static str> {
         let is_year = |part: &str| part.len() == 4 && part.bytes().all(|byte| byte.is_ascii_digit());
         let is_day = |part: &str| part.parse::<u8>().is_ok_and(|number| number > 12);
         if is_year(first) {

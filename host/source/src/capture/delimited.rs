@@ -46,19 +46,30 @@ impl DelimitedRows {
 
     fn with_header(line: &[u8], delimiter: u8) -> Option<Self> {
         let header = line.trim_ascii();
-        let is_query = |heading: &[u8]| heading.split(u8::is_ascii_whitespace).any(|word| word.eq_ignore_ascii_case(b"select"));
+        let is_query =
+            |heading: &[u8]| heading.split(u8::is_ascii_whitespace).any(|word| word.eq_ignore_ascii_case(b"select"));
         let headings = || without_end(line).split(|&byte| byte == delimiter);
         let columns: Vec<_> = headings().map(Field::named).collect();
         let has = |field| columns.contains(&Some(field));
-        let is_header = has(Field::Sql) && (has(Field::Operation) || has(Field::OperationCode)) && !headings().any(is_query);
+        let is_header =
+            has(Field::Sql) && (has(Field::Operation) || has(Field::OperationCode)) && !headings().any(is_query);
         let is_padded = headings().any(|heading| heading.ends_with(b"  "));
-        is_header.then(|| Self { delimiter, header: header.to_vec(), columns, is_padded, cells: Vec::new(), is_continued: false })
+        is_header.then(|| Self {
+            delimiter,
+            header: header.to_vec(),
+            columns,
+            is_padded,
+            cells: Vec::new(),
+            is_continued: false,
+        })
     }
 
     fn check_header(self) -> Result<Self> {
         let repeats = |&field: &Field| self.columns.iter().filter(|&&column| column == Some(field)).count() > 1;
         match self.columns.iter().flatten().copied().find(repeats) {
-            Some(field) => Err(bad(format!("the header has {} twice", field.name())).with_remedy("remove one of the columns")),
+            Some(field) => {
+                Err(bad(format!("the header has {} twice", field.name())).with_remedy("remove one of the columns"))
+            }
             None => Ok(self),
         }
     }
@@ -81,16 +92,25 @@ impl DelimitedRows {
     /// Blank rows, underlines, the header of another page, and what a client prints around its result.
     fn is_decoration(&self, line: &[u8]) -> bool {
         let is_filler = |byte: &u8| *byte == self.delimiter || b"-=\" \x1a".contains(byte);
-        if line.iter().all(is_filler) || line == self.header {
+        let has_closed_quotes = || memchr::memchr_iter(b'"', line).count().is_multiple_of(2);
+        if (line.iter().all(is_filler) && has_closed_quotes()) || line == self.header {
             return true;
+        }
+        // The next piece of a statement can start with any text.
+        if self.is_continued {
+            return false;
         }
         let start = line.iter().position(|byte| !is_filler(byte)).unwrap_or(0);
         let text = &line[start..line.iter().rposition(|byte| !is_filler(byte)).map_or(start, |last| last + 1)];
         let ends_with = |ending: &[u8]| {
             let text = text.strip_suffix(b".").unwrap_or(text);
-            text.len() < 40 && text.len().checked_sub(ending.len()).is_some_and(|at| text[at..].eq_ignore_ascii_case(ending))
+            text.len() < 40
+                && text.len().checked_sub(ending.len()).is_some_and(|at| text[at..].eq_ignore_ascii_case(ending))
         };
-        ends_with(b" rows selected") || ends_with(b" row selected") || text.starts_with(b"SQL>") || text.starts_with(b"Elapsed: ")
+        ends_with(b" rows selected")
+            || ends_with(b" row selected")
+            || text.starts_with(b"SQL>")
+            || text.starts_with(b"Elapsed: ")
     }
 
     /// Finds the cells of a record, reading more lines into `bytes` while a quote is open.
@@ -98,7 +118,8 @@ impl DelimitedRows {
         self.cells.clear();
         let mut at = 0;
         loop {
-            let blanks = |bytes: &[u8], from: usize| from + bytes[from..].iter().take_while(|&&byte| byte == b' ').count();
+            let blanks =
+                |bytes: &[u8], from: usize| from + bytes[from..].iter().take_while(|&&byte| byte == b' ').count();
             let (first, end) = (blanks(bytes, at), without_end(bytes).len());
             if bytes.get(first) == Some(&b'"') {
                 let (span, after) = unquote(first + 1, lines, bytes)?;
@@ -106,8 +127,10 @@ impl DelimitedRows {
                 at = blanks(bytes, after);
             } else {
                 // Without quotes, only the last column can hold the delimiter.
-                let is_last_sql = self.cells.len() + 1 == self.columns.len() && self.columns.last() == Some(&Some(Field::Sql));
-                let length = memchr::memchr(self.delimiter, &bytes[at..end]).filter(|_| !is_last_sql || bytes[at..end].iter().all(|&byte| byte == self.delimiter));
+                let is_last_sql =
+                    self.cells.len() + 1 == self.columns.len() && self.columns.last() == Some(&Some(Field::Sql));
+                let length = memchr::memchr(self.delimiter, &bytes[at..end])
+                    .filter(|_| !is_last_sql || bytes[at..end].iter().all(|&byte| byte == self.delimiter));
                 let span = at..length.map_or(end, |length| at + length);
                 at = span.end;
                 self.cells.push(Cell { span, is_quoted: false });
@@ -125,7 +148,11 @@ impl DelimitedRows {
         // Exports leave out the NULLs that end a row, but a row that stops short of its operation is cut off.
         let is_operation = |column: &Option<Field>| matches!(column, Some(Field::Operation | Field::OperationCode));
         if has_surplus || self.columns.iter().position(is_operation).is_some_and(|at| at >= self.cells.len()) {
-            return Err(misshapen(&format!("the row has {} cells, and the header {}", self.cells.len(), self.columns.len())));
+            return Err(misshapen(&format!(
+                "the row has {} cells, and the header {}",
+                self.cells.len(),
+                self.columns.len()
+            )));
         }
         let mut is_sql_quoted = true;
         for (index, field) in self.columns.iter().enumerate().filter_map(|(index, field)| Some((index, (*field)?))) {
@@ -137,7 +164,9 @@ impl DelimitedRows {
         let continues = super::cell::flag(fields, Field::Continues)?;
         let is_piece = std::mem::replace(&mut self.is_continued, continues) || continues;
         if is_piece && self.is_padded && !is_sql_quoted {
-            return Err(misshapen("a statement goes on over several rows, and its own blanks cannot be told from the padding"));
+            return Err(misshapen(
+                "a statement goes on over several rows, and its own blanks cannot be told from the padding",
+            ));
         }
         if !is_piece && str::from_utf8(fields.get(Field::Sql)).is_err() { Err(lines::not_utf8()) } else { Ok(()) }
     }

@@ -28,12 +28,19 @@ impl Files {
             let mut found: Vec<_> = paths.filter(|path| names.contains(&plain_name(path).as_str())).collect();
             found.sort();
             match &found[..] {
-                [first, second, ..] => Err(wrong(format!("both {} and {} exist; remove one", first.display(), second.display()))),
+                [first, second, ..] => {
+                    Err(wrong(format!("both {} and {} exist; remove one", first.display(), second.display())))
+                }
                 _ => Ok(found.pop()),
             }
         };
-        let required = |names: &[&str]| one_of(names)?.ok_or_else(|| wrong(format!("the capture has no {}", names.join(" or "))));
-        Ok(Self { schema: required(&[SCHEMA])?, redo: required(&[REDO, "redo.csv", "redo.tsv"])?, catalog: one_of(&[CATALOG])? })
+        let required =
+            |names: &[&str]| one_of(names)?.ok_or_else(|| wrong(format!("the capture has no {}", names.join(" or "))));
+        Ok(Self {
+            schema: required(&[SCHEMA])?,
+            redo: required(&[REDO, "redo.csv", "redo.tsv"])?,
+            catalog: one_of(&[CATALOG])?,
+        })
     }
 }
 

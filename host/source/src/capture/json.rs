@@ -82,7 +82,8 @@ fn invalid(scanner: &Scanner<'_>) -> Error {
         Some(b'{') => format!("the line is not valid JSON at byte {}", scanner.at + 1),
         _ => "the line is not a JSON object".to_owned(),
     };
-    bad(cause).with_remedy("write each row as one JSON object of plain values, on a line of its own; or export redo.csv")
+    bad(cause)
+        .with_remedy("write each row as one JSON object of plain values, on a line of its own; or export redo.csv")
 }
 
 /// Reads from `line` and writes values to a buffer that is a word longer. No value grows.
@@ -115,7 +116,8 @@ impl Scanner<'_> {
             b'{' | b'[' if !is_wanted => self.skip_nested(out),
             b'n' => self.line[self.at..].starts_with(b"null").then(|| self.at += 4),
             b'0'..=b'9' | b'-' | b't' | b'f' => {
-                while let Some(&byte @ (b'0'..=b'9' | b'a'..=b'z' | b'E' | b'.' | b'+' | b'-')) = self.line.get(self.at) {
+                while let Some(&byte @ (b'0'..=b'9' | b'a'..=b'z' | b'E' | b'.' | b'+' | b'-')) = self.line.get(self.at)
+                {
                     out[self.written] = byte;
                     (self.at, self.written) = (self.at + 1, self.written + 1);
                 }

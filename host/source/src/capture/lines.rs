@@ -67,6 +67,7 @@ impl Lines {
             self.buffer.resize((2 * self.unread.end).min(LONGEST_LINE.0 as usize + 1), 0);
         }
         while !self.is_at_end && self.unread.end < self.buffer.len() {
+            let start = self.unread.end;
             match self.input.read(&mut self.buffer[self.unread.end..]) {
                 Ok(0) => self.is_at_end = true,
                 Ok(count) => self.unread.end += count,
@@ -74,12 +75,13 @@ impl Lines {
                 Err(error) => return Err(unreadable(error)),
             }
             // Whole lines go out before more is read, so that a fault further on does not hold them back.
-            if memchr::memrchr(b'\n', &self.buffer[self.unread.clone()]).is_some() {
+            if memchr::memchr(b'\n', &self.buffer[start..self.unread.end]).is_some() {
                 break;
             }
         }
         let first = &self.buffer[self.unread.clone()];
-        self.terminator.get_or_insert_with(|| if !first.contains(&b'\n') && first.contains(&b'\r') { b'\r' } else { b'\n' });
+        self.terminator
+            .get_or_insert_with(|| if !first.contains(&b'\n') && first.contains(&b'\r') { b'\r' } else { b'\n' });
         Ok(())
     }
 }
@@ -120,7 +122,9 @@ fn decompressed(input: impl Read + Send + 'static) -> io::Result<Box<dyn Read + 
     let mut input = BufReader::new(input);
     Ok(match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::with_buffer(input)?)
+        }
         [b'P', b'K', 3, 4, ..] => return Err(io::Error::other("it is a zip archive or a workbook, not text")),
         _ => Box::new(input),
     })

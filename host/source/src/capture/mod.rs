@@ -97,9 +97,11 @@ impl CaptureSource {
         let defined = assembly.tables();
         let names = || defined.iter().map(|table| &table.name).chain(self.catalog.objects.iter().map(|(_, name)| name));
         match self.tables.include.iter().find(|pattern| !names().any(|name| pattern.matches_table(name))) {
-            Some(pattern) => Err(Error::usage(format!("`{pattern}` in `source.tables` selects no table of the capture"))
-                .at(self.script_path.display())
-                .with_remedy("write it as OWNER.TABLE, with the names that this file has")),
+            Some(pattern) => {
+                Err(Error::usage(format!("`{pattern}` in `source.tables` selects no table of the capture"))
+                    .at(self.script_path.display())
+                    .with_remedy("write it as OWNER.TABLE, with the names that this file has"))
+            }
             None => Ok(()),
         }
     }

@@ -11,7 +11,13 @@ pub struct Names(HashMap<TransactionId, (String, String)>);
 
 impl Names {
     /// Owner and table, both empty for a row that is about no table.
-    pub fn of(&mut self, transaction: TransactionId, operation: u16, sql: &[u8], is_continued: bool) -> Result<(&str, &str)> {
+    pub fn of(
+        &mut self,
+        transaction: TransactionId,
+        operation: u16,
+        sql: &[u8],
+        is_continued: bool,
+    ) -> Result<(&str, &str)> {
         let names_its_table = match operation {
             op::INSERT | op::UPDATE | op::DELETE | op::XML_BEGIN | op::STRING_32K_BEGIN => true,
             op::LOB_LOCATOR => !sql.trim_ascii().is_empty(),
@@ -29,7 +35,8 @@ impl Names {
         let known = self.0.entry(transaction).or_default();
         if names_its_table && !is_continued {
             let (owner, table) = qualified_name(sql).ok_or_else(|| {
-                bad("the row does not say which table it changes").with_remedy("export the SEG_OWNER and TABLE_NAME columns too")
+                bad("the row does not say which table it changes")
+                    .with_remedy("export the SEG_OWNER and TABLE_NAME columns too")
             })?;
             owner.clone_into(&mut known.0);
             table.clone_into(&mut known.1);

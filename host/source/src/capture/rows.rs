@@ -74,7 +74,10 @@ impl Context {
         let (operation, sql) = (cell::operation(fields)?, fields.get(Field::Sql));
         let continues = cell::flag(fields, Field::Continues)?;
         let is_continued = std::mem::replace(&mut self.is_continued, continues);
-        if matches!(operation, op::INSERT | op::UPDATE | op::DELETE | op::DDL) && !fields.has(Field::Sql) && !is_continued {
+        if matches!(operation, op::INSERT | op::UPDATE | op::DELETE | op::DDL)
+            && !fields.has(Field::Sql)
+            && !is_continued
+        {
             return Err(bad("the row has no SQL_REDO").with_remedy("export that column of V$LOGMNR_CONTENTS"));
         }
         self.scn = cell::number(fields, Field::Scn)?.map(Scn).or(self.scn);

@@ -27,7 +27,9 @@ pub struct CaptureWriter {
 impl CaptureWriter {
     pub fn create(folder: &Path, database: &str) -> Result<Self> {
         if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
-            return Err(Error::usage(format!("{} exists already", folder.display())).with_remedy("name a new or empty folder"));
+            return Err(
+                Error::usage(format!("{} exists already", folder.display())).with_remedy("name a new or empty folder")
+            );
         }
         let start = || {
             let folder = std::path::absolute(folder)?;
@@ -79,7 +81,9 @@ impl CaptureWriter {
 
     fn publish(&mut self) -> io::Result<()> {
         let statements: Vec<&str> = self.tables.iter().map(|(_, statement)| statement.as_str()).collect();
-        for (name, text) in [(folder::SCHEMA, statements.join("\n")), (folder::CATALOG, format!("{:#}\n", self.catalog.to_json()))] {
+        for (name, text) in
+            [(folder::SCHEMA, statements.join("\n")), (folder::CATALOG, format!("{:#}\n", self.catalog.to_json()))]
+        {
             let mut file = File::create(self.draft.path().join(name))?;
             file.write_all(text.as_bytes())?;
             file.sync_all()?;

@@ -22,10 +22,13 @@ fn column(column: &CatalogColumn) -> String {
     let mut text = format!("{} {}", quoted(&column.name), column.type_text);
     // An expression is kept as it was typed, which may end in a comment.
     let expression = column.default_text.as_deref().map(str::trim).filter(|expression| !expression.is_empty());
-    let expression = expression.map(|expression| format!("({expression}{})", if expression.contains("--") { "\n" } else { "" }));
+    let expression =
+        expression.map(|expression| format!("({expression}{})", if expression.contains("--") { "\n" } else { "" }));
     let is_xml = column.type_text.trim_end_matches('"').ends_with("XMLTYPE");
     match expression {
-        _ if column.stored_as.is_none() && !is_xml => text += &format!(" AS {} VIRTUAL", expression.as_deref().unwrap_or("(NULL)")),
+        _ if column.stored_as.is_none() && !is_xml => {
+            text += &format!(" AS {} VIRTUAL", expression.as_deref().unwrap_or("(NULL)"))
+        }
         Some(expression) => text += &format!(" DEFAULT {expression}"),
         None => {}
     }
