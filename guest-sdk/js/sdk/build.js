@@ -1,20 +1,28 @@
 // Builds the JavaScript plugin in the current folder into the file named. `orefine plugin build` runs this.
 
+import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { SourceMap } from "node:module";
 import path from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
-import { componentize } from "@bytecodealliance/componentize-js";
 import * as esbuild from "esbuild";
 
 const SDK = path.dirname(fileURLToPath(import.meta.url));
+const JCO = fileURLToPath(new URL("jco.js", import.meta.resolve("@bytecodealliance/jco")));
 const WORK = path.resolve(".orefine", "js");
 const SOURCE = existsSync("plugin.ts") ? "./plugin.ts" : "./plugin.js";
 
 /** @satisfies {esbuild.BuildOptions} */
-const BUNDLING = { bundle: true, format: "esm", platform: "browser", target: "es2022", write: false, logLevel: "silent" };
+const BUNDLING = {
+  bundle: true,
+  format: "esm",
+  platform: "browser",
+  target: "es2022",
+  write: false,
+  logLevel: "silent",
+};
 
 /** The compiler needs the exports before it runs any code, so the module is first loaded here, with no host behind it. */
 async function findWorld() {
@@ -27,10 +35,18 @@ async function findWorld() {
     },
   };
   const probe = path.join(WORK, "probe.mjs");
-  await esbuild.build({ ...BUNDLING, entryPoints: [SOURCE], plugins: [noHost], outfile: probe, sourcemap: true, write: true });
+  await esbuild.build({
+    ...BUNDLING,
+    entryPoints: [SOURCE],
+    plugins: [noHost],
+    outfile: probe,
+    sourcemap: true,
+    write: true,
+  });
   process.setSourceMapsEnabled(true);
   const { rows, lobs } = (await import(pathToFileURL(probe).href)).default ?? {};
-  if (!rows && !lobs) throw `${SOURCE} must \`export default definePlugin({ rows })\`, with \`rows\`, \`lobs\` or both.`;
+  if (!rows && !lobs)
+    throw `${SOURCE} must \`export default definePlugin({ rows })\`, with \`rows\`, \`lobs\` or both.`;
   return rows && lobs ? "row-and-lob-plugin" : rows ? "row-plugin" : "lob-plugin";
 }
 
@@ -41,7 +57,9 @@ async function bundle() {
     import plugin from ${JSON.stringify(SOURCE)};
     import { exportsOf } from ${JSON.stringify(path.join(SDK, "src", "runtime.js"))};
     export const { lifecycle, rows, lobs } = exportsOf(plugin, ${JSON.stringify({ name, version, description })});`;
-  const { outputFiles: [map, code] } = await esbuild.build({
+  const {
+    outputFiles: [map, code],
+  } = await esbuild.build({
     ...BUNDLING,
     stdin: { contents, resolveDir: ".", sourcefile: ".orefine/entry.js" },
     external: ["orefine:*"],
@@ -60,7 +78,9 @@ function authorsPlaces(code, mapText) {
   const places = code.split("\n").flatMap((text, line) => {
     const entry = map.findEntry(line, text.length);
     const isAuthors = "originalSource" in entry && !/(^|\/)(\.orefine|node_modules)\//.test(entry.originalSource);
-    return isAuthors && entry.generatedLine === line ? [[line + 1, `${entry.originalSource}:${entry.originalLine + 1}`]] : [];
+    return isAuthors && entry.generatedLine === line
+      ? [[line + 1, `${entry.originalSource}:${entry.originalLine + 1}`]]
+      : [];
   });
   return Object.fromEntries(places);
 }
@@ -71,9 +91,11 @@ async function build(output) {
   const worldName = await findWorld();
   const sourcePath = path.join(WORK, "bundle.js");
   await writeFile(sourcePath, await bundle());
+  const contract = ["--wit", path.join(SDK, "wit"), "--world-name", worldName];
   // The engine's own `fetch` would need `wasi:http`, which the host does not offer.
-  const { component } = await componentize({ sourcePath, witPath: path.join(SDK, "wit"), worldName, disableFeatures: ["http", "fetch-event"] });
-  await writeFile(output, component);
+  const options = [...contract, "--disable", "http", "fetch-event", "--out", output];
+  const { status } = spawnSync(process.execPath, [JCO, "componentize", sourcePath, ...options], { stdio: ["ignore", "ignore", "inherit"] });
+  if (status !== 0) throw "jco could not compile the bundle.";
 }
 
 try {

@@ -322,7 +322,11 @@ export interface Response {
 /** Requests to the hosts of `grants.http`. The host makes them, and adds the operator's credentials. */
 export const http: {
   /** Any status is a response. No answer at all throws `TryLater`. */
-  send(method: string, url: string, options?: { headers?: Record<string, string>; body?: Uint8Array | string }): Response;
+  send(
+    method: string,
+    url: string,
+    options?: { headers?: Record<string, string>; body?: Uint8Array | string },
+  ): Response;
   get(url: string): Response;
   postJson(url: string, value: unknown): Response;
 };

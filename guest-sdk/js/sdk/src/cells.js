@@ -2,7 +2,7 @@
 
 /** @import * as wit from "orefine:plugin/types@1.0.0" */
 import { Lob } from "./lob.js";
-import { Moment, NOT_IN_REDO, concatenate, exactDecoder, toBytes } from "./values.js";
+import { Moment, NOT_IN_REDO, concatenate, exactDecoder, isValue, toBytes } from "./values.js";
 
 const [VALUE, NULL, ABSENT] = [0, 1, 2];
 const TIMES = ["date", "timestamp", "timestamp-tz", "timestamp-ltz", "interval-day-second"];
@@ -49,7 +49,7 @@ export function decode(kind, { states, values }, lobAt) {
  * @returns {Stored}
  */
 export function toStored({ name, type: { kind } }, cell) {
-  if (cell === null || cell === NOT_IN_REDO) return cell;
+  if (!isValue(cell)) return /** @type {Stored} */ (cell);
   const stored = convert(kind, cell);
   if (stored === undefined) throw new TypeError(`${name} is ${kind}, and cannot hold this ${typeof cell}`);
   return stored;

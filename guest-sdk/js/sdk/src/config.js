@@ -48,7 +48,8 @@ export const setting = {
   integer: (about) => checked(about, "a whole number", Number.isSafeInteger),
   number: (about) => checked(about, "a number", Number.isFinite),
   boolean: (about) => checked(about, "true or false", (value) => typeof value === "boolean"),
-  choice: (about, choices) => checked(about, `one of ${choices.join(", ")}`, (value) => choices.some((choice) => choice === value)),
+  choice: (about, choices) =>
+    checked(about, `one of ${choices.join(", ")}`, (value) => choices.some((choice) => choice === value)),
   custom: (about, parse) => custom(about, parse),
 };
 
@@ -60,7 +61,9 @@ export function parseConfig(settings, json) {
   const given = new Map(Object.entries(JSON.parse(json)));
   const unknown = [...given.keys()].find((name) => !Object.hasOwn(settings, name));
   if (unknown !== undefined) {
-    throw new Failure(`\`config.${unknown}\` is not a setting; there are: ${Object.keys(settings).join(", ") || "none"}`);
+    throw new Failure(
+      `\`config.${unknown}\` is not a setting; there are: ${Object.keys(settings).join(", ") || "none"}`,
+    );
   }
   const entries = Object.entries(settings).map(([name, { parse }]) => [name, parse(given.get(name), `config.${name}`)]);
   return Object.fromEntries(entries);

@@ -4,7 +4,7 @@
 const handles = [];
 
 /** ComponentizeJS falls back to this symbol where the engine has none of its own. */
-const dispose = /** @type {typeof Symbol.dispose} */ (Symbol.dispose ?? Symbol.for("dispose"));
+const dispose = Symbol.dispose ?? Symbol.for("dispose");
 
 /**
  * @template {Disposable} Handle
@@ -16,5 +16,5 @@ export function held(handle) {
 }
 
 export function dropHandles() {
-  for (const handle of handles.splice(0)) handle[dispose]();
+  for (const handle of handles.splice(0)) Reflect.get(handle, dispose).call(handle);
 }

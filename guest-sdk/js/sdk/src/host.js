@@ -13,7 +13,13 @@ import { Failure, TryLater, exactDecoder, toBytes } from "./values.js";
 const logAt = (level) => (/** @type {string} */ message) => system.log(level, String(message));
 
 /** @type {typeof sdk.log} */
-export const log = { error: logAt("error"), warn: logAt("warn"), info: logAt("info"), debug: logAt("debug"), trace: logAt("trace") };
+export const log = {
+  error: logAt("error"),
+  warn: logAt("warn"),
+  info: logAt("info"),
+  debug: logAt("debug"),
+  trace: logAt("trace"),
+};
 
 /** @type {typeof sdk.store} */
 export const store = {
@@ -62,5 +68,6 @@ export const http = {
     }
   },
   get: (url) => http.send("GET", url),
-  postJson: (url, value) => http.send("POST", url, { headers: { "content-type": "application/json" }, body: JSON.stringify(value) }),
+  postJson: (url, value) =>
+    http.send("POST", url, { headers: { "content-type": "application/json" }, body: JSON.stringify(value) }),
 };

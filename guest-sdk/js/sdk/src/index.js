@@ -2,8 +2,25 @@
 
 export { setting } from "./config.js";
 export {
-  BINARY_DOUBLE, BINARY_FLOAT, BLOB, BOOLEAN, CLOB, DATE, INT32, INT64, INTERVAL_YEAR_MONTH, NUMBER, RAW, RECORD, TEXT, XML,
-  intervalDaySecond, number, timestamp, timestampLtz, timestampTz,
+  BINARY_DOUBLE,
+  BINARY_FLOAT,
+  BLOB,
+  BOOLEAN,
+  CLOB,
+  DATE,
+  INT32,
+  INT64,
+  INTERVAL_YEAR_MONTH,
+  NUMBER,
+  RAW,
+  RECORD,
+  TEXT,
+  XML,
+  intervalDaySecond,
+  number,
+  timestamp,
+  timestampLtz,
+  timestampTz,
 } from "./data-types.js";
 export { http, log, store } from "./host.js";
 export { Lob, LobWriter } from "./lob.js";

@@ -33,7 +33,7 @@ export class Lob {
   read(offset, length) {
     if (!(offset >= 0 && length >= 0)) throw new RangeError("an offset and a length cannot be negative");
     const bytes = new Uint8Array(Math.max(0, Math.min(length, this.size - offset)));
-    for (let done = 0; done < bytes.length; ) {
+    for (let done = 0; done < bytes.length;) {
       const chunk = this.handle.read(BigInt(offset + done), Math.min(bytes.length - done, CHUNK));
       bytes.set(chunk, done);
       done += chunk.length;
@@ -42,7 +42,7 @@ export class Lob {
   }
 
   *chunks() {
-    for (let offset = 0, size = this.size; offset < size; ) {
+    for (let offset = 0, size = this.size; offset < size;) {
       const chunk = this.handle.read(BigInt(offset), CHUNK);
       offset += chunk.length;
       yield chunk;

@@ -6,7 +6,7 @@
 import { decode, encode, toStored } from "./cells.js";
 import { toVariant } from "./data-types.js";
 import { Lob } from "./lob.js";
-import { NOT_IN_REDO } from "./values.js";
+import { isValue } from "./values.js";
 
 /** @implements {sdk.LobPlan} */
 export class LobPlan {
@@ -89,7 +89,7 @@ export class LobValue {
   /** @type {sdk.LobValue["get"]} */
   get(column) {
     const cell = this.cell(column);
-    return cell === NOT_IN_REDO ? null : cell;
+    return isValue(cell) ? cell : null;
   }
 
   /** @type {sdk.LobValue["set"]} */

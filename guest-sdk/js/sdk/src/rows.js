@@ -6,7 +6,7 @@
 /** @import { Plan } from "./plan.js" */
 import { decode, encode, toStored } from "./cells.js";
 import { Lob } from "./lob.js";
-import { Failure, Moment, NOT_IN_REDO, toBytes } from "./values.js";
+import { Failure, Moment, isValue, toBytes } from "./values.js";
 
 /** @implements {sdk.Image} */
 class Image {
@@ -34,7 +34,7 @@ class Image {
   /** @type {sdk.Image["get"]} */
   get(column) {
     const cell = this.cell(column);
-    return cell === NOT_IN_REDO ? null : cell;
+    return isValue(cell) ? cell : null;
   }
 
   /** @type {sdk.Image["set"]} */
@@ -98,7 +98,7 @@ class Row {
   derive(target, source, change) {
     for (const image of this.images) {
       const cell = image.cell(source);
-      image.set(target, cell === null ? null : cell === NOT_IN_REDO ? NOT_IN_REDO : change(cell));
+      image.set(target, isValue(cell) ? change(cell) : cell);
     }
   }
 
@@ -225,7 +225,7 @@ export class Batch {
    */
   #unwritten(column, image) {
     const cell = image.isDiscarded || !this.#plan.inputs.has(column.index) ? null : image.cell(column);
-    if (cell === null || cell === NOT_IN_REDO) return cell;
+    if (!isValue(cell)) return /** @type {Stored} */ (cell);
     throw new Failure(`the plan rewrites ${column.name}, but an image was not written; \`Row.map\` writes them all`);
   }
 }

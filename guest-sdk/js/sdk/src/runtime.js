@@ -97,7 +97,8 @@ function rowsOf(plugin, state) {
         const plan = new Plan(table, rowPlan);
         const transform = plugin.rows?.(state.config, plan);
         if (transform === undefined) return plan.skip();
-        if (!transform.row && !transform.batch) throw new Failure("`rows` must return `{ row }`, `{ batch }` or nothing");
+        if (!transform.row && !transform.batch)
+          throw new Failure("`rows` must return `{ row }`, `{ batch }` or nothing");
         plans[id] = { plan, transform };
       }),
     transform: (id, changes) =>

@@ -29,7 +29,8 @@ export class Table {
   /** @param {string} name */
   find(name) {
     const found = this.select(name);
-    if (found.length !== 1) throw new Failure(`\`${name}\` must name one column of ${this.name}, and names ${found.length}`);
+    if (found.length !== 1)
+      throw new Failure(`\`${name}\` must name one column of ${this.name}, and names ${found.length}`);
     return found[0];
   }
 

@@ -1,6 +1,13 @@
 /** @import * as sdk from "orefine-sdk" */
 
-export const NOT_IN_REDO = /** @type {typeof sdk.NOT_IN_REDO} */ (Symbol("not in redo"));
+export const NOT_IN_REDO = /** @type {typeof sdk.NOT_IN_REDO} */ (/** @type {unknown} */ (Symbol("not in redo")));
+
+/**
+ * @template T
+ * @param {sdk.Cell<T>} cell
+ * @returns {cell is T}
+ */
+export const isValue = (cell) => cell !== null && cell !== NOT_IN_REDO;
 
 export class Failure extends Error {}
 
@@ -10,7 +17,12 @@ export class TryLater extends Error {}
 export class Moment {
   /** @param {number} seconds */
   constructor(seconds, nanos = 0, offset = 0) {
-    if (![seconds, nanos, offset].every(Number.isSafeInteger) || nanos < 0 || nanos >= 1e9 || Math.abs(offset) > 86400) {
+    if (
+      ![seconds, nanos, offset].every(Number.isSafeInteger) ||
+      nanos < 0 ||
+      nanos >= 1e9 ||
+      Math.abs(offset) > 86400
+    ) {
       throw new RangeError("a Moment takes whole numbers, with nanos below a second and an offset within a day");
     }
     this.seconds = seconds;

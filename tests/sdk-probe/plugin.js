@@ -1,0 +1,115 @@
+// Uses each part of the JavaScript SDK. `plugin.py` does the same, and must give the same output.
+
+import * as sdk from "orefine-sdk";
+
+/** @type {(table: sdk.Plan) => sdk.RowTransform} */
+function echo(table) {
+  const columns = table.columns.filter((column) => !table.key.includes(column)).map((column) => table.rewrite(column));
+  return {
+    batch(rows) {
+      for (const row of rows) for (const column of columns) row.map(column, (value) => value);
+    },
+  };
+}
+
+/** @type {(table: sdk.Plan) => sdk.RowTransform} */
+function reshape(table) {
+  const id = table.read("ID", sdk.NUMBER);
+  const price = table.rewrite("PRICE", sdk.NUMBER);
+  const name = table.read("NAME", sdk.TEXT);
+  const length = table.replace(name, sdk.INT32);
+  const made = table.rewrite("MADE", sdk.DATE);
+  const part = table.add("PART", sdk.INT32, { nullable: false });
+  const origin = table.add("ORIGIN", sdk.RECORD);
+  const scn = table.add("SCN", sdk.INT64, { parent: origin });
+  const isNew = table.add("IS_NEW", sdk.BOOLEAN, { parent: origin });
+  const header = table.addHeader("operation");
+  table.rename("CODE", "TAG");
+  table.remove("WEIGHT");
+  table.setKey([id, part]);
+  table.routes();
+
+  /** @type {(row: sdk.Row, number: number) => void} */
+  function write(row, number) {
+    row.map(price, (digits) => `${digits}e2`);
+    row.map(made, (time) => sdk.Moment.fromDate(new Date(time.toDate().getTime() + 86_400_000)));
+    row.derive(length, name, (text) => new TextEncoder().encode(text).length);
+    row.fill(part, number);
+    row.fill(origin, true);
+    row.fill(scn, row.scn);
+    row.fill(isNew, !row.before);
+  }
+
+  return {
+    row(row) {
+      if (row.operation === "delete") {
+        row.discard();
+        return;
+      }
+      write(row, 1);
+      row.setHeader(header, row.operation);
+      if (row.operation === "update") {
+        row.routeBetween("old", "new");
+      } else if (row.after?.get(name)) {
+        const copy = row.addChange("insert", { after: row.after });
+        copy.route("copies");
+        write(copy, 2);
+      }
+    },
+  };
+}
+
+/** @type {(mode: string, table: sdk.Plan) => sdk.RowTransform} */
+function mistakes(mode, table) {
+  const name = table.rewrite("NAME");
+  return {
+    // @ts-expect-error The declarations refuse a transform that returns something.
+    row(row) {
+      sdk.log.warn(`about to ${mode}`);
+      if (mode === "throw") throw new RangeError("thrown on purpose");
+      if (mode === "mistype") row.fill(name, 5); // mistyped on purpose
+      if (mode === "random") row.fill(name, String(Math.random()));
+      if (mode === "forget") row.after?.set(name, "hidden");
+      return mode === "return" ? false : undefined;
+    },
+  };
+}
+
+/** @type {(column: sdk.LobPlan) => sdk.LobTransform} */
+function shout(column) {
+  column.rewrite(sdk.CLOB);
+  return {
+    lob(value) {
+      const writer = new sdk.LobWriter();
+      for (const text of value.content.textChunks()) writer.write(text.toUpperCase());
+      value.setLob(writer.finish());
+    },
+  };
+}
+
+/** @type {(column: sdk.LobPlan) => sdk.LobTransform} */
+function offload(column) {
+  const id = column.read("ID", sdk.NUMBER);
+  const url = column.field("URL", sdk.TEXT);
+  const tail = column.field("TAIL", sdk.RAW);
+  return {
+    lob(value) {
+      const digest = Array.from(value.content.sha256().slice(0, 4), (byte) => byte.toString(16).padStart(2, "0"));
+      value.set(url, sdk.store.put(`${value.get(id)}/${digest.join("")}`, value.content));
+      value.set(tail, value.content.read(value.content.size - 2, 100));
+    },
+  };
+}
+
+export default sdk.definePlugin({
+  config: {
+    mode: sdk.setting.choice("What to do", ["echo", "reshape", "throw", "forget", "mistype", "return", "random"]),
+    shout: sdk.setting.texts("").default([]),
+    offload: sdk.setting.texts("").default([]),
+  },
+  rows: ({ mode }, table) =>
+    mode === "echo" ? echo(table) : mode === "reshape" ? reshape(table) : mistakes(mode, table),
+  lobs: (config, column) => (config.shout.includes(column.column.name) ? shout(column) : offload(column)),
+  lobColumns: (config, table) => [...config.shout, ...config.offload].map((name) => table.find(name)),
+  requestStore: "to offload",
+});
