@@ -1,0 +1,178 @@
+//! One connection: logging on, session settings, statements and their cursors.
+
+use std::collections::{HashMap, VecDeque};
+
+use orefine_oci::wire::{Bind, Cell, OraError, Reply, Request};
+
+use super::faults::{Call, Strike};
+use super::mining::{LogId, Mining};
+use super::sql::{Evaluator, Token, tokenize};
+use super::views::Viewer;
+use super::{Outcome, Role, Simulator, State, Topology, fail};
+use crate::logminer::Formats;
+
+/// Errors after which a real session is gone.
+const FATAL: [u32; 9] = [28, 31, 1089, 1092, 2396, 3113, 3114, 3135, 12537];
+
+struct Login {
+    role: Role,
+    user: String,
+    /// It logged on to a PDB's own service, so it cannot leave.
+    is_local: bool,
+    container: u32,
+    generation: u64,
+}
+
+struct Cursor {
+    sql: String,
+    rows: VecDeque<Vec<Cell>>,
+    /// The online logs that the query reads.
+    online: Vec<LogId>,
+}
+
+pub(super) struct Session {
+    login: Option<Login>,
+    formats: Formats,
+    mining: Mining,
+    cursors: HashMap<u64, Cursor>,
+    evaluator: Evaluator,
+}
+
+impl Session {
+    pub fn new() -> Self {
+        Self { login: None, formats: Formats::unset(), mining: Mining::default(), cursors: HashMap::new(), evaluator: Evaluator::new() }
+    }
+
+    pub fn answer(&mut self, state: &mut State, request: Request) -> Reply {
+        let reply = self.try_answer(state, request);
+        state.archive.update(&state.database);
+        reply.unwrap_or_else(|error| {
+            if FATAL.contains(&error.code) {
+                self.login = None;
+            }
+            Reply::Failed(error)
+        })
+    }
+
+    fn try_answer(&mut self, state: &mut State, request: Request) -> Outcome<Reply> {
+        let (call, sql) = match &request {
+            Request::LogOn { .. } => (Call::LogOn, ""),
+            Request::Execute { sql, .. } => (Call::Execute, sql.as_str()),
+            Request::Fetch { cursor, .. } => (Call::Fetch, self.cursors.get(cursor).map_or("", |cursor| &cursor.sql)),
+            Request::ReadLob => (Call::ReadLob, ""),
+            Request::Ping => (Call::Ping, ""),
+        };
+        match &self.login {
+            None if call != Call::LogOn => return fail(3114, "not connected to ORACLE"),
+            Some(_) if !state.is_up => return fail(1089, "immediate shutdown or close in progress"),
+            Some(login) if login.generation != state.generation => return fail(28, "your session has been killed"),
+            _ => {}
+        }
+        let ends_early = match state.faults.strike(&mut state.database, call, sql) {
+            Some(Strike::Error(code, text)) => return fail(code, text),
+            Some(Strike::Stall) => return Ok(Reply::Stall),
+            strike => strike.is_some(),
+        };
+        match request {
+            Request::LogOn { service, user, password, sysdba } => {
+                self.login = Some(log_on(state, &service, &user, &password, sysdba)?);
+                Ok(Reply::Done)
+            }
+            Request::Execute { cursor, sql, binds } => self.execute(state, cursor, sql, &binds),
+            Request::Fetch { cursor, rows } => self.fetch(state, cursor, rows as usize, ends_early),
+            Request::ReadLob | Request::Ping => Ok(Reply::Done),
+        }
+    }
+
+    fn execute(&mut self, state: &mut State, cursor: u64, sql: String, binds: &[Bind]) -> Outcome<Reply> {
+        *state.statements.entry(sql.clone()).or_default() += 1;
+        self.cursors.remove(&cursor);
+        let tokens = tokenize(&sql)?;
+        let Login { role, container, user, .. } = self.login.as_ref().expect("the session has logged on");
+        let mut viewer = Viewer { state, role: *role, container: *container, user, formats: &self.formats, mining: &mut self.mining };
+        match &tokens[..] {
+            [first, ..] if first.is("SELECT") || first.is("WITH") => {
+                let (columns, rows) = self.evaluator.query(&mut viewer, &tokens, binds)?;
+                let mines = tokens.iter().any(|token| token.is("V$LOGMNR_CONTENTS"));
+                let online = if mines { self.mining.online_logs() } else { vec![] };
+                self.cursors.insert(cursor, Cursor { sql, rows: rows.into(), online });
+                return Ok(Reply::Columns(columns));
+            }
+            [first, body @ ..] if first.is("BEGIN") => super::mining::call(&mut viewer, body, binds)?,
+            [alter, session, set, settings @ ..] if alter.is("ALTER") && session.is("SESSION") && set.is("SET") => {
+                settings.chunks(3).try_for_each(|setting| self.alter(state, setting))?;
+            }
+            _ => return fail(1031, "insufficient privileges: the simulator lets no session write"),
+        }
+        Ok(Reply::Done)
+    }
+
+    fn alter(&mut self, state: &State, setting: &[Token]) -> Outcome<()> {
+        let [Token::Word(name), Token::Symbol("="), Token::Text(value) | Token::Quoted(value) | Token::Word(value)] = setting else {
+            return fail(922, "missing or invalid option");
+        };
+        match name.as_str() {
+            "NLS_DATE_FORMAT" => self.formats.date.clone_from(value),
+            "NLS_TIMESTAMP_FORMAT" => self.formats.timestamp.clone_from(value),
+            "NLS_TIMESTAMP_TZ_FORMAT" => self.formats.timestamp_tz.clone_from(value),
+            "NLS_NUMERIC_CHARACTERS" => self.formats.decimal_point = value.chars().next().unwrap_or('.'),
+            "TIME_ZONE" => self.formats.zone = super::sql::parse_offset(value).ok_or_else(|| OraError::new(1882, "timezone region not found"))?,
+            "NLS_CALENDAR" | "NLS_SORT" | "NLS_COMP" => {}
+            "CONTAINER" => {
+                let login = self.login.as_mut().expect("the session has logged on");
+                let pdbs = &state.database.options.pdbs;
+                if pdbs.is_empty() || login.role == Role::Miner || !(value == "CDB$ROOT" || pdbs.contains(value)) {
+                    return fail(65011, "Pluggable database does not exist");
+                }
+                let container = state.database.container_of(Some(value));
+                if (login.is_local && container != login.container) || is_revoked(state, "SET CONTAINER") {
+                    return fail(1031, "insufficient privileges");
+                }
+                login.container = container;
+            }
+            _ => return fail(2248, "invalid option for ALTER SESSION"),
+        }
+        Ok(())
+    }
+
+    fn fetch(&mut self, state: &State, cursor: u64, wanted: usize, ends_early: bool) -> Outcome<Reply> {
+        let Some(cursor) = self.cursors.get_mut(&cursor) else { return fail(1002, "fetch out of sequence") };
+        if ends_early && !cursor.online.is_empty() {
+            cursor.online.clear();
+            cursor.rows.truncate(cursor.rows.len() / 2);
+        }
+        if cursor.online.iter().any(|log| !log.is_online(&state.database)) {
+            return fail(310, "archived log contains another sequence than the one required");
+        }
+        Ok(Reply::Rows(cursor.rows.drain(..wanted.min(cursor.rows.len())).collect()))
+    }
+}
+
+pub(super) fn is_revoked(state: &State, privilege: &str) -> bool {
+    state.database.settings.revoked.iter().any(|revoked| revoked.eq_ignore_ascii_case(privilege))
+}
+
+fn log_on(state: &mut State, service: &str, user: &str, password: &str, sysdba: bool) -> Outcome<Login> {
+    let is_local = state.database.options.pdbs.iter().any(|pdb| pdb == service);
+    let role = match (service, state.switched_over) {
+        _ if is_local => Role::Primary,
+        ("PRIMARY", false) | ("STANDBY", true) => Role::Primary,
+        ("PRIMARY" | "STANDBY", _) if state.topology == Topology::MountedStandby => Role::MountedStandby,
+        ("PRIMARY" | "STANDBY", _) => Role::OpenStandby,
+        ("MINER", _) => Role::Miner,
+        _ => return fail(12514, "TNS:listener does not currently know of service requested in connect descriptor"),
+    };
+    if !state.is_up {
+        return fail(1034, "ORACLE not available");
+    }
+    if role == Role::MountedStandby && !sysdba {
+        return fail(1033, "ORACLE initialization or shutdown in progress");
+    }
+    if !(user.is_empty() || (user.eq_ignore_ascii_case(Simulator::USER) && password == Simulator::PASSWORD)) {
+        return fail(1017, "invalid username/password; logon denied");
+    }
+    state.log_ons += 1;
+    let container = if role == Role::Miner { 0 } else { state.database.container_of(Some(service)) };
+    let user = if sysdba { "SYS" } else { Simulator::USER }.to_owned();
+    Ok(Login { role, user, is_local, container, generation: state.generation })
+}

@@ -1,0 +1,151 @@
+//! The data dictionary of the session's container, as it is now.
+
+use rusqlite::types::Value as Sql;
+
+use super::{View, Viewer, row, yes_or_no};
+use crate::model::{Column, Layout, LobStorage, Storage, Table, Type};
+use crate::server::Simulator;
+use crate::server::session::is_revoked;
+
+const PRIVILEGES: [&str; 7] =
+    ["CREATE SESSION", "LOGMINING", "SELECT ANY TABLE", "FLASHBACK ANY TABLE", "SELECT ANY TRANSACTION", "SELECT ANY DICTIONARY", "SET CONTAINER"];
+
+pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
+    let database = &viewer.state.database;
+    // Each of these rows begins with a table's owner and name.
+    let of_tables = |columns: &str, rows: &dyn Fn(&Table) -> Vec<Vec<Sql>>| {
+        let named = |table: &Table| {
+            let names = row![table.layout.owner.as_str(), table.layout.name.as_str()];
+            rows(table).into_iter().map(move |row| [names.clone(), row].concat())
+        };
+        View::new(columns, viewer.tables().flat_map(named))
+    };
+    Some(match name {
+        "NLS_DATABASE_PARAMETERS" => View::new(
+            "PARAMETER VALUE",
+            [row!["NLS_CHARACTERSET", database.options.charset.name()], row!["NLS_NCHAR_CHARACTERSET", "AL16UTF16"]],
+        ),
+        "DBA_SCHEDULER_GLOBAL_ATTRIBUTE" => {
+            View::new("ATTRIBUTE_NAME VALUE", [row!["DEFAULT_TIMEZONE", database.options.server_zone.iana_name()]])
+        }
+        "SESSION_PRIVS" => {
+            View::new("PRIVILEGE", PRIVILEGES.into_iter().filter(|name| !is_revoked(viewer.state, name)).map(|name| row![name]))
+        }
+        "ALL_USERS" => View::new("USERNAME", [row!["SYS"], row![Simulator::USER]]),
+        "DBA_OBJECTS" => objects(viewer),
+        "DBA_TABLES" => of_tables(
+            "OWNER TABLE_NAME IOT_TYPE IOT_NAME NUM_ROWS AVG_ROW_LEN TEMPORARY NESTED SECONDARY DROPPED PARTITIONED LOGGING",
+            &|table| {
+                let (kind, rows) = (table.layout.index_organized.then_some("IOT"), table.rows_as_of(u64::MAX).count());
+                vec![row![kind, Sql::Null, rows, 100, "N", "NO", "N", "NO", yes_or_no(table.layout.partitions > 0), "YES"]]
+            },
+        ),
+        "DBA_TAB_COLS" => of_tables(
+            "OWNER TABLE_NAME COLUMN_NAME DATA_TYPE DATA_TYPE_OWNER DATA_LENGTH CHAR_LENGTH DATA_PRECISION DATA_SCALE \
+             NULLABLE COLUMN_ID SEGMENT_COLUMN_ID INTERNAL_COLUMN_ID HIDDEN_COLUMN VIRTUAL_COLUMN USER_GENERATED \
+             IDENTITY_COLUMN DATA_DEFAULT",
+            &|table| table.layout.columns.iter().map(|each| column(&table.layout, each)).collect(),
+        ),
+        "DBA_CONSTRAINTS" => of_tables("OWNER TABLE_NAME CONSTRAINT_NAME CONSTRAINT_TYPE STATUS", &|table| {
+            key_name(table).map(|name| row![name, "P", "ENABLED"]).into_iter().collect()
+        }),
+        "DBA_CONS_COLUMNS" => of_tables("OWNER TABLE_NAME CONSTRAINT_NAME COLUMN_NAME POSITION", &key_columns),
+        "DBA_INDEXES" => of_tables("TABLE_OWNER TABLE_NAME OWNER INDEX_NAME INDEX_TYPE UNIQUENESS", &|table| {
+            let kind = if table.layout.index_organized { "IOT - TOP" } else { "NORMAL" };
+            key_name(table).map(|name| row![table.layout.owner.as_str(), name, kind, "UNIQUE"]).into_iter().collect()
+        }),
+        "DBA_IND_COLUMNS" => of_tables("INDEX_OWNER TABLE_NAME INDEX_NAME COLUMN_NAME COLUMN_POSITION", &key_columns),
+        "DBA_LOG_GROUPS" => of_tables("OWNER TABLE_NAME LOG_GROUP_TYPE", &|table| {
+            vec![row![if table.layout.logs_key_only { "PRIMARY KEY LOGGING" } else { "ALL COLUMN LOGGING" }]]
+        }),
+        "DBA_LOBS" => of_tables("OWNER TABLE_NAME COLUMN_NAME SECUREFILE IN_ROW LOGGING FORMAT", &|table| {
+            let (secure, logging) = (table.layout.lob_storage == LobStorage::SecureFile, database.settings.lob_logging);
+            let row = |lob: &Column| {
+                let format = if lob.kind == Type::Blob { "NOT APPLICABLE" } else { "ENDIAN NEUTRAL" };
+                row![lob.name.as_str(), yes_or_no(secure), "YES", yes_or_no(logging), format]
+            };
+            table.layout.writable().filter(|column| column.kind.is_lob()).map(row).collect()
+        }),
+        _ => return None,
+    })
+}
+
+fn key_name(table: &Table) -> Option<String> {
+    (!table.layout.key.is_empty()).then(|| format!("SYS_C{}", table.object))
+}
+
+fn key_columns(table: &Table) -> Vec<Vec<Sql>> {
+    let row = |(index, &id): (usize, &usize)| row![key_name(table), table.layout.by_id(id).name.as_str(), index + 1];
+    table.layout.key.iter().enumerate().map(row).collect()
+}
+
+fn objects(viewer: &Viewer) -> View {
+    let mut rows = vec![row!["SYS", "OBJ$", Sql::Null, "TABLE", 18, 18, viewer.date(0), "Y"]];
+    for table in viewer.tables() {
+        let (layout, changed) = (&table.layout, viewer.date(table.last_ddl_time));
+        let mut add = |name: &str, part: Option<String>, kind: &str, id: u32, data: Option<u32>| {
+            rows.push(row![layout.owner.as_str(), name, part, kind, id, data, changed.clone(), "N"]);
+        };
+        let own = table.segments.iter().find(|segment| segment.object == table.object);
+        add(&layout.name, None, "TABLE", table.object, own.map(|segment| segment.data_object));
+        for (index, segment) in table.segments.iter().enumerate().filter(|_| own.is_none()) {
+            let part = (layout.partitions > 0).then(|| format!("SYS_P{index}"));
+            let (name, kind) = match (layout.index_organized, layout.partitions) {
+                (true, 0) => (key_name(table).unwrap_or_default(), "INDEX"),
+                (true, _) => (key_name(table).unwrap_or_default(), "INDEX PARTITION"),
+                (false, _) => (layout.name.clone(), "TABLE PARTITION"),
+            };
+            add(&name, part, kind, segment.object, Some(segment.data_object));
+        }
+    }
+    View::new("OWNER OBJECT_NAME SUBOBJECT_NAME OBJECT_TYPE OBJECT_ID DATA_OBJECT_ID LAST_DDL_TIME ORACLE_MAINTAINED", rows)
+}
+
+fn column(layout: &Layout, column: &Column) -> Vec<Sql> {
+    let is_shown = |column: &&Column| matches!(column.storage, Storage::Visible | Storage::Virtual);
+    let place = |columns: &mut dyn Iterator<Item = &Column>| (1..).zip(columns).find(|(_, each)| each.id == column.id).map(|(at, _)| at);
+    let is_virtual = column.storage == Storage::Virtual;
+    let (name, bytes, characters, precision, scale) = data_type(column.kind);
+    row![
+        column.name.as_str(),
+        name,
+        (column.kind == Type::Xml).then_some("SYS"),
+        bytes,
+        characters,
+        precision,
+        scale,
+        if column.not_null { "N" } else { "Y" },
+        place(&mut layout.columns.iter().filter(is_shown)),
+        place(&mut layout.stored()),
+        place(&mut layout.columns.iter()),
+        yes_or_no(!is_shown(&column)),
+        yes_or_no(is_virtual),
+        yes_or_no(column.storage != Storage::Unused),
+        "NO",
+        is_virtual.then_some("\"ID\"*2"),
+    ]
+}
+
+/// `DATA_TYPE`, `DATA_LENGTH`, `CHAR_LENGTH`, `DATA_PRECISION` and `DATA_SCALE`.
+fn data_type(kind: Type) -> (String, u16, u16, Option<i32>, Option<i32>) {
+    let text = kind.to_string();
+    let stem = text.split('(').next().unwrap_or_default().to_owned();
+    match kind {
+        Type::Number(precision, scale) => (stem, 22, 0, Some(precision.into()), Some(scale.into())),
+        Type::AnyNumber => (stem, 22, 0, None, None),
+        Type::Float => (stem, 22, 0, Some(126), None),
+        Type::BinaryFloat => (stem, 4, 0, None, None),
+        Type::BinaryDouble => (stem, 8, 0, None, None),
+        Type::Varchar2(length @ 4000..) => (stem, length, length, None, None),
+        Type::Varchar2(length) | Type::Char(length) => (stem, (length * 4).min(4000), length, None, None),
+        Type::NVarchar2(length) | Type::NChar(length) => (stem, length * 2, length, None, None),
+        Type::Raw(length) => (stem, length, 0, None, None),
+        Type::Date => (stem, 7, 0, None, None),
+        Type::Timestamp(digits) | Type::TimestampLtz(digits) => (text, 11, 0, None, Some(digits.into())),
+        Type::TimestampTz(digits) => (text, 13, 0, None, Some(digits.into())),
+        Type::IntervalYm => (text, 5, 0, Some(4), Some(0)),
+        Type::IntervalDs => (text, 11, 0, Some(5), Some(6)),
+        Type::Long | Type::LongRaw => (stem, 0, 0, None, None),
+        Type::Clob | Type::NClob | Type::Blob | Type::Xml => (stem, 4000, 0, None, None),
+    }
+}

@@ -1,0 +1,178 @@
+//! The `V$` views, which a mounted database has too.
+
+use rusqlite::types::Value as Sql;
+
+use super::{View, Viewer, container_uid, row, yes_or_no};
+use crate::model::database::FIRST_PDB;
+use crate::model::{Archive, Database, Log, RedoThread, Type};
+use crate::server::sql::encode;
+use crate::server::{Role, archive};
+
+/// The `NEXT_CHANGE#` of a current log, as far as SQLite's integers go.
+const NO_END: u64 = i64::MAX as u64;
+
+pub(super) fn view(viewer: &mut Viewer, name: &str) -> Option<View> {
+    Some(match name {
+        "DUAL" => View::new("DUMMY", [row!["X"]]),
+        "V$DATABASE" => database(viewer),
+        "V$INSTANCE" => View::new("INSTANCE_NAME VERSION VERSION_FULL", [row!["sim", "19.0.0.0.0", "19.24.0.0.0"]]),
+        "V$CONTAINERS" => containers(viewer, 0),
+        "V$PDBS" => containers(viewer, FIRST_PDB),
+        "V$THREAD" => threads(viewer),
+        "V$LOG" => online_logs(viewer),
+        "V$LOGFILE" => members(viewer),
+        "V$ARCHIVED_LOG" => archived_logs(viewer),
+        "V$TRANSACTION" | "GV$TRANSACTION" => transactions(viewer, name == "V$TRANSACTION"),
+        "V$SESSION" | "GV$SESSION" => {
+            View::new("INST_ID SID SERIAL#", viewer.state.database.open.values().map(|open| row![open.thread, open.session, 1]))
+        }
+        "V$STATNAME" => View::new("STATISTIC# NAME", [row![37, "session uga memory"], row![38, "session pga memory"]]),
+        "V$MYSTAT" => View::new("STATISTIC# VALUE", [row![37, 1 << 20], row![38, 16 << 20]]),
+        _ => return None,
+    })
+}
+
+fn open_mode(role: Role) -> &'static str {
+    match role {
+        Role::Primary | Role::Miner => "READ WRITE",
+        Role::OpenStandby => "READ ONLY WITH APPLY",
+        Role::MountedStandby => "MOUNTED",
+    }
+}
+
+fn database(viewer: &mut Viewer) -> View {
+    let current_scn = viewer.current_scn();
+    let Database { id, resetlogs_change, resetlogs_time, settings, options, .. } = &viewer.state.database;
+    let is_miner = viewer.role == Role::Miner;
+    View::new(
+        "DBID NAME RESETLOGS_CHANGE# RESETLOGS_TIME CURRENT_SCN DATABASE_ROLE OPEN_MODE CDB LOG_MODE FORCE_LOGGING \
+         SUPPLEMENTAL_LOG_DATA_MIN SUPPLEMENTAL_LOG_DATA_PK SUPPLEMENTAL_LOG_DATA_ALL PLATFORM_NAME",
+        [row![
+            if is_miner { 987_654_321 } else { *id },
+            if is_miner { "MINERDB" } else { Database::NAME },
+            if is_miner { 2 } else { *resetlogs_change },
+            viewer.date(*resetlogs_time),
+            current_scn,
+            if matches!(viewer.role, Role::Primary | Role::Miner) { "PRIMARY" } else { "PHYSICAL STANDBY" },
+            open_mode(viewer.role),
+            yes_or_no(!options.pdbs.is_empty() && !is_miner),
+            if settings.archive_log { "ARCHIVELOG" } else { "NOARCHIVELOG" },
+            yes_or_no(settings.force_logging),
+            yes_or_no(settings.minimal_supplemental_logging),
+            "NO",
+            "NO",
+            "Linux x86 64-bit",
+        ]],
+    )
+}
+
+/// A session in a PDB sees only its own.
+fn containers(viewer: &Viewer, lowest: u32) -> View {
+    let database = &viewer.state.database;
+    let ids = match viewer.container {
+        1 => (1..FIRST_PDB + database.options.pdbs.len() as u32).collect(),
+        own => vec![own],
+    };
+    let row = |id: u32| {
+        let name = if id == 2 { "PDB$SEED" } else { database.container_name(id) };
+        let mode = match viewer.role {
+            Role::OpenStandby => "READ ONLY",
+            Role::Primary if id == 2 => "READ ONLY",
+            role => open_mode(role),
+        };
+        let guid = encode(Type::Raw(16), &[database.id, id, 0, 1].map(u32::to_be_bytes).concat().into());
+        row![id, container_uid(id), name, mode, guid]
+    };
+    View::new("CON_ID CON_UID NAME OPEN_MODE GUID", ids.into_iter().filter(|&id| id >= lowest).map(row))
+}
+
+/// The threads of the source, which a mining database does not have.
+fn own_threads<'a>(viewer: &'a Viewer) -> &'a [RedoThread] {
+    if viewer.role == Role::Miner { &[] } else { &viewer.state.database.threads }
+}
+
+fn threads(viewer: &Viewer) -> View {
+    let row = |thread: &RedoThread| {
+        let (first, last) = (thread.logs.first()?, thread.logs.last()?);
+        let status = if thread.is_open() { "OPEN" } else { "CLOSED" };
+        let checkpoint = last.next_change.unwrap_or(last.first_change);
+        let last_redo = (viewer.role == Role::Primary).then_some(thread.last_change);
+        Some(row![thread.number, status, "PUBLIC", last.sequence, first.first_change, 0, last_redo, checkpoint])
+    };
+    View::new(
+        "THREAD# STATUS ENABLED SEQUENCE# ENABLE_CHANGE# DISABLE_CHANGE# LAST_REDO_CHANGE# CHECKPOINT_CHANGE#",
+        own_threads(viewer).iter().filter_map(row),
+    )
+}
+
+fn online<'a>(viewer: &'a Viewer) -> impl Iterator<Item = &'a Log> {
+    own_threads(viewer).iter().filter(|_| viewer.role == Role::Primary).flat_map(RedoThread::online)
+}
+
+fn online_logs(viewer: &Viewer) -> View {
+    let row = |log: &Log| {
+        let status = match (log.next_change, log.archive) {
+            (None, _) => "CURRENT",
+            (_, Archive::NotYet) => "ACTIVE",
+            _ => "INACTIVE",
+        };
+        let (archived, next) = (yes_or_no(log.archive != Archive::NotYet), log.next_change.unwrap_or(NO_END));
+        row![archive::group(log), log.thread, log.sequence, log.first_change, next, viewer.date(log.first_time), status, archived]
+    };
+    View::new("GROUP# THREAD# SEQUENCE# FIRST_CHANGE# NEXT_CHANGE# FIRST_TIME STATUS ARCHIVED", online(viewer).map(row))
+}
+
+fn members(viewer: &Viewer) -> View {
+    let rows = |log: &Log| archive::members(log).map(|member| row![archive::group(log), member, Sql::Null, "ONLINE"]);
+    View::new("GROUP# MEMBER STATUS TYPE", online(viewer).flat_map(rows))
+}
+
+/// A primary also lists the copy that it sent to a standby, under the name of a service.
+fn archived_logs(viewer: &Viewer) -> View {
+    let database = &viewer.state.database;
+    let row = |log: &Log, is_remote: bool| {
+        let is_deleted = log.archive == Archive::Deleted && !is_remote;
+        let name = if is_remote { "standby".into() } else { viewer.state.archive.name(database, log) };
+        row![
+            log.thread,
+            log.sequence,
+            log.first_change,
+            log.next_change,
+            viewer.date(log.first_time),
+            viewer.date(log.next_time),
+            Some(name).filter(|_| !is_deleted),
+            1 + u8::from(is_remote),
+            yes_or_no(is_remote),
+            if is_deleted { "D" } else { "A" },
+            yes_or_no(is_deleted),
+            yes_or_no(log.has_dictionary),
+            yes_or_no(log.has_dictionary),
+            archive::blocks(log),
+            archive::BLOCK_SIZE,
+            database.resetlogs_change,
+            viewer.date(database.resetlogs_time),
+        ]
+    };
+    let logs = own_threads(viewer).iter().flat_map(|thread| &thread.logs);
+    let listed = logs.filter(|log| !matches!(log.archive, Archive::NotYet | Archive::Unlisted));
+    let sends = viewer.role == Role::Primary && viewer.state.topology.is_archived_only();
+    View::new(
+        "THREAD# SEQUENCE# FIRST_CHANGE# NEXT_CHANGE# FIRST_TIME NEXT_TIME NAME DEST_ID STANDBY_DEST STATUS DELETED \
+         DICTIONARY_BEGIN DICTIONARY_END BLOCKS BLOCK_SIZE RESETLOGS_CHANGE# RESETLOGS_TIME",
+        listed.flat_map(|log| [Some(row(log, false)), sends.then(|| row(log, true))]).flatten(),
+    )
+}
+
+fn transactions(viewer: &Viewer, own_instance_only: bool) -> View {
+    let visible = viewer.state.database.open.values().filter(|open| {
+        let is_in_container = viewer.container < FIRST_PDB || open.container == viewer.container;
+        viewer.role == Role::Primary && is_in_container && (!own_instance_only || open.thread == 1)
+    });
+    View::new(
+        "INST_ID CON_ID XIDUSN XIDSLOT XIDSQN START_SCN START_DATE",
+        visible.filter_map(|open| {
+            let ((scn, time), xid) = (open.start?, open.xid);
+            Some(row![open.thread, open.container, xid.undo_segment, xid.slot, xid.sequence, scn, viewer.date(time)])
+        }),
+    )
+}

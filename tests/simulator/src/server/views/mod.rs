@@ -1,0 +1,177 @@
+//! What a session can select from, made from the model on each query.
+
+mod dictionary;
+mod fixed;
+
+use rusqlite::types::Value as Sql;
+
+use super::mining::{self, Mining};
+use super::session::is_revoked;
+use super::sql::{encode, rowid};
+use super::{Outcome, Role, State, fail};
+use crate::logminer::{Formats, literal};
+use crate::model::{Archive, Column, Row, Storage, Table, Type, Value};
+
+pub(super) struct View {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Sql>>,
+}
+
+impl View {
+    pub fn new(columns: &str, rows: impl IntoIterator<Item = Vec<Sql>>) -> Self {
+        Self { columns: columns.split_whitespace().map(str::to_owned).collect(), rows: rows.into_iter().collect() }
+    }
+}
+
+pub(super) trait Field {
+    fn into_sql(self) -> Sql;
+}
+
+macro_rules! integer_fields {
+    ($($type:ty),*) => {$(
+        impl Field for $type {
+            fn into_sql(self) -> Sql {
+                Sql::Integer(self as i64)
+            }
+        }
+    )*};
+}
+integer_fields!(bool, u8, u16, i32, u32, u64, usize);
+
+impl Field for Sql {
+    fn into_sql(self) -> Sql {
+        self
+    }
+}
+
+impl Field for &str {
+    fn into_sql(self) -> Sql {
+        Sql::Text(self.into())
+    }
+}
+
+impl Field for String {
+    fn into_sql(self) -> Sql {
+        Sql::Text(self)
+    }
+}
+
+impl<T: Field> Field for Option<T> {
+    fn into_sql(self) -> Sql {
+        self.map_or(Sql::Null, T::into_sql)
+    }
+}
+
+macro_rules! row {
+    ($($field:expr),* $(,)?) => { vec![$($crate::server::views::Field::into_sql($field)),*] };
+}
+pub(super) use row;
+
+fn yes_or_no(yes: bool) -> &'static str {
+    if yes { "YES" } else { "NO" }
+}
+
+pub(super) fn container_uid(container: u32) -> u64 {
+    if container < 2 { container.into() } else { 3_000_000_000 + u64::from(container) }
+}
+
+/// A session, for the length of one statement.
+pub(super) struct Viewer<'a> {
+    pub state: &'a mut State,
+    pub role: Role,
+    pub container: u32,
+    pub user: &'a str,
+    pub formats: &'a Formats,
+    pub mining: &'a mut Mining,
+}
+
+impl Viewer<'_> {
+    /// `None` if the word names no view.
+    pub fn view(&mut self, name: &str) -> Outcome<Option<View>> {
+        let view = match name {
+            "V$LOGMNR_CONTENTS" => mining::contents(self)?,
+            "V$LOGMNR_LOGS" => mining::added_logs(self),
+            _ if let Some(view) = fixed::view(self, name) => view,
+            _ if let Some(view) = dictionary::view(self, name) => self.require_open().map(|()| view)?,
+            _ => return Ok(None),
+        };
+        if is_revoked(self.state, name) { fail(942, "table or view does not exist") } else { Ok(Some(view)) }
+    }
+
+    fn require_open(&self) -> Outcome<()> {
+        match self.role {
+            Role::MountedStandby => fail(1219, "database not open: queries allowed on fixed tables or views only"),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn pseudo_column(&self, name: &str) -> Option<Sql> {
+        let database = &self.state.database;
+        match name {
+            "DBTIMEZONE" => Some(Sql::Text(literal::offset(database.options.database_zone))),
+            "SYSDATE" => Some(self.date(database.now())),
+            "SYSTIMESTAMP" => {
+                let fixed = database.options.clock.and_then(|clock| jiff::Timestamp::from_second(clock).ok());
+                let now = fixed.unwrap_or_else(jiff::Timestamp::now).to_zoned(database.options.server_zone.clone());
+                Some(encode(Type::TimestampTz(6), &Value::Zoned(now.datetime(), now.offset().seconds() / 60)))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn context(&self, parameter: &str) -> Outcome<String> {
+        match parameter {
+            "CON_ID" => Ok(self.container.to_string()),
+            "CON_NAME" => Ok(self.state.database.container_name(self.container).into()),
+            "SESSION_USER" => Ok(self.user.into()),
+            _ => fail(2003, "invalid USERENV parameter"),
+        }
+    }
+
+    pub fn date(&self, time: i64) -> Sql {
+        encode(Type::Date, &Value::Time(self.state.database.wall_clock(time)))
+    }
+
+    /// On a standby, the point up to which every thread's redo has arrived.
+    fn current_scn(&mut self) -> u64 {
+        let database = &mut self.state.database;
+        let current = database.current_scn();
+        let waiting = database.logs().filter(|log| log.archive == Archive::NotYet);
+        match self.role {
+            Role::Primary => current,
+            Role::OpenStandby | Role::MountedStandby => waiting.map(|log| log.first_change - 1).min().unwrap_or(current),
+            Role::Miner => 4711,
+        }
+    }
+
+    /// The tables of the session's container.
+    fn tables(&self) -> impl Iterator<Item = &Table> {
+        let is_here = |table: &&Table| self.role != Role::Miner && table.container == self.container && !table.dropped;
+        self.state.database.tables.iter().filter(is_here)
+    }
+
+    pub fn user_table(&mut self, owner: &str, name: &str, as_of: Option<u64>) -> Outcome<View> {
+        self.require_open()?;
+        let current = self.current_scn();
+        let table = self.tables().find(|table| table.layout.owner == owner && table.layout.name == name);
+        let Some(table) = table.filter(|_| !is_revoked(self.state, "SELECT ANY TABLE")) else {
+            return fail(942, "table or view does not exist");
+        };
+        match as_of {
+            Some(_) if is_revoked(self.state, "FLASHBACK ANY TABLE") => return fail(1031, "insufficient privileges"),
+            Some(scn) if scn > current => return fail(8181, "specified number is not a valid system change number"),
+            Some(scn) if scn < table.last_ddl_scn => return fail(1466, "unable to read data - table definition has changed"),
+            Some(scn) if scn < self.state.database.oldest_undo => return fail(1555, "snapshot too old"),
+            _ => {}
+        }
+        let columns: Vec<&Column> = table.layout.columns.iter().filter(|column| column.storage != Storage::Unused).collect();
+        let row = |(slot, row): (usize, &std::sync::Arc<Row>)| {
+            columns.iter().map(|column| encode(column.kind, row.get(column.id))).chain([rowid(&table.rowid(slot))]).collect()
+        };
+        Ok(View {
+            columns: columns.iter().map(|column| column.name.clone()).chain(["ROWID".into()]).collect(),
+            // Backwards, so that a query that needs an order has to ask for it.
+            rows: table.rows_as_of(as_of.unwrap_or(current)).map(row).collect::<Vec<_>>().into_iter().rev().collect(),
+        })
+    }
+}
