@@ -5,6 +5,8 @@ mod faults;
 mod mining;
 mod session;
 mod sql;
+#[cfg(test)]
+mod tests;
 mod views;
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};

@@ -112,7 +112,7 @@ impl Viewer<'_> {
             "SYSDATE" => Some(self.date(database.now())),
             "SYSTIMESTAMP" => {
                 let fixed = database.options.clock.and_then(|clock| jiff::Timestamp::from_second(clock).ok());
-                let now = fixed.unwrap_or_else(jiff::Timestamp::now).to_zoned(database.options.server_zone.clone());
+                let now = jiff::Zoned::new(fixed.unwrap_or_else(jiff::Timestamp::now), database.options.server_zone.clone());
                 Some(encode(Type::TimestampTz(6), &Value::Zoned(now.datetime(), now.offset().seconds() / 60)))
             }
             _ => None,
