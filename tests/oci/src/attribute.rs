@@ -76,7 +76,14 @@ fn of_statement(statement: &Statement, attribute: u32) -> Option<Attribute<'_>> 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OCIAttrGet(handle: Handle, kind: u32, out: Handle, size: *mut u32, attribute: u32, errors: Handle) -> i32 {
+unsafe extern "C" fn OCIAttrGet(
+    handle: Handle,
+    kind: u32,
+    out: Handle,
+    size: *mut u32,
+    attribute: u32,
+    errors: Handle,
+) -> i32 {
     // SAFETY: OCI's contract; `kind` says what the handle is, and the attribute how wide `out` is.
     unsafe {
         let found = match (kind, attribute) {
@@ -85,7 +92,9 @@ unsafe extern "C" fn OCIAttrGet(handle: Handle, kind: u32, out: Handle, size: *m
             (_, CHARSET_ID | NCHARSET_ID) => Some(Short(AL32UTF8)),
             (_, SERVER_STATUS) => Some(Word(1)),
             (_, STMT_CACHE_SIZE | TRANSACTION_IN_PROGRESS | ERROR_IS_RECOVERABLE) => Some(Word(0)),
-            (htype::CONTEXT, CALL_TIMEOUT) => Some(Word(link(handle).map_or(0, |link| link.call_timeout.load(Relaxed)))),
+            (htype::CONTEXT, CALL_TIMEOUT) => {
+                Some(Word(link(handle).map_or(0, |link| link.call_timeout.load(Relaxed))))
+            }
             _ => None,
         };
         match found {

@@ -8,8 +8,16 @@ use crate::wire::{Bind, OraError, sqlt};
 use crate::{Handle, borrow, bytes, number, put};
 
 /// Asks the caller for room for the next piece of a value of unknown length.
-pub(crate) type Pieces =
-    unsafe extern "C" fn(Handle, Handle, u32, *mut *mut u8, *mut *mut u32, *mut u8, *mut *mut i16, *mut *mut u16) -> i32;
+pub(crate) type Pieces = unsafe extern "C" fn(
+    Handle,
+    Handle,
+    u32,
+    *mut *mut u8,
+    *mut *mut u32,
+    *mut u8,
+    *mut *mut i16,
+    *mut *mut u16,
+) -> i32;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Buffer {
@@ -34,7 +42,9 @@ impl Buffer {
             let stored = bytes(self.values, self.lengths.as_ref().map_or(self.size, |&length| length as usize));
             match self.sqlt {
                 _ if self.indicators.read() < 0 || stored.is_empty() => None,
-                sqlt if is_descriptor(sqlt) => Some(borrow::<Descriptor>(self.values.cast::<Handle>().read()).0.clone()),
+                sqlt if is_descriptor(sqlt) => {
+                    Some(borrow::<Descriptor>(self.values.cast::<Handle>().read()).0.clone())
+                }
                 sqlt => Some(from_native(sqlt, stored)),
             }
         };

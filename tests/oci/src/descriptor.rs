@@ -92,7 +92,14 @@ unsafe extern "C" fn OCIDateTimeConstruct(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OCIDateTimeGetDate(_: Handle, _: Handle, time: Handle, year: *mut i16, month: *mut u8, day: *mut u8) -> i32 {
+unsafe extern "C" fn OCIDateTimeGetDate(
+    _: Handle,
+    _: Handle,
+    time: Handle,
+    year: *mut i16,
+    month: *mut u8,
+    day: *mut u8,
+) -> i32 {
     // SAFETY: OCI's contract.
     unsafe {
         let fields = fields_of(time);
@@ -125,7 +132,13 @@ unsafe extern "C" fn OCIDateTimeGetTime(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OCIDateTimeGetTimeZoneOffset(_: Handle, _: Handle, time: Handle, hours: *mut i8, minutes: *mut i8) -> i32 {
+unsafe extern "C" fn OCIDateTimeGetTimeZoneOffset(
+    _: Handle,
+    _: Handle,
+    time: Handle,
+    hours: *mut i8,
+    minutes: *mut i8,
+) -> i32 {
     // SAFETY: OCI's contract.
     unsafe {
         let offset = fields_of(time)[7];
@@ -136,7 +149,13 @@ unsafe extern "C" fn OCIDateTimeGetTimeZoneOffset(_: Handle, _: Handle, time: Ha
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OCIIntervalGetYearMonth(_: Handle, _: Handle, years: *mut i32, months: *mut i32, interval: Handle) -> i32 {
+unsafe extern "C" fn OCIIntervalGetYearMonth(
+    _: Handle,
+    _: Handle,
+    years: *mut i32,
+    months: *mut i32,
+    interval: Handle,
+) -> i32 {
     // SAFETY: OCI's contract.
     unsafe { [years, months].into_iter().zip(fields_of(interval)).for_each(|(out, field)| put(out, field)) };
     SUCCESS

@@ -115,7 +115,14 @@ unsafe extern "C" fn OCIHandleFree(handle: Handle, kind: u32) -> i32 {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OCIErrorGet(errors: Handle, record: u32, _: Handle, code: *mut u32, text: *mut u8, size: u32) -> i32 {
+unsafe extern "C" fn OCIErrorGet(
+    errors: Handle,
+    record: u32,
+    _: Handle,
+    code: *mut u32,
+    text: *mut u8,
+    size: u32,
+) -> i32 {
     if record != 1 {
         return NO_DATA;
     }

@@ -86,7 +86,14 @@ unsafe extern "C" fn OCIBreak(context: Handle, errors: Handle) -> i32 {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OCIServerRelease2(_: Handle, _: Handle, banner: *mut u8, size: u32, _: u8, number: *mut u32) -> i32 {
+unsafe extern "C" fn OCIServerRelease2(
+    _: Handle,
+    _: Handle,
+    banner: *mut u8,
+    size: u32,
+    _: u8,
+    number: *mut u32,
+) -> i32 {
     let name = c"Oracle Database 19c (simulated)".to_bytes_with_nul();
     // SAFETY: OCI's contract.
     unsafe {

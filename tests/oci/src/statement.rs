@@ -44,7 +44,9 @@ impl Statement {
     pub fn positions(&self) -> Vec<Vec<usize>> {
         let all = 0..self.placeholders.len();
         match self.kind {
-            BEGIN => all.filter(|&index| !self.is_repeat(index)).map(|index| self.named(&self.placeholders[index])).collect(),
+            BEGIN => {
+                all.filter(|&index| !self.is_repeat(index)).map(|index| self.named(&self.placeholders[index])).collect()
+            }
             _ => all.map(|index| vec![index]).collect(),
         }
     }
@@ -119,7 +121,13 @@ fn placeholders(sql: &str) -> Vec<String> {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn OCIStmtPrepare2(context: Handle, out: *mut Handle, errors: Handle, sql: *const u8, length: u32) -> i32 {
+unsafe extern "C" fn OCIStmtPrepare2(
+    context: Handle,
+    out: *mut Handle,
+    errors: Handle,
+    sql: *const u8,
+    length: u32,
+) -> i32 {
     // SAFETY: OCI's contract.
     unsafe {
         let prepared = link(context).map(|link| put(out, allocate(Statement::new(text(sql, length as usize), link))));
@@ -181,7 +189,10 @@ unsafe extern "C" fn OCIBindByPos2(
         put(out, handle);
         let statement = borrow::<Statement>(handle);
         let placeholders = statement.positions().into_iter().nth(position as usize - 1).unwrap_or_default();
-        report(errors, statement.bind(placeholders, Buffer { values, size, sqlt, indicators, lengths, codes, pieces: None }))
+        report(
+            errors,
+            statement.bind(placeholders, Buffer { values, size, sqlt, indicators, lengths, codes, pieces: None }),
+        )
     }
 }
 
@@ -204,7 +215,10 @@ unsafe extern "C" fn OCIBindByName2(
         put(out, handle);
         let statement = borrow::<Statement>(handle);
         let placeholders = statement.named(text(name, name_length as usize).trim_start_matches(':'));
-        report(errors, statement.bind(placeholders, Buffer { values, size, sqlt, indicators, lengths, codes, pieces: None }))
+        report(
+            errors,
+            statement.bind(placeholders, Buffer { values, size, sqlt, indicators, lengths, codes, pieces: None }),
+        )
     }
 }
 

@@ -63,10 +63,22 @@ pub struct Bind {
 #[derive(Debug)]
 pub enum Request {
     /// An empty user means external authentication.
-    LogOn { service: String, user: String, password: String, sysdba: bool },
+    LogOn {
+        service: String,
+        user: String,
+        password: String,
+        sysdba: bool,
+    },
     /// One bind for each placeholder in the text, repeats included.
-    Execute { cursor: u64, sql: String, binds: Vec<Bind> },
-    Fetch { cursor: u64, rows: u64 },
+    Execute {
+        cursor: u64,
+        sql: String,
+        binds: Vec<Bind>,
+    },
+    Fetch {
+        cursor: u64,
+        rows: u64,
+    },
     ReadLob,
     Ping,
 }

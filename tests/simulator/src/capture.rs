@@ -60,7 +60,11 @@ impl Capture {
             // A table goes by the name that it had when it first appeared.
             let changes = database.logs().flat_map(|log| &log.records).filter(|record| record.scn >= self.first_scn);
             let first = changes.filter_map(|record| record.object.as_ref()).filter(|object| object.table.0 == index);
-            let name = first.map(|object| &object.layout).min_by_key(|layout| layout.version).unwrap_or(&table.layout).full_name();
+            let name = first
+                .map(|object| &object.layout)
+                .min_by_key(|layout| layout.version)
+                .unwrap_or(&table.layout)
+                .full_name();
             let container = if table.container == 0 { String::new() } else { format!("{}:", table.container) };
             let ids = table.segments.iter().map(|segment| segment.object).chain([table.object]);
             ids.map(|id| (format!("{container}{id}"), name.clone())).collect::<Vec<_>>()

@@ -9,12 +9,21 @@ use crate::{Capture, Cell, Change, Column, Database, Dictionary, Image, InRedo, 
 /// The changes to the tables of `owner` in `commits`, each with its commit SCN.
 ///
 /// A value that reaches redo in pieces need not be recovered from raw rows.
-pub fn expected_changes(database: &Database, commits: &[crate::Commit], owner: &str, dictionary: Dictionary) -> Vec<(u64, Change)> {
+pub fn expected_changes(
+    database: &Database,
+    commits: &[crate::Commit],
+    owner: &str,
+    dictionary: Dictionary,
+) -> Vec<(u64, Change)> {
     let changes = commits.iter().flat_map(|commit| commit.changes.iter().map(|change| (commit.scn, change.clone())));
     let mut changes: Vec<(u64, Change)> = changes.filter(|(_, change)| change.layout.owner == owner).collect();
-    for (_, change) in changes.iter_mut().filter(|(_, change)| dictionary.is_raw(database, change.table, &change.layout)) {
+    for (_, change) in
+        changes.iter_mut().filter(|(_, change)| dictionary.is_raw(database, change.table, &change.layout))
+    {
         for (column, cell) in change.layout.columns.iter().zip(change.after.iter_mut().flatten()) {
-            if cell.in_redo == InRedo::Yes && (column.kind.is_lob() || column.kind.is_extended() || column.kind == Type::Xml) {
+            if cell.in_redo == InRedo::Yes
+                && (column.kind.is_lob() || column.kind.is_extended() || column.kind == Type::Xml)
+            {
                 cell.in_redo = InRedo::Perhaps;
             }
         }
@@ -72,8 +81,15 @@ pub fn op_letter(op: Op) -> &'static str {
 
 fn compare(commit_scn: u64, change: &Change, line: &Json) -> Result<(), String> {
     let (table, scn) = (line["table"].as_str().unwrap_or_default(), line["commit_scn"].to_string());
-    if line["op"] != op_letter(change.op) || table != change.layout.full_name() || scn.trim_matches('"') != commit_scn.to_string() {
-        return Err(format!("it is on {}, but the line is `{}` on {table} at {scn}", change.layout.full_name(), line["op"]));
+    if line["op"] != op_letter(change.op)
+        || table != change.layout.full_name()
+        || scn.trim_matches('"') != commit_scn.to_string()
+    {
+        return Err(format!(
+            "it is on {}, but the line is `{}` on {table} at {scn}",
+            change.layout.full_name(),
+            line["op"]
+        ));
     }
     for (name, image) in [("before", &change.before), ("after", &change.after)] {
         compare_image(&change.layout.columns, image.as_ref(), &line[name]).map_err(|why| format!("{name}: {why}"))?;
@@ -115,7 +131,9 @@ fn is_text_of(kind: Type, value: &Value, found: &Json) -> bool {
         Value::Time(time) if matches!(kind, Type::TimestampLtz(_)) => is_zoned_text(text, *time, 0),
         Value::Time(time) => *text == time.to_string(),
         Value::Zoned(time, zone) => is_zoned_text(text, *time, *zone),
-        Value::Months(months) => *text == format!("{}P{}Y{}M", minus(*months < 0), months.abs() / 12, months.abs() % 12),
+        Value::Months(months) => {
+            *text == format!("{}P{}Y{}M", minus(*months < 0), months.abs() / 12, months.abs() % 12)
+        }
         Value::Span(span) => {
             let parsed = text.parse::<jiff::Span>().ok();
             parsed.and_then(|parsed| parsed.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()) == Some(*span)

@@ -15,7 +15,8 @@ pub use capture::Capture;
 pub use logminer::Dictionary;
 pub use model::{
     Alteration, Archive, Cell, Change, Charset, Column, Commit, Database, Dialect, Image, InRedo, Layout, LobCall,
-    LobStorage, Log, Op, Options, RedoThread, Row, RowId, Savepoint, Settings, Storage, Table, TableId, Tx, Type, Value, Xid,
+    LobStorage, Log, Op, Options, RedoThread, Row, RowId, Savepoint, Settings, Storage, Table, TableId, Tx, Type,
+    Value, Xid,
 };
 pub use server::{Call, Fault, Simulator, Topology};
 pub use workload::{Mix, Workload};

@@ -52,7 +52,9 @@ pub(crate) fn of(options: &Options, formats: &Formats, kind: Type, value: &Value
         (Type::NClob, Value::Text(text)) if !options.dialect.unistr_pieces => quoted(text),
         (_, Value::Text(text)) if kind.is_national() => unistr(text, options.dialect.unistr_pieces && !kind.is_lob()),
         (_, Value::Text(text)) => quoted(text),
-        (Type::Date, Value::Time(time)) => format!("TO_DATE('{}', '{}')", picture(&formats.date, *time, 0), formats.date),
+        (Type::Date, Value::Time(time)) => {
+            format!("TO_DATE('{}', '{}')", picture(&formats.date, *time, 0), formats.date)
+        }
         (Type::TimestampLtz(_), Value::Time(time)) => {
             format!("TO_TIMESTAMP_TZ('{}')", picture(&formats.timestamp, shift(*time, formats.zone), 0))
         }
@@ -70,7 +72,9 @@ pub(crate) fn to_char(formats: &Formats, value: &Value) -> String {
         Value::Number(decimal) => number(decimal),
         Value::Float(float) => binary_float((*float).into(), 8),
         Value::Double(double) => binary_float(*double, 16),
-        Value::Months(months) => return format!("{}{:04}-{:02}", sign(*months < 0), months.abs() / 12, months.abs() % 12),
+        Value::Months(months) => {
+            return format!("{}{:04}-{:02}", sign(*months < 0), months.abs() / 12, months.abs() % 12);
+        }
         Value::Span(span) => return interval(*span),
         Value::Text(text) => return text.clone(),
         Value::Bytes(bytes) => return const_hex::encode_upper(bytes),
@@ -144,8 +148,9 @@ pub(crate) fn offset(minutes: i32) -> String {
 
 /// Fills in one of Oracle's datetime format models.
 pub(crate) fn picture(mut model: &str, time: DateTime, zone: i32) -> String {
-    const ELEMENTS: [&str; 16] =
-        ["SYYYY", "YYYY", "RR", "MON", "MM", "DD", "HH24", "MI", "SS", "FF9", "FF6", "FF3", "FF", "TZH:TZM", "TZR", "\""];
+    const ELEMENTS: [&str; 16] = [
+        "SYYYY", "YYYY", "RR", "MON", "MM", "DD", "HH24", "MI", "SS", "FF9", "FF6", "FF3", "FF", "TZH:TZM", "TZR", "\"",
+    ];
     let mut text = String::new();
     while let Some(first) = model.chars().next() {
         let element = ELEMENTS.into_iter().find(|element| model.starts_with(element));

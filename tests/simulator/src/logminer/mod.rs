@@ -112,13 +112,21 @@ pub(crate) fn merge<'a>(database: &Database, logs: &[&'a Log]) -> Vec<&'a Record
 impl Miner {
     /// The rows of one record. A capture holds text, so there `whole_characters` keeps pieces from splitting one.
     pub fn rows<'a>(&self, database: &Database, record: &'a Record, whole_characters: bool) -> Vec<Mined<'a>> {
-        let raw = record.object.as_ref().is_some_and(|object| self.dictionary.is_raw(database, object.table, &object.layout));
+        let raw =
+            record.object.as_ref().is_some_and(|object| self.dictionary.is_raw(database, object.table, &object.layout));
         let (owner, table) = self.names(database, record).unzip();
-        let names = format!("\"{}\".\"{}\"", owner.as_deref().unwrap_or_default(), table.as_deref().unwrap_or_default());
+        let names =
+            format!("\"{}\".\"{}\"", owner.as_deref().unwrap_or_default(), table.as_deref().unwrap_or_default());
         let sql = text::sql_redo(self, &database.options, record, &names, raw);
         let (status, info) = self.status(record, raw, sql.is_some());
-        let row = |sql: Option<&[u8]>, continues| {
-            Mined { record, owner: owner.clone(), table: table.clone(), status, info, sql: sql.map(<[u8]>::to_vec), continues }
+        let row = |sql: Option<&[u8]>, continues| Mined {
+            record,
+            owner: owner.clone(),
+            table: table.clone(),
+            status,
+            info,
+            sql: sql.map(<[u8]>::to_vec),
+            continues,
         };
         let Some(sql) = sql else { return vec![row(None, false)] };
         let (mut rows, mut start) = (vec![], 0);
@@ -147,16 +155,21 @@ impl Miner {
     }
 
     fn status(&self, record: &Record, raw: bool, has_text: bool) -> (u32, Option<&'static str>) {
-        let has_long = || record.object.iter().any(|object| object.layout.has(|kind| matches!(kind, Type::Long | Type::LongRaw)));
+        let has_long =
+            || record.object.iter().any(|object| object.layout.has(|kind| matches!(kind, Type::Long | Type::LongRaw)));
         match record.code {
             code::DDL => (0, Some("USER DDL (PlSql=0 RecDep=0)")),
             code::MISSING_SCN => (1291, Some("Missing logfile")),
             code::UNSUPPORTED => (2, None),
-            code::INSERT..=code::UPDATE if raw && self.dictionary == Dictionary::None => (2, Some("Dictionary Mismatch")),
+            code::INSERT..=code::UPDATE if raw && self.dictionary == Dictionary::None => {
+                (2, Some("Dictionary Mismatch"))
+            }
             code::INSERT..=code::UPDATE if raw => (2, Some("Dictionary Version Mismatch")),
             code::UPDATE if has_long() => (2, None),
             code::XML_BEGIN | code::XML_WRITE => (2, Some("XML sql_redo not re-executable")),
-            code::LOB_LOCATOR..=code::LOB_TRIM | code::LOB_ERASE | code::STRING_BEGIN | code::STRING_WRITE if has_text => {
+            code::LOB_LOCATOR..=code::LOB_TRIM | code::LOB_ERASE | code::STRING_BEGIN | code::STRING_WRITE
+                if has_text =>
+            {
                 (2, Some("LOB sql_redo not re-executable"))
             }
             _ => (0, None),

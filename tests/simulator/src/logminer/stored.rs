@@ -9,7 +9,9 @@ const SIGN_BIT: u32 = 1 << 31;
 
 pub(crate) fn bytes(options: &Options, layout: &Layout, kind: Type, value: &Value) -> Vec<u8> {
     match (kind, value) {
-        _ if kind.is_lob() || kind.is_extended() => in_row(layout.lob_storage, lob_content(options.charset, kind, value)),
+        _ if kind.is_lob() || kind.is_extended() => {
+            in_row(layout.lob_storage, lob_content(options.charset, kind, value))
+        }
         (_, Value::Null) => vec![],
         (_, Value::Number(decimal)) => orefine_oci::number::encode(decimal),
         (_, Value::Float(float)) => sortable(float.to_be_bytes().into()),
@@ -88,7 +90,9 @@ fn sortable(mut bytes: Vec<u8>) -> Vec<u8> {
 
 fn timestamp(time: DateTime, always_with_fraction: bool) -> Vec<u8> {
     let mut bytes = vec![(time.year() / 100 + 100) as u8, (time.year() % 100 + 100) as u8];
-    bytes.extend([time.month(), time.day(), time.hour() + 1, time.minute() + 1, time.second() + 1].map(|field| field as u8));
+    bytes.extend(
+        [time.month(), time.day(), time.hour() + 1, time.minute() + 1, time.second() + 1].map(|field| field as u8),
+    );
     if always_with_fraction || time.subsec_nanosecond() != 0 {
         bytes.extend(time.subsec_nanosecond().to_be_bytes());
     }

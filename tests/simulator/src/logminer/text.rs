@@ -9,7 +9,8 @@ const DECLARATIONS: &str = "DECLARE \n loc_c CLOB; \n buf_c VARCHAR2(6162); \n l
 
 pub(super) fn sql_redo(miner: &Miner, options: &Options, record: &Record, table: &str, raw: bool) -> Option<String> {
     let end = if miner.delimiter { ";" } else { "" };
-    let writer = record.object.as_ref().map(|object| Writer { miner, options, record, layout: &object.layout, table, raw });
+    let writer =
+        record.object.as_ref().map(|object| Writer { miner, options, record, layout: &object.layout, table, raw });
     match &record.body {
         Body::Nothing => None,
         Body::Statement(text) => Some(format!("{text}{end}")),
@@ -120,7 +121,11 @@ impl Writer<'_> {
             }
             _ => self.call(column, call),
         };
-        if self.options.dialect.split_framing { call } else { format!("{}\n\n{call}\nEND;\n\n", self.select(column, matching)) }
+        if self.options.dialect.split_framing {
+            call
+        } else {
+            format!("{}\n\n{call}\nEND;\n\n", self.select(column, matching))
+        }
     }
 
     /// Quotes inside XML are not doubled.
@@ -143,7 +148,10 @@ impl Writer<'_> {
                     }
                     _ => self.value_with_names(column, data),
                 };
-                format!(" buf_{lob} := {buffer}; \n  dbms_lob.write(loc_{lob}, {}, {offset}, buf_{lob});", data.length())
+                format!(
+                    " buf_{lob} := {buffer}; \n  dbms_lob.write(loc_{lob}, {}, {offset}, buf_{lob});",
+                    data.length()
+                )
             }
             LobCall::Trim { length } => format!("  dbms_lob.trim(loc_{lob}, {length});"),
             LobCall::Erase { offset, amount } => {

@@ -69,7 +69,13 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { archive_log: true, force_logging: true, minimal_supplemental_logging: true, lob_logging: true, revoked: vec![] }
+        Self {
+            archive_log: true,
+            force_logging: true,
+            minimal_supplemental_logging: true,
+            lob_logging: true,
+            revoked: vec![],
+        }
     }
 }
 

@@ -12,10 +12,19 @@ pub enum Alteration {
     DropColumns(Vec<String>),
     SetUnused(Vec<String>),
     DropUnusedColumns,
-    RenameColumn { from: String, to: String },
+    RenameColumn {
+        from: String,
+        to: String,
+    },
     /// To a type that holds every value of the old one.
-    Retype { column: String, kind: Type },
-    SetVisible { column: String, visible: bool },
+    Retype {
+        column: String,
+        kind: Type,
+    },
+    SetVisible {
+        column: String,
+        visible: bool,
+    },
     DropKey,
     AddKey(Vec<String>),
     RenameTable(String),
@@ -75,7 +84,8 @@ impl Database {
                 slot.current = None;
                 slot.history.push((scn, None));
             }
-            let change = Change { op: Op::Truncate, table, layout: old, before: None, after: None, may_join_previous: false };
+            let change =
+                Change { op: Op::Truncate, table, layout: old, before: None, after: None, may_join_previous: false };
             self.commits.last_mut().expect("the DDL has committed").changes.push(change);
         }
     }
@@ -164,7 +174,8 @@ pub(crate) fn create_table_text(layout: &Layout) -> String {
     }
     let logged = if layout.logs_key_only { "PRIMARY KEY" } else { "ALL" };
     items.push(format!("SUPPLEMENTAL LOG DATA ({logged}) COLUMNS"));
-    let mut text = format!("CREATE TABLE \"{}\".\"{}\"\n   (\t{}\n   )", layout.owner, layout.name, items.join(",\n\t"));
+    let mut text =
+        format!("CREATE TABLE \"{}\".\"{}\"\n   (\t{}\n   )", layout.owner, layout.name, items.join(",\n\t"));
     text += if layout.index_organized { " ORGANIZATION INDEX NOCOMPRESS" } else { "" };
     text += " PCTFREE 10 INITRANS 1 LOGGING\n  STORAGE(INITIAL 65536 BUFFER_POOL DEFAULT) TABLESPACE \"USERS\"";
     for lob in layout.writable().filter(|column| column.kind.is_lob()) {
@@ -187,10 +198,21 @@ impl Spelling<'_> {
     fn of(&mut self, alteration: &Alteration) -> String {
         let table = self.table();
         let statement = match alteration {
-            Alteration::Truncate => format!("{} {table}{}", self.words("truncate table"), self.any(&["", " reuse storage"])),
-            Alteration::DropTable => format!("{} {table}{}", self.words("drop table"), self.any(&[" purge", " AS \"BIN$c2ltdWxhdGVk==$0\" "])),
+            Alteration::Truncate => {
+                format!("{} {table}{}", self.words("truncate table"), self.any(&["", " reuse storage"]))
+            }
+            Alteration::DropTable => format!(
+                "{} {table}{}",
+                self.words("drop table"),
+                self.any(&[" purge", " AS \"BIN$c2ltdWxhdGVk==$0\" "])
+            ),
             Alteration::Harmless(text) => text.replace("{}", &table),
-            _ => format!("{} {table}{}{}", self.words("alter table"), self.any(&[" ", "\n  ", " /* drop (it's) */ "]), self.clause(alteration)),
+            _ => format!(
+                "{} {table}{}{}",
+                self.words("alter table"),
+                self.any(&[" ", "\n  ", " /* drop (it's) */ "]),
+                self.clause(alteration)
+            ),
         };
         format!("{}{statement}", self.any(&["", "", "-- release 7; don't add\n", "/* alter table x */ "]))
     }
@@ -201,10 +223,14 @@ impl Spelling<'_> {
                 let columns: Vec<String> = columns.iter().map(|column| self.column(column)).collect();
                 ("add", self.list(&columns, ""))
             }
-            Alteration::DropColumns(names) => ("drop", self.names(names, "column ") + self.any(&["", " cascade constraints"])),
+            Alteration::DropColumns(names) => {
+                ("drop", self.names(names, "column ") + self.any(&["", " cascade constraints"]))
+            }
             Alteration::SetUnused(names) => ("set unused", self.names(names, "column ")),
             Alteration::DropUnusedColumns => ("drop unused columns", String::new()),
-            Alteration::RenameColumn { from, to } => ("rename column", format!("{} to {}", self.name(from), self.name(to))),
+            Alteration::RenameColumn { from, to } => {
+                ("rename column", format!("{} to {}", self.name(from), self.name(to)))
+            }
             Alteration::Retype { column, kind } => {
                 let column = format!("{} {}", self.name(column), self.words(&kind.to_string()));
                 ("modify", self.list(&[column], ""))
@@ -228,7 +254,11 @@ impl Spelling<'_> {
     fn column(&mut self, column: &Column) -> String {
         let text = column_text(&self.name(&column.name), column);
         let plain = column.storage == Storage::Visible && column.kind.is_scalar();
-        text + if plain { self.any(&["", "", " NULL", " default null", " constraint c_1 check (1 in (1, 2))"]) } else { "" }
+        text + if plain {
+            self.any(&["", "", " NULL", " default null", " constraint c_1 check (1 in (1, 2))"])
+        } else {
+            ""
+        }
     }
 
     fn names(&mut self, names: &[String], singular: &str) -> String {

@@ -86,10 +86,11 @@ impl Database {
 
     fn free_slot(&mut self, table: TableId) -> RowId {
         let held = &mut self.tables[table.0];
-        let slot = held.slots.iter().position(|slot| slot.current.is_none() && slot.lock.is_none()).unwrap_or_else(|| {
-            held.slots.push(Slot { segment: self.random.usize(..held.segments.len()), ..Slot::default() });
-            held.slots.len() - 1
-        });
+        let slot =
+            held.slots.iter().position(|slot| slot.current.is_none() && slot.lock.is_none()).unwrap_or_else(|| {
+                held.slots.push(Slot { segment: self.random.usize(..held.segments.len()), ..Slot::default() });
+                held.slots.len() - 1
+            });
         RowId { table, slot }
     }
 
@@ -101,7 +102,8 @@ impl Database {
             new.set(layout.named(name).id, value);
         }
         let is_set = |column: &Column| touched.contains(&column.id);
-        let is_logged = |column: &Column| is_always_logged(&layout, column) || (column.kind.is_scalar() && is_set(column));
+        let is_logged =
+            |column: &Column| is_always_logged(&layout, column) || (column.kind.is_scalar() && is_set(column));
         let matching = cells(&layout, &old, is_logged);
         let open_ended = if layout.writable().any(|column| is_set(column) && self.is_large(column, &new)) {
             self.update_with_pieces(tx, row, &new, &touched, matching)
@@ -119,7 +121,14 @@ impl Database {
         let undo = self.at(row, code::UPDATE, Body::Update { set: restored, matching: vec![] });
         let before = Some(image(&layout, &old, is_logged));
         let after = Some(image(&layout, &new, |column| is_logged(column) || is_set(column)));
-        let change = Change { op: Op::Update, table: row.table, layout: layout.clone(), before, after, may_join_previous: false };
+        let change = Change {
+            op: Op::Update,
+            table: row.table,
+            layout: layout.clone(),
+            before,
+            after,
+            may_join_previous: false,
+        };
         self.apply(tx, Some(new), Step { row, old: Some(old), change, undo, open_ended });
     }
 
@@ -142,9 +151,13 @@ impl Database {
     fn update_with_pieces(&mut self, tx: Tx, row: RowId, new: &Row, touched: &[usize], matching: Cells) -> bool {
         let (layout, old) = (self.layout(row.table), self.row(row));
         let (large, in_row): (Vec<&Column>, Vec<&Column>) =
-            (layout.writable().filter(|column| touched.contains(&column.id))).partition(|column| self.is_large(column, new));
-        let (small, ordinary): (Vec<&Column>, Vec<&Column>) = in_row.into_iter().partition(|column| column.kind.is_lob());
-        let values = |columns: &[&Column]| columns.iter().map(|column| (column.id, new.get(column.id).clone())).collect::<Cells>();
+            (layout.writable().filter(|column| touched.contains(&column.id)))
+                .partition(|column| self.is_large(column, new));
+        let (small, ordinary): (Vec<&Column>, Vec<&Column>) =
+            in_row.into_iter().partition(|column| column.kind.is_lob());
+        let values = |columns: &[&Column]| {
+            columns.iter().map(|column| (column.id, new.get(column.id).clone())).collect::<Cells>()
+        };
 
         let mut leading = values(&ordinary);
         let were_null = large.iter().filter(|column| column.kind.is_lob() && old.get(column.id).is_null());
@@ -186,7 +199,8 @@ impl Database {
             let restored = matching.into_iter().chain(lobs.map(|column| (column.id, empty(column.kind)))).collect();
             let undo = self.at(row, code::INSERT, Body::Insert(restored));
             let before = Some(image(&layout, &old, |column| column.kind.is_scalar()));
-            let change = Change { op: Op::Delete, table: row.table, layout, before, after: None, may_join_previous: false };
+            let change =
+                Change { op: Op::Delete, table: row.table, layout, before, after: None, may_join_previous: false };
             self.apply(tx, None, Step { row, old: Some(old), change, undo, open_ended: false });
         }
     }

@@ -31,7 +31,9 @@ impl LobCall {
                 Value::Text(self.edit(characters(text), &characters(data), ' ').into_iter().collect())
             }
             (Value::Text(text), _) => Value::Text(self.edit(characters(text), &[], ' ').into_iter().collect()),
-            (Value::Bytes(bytes), Self::Write { data: Value::Bytes(data), .. }) => self.edit(bytes.clone(), data, 0).into(),
+            (Value::Bytes(bytes), Self::Write { data: Value::Bytes(data), .. }) => {
+                self.edit(bytes.clone(), data, 0).into()
+            }
             (Value::Bytes(bytes), _) => self.edit(bytes.clone(), &[], 0).into(),
             _ => panic!("DBMS_LOB needs a LOB that is not NULL"),
         }
@@ -56,7 +58,9 @@ impl Database {
         const IN_ROW_BYTES: usize = 3964;
         match (column.kind, row.get(column.id)) {
             (Type::Xml, value) => !value.is_null(),
-            (Type::Clob, Value::Text(text)) if !self.options.charset.is_multibyte() => text.chars().count() > IN_ROW_BYTES,
+            (Type::Clob, Value::Text(text)) if !self.options.charset.is_multibyte() => {
+                text.chars().count() > IN_ROW_BYTES
+            }
             (Type::Clob | Type::NClob, Value::Text(text)) => text.encode_utf16().count() * 2 > IN_ROW_BYTES,
             (Type::Blob, Value::Bytes(bytes)) => bytes.len() > IN_ROW_BYTES,
             (kind, Value::Text(text)) => kind.is_extended() && text.len() > IN_ROW_BYTES,
@@ -65,7 +69,15 @@ impl Database {
     }
 
     /// Logs a whole new value. One that `replaces` another ends with a trim to its length.
-    pub(super) fn write_whole(&mut self, tx: Tx, row: RowId, column: &Column, value: &Value, matching: &Arc<Cells>, replaces: bool) {
+    pub(super) fn write_whole(
+        &mut self,
+        tx: Tx,
+        row: RowId,
+        column: &Column,
+        value: &Value,
+        matching: &Arc<Cells>,
+        replaces: bool,
+    ) {
         let (begin, write, end) = match column.kind {
             Type::Xml => (code::XML_BEGIN, code::XML_WRITE, Some(code::XML_END)),
             Type::Varchar2(_) => (code::STRING_BEGIN, code::STRING_WRITE, Some(code::STRING_END)),
@@ -115,7 +127,14 @@ impl Database {
         let set = vec![(id, super::dml::empty(layout.by_id(id).kind))];
         let undo = self.at(row, code::UPDATE, Body::Update { set, matching: vec![] });
         let before = Some(image(&layout, &old, is_logged));
-        let change = Change { op: Op::Update, table: row.table, layout: layout.clone(), before, after: Some(after), may_join_previous };
+        let change = Change {
+            op: Op::Update,
+            table: row.table,
+            layout: layout.clone(),
+            before,
+            after: Some(after),
+            may_join_previous,
+        };
         self.apply(tx, Some(new), Step { row, old: Some(old), change, undo, open_ended: true });
     }
 }

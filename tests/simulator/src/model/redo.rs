@@ -59,11 +59,21 @@ pub(crate) enum Body {
     Statement(&'static str),
     Verbatim(String),
     Insert(Cells),
-    Update { set: Cells, matching: Cells },
+    Update {
+        set: Cells,
+        matching: Cells,
+    },
     Delete(Cells),
     /// Selects a LOB, an XML document or an extended string.
-    Locator { column: usize, matching: Arc<Cells> },
-    Piece { column: usize, matching: Arc<Cells>, call: LobCall },
+    Locator {
+        column: usize,
+        matching: Arc<Cells>,
+    },
+    Piece {
+        column: usize,
+        matching: Arc<Cells>,
+        call: LobCall,
+    },
 }
 
 #[derive(Clone)]

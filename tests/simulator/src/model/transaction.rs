@@ -92,7 +92,8 @@ impl Database {
         self.begun += 1;
         let xid = self.free_xid();
         let (session, container) = (100 + self.begun, self.container_of(None));
-        let transaction = Transaction { xid, thread, session, container, user, start: None, steps: vec![], strand: None };
+        let transaction =
+            Transaction { xid, thread, session, container, user, start: None, steps: vec![], strand: None };
         self.open.insert(Tx(self.begun), transaction);
         Tx(self.begun)
     }
@@ -141,7 +142,8 @@ impl Database {
             self.write(tx, start.0, Record::new(code::START, Body::Statement("set transaction read write")));
             record.placement = Placement::WithPrevious;
         }
-        let scn = if record.placement == Placement::WithPrevious && !self.scn_was_read { self.scn } else { self.tick() };
+        let scn =
+            if record.placement == Placement::WithPrevious && !self.scn_was_read { self.scn } else { self.tick() };
         self.write(tx, scn, record);
     }
 
@@ -160,7 +162,10 @@ impl Database {
     pub(crate) fn about(&self, row: RowId, code: u8, body: Body) -> Record {
         let table = self.table(row.table);
         let segment = table.segments[table.slots[row.slot].segment];
-        Record { object: Some(Object { table: row.table, layout: table.layout.clone(), segment }), ..Record::new(code, body) }
+        Record {
+            object: Some(Object { table: row.table, layout: table.layout.clone(), segment }),
+            ..Record::new(code, body)
+        }
     }
 
     /// The same with the real ROWID, which a row of an index-organized table does not have.

@@ -87,14 +87,20 @@ impl Arguments {
     fn parse(tokens: &[Token], binds: &[Bind], names: &[&str]) -> Outcome<Self> {
         let wrong = || OraError::new(6550, "PLS-00306: wrong number or types of arguments");
         let mut arguments = HashMap::new();
-        for (position, argument) in tokens.split(|token| *token == Token::Symbol(",")).filter(|each| !each.is_empty()).enumerate() {
+        for (position, argument) in
+            tokens.split(|token| *token == Token::Symbol(",")).filter(|each| !each.is_empty()).enumerate()
+        {
             let (name, value) = match argument {
-                [Token::Word(name), Token::Symbol("=>"), value] if names.contains(&name.as_str()) => (name.as_str(), value),
+                [Token::Word(name), Token::Symbol("=>"), value] if names.contains(&name.as_str()) => {
+                    (name.as_str(), value)
+                }
                 [value] => (*names.get(position).ok_or_else(wrong)?, value),
                 _ => return Err(wrong()),
             };
             let value = match value {
-                Token::Bind(index) => String::from_utf8_lossy(binds[*index].value.as_deref().unwrap_or_default()).into(),
+                Token::Bind(index) => {
+                    String::from_utf8_lossy(binds[*index].value.as_deref().unwrap_or_default()).into()
+                }
                 Token::Text(text) | Token::Number(text) => text.clone(),
                 _ => return Err(wrong()),
             };
@@ -129,7 +135,9 @@ pub(super) fn call(viewer: &mut Viewer, block: &[Token], binds: &[Bind]) -> Outc
             let names = ["STARTSCN", "ENDSCN", "STARTTIME", "ENDTIME", "DICTFILENAME", "OPTIONS"];
             start(viewer, &Arguments::parse(arguments, binds, &names)?)
         }
-        "END_LOGMNR" if std::mem::take(viewer.mining).logs.is_empty() => fail(1307, "no LogMiner session is currently active"),
+        "END_LOGMNR" if std::mem::take(viewer.mining).logs.is_empty() => {
+            fail(1307, "no LogMiner session is currently active")
+        }
         "END_LOGMNR" => Ok(()),
         _ => fail(6550, format!("PLS-00302: component '{procedure}' must be declared")),
     }
@@ -143,7 +151,9 @@ fn add(viewer: &mut Viewer, arguments: &Arguments) -> Outcome<()> {
         *viewer.mining = Mining::default();
     }
     let file = arguments.0.get("LOGFILENAME").cloned().unwrap_or_default();
-    let Some((id, is_online)) = identify(viewer, &file) else { return fail(1284, format!("file {file} cannot be opened")) };
+    let Some((id, is_online)) = identify(viewer, &file) else {
+        return fail(1284, format!("file {file} cannot be opened"));
+    };
     if viewer.mining.logs.iter().any(|added| added.id == id) {
         return fail(1289, format!("cannot add duplicate logfile {file}"));
     }
@@ -164,7 +174,9 @@ fn identify(viewer: &Viewer, file: &str) -> Option<(LogId, bool)> {
         let content = std::fs::read(file).ok()?;
         database.logs().find(|log| archive::content(database, log) == content)
     } else {
-        database.logs().find(|log| log.archive == Archive::Available && viewer.state.archive.name(database, log) == file)
+        database
+            .logs()
+            .find(|log| log.archive == Archive::Available && viewer.state.archive.name(database, log) == file)
     };
     Some((LogId::of(database, log?), false))
 }
@@ -203,11 +215,17 @@ fn choose_logs(viewer: &Viewer, low: u64, high: u64) -> Outcome<Vec<Added>> {
         match log.archive {
             Archive::Available => Ok(Added { id, file: viewer.state.archive.name(database, log), is_online: false }),
             _ if id.is_online(database) => Ok(Added { id, file: archive::members(log)[0].clone(), is_online: true }),
-            Archive::Unreadable => fail(1284, format!("file {} cannot be opened", viewer.state.archive.name(database, log))),
+            Archive::Unreadable => {
+                fail(1284, format!("file {} cannot be opened", viewer.state.archive.name(database, log)))
+            }
             _ => fail(1291, "missing log file"),
         }
     };
-    database.logs().filter(|log| log.first_change <= high && log.next_change.is_none_or(|next| next > low)).map(choose).collect()
+    database
+        .logs()
+        .filter(|log| log.first_change <= high && log.next_change.is_none_or(|next| next > low))
+        .map(choose)
+        .collect()
 }
 
 /// Nothing is said of an end beyond the logs, or of a thread left out: the results are silently partial.
@@ -228,7 +246,9 @@ fn dictionary(viewer: &Viewer, logs: &[&Log], options: u64, from_file: bool) -> 
             _ if tracked == Dictionary::Tracking => fail(1298, "conflicting dictionary option"),
             Role::Primary => Ok(Dictionary::OnlineCatalog),
             Role::Miner => fail(1295, "DB_ID mismatch between dictionary and logfiles"),
-            Role::OpenStandby | Role::MountedStandby => fail(1300, "writable database required for specified LogMiner options"),
+            Role::OpenStandby | Role::MountedStandby => {
+                fail(1300, "writable database required for specified LogMiner options")
+            }
         }
     } else if options & DICT_FROM_REDO_LOGS != 0 {
         let is_whole = viewer.container < FIRST_PDB && logs.iter().any(|log| log.has_dictionary);
@@ -245,7 +265,10 @@ pub(super) fn added_logs(viewer: &Viewer) -> View {
         let range = (log.map(|log| log.first_change), log.and_then(|log| log.next_change));
         row![file.as_str(), database.id, id.incarnation, id.thread, id.sequence, range.0, range.1, 0]
     };
-    View::new("FILENAME DB_ID RESET_SCN THREAD_ID THREAD_SQN LOW_SCN NEXT_SCN STATUS", viewer.mining.logs.iter().map(row))
+    View::new(
+        "FILENAME DB_ID RESET_SCN THREAD_ID THREAD_SQN LOW_SCN NEXT_SCN STATUS",
+        viewer.mining.logs.iter().map(row),
+    )
 }
 
 pub(super) fn contents(viewer: &Viewer) -> Outcome<View> {
@@ -254,7 +277,8 @@ pub(super) fn contents(viewer: &Viewer) -> Outcome<View> {
     };
     let database = &viewer.state.database;
     let records = merge(database, &viewer.mining.open(database)?).into_iter().filter(|record| {
-        let is_visible = viewer.container < FIRST_PDB || record.container == viewer.container || record.code == code::MISSING_SCN;
+        let is_visible =
+            viewer.container < FIRST_PDB || record.container == viewer.container || record.code == code::MISSING_SCN;
         is_visible && (*low..=*high).contains(&record.scn)
     });
     let rows = records.flat_map(|record| miner.rows(database, record, false));

@@ -40,7 +40,13 @@ pub(super) struct Session {
 
 impl Session {
     pub fn new() -> Self {
-        Self { login: None, formats: Formats::unset(), mining: Mining::default(), cursors: HashMap::new(), evaluator: Evaluator::new() }
+        Self {
+            login: None,
+            formats: Formats::unset(),
+            mining: Mining::default(),
+            cursors: HashMap::new(),
+            evaluator: Evaluator::new(),
+        }
     }
 
     pub fn answer(&mut self, state: &mut State, request: Request) -> Reply {
@@ -89,7 +95,14 @@ impl Session {
         self.cursors.remove(&cursor);
         let tokens = tokenize(&sql)?;
         let Login { role, container, user, .. } = self.login.as_ref().expect("the session has logged on");
-        let mut viewer = Viewer { state, role: *role, container: *container, user, formats: &self.formats, mining: &mut self.mining };
+        let mut viewer = Viewer {
+            state,
+            role: *role,
+            container: *container,
+            user,
+            formats: &self.formats,
+            mining: &mut self.mining,
+        };
         match &tokens[..] {
             [first, ..] if first.is("SELECT") || first.is("WITH") => {
                 let (columns, rows) = self.evaluator.query(&mut viewer, &tokens, binds)?;
@@ -108,7 +121,9 @@ impl Session {
     }
 
     fn alter(&mut self, state: &State, setting: &[Token]) -> Outcome<()> {
-        let [Token::Word(name), Token::Symbol("="), Token::Text(value) | Token::Quoted(value) | Token::Word(value)] = setting else {
+        let [Token::Word(name), Token::Symbol("="), Token::Text(value) | Token::Quoted(value) | Token::Word(value)] =
+            setting
+        else {
             return fail(922, "missing or invalid option");
         };
         match name.as_str() {
@@ -116,7 +131,10 @@ impl Session {
             "NLS_TIMESTAMP_FORMAT" => self.formats.timestamp.clone_from(value),
             "NLS_TIMESTAMP_TZ_FORMAT" => self.formats.timestamp_tz.clone_from(value),
             "NLS_NUMERIC_CHARACTERS" => self.formats.decimal_point = value.chars().next().unwrap_or('.'),
-            "TIME_ZONE" => self.formats.zone = super::sql::parse_offset(value).ok_or_else(|| OraError::new(1882, "timezone region not found"))?,
+            "TIME_ZONE" => {
+                self.formats.zone =
+                    super::sql::parse_offset(value).ok_or_else(|| OraError::new(1882, "timezone region not found"))?
+            }
             "NLS_CALENDAR" | "NLS_SORT" | "NLS_COMP" => {}
             "CONTAINER" => {
                 let login = self.login.as_mut().expect("the session has logged on");

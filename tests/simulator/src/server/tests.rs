@@ -17,7 +17,9 @@ const CURRENT_LOG: &str =
 
 fn log_on(simulator: &Simulator, password: &str) -> oracle::Result<Connection> {
     static LOADED: Once = Once::new();
-    LOADED.call_once(|| drop(InitParams::new().oracle_client_lib_dir(Simulator::client_dir()).unwrap().init().unwrap()));
+    LOADED.call_once(|| {
+        assert!(InitParams::new().oracle_client_lib_dir(Simulator::client_dir()).unwrap().init().unwrap())
+    });
     Connection::connect(Simulator::USER, password, simulator.connect("PRIMARY"))
 }
 
@@ -66,7 +68,10 @@ fn older_redo_turns_raw_after_ddl() {
     let (simulator, table, connection) = notes();
     insert(&simulator, table, 7, "x");
     mine_current_log(&connection);
-    assert_eq!(texts(&connection, CHANGES).unwrap(), [r#"insert into "APP"."NOTE"("ID","BODY") values ('7',EMPTY_CLOB())"#]);
+    assert_eq!(
+        texts(&connection, CHANGES).unwrap(),
+        [r#"insert into "APP"."NOTE"("ID","BODY") values ('7',EMPTY_CLOB())"#]
+    );
     simulator.with(|database| database.alter(table, Alteration::DropColumns(vec!["BODY".into()])));
     let raw = r#"insert into "APP"."NOTE"("COL 1","COL 2") values (HEXTORAW('c108'),HEXTORAW(''))"#;
     assert_eq!(texts(&connection, CHANGES).unwrap(), [raw]);
@@ -82,9 +87,13 @@ fn flashback_queries_see_the_past_until_its_undo_is_gone() {
     assert_eq!(connection.query_row_as::<String>(query, &[&scn, &1]).unwrap(), body);
 
     let mut statement = connection.statement(query).lob_locator().build().unwrap();
-    let mut streamed = String::new();
-    statement.query_row_as::<Clob>(&[&scn, &1]).unwrap().read_to_string(&mut streamed).unwrap();
-    assert_eq!(streamed, body);
+    let mut streamed = vec![];
+    let mut lob = statement.query_row_as::<Clob>(&[&scn, &1]).unwrap();
+    let mut piece = [0; 1000];
+    while let length @ 1.. = lob.read(&mut piece).unwrap() {
+        streamed.extend(&piece[..length]);
+    }
+    assert_eq!(streamed, body.as_bytes());
 
     simulator.with(|database| database.oldest_undo = scn + 1);
     assert_eq!(code(connection.query_row_as::<String>(query, &[&scn, &1])), Some(1555));
@@ -96,7 +105,10 @@ fn dates_and_wide_numbers_arrive_exactly() {
     let connection = log_on(&simulator, Simulator::PASSWORD).unwrap();
     let query = "SELECT d.current_scn, l.first_time FROM v$database d, v$log l WHERE l.thread# = :thread";
     let (scn, time): (u64, Timestamp) = connection.query_row_as_named(query, &[("thread", &1)]).unwrap();
-    assert_eq!((scn, time.to_string()), (simulator.with(|database| database.current_scn()), "1970-01-01 23:59:59".into()));
+    assert_eq!(
+        (scn, time.to_string()),
+        (simulator.with(|database| database.current_scn()), "1970-01-01 23:59:59".into())
+    );
 }
 
 #[test]
@@ -114,8 +126,8 @@ fn faults_strike_the_calls_they_are_aimed_at() {
 
     simulator.inject(Fault::stall().on(Call::Ping));
     connection.set_call_timeout(Some(Duration::from_millis(1))).unwrap();
-    assert!(connection.ping().unwrap_err().to_string().contains("ORA-3156"));
+    assert_eq!(connection.ping().unwrap_err().dpi_code(), Some(1067));
 
     simulator.kill_sessions();
-    assert!(connection.ping().unwrap_err().to_string().contains("ORA-28"));
+    assert_eq!(connection.ping().unwrap_err().dpi_code(), Some(1080));
 }

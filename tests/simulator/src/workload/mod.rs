@@ -57,7 +57,15 @@ impl Workload {
 
     /// Creates the tables.
     pub fn new(seed: u64, mix: Mix, database: &mut Database) -> Self {
-        let mut workload = Self { random: Rng::with_seed(seed), mix, tables: vec![], sessions: vec![], names: 0, last_id: 0, free_ids: vec![] };
+        let mut workload = Self {
+            random: Rng::with_seed(seed),
+            mix,
+            tables: vec![],
+            sessions: vec![],
+            names: 0,
+            last_id: 0,
+            free_ids: vec![],
+        };
         for _ in 0..workload.random.u8(1..4) {
             workload.create_table(database, Self::OWNER);
         }
@@ -131,7 +139,8 @@ impl Workload {
                 let changes = database.commits.last().into_iter().flat_map(|commit| &commit.changes);
                 for change in changes.filter(|change| change.op == Op::Delete) {
                     let mut cells = change.layout.columns.iter().zip(change.before.iter().flatten());
-                    self.free_ids.extend(cells.find(|(column, _)| column.name == "ID").map(|(_, cell)| cell.value.clone()));
+                    self.free_ids
+                        .extend(cells.find(|(column, _)| column.name == "ID").map(|(_, cell)| cell.value.clone()));
                 }
             }
         }
@@ -170,7 +179,8 @@ impl Workload {
 
     fn statement(&mut self, database: &mut Database, session: usize) {
         let Session { tx, ref pdb, .. } = self.sessions[session];
-        let tables: Vec<TableId> = self.tables.iter().copied().filter(|&table| database.layout(table).pdb == *pdb).collect();
+        let tables: Vec<TableId> =
+            self.tables.iter().copied().filter(|&table| database.layout(table).pdb == *pdb).collect();
         let table = pick(&mut self.random, &tables);
         let mut rows = database.free_rows(tx, table);
         // Redo would not show whether another statement on that row began, and no engine could tell.
@@ -216,7 +226,8 @@ impl Workload {
         let mut columns: Vec<&Column> = layout.writable().filter(|column| may_change_key || !column.not_null).collect();
         self.random.shuffle(&mut columns);
         columns.truncate(self.random.usize(1..4));
-        let set: Vec<(&str, Value)> = columns.iter().map(|column| (column.name.as_str(), self.value(database, column))).collect();
+        let set: Vec<(&str, Value)> =
+            columns.iter().map(|column| (column.name.as_str(), self.value(database, column))).collect();
         if !set.is_empty() {
             database.update(tx, row, set);
         }
@@ -225,7 +236,8 @@ impl Workload {
     /// Returns whether the row had a LOB to work on.
     fn call_lob(&mut self, database: &mut Database, tx: Tx, row: RowId) -> bool {
         let (layout, values) = (database.layout(row.table), database.row(row));
-        let lobs: Vec<&Column> = layout.writable().filter(|column| column.kind.is_lob() && !values.get(column.id).is_null()).collect();
+        let lobs: Vec<&Column> =
+            layout.writable().filter(|column| column.kind.is_lob() && !values.get(column.id).is_null()).collect();
         let Some(column) = self.random.choice(lobs) else { return false };
         let length = values.get(column.id).length();
         let (inside, size) = (self.random.usize(1..=length.max(1)), self.random.usize(1..60));

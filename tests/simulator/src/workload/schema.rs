@@ -48,7 +48,14 @@ impl Options {
     /// A database whose character set, zones, SCNs and dialect depend on the seed.
     pub fn from_seed(seed: u64) -> Self {
         let random = &mut Rng::with_seed(!seed);
-        let charsets = [Charset::Al32Utf8, Charset::Al32Utf8, Charset::Cesu8, Charset::Windows1252, Charset::Latin1, Charset::Ascii];
+        let charsets = [
+            Charset::Al32Utf8,
+            Charset::Al32Utf8,
+            Charset::Cesu8,
+            Charset::Windows1252,
+            Charset::Latin1,
+            Charset::Ascii,
+        ];
         Self {
             seed,
             pdbs: ["SALES", "STOCK"][..pick(random, &[0, 0, 1, 2])].iter().map(|&name| name.into()).collect(),
@@ -131,7 +138,9 @@ impl Designer<'_> {
             5 => Alteration::SetUnused(names?),
             6 => Alteration::DropUnusedColumns,
             7 => Alteration::RenameColumn { from: one?.name.clone(), to: self.name("C") },
-            8 => spare.iter().find_map(|column| Some(Alteration::Retype { column: column.name.clone(), kind: wider(column.kind)? }))?,
+            8 => spare.iter().find_map(|column| {
+                Some(Alteration::Retype { column: column.name.clone(), kind: wider(column.kind)? })
+            })?,
             9 => Alteration::SetVisible { column: one?.name.clone(), visible: one?.storage == Storage::Invisible },
             10 => Alteration::Harmless(pick(self.random, &HARMLESS)),
             11 if layout.partitions > 0 => Alteration::AddPartition,

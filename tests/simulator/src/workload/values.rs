@@ -9,8 +9,26 @@ use super::pick;
 use crate::model::{Charset, Column, Type, Value};
 
 const LOOKS_LIKE_SQL: [&str; 20] = [
-    "bolt", "O'Neil", "''", " where ", "\" = '", " and ", "||", ", ", "\n", "\\", "\\0041", "NULL", "');", " ", "7.50",
-    "HEXTORAW('00')", " IS NULL", "EMPTY_CLOB()", "'; \n  dbms_lob.trim(loc_c, 0);", "\t",
+    "bolt",
+    "O'Neil",
+    "''",
+    " where ",
+    "\" = '",
+    " and ",
+    "||",
+    ", ",
+    "\n",
+    "\\",
+    "\\0041",
+    "NULL",
+    "');",
+    " ",
+    "7.50",
+    "HEXTORAW('00')",
+    " IS NULL",
+    "EMPTY_CLOB()",
+    "'; \n  dbms_lob.trim(loc_c, 0);",
+    "\t",
 ];
 
 pub(super) struct Values<'a> {
@@ -42,7 +60,9 @@ impl Values<'_> {
             }
             Type::Varchar2(4001..) | Type::Long => self.sized(kind, &[1, 40, 900, 4500]),
             Type::Varchar2(4000) => self.sized(kind, &[1, 40, 1000]),
-            Type::Varchar2(length) | Type::Raw(length) => self.sized(kind, &[1, usize::from(length).div_ceil(3), length.into()]),
+            Type::Varchar2(length) | Type::Raw(length) => {
+                self.sized(kind, &[1, usize::from(length).div_ceil(3), length.into()])
+            }
             Type::NVarchar2(length) => self.sized(kind, &[1, usize::from(length) / 2]),
             Type::Char(length) | Type::NChar(length) => {
                 let text = self.text(kind, usize::from(length) / 2);
@@ -51,8 +71,12 @@ impl Values<'_> {
             }
             Type::Date => Value::Time(self.time(0)),
             Type::Timestamp(digits) | Type::TimestampLtz(digits) => Value::Time(self.time(digits)),
-            Type::TimestampTz(digits) => Value::Zoned(self.time(digits), pick(self.random, &[0, 330, -210, -480, 840, -30])),
-            Type::IntervalYm => Value::Months(self.random.i32(-119_999..120_000) / pick(self.random, &[1, 1000, 20_000])),
+            Type::TimestampTz(digits) => {
+                Value::Zoned(self.time(digits), pick(self.random, &[0, 330, -210, -480, 840, -30]))
+            }
+            Type::IntervalYm => {
+                Value::Months(self.random.i32(-119_999..120_000) / pick(self.random, &[1, 1000, 20_000]))
+            }
             Type::IntervalDs => {
                 let micros = self.random.i64(-8_000_000_000_000_000..8_000_000_000_000_000);
                 Value::Span(SignedDuration::from_micros(micros / pick(self.random, &[1, 1_000_000, 10_000_000_000])))
@@ -121,7 +145,8 @@ impl Values<'_> {
         let unit = 10_i32.pow(9 - u32::from(digits));
         let nanos = if random.u8(..4) == 0 { 0 } else { random.i32(0..1_000_000_000) / unit * unit };
         let (month, day) = pick(random, &[(1, 1), (2, 28), (7, 9), (12, 31)]);
-        let (hour, minute, second) = if random.u8(..4) == 0 { (0, 0, 0) } else { (random.i8(0..24), random.i8(0..60), random.i8(0..60)) };
+        let (hour, minute, second) =
+            if random.u8(..4) == 0 { (0, 0, 0) } else { (random.i8(0..24), random.i8(0..60), random.i8(0..60)) };
         DateTime::constant(year, month, day, hour, minute, second, nanos)
     }
 }

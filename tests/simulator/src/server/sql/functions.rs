@@ -40,8 +40,11 @@ pub(super) fn register(connection: &Connection, formats: &Arc<Mutex<Formats>>) -
             let argument = |index| if index < call.len() { call.get::<Sql>(index) } else { Ok(Sql::Null) };
             match argument(0)? {
                 Sql::Null => Ok(Sql::Null),
-                first => function(&first, &argument(1)?, &formats.lock().expect("no function panics"))
-                    .ok_or_else(|| rusqlite::Error::UserFunctionError(format!("invalid number or value for {name}").into())),
+                first => {
+                    function(&first, &argument(1)?, &formats.lock().expect("no function panics")).ok_or_else(|| {
+                        rusqlite::Error::UserFunctionError(format!("invalid number or value for {name}").into())
+                    })
+                }
             }
         })?;
     }

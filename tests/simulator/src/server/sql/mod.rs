@@ -38,7 +38,12 @@ impl Evaluator {
         Self { connection, formats, tables: HashMap::new() }
     }
 
-    pub fn query(&mut self, viewer: &mut Viewer, tokens: &[Token], binds: &[Bind]) -> Outcome<(Vec<Column>, Vec<Vec<Cell>>)> {
+    pub fn query(
+        &mut self,
+        viewer: &mut Viewer,
+        tokens: &[Token],
+        binds: &[Bind],
+    ) -> Outcome<(Vec<Column>, Vec<Vec<Cell>>)> {
         *self.formats.lock().expect("no function panics") = viewer.formats.clone();
         let mut translation = Translation { viewer, binds, views: HashMap::new(), pieces: vec![] };
         let mut rest = tokens;
@@ -50,27 +55,41 @@ impl Evaluator {
         self.run(&views, &text, binds, viewer.formats).map_err(to_oracle)
     }
 
-    fn run(&mut self, views: &HashMap<String, View>, text: &str, binds: &[Bind], formats: &Formats) -> rusqlite::Result<(Vec<Column>, Vec<Vec<Cell>>)> {
+    fn run(
+        &mut self,
+        views: &HashMap<String, View>,
+        text: &str,
+        binds: &[Bind],
+        formats: &Formats,
+    ) -> rusqlite::Result<(Vec<Column>, Vec<Vec<Cell>>)> {
         views.iter().try_for_each(|(name, view)| self.fill(name, view))?;
         let mut statement = self.connection.prepare_cached(text)?;
-        let names: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+        let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
         let binds = binds.iter().take(statement.parameter_count()).map(values::from_bind);
-        let rows = statement.query_map(params_from_iter(binds), |row| (0..names.len()).map(|index| row.get(index)).collect())?;
+        let rows = statement
+            .query_map(params_from_iter(binds), |row| (0..names.len()).map(|index| row.get(index)).collect())?;
         let rows: Vec<Vec<Sql>> = rows.collect::<Result<_, _>>()?;
         let describe = |(index, name): (usize, &String)| values::describe(name, rows.iter().map(|row| &row[index]));
         let columns = names.iter().enumerate().map(describe).collect();
-        Ok((columns, rows.into_iter().map(|row| row.into_iter().map(|value| values::to_cell(value, formats)).collect()).collect()))
+        Ok((
+            columns,
+            rows.into_iter()
+                .map(|row| row.into_iter().map(|value| values::to_cell(value, formats)).collect())
+                .collect(),
+        ))
     }
 
     fn fill(&mut self, name: &str, view: &View) -> rusqlite::Result<()> {
         if self.tables.get(name) != Some(&view.columns) {
             let columns: Vec<String> = view.columns.iter().map(|column| identifier(column)).collect();
-            self.connection.execute_batch(&format!("DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({})", columns.join(", ")))?;
+            self.connection
+                .execute_batch(&format!("DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({})", columns.join(", ")))?;
             self.tables.insert(name.into(), view.columns.clone());
         }
         let transaction = self.connection.unchecked_transaction()?;
         transaction.prepare_cached(&format!("DELETE FROM {name}"))?.execute([])?;
-        let mut insert = transaction.prepare_cached(&format!("INSERT INTO {name} VALUES (?{})", ", ?".repeat(view.columns.len() - 1)))?;
+        let mut insert = transaction
+            .prepare_cached(&format!("INSERT INTO {name} VALUES (?{})", ", ?".repeat(view.columns.len() - 1)))?;
         for row in &view.rows {
             insert.execute(params_from_iter(row))?;
         }
@@ -85,7 +104,13 @@ fn identifier(name: &str) -> String {
 
 fn to_oracle(error: rusqlite::Error) -> OraError {
     let text = error.to_string();
-    let known = [("no such column", 904), ("no such function", 904), ("no such table", 942), ("ambiguous", 918), ("invalid number", 1722)];
+    let known = [
+        ("no such column", 904),
+        ("no such function", 904),
+        ("no such table", 942),
+        ("ambiguous", 918),
+        ("invalid number", 1722),
+    ];
     OraError::new(known.into_iter().find(|(sign, _)| text.contains(sign)).map_or(900, |(_, code)| code), text)
 }
 
@@ -106,8 +131,12 @@ impl<'a> Translation<'a, '_> {
     /// Translates what `tokens` begins with, and returns the rest.
     fn step(&mut self, tokens: &'a [Token]) -> Outcome<&'a [Token]> {
         let (piece, rest) = match tokens {
-            [Quoted(owner), Symbol("."), Quoted(table), as_, of, scn, Token::Bind(index), rest @ ..] if are(&[as_, of, scn], "AS OF SCN") => {
-                let Sql::Integer(scn) = values::from_bind(&self.binds[*index]) else { return fail(8181, "not a valid SCN") };
+            [Quoted(owner), Symbol("."), Quoted(table), as_, of, scn, Token::Bind(index), rest @ ..]
+                if are(&[as_, of, scn], "AS OF SCN") =>
+            {
+                let Sql::Integer(scn) = values::from_bind(&self.binds[*index]) else {
+                    return fail(8181, "not a valid SCN");
+                };
                 (self.table(owner, table, Some(scn as u64))?, rest)
             }
             [Quoted(owner), Symbol("."), Quoted(table), rest @ ..] => (self.table(owner, table, None)?, rest),
@@ -116,7 +145,9 @@ impl<'a> Translation<'a, '_> {
             {
                 (format!("LIMIT {} OFFSET {}", spell(count), spell(skip)), rest)
             }
-            [fetch, first, count, rows, only, rest @ ..] if are(&[fetch, first, rows, only], "FETCH FIRST ROWS ONLY") => {
+            [fetch, first, count, rows, only, rest @ ..]
+                if are(&[fetch, first, rows, only], "FETCH FIRST ROWS ONLY") =>
+            {
                 (format!("LIMIT {}", spell(count)), rest)
             }
             [function, Symbol("("), content, column, as_, clob, Symbol(")"), rest @ ..]
@@ -129,7 +160,9 @@ impl<'a> Translation<'a, '_> {
             {
                 (quoted(&self.viewer.context(name)?), rest)
             }
-            [Word(word), rest @ ..] if let Some(value) = self.viewer.pseudo_column(word) => (values::literal(&value), rest),
+            [Word(word), rest @ ..] if let Some(value) = self.viewer.pseudo_column(word) => {
+                (values::literal(&value), rest)
+            }
             [Word(word), rest @ ..] if let Some(view) = self.viewer.view(word)? => {
                 self.views.insert(word.clone(), view);
                 (word.clone(), rest)

@@ -20,13 +20,16 @@ impl Token {
     }
 }
 
-const SYMBOLS: [&str; 18] = ["=>", "<=", ">=", "<>", "!=", "||", "(", ")", ",", ".", ";", "=", "<", ">", "+", "-", "*", "/"];
+const SYMBOLS: [&str; 18] =
+    ["=>", "<=", ">=", "<>", "!=", "||", "(", ")", ",", ".", ";", "=", "<", ">", "+", "-", "*", "/"];
 
 pub(crate) fn tokenize(sql: &str) -> Outcome<Vec<Token>> {
     let (mut tokens, mut binds) = (vec![], 0);
     let mut rest = sql.trim_start();
     while let Some(first) = rest.chars().next() {
-        let word_end = |from: usize| rest[from..].find(|c: char| !c.is_alphanumeric() && !"_$#".contains(c)).map_or(rest.len(), |at| from + at);
+        let word_end = |from: usize| {
+            rest[from..].find(|c: char| !c.is_alphanumeric() && !"_$#".contains(c)).map_or(rest.len(), |at| from + at)
+        };
         let (token, length) = match first {
             '/' if rest.starts_with("/*") => (None, rest.find("*/").map_or(rest.len(), |at| at + 2)),
             '\'' => enclosed(rest, '\'').map(|(text, length)| (Some(Token::Text(text)), length))?,

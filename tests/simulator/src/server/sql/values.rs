@@ -58,7 +58,8 @@ pub(crate) fn encode(kind: Type, value: &Value) -> Sql {
 /// One with more digits than SQLite holds sorts after all others, so it must not be a key.
 pub(super) fn number(decimal: &str) -> Sql {
     let exact = decimal.parse::<f64>().ok().filter(|real| real.to_string() == decimal);
-    (decimal.parse().ok().map(Sql::Integer).or(exact.map(Sql::Real))).unwrap_or_else(|| tagged(sqlt::NUMBER, decimal.as_bytes()))
+    (decimal.parse().ok().map(Sql::Integer).or(exact.map(Sql::Real)))
+        .unwrap_or_else(|| tagged(sqlt::NUMBER, decimal.as_bytes()))
 }
 
 /// A VARCHAR2 that may end inside a character.
@@ -69,7 +70,10 @@ pub(crate) fn text_bytes(bytes: &[u8]) -> Sql {
 /// `NULL` if it is no ROWID.
 pub(crate) fn rowid(text: &str) -> Sql {
     let digits = text.bytes().map(|digit| ROWID_DIGITS.iter().position(|&known| known == digit).map(|at| at as u8));
-    digits.collect::<Option<Vec<u8>>>().filter(|digits| digits.len() == 18).map_or(Sql::Null, |digits| tagged(sqlt::ROWID, &digits))
+    digits
+        .collect::<Option<Vec<u8>>>()
+        .filter(|digits| digits.len() == 18)
+        .map_or(Sql::Null, |digits| tagged(sqlt::ROWID, &digits))
 }
 
 pub(super) fn xml_to_clob(value: &Sql) -> Sql {
@@ -104,7 +108,8 @@ pub(super) fn decode(value: &Sql, formats: &Formats) -> Value {
 }
 
 pub(super) fn to_cell(value: Sql, formats: &Formats) -> Cell {
-    let fields = |time: DateTime, zone| format!("{} {} {zone}", time.strftime("%Y %m %d %H %M %S"), time.subsec_nanosecond());
+    let fields =
+        |time: DateTime, zone| format!("{} {} {zone}", time.strftime("%Y %m %d %H %M %S"), time.subsec_nanosecond());
     let text = match decode(&value, formats) {
         Value::Null | Value::Float(_) | Value::Double(_) => return None,
         Value::Bytes(bytes) => return Some(bytes),
@@ -114,7 +119,14 @@ pub(super) fn to_cell(value: Sql, formats: &Formats) -> Cell {
         Value::Months(months) => format!("{} {}", months / 12, months % 12),
         Value::Span(span) => {
             let seconds = span.as_secs();
-            format!("{} {} {} {} {}", seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60, span.subsec_nanos())
+            format!(
+                "{} {} {} {} {}",
+                seconds / 86_400,
+                seconds / 3600 % 24,
+                seconds / 60 % 60,
+                seconds % 60,
+                span.subsec_nanos()
+            )
         }
     };
     Some(text.into_bytes()).filter(|text| !text.is_empty())
@@ -131,7 +143,8 @@ pub(super) fn describe<'a>(name: &str, values: impl Iterator<Item = &'a Sql>) ->
             Sql::Blob(bytes) => column.sqlt = bytes[0].into(),
         }
     }
-    let cast = name.strip_prefix("CAST").and_then(|name| name.split_once("NUMBER (")?.1.split(' ').nth(1)?.parse().ok());
+    let cast =
+        name.strip_prefix("CAST").and_then(|name| name.split_once("NUMBER (")?.1.split(' ').nth(1)?.parse().ok());
     (column.precision, column.scale) = match (column.sqlt, cast) {
         (sqlt::NUMBER, Some(precision)) => (precision, 0),
         (sqlt::NUMBER, None) => (0, -127),

@@ -7,8 +7,15 @@ use crate::model::{Column, Layout, LobStorage, Storage, Table, Type};
 use crate::server::Simulator;
 use crate::server::session::is_revoked;
 
-const PRIVILEGES: [&str; 7] =
-    ["CREATE SESSION", "LOGMINING", "SELECT ANY TABLE", "FLASHBACK ANY TABLE", "SELECT ANY TRANSACTION", "SELECT ANY DICTIONARY", "SET CONTAINER"];
+const PRIVILEGES: [&str; 7] = [
+    "CREATE SESSION",
+    "LOGMINING",
+    "SELECT ANY TABLE",
+    "FLASHBACK ANY TABLE",
+    "SELECT ANY TRANSACTION",
+    "SELECT ANY DICTIONARY",
+    "SET CONTAINER",
+];
 
 pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
     let database = &viewer.state.database;
@@ -28,16 +35,28 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
         "DBA_SCHEDULER_GLOBAL_ATTRIBUTE" => {
             View::new("ATTRIBUTE_NAME VALUE", [row!["DEFAULT_TIMEZONE", database.options.server_zone.iana_name()]])
         }
-        "SESSION_PRIVS" => {
-            View::new("PRIVILEGE", PRIVILEGES.into_iter().filter(|name| !is_revoked(viewer.state, name)).map(|name| row![name]))
-        }
+        "SESSION_PRIVS" => View::new(
+            "PRIVILEGE",
+            PRIVILEGES.into_iter().filter(|name| !is_revoked(viewer.state, name)).map(|name| row![name]),
+        ),
         "ALL_USERS" => View::new("USERNAME", [row!["SYS"], row![Simulator::USER]]),
         "DBA_OBJECTS" => objects(viewer),
         "DBA_TABLES" => of_tables(
             "OWNER TABLE_NAME IOT_TYPE IOT_NAME NUM_ROWS AVG_ROW_LEN TEMPORARY NESTED SECONDARY DROPPED PARTITIONED LOGGING",
             &|table| {
                 let (kind, rows) = (table.layout.index_organized.then_some("IOT"), table.rows_as_of(u64::MAX).count());
-                vec![row![kind, Sql::Null, rows, 100, "N", "NO", "N", "NO", yes_or_no(table.layout.partitions > 0), "YES"]]
+                vec![row![
+                    kind,
+                    Sql::Null,
+                    rows,
+                    100,
+                    "N",
+                    "NO",
+                    "N",
+                    "NO",
+                    yes_or_no(table.layout.partitions > 0),
+                    "YES"
+                ]]
             },
         ),
         "DBA_TAB_COLS" => of_tables(
@@ -98,12 +117,17 @@ fn objects(viewer: &Viewer) -> View {
             add(&name, part, kind, segment.object, Some(segment.data_object));
         }
     }
-    View::new("OWNER OBJECT_NAME SUBOBJECT_NAME OBJECT_TYPE OBJECT_ID DATA_OBJECT_ID LAST_DDL_TIME ORACLE_MAINTAINED", rows)
+    View::new(
+        "OWNER OBJECT_NAME SUBOBJECT_NAME OBJECT_TYPE OBJECT_ID DATA_OBJECT_ID LAST_DDL_TIME ORACLE_MAINTAINED",
+        rows,
+    )
 }
 
 fn column(layout: &Layout, column: &Column) -> Vec<Sql> {
     let is_shown = |column: &&Column| matches!(column.storage, Storage::Visible | Storage::Virtual);
-    let place = |columns: &mut dyn Iterator<Item = &Column>| (1..).zip(columns).find(|(_, each)| each.id == column.id).map(|(at, _)| at);
+    let place = |columns: &mut dyn Iterator<Item = &Column>| {
+        (1..).zip(columns).find(|(_, each)| each.id == column.id).map(|(at, _)| at)
+    };
     let is_virtual = column.storage == Storage::Virtual;
     let (name, bytes, characters, precision, scale) = data_type(column.kind);
     row![

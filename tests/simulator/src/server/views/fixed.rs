@@ -23,9 +23,10 @@ pub(super) fn view(viewer: &mut Viewer, name: &str) -> Option<View> {
         "V$LOGFILE" => members(viewer),
         "V$ARCHIVED_LOG" => archived_logs(viewer),
         "V$TRANSACTION" | "GV$TRANSACTION" => transactions(viewer, name == "V$TRANSACTION"),
-        "V$SESSION" | "GV$SESSION" => {
-            View::new("INST_ID SID SERIAL#", viewer.state.database.open.values().map(|open| row![open.thread, open.session, 1]))
-        }
+        "V$SESSION" | "GV$SESSION" => View::new(
+            "INST_ID SID SERIAL#",
+            viewer.state.database.open.values().map(|open| row![open.thread, open.session, 1]),
+        ),
         "V$STATNAME" => View::new("STATISTIC# NAME", [row![37, "session uga memory"], row![38, "session pga memory"]]),
         "V$MYSTAT" => View::new("STATISTIC# VALUE", [row![37, 1 << 20], row![38, 16 << 20]]),
         _ => return None,
@@ -117,7 +118,16 @@ fn online_logs(viewer: &Viewer) -> View {
             _ => "INACTIVE",
         };
         let (archived, next) = (yes_or_no(log.archive != Archive::NotYet), log.next_change.unwrap_or(NO_END));
-        row![archive::group(log), log.thread, log.sequence, log.first_change, next, viewer.date(log.first_time), status, archived]
+        row![
+            archive::group(log),
+            log.thread,
+            log.sequence,
+            log.first_change,
+            next,
+            viewer.date(log.first_time),
+            status,
+            archived
+        ]
     };
     View::new("GROUP# THREAD# SEQUENCE# FIRST_CHANGE# NEXT_CHANGE# FIRST_TIME STATUS ARCHIVED", online(viewer).map(row))
 }

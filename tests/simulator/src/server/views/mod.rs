@@ -112,7 +112,10 @@ impl Viewer<'_> {
             "SYSDATE" => Some(self.date(database.now())),
             "SYSTIMESTAMP" => {
                 let fixed = database.options.clock.and_then(|clock| jiff::Timestamp::from_second(clock).ok());
-                let now = jiff::Zoned::new(fixed.unwrap_or_else(jiff::Timestamp::now), database.options.server_zone.clone());
+                let now = jiff::ZonedDateTime::new(
+                    fixed.unwrap_or_else(jiff::Timestamp::now),
+                    database.options.server_zone.clone(),
+                );
                 Some(encode(Type::TimestampTz(6), &Value::Zoned(now.datetime(), now.offset().seconds() / 60)))
             }
             _ => None,
@@ -139,7 +142,9 @@ impl Viewer<'_> {
         let waiting = database.logs().filter(|log| log.archive == Archive::NotYet);
         match self.role {
             Role::Primary => current,
-            Role::OpenStandby | Role::MountedStandby => waiting.map(|log| log.first_change - 1).min().unwrap_or(current),
+            Role::OpenStandby | Role::MountedStandby => {
+                waiting.map(|log| log.first_change - 1).min().unwrap_or(current)
+            }
             Role::Miner => 4711,
         }
     }
@@ -160,13 +165,20 @@ impl Viewer<'_> {
         match as_of {
             Some(_) if is_revoked(self.state, "FLASHBACK ANY TABLE") => return fail(1031, "insufficient privileges"),
             Some(scn) if scn > current => return fail(8181, "specified number is not a valid system change number"),
-            Some(scn) if scn < table.last_ddl_scn => return fail(1466, "unable to read data - table definition has changed"),
+            Some(scn) if scn < table.last_ddl_scn => {
+                return fail(1466, "unable to read data - table definition has changed");
+            }
             Some(scn) if scn < self.state.database.oldest_undo => return fail(1555, "snapshot too old"),
             _ => {}
         }
-        let columns: Vec<&Column> = table.layout.columns.iter().filter(|column| column.storage != Storage::Unused).collect();
+        let columns: Vec<&Column> =
+            table.layout.columns.iter().filter(|column| column.storage != Storage::Unused).collect();
         let row = |(slot, row): (usize, &std::sync::Arc<Row>)| {
-            columns.iter().map(|column| encode(column.kind, row.get(column.id))).chain([rowid(&table.rowid(slot))]).collect()
+            columns
+                .iter()
+                .map(|column| encode(column.kind, row.get(column.id)))
+                .chain([rowid(&table.rowid(slot))])
+                .collect()
         };
         Ok(View {
             columns: columns.iter().map(|column| column.name.clone()).chain(["ROWID".into()]).collect(),
