@@ -1,0 +1,166 @@
+//! One table version, compiled: its topic, fields and schemas.
+
+use std::sync::{Arc, OnceLock};
+
+use orefine_model::{Column, ColumnId, DataType, Error, Result, Table};
+
+use super::field::{Field, schema_default};
+use super::wire::{self, Defined, Wire};
+use super::{Dialect, Settings, debezium, flat, names, types};
+use crate::avro::{self, Decoder, Schema};
+use crate::config::{Inexact, Keyless};
+use crate::{codes, topic};
+
+/// The name that oracdc gives it.
+pub const ROW_ID_FIELD: &str = "ORA_ROW_ID";
+
+pub struct Layout {
+    pub table: Arc<Table>,
+    pub topic: String,
+    pub namespace: String,
+    pub key: Key,
+    pub key_schema: Option<Arc<Schema>>,
+    /// The columns of a row in the value.
+    pub fields: Vec<Field>,
+    pub value_schema: Arc<Schema>,
+    /// In `flat`, whether the value also holds the key, the operation and the position.
+    pub has_full_rows: bool,
+    /// In `debezium`, the parts of `source` that all the table's records share.
+    pub source: debezium::TableSource,
+    /// Made at the first key change.
+    pub key_decoder: OnceLock<Result<Decoder, String>>,
+}
+
+pub enum Key {
+    Null,
+    Columns(Vec<Field>),
+    RowId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Key,
+    Value,
+}
+
+impl Layout {
+    pub fn new(settings: &Settings, table: &Arc<Table>) -> Result<Self> {
+        let topic = topic::of_table(&settings.config.topic, &settings.context, &table.name);
+        if let Some(objection) = topic::objection(&topic) {
+            let cause = format!("the name of the topic `{topic}` {objection}");
+            return Err(Error::new(codes::TOPIC_UNFIT, cause).with_remedy("change `sink.topic`"));
+        }
+        let key = choose_key(settings, table)?;
+        let (dotted, has_full_rows) = match &settings.dialect {
+            Dialect::Debezium(_) => (topic.clone(), true),
+            // Without a key, a null value would not say which row is deleted.
+            Dialect::Flat(config) => (table.name.to_string(), config.full_rows || matches!(key, Key::Null)),
+        };
+        let namespace = names::avro_namespace(&dotted, settings.adjustment());
+        let is_in_key = |index| matches!(&key, Key::Columns(fields) if fields.iter().any(|field| field.column == index));
+        let in_value = (0..table.columns.len()).filter(|&index| has_full_rows || !is_in_key(index));
+        let fields = make_fields(settings, table, &table.columns, in_value, Role::Value)?;
+        let row = wire::record(&namespace, "Value", &fields, &mut Defined::default());
+        let value_schema = match &settings.dialect {
+            Dialect::Debezium(_) => debezium::envelope(&namespace, row),
+            Dialect::Flat(_) if has_full_rows => flat::full_row(row, &key)?,
+            Dialect::Flat(_) => row,
+        };
+        Ok(Self {
+            table: table.clone(),
+            key_schema: key_schema(&key, &namespace).map(Arc::new),
+            value_schema: Arc::new(Schema::new(&value_schema)),
+            source: debezium::TableSource::new(&settings.context, &table.name),
+            key_decoder: OnceLock::new(),
+            topic,
+            namespace,
+            key,
+            fields,
+            has_full_rows,
+        })
+    }
+}
+
+fn key_schema(key: &Key, namespace: &str) -> Option<Schema> {
+    Some(Schema::new(&match key {
+        Key::Null => return None,
+        Key::Columns(fields) => wire::record(namespace, "Key", fields, &mut Defined::default()),
+        Key::RowId => avro::record(namespace, "Key", vec![avro::field(ROW_ID_FIELD, "string")], None),
+    }))
+}
+
+fn choose_key(settings: &Settings, table: &Table) -> Result<Key> {
+    let keyless = settings.config.keyless.unwrap_or(match settings.dialect {
+        Dialect::Debezium(_) => Keyless::Null,
+        Dialect::Flat(_) => Keyless::UniqueOrRowid,
+    });
+    let mut overrides = settings.config.keys.iter();
+    let wanted = overrides.find(|entry| entry.tables.iter().any(|pattern| pattern.matches_table(&table.name)));
+    let columns = match (wanted, keyless, table.unique_keys.first()) {
+        (Some(entry), ..) => entry.columns.iter().map(|name| key_column(table, name)).collect::<Result<_>>()?,
+        _ if !table.key.is_empty() => table.key.clone(),
+        (_, Keyless::Unique | Keyless::UniqueOrRowid, Some(unique)) => unique.clone(),
+        (_, Keyless::Rowid | Keyless::UniqueOrRowid, _) => return Ok(Key::RowId),
+        (_, Keyless::Null | Keyless::Unique, _) => return Ok(Key::Null),
+    };
+    make_fields(settings, table, &table.columns, columns, Role::Key).map(Key::Columns)
+}
+
+fn key_column(table: &Table, name: &str) -> Result<usize> {
+    let found = table.column_named(name).or_else(|| table.column_named(&name.to_uppercase()));
+    found.filter(|&index| is_published(&table.columns[index])).ok_or_else(|| {
+        Error::new(codes::SETTING_DOES_NOT_FIT, format!("[[sink.key]] names the column `{name}`, which the table lacks"))
+            .with_remedy("name the column as it is after all plugins, or narrow `tables`")
+    })
+}
+
+fn is_published(column: &Column) -> bool {
+    !matches!(column.data_type, DataType::Unsupported(_))
+}
+
+fn make_fields(
+    settings: &Settings,
+    table: &Table,
+    columns: &[Column],
+    chosen: impl IntoIterator<Item = usize>,
+    role: Role,
+) -> Result<Vec<Field>> {
+    let published = chosen.into_iter().filter(|&index| is_published(&columns[index]));
+    let fields = published.map(|index| make_field(settings, table, columns, index, role)).collect::<Result<Vec<_>>>()?;
+    names::ensure_distinct(fields.iter().map(|field| (columns[field.column].name.as_str(), field.name.as_str())))?;
+    Ok(fields)
+}
+
+fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usize, role: Role) -> Result<Field> {
+    let column = &columns[index];
+    let name = names::avro_name(&column.name, settings.adjustment());
+    let (wire, inexact) = match &column.data_type {
+        DataType::Record(inner) => {
+            let mut fields = make_fields(settings, table, inner, 0..inner.len(), role)?;
+            fields.iter_mut().for_each(|field| field.may_be_missing = field.holds_marker());
+            (Wire::Record { name: name.clone(), fields }, Inexact::Stop)
+        }
+        source => types::choose(settings, &table.name, column).map_err(|wire| {
+            let cause = format!("a [[sink.override]] makes `{}`, which is {source}, into {wire}", column.name);
+            Error::new(codes::SETTING_DOES_NOT_FIT, cause).with_remedy("narrow the override with `source` or `tables`")
+        })?,
+    };
+    let is_loosened = role == Role::Value && settings.config.optional_fields;
+    // Kafka Connect reads NULL as the default, so `flat` gives a nullable column none.
+    let has_default = !is_loosened && (settings.debezium().is_some() || !column.nullable);
+    let mut field = Field {
+        default: if has_default { schema_default(column, &wire) } else { None },
+        nullable: column.nullable || is_loosened,
+        // Rounding could merge two keys.
+        inexact: if role == Role::Key { Inexact::Stop } else { inexact },
+        stand_in: Vec::new(),
+        may_be_missing: false,
+        column: index,
+        name,
+        wire,
+    };
+    let is_plugins = column.id >= ColumnId::FIRST_ADDED || matches!(column.data_type, DataType::Record(_));
+    field.may_be_missing = field.holds_marker() && (is_plugins || column.data_type.is_logged_only_when_written());
+    field.stand_in = field.encode_stand_in(settings.config.marker());
+    Ok(field)
+}

@@ -1,0 +1,67 @@
+//! Changes as Avro records. A table version is compiled once to fields that write their bytes directly.
+
+mod debezium;
+mod encoder;
+mod field;
+mod flat;
+mod layout;
+mod names;
+mod row;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod transactions;
+mod types;
+mod value;
+mod wire;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use encoder::Encoder;
+pub(crate) use flat::{OP_FIELD, POSITION_FIELD};
+pub(crate) use stream::{Content, Stream, confluent_frame};
+pub use stream::{Headers, Output, Record};
+
+use crate::SinkContext;
+use crate::config::{DebeziumConfig, FlatConfig, Format, NameAdjustment, SinkConfig};
+
+/// The config, with the defaults that depend on the format filled in.
+struct Settings {
+    config: SinkConfig,
+    context: SinkContext,
+    dialect: Dialect,
+}
+
+enum Dialect {
+    Debezium(DebeziumConfig),
+    Flat(FlatConfig),
+}
+
+impl Settings {
+    fn new(config: &SinkConfig, context: &SinkContext) -> Self {
+        let dialect = match config.format {
+            Format::Debezium => Dialect::Debezium(config.debezium.clone().unwrap_or_default()),
+            Format::Flat => {
+                let flat = config.flat.clone().unwrap_or_default();
+                Dialect::Flat(FlatConfig { full_rows: flat.full_rows || config.files.is_some(), ..flat })
+            }
+        };
+        Self { config: config.clone(), context: context.clone(), dialect }
+    }
+
+    fn debezium(&self) -> Option<&DebeziumConfig> {
+        if let Dialect::Debezium(config) = &self.dialect { Some(config) } else { None }
+    }
+
+    fn adjustment(&self) -> NameAdjustment {
+        self.debezium().map_or(NameAdjustment::Avro, |config| config.name_adjustment)
+    }
+
+    fn sends_truncates(&self) -> bool {
+        self.debezium().is_some_and(|config| config.truncates)
+    }
+}
+
+fn nanos_since_1970() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64)
+}

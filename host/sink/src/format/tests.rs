@@ -1,0 +1,1 @@
+//! The formats, judged by `apache-avro`.
