@@ -1,1 +1,61 @@
-//! Avro formats, the schema registry, Kafka and files.
+//! Where changes end up: Avro formats, the schema registry, Kafka and files.
+//!
+//! [`open`] gives the [`Sink`] that a config describes. The rest serves the commands that look at
+//! a pipeline from outside: its state, its topics and its signals.
+
+mod avro;
+mod check;
+pub mod codes;
+pub mod config;
+mod files;
+mod format;
+mod kafka;
+mod notices;
+mod registry;
+mod signals;
+mod state;
+mod topic;
+mod verify;
+
+use orefine_model::{Result, Sink, TableName};
+
+pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan};
+use config::Destination;
+pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
+pub use format::{Encoder, Headers, Output, Record};
+pub use kafka::{EmbeddedBroker, ReadRange, TopicReader, TopicRecord, Until, list_topics};
+pub use signals::{SignalReader, send_signal};
+pub use state::{is_running, read_state, topic_offsets, write_state};
+pub use topic::OwnTopic;
+pub use verify::{RowChange, RowImage, RowImages};
+
+/// What a sink must know of its pipeline.
+#[derive(Clone, Debug, Default)]
+pub struct SinkContext {
+    /// The topic prefix and the transactional id.
+    pub pipeline: String,
+    /// The database's name, for tables that are in no container.
+    pub database: String,
+    /// Whether the operator said where to start, which allows a first start beside earlier records.
+    pub has_start_position: bool,
+}
+
+impl SinkContext {
+    fn database_of<'a>(&'a self, table: &'a TableName) -> &'a str {
+        table.container.as_deref().unwrap_or(&self.database)
+    }
+}
+
+/// Checks the config. Nothing is reached or written before [`Sink::recover`].
+pub fn open(config: &SinkConfig, context: &SinkContext) -> Result<Box<dyn Sink>> {
+    let encoder = Encoder::new(config, context)?;
+    Ok(match config.destination()? {
+        Destination::Kafka(kafka) => Box::new(kafka::KafkaSink::new(kafka, context, encoder)?),
+        Destination::Files(files) => Box::new(files::FilesSink::new(files, context, encoder)),
+    })
+}
+
+/// A poisoned lock is taken all the same: the panic that poisoned it is reported by its own thread.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

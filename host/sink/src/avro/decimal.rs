@@ -147,7 +147,10 @@ mod tests {
     #[test]
     fn a_number_too_long_for_plain_text_has_the_scale_of_its_exponent_form() {
         let scale = |text| Plain::new(&orefine_model::number::to_plain(text).unwrap()).scale_as_mined();
-        assert_eq!([scale("5e39"), scale("5e40"), scale("5.25e60"), scale("3e-39"), scale("3e-40")], [0, -39, -58, 39, 41]);
+        assert_eq!(
+            [scale("5e39"), scale("5e40"), scale("5.25e60"), scale("3e-39"), scale("3e-40")],
+            [0, -39, -58, 39, 41]
+        );
     }
 
     proptest! {

@@ -42,7 +42,11 @@ impl Decoder {
             Avro::Union(branch, value) => self.readable(*value, &schema[branch as usize]),
             Avro::Record(fields) => variable_decimal(&fields, schema).unwrap_or_else(|| {
                 let types = (0_usize..).map(|index| &schema["fields"][index]["type"]);
-                fields.into_iter().zip(types).map(|((name, value), schema)| (name, self.readable(value, schema))).collect()
+                fields
+                    .into_iter()
+                    .zip(types)
+                    .map(|((name, value), schema)| (name, self.readable(value, schema)))
+                    .collect()
             }),
             Avro::Array(items) => items.into_iter().map(|item| self.readable(item, &schema["items"])).collect(),
             Avro::Map(entries) => {

@@ -119,7 +119,16 @@ pub struct RegistryOptions {
 impl Default for RegistryOptions {
     fn default() -> Self {
         let subjects = Subjects::Topic;
-        Self { user: None, password: None, token: None, ca: None, certificate: None, key: None, subjects, register: true }
+        Self {
+            user: None,
+            password: None,
+            token: None,
+            ca: None,
+            certificate: None,
+            key: None,
+            subjects,
+            register: true,
+        }
     }
 }
 
@@ -188,14 +197,16 @@ impl KafkaConfig {
 
     pub(super) fn resolve_paths(&mut self, base: &Path) {
         let of_brokers = self.tls.iter_mut().flat_map(|tls| [&mut tls.ca, &mut tls.certificate, &mut tls.key]);
-        let of_registry = self.registry_options.iter_mut().flat_map(|it| [&mut it.ca, &mut it.certificate, &mut it.key]);
+        let of_registry =
+            self.registry_options.iter_mut().flat_map(|it| [&mut it.ca, &mut it.certificate, &mut it.key]);
         for path in of_brokers.chain(of_registry).flatten() {
             *path = base.join(&path);
         }
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        let ensure = |holds: bool, cause: &str| if holds { Ok(()) } else { Err(Error::usage(cause).at("[sink.kafka]")) };
+        let ensure =
+            |holds: bool, cause: &str| if holds { Ok(()) } else { Err(Error::usage(cause).at("[sink.kafka]")) };
         ensure(!self.brokers.trim().is_empty(), "`brokers` is empty; write it like \"localhost:9092\"")?;
         ensure(self.partitions.is_none_or(|count| count > 0), "`partitions` must be at least 1")?;
         ensure(self.replication.is_none_or(|count| count > 0), "`replication` must be at least 1")?;
@@ -213,7 +224,10 @@ impl KafkaConfig {
         if let Some(options) = &self.registry_options {
             ensure(self.registry.is_some(), "`registry_options` has no effect without `registry`")?;
             ensure(options.user.is_some() == options.password.is_some(), "the registry needs both user and password")?;
-            ensure(options.user.is_none() || options.token.is_none(), "the registry takes a user or a token, not both")?;
+            ensure(
+                options.user.is_none() || options.token.is_none(),
+                "the registry takes a user or a token, not both",
+            )?;
             ensure(options.certificate.is_some() == options.key.is_some(), "the registry's certificate needs its key")?;
         }
         for key in self.properties.keys() {
@@ -235,6 +249,15 @@ impl KafkaConfig {
 
     pub(crate) fn retry_for(&self) -> Duration {
         self.retry_for.unwrap_or(Span::seconds(15 * 60)).0
+    }
+
+    /// For a command at which an operator waits.
+    pub(crate) fn impatient(&self) -> Self {
+        let mut config = Self { retry_for: Some(Span(self.connect_timeout())), ..self.clone() };
+        config.properties.remove("delivery.timeout.ms");
+        config.properties.insert("message.timeout.ms".into(), Property::Number(10_000));
+        config.properties.remove("transaction.timeout.ms");
+        config
     }
 
     /// The largest message that the producer takes.

@@ -126,7 +126,10 @@ impl SinkConfig {
             return refuse("[sink.flat] has no effect on the `debezium` format", r#"set `format = "flat"`"#);
         }
         if self.unavailable_value.as_deref() == Some("") {
-            return refuse("`sink.unavailable_value` is empty, and so is an empty LOB", "choose a text that no row holds");
+            return refuse(
+                "`sink.unavailable_value` is empty, and so is an empty LOB",
+                "choose a text that no row holds",
+            );
         }
         if self.overrides.iter().any(|entry| entry.columns.is_empty() && entry.source.is_none()) {
             return refuse("a [[sink.override]] says nothing about which columns", "add `columns`, `source` or both");

@@ -120,7 +120,8 @@ type Event = (Op, Option<u32>, Option<u32>);
 impl Writer {
     pub fn new(pipeline: &str, has_tombstones: bool) -> Self {
         let run = uuid::Uuid::new_v4().to_string();
-        let context = [("connectorLogicalName", pipeline), ("taskId", "0"), ("connectorName", "oracle"), ("runId", &run)];
+        let context =
+            [("connectorLogicalName", pipeline), ("taskId", "0"), ("connectorName", "oracle"), ("runId", &run)];
         Self {
             headers: context.map(|(name, value)| (format!("__debezium.context.{name}"), value.into())).into(),
             has_tombstones,
@@ -141,7 +142,8 @@ impl Writer {
     /// A snapshot chunk has no transaction, so these fields are null.
     pub fn start_transaction(&mut self, transaction: &Transaction) {
         let mined = transaction.id.map(|_| transaction);
-        for run in [&mut self.tx_id, &mut self.commit_and_lcr, &mut self.user_and_sql, &mut self.commit_ts_to_start_ts] {
+        for run in [&mut self.tx_id, &mut self.commit_and_lcr, &mut self.user_and_sql, &mut self.commit_ts_to_start_ts]
+        {
             run.clear();
         }
         self.tx_id.optional_bytes(transaction.id.map(transaction_id).as_ref().map(|id| &id[..]));

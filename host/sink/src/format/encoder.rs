@@ -108,9 +108,16 @@ impl Encoder {
         self.send_heartbeat(now / 1_000_000, out)
     }
 
-    fn encode_change(&mut self, batch: &Batch, index: usize, (plan, stream): Route, out: &mut Output<'_>) -> Result<()> {
+    fn encode_change(
+        &mut self,
+        batch: &Batch,
+        index: usize,
+        (plan, stream): Route,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
         let change = &batch.changes[index];
-        let (block, transaction) = (&batch.blocks[change.block as usize], &batch.transactions[change.transaction as usize]);
+        let (block, transaction) =
+            (&batch.blocks[change.block as usize], &batch.transactions[change.transaction as usize]);
         if change.op == Op::Truncate && !self.settings.sends_truncates() {
             let table = &block.table.name;
             tracing::warn!(%table, scn = %change.scn, "a TRUNCATE is left out, so consumers keep the table's old rows");
@@ -180,8 +187,7 @@ impl Encoder {
     #[inline]
     fn own_stream(&mut self, plan: usize) -> usize {
         self.plans[plan].own_stream.unwrap_or_else(|| {
-            let layout = &self.plans[plan].layout;
-            let stream = self.add_stream(plan, layout.topic.clone(), Content::Rows(layout.table.clone()));
+            let stream = self.add_stream(plan, self.plans[plan].layout.topic.clone());
             *self.plans[plan].own_stream.insert(stream)
         })
     }
@@ -190,20 +196,20 @@ impl Encoder {
         if let Some(&stream) = self.plans[plan].routed_streams.get(topic) {
             return Ok(stream);
         }
-        let table = self.plans[plan].layout.table.clone();
         if let Some(objection) = topic::objection(topic) {
             // The name is not shown, since a plugin may have made it from a row's values.
             return Err(Error::new(codes::TOPIC_UNFIT, format!("a plugin chose a topic whose name {objection}"))
-                .in_table(&table.name)
+                .in_table(&self.plans[plan].layout.table.name)
                 .with_remedy("mend the plugin or its config"));
         }
-        let stream = self.add_stream(plan, topic.to_owned(), Content::RoutedRows(table));
+        let stream = self.add_stream(plan, topic.to_owned());
         self.plans[plan].routed_streams.insert(topic.to_owned(), stream);
         Ok(stream)
     }
 
-    fn add_stream(&mut self, plan: usize, topic: String, content: Content) -> usize {
+    fn add_stream(&mut self, plan: usize, topic: String) -> usize {
         let layout = &self.plans[plan].layout;
+        let content = Content::Rows(layout.table.clone());
         let mut stream = Stream::new(topic, content, layout.key_schema.clone(), layout.value_schema.clone());
         stream.has_null_keys |= self.settings.sends_truncates();
         self.streams.push(stream);

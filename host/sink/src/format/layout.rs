@@ -57,7 +57,8 @@ impl Layout {
             Dialect::Flat(config) => (table.name.to_string(), config.full_rows || matches!(key, Key::Null)),
         };
         let namespace = names::avro_namespace(&dotted, settings.adjustment());
-        let is_in_key = |index| matches!(&key, Key::Columns(fields) if fields.iter().any(|field| field.column == index));
+        let is_in_key =
+            |index| matches!(&key, Key::Columns(fields) if fields.iter().any(|field| field.column == index));
         let in_value = (0..table.columns.len()).filter(|&index| has_full_rows || !is_in_key(index));
         let fields = make_fields(settings, table, &table.columns, in_value, Role::Value)?;
         let row = wire::record(&namespace, "Value", &fields, &mut Defined::default());
@@ -109,8 +110,11 @@ fn choose_key(settings: &Settings, table: &Table) -> Result<Key> {
 fn key_column(table: &Table, name: &str) -> Result<usize> {
     let found = table.column_named(name).or_else(|| table.column_named(&name.to_uppercase()));
     found.filter(|&index| is_published(&table.columns[index])).ok_or_else(|| {
-        Error::new(codes::SETTING_DOES_NOT_FIT, format!("[[sink.key]] names the column `{name}`, which the table lacks"))
-            .with_remedy("name the column as it is after all plugins, or narrow `tables`")
+        Error::new(
+            codes::SETTING_DOES_NOT_FIT,
+            format!("[[sink.key]] names the column `{name}`, which the table lacks"),
+        )
+        .with_remedy("name the column as it is after all plugins, or narrow `tables`")
     })
 }
 
@@ -126,7 +130,8 @@ fn make_fields(
     role: Role,
 ) -> Result<Vec<Field>> {
     let published = chosen.into_iter().filter(|&index| is_published(&columns[index]));
-    let fields = published.map(|index| make_field(settings, table, columns, index, role)).collect::<Result<Vec<_>>>()?;
+    let fields =
+        published.map(|index| make_field(settings, table, columns, index, role)).collect::<Result<Vec<_>>>()?;
     names::ensure_distinct(fields.iter().map(|field| (columns[field.column].name.as_str(), field.name.as_str())))?;
     Ok(fields)
 }

@@ -33,8 +33,11 @@ pub fn ensure_distinct<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>)
     let mut seen = HashMap::new();
     for (source, name) in fields {
         if let Some(other) = seen.insert(name, source) {
-            return Err(Error::new(codes::NAME_COLLISION, format!("`{other}` and `{source}` both become the field `{name}`"))
-                .with_remedy("rename or drop one of them with a plugin"));
+            return Err(Error::new(
+                codes::NAME_COLLISION,
+                format!("`{other}` and `{source}` both become the field `{name}`"),
+            )
+            .with_remedy("rename or drop one of them with a plugin"));
         }
     }
     Ok(())
@@ -47,7 +50,9 @@ pub struct Claims(HashMap<(&'static str, String), (TableId, TableName)>);
 impl Claims {
     pub fn claim(&mut self, table: &Table, topic: &str, namespace: &str) -> Result<()> {
         // Kafka refuses a topic that differs from another only in `.` and `_`.
-        for (kind, shown, name) in [("topic", topic, topic.replace('.', "_")), ("Avro namespace", namespace, namespace.into())] {
+        for (kind, shown, name) in
+            [("topic", topic, topic.replace('.', "_")), ("Avro namespace", namespace, namespace.into())]
+        {
             let (id, holder) = self.0.entry((kind, name)).or_insert_with(|| (table.id, table.name.clone()));
             if *id != table.id && *holder != table.name {
                 let cause = format!("{holder} and {} collide in the {kind} `{shown}`", table.name);

@@ -64,7 +64,8 @@ impl Row<'_> {
 
     pub fn row_id(&self) -> Result<RowId> {
         self.change.row_id.filter(|row_id| !row_id.is_placeholder()).ok_or_else(|| {
-            let error = Error::new(codes::NOT_IN_REDO, "the table is keyed by ROWID, and redo has none for this change");
+            let error =
+                Error::new(codes::NOT_IN_REDO, "the table is keyed by ROWID, and redo has none for this change");
             self.placed(error.with_remedy(r#"give the table a [[sink.key]], or set `sink.keyless = "null"`"#))
         })
     }
@@ -94,14 +95,17 @@ impl Row<'_> {
     }
 
     #[inline]
-    pub fn send(&self, key: Option<&[u8]>, value: Option<&[u8]>, headers: Headers<'_>, out: &mut Output<'_>) -> Result<()> {
+    pub fn send(
+        &self,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: Headers<'_>,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
         let of_plugins = self.change.routing.as_ref().map_or(&[][..], |routing| &routing.headers);
         let headers = Headers { of_plugins, ..headers };
-        let header_size: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        if key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len) + header_size > self.stream.limit {
-            return Err(self.too_large());
-        }
-        out(&Record { topic: &self.stream.topic, key, value, headers, stream: self.stream_index })
+        let record = Record { topic: &self.stream.topic, key, value, headers, stream: self.stream_index };
+        if record.size() > self.stream.limit { Err(self.too_large()) } else { out(&record) }
     }
 
     #[cold]
@@ -109,7 +113,8 @@ impl Row<'_> {
         let column = &self.layout.table.columns[field.column];
         let (name, source, wire) = (&column.name, &column.data_type, &field.wire);
         let does_not_fit = |what: &str, setting: &str| {
-            let rounding = if kind == Image::Key { String::new() } else { format!(r#", or set `sink.inexact = "{setting}"`"#) };
+            let rounding =
+                if kind == Image::Key { String::new() } else { format!(r#", or set `sink.inexact = "{setting}"`"#) };
             Error::new(codes::VALUE_DOES_NOT_FIT, format!("a value of `{name}` ({source}) {what} {wire}")).with_remedy(
                 format!(r#"add a [[sink.override]] with `columns = ["{name}"]` and a wider `type`, such as "string"{rounding}"#),
             )
@@ -120,8 +125,13 @@ impl Row<'_> {
             Misfit::TooPrecise => does_not_fit("has more digits than fit in", "round"),
             Misfit::OutOfRange => does_not_fit("lies outside the range of", "clamp"),
             Misfit::Null => {
-                let remedy = if kind == Image::Key { "choose another [[sink.key]]" } else { "set `sink.optional_fields = true`" };
-                Error::new(codes::VALUE_DOES_NOT_FIT, format!("`{name}` is NULL, and its field is required")).with_remedy(remedy)
+                let remedy = if kind == Image::Key {
+                    "choose another [[sink.key]]"
+                } else {
+                    "set `sink.optional_fields = true`"
+                };
+                Error::new(codes::VALUE_DOES_NOT_FIT, format!("`{name}` is NULL, and its field is required"))
+                    .with_remedy(remedy)
             }
             Misfit::NotInRedo => self.not_in_redo(name, kind),
         })
@@ -133,7 +143,9 @@ impl Row<'_> {
         let quoted = parts.map(|part| format!("\"{}\"", part.replace('"', "\"\""))).collect::<Vec<_>>().join(".");
         let role = if kind == Image::Key { "the key column" } else { "the column" };
         Error::new(codes::NOT_IN_REDO, format!("redo lacks {role} `{column}`, and Avro cannot tell that from NULL"))
-            .with_remedy(format!("add supplemental logging: ALTER TABLE {quoted} ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS;"))
+            .with_remedy(format!(
+                "add supplemental logging: ALTER TABLE {quoted} ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS;"
+            ))
     }
 
     #[cold]
@@ -141,7 +153,8 @@ impl Row<'_> {
         let images = || [self.change.before, self.change.after].into_iter().flatten();
         let size_of = |data: &ColumnData| images().map(|image| size(data.cell(image as usize))).max().unwrap_or(0);
         let columns = self.layout.table.columns.iter().zip(&self.block.columns);
-        let (name, size) = columns.map(|(column, data)| (&*column.name, size_of(data))).max_by_key(|it| it.1).unwrap_or_default();
+        let (name, size) =
+            columns.map(|(column, data)| (&*column.name, size_of(data))).max_by_key(|it| it.1).unwrap_or_default();
         let cause = format!("a record is too large: its largest column, `{name}`, holds {size} bytes ({})", Size(size));
         self.placed(Error::new(codes::RECORD_TOO_LARGE, cause).with_remedy(
             "put the column through the `lob-offload` plugin, or raise the limits: for Kafka, `message.max.bytes` in \

@@ -19,6 +19,14 @@ pub struct Record<'a> {
     pub(crate) stream: usize,
 }
 
+impl Record<'_> {
+    /// The bytes of its key, value and headers.
+    pub fn size(&self) -> usize {
+        let headers: usize = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + headers
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Headers<'a> {
     /// On a key change, the key on its other side.
@@ -49,8 +57,6 @@ pub(crate) struct Stream {
 
 pub(crate) enum Content {
     Rows(Arc<Table>),
-    /// Rows that a plugin sent to a topic of its choice.
-    RoutedRows(Arc<Table>),
     Transactions,
     Heartbeats,
 }
@@ -71,7 +77,7 @@ impl Stream {
 
     pub fn table(&self) -> Option<&Arc<Table>> {
         match &self.content {
-            Content::Rows(table) | Content::RoutedRows(table) => Some(table),
+            Content::Rows(table) => Some(table),
             Content::Transactions | Content::Heartbeats => None,
         }
     }

@@ -67,7 +67,8 @@ fn debezium(source: &DataType, config: &DebeziumConfig) -> Wire {
 }
 
 fn flat(source: &DataType, is_lossless: bool) -> Wire {
-    let timestamp = |precision| Wire::Timestamp { digits: if precision <= 3 { 3 } else { 6 }, naming: TimeNaming::Avro };
+    let timestamp =
+        |precision| Wire::Timestamp { digits: if precision <= 3 { 3 } else { 6 }, naming: TimeNaming::Avro };
     match *source {
         DataType::Number { .. } | DataType::Float { .. } => match figures(source) {
             Some((precision, scale)) if scale <= 0 && precision - scale < 19 => integer(precision - scale, 8),
@@ -78,15 +79,17 @@ fn flat(source: &DataType, is_lossless: bool) -> Wire {
             None if is_lossless => text(source),
             None => Wire::Double,
         },
-        DataType::Timestamp { precision: 7.. } | DataType::TimestampLtz { precision: 7.. } | DataType::TimestampTz { .. }
+        DataType::Timestamp { precision: 7.. }
+        | DataType::TimestampLtz { precision: 7.. }
+        | DataType::TimestampTz { .. }
             if is_lossless =>
         {
             text(source)
         }
         DataType::Date => timestamp(0),
-        DataType::Timestamp { precision } | DataType::TimestampTz { precision } | DataType::TimestampLtz { precision } => {
-            timestamp(precision)
-        }
+        DataType::Timestamp { precision }
+        | DataType::TimestampTz { precision }
+        | DataType::TimestampLtz { precision } => timestamp(precision),
         _ => natural(source, BinaryHandling::Bytes),
     }
 }

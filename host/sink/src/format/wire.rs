@@ -11,27 +11,42 @@ use crate::config::BinaryHandling;
 #[derive(Clone, Debug)]
 pub enum Wire {
     Boolean,
-    Integer { bits: u8 },
+    Integer {
+        bits: u8,
+    },
     Float,
     Double,
-    Decimal { precision: u32, scale: i32 },
+    Decimal {
+        precision: u32,
+        scale: i32,
+    },
     /// Debezium's record of a scale and an unscaled value.
     VariableDecimal,
     /// Plain text, padded to at least this many digits after the point.
-    DecimalText { scale: usize },
+    DecimalText {
+        scale: usize,
+    },
     /// Text as it is, and any other value in the form that `replay` prints.
     Text(TextOf),
     Bytes(BinaryHandling),
     /// A count since 1970, in units of this many digits after the second.
-    Timestamp { digits: u8, naming: TimeNaming },
+    Timestamp {
+        digits: u8,
+        naming: TimeNaming,
+    },
     /// ISO 8601 with an offset, and exactly this many digits after the second.
-    ZonedTimestamp { digits: u8 },
+    ZonedTimestamp {
+        digits: u8,
+    },
     /// ISO 8601 with `Z`.
     IsoTimestamp,
     MicroDuration,
     /// Debezium's `P1Y2M3DT4H5M6.78S`.
     IntervalText,
-    Record { name: String, fields: Vec<Field> },
+    Record {
+        name: String,
+        fields: Vec<Field>,
+    },
 }
 
 /// What an `Int` or `Time` value means, which its text depends on.
@@ -70,9 +85,7 @@ impl Wire {
             _ => "string",
         };
         let decimal = if let Self::Decimal { precision, scale } = *self { Some((precision, scale)) } else { None };
-        let parameters = |(precision, scale): (u32, i32)| {
-            json!({ "scale": scale.to_string(), "connect.decimal.precision": precision.to_string() })
-        };
+        let parameters = |(precision, scale): (u32, i32)| json!({ "scale": scale.to_string(), "connect.decimal.precision": precision.to_string() });
         let members = [
             ("type", Some(primitive.into())),
             ("scale", decimal.map(|(_, scale)| scale.into())),

@@ -1,0 +1,131 @@
+//! What a pipeline needs of its sink, and whether that is there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use orefine_model::{Result, Table};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::config::{Destination, KafkaConfig};
+use crate::format::{Content, Stream};
+use crate::{Encoder, OwnTopic, SinkConfig, SinkContext, files, kafka};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SinkPlan {
+    pub topics: Vec<TopicPlan>,
+    /// Empty for files.
+    pub acls: Vec<Acl>,
+}
+
+/// A topic, or a folder of the files sink.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TopicPlan {
+    pub name: String,
+    pub purpose: String,
+    pub table: Option<String>,
+    /// `None` is the broker's default.
+    pub partitions: Option<i32>,
+    pub replication: Option<i32>,
+    pub settings: BTreeMap<String, String>,
+    pub key_schema: Option<Value>,
+    pub value_schema: Option<Value>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Acl {
+    /// `Topic`, `TransactionalId` or `Group`.
+    pub resource: String,
+    pub name: String,
+    pub operations: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub name: String,
+    pub passed: bool,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+impl Finding {
+    pub(crate) fn of(name: impl Into<String>, outcome: Result<String>) -> Self {
+        let (passed, detail, remedy) = match outcome {
+            Ok(detail) => (true, detail, None),
+            Err(error) => {
+                let table = error.table().map(|table| format!("{table}: ")).unwrap_or_default();
+                (false, table + error.cause(), error.remedy().map(str::to_owned))
+            }
+        };
+        Self { name: name.into(), passed, detail, remedy }
+    }
+}
+
+/// Reaches nothing. Topics that plugins choose row by row are not known here.
+pub fn plan(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -> Result<SinkPlan> {
+    let kafka = match config.destination()? {
+        Destination::Kafka(kafka) => Some(kafka),
+        Destination::Files(_) => None,
+    };
+    let described = |stream: &Stream| TopicPlan {
+        name: stream.topic.clone(),
+        purpose: purpose(stream).into(),
+        table: stream.table().map(|table| table.name.to_string()),
+        key_schema: kafka.and(stream.key_schema.as_ref()).map(|schema| schema.json()),
+        value_schema: Some(stream.value_schema.json()),
+        ..kafka.map(|kafka| kafka::stream_topic(kafka, stream)).unwrap_or_default()
+    };
+    let mut topics: Vec<_> = planned(config, context, tables)?.streams.iter().map(described).collect();
+    let Some(kafka) = kafka else { return Ok(SinkPlan { topics, acls: Vec::new() }) };
+    let mut acls: Vec<_> = topics.iter().map(|topic| topic_acl(kafka, topic, &["Write"])).collect();
+    for own in own_topics(kafka) {
+        let topic = kafka::own_topic(kafka, &context.pipeline, own);
+        let is_read = !matches!(own, OwnTopic::Ops | OwnTopic::DeadLetters);
+        acls.push(topic_acl(kafka, &topic, if is_read { &["Write", "Read"] } else { &["Write"] }));
+        topics.push(topic);
+    }
+    acls.push(acl("Group", &kafka::group_id(kafka, &context.pipeline), &["Describe"]));
+    acls.extend(kafka.is_transactional().then(|| acl("TransactionalId", &context.pipeline, &["Write", "Describe"])));
+    Ok(SinkPlan { topics, acls })
+}
+
+/// Writes nothing, and fences no running pipeline.
+pub fn check(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -> Vec<Finding> {
+    let (destination, encoder) = match config.destination().and_then(|it| Ok((it, planned(config, context, tables)?))) {
+        Ok(both) => both,
+        Err(error) => return vec![Finding::of("Avro schemas", Err(error))],
+    };
+    let mut findings = vec![Finding::of("Avro schemas", Ok(format!("{} table(s) have one", tables.len())))];
+    match destination {
+        Destination::Kafka(kafka) => findings.extend(kafka::check(kafka, &context.pipeline, &encoder.streams)),
+        Destination::Files(files) => findings.push(Finding::of("output folder", files::check(files))),
+    }
+    findings
+}
+
+pub(crate) fn own_topics(config: &KafkaConfig) -> impl Iterator<Item = OwnTopic> {
+    OwnTopic::ALL.into_iter().filter(|&own| own != OwnTopic::Schemas || config.registry.is_none())
+}
+
+fn planned(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -> Result<Encoder> {
+    let mut encoder = Encoder::new(config, context)?;
+    tables.iter().try_for_each(|table| encoder.stream_of(table).map(drop))?;
+    Ok(encoder)
+}
+
+fn purpose(stream: &Stream) -> &'static str {
+    match stream.content {
+        Content::Rows(_) => "changes",
+        Content::Transactions => "transaction boundaries",
+        Content::Heartbeats => "heartbeats",
+    }
+}
+
+fn topic_acl(config: &KafkaConfig, topic: &TopicPlan, operations: &[&str]) -> Acl {
+    let create: &[&str] = if config.create_topics { &["Create"] } else { &[] };
+    acl("Topic", &topic.name, &[operations, &["Describe", "DescribeConfigs"], create].concat())
+}
+
+fn acl(resource: &str, name: &str, operations: &[&str]) -> Acl {
+    Acl { resource: resource.into(), name: name.into(), operations: operations.iter().map(|&it| it.into()).collect() }
+}

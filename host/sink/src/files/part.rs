@@ -1,0 +1,93 @@
+//! A file that is still being written.
+
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use orefine_model::{Result, TableId};
+
+use super::At;
+use super::store::Staged;
+use crate::avro::Schema;
+use crate::avro::container::Container;
+use crate::config::Compression;
+
+const BLOCK_SIZE: usize = 256 * 1024;
+
+/// What a file holds. Tables that share a topic have files of their own, since a file has one schema.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub topic: String,
+    pub table: Option<TableId>,
+}
+
+/// It is open only while it is written to, since thousands of tables may have one each.
+pub struct Part {
+    pub lane: Lane,
+    /// `None` for JSON lines.
+    pub schema: Option<Arc<Schema>>,
+    /// Its length is the committed one.
+    pub staged: Staged,
+    pub written: u64,
+    pub created: Instant,
+    /// It takes no more records, and is published at the next commit.
+    pub is_sealed: bool,
+    path: PathBuf,
+    container: Container,
+    block: Vec<u8>,
+    count: usize,
+}
+
+impl Part {
+    pub fn new(lane: Lane, schema: Option<Arc<Schema>>, name: String, path: PathBuf, compression: Compression) -> Self {
+        Self {
+            staged: Staged { topic: lane.topic.clone(), name, length: 0 },
+            lane,
+            schema,
+            written: 0,
+            created: Instant::now(),
+            is_sealed: false,
+            path,
+            container: Container::new(compression),
+            block: Vec::new(),
+            count: 0,
+        }
+    }
+
+    #[inline]
+    pub fn append(&mut self, record: &[u8]) -> Result<()> {
+        self.block.extend_from_slice(record);
+        self.count += 1;
+        if self.block.len() >= BLOCK_SIZE { self.write_block().map(drop).at(&self.path) } else { Ok(()) }
+    }
+
+    /// Makes all that was appended durable.
+    pub fn sync(&mut self) -> Result<()> {
+        if self.count > 0 || self.written > self.staged.length {
+            self.write_block().and_then(|file| file.sync_data()).at(&self.path)?;
+            self.block = Vec::new();
+        }
+        Ok(())
+    }
+
+    fn write_block(&mut self) -> std::io::Result<File> {
+        let mut file = File::options().write(true).create(self.written == 0).truncate(false).open(&self.path)?;
+        file.seek(SeekFrom::Start(self.written))?;
+        match &self.schema {
+            _ if self.count == 0 => {}
+            None => file.write_all(&self.block)?,
+            Some(schema) => {
+                if self.written == 0 {
+                    file.write_all(&self.container.header(schema))?;
+                }
+                self.container.write_block(self.count, &mut self.block, &mut file)?;
+            }
+        }
+        self.block.clear();
+        self.count = 0;
+        self.written = file.stream_position()?;
+        Ok(file)
+    }
+}

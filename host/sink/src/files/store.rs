@@ -1,0 +1,232 @@
+//! The state on disk: a log of records, and a manifest whose renaming is the commit.
+
+use std::collections::HashMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use orefine_model::{Code, Error, Result, StateRecord, StoredState};
+use serde::{Deserialize, Serialize};
+
+use super::{At, create_folder, home, names_in, sync_folder};
+use crate::codes;
+use crate::config::FilesConfig;
+
+const MANIFEST: &str = "manifest.json";
+const FORMAT: u32 = 1;
+/// The log is rewritten once it is this much longer than twice its live records.
+const SLACK: u64 = 1 << 20;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manifest {
+    log_generation: u64,
+    /// Anything beyond this is not committed.
+    log_length: u64,
+    next_file: u64,
+    staged: Vec<Staged>,
+}
+
+/// A hidden file with committed records. If it is gone, it was published.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Staged {
+    pub topic: String,
+    pub name: String,
+    pub length: u64,
+}
+
+/// A line of the log. With neither value, it deletes the key.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base64: Option<String>,
+}
+
+/// A pipeline's folder, held by one writer.
+pub struct Store {
+    dir: PathBuf,
+    home: PathBuf,
+    manifest: Manifest,
+    /// The length of each key's newest line.
+    live: HashMap<String, u64>,
+    live_length: u64,
+    _lock: File,
+}
+
+impl Store {
+    /// Takes the lock, publishes what the last run committed, and removes what it did not.
+    pub fn open(config: &FilesConfig, pipeline: &str) -> Result<(Self, StoredState)> {
+        let home = home(config, pipeline);
+        create_folder(&home.join("staging"))?;
+        let lock = try_lock(&home)?.ok_or_else(|| {
+            Error::new(
+                codes::OTHER_INSTANCE,
+                format!("another instance of this pipeline is writing to {}", config.dir.display()),
+            )
+            .with_remedy("stop it first")
+        })?;
+        let (manifest, state) = load(&home)?;
+        let mut store =
+            Self { dir: config.dir.clone(), home, manifest, live: HashMap::new(), live_length: 0, _lock: lock };
+        for staged in std::mem::take(&mut store.manifest.staged) {
+            if store.staging_path(&staged.name).try_exists().at(&store.home)? {
+                store.publish(&staged)?;
+            }
+        }
+        for path in names_in(&store.home.join("staging"))?.iter().map(|name| store.home.join("staging").join(name)) {
+            fs::remove_file(&path).at(&path)?;
+        }
+        state.records.iter().for_each(|(key, value)| _ = store.line(key, Some(value)));
+        Ok((store, state))
+    }
+
+    pub fn staging_path(&self, name: &str) -> PathBuf {
+        self.home.join("staging").join(format!("{name}.part"))
+    }
+
+    /// A number that no earlier file has, and at least `least`.
+    pub fn next_file(&mut self, least: u64) -> u64 {
+        self.manifest.next_file = self.manifest.next_file.max(least) + 1;
+        self.manifest.next_file - 1
+    }
+
+    /// The staged files must be synced. After an error, the commit may or may not hold.
+    pub fn commit(&mut self, records: &[StateRecord], staged: Vec<Staged>) -> Result<()> {
+        if staged.iter().map(|it| &it.name).ne(self.manifest.staged.iter().map(|it| &it.name)) {
+            sync_folder(&self.home.join("staging"))?;
+        }
+        self.manifest.staged = staged;
+        let lines: Vec<u8> =
+            records.iter().flat_map(|record| self.line(&record.key, record.value.as_deref())).collect();
+        self.append(&lines)?;
+        let old_log = (self.manifest.log_length > 2 * self.live_length + SLACK).then(|| self.compact()).transpose()?;
+
+        let (temporary, path) = (self.home.join("manifest.new"), self.home.join(MANIFEST));
+        let manifest = StateRecord::json(MANIFEST, FORMAT, &self.manifest).value.unwrap_or_default();
+        File::create(&temporary)
+            .and_then(|mut file| file.write_all(&manifest).and_then(|()| file.sync_data()))
+            .at(&temporary)?;
+        fs::rename(&temporary, &path).at(&path)?;
+        sync_folder(&self.home)?;
+        old_log.map_or(Ok(()), |path| fs::remove_file(&path).at(&path))
+    }
+
+    /// Moves a file's committed part to its topic's folder.
+    pub fn publish(&self, staged: &Staged) -> Result<()> {
+        let (path, folder) = (self.staging_path(&staged.name), self.dir.join(&staged.topic));
+        let file = File::options().write(true).open(&path).at(&path)?;
+        let length = file.metadata().at(&path)?.len();
+        if length < staged.length {
+            return Err(damaged(&path, "is shorter than its last commit"));
+        }
+        if length > staged.length {
+            file.set_len(staged.length).and_then(|()| file.sync_all()).at(&path)?;
+        }
+        create_folder(&folder)?;
+        fs::rename(&path, folder.join(&staged.name)).at(&folder)?;
+        sync_folder(&folder)
+    }
+
+    fn line(&mut self, key: &str, value: Option<&[u8]>) -> Vec<u8> {
+        let text = value.and_then(|value| std::str::from_utf8(value).ok()).map(str::to_owned);
+        let base64 = value.filter(|_| text.is_none()).map(|value| STANDARD.encode(value));
+        let mut line = serde_json::to_vec(&Line { key: key.to_owned(), text, base64 }).expect("a line is only text");
+        line.push(b'\n');
+        self.live_length -= self.live.remove(key).unwrap_or(0);
+        if value.is_some() {
+            self.live.insert(key.to_owned(), line.len() as u64);
+            self.live_length += line.len() as u64;
+        }
+        line
+    }
+
+    fn append(&mut self, lines: &[u8]) -> Result<()> {
+        let (path, start) = (log_path(&self.home, &self.manifest), self.manifest.log_length);
+        let mut log = File::options().write(true).create(true).truncate(start == 0).open(&path).at(&path)?;
+        log.seek(SeekFrom::Start(start)).and_then(|_| log.write_all(lines)).and_then(|()| log.sync_data()).at(&path)?;
+        self.manifest.log_length += lines.len() as u64;
+        if start == 0 { sync_folder(&self.home) } else { Ok(()) }
+    }
+
+    /// Writes the live records to a new log, and returns the old one's path.
+    fn compact(&mut self) -> Result<PathBuf> {
+        let (old, state) = (log_path(&self.home, &self.manifest), read_log(&self.home, &self.manifest)?);
+        let lines: Vec<u8> = state.records.iter().flat_map(|(key, value)| self.line(key, Some(value))).collect();
+        self.manifest.log_generation += 1;
+        self.manifest.log_length = 0;
+        self.append(&lines).map(|()| old)
+    }
+}
+
+fn log_path(home: &Path, manifest: &Manifest) -> PathBuf {
+    home.join(format!("state-{}.jsonl", manifest.log_generation))
+}
+
+fn try_lock(home: &Path) -> Result<Option<File>> {
+    let path = home.join("lock");
+    let file = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).at(&path),
+    }
+}
+
+fn load(home: &Path) -> Result<(Manifest, StoredState)> {
+    let path = home.join(MANIFEST);
+    let text = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Default::default()),
+        text => text.at(&path)?,
+    };
+    let stored = StoredState { records: [(MANIFEST.to_owned(), text)].into() };
+    let manifest: Manifest =
+        stored.read(MANIFEST, FORMAT).map_err(|error| error.at(path.display()))?.unwrap_or_default();
+    let state = read_log(home, &manifest)?;
+    Ok((manifest, state))
+}
+
+fn read_log(home: &Path, manifest: &Manifest) -> Result<StoredState> {
+    let (path, mut text) = (log_path(home, manifest), Vec::new());
+    match File::open(&path).and_then(|log| log.take(manifest.log_length).read_to_end(&mut text)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error).at(&path),
+        _ if (text.len() as u64) < manifest.log_length => {
+            return Err(damaged(&path, "is shorter than its last commit"));
+        }
+        _ => {}
+    }
+    let mut state = StoredState::default();
+    for (index, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
+        let invalid = || damaged(&path, &format!("is invalid at line {}", index + 1));
+        let Line { key, text, base64 } = serde_json::from_slice(line).map_err(|_| invalid())?;
+        let binary = base64.map(|encoded| STANDARD.decode(encoded)).transpose().map_err(|_| invalid())?;
+        state.apply(StateRecord { key, value: text.map(String::into_bytes).or(binary) });
+    }
+    Ok(state)
+}
+
+fn damaged(path: &Path, what: &str) -> Error {
+    Error::new(Code::CORRUPTION, format!("{} {what}", path.display())).with_remedy(
+        "restore the pipeline's folder under `.orefine`, or remove it and choose a position with `orefine offsets set`",
+    )
+}
+
+pub fn read_state(config: &FilesConfig, pipeline: &str) -> Result<StoredState> {
+    let home = home(config, pipeline);
+    // A running pipeline may replace its log between the two reads.
+    load(&home).or_else(|_| load(&home)).map(|(_, state)| state)
+}
+
+pub fn is_running(config: &FilesConfig, pipeline: &str) -> Result<bool> {
+    let home = home(config, pipeline);
+    Ok(home.is_dir() && try_lock(&home)?.is_none())
+}
+
+pub fn write_state(config: &FilesConfig, pipeline: &str, records: &[StateRecord]) -> Result<()> {
+    Store::open(config, pipeline)?.0.commit(records, Vec::new())
+}

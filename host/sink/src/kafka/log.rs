@@ -1,0 +1,194 @@
+//! One topic's raw records, read without a consumer group.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use orefine_model::{Error, Result, Stop};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::OwnedMessage;
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::client::{Watcher, client_config, denied, group_id, is_denial, metadata, unusable};
+use crate::codes;
+use crate::config::KafkaConfig;
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// Where reading ends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Until {
+    /// After the records that are committed when reading starts.
+    End,
+    /// When a stop is requested.
+    Stopped,
+    /// Before these offsets. A partition that is not named is not read.
+    Offsets(BTreeMap<i32, i64>),
+}
+
+pub struct Log {
+    consumer: BaseConsumer<Watcher>,
+    topic: String,
+    partitions: Vec<i32>,
+    /// The partitions not yet read to their ends. `None` when following.
+    ends: Option<BTreeMap<i32, i64>>,
+    patience: Duration,
+}
+
+impl Log {
+    /// Reads at `read_committed`. `None` if there is no such topic.
+    pub fn open(config: &KafkaConfig, pipeline: &str, topic: &str, stop: &Stop) -> Result<Option<Self>> {
+        Self::open_at("read_committed", config, pipeline, topic, stop)
+    }
+
+    pub fn open_at(
+        isolation: &str,
+        config: &KafkaConfig,
+        pipeline: &str,
+        topic: &str,
+        stop: &Stop,
+    ) -> Result<Option<Self>> {
+        let defaults =
+            [("fetch.wait.max.ms", "100"), ("fetch.queue.backoff.ms", "10"), ("queued.max.messages.kbytes", "16384")];
+        let mut client = client_config(config, &defaults);
+        client.set("group.id", group_id(config, pipeline)).set("enable.auto.commit", "false");
+        client
+            .set("isolation.level", isolation)
+            .set("enable.partition.eof", "true")
+            .set("auto.offset.reset", "earliest");
+        let consumer: BaseConsumer<Watcher> = client.create_with_context(Watcher::new(config)?).map_err(unusable)?;
+        let patience = config.connect_timeout();
+        Self { consumer, topic: String::new(), partitions: Vec::new(), ends: None, patience }.switch_to(topic, stop)
+    }
+
+    /// Keeps the connection, which costs more than a look at a topic does.
+    pub fn switch_to(self, topic: &str, stop: &Stop) -> Result<Option<Self>> {
+        let Self { consumer, patience, .. } = self;
+        let serve = || while consumer.poll(Duration::from_millis(1)).is_some() {};
+        let found = metadata(consumer.client(), Some(topic), patience, stop, serve)?;
+        let Some(found) = found.topics().first() else { return Ok(None) };
+        match found.error().map(RDKafkaErrorCode::from) {
+            None => {}
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::InvalidTopic) => return Ok(None),
+            Some(code) if is_denial(code) => return Err(denied(format_args!("{code}, on the topic `{topic}`"))),
+            Some(code) => return Err(consumer.context().unavailable(code)),
+        }
+        let partitions = found.partitions().iter().map(|partition| partition.id()).collect();
+        Ok(Some(Self { consumer, topic: topic.to_owned(), partitions, ends: None, patience }))
+    }
+
+    /// Reading may be started again, from another place.
+    pub fn start(&mut self, from: Offset, until: &Until, stop: &Stop) -> Result<()> {
+        let mut ends = BTreeMap::new();
+        let mut assignment = TopicPartitionList::new();
+        for &partition in &self.partitions {
+            let least = match until {
+                Until::Offsets(offsets) => offsets.get(&partition).copied().unwrap_or(0),
+                Until::End | Until::Stopped => 0,
+            };
+            let (low, high) = self.watermarks(partition, least, stop)?;
+            let end = if matches!(until, Until::Offsets(_)) { least } else { high };
+            let first = match from {
+                Offset::End => high,
+                Offset::Offset(offset) => offset.max(low),
+                _ => low,
+            };
+            if *until == Until::Stopped || first < end {
+                ends.insert(partition, end);
+                assignment
+                    .add_partition_offset(&self.topic, partition, Offset::Offset(first))
+                    .map_err(|it| self.fault(it))?;
+            }
+        }
+        self.ends = (*until != Until::Stopped).then_some(ends);
+        self.consumer.assign(&assignment).map_err(|error| self.fault(error))
+    }
+
+    /// A commit reaches each partition a moment after it is made, so this waits for the offset `least`.
+    fn watermarks(&self, partition: i32, least: i64, stop: &Stop) -> Result<(i64, i64)> {
+        let began = Instant::now();
+        loop {
+            let error =
+                match self.consumer.fetch_watermarks(&self.topic, partition, self.patience.min(Duration::from_secs(3)))
+                {
+                    Ok((low, high)) if high >= least => return Ok((low, high)),
+                    Ok((_, high)) => Error::new(
+                        codes::TOPIC_UNFIT,
+                        format!("partition {partition} of `{}` ends at offset {high}, before {least}", self.topic),
+                    ),
+                    Err(error) => self.fault(error),
+                };
+            if began.elapsed() >= self.patience || error.code() == Some(codes::ACCESS_DENIED) || stop.wait(POLL) {
+                return Err(error);
+            }
+        }
+    }
+
+    /// `None` at the end. When following, that is once a stop is requested.
+    pub fn next(&mut self, stop: &Stop) -> Result<Option<OwnedMessage>> {
+        let began = Instant::now();
+        loop {
+            match &self.ends {
+                None if stop.is_requested() => return Ok(None),
+                Some(ends) if ends.is_empty() => return Ok(None),
+                Some(_) if began.elapsed() >= self.patience => return Err(self.stalled()),
+                _ => {}
+            }
+            if let Some(message) = self.poll()? {
+                return Ok(Some(message));
+            }
+        }
+    }
+
+    /// Waits a moment for a record.
+    pub fn poll(&mut self) -> Result<Option<OwnedMessage>> {
+        match self.consumer.poll(POLL).map(|result| result.map(|message| message.detach())) {
+            Some(Ok(message)) => {
+                let Some(ends) = &mut self.ends else { return Ok(Some(message)) };
+                let end = ends.get(&message.partition()).copied().unwrap_or(0);
+                if message.offset() + 1 >= end {
+                    ends.remove(&message.partition());
+                }
+                return Ok((message.offset() < end).then_some(message));
+            }
+            Some(Err(KafkaError::PartitionEOF(partition))) => {
+                self.ends.iter_mut().for_each(|ends| _ = ends.remove(&partition));
+            }
+            Some(Err(error)) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                return Err(self.fault(error));
+            }
+            // librdkafka gets over the rest by itself.
+            Some(Err(_)) | None => {}
+        }
+        Ok(None)
+    }
+
+    pub fn stalled(&self) -> Error {
+        self.consumer.context().unavailable(format_args!("`{}` cannot be read to its end", self.topic))
+    }
+
+    fn fault(&self, error: KafkaError) -> Error {
+        let what = format!("{error}, on the topic `{}`", self.topic);
+        if error.rdkafka_error_code().is_some_and(is_denial) {
+            denied(what)
+        } else {
+            self.consumer.context().unavailable(what)
+        }
+    }
+}
+
+/// Hands over each record committed so far, if there is such a topic.
+pub fn read_to_end(
+    config: &KafkaConfig,
+    pipeline: &str,
+    topic: &str,
+    stop: &Stop,
+    mut take: impl FnMut(OwnedMessage),
+) -> Result<()> {
+    let Some(mut log) = Log::open(config, pipeline, topic, stop)? else { return Ok(()) };
+    log.start(Offset::Beginning, &Until::End, stop)?;
+    while let Some(message) = log.next(stop)? {
+        take(message);
+    }
+    Ok(())
+}

@@ -1,0 +1,211 @@
+//! A producer whose faults come out as coded errors: passing ones, and those that stop the pipeline.
+
+use std::time::{Duration, Instant};
+
+use orefine_model::{Backoff, Error, Result, Stop};
+use rdkafka::client::Client;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
+
+use super::client::{Reports, Watcher, client_config, denied, is_denial, unusable};
+use crate::config::KafkaConfig;
+use crate::{Record, codes, lock};
+
+/// How long one call waits. A pipeline that is asked to stop waits this long for a broker that is down.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Producer {
+    inner: ThreadedProducer<Watcher>,
+    is_transactional: bool,
+}
+
+impl Producer {
+    pub fn new(config: &KafkaConfig, transactional_id: Option<&str>) -> Result<Self> {
+        let queue_kib = (config.max_message_size() / 512).max(64 * 1024).to_string();
+        let mut client =
+            client_config(config, &[("queue.buffering.max.kbytes", &queue_kib), ("enable.idempotence", "true")]);
+        // Java's partitioner, where librdkafka's default is CRC32.
+        client.set("partitioner", "murmur2_random").set("acks", "all");
+        if let Some(id) = transactional_id {
+            client.set("transactional.id", id);
+        } else if client.get("enable.idempotence") != Some("true") {
+            // Retries would reorder records.
+            client.set("max.in.flight.requests.per.connection", "1").remove("max.in.flight");
+        }
+        let inner = client.create_with_context(Watcher::new(config)?).map_err(unusable)?;
+        Ok(Self { inner, is_transactional: transactional_id.is_some() })
+    }
+
+    pub fn client(&self) -> &Client<Watcher> {
+        self.inner.client()
+    }
+
+    /// Fences every older producer with the same id, and settles its last transaction.
+    pub fn init(&self, backoff: &mut Backoff, stop: &Stop) -> Result<()> {
+        self.call(backoff, stop, || self.inner.init_transactions(CALL_TIMEOUT)).map_err(|error| {
+            match error.is_passing() {
+                true => error.with_remedy(
+                    "check the brokers' `transaction.state.log.replication.factor`; for brokers without transactions, \
+                 set `sink.kafka.delivery = \"at-least-once\"`",
+                ),
+                false => error,
+            }
+        })
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        *lock(&self.client().context().reports) = Reports::default();
+        if self.is_transactional {
+            self.inner.begin_transaction().map_err(|error| self.diagnose(&error))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn commit(&self, backoff: &mut Backoff, stop: &Stop) -> Result<()> {
+        self.flush(stop)?;
+        self.call(backoff, stop, || self.inner.commit_transaction(CALL_TIMEOUT))
+    }
+
+    /// If this fails, the producer is of no more use, and the transaction may even have committed.
+    pub fn abort(&self, backoff: &mut Backoff, stop: &Stop) -> Result<()> {
+        if !self.is_transactional {
+            return Err(self.client().context().unavailable("records may still be on their way"));
+        }
+        self.call(backoff, stop, || self.inner.abort_transaction(CALL_TIMEOUT))
+    }
+
+    /// A transactional call that fails as retriable must be made again, and no other in its place.
+    fn call(&self, backoff: &mut Backoff, stop: &Stop, call: impl Fn() -> KafkaResult<()>) -> Result<()> {
+        loop {
+            match if self.is_transactional { call() } else { Ok(()) } {
+                Ok(()) => return Ok(()),
+                Err(KafkaError::Transaction(error)) if error.is_retriable() => {
+                    backoff.pause_after(self.client().context().unavailable(error), stop)?;
+                }
+                Err(error) => return Err(self.diagnose(&error)),
+            }
+        }
+    }
+
+    pub fn send_record(&self, record: &Record<'_>, stop: &Stop) -> Result<()> {
+        let add = |headers: OwnedHeaders, (key, value)| headers.insert(Header { key, value: Some::<&[u8]>(value) });
+        let message = BaseRecord {
+            topic: record.topic,
+            // Without keys, only one partition keeps the order.
+            partition: record.key.is_none().then_some(0),
+            key: record.key,
+            payload: record.value,
+            timestamp: None,
+            headers: Some(record.headers.iter().fold(OwnedHeaders::new(), add)),
+            delivery_opaque: record.stream + 1,
+        };
+        self.enqueue(message, stop)
+    }
+
+    /// Sends to one of the pipeline's own topics, of which only partition 0 is used.
+    pub fn send_own(&self, topic: &str, key: &[u8], value: Option<&[u8]>, stop: &Stop) -> Result<()> {
+        self.enqueue(BaseRecord { payload: value, ..BaseRecord::with_opaque_to(topic, 0).partition(0).key(key) }, stop)
+    }
+
+    fn enqueue(&self, mut message: BaseRecord<'_, [u8], [u8], usize>, stop: &Stop) -> Result<()> {
+        let mut full_since = None;
+        loop {
+            match self.inner.send(message) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), unsent)) => {
+                    // Records leave the queue at the latest when they time out.
+                    if full_since.get_or_insert_with(Instant::now).elapsed() > CALL_TIMEOUT && stop.is_requested() {
+                        return Err(self.client().context().unavailable("it takes no records"));
+                    }
+                    self.ensure_none_failed()?;
+                    std::thread::sleep(Duration::from_millis(1));
+                    message = unsent;
+                }
+                Err((error, unsent)) => {
+                    if let Some(code) = error.rdkafka_error_code() {
+                        lock(&self.client().context().reports).failure.get_or_insert((code, unsent.topic.to_owned()));
+                    }
+                    return Err(self.diagnose(&error));
+                }
+            }
+        }
+    }
+
+    /// Waits until every record sent is stored, or one has failed.
+    pub fn flush(&self, stop: &Stop) -> Result<()> {
+        while !self.wait_for_reports(CALL_TIMEOUT) {
+            self.ensure_none_failed()?;
+            let error = self.client().context().unavailable("records are not acknowledged");
+            if stop.is_requested() {
+                return Err(error);
+            }
+            tracing::warn!(code = %codes::KAFKA_UNAVAILABLE, "{}; still waiting", error.cause());
+        }
+        self.ensure_none_failed()
+    }
+
+    /// The `rdkafka` crate's own `flush` waits in steps of 100 ms, which every commit would pay.
+    pub fn wait_for_reports(&self, timeout: Duration) -> bool {
+        // SAFETY: the pointer is valid while `self` lives, and librdkafka allows the call from any thread.
+        let outcome =
+            unsafe { rdkafka::bindings::rd_kafka_flush(self.client().native_ptr(), timeout.as_millis() as i32) };
+        RDKafkaErrorCode::from(outcome) == RDKafkaErrorCode::NoError
+    }
+
+    pub fn ensure_none_failed(&self) -> Result<()> {
+        let failure = lock(&self.client().context().reports).failure.as_ref().map(|(code, _)| *code);
+        match failure.or_else(|| self.client().fatal_error().map(|(code, _)| code)) {
+            Some(code) => Err(self.diagnose(&KafkaError::MessageProduction(code))),
+            None => Ok(()),
+        }
+    }
+
+    /// The topic of the record that failed first.
+    pub fn failed_topic(&self) -> Option<String> {
+        lock(&self.client().context().reports).failure.as_ref().map(|(_, topic)| topic.clone())
+    }
+
+    /// A fatal error or a failed record explains more than the call that then fails.
+    fn diagnose(&self, error: &KafkaError) -> Error {
+        let failure = lock(&self.client().context().reports).failure.clone();
+        let (code, detail) = match (self.client().fatal_error(), failure) {
+            (Some(fatal), _) => fatal,
+            (_, Some((code, topic))) => (code, format!("{code}, on the topic `{topic}`")),
+            _ => (error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail), error.to_string()),
+        };
+        stop_for(code, &detail).unwrap_or_else(|| self.client().context().unavailable(detail))
+    }
+}
+
+pub fn fenced() -> Error {
+    Error::new(codes::OTHER_INSTANCE, "another instance of this pipeline has started, and this one is fenced")
+        .with_remedy("nothing is lost; run one instance for each `name`")
+}
+
+/// The faults that no new transaction or producer gets past.
+fn stop_for(code: RDKafkaErrorCode, detail: &str) -> Option<Error> {
+    use RDKafkaErrorCode as Code;
+    let stop = |code, remedy| Some(Error::new(code, format!("Kafka refuses: {detail}")).with_remedy(remedy));
+    match code {
+        Code::Fenced | Code::ProducerFenced | Code::TransactionCoordinatorFenced => Some(fenced()),
+        _ if is_denial(code) => Some(denied(detail)),
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
+            stop(codes::RECORD_TOO_LARGE, "raise the topic's `max.message.bytes` and the property `message.max.bytes`")
+        }
+        Code::InvalidRecord | Code::InvalidTopic | Code::PolicyViolation | Code::InvalidTimestamp => {
+            stop(codes::TOPIC_UNFIT, "a compacted topic takes no null keys; `orefine check` shows the settings needed")
+        }
+        Code::UnknownTopic | Code::UnknownPartition => stop(
+            codes::TOPIC_UNFIT,
+            "the topic was deleted while in use; its records are gone, so snapshot the table again",
+        ),
+        Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat => stop(
+            codes::KAFKA_FAILED,
+            r#"for brokers without transactions, set `sink.kafka.delivery = "at-least-once"`"#,
+        ),
+        Code::InvalidTransactionTimeout => stop(codes::KAFKA_FAILED, "lower the property `transaction.timeout.ms`"),
+        _ => None,
+    }
+}

@@ -1,0 +1,39 @@
+//! The signal topic.
+
+use orefine_model::{Result, Stop};
+use rdkafka::{Message, Offset};
+
+use super::log::{Log, Until};
+use super::producer::Producer;
+use super::topics::{Topics, own_topic};
+use crate::OwnTopic;
+use crate::config::KafkaConfig;
+use crate::signals::Taker;
+
+pub fn send_signal(config: &KafkaConfig, pipeline: &str, body: &[u8]) -> Result<()> {
+    let (stop, topic) = (Stop::default(), [own_topic(config, pipeline, OwnTopic::Signals)]);
+    let producer = Producer::new(&config.impatient(), None)?;
+    Topics::list(config, &producer, &stop)?.ensure(&topic, &producer, &stop)?;
+    producer.send_own(&topic[0].name, pipeline.as_bytes(), Some(body), &stop)?;
+    producer.flush(&stop)
+}
+
+/// Returns at once if there is no signal topic yet.
+pub fn follow_signals(
+    config: &KafkaConfig,
+    pipeline: &str,
+    first: i64,
+    stop: &Stop,
+    take: &mut Taker<'_>,
+) -> Result<()> {
+    let Some(mut log) = Log::open(config, pipeline, &OwnTopic::Signals.name(pipeline), stop)? else { return Ok(()) };
+    log.start(Offset::Offset(first), &Until::Stopped, stop)?;
+    while let Some(message) = log.next(stop)? {
+        match (message.partition(), message.payload()) {
+            (0, Some(body)) => take(message.offset(), body.to_vec()),
+            (0, None) => {}
+            (partition, _) => tracing::warn!(partition, "a signal is ignored, since only partition 0 is obeyed"),
+        }
+    }
+    Ok(())
+}
