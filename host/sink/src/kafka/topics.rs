@@ -8,7 +8,7 @@ use orefine_model::{Error, Result, Stop};
 use rdkafka::admin::{
     AdminClient, AdminOptions, NewTopic, OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
 };
-use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::MetadataTopic;
 use rdkafka::producer::{BaseProducer, Producer as _};
 
@@ -170,9 +170,7 @@ impl Topics {
         let admin = self.admin()?;
         let asked: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
         let described = match wait_for(admin.describe_configs(&asked, &self.options())) {
-            Err(error) if error == rdkafka::error::KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature) => {
-                Vec::new()
-            }
+            Err(KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature)) => Vec::new(),
             other => other.map_err(|error| admin.inner().context().unavailable(error))?,
         };
         let resources = described.into_iter().flatten().filter(|resource| !resource.entries.is_empty());
