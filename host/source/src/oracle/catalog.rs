@@ -46,8 +46,9 @@ pub struct ListedTable {
 /// The captured tables that exist now.
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
-    /// Read afterwards, so no object in the listing was made later.
-    pub as_of: Scn,
+    /// The listing shows all DDL up to `begun`, and none after `ended`.
+    pub begun: Scn,
+    pub ended: Scn,
     pub containers: Vec<Container>,
     pub tables: BTreeMap<TableName, ListedTable>,
 }
@@ -55,6 +56,7 @@ pub struct Listing {
 impl Listing {
     pub fn read(reader: &mut Reader, filter: &TableFilter, stop: &Stop) -> Attempt<Self> {
         let scope = reader.site.source.scope;
+        let begun = reader.run(None, stop, Clock::read)?.scn;
         let mut containers = reader.run(None, stop, |session| containers(session, scope))?;
         let mut tables = BTreeMap::new();
         for container in containers.iter_mut().filter(|container| container.is_open && container.may_match(filter)) {
@@ -64,7 +66,7 @@ impl Listing {
             container.contents = Some(contents);
             tables.extend(listed);
         }
-        Ok(Self { as_of: reader.run(None, stop, Clock::read)?.scn, containers, tables })
+        Ok(Self { begun, ended: reader.run(None, stop, Clock::read)?.scn, containers, tables })
     }
 }
 

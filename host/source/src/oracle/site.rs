@@ -100,6 +100,10 @@ impl Mining {
         self.primary.as_ref().map_or(&self.facts, |(_, facts)| facts).is_primary()
     }
 
+    pub fn mines_online(&self, site: &Site) -> bool {
+        self.topology == Topology::Primary && !site.config.archived_only
+    }
+
     /// The session whose control file lists the logs that can be mined.
     pub fn archive(&self) -> &Session {
         if self.topology == Topology::Downstream { self.source() } else { &self.session }
@@ -137,9 +141,6 @@ impl Site {
             None if topology == Topology::MountedStandby => return Err(needs_primary().into()),
             _ => None,
         };
-        if topology == Topology::Primary && !self.config.archived_only && self.config.primary.is_some() {
-            tracing::info!("the mining database is the primary now, so [source.oracle.primary] is not used");
-        }
         Ok(Mining { topology, session, facts, primary })
     }
 

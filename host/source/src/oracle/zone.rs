@@ -5,7 +5,8 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use orefine_model::{Error, Result, Scn};
 use serde::{Deserialize, Serialize};
 
-use super::fault::Attempt;
+use super::config::OracleConfig;
+use super::fault::{Attempt, Class};
 use super::session::{Session, unexpected};
 use super::sql;
 use super::time_text::{parse_offset, parse_time};
@@ -61,8 +62,17 @@ pub struct ServerZone {
 }
 
 impl ServerZone {
+    pub fn detect(session: &Session, config: &OracleConfig, now: Clock) -> Attempt<Self> {
+        let scheduler = match session.rows(sql::SCHEDULER_ZONE, &[], |row| row.string(0)) {
+            // It is only a hint, so a login that may not read it does without.
+            Err(fault) if fault.class == Class::TableChanged => None,
+            outcome => outcome?.pop(),
+        };
+        Ok(Self::choose(config.time_zone.as_deref(), scheduler.as_deref(), now)?)
+    }
+
     /// Takes the configured zone, or else the scheduler's if it agrees with the host's clock.
-    pub fn choose(configured: Option<&str>, scheduler: Option<&str>, now: Clock) -> Result<Self> {
+    fn choose(configured: Option<&str>, scheduler: Option<&str>, now: Clock) -> Result<Self> {
         let agrees = |zone: &TimeZone| {
             Timestamp::from_millisecond(now.time).is_ok_and(|time| zone.to_offset(time).seconds() == now.offset)
         };
@@ -126,6 +136,11 @@ impl ServerZone {
     /// The instant of a time that has no SCN, in milliseconds: the earlier one in a repeated hour.
     pub fn instant(&self, wall_clock: i64) -> i64 {
         if wall_clock == 0 { 0 } else { self.meanings(wall_clock, Scn(u64::MAX)).0 * 1000 }
+    }
+
+    /// As `instant`, but the later one in a repeated hour.
+    pub fn latest_instant(&self, wall_clock: i64) -> i64 {
+        self.meanings(wall_clock, Scn(u64::MAX)).1 * 1000
     }
 
     fn meanings(&self, wall_clock: i64, scn: Scn) -> (i64, i64) {

@@ -140,6 +140,14 @@ impl Thread {
             )))
     }
 
+    /// As `locate`, for a thread that had no redo when the logs were last listed, at `scn`.
+    pub fn locate_new(&self, scn: Scn) -> Result<Option<u32>, Error> {
+        match self.logs.first_key_value() {
+            Some((1, log)) if log.ends_after(scn) => Ok(Some(1)),
+            _ => self.locate(scn),
+        }
+    }
+
     fn gap(&self, sequence: u32) -> Error {
         let thread = self.number;
         let from = self.logs.range(..sequence).next_back().and_then(|(_, log)| log.next);

@@ -4,16 +4,15 @@ use orefine_model::Scn;
 
 use super::folder::Folder;
 use super::{Activity, Log, LogFile, Survey, Thread};
-use crate::oracle::config::OracleConfig;
 use crate::oracle::fault::Attempt;
 use crate::oracle::session::{Fields, Session};
-use crate::oracle::site::{Mining, Topology};
+use crate::oracle::site::{Mining, Site, Topology};
 use crate::oracle::sql;
 use crate::oracle::zone::Clock;
 
 impl Survey {
     /// Lists each thread's logs from the sequence that `from` gives for it.
-    pub fn take(mining: &Mining, config: &OracleConfig, from: impl Fn(u16) -> u32) -> Attempt<Self> {
+    pub fn take(mining: &Mining, site: &Site, from: impl Fn(u16) -> u32) -> Attempt<Self> {
         let now = Clock::read(mining.source())?;
         let is_standby = matches!(mining.topology, Topology::ActiveStandby | Topology::MountedStandby);
         let applied = if is_standby { Some(Clock::read(&mining.session)?.scn) } else { None };
@@ -24,8 +23,8 @@ impl Survey {
         let mut threads = threads(mining)?;
         // Online before archived: a log that is archived and reused in between is then in both lists, not in neither.
         let online = if mining.sees_primary() { online_logs(mining.source())? } else { Vec::new() };
-        let mines_online = mining.topology == Topology::Primary && !config.archived_only;
-        let mut folder = config.log_dir.as_deref().map(Folder::new);
+        let mines_online = mining.mines_online(site);
+        let mut folder = site.config.log_dir.as_deref().map(Folder::new);
         for thread in &mut threads {
             let from = from(thread.number);
             let online = online.iter().filter(|log| log.thread == thread.number && log.sequence >= from);

@@ -42,8 +42,8 @@ statements! {
         a.dictionary_begin, a.dictionary_end, a.blocks * a.block_size FROM v$archived_log a JOIN v$database d \
         ON d.resetlogs_change# = a.resetlogs_change# AND d.resetlogs_time = a.resetlogs_time \
         WHERE a.standby_dest = 'NO' AND a.thread# = :1 AND a.sequence# >= :2 ORDER BY a.sequence#, a.dest_id";
-    OLDEST_KEPT_LOG = "SELECT first_time FROM v$archived_log WHERE standby_dest = 'NO' AND status = 'A' \
-        AND deleted = 'NO' ORDER BY first_change# FETCH FIRST 1 ROWS ONLY";
+    OLDEST_LOG_AFTER = "SELECT first_time FROM v$archived_log WHERE standby_dest = 'NO' AND status = 'A' \
+        AND deleted = 'NO' AND next_change# > :1 ORDER BY first_change# FETCH FIRST 1 ROWS ONLY";
     OPEN_TRANSACTIONS = "SELECT con_id, xidusn, xidslot, xidsqn, start_scn FROM gv$transaction";
     SESSION_MEMORY = "SELECT s.value FROM v$mystat s JOIN v$statname n ON n.statistic# = s.statistic# \
         WHERE n.name = 'session pga memory'";
@@ -88,7 +88,7 @@ statements! {
     LOGGING = "SELECT log_mode, force_logging, supplemental_log_data_min, supplemental_log_data_pk, \
         supplemental_log_data_all FROM v$database";
     VERSION = "SELECT version_full FROM v$instance";
-    PRIVILEGES = "SELECT privilege FROM session_privs";
+    ANY_CONTENTS = "SELECT scn FROM v$logmnr_contents FETCH FIRST 1 ROWS ONLY";
     LOG_GROUPS = "SELECT log_group_type FROM dba_log_groups WHERE owner = :1 AND table_name = :2";
     LOBS = "SELECT column_name, logging, format FROM dba_lobs WHERE owner = :1 AND table_name = :2";
     RDS_SCHEMA = "SELECT username FROM all_users WHERE username = 'RDSADMIN'";

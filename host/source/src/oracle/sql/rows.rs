@@ -3,7 +3,7 @@
 //! Times and intervals travel as text, since a client whose zone file differs from the server's
 //! cannot fetch a time in a named region.
 
-use orefine_model::{Column, DataType, LobKind, Scn, Table, TextKind};
+use orefine_model::{Column, DataType, LobKind, RowId, Scn, Table, TextKind};
 
 use super::{Bind, Query, quoted};
 use crate::oracle::snapshot::Condition;
@@ -32,11 +32,14 @@ pub struct RowQuery<'a> {
 }
 
 impl RowQuery<'_> {
-    /// Every column and then the ROWID, in the table's order.
-    pub fn chunk(&self, range: &Range, most_rows: Option<u64>) -> Query {
-        let mut query = self.select(self.table.columns.iter().map(expression).chain(["ROWIDTOCHAR(ROWID)".into()]));
+    /// Every column and then the ROWID, in the table's order. An index-organized table has only logical ROWIDs.
+    pub fn chunk(&self, range: &Range, most_rows: Option<u64>, has_row_ids: bool) -> Query {
+        let row_id = if has_row_ids { "ROWIDTOCHAR(ROWID)" } else { "NULL" };
+        let mut query = self.select(self.table.columns.iter().map(expression).chain([row_id.into()]));
         self.push_order(self.push_range(&mut query, range));
-        if let Some(rows) = most_rows {
+        // FETCH FIRST is rewritten as an inner query, which cannot hold a LONG.
+        let is_long = |column: &Column| matches!(column.data_type, DataType::Lob(LobKind::Long | LobKind::LongRaw));
+        if let Some(rows) = most_rows.filter(|_| !self.table.columns.iter().any(is_long)) {
             query.push(" FETCH FIRST ").bind(rows).push(" ROWS ONLY");
         }
         query
@@ -59,14 +62,21 @@ impl RowQuery<'_> {
         query
     }
 
-    /// The `wanted` columns of the row at `position`.
-    pub fn one_row(&self, wanted: &[usize], position: &Position) -> Query {
-        let mut query = self.select(wanted.iter().map(|&index| expression(&self.table.columns[index])));
-        match &position[..] {
-            [row_id] if self.table.key.is_empty() => query.push(" WHERE ROWID = CHARTOROWID(").bind(&**row_id).push(")"),
-            _ => query.push(" WHERE ").join(" AND ", self.key().zip(position), |query, key| compare(query, key, "=")),
-        };
+    /// The `wanted` columns of one row.
+    pub fn by_key(&self, wanted: &[usize], key: &Position) -> Query {
+        let mut query = self.select_columns(wanted);
+        query.push(" WHERE ").join(" AND ", self.key().zip(key), |query, part| compare(query, part, "="));
         query
+    }
+
+    pub fn by_row_id(&self, wanted: &[usize], row_id: RowId) -> Query {
+        let mut query = self.select_columns(wanted);
+        query.push(" WHERE ROWID = CHARTOROWID(").bind(&*row_id.to_string()).push(")");
+        query
+    }
+
+    fn select_columns(&self, wanted: &[usize]) -> Query {
+        self.select(wanted.iter().map(|&index| expression(&self.table.columns[index])))
     }
 
     /// Returns nothing, and fails unless the session may read the table as of an SCN.
@@ -82,7 +92,7 @@ impl RowQuery<'_> {
 
     fn select(&self, expressions: impl IntoIterator<Item = String>) -> Query {
         let mut query = Query::default();
-        self.push_from(query.push("SELECT ").join(", ", expressions, |query, expression| query.push(&expression)));
+        self.push_from(query.push("SELECT /*+ FIRST_ROWS(1000) */ ").join(", ", expressions, |query, expression| query.push(&expression)));
         query
     }
 
@@ -122,7 +132,7 @@ impl RowQuery<'_> {
 fn push_after(query: &mut Query, key: &[(&Column, &String)]) {
     match key {
         [] => {}
-        [last] => drop(compare(query, *last, ">")),
+        [last] => _ = compare(query, *last, ">"),
         [first, rest @ ..] => {
             compare(query, *first, ">=").push(" AND (");
             push_after(compare(query, *first, ">").push(" OR ("), rest);

@@ -1,0 +1,128 @@
+//! The tests of the database as a whole.
+
+use std::sync::Arc;
+
+use orefine_model::{RedoAddress, Stop};
+
+use super::{Finding, Verdict, or_refused};
+use crate::oracle::config::Dictionary;
+use crate::oracle::fault::Attempt;
+use crate::oracle::logs::{Plan, Survey, Thread};
+use crate::oracle::mine::LogMiner;
+use crate::oracle::session::Interrupt;
+use crate::oracle::site::{Mining, Reader, Scope, Site, Topology};
+use crate::oracle::sql::{self, advice::Advice};
+use crate::oracle::zone::{Clock, ServerZone};
+
+/// A pipeline that is down for a night and a morning should find its logs.
+const ENOUGH_HOURS: i64 = 24;
+
+pub fn check(site: &Arc<Site>, mining: &Mining, advice: &Advice) -> Vec<Finding> {
+    let with_catalog = |name, outcome| or_refused(name, advice.grant_catalog(), outcome);
+    let mut findings = with_catalog("container", container(site, mining));
+    findings.extend(with_catalog("logging", logging(mining, advice)));
+    findings.extend(with_catalog("time zone", zone(site)));
+    match Survey::take(mining, site, |_| 0) {
+        Ok(survey) => {
+            findings.insert(0, topology(site, mining, &survey));
+            findings.push(retention(site, &survey, advice));
+            findings.extend(or_refused("grants", advice.grant_logminer(), mine_a_little(site, &survey)));
+        }
+        Err(fault) => findings.extend(with_catalog("topology", Err(fault))),
+    }
+    findings
+}
+
+fn topology(site: &Site, mining: &Mining, survey: &Survey) -> Finding {
+    let dictionary = match site.dictionary(mining.topology) {
+        Ok(Dictionary::OnlineCatalog) => "the online catalog",
+        Ok(Dictionary::None) => "no dictionary",
+        Ok(Dictionary::RedoLogs) => "the dictionary in the logs",
+        Ok(Dictionary::File) => "a dictionary file",
+        Err(error) => return Finding::of_error("topology", &error),
+    };
+    let threads = survey.threads.iter().filter(|thread| !thread.logs.is_empty()).count();
+    let rac = if threads > 1 { format!(", RAC with {threads} redo threads") } else { String::new() };
+    let logs = if mining.mines_online(site) { "online and archived" } else { "archived" };
+    let detail = format!("{}{rac}; mining {logs} logs with {dictionary}", mining.topology);
+    if mining.sees_primary() {
+        return Finding::new("topology", Verdict::Pass, detail);
+    }
+    Finding::new("topology", Verdict::Warn, detail + "; open transactions cannot be listed here")
+        .with_remedy("add [source.oracle.primary], so that a first start captures them whole and orphans are released")
+}
+
+fn container(site: &Site, mining: &Mining) -> Attempt<Vec<Finding>> {
+    let version = mining.session.row(sql::VERSION, |row| row.string(0))?;
+    let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).take(2).collect();
+    let (place, holds) = match mining.facts.scope {
+        Scope::NonCdb => ("a non-CDB", true),
+        Scope::Root => ("the root of a CDB", true),
+        Scope::Pdb(_) => ("inside a PDB", numbers >= vec![19, 10] && site.config.log_dir.is_none()),
+    };
+    let finding = Finding::test("container", holds, format!("{place}, Oracle {version}"), Vec::new());
+    Ok(vec![finding.with_remedy("connect to the root as a common user: a PDB mines only its own logs, from 19.10 on")])
+}
+
+fn logging(mining: &Mining, advice: &Advice) -> Attempt<Vec<Finding>> {
+    mining.source().row(sql::LOGGING, |row| {
+        let (mode, forced, minimal) = (row.text(0)?, row.text(1)?, row.text(2)?);
+        let archive = Finding::test("archive mode", mode == "ARCHIVELOG", mode, advice.archive_log());
+        Ok(vec![
+            if advice.is_rds { archive.with_remedy("turn automated backups on") } else { archive },
+            Finding::test("force logging", forced == "YES", forced, advice.force_logging())
+                .with_remedy("without it, direct-path loads and NOLOGGING LOBs never reach redo"),
+            Finding::test("supplemental logging", minimal != "NO", minimal, advice.supplemental_logging()),
+        ])
+    })
+}
+
+fn zone(site: &Arc<Site>) -> Attempt<Vec<Finding>> {
+    let (zone, now) = Reader::new(site.clone(), Interrupt::default()).run(None, &Stop::default(), |session| {
+        let now = Clock::read(session)?;
+        Ok((ServerZone::detect(session, &site.config, now)?, now))
+    })?;
+    let mut offset = String::new();
+    orefine_model::time::push_offset(now.offset, &mut offset);
+    let detail = format!("{}; the host's clock is at offset {offset}", zone.name().unwrap_or("no region is known"));
+    let is_known = zone.name().is_some() || site.config.time_zone.is_some() || now.offset == 0;
+    let finding = Finding::new("time zone", if is_known { Verdict::Pass } else { Verdict::Warn }, detail);
+    Ok(vec![finding.with_remedy("set `time_zone`, so that times in a backlog are right across daylight saving")])
+}
+
+fn retention(site: &Site, survey: &Survey, advice: &Advice) -> Finding {
+    let now = survey.now.time / 1000 + i64::from(survey.now.offset);
+    let kept = |thread: &Thread| {
+        let unbroken = thread.logs.values().rev().take_while(|log| log.is_ready() || log.is_awaited);
+        unbroken.last().map(|oldest| (now - oldest.first_time) / 3600)
+    };
+    let hours = survey.threads.iter().filter_map(kept).min().unwrap_or(0);
+    let place = if site.config.log_dir.is_some() { " or are still to be shipped" } else { "" };
+    let detail = format!("the logs of the last {hours} hours can be mined{place}");
+    if hours >= ENOUGH_HOURS {
+        return Finding::new("log retention", Verdict::Pass, detail);
+    }
+    Finding { sql: advice.retention(), ..Finding::new("log retention", Verdict::Warn, detail) }
+        .with_remedy("keep archived logs for longer than the pipeline may be down and a transaction may last")
+}
+
+/// Starts LogMiner on the newest log and queries it, which tests the grants as nothing else can.
+fn mine_a_little(site: &Site, survey: &Survey) -> Attempt<Vec<Finding>> {
+    let mut logminer = LogMiner::connect(site)?;
+    let ready = survey.threads.iter().flat_map(|thread| thread.logs.values()).filter(|log| log.is_ready());
+    let Some(log) = ready.filter(|log| log.first <= survey.ceiling).max_by_key(|log| log.first) else {
+        let remedy = match logminer.mining.topology {
+            Topology::Downstream => "bring the source's archived logs into `log_dir`, as `orefine ship receive` does",
+            _ => "switch a log on the primary, and check that it is archived here",
+        };
+        return Ok(vec![Finding::new("logs", Verdict::Fail, "there is no log to mine").with_remedy(remedy)]);
+    };
+    let floors: Vec<_> = survey.threads.iter().map(|thread| (thread.number, RedoAddress::start_of_log(u32::MAX))).collect();
+    let mut plan = Plan { bound: log.first, ..Default::default() };
+    let from = if logminer.dictionary == Dictionary::RedoLogs { survey.dictionary_before(log.first)? } else { log.first };
+    survey.reach_back(&mut plan, &floors, from)?;
+    logminer.start(site, &plan.logs, log.first, log.first)?;
+    logminer.mining.session.rows(sql::ANY_CONTENTS, &[], |_| Ok(()))?;
+    logminer.end()?;
+    Ok(vec![Finding::new("grants", Verdict::Pass, format!("LogMiner opened {log}"))])
+}

@@ -1,0 +1,101 @@
+//! How large the next step is, and how often a doubtful fault is looked at again.
+
+use std::time::Duration;
+
+use orefine_model::{Code, Scn};
+
+use crate::oracle::fault::{Class, Fault};
+use crate::oracle::logs::LogFile;
+
+const MOST_LOGS: usize = 32;
+/// A step under both figures is followed by a larger one.
+const QUICK: Duration = Duration::from_secs(2);
+const FEW_ROWS: u64 = 100_000;
+/// A log switch in progress can look like a gap, a purged log or a hole.
+const MOST_DOUBTS: u32 = 5;
+const FIRST_DOUBT: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Pace {
+    /// Logs for each thread, beyond the first.
+    more_logs: usize,
+    /// How often the SCN range is halved, after timeouts within one log.
+    halvings: u32,
+    doubts: u32,
+    aligns_threads: bool,
+}
+
+impl Pace {
+    pub fn most_logs(&self) -> usize {
+        1 + self.more_logs
+    }
+
+    pub fn shorter_bound(&self, from: Scn, bound: Scn) -> Option<Scn> {
+        (self.halvings > 0 && from < bound).then(|| Scn(from.0 + ((bound.0 - from.0) >> self.halvings).max(1)))
+    }
+
+    /// Whether each thread's logs are to reach back to the step's first SCN, as LogMiner may demand on RAC.
+    pub fn aligns_threads(&self) -> bool {
+        self.aligns_threads
+    }
+
+    /// A copy can open and then fail to read, so each new try puts another first.
+    pub fn vary_copies(&self, files: &mut [LogFile]) {
+        files.rotate_left(self.doubts as usize % files.len().max(1));
+    }
+
+    pub fn after_step(&mut self, rows: u64, time: Duration, has_caught_up: bool) {
+        self.doubts = 0;
+        if rows > 4 * FEW_ROWS || time > 4 * QUICK {
+            self.more_logs /= 2;
+        } else if self.halvings > 0 {
+            self.halvings -= 1;
+        } else if rows < FEW_ROWS && time < QUICK && !has_caught_up {
+            self.more_logs = (2 * self.most_logs()).min(MOST_LOGS) - 1;
+        }
+    }
+
+    /// The pause before a fault that would stop the pipeline is put to the test again, if it is.
+    pub fn after_fault(&mut self, fault: &Fault) -> Option<Duration> {
+        if fault.class == Class::TimedOut {
+            self.halvings = if self.more_logs == 0 { (self.halvings + 1).min(32) } else { 0 };
+            self.more_logs /= 2;
+        }
+        let is_about_logs = matches!(fault.error.code(), Some(Code::LOG_GAP | Code::LOG_UNAVAILABLE | Code::CORRUPTION));
+        if !(is_about_logs || fault.class == Class::DictionaryIncomplete) || self.doubts == MOST_DOUBTS {
+            return None;
+        }
+        if fault.class == Class::LogMissing && self.doubts >= 2 {
+            self.aligns_threads = true;
+        } else if self.doubts == 1 {
+            self.aligns_threads = false;
+        }
+        // The logs before the faulty one are then mined by themselves.
+        self.more_logs = 0;
+        self.doubts += 1;
+        tracing::warn!("{}; listing the logs again", fault.error.cause());
+        Some(FIRST_DOUBT * (1 << (self.doubts - 1)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_grow_with_the_backlog_and_shrink_after_timeouts() {
+        let mut pace = Pace::default();
+        (0..2).for_each(|_| pace.after_step(10, Duration::ZERO, false));
+        assert_eq!((pace.most_logs(), pace.shorter_bound(Scn(100), Scn(200))), (4, None));
+        (0..4).for_each(|_| assert_eq!(pace.after_fault(&Fault::new(Class::TimedOut, "")), None));
+        assert_eq!((pace.most_logs(), pace.shorter_bound(Scn(100), Scn(200))), (1, Some(Scn(125))));
+    }
+
+    #[test]
+    fn a_missing_log_is_doubted_only_so_often() {
+        let mut pace = Pace::default();
+        let tries = std::iter::from_fn(|| pace.after_fault(&Fault::new(Class::LogMissing, ""))).count();
+        assert_eq!(tries, MOST_DOUBTS as usize);
+        assert_eq!(Pace::default().after_fault(&Fault::new(Class::Other, "")), None);
+    }
+}

@@ -1,0 +1,127 @@
+//! Reads one chunk of a table.
+
+use std::sync::Arc;
+
+use orefine_model::{Block, ColumnData, RowId, Scn, Spool, Table};
+
+use super::Condition;
+use crate::oracle::fault::{Attempt, Class, Fault};
+use crate::oracle::session::Session;
+use crate::oracle::sql::{Position, Range, RowQuery};
+use crate::oracle::values::{ValueReader, bind_text};
+
+/// The most that one fetch may reserve, at the widest that its columns can be.
+const FETCH_MEMORY: u64 = 16 << 20;
+const LARGEST_FETCH: u64 = 5000;
+
+/// One table as of one SCN.
+#[derive(Clone)]
+pub struct Target {
+    pub table: Arc<Table>,
+    pub scn: Scn,
+    pub condition: Option<Arc<Condition>>,
+    pub has_row_ids: bool,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub target: Target,
+    pub range: Range,
+    /// Rows at the start of the range that other jobs read, as of the same SCN.
+    pub skip: u64,
+    pub most_rows: u64,
+    /// Rows can be far larger than expected, so the chunk ends early at this size.
+    pub most_bytes: u64,
+}
+
+pub struct Chunk {
+    pub columns: Vec<ColumnData>,
+    pub row_ids: Vec<Option<RowId>>,
+    /// Of the last row.
+    pub last: Option<Position>,
+    pub size: u64,
+    /// Whether the job's range has no more rows.
+    pub ends_range: bool,
+}
+
+impl Target {
+    fn query(&self) -> RowQuery<'_> {
+        RowQuery { table: &self.table, scn: self.scn, condition: self.condition.as_deref() }
+    }
+
+    /// The ROWIDs that cut a keyless table into ranges of `count` rows.
+    pub fn marks(&self, session: &Session, range: &Range, count: u64) -> Attempt<Vec<String>> {
+        let query = self.query().row_id_marks(range, count);
+        session.rows(&query.text, &query.binds, |row| row.string(0)).map_err(Fault::without_values)
+    }
+
+    fn position<'a>(&self, key: impl Iterator<Item = &'a ColumnData>) -> Attempt<Position> {
+        let text = |(data, &index): (&ColumnData, &usize)| {
+            bind_text(data.cell(data.len() - 1), &self.table.columns[index].data_type)
+        };
+        let position = key.zip(&self.table.key).map(text).collect::<Option<_>>();
+        position.ok_or_else(|| Fault::new(Class::TableChanged, "a row has no value in a column of its key"))
+    }
+
+    fn fetch_size(&self, rows: u64) -> u32 {
+        use orefine_model::DataType::{Lob, Raw, Text};
+        let width = |column: &orefine_model::Column| match column.data_type {
+            Text { length, .. } => 4 * u64::from(length.unwrap_or(4000)),
+            Raw { length } => length.unwrap_or(2000).into(),
+            Lob(_) => 64 << 10,
+            _ => 256,
+        };
+        let row = self.table.columns.iter().map(width).sum::<u64>() + 256;
+        (FETCH_MEMORY / row).min(rows).clamp(1, LARGEST_FETCH) as u32
+    }
+}
+
+impl Job {
+    pub fn read(&self, session: &Session, spool: &dyn Spool) -> Attempt<Chunk> {
+        let columns = Block::new(self.target.table.clone()).columns;
+        let mut chunk = Chunk { columns, row_ids: Vec::new(), last: None, size: 0, ends_range: true };
+        let read = self.own_range(session, spool).and_then(|range| match range {
+            Some(range) => self.read_range(session, spool, &range, &mut chunk),
+            None => Ok(()),
+        });
+        read.map(|()| chunk).map_err(Fault::without_values)
+    }
+
+    /// `None` if the table ends within the rows to skip.
+    fn own_range(&self, session: &Session, spool: &dyn Spool) -> Attempt<Option<Range>> {
+        if self.skip == 0 {
+            return Ok(Some(self.range.clone()));
+        }
+        let table = &self.target.table;
+        let key = || table.key.iter().map(|&index| &table.columns[index]);
+        let mut data: Vec<_> = key().map(|column| ColumnData::new(&column.data_type)).collect();
+        session.scan(&self.target.query().nth_key(&self.range, self.skip), 1, |fields| {
+            ValueReader::new(spool).read_row(fields, key(), &mut data).map(|()| false)
+        })?;
+        if data.iter().any(ColumnData::is_empty) {
+            return Ok(None);
+        }
+        Ok(Some(Range { after: Some(self.target.position(data.iter())?), through: None }))
+    }
+
+    fn read_range(&self, session: &Session, spool: &dyn Spool, range: &Range, chunk: &mut Chunk) -> Attempt<()> {
+        let Target { table, has_row_ids, .. } = &self.target;
+        let most_rows = Some(self.most_rows).filter(|_| !table.key.is_empty());
+        let query = self.target.query().chunk(range, most_rows, *has_row_ids);
+        let mut values = ValueReader::new(spool);
+        session.scan(&query, self.target.fetch_size(self.most_rows), |fields| {
+            values.read_row(fields, table.columns.iter(), &mut chunk.columns)?;
+            chunk.row_ids.push(RowId::parse(fields.bytes(table.columns.len())?));
+            chunk.ends_range = values.size < self.most_bytes && most_rows != Some(chunk.row_ids.len() as u64);
+            Ok(chunk.ends_range)
+        })?;
+        chunk.size = values.size;
+        chunk.last = match chunk.row_ids.last() {
+            None => None,
+            Some(_) if !table.key.is_empty() => Some(self.target.position(table.key.iter().map(|&index| &chunk.columns[index]))?),
+            Some(Some(row_id)) => Some(vec![row_id.to_string()]),
+            Some(None) => return Err(Fault::new(Class::TableChanged, "a table with no key has no physical ROWIDs")),
+        };
+        Ok(())
+    }
+}

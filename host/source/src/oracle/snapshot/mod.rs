@@ -1,0 +1,213 @@
+//! Reads the rows that tables already hold, while mining goes on.
+//!
+//! Chunks are read in rounds, all of a round as of one SCN: usually the one that the stream has reached. The
+//! round is sent once mining has come that far, and no later commit is pushed before it.
+
+mod chunk;
+mod condition;
+mod pool;
+mod progress;
+mod request;
+mod roster;
+mod round;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use orefine_model::{
+    Assembly, Checkpoint, Error, RedoRow, Result, Scn, Signal, SnapshotChunk, StateRecord, Stop, StoredState, Table,
+    TableId, TransactionId,
+};
+
+pub use self::condition::Condition;
+use self::pool::Pool;
+use self::progress::{Place, Seal, TableProgress};
+pub use self::progress::{SnapshotStatus, snapshot_status};
+pub use self::request::Request;
+pub use self::roster::Arrival;
+use self::round::Round;
+use self::task::Task;
+pub use self::task::parse_condition;
+use super::catalog::Listing;
+use super::config::{SnapshotConfig, SnapshotMode};
+use super::fault::Fault;
+use super::mine::Context;
+use super::session::Interrupt;
+use super::site::Reader;
+use super::tables::Tables;
+use super::zone::Clock;
+
+const BLOCKED_WAIT: Duration = Duration::from_millis(1);
+
+pub struct Snapshots {
+    context: Context,
+    config: SnapshotConfig,
+    seal: Seal,
+    signals: Receiver<Signal>,
+    /// The unfinished tables, and the finished ones.
+    tasks: BTreeMap<TableId, Task>,
+    done: BTreeSet<TableId>,
+    is_paused: bool,
+    pool: Option<Pool>,
+    round: Option<Round>,
+    /// The rate limit holds the next round back until then.
+    next_round_at: Instant,
+    started: Instant,
+    /// No commit above this SCN has been pushed, by this run or an earlier one.
+    position: Scn,
+    /// Every commit up to this SCN has been pushed.
+    complete: Scn,
+    /// When the stream last had all the redo that there was.
+    caught_up_at: Option<Instant>,
+    /// No chunk may come inside a transaction that an earlier run sent half of.
+    half_sent: Option<TransactionId>,
+    /// No commit above this SCN may be pushed yet.
+    barrier: Option<Scn>,
+}
+
+impl Snapshots {
+    pub fn new(
+        context: &Context,
+        config: &SnapshotConfig,
+        listing: &Listing,
+        checkpoint: &Checkpoint,
+        signals: Receiver<Signal>,
+    ) -> Self {
+        let is_mining = config.mode != SnapshotMode::Only;
+        let complete = checkpoint.complete_scn.max(checkpoint.start_scn);
+        Self {
+            context: context.clone(),
+            config: config.clone(),
+            seal: Seal::new(listing),
+            signals,
+            tasks: BTreeMap::new(),
+            done: BTreeSet::new(),
+            is_paused: false,
+            pool: None,
+            round: None,
+            next_round_at: Instant::now(),
+            started: Instant::now(),
+            position: complete.max(checkpoint.order.scn),
+            complete: if is_mining { complete } else { Scn(u64::MAX) },
+            caught_up_at: (complete >= listing.ended).then(Instant::now),
+            half_sent: checkpoint.half_sent.as_ref().map(|half| half.transaction),
+            barrier: None,
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.tasks.is_empty()
+    }
+
+    /// Whether a round may soon be ready to send.
+    pub fn is_reading(&self) -> bool {
+        self.round.as_ref().is_some_and(|round| round.scn <= self.complete)
+    }
+
+    /// Notes that every commit up to `complete` is pushed.
+    pub fn reach(&mut self, complete: Scn, caught_up_at: Option<Instant>) {
+        self.complete = self.complete.max(complete);
+        self.position = self.position.max(complete);
+        self.caught_up_at = caught_up_at;
+    }
+
+    /// Does what can be done without waiting: obeys signals, sends a round that is due, and orders the next.
+    pub fn advance(&mut self, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<()> {
+        self.advance_to(self.complete, false, assembly, tables, stop)
+    }
+
+    /// Sends all that must come before a commit. Returns `false` if a stop was requested first.
+    #[inline]
+    pub fn before_commit(&mut self, commit: &RedoRow<'_>, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<bool> {
+        while let Some(barrier) = self.barrier.filter(|&barrier| barrier < commit.scn) {
+            self.advance_to(barrier, true, assembly, tables, stop)?;
+            if self.barrier.is_some() && stop.wait(BLOCKED_WAIT) {
+                return Ok(false);
+            }
+        }
+        self.position = self.position.max(commit.scn);
+        self.half_sent.take_if(|half_sent| *half_sent == commit.transaction);
+        Ok(true)
+    }
+
+    /// While a commit waits, only a keyless table that is under way gets another round.
+    fn advance_to(&mut self, reached: Scn, holds_a_commit: bool, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<()> {
+        while let Ok(signal) = self.signals.try_recv() {
+            self.obey(signal, assembly, tables, stop)?;
+        }
+        if let Some(round) = self.round.take_if(|round| round.scn <= reached && round.has_arrived()) {
+            self.send(round, assembly, tables, stop)?;
+            assembly.flush()?;
+        }
+        if self.round.is_none() && self.half_sent.is_none() && Instant::now() >= self.next_round_at {
+            self.round = self.order_round(holds_a_commit, assembly, tables, stop)?;
+        }
+        let fixed = self.tasks.values().find_map(Task::fixed_scn).filter(|_| self.half_sent.is_none());
+        self.barrier = fixed.or(self.round.as_ref().map(|round| round.scn));
+        self.context.metrics.source.snapshot_tables_left.set(self.tasks.len() as u64);
+        if self.tasks.is_empty() && self.round.is_none() {
+            self.pool = None;
+        }
+        Ok(())
+    }
+}
+
+pub fn validate(config: &SnapshotConfig) -> Result<()> {
+    if config.chunk_size.0 == 0 || config.rate_limit.is_some_and(|limit| limit.0 == 0) {
+        return Err(Error::usage("`chunk_size` and `rate_limit` in [source.snapshot] must be above zero"));
+    }
+    if config.chunk_size.0 > 512 << 20 {
+        return Err(Error::usage("`chunk_size` in [source.snapshot] may be at most 512MiB"));
+    }
+    for settings in &config.table {
+        if settings.mode == Some(SnapshotMode::Only) {
+            return Err(Error::usage("the `mode` of a [[source.snapshot.table]] is \"initial\" or \"never\""));
+        }
+        let refused = |why| Error::usage(format!("a `where` in [[source.snapshot.table]] is refused: {why}"));
+        settings.condition.iter().try_for_each(|text| Condition::check(text)).map_err(refused)?;
+    }
+    Ok(())
+}
+
+/// Deletes the progress that cannot be read, so that those tables are read again.
+pub fn discard_invalid(state: &StoredState, listing: &Listing) -> Vec<StateRecord> {
+    let seal = Seal::new(listing);
+    let invalid = progress::read_each(state, &seal).filter(|(_, read)| read.is_err());
+    let paused = progress::is_paused(state).is_err().then(|| progress::paused_record(false));
+    invalid.map(|(key, _)| StateRecord::deletion(key)).chain(paused).collect()
+}
+
+/// Reads a whole table as of one SCN, on one connection.
+pub fn read_table(
+    context: &Context,
+    chunk_size: u64,
+    listing: &Listing,
+    table: &Arc<Table>,
+    scn: Scn,
+    stop: &Stop,
+    take: &mut dyn FnMut(SnapshotChunk) -> Result<()>,
+) -> Result<()> {
+    let mut task = Task::new(TableProgress::new(&table.name), Place::default(), listing.tables.get(&table.name));
+    let mut reader = Reader::new(context.site.clone(), Interrupt::default());
+    let unreadable = |fault: Fault| fault.error.at(format!("reading {} as of SCN {scn}", table.name));
+    let (target, time) = (task.target(table, scn)?, reader.run(None, stop, Clock::read)?.time);
+    if table.key.is_empty() {
+        let count = task.rows_between_marks(chunk_size);
+        let marks = reader.run_for(&table.name, stop, |session| target.marks(session, &task.range(), count));
+        task.marks = Some(marks.map_err(unreadable)?.into());
+    }
+    while !task.progress.is_done && !stop.is_requested() {
+        let job = task.jobs(&target, 1, chunk_size).remove(0);
+        let chunk = reader.run_for(&table.name, stop, |session| job.read(session, &*context.spool)).map_err(unreadable)?;
+        let is_first = task.progress.first_scn.is_none();
+        task.pass(&job, &chunk);
+        let progress = StateRecord::deletion(progress::key(table.id));
+        take(SnapshotChunk { table: table.clone(), scn, time, columns: chunk.columns, row_ids: chunk.row_ids, is_first, progress })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! How far each table's snapshot has come, as state records.
+
+use orefine_model::{Code, ColumnId, Error, Result, Scn, StateRecord, StoredState, TableId, TableName};
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::rand::{SecureRandom, SystemRandom};
+use serde::{Deserialize, Serialize};
+
+use crate::oracle::catalog::Listing;
+use crate::oracle::codes;
+use crate::oracle::sql::Position;
+
+const PREFIX: &str = "snapshot/";
+const PAUSED: &str = "snapshot-paused";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableProgress {
+    pub table: TableName,
+    pub is_done: bool,
+    pub rows: u64,
+    /// Whether a signal asked for it, so that it goes on whatever the mode.
+    pub is_requested: bool,
+    /// No chunk is read as of an earlier SCN.
+    pub not_before: Scn,
+    /// Transactions that began by this SCN may have been mined only in part, so the snapshot waits for their end.
+    pub awaits_transactions_through: Option<Scn>,
+    /// Whether the table's commits up to the first chunk's SCN are left out.
+    pub suppresses: bool,
+    /// The first chunk's SCN. A keyless table keeps it throughout.
+    pub first_scn: Option<Scn>,
+    /// [`Place`], sealed.
+    pub sealed: Option<String>,
+}
+
+/// The part of the progress that holds a row's values.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Place {
+    /// A signal's or the config's `where`, as it was at the start.
+    pub condition: Option<String>,
+    /// The key that `after` is a value of.
+    pub key: Vec<ColumnId>,
+    pub after: Option<Position>,
+}
+
+impl TableProgress {
+    pub fn new(table: &TableName) -> Self {
+        Self {
+            table: table.clone(),
+            is_done: false,
+            rows: 0,
+            is_requested: false,
+            not_before: Scn(0),
+            awaits_transactions_through: None,
+            suppresses: false,
+            first_scn: None,
+            sealed: None,
+        }
+    }
+
+    pub fn to_record(&self, id: TableId) -> StateRecord {
+        StateRecord::json(key(id), FORMAT, self)
+    }
+
+    pub fn suppressed_through(&self) -> Scn {
+        if self.suppresses { self.first_scn.unwrap_or(Scn(u64::MAX)) } else { Scn(0) }
+    }
+}
+
+pub fn key(id: TableId) -> String {
+    format!("{PREFIX}{}", id.0)
+}
+
+pub fn paused_record(is_paused: bool) -> StateRecord {
+    if is_paused { StateRecord::json(PAUSED, FORMAT, &true) } else { StateRecord::deletion(PAUSED) }
+}
+
+pub fn is_paused(state: &StoredState) -> Result<bool> {
+    Ok(state.read(PAUSED, FORMAT)?.unwrap_or(false))
+}
+
+/// Each table's record under its key, or why it cannot be used.
+pub fn read_each<'a>(
+    state: &'a StoredState,
+    seal: &'a Seal,
+) -> impl Iterator<Item = (&'a String, Result<(TableId, TableProgress, Place)>)> {
+    let read = move |key: &str| {
+        let progress: Option<TableProgress> = state.read(key, FORMAT)?;
+        let decoded = progress.and_then(|progress| {
+            let place = if progress.is_done { Place::default() } else { seal.open(progress.sealed.as_deref()?)? };
+            let is_sound = place.after.as_ref().is_none_or(|after| after.len() == place.key.len().max(1));
+            is_sound.then_some((TableId(key[PREFIX.len()..].parse().ok()?), progress, place))
+        });
+        decoded.ok_or_else(|| {
+            Error::new(Code::CORRUPTION, format!("the stored state `{key}` is not a valid snapshot position"))
+                .with_remedy("restore the state, or run `orefine offsets set`, after which the table is read again")
+        })
+    };
+    state.records.keys().filter(|key| key.starts_with(PREFIX)).map(move |key| (key, read(key)))
+}
+
+/// The snapshots of a pipeline, for people to read.
+#[derive(Debug, Serialize)]
+pub struct SnapshotStatus {
+    pub is_paused: bool,
+    pub tables_done: usize,
+    /// With the rows sent so far.
+    pub unfinished: Vec<(String, u64)>,
+}
+
+pub fn snapshot_status(state: &StoredState) -> Result<SnapshotStatus> {
+    let all = state.read_all::<TableProgress>(PREFIX, FORMAT)?;
+    let unfinished = all.iter().filter(|(_, progress)| !progress.is_done);
+    let unfinished: Vec<_> = unfinished.map(|(_, progress)| (progress.table.to_string(), progress.rows)).collect();
+    Ok(SnapshotStatus { is_paused: is_paused(state)?, tables_done: all.len() - unfinished.len(), unfinished })
+}
+
+/// Keeps a key that a plugin hides from those who can read the state but not the database.
+///
+/// Its secret is the container's GUID, which every standby shares and which the pipeline never publishes.
+pub struct Seal(LessSafeKey);
+
+impl Seal {
+    pub fn new(listing: &Listing) -> Self {
+        Self::from_secret(listing.containers.first().map_or("", |container| &container.guid))
+    }
+
+    fn from_secret(secret: &str) -> Self {
+        let digest = ring::digest::digest(&ring::digest::SHA256, format!("orefine snapshot {secret}").as_bytes());
+        Self(LessSafeKey::new(UnboundKey::new(&CHACHA20_POLY1305, digest.as_ref()).expect("SHA-256 is the key's size")))
+    }
+
+    pub fn close(&self, place: &Place) -> Result<String> {
+        let (mut nonce, mut content) = ([0; NONCE_LEN], serde_json::to_vec(place).expect("a place is plain data"));
+        // The length would otherwise tell how many digits a key has.
+        content.resize(content.len().next_multiple_of(256), b' ');
+        SystemRandom::new()
+            .fill(&mut nonce)
+            .and_then(|()| self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut content))
+            .map_err(|_| Error::new(codes::UNEXPECTED, "the system gives no random numbers"))?;
+        Ok(const_hex::encode(nonce) + &const_hex::encode(content))
+    }
+
+    fn open(&self, sealed: &str) -> Option<Place> {
+        let mut bytes = const_hex::decode(sealed).ok()?;
+        let (nonce, content) = bytes.split_first_chunk_mut()?;
+        serde_json::from_slice(self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content).ok()?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_position_is_stored_sealed_and_opens_only_for_its_database() {
+        let place = Place { condition: None, key: vec![ColumnId(1)], after: Some(vec!["ada@example.org".into()]) };
+        let sealed = Some(Seal::from_secret("A1").close(&place).unwrap());
+        let record = TableProgress { sealed, ..TableProgress::new(&TableName::new("HR", "STAFF")) }.to_record(TableId(3));
+        let text = String::from_utf8(record.value.clone().unwrap()).unwrap();
+        assert!(!text.contains("ada@") && !text.contains(&const_hex::encode("ada@")));
+
+        let mut state = StoredState::default();
+        state.apply(record);
+        let read = |secret| read_each(&state, &Seal::from_secret(secret)).next().unwrap().1;
+        assert!(read("A1").is_ok_and(|(id, _, read)| id == TableId(3) && read.after == place.after));
+        assert_eq!(read("B2").err().unwrap().code(), Some(Code::CORRUPTION));
+    }
+}

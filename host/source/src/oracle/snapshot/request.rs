@@ -1,0 +1,47 @@
+//! What an operator can ask of a running pipeline: the body of a signal.
+
+use orefine_model::settings::Pattern;
+use orefine_model::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Condition;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Request {
+    /// Read tables again.
+    Snapshot {
+        /// Globs over `[PDB.]OWNER.TABLE`.
+        tables: Vec<String>,
+        #[serde(rename = "where", default, skip_serializing_if = "Option::is_none")]
+        condition: Option<String>,
+    },
+    Pause {},
+    Resume {},
+}
+
+impl Request {
+    /// Fails if a pattern or the condition is malformed.
+    pub fn to_body(&self) -> Result<Vec<u8>> {
+        self.patterns().map_err(Error::usage)?;
+        let mut body = serde_json::to_value(self).expect("a request is plain data");
+        body["version"] = FORMAT.into();
+        Ok(body.to_string().into_bytes())
+    }
+
+    pub(super) fn from_body(body: &[u8]) -> Result<Self, String> {
+        let mut fields: serde_json::Map<_, _> = serde_json::from_slice(body).map_err(|_| "it is not a JSON object")?;
+        if fields.remove("version") != Some(FORMAT.into()) {
+            return Err(format!("its `version` is not {FORMAT}"));
+        }
+        serde_json::from_value(fields.into()).map_err(|_| "its `action` or another field is not known".into())
+    }
+
+    pub(super) fn patterns(&self) -> Result<Vec<Pattern>, String> {
+        let Self::Snapshot { tables, condition } = self else { return Ok(Vec::new()) };
+        condition.iter().try_for_each(|text| Condition::check(text)).map_err(|why| format!("the `where` is refused: {why}"))?;
+        tables.iter().map(|text| Pattern::new(text)).collect()
+    }
+}

@@ -1,0 +1,167 @@
+//! Which tables are to be read: those that are new, and those that signals name.
+
+use std::sync::Arc;
+
+use orefine_model::{Assembly, Event, Result, Signal, StateRecord, Stop, StoredState, Table};
+
+use super::progress::{self, Place, TableProgress};
+use super::task::{Task, parse_condition};
+use super::{Condition, Request, Snapshots};
+use crate::oracle::tables::Tables;
+use crate::oracle::zone::Clock;
+
+/// How a table came to be captured.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    AtFirstStart,
+    /// Its redo from before the checkpoint was not kept, not even that of open transactions.
+    AtRestart,
+    WhileMining,
+    /// Redo holds every row that it ever had.
+    CreatedEmpty,
+}
+
+impl Snapshots {
+    pub fn restore(&mut self, state: &StoredState, assembly: &mut dyn Assembly, tables: &Tables) -> Result<()> {
+        self.is_paused = progress::is_paused(state)?;
+        let captured = assembly.tables();
+        let stored: Vec<_> = progress::read_each(state, &self.seal).map(|(_, read)| read).collect::<Result<_>>()?;
+        for (id, progress, place) in stored {
+            let table = captured.iter().find(|table| table.id == id);
+            // A table that is left out misses changes, so it is read again if it comes back.
+            let Some(table) = table.filter(|table| progress.is_done || progress.is_requested || self.config.reads(&table.name))
+            else {
+                if table.is_some() {
+                    tracing::warn!("the unfinished snapshot of {} is given up, since its mode is \"never\"", progress.table);
+                }
+                assembly.store(StateRecord::deletion(progress::key(id)));
+                continue;
+            };
+            assembly.suppress_through(&table.name, progress.suppressed_through());
+            if progress.is_done {
+                self.done.insert(id);
+            } else {
+                self.enlist(table, Task::new(progress, place, tables.listing.tables.get(&table.name)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes on the captured tables that have no snapshot yet.
+    pub fn add_tables(&mut self, assembly: &mut dyn Assembly, tables: &Tables, arrival: Arrival) -> Result<()> {
+        for table in assembly.tables() {
+            if self.done.contains(&table.id) || self.tasks.contains_key(&table.id) || !self.config.reads(&table.name) {
+                continue;
+            }
+            let mut progress = TableProgress::new(&table.name);
+            match arrival {
+                Arrival::AtFirstStart => {}
+                Arrival::AtRestart => progress.awaits_transactions_through = Some(self.position),
+                Arrival::WhileMining => progress.not_before = tables.listing.ended,
+                Arrival::CreatedEmpty => {
+                    assembly.store(TableProgress { is_done: true, ..progress }.to_record(table.id));
+                    self.done.insert(table.id);
+                    continue;
+                }
+            }
+            let condition = self.config.condition(&table.name).map(str::to_owned);
+            condition.iter().try_for_each(|text| parse_condition(text, &table).map(drop))?;
+            self.begin(&table, progress, condition, assembly, tables)?;
+        }
+        Ok(())
+    }
+
+    fn begin(
+        &mut self,
+        table: &Arc<Table>,
+        mut progress: TableProgress,
+        condition: Option<String>,
+        assembly: &mut dyn Assembly,
+        tables: &Tables,
+    ) -> Result<()> {
+        // A keyless row that came both as a change and from the snapshot would count twice.
+        // A snapshot of only some rows cannot stand in for the changes to the others.
+        progress.suppresses = condition.is_none() && (table.key.is_empty() || progress.awaits_transactions_through.is_some());
+        let mut task = Task::new(progress, Place { condition, ..Place::default() }, tables.listing.tables.get(&table.name));
+        task.follow_key(table);
+        task.progress.sealed = Some(self.seal.close(&task.place)?);
+        assembly.suppress_through(&table.name, task.progress.suppressed_through());
+        assembly.store(task.progress.to_record(table.id));
+        self.enlist(table, task);
+        Ok(())
+    }
+
+    fn enlist(&mut self, table: &Table, task: Task) {
+        self.context.metrics.source.snapshot_rows_expected.add(task.expected_rows);
+        self.done.remove(&table.id);
+        self.tasks.insert(table.id, task);
+    }
+
+    pub(super) fn obey(&mut self, signal: Signal, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<()> {
+        let request = Request::from_body(&signal.body);
+        let outcome = match request.and_then(|request| Ok((self.select(&request, assembly)?, request))) {
+            Ok((selected, Request::Snapshot { condition, .. })) => {
+                self.read_again(&selected, condition, assembly, tables, stop)?;
+                Ok(format!("requested for {} tables", selected.len()))
+            }
+            Ok((_, request)) => {
+                self.is_paused = request == Request::Pause {};
+                assembly.store(progress::paused_record(self.is_paused));
+                Ok(if self.is_paused { "paused" } else { "resumed" }.to_owned())
+            }
+            Err(why) => Err(format!("a signal is refused: {why}")),
+        };
+        match &outcome {
+            Ok(done) => tracing::info!("snapshot {done}"),
+            Err(refusal) => tracing::warn!("{refusal}"),
+        }
+        assembly.announce(Event::new("snapshot", None, outcome.unwrap_or_else(|refusal| refusal)));
+        assembly.store(signal.receipt);
+        assembly.flush()
+    }
+
+    /// The tables that a request is for, or why it is refused as a whole.
+    fn select(&self, request: &Request, assembly: &dyn Assembly) -> Result<Vec<Arc<Table>>, String> {
+        let (patterns, mut selected) = (request.patterns()?, assembly.tables());
+        selected.retain(|table| patterns.iter().any(|pattern| pattern.matches_table(&table.name)));
+        if let Some(idle) = patterns.iter().find(|pattern| !selected.iter().any(|table| pattern.matches_table(&table.name))) {
+            return Err(format!("no captured table matches `{idle}`"));
+        }
+        let Request::Snapshot { condition, .. } = request else { return Ok(selected) };
+        for table in &selected {
+            if let Some(text) = condition.as_deref().or(self.config.condition(&table.name)) {
+                Condition::parse(text, table).map_err(|why| format!("the `where` is refused: {why}"))?;
+            }
+            let is_whole = |task: &Task| task.place.condition.is_none();
+            if condition.is_some() && self.tasks.get(&table.id).is_some_and(is_whole) {
+                return Err(format!("all of {} is still being read, which a `where` would cut short", table.name));
+            }
+        }
+        Ok(selected)
+    }
+
+    fn read_again(
+        &mut self,
+        selected: &[Arc<Table>],
+        condition: Option<String>,
+        assembly: &mut dyn Assembly,
+        tables: &mut Tables,
+        stop: &Stop,
+    ) -> Result<()> {
+        let now = tables.reader.run(None, stop, Clock::read)?.scn;
+        // What is being read may be of these tables, from their old positions.
+        self.round = None;
+        let quarantined = assembly.quarantined();
+        for table in selected {
+            if quarantined.contains(&table.name) {
+                tables.define(assembly, &table.name, stop)?;
+            }
+            let awaits_transactions_through = self.tasks.get(&table.id).and_then(|task| task.progress.awaits_transactions_through);
+            let progress =
+                TableProgress { is_requested: true, not_before: now, awaits_transactions_through, ..TableProgress::new(&table.name) };
+            let condition = condition.as_deref().or(self.config.condition(&table.name)).map(str::to_owned);
+            self.begin(table, progress, condition, assembly, tables)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! Pushes the miner's steps into the assembler, with snapshot chunks in their places between the commits.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use orefine_model::{Assembly, Error, RedoRow, Result, Stop, operation};
+
+use super::codes;
+use super::mine::{Context, Miner, Step};
+use super::orphans::Orphans;
+use super::snapshot::{Arrival, Snapshots};
+use super::tables::Tables;
+
+/// How soon a signal or a request to stop is noticed.
+const IDLE_WAIT: Duration = Duration::from_millis(50);
+const SNAPSHOT_WAIT: Duration = Duration::from_millis(2);
+
+pub struct Stream<'a> {
+    pub context: &'a Context,
+    pub assembly: &'a mut dyn Assembly,
+    pub tables: &'a mut Tables,
+    pub snapshots: Snapshots,
+    pub stop: &'a Stop,
+}
+
+impl Stream<'_> {
+    /// Fetches on a thread of its own while this one decodes.
+    pub fn run(mut self, miner: Miner) -> Result<()> {
+        let (steps, fetched) = crossbeam_channel::bounded(1);
+        let (finish, interrupt) = (Stop::default(), miner.interrupt.clone());
+        thread::scope(|scope| {
+            let fetcher = thread::Builder::new().name("logminer".into());
+            fetcher.spawn_scoped(scope, || fetch(miner, steps, &finish)).map_err(no_thread)?;
+            let _ending = OnDrop(|| {
+                finish.request();
+                interrupt.fire();
+            });
+            self.follow(fetched)
+        })
+    }
+
+    /// Reads the tables and mines nothing.
+    pub fn run_snapshots_only(mut self) -> Result<()> {
+        loop {
+            self.snapshots.advance(self.assembly, self.tables, self.stop)?;
+            if !self.snapshots.has_work() || self.stop.wait(SNAPSHOT_WAIT) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn follow(&mut self, steps: Receiver<Result<Step>>) -> Result<()> {
+        let mut orphans = Orphans::new(self.context.site.clone());
+        let mut flushed_at = Instant::now();
+        while !self.stop.is_requested() {
+            self.snapshots.advance(self.assembly, self.tables, self.stop)?;
+            let has_sent = match steps.recv_timeout(if self.snapshots.is_reading() { SNAPSHOT_WAIT } else { IDLE_WAIT }) {
+                Ok(step) => self.push(step?, &mut orphans)?,
+                Err(RecvTimeoutError::Timeout) => false,
+                // The fetching thread has panicked, which its scope passes on.
+                Err(RecvTimeoutError::Disconnected) => break,
+            };
+            if has_sent || flushed_at.elapsed() >= self.context.site.config.heartbeat.0 {
+                self.assembly.flush()?;
+                flushed_at = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the step left anything to send.
+    fn push(&mut self, step: Step, orphans: &mut Orphans) -> Result<bool> {
+        let Step { rows, progress, time, caught_up_at, listing, sightings, memory } = step;
+        if let Some(listing) = listing {
+            self.tables.listing = listing;
+            self.tables.adopt(self.assembly, Some(&sightings), self.stop)?;
+            self.snapshots.add_tables(self.assembly, self.tables, Arrival::WhileMining)?;
+        }
+        let (count, mut has_ddl) = (rows.rows, false);
+        if !rows.replay(|row| self.push_row(row, &mut has_ddl))? {
+            return Ok(false);
+        }
+        if has_ddl {
+            self.snapshots.add_tables(self.assembly, self.tables, Arrival::CreatedEmpty)?;
+        }
+        memory.into_iter().for_each(|record| self.assembly.store(record));
+        self.assembly.progress(&progress)?;
+        self.snapshots.reach(progress.complete_scn, caught_up_at);
+        let metrics = &self.context.metrics.source;
+        metrics.rows.add(count);
+        if time > 0 {
+            metrics.mined_through_time.set(time as u64);
+            orphans.tend(self.assembly, progress.complete_scn, time)?;
+        }
+        Ok(self.assembly.has_unsent())
+    }
+
+    /// Returns `false` if a stop was requested before the row's turn came.
+    #[inline]
+    fn push_row(&mut self, row: &RedoRow<'_>, has_ddl: &mut bool) -> Result<bool> {
+        if row.operation == operation::COMMIT && !self.snapshots.before_commit(row, self.assembly, self.tables, self.stop)? {
+            return Ok(false);
+        }
+        self.assembly.row(row)?;
+        *has_ddl |= row.operation == operation::DDL;
+        if *has_ddl && matches!(row.operation, operation::DDL | operation::COMMIT) {
+            self.tables.after_ddl(self.assembly)?;
+        }
+        Ok(true)
+    }
+}
+
+fn fetch(mut miner: Miner, steps: Sender<Result<Step>>, finish: &Stop) {
+    while let Some(step) = miner.next(finish).transpose() {
+        let is_last = step.is_err();
+        if steps.send(step).is_err() || is_last {
+            break;
+        }
+    }
+}
+
+pub fn no_thread(error: std::io::Error) -> Error {
+    Error::new(codes::UNEXPECTED, format!("cannot start a thread: {error}"))
+}
+
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
