@@ -1,0 +1,178 @@
+//! Reads the tokens of a statement from left to right.
+
+use super::{Flaw, Parsed};
+
+#[derive(Clone, Copy)]
+pub struct Cursor<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+
+    #[inline]
+    fn bytes(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.at..]
+    }
+
+    #[inline]
+    fn take(&mut self, length: usize) -> &'a str {
+        let taken = &self.text[self.at..self.at + length];
+        self.at += length;
+        taken
+    }
+
+    /// The first byte of the next token. Blanks and comments before it are passed over.
+    #[inline]
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.as_bytes().get(self.at)? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
+                b'/' if self.skip_comment() => {}
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    #[cold]
+    fn skip_comment(&mut self) -> bool {
+        let end = self.bytes().strip_prefix(b"/*").and_then(|inside| memchr::memmem::find(inside, b"*/"));
+        end.inspect(|end| self.at += end + 4).is_some()
+    }
+
+    /// Takes exactly this text, if it comes next: a short cut past tokens whose spelling is known.
+    #[inline]
+    pub fn eat_exactly(&mut self, text: &str) -> bool {
+        let found = self.bytes().starts_with(text.as_bytes());
+        if found {
+            self.at += text.len();
+        }
+        found
+    }
+
+    #[inline]
+    pub fn eat(&mut self, mark: u8) -> bool {
+        let found = self.peek() == Some(mark);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    pub fn expect(&mut self, mark: u8) -> Parsed<()> {
+        if self.eat(mark) { Ok(()) } else { Err(self.expected(&format!("`{}`", char::from(mark)))) }
+    }
+
+    /// Takes a keyword, given in lower case, in any case.
+    #[inline]
+    pub fn eat_word(&mut self, word: &str) -> bool {
+        self.peek();
+        let rest = self.bytes();
+        let found = rest.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()))
+            && !rest.get(word.len()).copied().is_some_and(is_word_byte);
+        if found {
+            self.at += word.len();
+        }
+        found
+    }
+
+    #[inline]
+    pub fn expect_word(&mut self, word: &str) -> Parsed<()> {
+        if self.eat_word(word) { Ok(()) } else { Err(self.expected(&format!("`{word}`"))) }
+    }
+
+    /// An unquoted name or keyword, which is empty if none comes next.
+    pub fn word(&mut self) -> &'a str {
+        self.run_of(is_word_byte)
+    }
+
+    pub fn run_of(&mut self, belongs: impl Fn(u8) -> bool) -> &'a str {
+        self.peek();
+        self.take(self.bytes().iter().take_while(|&&byte| byte.is_ascii() && belongs(byte)).count())
+    }
+
+    /// A name in double quotes, which cannot hold one.
+    #[inline]
+    pub fn quoted_name(&mut self) -> Parsed<&'a str> {
+        self.expect(b'"')?;
+        let length = self.bytes().iter().position(|&byte| byte == b'"');
+        let name = self.take(length.ok_or_else(|| self.expected("the end of a quoted name"))?);
+        self.at += 1;
+        Ok(name)
+    }
+
+    #[inline]
+    pub fn string(&mut self) -> Parsed<Quoted<'a>> {
+        self.expect(b'\'')?;
+        let rest = self.bytes();
+        let (mut length, mut has_quotes) = (0, false);
+        loop {
+            length += find_quote(&rest[length..]).ok_or_else(|| self.expected("the end of a string"))?;
+            if rest.get(length + 1) != Some(&b'\'') {
+                let text = self.take(length);
+                self.at += 1;
+                return Ok(Quoted { text, has_quotes });
+            }
+            (length, has_quotes) = (length + 2, true);
+        }
+    }
+
+    pub fn expect_end(&mut self) -> Parsed<()> {
+        self.eat(b';');
+        if self.peek().is_none() { Ok(()) } else { Err(self.expected("the end of the statement")) }
+    }
+
+    /// The text from `earlier` up to here.
+    pub fn since(&self, earlier: &Self) -> &'a str {
+        &self.text[earlier.at..self.at]
+    }
+
+    pub fn rest(&mut self) -> &'a str {
+        self.peek();
+        &self.text[self.at..]
+    }
+
+    #[cold]
+    pub fn expected(&self, what: &str) -> Flaw {
+        Flaw::new(format!("expected {what} at byte {} of SQL_REDO", self.at))
+    }
+}
+
+#[inline]
+fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'#')
+}
+
+/// Most values are short, so the first eight bytes are searched as one word before a call is made.
+#[inline]
+fn find_quote(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    if let Some(start) = bytes.first_chunk() {
+        let others = u64::from_le_bytes(*start) ^ (ONES * u64::from(b'\''));
+        let zeros = others.wrapping_sub(ONES) & !others & (ONES << 7);
+        if zeros != 0 {
+            return Some(zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr::memchr(b'\'', bytes)
+}
+
+/// What stands between a string's quotes, with its own quotes still doubled.
+#[derive(Clone, Copy)]
+pub struct Quoted<'a> {
+    pub text: &'a str,
+    pub has_quotes: bool,
+}
+
+impl Quoted<'_> {
+    pub fn push_to(self, out: &mut String) {
+        let mut rest = self.text;
+        while let Some(quote) = memchr::memchr(b'\'', rest.as_bytes()) {
+            out.push_str(&rest[..=quote]);
+            rest = &rest[quote + 2..];
+        }
+        out.push_str(rest);
+    }
+}
