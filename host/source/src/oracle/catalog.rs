@@ -73,7 +73,8 @@ impl Listing {
 impl Container {
     /// Spares the login a way into the PDBs that no pattern names.
     pub fn may_match(&self, filter: &TableFilter) -> bool {
-        let allows = |pattern: &Pattern| match (pattern.as_str().split('.').collect::<Vec<_>>().as_slice(), &self.name) {
+        let allows = |pattern: &Pattern| match (pattern.as_str().split('.').collect::<Vec<_>>().as_slice(), &self.name)
+        {
             ([container, _, _], Some(name)) => Pattern::new(container).map_or(true, |pattern| pattern.matches(name)),
             _ => true,
         };
@@ -109,7 +110,11 @@ fn contents(session: &Session) -> Attempt<Contents> {
     Ok(Contents { character_sets, highest_object: session.row(sql::HIGHEST_OBJECT, |row| row.number(0))? })
 }
 
-fn list_tables(session: &Session, container: &Container, filter: &TableFilter) -> Attempt<BTreeMap<TableName, ListedTable>> {
+fn list_tables(
+    session: &Session,
+    container: &Container,
+    filter: &TableFilter,
+) -> Attempt<BTreeMap<TableName, ListedTable>> {
     let named = |owner, table| TableName { container: container.name.clone(), ..TableName::new(owner, table) };
     let mut tables: BTreeMap<TableName, ListedTable> = BTreeMap::new();
     let objects = session.rows(sql::TABLE_OBJECTS, &[], |row| {
@@ -219,7 +224,12 @@ fn column(row: Fields<'_>) -> Attempt<DictionaryColumn> {
 }
 
 /// The table as it is at a known SCN, or `None` if it is gone.
-pub fn define(session: &Session, name: &TableName, listed: &ListedTable, zone: &ServerZone) -> Attempt<Option<TableDefinition>> {
+pub fn define(
+    session: &Session,
+    name: &TableName,
+    listed: &ListedTable,
+    zone: &ServerZone,
+) -> Attempt<Option<TableDefinition>> {
     // The dictionary cannot be read as of an SCN, so the SCN is read between two readings that agree.
     let mut shape = Shape::read(session, name)?;
     let as_of = loop {

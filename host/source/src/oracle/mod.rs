@@ -116,13 +116,15 @@ impl OracleSource {
 
     fn starts(&self) -> Attempt<Starts<'_>> {
         let containers = &self.tables.listing.containers;
-        let is_captured = |id| containers.iter().all(|container| container.id != id || container.may_match(&self.filter));
+        let is_captured =
+            |id| containers.iter().all(|container| container.id != id || container.may_match(&self.filter));
         Starts::list(&self.context.site, is_captured)
     }
 
     fn miner(&self, origin: Origin, mapped: &[ObjectId], memory: Memory) -> Miner {
         let by_container = self.context.site.source.scope == Scope::Root;
-        let objects = Objects::new(self.filter.clone(), by_container, &self.tables.listing, mapped, &memory.known_through);
+        let objects =
+            Objects::new(self.filter.clone(), by_container, &self.tables.listing, mapped, &memory.known_through);
         let mut zone = self.tables.zone.clone();
         zone.restore(memory.zone);
         Miner::new(self.context.clone(), origin, objects, zone)
@@ -136,7 +138,9 @@ impl OracleSource {
             None => self.starts()?.now(self.connected),
         })?;
         for transaction in &start.incomplete {
-            tracing::warn!("the first redo of open transaction {transaction} is gone: only its later changes will be sent");
+            tracing::warn!(
+                "the first redo of open transaction {transaction} is gone: only its later changes will be sent"
+            );
         }
         tracing::info!(scn = start.scn.0, "first start: sending the commits after this SCN");
         let checkpoint = self.checkpoint_at(&start);

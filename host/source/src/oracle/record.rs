@@ -52,7 +52,13 @@ impl Point {
 
 impl OracleSource {
     /// Writes the captured tables as they are now, and the transactions on them that begin in the range.
-    pub fn record(&mut self, from: Point, to: Option<Point>, writer: &mut CaptureWriter, stop: &Stop) -> Result<Recorded> {
+    pub fn record(
+        &mut self,
+        from: Point,
+        to: Option<Point>,
+        writer: &mut CaptureWriter,
+        stop: &Stop,
+    ) -> Result<Recorded> {
         let tables = self.record_tables(writer, stop)?;
         let (origin, until) = retry(&self.context.site.config, stop, || {
             let starts = self.starts()?;
@@ -61,13 +67,15 @@ impl OracleSource {
             let start = starts.start(first, starts.locate(first)?);
             let until = to.map_or(survey.now.scn, |to| to.between(survey, zone).1).min(starts.minable(&start)?);
             if until < first {
-                let cause = format!("the range begins at SCN {first}, after its end or the last redo that can be mined");
+                let cause =
+                    format!("the range begins at SCN {first}, after its end or the last redo that can be mined");
                 return Err(Error::usage(cause).into());
             }
             Ok((Origin { floors: start.floors, surveyed: first, until: Some(until) }, until))
         })?;
         let mut miner = self.miner(origin, &[], Memory::default());
-        let mut recorder = Recorder { from, writer, slots: HashMap::default(), recorded: Recorded { tables, ..Recorded::default() } };
+        let mut recorder =
+            Recorder { from, writer, slots: HashMap::default(), recorded: Recorded { tables, ..Recorded::default() } };
         while let Some(step) = miner.next(stop)? {
             step.rows.replay(|row| {
                 if to.is_none_or(|to| to.compare(row).is_ge()) {
@@ -84,19 +92,25 @@ impl OracleSource {
 
     fn record_tables(&mut self, writer: &mut CaptureWriter, stop: &Stop) -> Result<usize> {
         let listing = self.tables.listing.clone();
-        let mut holders = listing.containers.iter().filter(|container| listing.tables.values().any(|table| table.container == container.id));
+        let mut holders = listing
+            .containers
+            .iter()
+            .filter(|container| listing.tables.values().any(|table| table.container == container.id));
         let Some(contents) = holders.find_map(|container| container.contents.as_ref()) else {
             return Err(Error::usage("no table matches [source] tables").with_remedy("run `orefine check`"));
         };
-        if holders.filter_map(|container| container.contents.as_ref()).any(|other| other.character_sets != contents.character_sets) {
+        if holders
+            .filter_map(|container| container.contents.as_ref())
+            .any(|other| other.character_sets != contents.character_sets)
+        {
             return Err(Error::usage("the tables lie in containers whose character sets or zones differ")
                 .with_remedy("record one container at a time"));
         }
-        writer.set_character_sets(&contents.character_sets);
+        writer.set_character_sets(&contents.character_sets)?;
         for (name, listed) in &listing.tables {
             if let Some(definition) = self.tables.definition(name, stop)? {
-                writer.define(&definition);
-                object_ids(listed).for_each(|id| writer.map_object(id, name));
+                writer.define(&definition)?;
+                object_ids(listed).try_for_each(|id| writer.map_object(id, name))?;
             }
         }
         Ok(listing.tables.len())
@@ -106,7 +120,7 @@ impl OracleSource {
 /// What is known of the transaction in an undo slot. Rows whose XID is damaged still name their slot.
 enum Slot {
     /// Its START row is kept until it touches a captured table.
-    Begun(RedoRow<'static>, String),
+    Begun(Box<RedoRow<'static>>, String),
     Recorded,
     BegunBefore,
 }
@@ -126,8 +140,19 @@ impl Recorder<'_> {
         match row.operation {
             operation::START if is_in_range => {
                 let RedoRow { place, thread, rs_id, ssn, scn, time, transaction, operation, row_id, .. } = *row;
-                let start = RedoRow { place, thread, rs_id, ssn, scn, time, transaction, operation, row_id, ..RedoRow::default() };
-                self.slots.insert(slot, Slot::Begun(start, row.user.to_owned()));
+                let start = RedoRow {
+                    place,
+                    thread,
+                    rs_id,
+                    ssn,
+                    scn,
+                    time,
+                    transaction,
+                    operation,
+                    row_id,
+                    ..RedoRow::default()
+                };
+                self.slots.insert(slot, Slot::Begun(Box::new(start), row.user.to_owned()));
             }
             operation::COMMIT | operation::ROLLBACK => {
                 if matches!(self.slots.get(&slot), Some(Slot::Recorded)) {
@@ -149,7 +174,12 @@ impl Recorder<'_> {
                 Some(known) => {
                     if let Slot::Begun(start, user) = known {
                         let container_name = row.container_name;
-                        self.writer.row(&RedoRow { user, container_name, sql: b"set transaction read write", ..*start })?;
+                        self.writer.row(&RedoRow {
+                            user,
+                            container_name,
+                            sql: b"set transaction read write",
+                            ..**start
+                        })?;
                         self.slots.insert(slot, Slot::Recorded);
                     }
                     self.recorded.has_ddl |= row.operation == operation::DDL;

@@ -89,7 +89,9 @@ impl Session {
             match bind {
                 Bind::Number(number) => statement.bind(position, number)?,
                 // The driver's own choice for text is NVARCHAR2, which would keep Oracle from using an index.
-                Bind::Text(text) => statement.bind(position, &(text, &OracleType::Varchar2(text.len().max(1) as u32)))?,
+                Bind::Text(text) => {
+                    statement.bind(position, &(text, &OracleType::Varchar2(text.len().max(1) as u32)))?
+                }
                 Bind::NationalText(text) => statement.bind(position, text)?,
             }
         }

@@ -240,7 +240,12 @@ impl Reader {
     }
 
     /// Runs `work` in a container, or where the login leads, and retries it after passing faults.
-    pub fn run<T>(&mut self, container: Option<&str>, stop: &Stop, mut work: impl FnMut(&Session) -> Attempt<T>) -> Attempt<T> {
+    pub fn run<T>(
+        &mut self,
+        container: Option<&str>,
+        stop: &Stop,
+        mut work: impl FnMut(&Session) -> Attempt<T>,
+    ) -> Attempt<T> {
         let mut backoff = self.site.backoff();
         loop {
             match self.enter(container).and_then(&mut work) {
@@ -253,7 +258,12 @@ impl Reader {
         }
     }
 
-    pub fn run_for<T>(&mut self, table: &TableName, stop: &Stop, work: impl FnMut(&Session) -> Attempt<T>) -> Attempt<T> {
+    pub fn run_for<T>(
+        &mut self,
+        table: &TableName,
+        stop: &Stop,
+        work: impl FnMut(&Session) -> Attempt<T>,
+    ) -> Attempt<T> {
         self.run(table.container.as_deref(), stop, work)
     }
 

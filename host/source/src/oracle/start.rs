@@ -85,7 +85,8 @@ impl<'a> Starts<'a> {
         loop {
             let plan = self.survey.plan(&floors, EVERYTHING)?;
             plan.logs.iter().try_for_each(|log| self.logminer.probe(self.site, log))?;
-            let next: Vec<_> = plan.unfinished.iter().map(|&(thread, at)| (thread, RedoAddress::start_of_log(at))).collect();
+            let next: Vec<_> =
+                plan.unfinished.iter().map(|&(thread, at)| (thread, RedoAddress::start_of_log(at))).collect();
             if plan.catches_up || next == floors {
                 return Ok(());
             }

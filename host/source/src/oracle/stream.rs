@@ -4,7 +4,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use orefine_model::{Assembly, Error, RedoRow, Result, Stop, operation};
+use foldhash::HashSet;
+use orefine_model::{Assembly, Error, RedoRow, Result, Stop, TransactionId, operation};
 
 use super::codes;
 use super::mine::{Context, Miner, Step};
@@ -52,11 +53,12 @@ impl Stream<'_> {
 
     fn follow(&mut self, steps: Receiver<Result<Step>>) -> Result<()> {
         let mut orphans = Orphans::new(self.context.site.clone());
-        let mut flushed_at = Instant::now();
+        let (mut flushed_at, mut traffic) = (Instant::now(), Traffic::default());
         while !self.stop.is_requested() {
             self.snapshots.advance(self.assembly, self.tables, self.stop)?;
-            let has_sent = match steps.recv_timeout(if self.snapshots.is_reading() { SNAPSHOT_WAIT } else { IDLE_WAIT }) {
-                Ok(step) => self.push(step?, &mut orphans)?,
+            let has_sent = match steps.recv_timeout(if self.snapshots.is_reading() { SNAPSHOT_WAIT } else { IDLE_WAIT })
+            {
+                Ok(step) => self.push(step?, &mut traffic, &mut orphans)?,
                 Err(RecvTimeoutError::Timeout) => false,
                 // The fetching thread has panicked, which its scope passes on.
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -70,18 +72,19 @@ impl Stream<'_> {
     }
 
     /// Returns whether the step left anything to send.
-    fn push(&mut self, step: Step, orphans: &mut Orphans) -> Result<bool> {
+    fn push(&mut self, step: Step, traffic: &mut Traffic, orphans: &mut Orphans) -> Result<bool> {
         let Step { rows, progress, time, caught_up_at, listing, sightings, memory } = step;
         if let Some(listing) = listing {
             self.tables.listing = listing;
             self.tables.adopt(self.assembly, Some(&sightings), self.stop)?;
             self.snapshots.add_tables(self.assembly, self.tables, Arrival::WhileMining)?;
         }
-        let (count, mut has_ddl) = (rows.rows, false);
-        if !rows.replay(|row| self.push_row(row, &mut has_ddl))? {
+        let count = rows.rows;
+        (traffic.has_ddl, traffic.has_committed) = (false, false);
+        if !rows.replay(|row| self.push_row(row, traffic))? {
             return Ok(false);
         }
-        if has_ddl {
+        if traffic.has_ddl {
             self.snapshots.add_tables(self.assembly, self.tables, Arrival::CreatedEmpty)?;
         }
         memory.into_iter().for_each(|record| self.assembly.store(record));
@@ -93,21 +96,45 @@ impl Stream<'_> {
             metrics.mined_through_time.set(time as u64);
             orphans.tend(self.assembly, progress.complete_scn, time)?;
         }
-        Ok(self.assembly.has_unsent())
+        Ok(traffic.has_committed)
     }
 
     /// Returns `false` if a stop was requested before the row's turn came.
     #[inline]
-    fn push_row(&mut self, row: &RedoRow<'_>, has_ddl: &mut bool) -> Result<bool> {
-        if row.operation == operation::COMMIT && !self.snapshots.before_commit(row, self.assembly, self.tables, self.stop)? {
+    fn push_row(&mut self, row: &RedoRow<'_>, traffic: &mut Traffic) -> Result<bool> {
+        if row.operation == operation::COMMIT
+            && !self.snapshots.before_commit(row, self.assembly, self.tables, self.stop)?
+        {
             return Ok(false);
         }
         self.assembly.row(row)?;
-        *has_ddl |= row.operation == operation::DDL;
-        if *has_ddl && matches!(row.operation, operation::DDL | operation::COMMIT) {
+        traffic.note(row);
+        if traffic.has_ddl && matches!(row.operation, operation::DDL | operation::COMMIT) {
             self.tables.after_ddl(self.assembly)?;
         }
         Ok(true)
+    }
+}
+
+/// Tells the steps that commit changes from those that hold only other tables' commits.
+#[derive(Default)]
+struct Traffic {
+    changing: HashSet<TransactionId>,
+    has_committed: bool,
+    has_ddl: bool,
+}
+
+impl Traffic {
+    #[inline]
+    fn note(&mut self, row: &RedoRow<'_>) {
+        match row.operation {
+            operation::START => {}
+            operation::COMMIT => self.has_committed |= self.changing.remove(&row.transaction),
+            operation::ROLLBACK => _ = self.changing.remove(&row.transaction),
+            _ if row.transaction.xid.is_partial() => {}
+            _ => _ = self.changing.insert(row.transaction),
+        }
+        self.has_ddl |= row.operation == operation::DDL;
     }
 }
 

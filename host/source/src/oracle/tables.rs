@@ -39,8 +39,9 @@ impl Tables {
                 self.renamed_ahead.push(name);
                 continue;
             }
-            let is_created_here =
-                |seen: &Sightings| listed.objects.iter().any(|&id| seen.created_empty.contains(&(listed.container, id)));
+            let is_created_here = |seen: &Sightings| {
+                listed.objects.iter().any(|&id| seen.created_empty.contains(&(listed.container, id)))
+            };
             if sightings.is_none_or(|seen| !is_mapped && !is_created_here(seen)) {
                 self.define(assembly, &name, stop)?;
             }

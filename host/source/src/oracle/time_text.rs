@@ -105,7 +105,10 @@ mod tests {
             assert_eq!(time_text(parse_time(text).unwrap(), Detail::Zone).unwrap(), text);
         }
         assert_eq!(parse_time("-0001-12-31").unwrap().to_civil().unwrap().year, 0);
-        assert_eq!(parse_time(" 1970-01-01 01:00:00.5 +01:00"), Some(Moment { seconds: 0, nanos: 500_000_000, offset: 3600 }));
+        assert_eq!(
+            parse_time(" 1970-01-01 01:00:00.5 +01:00"),
+            Some(Moment { seconds: 0, nanos: 500_000_000, offset: 3600 })
+        );
     }
 
     #[test]

@@ -38,7 +38,9 @@ impl<'a> ValueReader<'a> {
                 (_, DataType::Unsupported(_)) => data.push(Cell::NotInRedo),
                 (None, _) => data.push(Cell::Null),
                 (Some(value), DataType::Lob(_)) => data.push_value(Value::Lob(&self.lob(&fields.0[index], value)?)),
-                (Some(value), data_type) => data.push_value(self.scalar(value, data_type).ok_or_else(|| invalid(column))?),
+                (Some(value), data_type) => {
+                    data.push_value(self.scalar(value, data_type).ok_or_else(|| invalid(column))?)
+                }
             }
         }
         Ok(())

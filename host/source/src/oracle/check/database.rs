@@ -117,9 +117,11 @@ fn mine_a_little(site: &Site, survey: &Survey) -> Attempt<Vec<Finding>> {
         };
         return Ok(vec![Finding::new("logs", Verdict::Fail, "there is no log to mine").with_remedy(remedy)]);
     };
-    let floors: Vec<_> = survey.threads.iter().map(|thread| (thread.number, RedoAddress::start_of_log(u32::MAX))).collect();
+    let floors: Vec<_> =
+        survey.threads.iter().map(|thread| (thread.number, RedoAddress::start_of_log(u32::MAX))).collect();
     let mut plan = Plan { bound: log.first, ..Default::default() };
-    let from = if logminer.dictionary == Dictionary::RedoLogs { survey.dictionary_before(log.first)? } else { log.first };
+    let from =
+        if logminer.dictionary == Dictionary::RedoLogs { survey.dictionary_before(log.first)? } else { log.first };
     survey.reach_back(&mut plan, &floors, from)?;
     logminer.start(site, &plan.logs, log.first, log.first)?;
     logminer.mining.session.rows(sql::ANY_CONTENTS, &[], |_| Ok(()))?;

@@ -42,8 +42,13 @@ impl OracleSource {
         let mut problems = Vec::new();
         for table in tables {
             let examine = |session: &Session| Examiner { source: self, advice: &advice, session, table }.examine();
-            let found = or_refused("tables", advice.grant_catalog(), reader.run_for(&table.name, &Stop::default(), examine));
-            problems.extend(found.into_iter().map(|finding| Finding { detail: format!("{}: {}", table.name, finding.detail), ..finding }));
+            let found =
+                or_refused("tables", advice.grant_catalog(), reader.run_for(&table.name, &Stop::default(), examine));
+            problems.extend(
+                found
+                    .into_iter()
+                    .map(|finding| Finding { detail: format!("{}: {}", table.name, finding.detail), ..finding }),
+            );
         }
         let mut findings = self.check_containers();
         let is_thorough = problems.iter().all(|problem| problem.name != "tables");
@@ -83,31 +88,47 @@ impl Examiner<'_> {
 
     fn logging(&self) -> Attempt<Option<Finding>> {
         let groups = self.session.rows(sql::LOG_GROUPS, &name_binds(&self.table.name), |row| row.string(0))?;
-        let (has_key, has_all) = self.session.row(sql::LOGGING, |row| Ok((row.text(3)? == "YES", row.text(4)? == "YES")))?;
+        let (has_key, has_all) =
+            self.session.row(sql::LOGGING, |row| Ok((row.text(3)? == "YES", row.text(4)? == "YES")))?;
         let has = |kind: &str| groups.iter().any(|group| group == kind);
         let (verdict, detail) = match has_key || has("PRIMARY KEY LOGGING") {
             _ if has_all || has("ALL COLUMN LOGGING") => return Ok(None),
-            true if self.source.context.site.config.reselect => (Verdict::Warn, "only the key is logged, so each update is reselected"),
+            true if self.source.context.site.config.reselect => {
+                (Verdict::Warn, "only the key is logged, so each update is reselected")
+            }
             true => (Verdict::Fail, "only the key is logged, so updates lack the columns that they leave alone"),
             false => (Verdict::Fail, "no supplemental logging, so updates do not say which row they change"),
         };
-        Ok(Some(Finding { sql: self.advice.log_all_columns(&self.table.name), ..Finding::new("table logging", verdict, detail) }))
+        Ok(Some(Finding {
+            sql: self.advice.log_all_columns(&self.table.name),
+            ..Finding::new("table logging", verdict, detail)
+        }))
     }
 
     fn support(&self) -> Attempt<Vec<Finding>> {
         let mut findings = Vec::new();
-        let mut add = |verdict, detail: String, remedy| findings.push(Finding::new("LogMiner support", verdict, detail).with_remedy(remedy));
+        let mut add = |verdict, detail: String, remedy| {
+            findings.push(Finding::new("LogMiner support", verdict, detail).with_remedy(remedy))
+        };
         if self.table.name.table.len() > LONGEST_NAME {
-            add(Verdict::Fail, format!("LogMiner ignores a table whose name is over {LONGEST_NAME} bytes"), "rename or exclude it");
+            add(
+                Verdict::Fail,
+                format!("LogMiner ignores a table whose name is over {LONGEST_NAME} bytes"),
+                "rename or exclude it",
+            );
         }
         for column in Shape::read(self.session, &self.table.name)?.columns.iter().filter(|column| !column.is_system) {
             let name = &column.name;
             let data_type = self.table.column_named(name).map(|index| &self.table.columns[index].data_type);
             if name.len() > LONGEST_NAME {
-                let detail = format!("LogMiner ignores the table, since the name of {name} is over {LONGEST_NAME} bytes");
+                let detail =
+                    format!("LogMiner ignores the table, since the name of {name} is over {LONGEST_NAME} bytes");
                 add(Verdict::Fail, detail, "rename the column, or exclude the table");
             } else if ["BFILE", "JSON", "BOOLEAN", "VECTOR"].iter().any(|kind| column.type_text.starts_with(kind)) {
-                let detail = format!("{name} is a {}, so LogMiner ignores the table or reports its rows as UNSUPPORTED", column.type_text);
+                let detail = format!(
+                    "{name} is a {}, so LogMiner ignores the table or reports its rows as UNSUPPORTED",
+                    column.type_text
+                );
                 add(Verdict::Fail, detail, "change the column's type, or exclude the table");
             } else if matches!(data_type, Some(DataType::Unsupported(_))) {
                 let detail = format!("{name} is a {}, whose values LogMiner does not give", column.type_text);
@@ -134,7 +155,9 @@ impl Examiner<'_> {
             });
             let ordered = (row.text(2)?.trim() == "ENDIAN SPECIFIC").then(|| {
                 Finding::new("LOB format", Verdict::Fail, format!("{column} is stored in the server's own byte order"))
-                    .with_remedy("rebuild the LOB, as ALTER TABLE ... MOVE LOB does: without a dictionary its text is misread")
+                    .with_remedy(
+                        "rebuild the LOB, as ALTER TABLE ... MOVE LOB does: without a dictionary its text is misread",
+                    )
             });
             Ok([unlogged, ordered])
         })?;
@@ -153,7 +176,8 @@ impl Examiner<'_> {
             Err(fault) if matches!(fault.class, Class::Refused | Class::TableChanged) => {
                 let is_needed = snapshot.reads(name) || self.source.context.site.config.reselect;
                 let detail = format!("snapshots, reselects and `verify` cannot read it ({})", fault.error.cause());
-                let finding = Finding::new("table access", if is_needed { Verdict::Fail } else { Verdict::Warn }, detail);
+                let finding =
+                    Finding::new("table access", if is_needed { Verdict::Fail } else { Verdict::Warn }, detail);
                 Ok(Some(Finding { sql: self.advice.grant_table(name), ..finding }))
             }
             outcome => outcome.map(|_| None),

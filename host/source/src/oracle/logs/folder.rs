@@ -70,6 +70,7 @@ fn read_index(folder: &Path) -> std::io::Result<HashMap<(u64, u64), Vec<String>>
 /// The first two numbers of a name, as in each of Oracle's own formats. Hidden files are unfinished transfers.
 pub(super) fn thread_and_sequence(name: &str) -> Option<(u64, u64)> {
     let name = Some(name.trim_start_matches("o1_mf_")).filter(|name| !name.starts_with('.'))?;
-    let mut numbers = name.split(|character: char| !character.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    let mut numbers =
+        name.split(|character: char| !character.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
     Some((numbers.next()?, numbers.next()?))
 }

@@ -63,7 +63,13 @@ fn threads(mining: &Mining) -> Attempt<Vec<Thread>> {
         let has_ended = row.text(2)? == "DISABLED" || (sees_primary && row.text(1)? != "OPEN");
         let activity =
             if has_ended { Activity::Ended { at: written.unwrap_or(row.scn(6)?) } } else { Activity::Open { written } };
-        Ok(Thread { number: row.number(0)?, sequence: row.number(3)?, enabled_at: row.scn(4)?, activity, ..Thread::default() })
+        Ok(Thread {
+            number: row.number(0)?,
+            sequence: row.number(3)?,
+            enabled_at: row.scn(4)?,
+            activity,
+            ..Thread::default()
+        })
     })?;
     if !sees_primary {
         for number in mining.archive().rows(sql::ARCHIVED_THREADS, &[], |row| row.number(0))? {
@@ -72,7 +78,8 @@ fn threads(mining: &Mining) -> Attempt<Vec<Thread>> {
             }
         }
     }
-    let mut open: Vec<_> = threads.iter_mut().filter(|thread| matches!(thread.activity, Activity::Open { .. })).collect();
+    let mut open: Vec<_> =
+        threads.iter_mut().filter(|thread| matches!(thread.activity, Activity::Open { .. })).collect();
     if let [only] = &mut open[..] {
         only.activity = Activity::Open { written: None };
     }
@@ -96,7 +103,9 @@ fn online_logs(session: &Session) -> Attempt<Vec<Log>> {
     let mut logs: Vec<Log> = Vec::new();
     for member in members {
         match logs.last_mut() {
-            Some(log) if (log.thread, log.sequence) == (member.thread, member.sequence) => log.files.extend(member.files),
+            Some(log) if (log.thread, log.sequence) == (member.thread, member.sequence) => {
+                log.files.extend(member.files)
+            }
             _ => logs.push(member),
         }
     }

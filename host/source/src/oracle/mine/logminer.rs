@@ -124,7 +124,11 @@ impl LogMiner {
     /// Fails if an online log was overwritten while it was read, which LogMiner does not always notice.
     pub fn confirm_not_reused(&self) -> Attempt<()> {
         let mut online = self.added.iter().filter(|log| is_online(log)).peekable();
-        if online.peek().is_none() || Survey::still_online(&self.mining.session, online)? { Ok(()) } else { Err(reused()) }
+        if online.peek().is_none() || Survey::still_online(&self.mining.session, online)? {
+            Ok(())
+        } else {
+            Err(reused())
+        }
     }
 
     pub fn memory(&self) -> Attempt<u64> {

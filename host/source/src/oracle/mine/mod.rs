@@ -175,7 +175,8 @@ impl Miner {
         let began = Instant::now();
         let (survey, plan) = self.plan(&logminer)?;
         let is_spent = self.keep_house(&logminer, &survey, &plan)?;
-        let step = if self.is_worth_mining(&plan) { self.step(&mut logminer, &survey, &plan, began, stop)? } else { None };
+        let step =
+            if self.is_worth_mining(&plan) { self.step(&mut logminer, &survey, &plan, began, stop)? } else { None };
         self.logminer = Some(logminer).filter(|_| !is_spent);
         Ok(step)
     }
@@ -210,12 +211,20 @@ impl Miner {
     }
 
     fn is_worth_mining(&self, plan: &Plan) -> bool {
-        let ends_a_log = |&(thread, sequence): &(u16, u32)| self.cursor.floor(thread) < Some(RedoAddress::start_of_log(sequence));
+        let ends_a_log =
+            |&(thread, sequence): &(u16, u32)| self.cursor.floor(thread) < Some(RedoAddress::start_of_log(sequence));
         let is_due = plan.bound > self.mined || !self.cursor.is_settled() || self.mined_at.elapsed() > REMINE_AFTER;
         plan.unfinished.iter().any(ends_a_log) || (is_due && !plan.logs.is_empty())
     }
 
-    fn step(&mut self, logminer: &mut LogMiner, survey: &Survey, plan: &Plan, began: Instant, stop: &Stop) -> Attempt<Option<Step>> {
+    fn step(
+        &mut self,
+        logminer: &mut LogMiner,
+        survey: &Survey,
+        plan: &Plan,
+        began: Instant,
+        stop: &Stop,
+    ) -> Attempt<Option<Step>> {
         let (rows, sightings, mut zone, last_time) = loop {
             let (mut zone, mut sightings, mut last_time) = (self.zone.clone(), Sightings::default(), 0);
             let mut stage = Stage::new(self.context.spool.clone());
@@ -226,7 +235,7 @@ impl Miner {
                     row.time = zone.resolve(wall_clock, row.scn);
                     last_time = row.time;
                     objects.notice(&row, &mut sightings);
- stage.push(&row)
+                    stage.push(&row)
                 })?;
                 logminer.confirm_not_reused()?;
             }
@@ -251,7 +260,11 @@ impl Miner {
         Ok(Some(Step {
             rows,
             progress: Progress { floor_scn: survey.floor_scn(&floors, self.mined), floors, complete_scn: self.mined },
-            time: if is_now || (plan.catches_up && logminer.mining.mines_online(&self.context.site)) { survey.now.time } else { last_time },
+            time: if is_now || (plan.catches_up && logminer.mining.mines_online(&self.context.site)) {
+                survey.now.time
+            } else {
+                last_time
+            },
             caught_up_at: plan.catches_up.then_some(began),
             listing: self.listing.take(),
             sightings,
@@ -324,7 +337,9 @@ impl Miner {
             Ok(logminer.mining.archive().rows(sql::OLDEST_LOG_AFTER, &[scn.into()], |row| row.wall_clock(0))?.pop())
         };
         let floor_scn = survey.floor_scn(&self.cursor.floors(), self.mined).0;
-        let needed = Some(metrics.buffer.oldest_open_scn.get()).filter(|&scn| scn > 0).map_or(floor_scn, |scn| scn.min(floor_scn));
+        let needed = Some(metrics.buffer.oldest_open_scn.get())
+            .filter(|&scn| scn > 0)
+            .map_or(floor_scn, |scn| scn.min(floor_scn));
         let needed = begun(needed)?.or(plan.logs.iter().map(|log| log.first_time).min());
         metrics.source.oldest_needed_log_time.set(self.zone.instant(needed.unwrap_or(0)) as u64);
         metrics.source.oldest_kept_log_time.set(self.zone.instant(begun(0)?.or(needed).unwrap_or(0)) as u64);

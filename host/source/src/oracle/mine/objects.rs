@@ -72,7 +72,9 @@ impl Objects {
     pub fn container(&self, reported: u32, uid: u64) -> (u32, &str) {
         let found = match &self.containers[..] {
             [only] if !self.filter.by_container => Some(only),
-            all => all.iter().find(|known| uid != 0 && known.uid == uid).or(all.iter().find(|known| known.id == reported)),
+            all => {
+                all.iter().find(|known| uid != 0 && known.uid == uid).or(all.iter().find(|known| known.id == reported))
+            }
         };
         found.map_or((reported, ""), |known| (known.id, known.name.as_deref().unwrap_or("")))
     }
@@ -126,9 +128,10 @@ impl Objects {
 
     /// Takes in a listing. Returns whether the filter had been hiding rows that it must not.
     pub fn take(&mut self, listing: &Listing, sightings: &Sightings) -> bool {
-        let was_hiding = listing.tables.values().any(|table| {
-            table.objects.iter().any(|&object| !self.filter.passes(table.container, object))
-        });
+        let was_hiding = listing
+            .tables
+            .values()
+            .any(|table| table.objects.iter().any(|&object| !self.filter.passes(table.container, object)));
         let lacked_container = listing.containers.iter().any(|new| self.containers.iter().all(|old| old.id != new.id));
         for container in &listing.containers {
             let known_through = if container.may_match(&self.tables) { 0 } else { NO_OBJECT_PASSES };

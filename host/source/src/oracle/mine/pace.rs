@@ -61,7 +61,8 @@ impl Pace {
             self.halvings = if self.more_logs == 0 { (self.halvings + 1).min(32) } else { 0 };
             self.more_logs /= 2;
         }
-        let is_about_logs = matches!(fault.error.code(), Some(Code::LOG_GAP | Code::LOG_UNAVAILABLE | Code::CORRUPTION));
+        let is_about_logs =
+            matches!(fault.error.code(), Some(Code::LOG_GAP | Code::LOG_UNAVAILABLE | Code::CORRUPTION));
         if !(is_about_logs || fault.class == Class::DictionaryIncomplete) || self.doubts == MOST_DOUBTS {
             return None;
         }

@@ -131,7 +131,10 @@ fn decode<'a>(input: &mut Input<'a>) -> Option<RedoRow<'a>> {
     }
     let rs_id = RedoAddress { sequence: take!(u32), block: take!(u32), byte: take!(u16) };
     let (ssn, thread, ordinal) = (take!(u32), take!(u16), take!(u32));
-    let place = RedoId { ordinal, ..if thread == 0 { RedoId::default() } else { RedoId { thread, address: rs_id, ssn, ordinal } } };
+    let place = RedoId {
+        ordinal,
+        ..if thread == 0 { RedoId::default() } else { RedoId { thread, address: rs_id, ssn, ordinal } }
+    };
     Some(RedoRow {
         place,
         rs_id: Some(rs_id),
@@ -205,7 +208,15 @@ mod tests {
         let row = |index: u32| {
             let address = RedoAddress { sequence: 3, block: index, byte: 16 };
             let place = RedoId { thread: 2, address, ssn: 4, ordinal: 5 };
-            RedoRow { place, rs_id: Some(address), ssn: 4, continues: true, user: "ÅSE", sql: &sql, ..RedoRow::default() }
+            RedoRow {
+                place,
+                rs_id: Some(address),
+                ssn: 4,
+                continues: true,
+                user: "ÅSE",
+                sql: &sql,
+                ..RedoRow::default()
+            }
         };
         let mut stage = Stage::new(Arc::new(InMemory(Vec::new())));
         (0..5000).for_each(|index| stage.push(&row(index)).unwrap());

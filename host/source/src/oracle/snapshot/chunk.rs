@@ -118,7 +118,9 @@ impl Job {
         chunk.size = values.size;
         chunk.last = match chunk.row_ids.last() {
             None => None,
-            Some(_) if !table.key.is_empty() => Some(self.target.position(table.key.iter().map(|&index| &chunk.columns[index]))?),
+            Some(_) if !table.key.is_empty() => {
+                Some(self.target.position(table.key.iter().map(|&index| &chunk.columns[index]))?)
+            }
             Some(Some(row_id)) => Some(vec![row_id.to_string()]),
             Some(None) => return Err(Fault::new(Class::TableChanged, "a table with no key has no physical ROWIDs")),
         };

@@ -80,7 +80,8 @@ impl<'a> Parser<'a> {
         }
         let is_null_test = self.eat("IS");
         let is_negated = self.eat("NOT");
-        let test = if is_null_test { self.expect("NULL").map(|()| Condition::IsNull(column)) } else { self.test(&column) }?;
+        let test =
+            if is_null_test { self.expect("NULL").map(|()| Condition::IsNull(column)) } else { self.test(&column) }?;
         Ok(if is_negated { not(test) } else { test })
     }
 
@@ -114,7 +115,8 @@ impl<'a> Parser<'a> {
     fn compare(&mut self, column: &Column, operator: &'static str) -> Parsed<Condition> {
         let _ = self.eat("DATE") || self.eat("TIMESTAMP");
         let wanted = self.expected(&format!("a value for {}", column.name));
-        let literal = self.quoted('\'').or_else(|| number::to_plain(self.take(|next| "+-.eE0123456789".contains(next))));
+        let literal =
+            self.quoted('\'').or_else(|| number::to_plain(self.take(|next| "+-.eE0123456789".contains(next))));
         let data_type = &column.data_type;
         let value = literal.and_then(|literal| match (data_type, time_detail(data_type)) {
             (_, Some(detail)) => time_text(parse_time(&literal)?, detail),
@@ -151,7 +153,8 @@ impl<'a> Parser<'a> {
 
     fn eat(&mut self, token: &str) -> bool {
         let Some((start, rest)) = self.rest.split_at_checked(token.len()) else { return false };
-        let is_there = start.eq_ignore_ascii_case(token) && !(token.ends_with(is_of_word) && rest.starts_with(is_of_word));
+        let is_there =
+            start.eq_ignore_ascii_case(token) && !(token.ends_with(is_of_word) && rest.starts_with(is_of_word));
         if is_there {
             self.rest = rest.trim_start();
         }

@@ -123,7 +123,13 @@ impl Snapshots {
 
     /// Sends all that must come before a commit. Returns `false` if a stop was requested first.
     #[inline]
-    pub fn before_commit(&mut self, commit: &RedoRow<'_>, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<bool> {
+    pub fn before_commit(
+        &mut self,
+        commit: &RedoRow<'_>,
+        assembly: &mut dyn Assembly,
+        tables: &mut Tables,
+        stop: &Stop,
+    ) -> Result<bool> {
         while let Some(barrier) = self.barrier.filter(|&barrier| barrier < commit.scn) {
             self.advance_to(barrier, true, assembly, tables, stop)?;
             if self.barrier.is_some() && stop.wait(BLOCKED_WAIT) {
@@ -136,7 +142,14 @@ impl Snapshots {
     }
 
     /// While a commit waits, only a keyless table that is under way gets another round.
-    fn advance_to(&mut self, reached: Scn, holds_a_commit: bool, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<()> {
+    fn advance_to(
+        &mut self,
+        reached: Scn,
+        holds_a_commit: bool,
+        assembly: &mut dyn Assembly,
+        tables: &mut Tables,
+        stop: &Stop,
+    ) -> Result<()> {
         while let Ok(signal) = self.signals.try_recv() {
             self.obey(signal, assembly, tables, stop)?;
         }
@@ -203,11 +216,20 @@ pub fn read_table(
     }
     while !task.progress.is_done && !stop.is_requested() {
         let job = task.jobs(&target, 1, chunk_size).remove(0);
-        let chunk = reader.run_for(&table.name, stop, |session| job.read(session, &*context.spool)).map_err(unreadable)?;
+        let chunk =
+            reader.run_for(&table.name, stop, |session| job.read(session, &*context.spool)).map_err(unreadable)?;
         let is_first = task.progress.first_scn.is_none();
         task.pass(&job, &chunk);
         let progress = StateRecord::deletion(progress::key(table.id));
-        take(SnapshotChunk { table: table.clone(), scn, time, columns: chunk.columns, row_ids: chunk.row_ids, is_first, progress })?;
+        take(SnapshotChunk {
+            table: table.clone(),
+            scn,
+            time,
+            columns: chunk.columns,
+            row_ids: chunk.row_ids,
+            is_first,
+            progress,
+        })?;
     }
     Ok(())
 }

@@ -25,8 +25,12 @@ pub struct Pool {
 impl Pool {
     pub fn start(context: &Context, size: usize) -> Result<Self> {
         let (orders, queue) = crossbeam_channel::unbounded();
-        let mut pool =
-            Self { orders: Some(orders), threads: Vec::new(), finish: Stop::default(), interrupt: Interrupt::default() };
+        let mut pool = Self {
+            orders: Some(orders),
+            threads: Vec::new(),
+            finish: Stop::default(),
+            interrupt: Interrupt::default(),
+        };
         for _ in 0..size {
             let reader = Reader::new(context.site.clone(), pool.interrupt.clone());
             let (context, queue, finish) = (context.clone(), queue.clone(), pool.finish.clone());

@@ -137,7 +137,9 @@ impl Seal {
         content.resize(content.len().next_multiple_of(256), b' ');
         SystemRandom::new()
             .fill(&mut nonce)
-            .and_then(|()| self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut content))
+            .and_then(|()| {
+                self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut content)
+            })
             .map_err(|_| Error::new(codes::UNEXPECTED, "the system gives no random numbers"))?;
         Ok(const_hex::encode(nonce) + &const_hex::encode(content))
     }
@@ -145,7 +147,8 @@ impl Seal {
     fn open(&self, sealed: &str) -> Option<Place> {
         let mut bytes = const_hex::decode(sealed).ok()?;
         let (nonce, content) = bytes.split_first_chunk_mut()?;
-        serde_json::from_slice(self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content).ok()?).ok()
+        serde_json::from_slice(self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content).ok()?)
+            .ok()
     }
 }
 
@@ -157,7 +160,8 @@ mod tests {
     fn a_position_is_stored_sealed_and_opens_only_for_its_database() {
         let place = Place { condition: None, key: vec![ColumnId(1)], after: Some(vec!["ada@example.org".into()]) };
         let sealed = Some(Seal::from_secret("A1").close(&place).unwrap());
-        let record = TableProgress { sealed, ..TableProgress::new(&TableName::new("HR", "STAFF")) }.to_record(TableId(3));
+        let record =
+            TableProgress { sealed, ..TableProgress::new(&TableName::new("HR", "STAFF")) }.to_record(TableId(3));
         let text = String::from_utf8(record.value.clone().unwrap()).unwrap();
         assert!(!text.contains("ada@") && !text.contains(&const_hex::encode("ada@")));
 

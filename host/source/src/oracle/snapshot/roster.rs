@@ -29,10 +29,14 @@ impl Snapshots {
         for (id, progress, place) in stored {
             let table = captured.iter().find(|table| table.id == id);
             // A table that is left out misses changes, so it is read again if it comes back.
-            let Some(table) = table.filter(|table| progress.is_done || progress.is_requested || self.config.reads(&table.name))
+            let Some(table) =
+                table.filter(|table| progress.is_done || progress.is_requested || self.config.reads(&table.name))
             else {
                 if table.is_some() {
-                    tracing::warn!("the unfinished snapshot of {} is given up, since its mode is \"never\"", progress.table);
+                    tracing::warn!(
+                        "the unfinished snapshot of {} is given up, since its mode is \"never\"",
+                        progress.table
+                    );
                 }
                 assembly.store(StateRecord::deletion(progress::key(id)));
                 continue;
@@ -81,8 +85,10 @@ impl Snapshots {
     ) -> Result<()> {
         // A keyless row that came both as a change and from the snapshot would count twice.
         // A snapshot of only some rows cannot stand in for the changes to the others.
-        progress.suppresses = condition.is_none() && (table.key.is_empty() || progress.awaits_transactions_through.is_some());
-        let mut task = Task::new(progress, Place { condition, ..Place::default() }, tables.listing.tables.get(&table.name));
+        progress.suppresses =
+            condition.is_none() && (table.key.is_empty() || progress.awaits_transactions_through.is_some());
+        let mut task =
+            Task::new(progress, Place { condition, ..Place::default() }, tables.listing.tables.get(&table.name));
         task.follow_key(table);
         task.progress.sealed = Some(self.seal.close(&task.place)?);
         assembly.suppress_through(&table.name, task.progress.suppressed_through());
@@ -97,7 +103,13 @@ impl Snapshots {
         self.tasks.insert(table.id, task);
     }
 
-    pub(super) fn obey(&mut self, signal: Signal, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<()> {
+    pub(super) fn obey(
+        &mut self,
+        signal: Signal,
+        assembly: &mut dyn Assembly,
+        tables: &mut Tables,
+        stop: &Stop,
+    ) -> Result<()> {
         let request = Request::from_body(&signal.body);
         let outcome = match request.and_then(|request| Ok((self.select(&request, assembly)?, request))) {
             Ok((selected, Request::Snapshot { condition, .. })) => {
@@ -124,7 +136,9 @@ impl Snapshots {
     fn select(&self, request: &Request, assembly: &dyn Assembly) -> Result<Vec<Arc<Table>>, String> {
         let (patterns, mut selected) = (request.patterns()?, assembly.tables());
         selected.retain(|table| patterns.iter().any(|pattern| pattern.matches_table(&table.name)));
-        if let Some(idle) = patterns.iter().find(|pattern| !selected.iter().any(|table| pattern.matches_table(&table.name))) {
+        if let Some(idle) =
+            patterns.iter().find(|pattern| !selected.iter().any(|table| pattern.matches_table(&table.name)))
+        {
             return Err(format!("no captured table matches `{idle}`"));
         }
         let Request::Snapshot { condition, .. } = request else { return Ok(selected) };
@@ -156,9 +170,14 @@ impl Snapshots {
             if quarantined.contains(&table.name) {
                 tables.define(assembly, &table.name, stop)?;
             }
-            let awaits_transactions_through = self.tasks.get(&table.id).and_then(|task| task.progress.awaits_transactions_through);
-            let progress =
-                TableProgress { is_requested: true, not_before: now, awaits_transactions_through, ..TableProgress::new(&table.name) };
+            let awaits_transactions_through =
+                self.tasks.get(&table.id).and_then(|task| task.progress.awaits_transactions_through);
+            let progress = TableProgress {
+                is_requested: true,
+                not_before: now,
+                awaits_transactions_through,
+                ..TableProgress::new(&table.name)
+            };
             let condition = condition.as_deref().or(self.config.condition(&table.name)).map(str::to_owned);
             self.begin(table, progress, condition, assembly, tables)?;
         }

@@ -113,7 +113,8 @@ impl Snapshots {
 
     /// Lets newly captured tables begin, once the transactions that may have been mined in part have ended.
     fn admit_waiting_tables(&mut self) {
-        let is_due = |task: &&mut Task| task.progress.awaits_transactions_through.is_some() && task.retry_at <= Instant::now();
+        let is_due =
+            |task: &&mut Task| task.progress.awaits_transactions_through.is_some() && task.retry_at <= Instant::now();
         let waiting: Vec<&mut Task> = self.tasks.values_mut().filter(is_due).collect();
         if waiting.is_empty() {
             return;
@@ -123,9 +124,11 @@ impl Snapshots {
             let mining = site.mining()?;
             Ok((open_transactions(mining.source(), site.source.scope)?, Clock::read(mining.source())?.scn))
         };
-        let found = look().inspect_err(|fault| tracing::warn!("cannot list open transactions: {}", fault.error.cause()));
+        let found =
+            look().inspect_err(|fault| tracing::warn!("cannot list open transactions: {}", fault.error.cause()));
         for task in waiting {
-            let is_old = |&&(_, began): &&(_, Scn)| began > Scn(0) && Some(began) <= task.progress.awaits_transactions_through;
+            let is_old =
+                |&&(_, began): &&(_, Scn)| began > Scn(0) && Some(began) <= task.progress.awaits_transactions_through;
             match found.as_ref().map(|(open, now)| (open.iter().find(is_old), *now)) {
                 Ok((None, now)) => (task.progress.awaits_transactions_through, task.progress.not_before) = (None, now),
                 Ok((Some((id, _)), _)) if !std::mem::replace(&mut task.has_told_of_wait, true) => {
@@ -136,7 +139,14 @@ impl Snapshots {
         }
     }
 
-    fn jobs_of(&mut self, table: &Arc<Table>, scn: Scn, slots: usize, tables: &mut Tables, stop: &Stop) -> Result<Vec<Job>> {
+    fn jobs_of(
+        &mut self,
+        table: &Arc<Table>,
+        scn: Scn,
+        slots: usize,
+        tables: &mut Tables,
+        stop: &Stop,
+    ) -> Result<Vec<Job>> {
         let (chunk_size, Some(task)) = (self.config.chunk_size.0, self.tasks.get_mut(&table.id)) else {
             return Ok(Vec::new());
         };
@@ -152,7 +162,13 @@ impl Snapshots {
         Ok(task.jobs(&target, slots, chunk_size))
     }
 
-    pub(super) fn send(&mut self, round: Round, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<()> {
+    pub(super) fn send(
+        &mut self,
+        round: Round,
+        assembly: &mut dyn Assembly,
+        tables: &mut Tables,
+        stop: &Stop,
+    ) -> Result<()> {
         let (current, mut broken_off, mut size) = (self.follow_tables(assembly), HashSet::default(), 0);
         for (job, answer) in round.jobs {
             let table = &job.target.table;
@@ -160,13 +176,14 @@ impl Snapshots {
             if broken_off.contains(&table.id) || current.get(&table.id).is_none_or(|now| now.version != table.version) {
                 continue;
             }
-            let joins_on = match answer.recv().map_err(|_| Error::new(codes::UNEXPECTED, "a snapshot thread has failed"))? {
-                Ok(chunk) => {
-                    size += chunk.size;
-                    self.send_chunk(&job, chunk, round.time, assembly)?
-                }
-                Err(fault) => self.recover(table.id, fault, tables, stop).map(|()| false)?,
-            };
+            let joins_on =
+                match answer.recv().map_err(|_| Error::new(codes::UNEXPECTED, "a snapshot thread has failed"))? {
+                    Ok(chunk) => {
+                        size += chunk.size;
+                        self.send_chunk(&job, chunk, round.time, assembly)?
+                    }
+                    Err(fault) => self.recover(table.id, fault, tables, stop).map(|()| false)?,
+                };
             if !joins_on {
                 broken_off.insert(table.id);
             }
@@ -174,7 +191,7 @@ impl Snapshots {
         self.position = self.position.max(round.scn);
         if let Some(limit) = self.config.rate_limit {
             let earned = round.ordered_at + Duration::from_secs_f64(size as f64 / limit.0 as f64);
- self.next_round_at = self.next_round_at.max(earned);
+            self.next_round_at = self.next_round_at.max(earned);
         }
         Ok(())
     }

@@ -131,16 +131,21 @@ impl Task {
         }
         if let Some(scn) = self.fixed_scn() {
             let cause = format!("a table with no key can no longer be read as of SCN {scn} ({})", fault.error.cause());
-            return Err(Error::new(codes::SNAPSHOT_AGED_OUT, cause).at(format!("the snapshot of {table}")).with_remedy(format!(
-                "raise UNDO_RETENTION or give the table a key, run `orefine snapshot {table}`, and start again"
-            )));
+            return Err(Error::new(codes::SNAPSHOT_AGED_OUT, cause)
+                .at(format!("the snapshot of {table}"))
+                .with_remedy(format!(
+                    "raise UNDO_RETENTION or give the table a key, run `orefine snapshot {table}`, and start again"
+                )));
         }
         self.failures += 1;
         let is_hopeless = fault.class == Class::TableChanged && self.failures > MOST_REFUSALS;
         if is_hopeless || self.failing_since.get_or_insert_with(Instant::now).elapsed() > patience {
-            return Err(Error::new(codes::SNAPSHOT_REFUSED, format!("the table cannot be read ({})", fault.error.cause()))
-                .at(format!("the snapshot of {table}"))
-                .with_remedy("run `orefine check`, which tests SELECT and FLASHBACK on each table"));
+            return Err(Error::new(
+                codes::SNAPSHOT_REFUSED,
+                format!("the table cannot be read ({})", fault.error.cause()),
+            )
+            .at(format!("the snapshot of {table}"))
+            .with_remedy("run `orefine check`, which tests SELECT and FLASHBACK on each table"));
         }
         tracing::warn!("{}; reading {table} as of a fresh SCN, in smaller chunks", fault.error.cause());
         self.progress.not_before = self.progress.not_before.max(now);

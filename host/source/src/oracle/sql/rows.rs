@@ -92,7 +92,11 @@ impl RowQuery<'_> {
 
     fn select(&self, expressions: impl IntoIterator<Item = String>) -> Query {
         let mut query = Query::default();
-        self.push_from(query.push("SELECT /*+ FIRST_ROWS(1000) */ ").join(", ", expressions, |query, expression| query.push(&expression)));
+        self.push_from(
+            query
+                .push("SELECT /*+ FIRST_ROWS(1000) */ ")
+                .join(", ", expressions, |query, expression| query.push(&expression)),
+        );
         query
     }
 
