@@ -5,6 +5,7 @@
 mod kafka;
 mod registry;
 mod s3;
+pub mod seeds;
 mod server;
 mod topics;
 mod workspace;

@@ -2,6 +2,7 @@
 
 mod lint;
 mod plugins;
+mod simulate;
 mod test;
 
 use anyhow::Result;
@@ -12,6 +13,10 @@ use clap::Parser;
 enum Chore {
     /// Run every test, fetching what they need
     Test(test::Args),
+    /// Replay seeded workloads, and compare the output with the simulator's model
+    Seeds(simulate::Args),
+    /// Run the binary against the simulator and Kafka under faults, and compare the topics with the model
+    Campaign(simulate::Args),
     /// Check formatting, lints and types in every language
     Lint,
     /// Build the bundled plugins into host/plugin/bundled
@@ -21,6 +26,8 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Test(args) => test::run(args),
+        Chore::Seeds(args) => simulate::run("seeds", args),
+        Chore::Campaign(args) => simulate::run("campaign", args),
         Chore::Lint => lint::run(),
         Chore::Plugins(args) => plugins::run(args),
     }

@@ -87,7 +87,7 @@ fn flashback_queries_see_the_past_until_its_undo_is_gone() {
     assert_eq!(connection.query_row_as::<String>(query, &[&scn, &1]).unwrap(), body);
 
     let mut statement = connection.statement(query).lob_locator().build().unwrap();
-    let mut streamed = vec![];
+    let mut streamed = Vec::<u8>::new();
     let mut lob = statement.query_row_as::<Clob>(&[&scn, &1]).unwrap();
     let mut piece = [0; 1000];
     while let length @ 1.. = lob.read(&mut piece).unwrap() {
