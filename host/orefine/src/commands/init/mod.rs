@@ -1,0 +1,79 @@
+//! `orefine init`: a config to start from, or one made from a Kafka Connect connector's.
+
+mod columns;
+mod connector;
+mod debezium;
+mod draft;
+mod glob;
+mod kafka;
+mod oracdc;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use orefine_model::{Error, Result};
+
+use crate::config::ConfigFile;
+use crate::output::print;
+use draft::Draft;
+
+const TEMPLATE: &str = include_str!("template.toml");
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Carry over the settings of a Debezium or oracdc connector, from its JSON or properties file
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let path = &args.config.path;
+    let (text, report) = match &args.from {
+        None => (TEMPLATE.to_owned(), String::new()),
+        Some(from) => {
+            let draft = convert(from).map_err(|error| error.at(from.display()))?;
+            (draft.config_text(), draft.report())
+        }
+    };
+    write_new(path, &text)?;
+    print(format_args!("Wrote {0}.\n{report}Read it through, then run `orefine check -c {0}`.", path.display()))
+}
+
+fn convert(path: &Path) -> Result<Draft> {
+    let settings = connector::read(path)?;
+    let class = settings.get("connector.class").cloned().unwrap_or_default();
+    let has_prefix = |prefix: &str| class.is_empty() && settings.keys().any(|key| key.starts_with(prefix));
+    let carry = if class == "io.debezium.connector.oracle.OracleConnector" || has_prefix("database.") {
+        debezium::carry
+    } else if (class.starts_with("solutions.a2.") && !class.contains("Sink")) || has_prefix("a2.") {
+        oracdc::carry
+    } else {
+        return Err(Error::usage("`connector.class` is neither Debezium's Oracle connector nor an oracdc source")
+            .with_remedy("give the config of one of those, or run `orefine init` without --from"));
+    };
+    let mut draft = Draft::new(settings);
+    carry(&mut draft);
+    kafka::carry(&mut draft);
+    Ok(draft.finish())
+}
+
+fn write_new(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut builder = tempfile::Builder::new();
+        // As for any new file, the umask decides who may read it.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let mut file = builder.tempfile_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        file.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(|error: std::io::Error| {
+        Error::usage(format!("cannot write the config: {error}"))
+            .at(path.display())
+            .with_remedy("name a new file with `-c FILE`; one that exists is never replaced")
+    })
+}
