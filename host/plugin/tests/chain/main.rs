@@ -1,0 +1,10 @@
+//! The chain against real guests: `tests/guest`, which does what each cell tells it, and hand-written ones.
+
+mod fail_closed;
+mod faults;
+mod http;
+mod loading;
+mod lobs;
+mod rig;
+mod rows;
+mod store;
