@@ -10,6 +10,7 @@ use crate::process::{built_with, command, on_path, read, root, run};
 use crate::tools;
 
 const TARGET: &str = "wasm32-unknown-unknown";
+const PUPPET: &str = "tests/guest";
 
 /// Cargo in the guest workspace, for this machine's own target.
 pub fn native_cargo() -> Result<Command> {
@@ -24,6 +25,19 @@ fn in_workspace(program: &Path) -> Result<Command> {
 
 fn target_folder() -> Result<PathBuf> {
     Ok(built_with("dev")?.with_file_name("guest"))
+}
+
+/// Builds `tests/guest`, the plugin that tests the host, and returns its module.
+pub fn puppet() -> Result<PathBuf> {
+    run(Toolchain::find()?.cargo(Path::new("cargo"), "build")?.arg("--quiet").current_dir(root().join(PUPPET)))?;
+    Ok(target_folder()?.join(TARGET).join("release/puppet.wasm"))
+}
+
+pub fn lint_puppet() -> Result<()> {
+    run(native_cargo()?.current_dir(root().join(PUPPET)).args(["fmt", "--check"]))?;
+    let toolchain = Toolchain::find()?;
+    let mut clippy = toolchain.cargo(&toolchain.folder.join("cargo-clippy"), "clippy")?;
+    run(clippy.current_dir(root().join(PUPPET)).args(["--", "-D", "warnings"]))
 }
 
 /// A compiler that has the standard library for WebAssembly.

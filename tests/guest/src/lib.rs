@@ -33,7 +33,8 @@ impl exports::orefine::plugin::lifecycle::Guest for Puppet {
         manifest.set_name("puppet");
         manifest.set_version("1.0.0");
         manifest.set_description("Does as it is told");
-        for name in "columns distinct converts read key remove rename record lobs lob_records secret refuse".split(' ') {
+        for name in "columns distinct converts read key remove rename record lobs lob_records secret refuse".split(' ')
+        {
             manifest.add_setting(name, "See the source", false);
         }
         manifest.request_store("to be told to put");

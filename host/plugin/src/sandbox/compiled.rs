@@ -93,6 +93,8 @@ fn compile(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Component> {
     if !wasmparser::Parser::is_core_wasm(bytes) {
         wasmtime::bail!("it is not WebAssembly");
     }
+    // The encoder panics on a file that is cut short.
+    wasmtime::Module::validate(engine, bytes)?;
     let wrapped = wit_component::ComponentEncoder::default().validate(true).module(bytes);
     let wrapped = wrapped.and_then(|mut encoder| encoder.encode());
     Component::from_binary(engine, &wrapped.map_err(|error| wasmtime::format_err!("{error:#}"))?)

@@ -33,7 +33,8 @@ fn renamed() -> Arc<Table> {
 
 fn half_sent(mut batch: Batch) -> Batch {
     let transaction = TransactionId { container: 0, xid: Xid::default() };
-    batch.checkpoint.half_sent = Some(HalfSent { transaction, commit: RedoId::of_line(9), last_change: RedoId::of_line(1) });
+    batch.checkpoint.half_sent =
+        Some(HalfSent { transaction, commit: RedoId::of_line(9), last_change: RedoId::of_line(1) });
     batch
 }
 

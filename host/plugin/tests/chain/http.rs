@@ -29,7 +29,8 @@ impl Server {
         std::thread::spawn(move || {
             for (count, mut request) in server.incoming_requests().enumerate() {
                 let body = std::io::read_to_string(request.as_reader()).unwrap();
-                let header = |name| request.headers().iter().find(|it| it.field.equiv(name)).map(|it| it.value.as_str());
+                let header =
+                    |name| request.headers().iter().find(|it| it.field.equiv(name)).map(|it| it.value.as_str());
                 assert_ne!(header("host"), Some("forged"));
                 let credentials = header("authorization").unwrap_or("nobody's");
                 seen.lock().unwrap().push(format!("{} {} [{credentials}] {body}", request.method(), request.url()));
@@ -122,7 +123,8 @@ fn a_silent_service_is_an_outage_and_a_huge_reply_is_over_the_limit() {
 #[test]
 fn canned_replies_stand_in_for_the_network_but_not_for_the_grant() {
     let server = Server::start(|_, _| reply(200, "real"));
-    let replies = serde_json::json!([{"method": "post", "url": server.url, "request_body": "payload", "body": "canned"}]);
+    let replies =
+        serde_json::json!([{"method": "post", "url": server.url, "request_body": "payload", "body": "canned"}]);
     let call = |grants: &str, method: &str| {
         let options = ChainOptions { canned_http: serde_json::from_value(replies.clone()).unwrap(), ..options() };
         let mut chain = start_with(&[granted(grants)], options, &notes(), &StoredState::default())?;
@@ -147,7 +149,8 @@ fn tls_server() -> Result<(String, Vec<u8>), Box<dyn std::error::Error>> {
     builder.set_pubkey(&key)?;
     builder.set_not_before(&*Asn1Time::from_unix(0)?)?;
     builder.set_not_after(&*Asn1Time::days_from_now(1)?)?;
-    let address = extension::SubjectAlternativeName::new().ip("127.0.0.1").build(&builder.x509v3_context(None, None))?;
+    let address =
+        extension::SubjectAlternativeName::new().ip("127.0.0.1").build(&builder.x509v3_context(None, None))?;
     builder.append_extension(address)?;
     builder.sign(&key, MessageDigest::sha256())?;
     let certificate = builder.build();

@@ -12,7 +12,8 @@ fn load(bytes: impl AsRef<[u8]>) -> orefine_model::Result<orefine_plugin::Chain>
 
 /// A component that exports empty interfaces of these names.
 fn exporting(interfaces: &[&str], more: &str) -> Vec<u8> {
-    let exports: String = interfaces.iter().map(|name| format!("(export \"orefine:plugin/{name}\" (instance 0))")).collect();
+    let exports: String =
+        interfaces.iter().map(|name| format!("(export \"orefine:plugin/{name}\" (instance 0))")).collect();
     wat::parse_str(format!("(component (instance) {exports} {more})")).unwrap()
 }
 

@@ -11,12 +11,7 @@ fn only_values_get_a_call_and_an_empty_lob_is_one() {
     let lines = ["c 1|a|", "c 2|a|-", "u 3|a|? => 3|a|text", "d 4|a|old"];
     assert_eq!(
         through("config.lob_records = 'BODY'", &lines).unwrap(),
-        [
-            "c 1|a|(1 after 0 e3|)",
-            "c 2|a|-",
-            "u 3|a|? => 3|a|(3 after 4 98|text)",
-            "d 4|a|(4 before 3 cb|old)"
-        ]
+        ["c 1|a|(1 after 0 e3|)", "c 2|a|-", "u 3|a|? => 3|a|(3 after 4 98|text)", "d 4|a|(4 before 3 cb|old)"]
     );
 }
 

@@ -25,7 +25,12 @@ pub fn options() -> ChainOptions {
     ChainOptions { cache, ..ChainOptions::new(Arc::new(InMemory(Vec::new())), Arc::default(), Stop::default()) }
 }
 
-pub fn start_with(plugins: &[PluginConfig], options: ChainOptions, table: &Arc<Table>, state: &StoredState) -> Result<Chain> {
+pub fn start_with(
+    plugins: &[PluginConfig],
+    options: ChainOptions,
+    table: &Arc<Table>,
+    state: &StoredState,
+) -> Result<Chain> {
     let mut chain = Chain::load(plugins, options)?;
     chain.start(std::slice::from_ref(table), state).map(|()| chain)
 }

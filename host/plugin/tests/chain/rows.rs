@@ -139,7 +139,8 @@ fn expected(id: usize, before: Option<&str>, after: Option<&str>) -> Vec<String>
 fn any_mix_of_verdicts_faults_and_instances_keeps_order_and_cells_together() {
     let like_notes = |id, name: &str| altered(&notes(), |it| (it.id.0, it.name.table) = (id, name.to_owned()));
     let tables = [notes(), like_notes(2, "MORE"), like_notes(3, "UNTOUCHED")];
-    let note = prop::sample::select(&["a", "b", "c", "drop", "to eu", "to us", "split", "as delete", "fail", "abort"][..]);
+    let note =
+        prop::sample::select(&["a", "b", "c", "drop", "to eu", "to us", "split", "as delete", "fail", "abort"][..]);
     let changes = prop::collection::vec((0..3_usize, 0..3_u8, note.clone(), note), 0..40);
 
     for limits in ["", "instances = 3\nlimits.changes = 4"] {
