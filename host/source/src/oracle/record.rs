@@ -51,7 +51,7 @@ impl Point {
 }
 
 impl OracleSource {
-    /// Writes the captured tables as they are now, and the transactions on them that begin in the range.
+    /// Writes the captured tables as they are now, and the transactions whose changes to them begin in the range.
     pub fn record(
         &mut self,
         from: Point,
@@ -138,7 +138,7 @@ impl Recorder<'_> {
         let slot = (container, xid.undo_segment, xid.slot);
         let is_in_range = self.from.compare(row).is_le();
         match row.operation {
-            operation::START if is_in_range => {
+            operation::START => {
                 let RedoRow { place, thread, rs_id, ssn, scn, time, transaction, operation, row_id, .. } = *row;
                 let start = RedoRow {
                     place,
@@ -164,13 +164,14 @@ impl Recorder<'_> {
                 }
             }
             // Other tables' rows and DDL are not the capture's to give away.
-            _ if row.operation == operation::START || !objects.is_captured(row) => {}
+            _ if !objects.is_captured(row) => {}
+            _ if !is_in_range => _ = self.slots.remove(&slot),
             _ => match self.slots.get(&slot) {
-                None if is_in_range => {
+                None => {
                     self.recorded.begun_before += 1;
                     self.slots.insert(slot, Slot::BegunBefore);
                 }
-                None | Some(Slot::BegunBefore) => {}
+                Some(Slot::BegunBefore) => {}
                 Some(known) => {
                     if let Slot::Begun(start, user) = known {
                         let container_name = row.container_name;

@@ -1,10 +1,13 @@
 //! What an operator can ask of a running pipeline: the body of a signal.
 
+use std::sync::Arc;
+
 use orefine_model::settings::Pattern;
-use orefine_model::{Error, Result};
+use orefine_model::{Error, Result, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
+use crate::oracle::config::SnapshotConfig;
 
 const FORMAT: u32 = 1;
 
@@ -39,7 +42,23 @@ impl Request {
         serde_json::from_value(fields.into()).map_err(|_| "its `action` or another field is not known".into())
     }
 
-    pub(super) fn patterns(&self) -> Result<Vec<Pattern>, String> {
+    /// Those of the captured `tables` that the request is for, or why it is refused as a whole.
+    pub fn select(&self, mut tables: Vec<Arc<Table>>, config: &SnapshotConfig) -> Result<Vec<Arc<Table>>, String> {
+        let Self::Snapshot { condition, .. } = self else { return Ok(Vec::new()) };
+        let patterns = self.patterns()?;
+        tables.retain(|table| patterns.iter().any(|pattern| pattern.matches_table(&table.name)));
+        if let Some(idle) = patterns.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name))) {
+            return Err(format!("no captured table matches `{idle}`"));
+        }
+        for table in &tables {
+            if let Some(text) = condition.as_deref().or(config.condition(&table.name)) {
+                Condition::parse(text, table).map_err(|why| format!("the `where` is refused: {why}"))?;
+            }
+        }
+        Ok(tables)
+    }
+
+    fn patterns(&self) -> Result<Vec<Pattern>, String> {
         let Self::Snapshot { tables, condition } = self else { return Ok(Vec::new()) };
         condition
             .iter()

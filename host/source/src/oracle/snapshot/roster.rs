@@ -6,7 +6,7 @@ use orefine_model::{Assembly, Event, Result, Signal, StateRecord, Stop, StoredSt
 
 use super::progress::{self, Place, TableProgress};
 use super::task::{Task, parse_condition};
-use super::{Condition, Request, Snapshots};
+use super::{Request, Snapshots};
 use crate::oracle::tables::Tables;
 use crate::oracle::zone::Clock;
 
@@ -134,24 +134,14 @@ impl Snapshots {
 
     /// The tables that a request is for, or why it is refused as a whole.
     fn select(&self, request: &Request, assembly: &dyn Assembly) -> Result<Vec<Arc<Table>>, String> {
-        let (patterns, mut selected) = (request.patterns()?, assembly.tables());
-        selected.retain(|table| patterns.iter().any(|pattern| pattern.matches_table(&table.name)));
-        if let Some(idle) =
-            patterns.iter().find(|pattern| !selected.iter().any(|table| pattern.matches_table(&table.name)))
-        {
-            return Err(format!("no captured table matches `{idle}`"));
-        }
-        let Request::Snapshot { condition, .. } = request else { return Ok(selected) };
-        for table in &selected {
-            if let Some(text) = condition.as_deref().or(self.config.condition(&table.name)) {
-                Condition::parse(text, table).map_err(|why| format!("the `where` is refused: {why}"))?;
+        let selected = request.select(assembly.tables(), &self.config)?;
+        let is_read_whole = |table: &&Arc<Table>| self.tasks.get(&table.id).is_some_and(|task| task.place.condition.is_none());
+        match (request, selected.iter().find(is_read_whole)) {
+            (Request::Snapshot { condition: Some(_), .. }, Some(table)) => {
+                Err(format!("all of {} is still being read, which a `where` would cut short", table.name))
             }
-            let is_whole = |task: &Task| task.place.condition.is_none();
-            if condition.is_some() && self.tasks.get(&table.id).is_some_and(is_whole) {
-                return Err(format!("all of {} is still being read, which a `where` would cut short", table.name));
-            }
+            _ => Ok(selected),
         }
-        Ok(selected)
     }
 
     fn read_again(

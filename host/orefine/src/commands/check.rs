@@ -1,0 +1,124 @@
+//! `orefine check`: is all in place for this config? It writes nothing, and fences no running pipeline.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use console::style;
+use orefine_model::settings::Span;
+use orefine_model::{Error, Result, StoredState, Table};
+use orefine_sink::SinkPlan;
+use orefine_source::oracle::{self, Finding, Verdict};
+use serde::Serialize;
+
+use crate::config::{Config, ConfigFile};
+use crate::output;
+use crate::pipeline::{Controls, Input, Pipeline};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Print one JSON object, which also has the topics' settings and the Kafka ACLs
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    version: u32,
+    passed: bool,
+    checks: Vec<Finding>,
+    /// `None` if the tables could not be planned.
+    sink: Option<SinkPlan>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut config = args.config.load()?;
+    config.sink()?;
+    config.source.oracle.iter_mut().for_each(|oracle| oracle.retry_for = Span::seconds(0));
+    let mut checks = config.source.oracle.as_ref().map(oracle::check_database).unwrap_or_default();
+    let sink = check_pipeline(&config, &mut checks)?;
+
+    let outcome = match checks.iter().filter(|check| check.verdict == Verdict::Fail).count() {
+        0 => Ok(()),
+        count => Err(Error::new(oracle::codes::SET_UP, format!("{count} of {} checks failed", checks.len()))
+            .with_remedy("mend what the lines marked FAIL say, and check again")),
+    };
+    let report = Report { version: 1, passed: outcome.is_ok(), checks, sink };
+    output::print(if args.json { format!("{:#}", serde_json::json!(report)) } else { report.to_text() })?;
+    outcome
+}
+
+/// Tests the tables, the plugins and the sink, each as far as what is before it allows.
+fn check_pipeline(config: &Config, checks: &mut Vec<Finding>) -> Result<Option<SinkPlan>> {
+    let (sink, mut context) = (config.sink()?, config.sink_context(""));
+    let sink_checks = |context: &_, tables: &[Arc<Table>]| orefine_sink::check(sink, context, tables).into_iter().map(of_sink);
+    let can_log_in = checks.iter().all(|check| check.name != "login" || check.verdict == Verdict::Pass);
+    let controls = Controls::default();
+    let opened = can_log_in.then(|| Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true));
+    let planned = match opened {
+        Some(Ok(mut pipeline)) => {
+            context = config.sink_context(&pipeline.input.database().name);
+            // A sink that cannot be reached fails its own checks below.
+            let state = orefine_sink::read_state(sink, &context).unwrap_or_default();
+            plan_tables(config, &mut pipeline, &state, checks)
+        }
+        Some(Err(error)) => {
+            checks.push(Finding::of_error("source and plugins", &error));
+            None
+        }
+        None => None,
+    };
+    let Some(tables) = planned else {
+        checks.extend(sink_checks(&context, &[]).filter(|check| check.name != "Avro schemas"));
+        return Ok(None);
+    };
+    checks.extend(sink_checks(&context, &tables));
+    Ok(orefine_sink::plan(sink, &context, &tables).ok())
+}
+
+/// The tables as the plugins leave them.
+fn plan_tables(config: &Config, pipeline: &mut Pipeline<'_>, state: &StoredState, checks: &mut Vec<Finding>) -> Option<Vec<Arc<Table>>> {
+    let tables = pipeline.source_tables(state).map_err(|error| checks.push(Finding::of_error("tables", &error))).ok()?;
+    checks.push(Finding::new("tables", Verdict::Pass, format!("{} captured", tables.len())));
+    if let Input::Oracle(oracle) = &pipeline.input {
+        checks.extend(oracle.check_tables(&tables));
+    }
+    let chain = &mut pipeline.chain;
+    let planned = chain.start(&tables, state).and_then(|()| tables.iter().map(|table| chain.plan(table)).collect());
+    checks.push(match &planned {
+        Ok(_) => Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len())),
+        Err(error) => Finding::of_error("plugins", error),
+    });
+    planned.ok()
+}
+
+fn of_sink(finding: orefine_sink::Finding) -> Finding {
+    let verdict = if finding.passed { Verdict::Pass } else { Verdict::Fail };
+    Finding { remedy: finding.remedy, ..Finding::new(&finding.name, verdict, finding.detail) }
+}
+
+impl Report {
+    fn to_text(&self) -> String {
+        let mut text = String::new();
+        let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or(0).min(24);
+        for Finding { name, verdict, detail, remedy, sql } in &self.checks {
+            let mark = match verdict {
+                Verdict::Pass => style("pass").green(),
+                Verdict::Warn => style("warn").yellow(),
+                Verdict::Fail => style("FAIL").red().bold(),
+            };
+            let _ = writeln!(text, "{mark}  {name:width$}  {detail}");
+            for line in remedy.iter().map(|remedy| format!("help: {remedy}")).chain(sql.iter().cloned()) {
+                let _ = writeln!(text, "      {:width$}  {line}", "");
+            }
+        }
+        for topic in self.sink.iter().flat_map(|plan| &plan.topics).filter(|topic| topic.table.is_some()) {
+            let _ = writeln!(text, "\ntopic {}", style(&topic.name).bold());
+            for (part, schema) in [("key", &topic.key_schema), ("value", &topic.value_schema)] {
+                schema.iter().for_each(|schema| _ = writeln!(text, "  {part:5}  {schema}"));
+            }
+        }
+        text.trim_end().to_owned()
+    }
+}
