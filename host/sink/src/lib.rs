@@ -14,6 +14,8 @@ mod notices;
 mod registry;
 mod signals;
 mod state;
+#[cfg(test)]
+mod testing;
 mod topic;
 mod verify;
 

@@ -7,6 +7,8 @@ mod part;
 mod signals;
 mod sink;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io;

@@ -1,7 +1,6 @@
 //! Signals as numbered files.
 
 use std::io::{ErrorKind, Write};
-use std::path::Path;
 use std::time::Duration;
 
 use orefine_model::{Result, Stop};
@@ -18,7 +17,8 @@ pub fn send_signal(config: &FilesConfig, pipeline: &str, body: &[u8]) -> Result<
     let mut file = tempfile::NamedTempFile::new_in(&folder).at(&folder)?;
     file.write_all(body).and_then(|()| file.as_file().sync_all()).at(&folder)?;
     loop {
-        let number = numbers(&folder)?.last().map_or(0, |last| last + 1);
+        let last = names_in(&folder)?.iter().filter_map(|name| name.parse::<u32>().ok()).max();
+        let number = last.map_or(0, |last| u64::from(last) + 1);
         match file.persist_noclobber(folder.join(number.to_string())) {
             Ok(_) => return sync_folder(&folder),
             Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => file = taken.file,
@@ -36,22 +36,14 @@ pub fn follow_signals(
 ) -> Result<()> {
     let folder = home(config, pipeline).join("signals");
     loop {
-        for number in numbers(&folder)? {
-            if number >= next {
-                let path = folder.join(number.to_string());
-                take(number, std::fs::read(&path).at(&path)?);
-                next = number + 1;
+        let path = folder.join(next.to_string());
+        match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && stop.wait(POLL) => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            body => {
+                take(next, body.at(&path)?);
+                next += 1;
             }
         }
-        if stop.wait(POLL) {
-            return Ok(());
-        }
     }
-}
-
-fn numbers(folder: &Path) -> Result<Vec<i64>> {
-    let mut numbers: Vec<_> =
-        names_in(folder)?.iter().filter_map(|name| name.parse::<u32>().ok()).map(i64::from).collect();
-    numbers.sort_unstable();
-    Ok(numbers)
 }

@@ -6,6 +6,8 @@ mod field;
 mod flat;
 mod layout;
 mod names;
+#[cfg(test)]
+mod properties;
 mod row;
 mod stream;
 #[cfg(test)]

@@ -154,7 +154,7 @@ impl Log {
             Some(Err(KafkaError::PartitionEOF(partition))) => {
                 self.ends.iter_mut().for_each(|ends| _ = ends.remove(&partition));
             }
-            Some(Err(error)) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+            Some(Err(error)) if error.rdkafka_error_code().is_some_and(withholds_records) => {
                 return Err(self.fault(error));
             }
             // librdkafka gets over the rest by itself.
@@ -175,6 +175,12 @@ impl Log {
             self.consumer.context().unavailable(what)
         }
     }
+}
+
+/// Past most of these librdkafka reads on, without the records.
+fn withholds_records(code: RDKafkaErrorCode) -> bool {
+    use RDKafkaErrorCode as Code;
+    matches!(code, Code::TopicAuthorizationFailed | Code::BadMessage | Code::BadCompression | Code::NotImplemented)
 }
 
 /// Hands over each record committed so far, if there is such a topic.

@@ -12,6 +12,8 @@ mod reader;
 mod session;
 mod signals;
 mod sink;
+#[cfg(test)]
+mod tests;
 mod topics;
 
 pub(crate) use check::check;
