@@ -45,7 +45,8 @@ impl Folder {
     fn crashed(&self) -> Self {
         fn copy(from: &Path, to: &Path) {
             if from.is_file() {
-                return drop(fs::copy(from, to).unwrap());
+                fs::copy(from, to).unwrap();
+                return;
             }
             fs::create_dir_all(to).unwrap();
             names_in(from).unwrap().iter().for_each(|name| copy(&from.join(name), &to.join(name)));
@@ -168,8 +169,8 @@ fn the_state_log_stays_short_and_damage_to_it_is_corruption() {
 
     let logs: Vec<_> =
         names_in(&folder.path(".orefine/erp")).unwrap().into_iter().filter(|it| it.starts_with("state-")).collect();
-    assert_eq!(logs, ["state-1.jsonl"]);
-    fs::write(folder.path(".orefine/erp/state-1.jsonl"), "").unwrap();
+    assert_eq!(logs, ["state-2.jsonl"]);
+    fs::write(folder.path(".orefine/erp/state-2.jsonl"), "").unwrap();
     assert_stops(crate::read_state(&folder.1, &context()), Code::CORRUPTION, "shorter");
     fs::write(folder.path(".orefine/erp/manifest.json"), "").unwrap();
     assert_stops(crate::read_state(&folder.1, &context()), Code::CORRUPTION, "is empty");

@@ -167,7 +167,7 @@ fn optional_fields_loosen_the_value_and_leave_the_key() {
     let loose = "format = 'flat'\noptional_fields = true";
     assert_eq!(
         value_schema(loose, graded.clone())["fields"],
-        json!([{"name": "GRADE", "type": ["null", "int"], "default": null}])
+        json!([{"name": "GRADE", "type": ["null", "long"], "default": null}])
     );
 
     let with_null = batch(&graded, 9, &[(&[], &[number("1"), Cell::Null])]);
@@ -235,7 +235,8 @@ fn a_plugins_topic_is_checked_and_never_shown_when_refused() {
 #[test]
 fn positions_sort_as_changes_were_made() {
     let mut encoder = Encoder::new(&config("format = 'flat'\nflat.full_rows = true"), &context()).unwrap();
-    let moves = [(&[number("1")][..], &[number("2")][..]); 17];
+    let (one, two) = ([number("1")], [number("2")]);
+    let moves = [(&one[..], &two[..]); 17];
     let batches = [batch(&table(&[]), 15, &moves), batch(&table(&[]), 16, &moves)];
     let records: Vec<_> = batches.iter().flat_map(|batch| encode_with(&mut encoder, batch).unwrap()).collect();
     assert_eq!(json!([records.len(), records[0].value["ID"], records[0].value["__op"]]), json!([68, 1, "d"]));

@@ -175,7 +175,19 @@ impl Producer {
             (_, Some((code, topic))) => (code, format!("{code}, on the topic `{topic}`")),
             _ => (error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail), error.to_string()),
         };
+        let (code, detail) = self.reason_for_abort(code).unwrap_or((code, detail));
         stop_for(code, &detail).unwrap_or_else(|| self.client().context().unavailable(detail))
+    }
+
+    /// A transaction that must abort purges or refuses its records, and tells only a transactional
+    /// call why. Of those calls, only `begin` can do no harm to a transaction that is open.
+    fn reason_for_abort(&self, code: RDKafkaErrorCode) -> Option<(RDKafkaErrorCode, String)> {
+        use RDKafkaErrorCode::{PurgeInflight, PurgeQueue, State};
+        let is_symptom = self.is_transactional && matches!(code, PurgeQueue | PurgeInflight | State);
+        match is_symptom.then(|| self.inner.begin_transaction())? {
+            Err(KafkaError::Transaction(error)) if error.txn_requires_abort() => Some((error.code(), error.string())),
+            _ => None,
+        }
     }
 }
 
