@@ -39,8 +39,7 @@ impl Session {
     }
 
     fn set_formats(&self) -> Attempt<()> {
-        self.execute(sql::SET_FORMATS, &[])?;
-        self.execute(sql::SET_TIME_ZONE, &[])
+        sql::SET_FORMATS.iter().try_for_each(|text| self.execute(text, &[]))
     }
 
     pub fn age(&self) -> Duration {

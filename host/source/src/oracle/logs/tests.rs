@@ -8,7 +8,10 @@ fn thread(number: u16, starts: &[u64]) -> Thread {
     let log = |(index, sequence): (usize, u32)| {
         let file = LogFile { path: format!("/arch/{number}_{sequence}_1.dbf"), is_online: false };
         let next = starts.get(index + 1).copied().map(Scn);
-        (sequence, Log { thread: number, sequence, first: Scn(starts[index]), next, files: vec![file], ..Log::default() })
+        (
+            sequence,
+            Log { thread: number, sequence, first: Scn(starts[index]), next, files: vec![file], ..Log::default() },
+        )
     };
     let logs = (0..starts.len()).zip(10..).map(log).collect();
     Thread { number, sequence: 9 + starts.len() as u32, logs, ..Thread::default() }
@@ -81,7 +84,10 @@ fn a_standby_may_still_fetch_a_log_that_it_has_not_applied_past() {
 
 #[test]
 fn the_slowest_open_thread_bounds_a_step() {
-    let open = |number, starts: &[u64], written| Thread { activity: Activity::Open { written: Some(Scn(written)) }, ..thread(number, starts) };
+    let open = |number, starts: &[u64], written| Thread {
+        activity: Activity::Open { written: Some(Scn(written)) },
+        ..thread(number, starts)
+    };
     let survey = survey(500, [open(1, &[100, 200, 480], 490), open(2, &[150], 420)]);
     assert_eq!(outline(&plan(&survey, &[10, 10], 0, 9).unwrap()), (vec![(1, 10), (1, 11), (2, 10)], 100, 419));
     assert_eq!(plan(&survey, &[10, 10], 0, 1).unwrap().unfinished, [(1, 11), (2, 10)]);

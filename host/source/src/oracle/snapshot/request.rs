@@ -47,7 +47,9 @@ impl Request {
         let Self::Snapshot { condition, .. } = self else { return Ok(Vec::new()) };
         let patterns = self.patterns()?;
         tables.retain(|table| patterns.iter().any(|pattern| pattern.matches_table(&table.name)));
-        if let Some(idle) = patterns.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name))) {
+        if let Some(idle) =
+            patterns.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name)))
+        {
             return Err(format!("no captured table matches `{idle}`"));
         }
         for table in &tables {

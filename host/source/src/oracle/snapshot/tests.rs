@@ -6,14 +6,22 @@ use crate::oracle::sql::{Bind, Range, RowQuery};
 fn table() -> Table {
     let columns = [("ID", DataType::NUMBER), ("Town", DataType::TEXT), ("BORN", DataType::Date)];
     let columns = (1..).zip(columns).map(|(id, (name, data_type))| Column::new(id, name, data_type)).collect();
-    Table { id: TableId(1), version: 1, name: TableName::new("HR", "STAFF"), columns, key: vec![0], unique_keys: Vec::new() }
+    Table {
+        id: TableId(1),
+        version: 1,
+        name: TableName::new("HR", "STAFF"),
+        columns,
+        key: vec![0],
+        unique_keys: Vec::new(),
+    }
 }
 
 /// The condition's SQL without its brackets, and its values.
 fn written(text: &str) -> (String, Vec<String>) {
     let table = table();
     let condition = Condition::parse(text, &table).unwrap();
-    let query = RowQuery { table: &table, scn: Scn(1), condition: Some(&condition) }.chunk(&Range::default(), None, true);
+    let query =
+        RowQuery { table: &table, scn: Scn(1), condition: Some(&condition) }.chunk(&Range::default(), None, true);
     let sql = query.text.split_once("1 = 1 AND ").unwrap().1.split_once(" ORDER BY").unwrap().0.replace(['(', ')'], "");
     let texts = query.binds.into_iter().filter_map(|bind| if let Bind::Text(text) = bind { Some(text) } else { None });
     (sql, texts.collect())
@@ -24,7 +32,10 @@ fn a_condition_is_written_anew_with_its_values_bound() {
     let (sql, values) = written(r#"id not between -1 and 2e1 or "Town" like 'O''x''); drop%' and born is not null"#);
     assert_eq!(sql, r#"NOT "ID" >= TO_NUMBER:2 AND "ID" <= TO_NUMBER:3 OR "Town" LIKE :4 AND NOT "BORN" IS NULL"#);
     assert_eq!(values, ["-1", "20", "O'x'); drop%"]);
-    assert_eq!(written("BORN in (date '1999-12-31', '2000-01-01 08:00:00')").1, ["1999-12-31 00:00:00", "2000-01-01 08:00:00"]);
+    assert_eq!(
+        written("BORN in (date '1999-12-31', '2000-01-01 08:00:00')").1,
+        ["1999-12-31 00:00:00", "2000-01-01 08:00:00"]
+    );
 }
 
 #[test]
@@ -61,9 +72,14 @@ fn a_refusal_quotes_no_value() {
 fn a_request_has_a_version_and_no_unknown_field() {
     let request = Request::Snapshot { tables: vec!["HR.*".into()], condition: Some("ID > 1".into()) };
     let body = request.to_body().unwrap();
-    assert_eq!(str::from_utf8(&body).unwrap(), r#"{"action":"snapshot","tables":["HR.*"],"where":"ID > 1","version":1}"#);
+    assert_eq!(
+        str::from_utf8(&body).unwrap(),
+        r#"{"action":"snapshot","tables":["HR.*"],"where":"ID > 1","version":1}"#
+    );
     assert!(Request::from_body(&body) == Ok(request));
-    for body in ["", r#"{"action":"pause"}"#, r#"{"version":2,"action":"pause"}"#, r#"{"version":1,"action":"pause","sql":""}"#] {
+    for body in
+        ["", r#"{"action":"pause"}"#, r#"{"version":2,"action":"pause"}"#, r#"{"version":1,"action":"pause","sql":""}"#]
+    {
         assert!(Request::from_body(body.as_bytes()).is_err(), "{body}");
     }
 }

@@ -18,14 +18,19 @@ macro_rules! statements {
     };
 }
 
-statements! {
-    /// These shape the text of `SQL_REDO`, and the order of keys in a snapshot.
-    SET_FORMATS = "ALTER SESSION SET NLS_CALENDAR = 'GREGORIAN' NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS' \
-        NLS_TIMESTAMP_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9' \
-        NLS_TIMESTAMP_TZ_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM' \
-        NLS_NUMERIC_CHARACTERS = '.,' NLS_SORT = 'BINARY' NLS_COMP = 'BINARY'";
-    SET_TIME_ZONE = "ALTER SESSION SET TIME_ZONE = '+00:00'";
+/// These shape the text of `SQL_REDO`, and the order of keys in a snapshot.
+pub const SET_FORMATS: [&str; 8] = [
+    "ALTER SESSION SET NLS_CALENDAR = 'GREGORIAN'",
+    "ALTER SESSION SET NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS'",
+    "ALTER SESSION SET NLS_TIMESTAMP_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9'",
+    "ALTER SESSION SET NLS_TIMESTAMP_TZ_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM'",
+    "ALTER SESSION SET NLS_NUMERIC_CHARACTERS = '.,'",
+    "ALTER SESSION SET NLS_SORT = 'BINARY'",
+    "ALTER SESSION SET NLS_COMP = 'BINARY'",
+    "ALTER SESSION SET TIME_ZONE = '+00:00'",
+];
 
+statements! {
     // Fixed views, which a mounted standby has too.
     DATABASE = "SELECT dbid, resetlogs_change#, name, database_role, open_mode, cdb, \
         SYS_CONTEXT('USERENV', 'CON_ID'), SYS_CONTEXT('USERENV', 'SESSION_USER') FROM v$database";

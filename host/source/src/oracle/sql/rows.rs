@@ -56,7 +56,7 @@ impl RowQuery<'_> {
     /// Every `count`th ROWID of the range, in one pass.
     pub fn row_id_marks(&self, range: &Range, count: u64) -> Query {
         let mut query = Query::default();
-        query.push("SELECT mark FROM (SELECT ROWIDTOCHAR(ROWID) mark, ROW_NUMBER() OVER (ORDER BY ROWID) place");
+        query.push("SELECT row_id FROM (SELECT ROWIDTOCHAR(ROWID) row_id, ROW_NUMBER() OVER (ORDER BY ROWID) place");
         self.push_range(self.push_from(&mut query), range);
         query.push(") WHERE MOD(place, ").bind(count).push(") = 0 ORDER BY place");
         query

@@ -1,1 +1,121 @@
+use std::io::Write;
 
+use orefine_model::{Column, DataType, LobKind, RedoAddress, RowId, Scn, Table, TableId, TableName, TextKind};
+
+use super::advice::Advice;
+use super::contents::covering_ranges;
+use super::*;
+use crate::oracle::snapshot::Condition;
+
+/// A table with a column of each type, whose key has every type that can be in one.
+fn keyed() -> Table {
+    let ordered = [
+        DataType::NUMBER,
+        DataType::TEXT,
+        DataType::Text { kind: TextKind::NChar, length: Some(3) },
+        DataType::Text { kind: TextKind::RowId, length: None },
+        DataType::BinaryFloat,
+        DataType::BinaryDouble,
+        DataType::Raw { length: Some(16) },
+        DataType::Date,
+        DataType::Timestamp { precision: 6 },
+        DataType::TimestampLtz { precision: 6 },
+        DataType::IntervalYearMonth,
+        DataType::IntervalDaySecond { precision: 6 },
+    ];
+    let others = [
+        DataType::TimestampTz { precision: 6 },
+        DataType::Lob(LobKind::Blob),
+        DataType::Lob(LobKind::Xml),
+        DataType::Boolean,
+        DataType::Unsupported("SDO_GEOMETRY".into()),
+    ];
+    let key = (0..ordered.len()).collect();
+    let columns =
+        (0..).zip(ordered.into_iter().chain(others)).map(|(id, kind)| Column::new(id, format!("C{id}"), kind));
+    let name = TableName::new("odd owner", "it's; select");
+    Table { id: TableId(1), version: 1, name, columns: columns.collect(), key, unique_keys: Vec::new() }
+}
+
+fn filter(by_container: bool, objects: u64) -> ObjectFilter {
+    let captured = (0..objects).map(|index| 100 + 2 * index).collect();
+    let objects = ContainerObjects { uid: 7, captured, known_through: 90_000 };
+    ObjectFilter { by_container, containers: [(3, objects), (4, ContainerObjects::default())].into() }
+}
+
+fn built() -> Vec<Query> {
+    let (keyed, keyless) = (keyed(), Table { key: Vec::new(), ..keyed() });
+    let condition = Condition::parse("not (C0 in (1, 2) or C1 like 'a%') and C7 is null and C0 != 3", &keyed).unwrap();
+    let key: Position = keyed.key.iter().map(|_| "1".to_owned()).collect();
+    let of = |table| RowQuery { table, scn: Scn(9), condition: Some(&condition) };
+    let after_key = Range { after: Some(key[..3].to_vec()), through: None };
+    let between_row_ids = Range { after: Some(vec!["A".into()]), through: Some("B".into()) };
+    let floors = [(1, RedoAddress::start_of_log(4)), (2, RedoAddress::start_of_log(8))];
+    vec![
+        contents(&filter(false, 3), &floors[..1], Scn(9)),
+        contents(&filter(true, 3), &floors, Scn(9)),
+        contents(&filter(true, 6000), &floors, Scn(9)),
+        of(&keyed).chunk(&after_key, Some(10), false),
+        of(&keyed).nth_key(&after_key, 10),
+        of(&keyed).by_key(&[13, 14], &key),
+        of(&keyed).probe(),
+        of(&keyless).chunk(&between_row_ids, None, true),
+        of(&keyless).row_id_marks(&between_row_ids, 10),
+        of(&keyless).by_row_id(&[13], RowId::PLACEHOLDER),
+    ]
+}
+
+/// The statements that Druid's Oracle parser refuses.
+fn refused(statements: &[String]) -> String {
+    let mut input = tempfile::NamedTempFile::new().unwrap();
+    input.write_all(statements.join("\n").as_bytes()).unwrap();
+    let jars = xtask::tools::jars("sql-grammar", "tests/sql-grammar").unwrap();
+    let mut java = xtask::process::command(xtask::tools::java().unwrap());
+    java.arg("--class-path").arg(jars.join("*")).arg(xtask::process::root().join("tests/sql-grammar/Parse.java"));
+    xtask::process::read(java.arg(input.path())).unwrap()
+}
+
+#[test]
+fn a_grammar_that_we_did_not_write_accepts_every_statement() {
+    let fixed = FIXED.iter().chain(&SET_FORMATS).map(|&text| text.to_owned()).chain([set_container("a PDB")]);
+    let mut statements: Vec<String> = fixed.chain(built().into_iter().map(|query| query.text)).collect();
+    let broken =
+        ["SELECT scn FROM v$logmnr_contents WHERE (scn <= :1", "BEGIN SYS.DBMS_LOGMNR.ADD_LOGFILE(A => ); END;"];
+    statements.extend(broken.map(String::from));
+    assert_eq!(refused(&statements).lines().collect::<Vec<_>>(), broken);
+}
+
+#[test]
+fn each_placeholder_has_one_value() {
+    for query in built() {
+        let numbers = query.text.split(':').skip(1).filter_map(|rest| {
+            rest[..rest.find(|next: char| !next.is_ascii_digit()).unwrap_or(rest.len())].parse::<usize>().ok()
+        });
+        assert_eq!(numbers.collect::<Vec<_>>(), (1..=query.binds.len()).collect::<Vec<_>>(), "{}", query.text);
+    }
+}
+
+#[test]
+fn no_list_is_longer_than_oracle_allows() {
+    let query = contents(&filter(false, 2500), &[], Scn(9));
+    let lengths =
+        query.text.split("data_obj# IN (").skip(1).map(|rest| rest.split(')').next().unwrap().split(',').count());
+    assert_eq!(lengths.collect::<Vec<_>>(), [1000, 1000, 500]);
+}
+
+#[test]
+fn ranges_split_at_the_widest_gaps() {
+    assert_eq!(covering_ranges(&[1, 2, 4, 50, 51, 900], 3), [(1, 4), (50, 51), (900, 900)]);
+}
+
+#[test]
+fn advice_quotes_names_and_enters_the_container() {
+    let table = TableName { container: Some("SALES".into()), ..keyed().name };
+    let advice = Advice { user: "C##CDC".into(), is_common: true, is_rds: false };
+    let expected = [
+        r#"ALTER SESSION SET CONTAINER = "SALES";"#,
+        r#"GRANT SELECT, FLASHBACK ON "odd owner"."it's; select" TO "C##CDC";"#,
+    ];
+    assert_eq!(advice.grant_table(&table), expected);
+    assert!(Advice { is_rds: true, ..advice }.force_logging()[0].starts_with("EXEC rdsadmin."));
+}
