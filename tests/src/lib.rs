@@ -2,6 +2,7 @@
 //!
 //! Helpers panic when something is amiss, so a missing service fails a test and never skips it.
 
+pub mod campaign;
 mod kafka;
 mod registry;
 mod s3;

@@ -56,20 +56,14 @@ impl Capture {
     }
 
     fn catalog(&self, database: &Database) -> Json {
-        let objects = |(index, table): (usize, &Table)| {
-            // A table goes by the name that it had when it first appeared.
-            let changes = database.logs().flat_map(|log| &log.records).filter(|record| record.scn >= self.first_scn);
-            let first = changes.filter_map(|record| record.object.as_ref()).filter(|object| object.table.0 == index);
-            let name = first
-                .map(|object| &object.layout)
-                .min_by_key(|layout| layout.version)
-                .unwrap_or(&table.layout)
-                .full_name();
+        let objects = |table: &Table| {
+            // A table goes by the name that it had first.
+            let name = table.layouts().next().unwrap_or(&table.layout).full_name();
             let container = if table.container == 0 { String::new() } else { format!("{}:", table.container) };
             let ids = table.segments.iter().map(|segment| segment.object).chain([table.object]);
             ids.map(|id| (format!("{container}{id}"), name.clone())).collect::<Vec<_>>()
         };
-        let tables = database.tables.iter().enumerate().filter(|(_, table)| table.layout.owner == self.owner);
+        let tables = database.tables.iter().filter(|table| table.layout.owner == self.owner);
         json!({
             "NLS_CHARACTERSET": database.options.charset.name(),
             "NLS_NCHAR_CHARACTERSET": "AL16UTF16",

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use orefine_simulator::Topology;
+use orefine_tests::campaign::{Campaign, Sabotage, Scenario};
 use orefine_tests::seeds;
 
 #[derive(Parser)]
@@ -11,6 +13,8 @@ use orefine_tests::seeds;
 enum Simulation {
     /// Replay seeded workloads, and compare the output with the model
     Seeds(Seeds),
+    /// Run the binary against the simulator and Kafka under faults, and compare the topics with the model
+    Campaign(Runs),
 }
 
 #[derive(clap::Args)]
@@ -29,9 +33,35 @@ struct Seeds {
     keep: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+struct Runs {
+    /// How many runs
+    #[arg(long, default_value_t = 100)]
+    runs: u64,
+    /// The seed of the first run
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Begin with a snapshot, under concurrent writes
+    #[arg(long)]
+    snapshot: bool,
+    /// primary, active-standby, mounted-standby, downstream or rac
+    #[arg(long, default_value = "primary")]
+    topology: Topology,
+    /// Break the stored checkpoint in each run, which should then fail
+    #[arg(long)]
+    break_checkpoint: Option<Sabotage>,
+    /// How many runs go on at once
+    #[arg(long, default_value_t = 8)]
+    jobs: usize,
+}
+
+/// One run in this many crashes the broker, under all the runs that go on at the time.
+const RUNS_A_BROKER_RESTART: u64 = 50;
+
 fn main() -> ExitCode {
     let (count, failed) = match Simulation::parse() {
         Simulation::Seeds(args) => (args.count, run_seeds(&args)),
+        Simulation::Campaign(args) => (args.runs, run_campaign(&args)),
     };
     println!("{} passed, {failed} failed", count - failed as u64);
     ExitCode::from(u8::from(failed > 0))
@@ -51,4 +81,25 @@ fn run_seeds(args: &Seeds) -> usize {
     };
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
     seeds::for_each_seed(args.seed..args.seed + args.count, workers, run, report).len()
+}
+
+fn run_campaign(args: &Runs) -> usize {
+    orefine_tests::binary();
+    let campaign = Campaign::start();
+    let scenario = Scenario {
+        topology: args.topology,
+        snapshot: args.snapshot,
+        sabotage: args.break_checkpoint,
+        restarts_broker: false,
+    };
+    let run = |seed| campaign.run(seed, Scenario { restarts_broker: seed % RUNS_A_BROKER_RESTART == 5, ..scenario });
+    let report = |seed, why: &str| {
+        let (topology, snapshot) = (args.topology.name(), if args.snapshot { " --snapshot" } else { "" });
+        println!(
+            "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{snapshot}"
+        );
+    };
+    let failed = seeds::for_each_seed(args.seed..args.seed + args.runs, args.jobs, run, report).len();
+    println!("{}", campaign.totals());
+    failed
 }

@@ -50,6 +50,7 @@ impl Database {
             next_column: layout.columns.len(),
             layout: Arc::new(layout),
             dropped: false,
+            earlier_layouts: vec![],
             object: own.object,
             container,
             segments,
@@ -125,7 +126,7 @@ impl Database {
             Alteration::AddPartition | Alteration::Move | Alteration::Truncate | Alteration::Harmless(_) => return,
         }
         layout.version += 1;
-        table.layout = Arc::new(layout);
+        table.earlier_layouts.push(std::mem::replace(&mut table.layout, Arc::new(layout)));
     }
 
     fn change_segments(&mut self, table: TableId, alteration: &Alteration) {

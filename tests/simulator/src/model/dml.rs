@@ -46,7 +46,12 @@ impl Database {
         self.table(row.table).slots[row.slot].current.clone().expect("the row exists")
     }
 
-    /// The row of the transaction's last statement, if redo does not show where that statement ended.
+    /// The row of the transaction's last statement.
+    pub fn last_row(&self, tx: Tx) -> Option<RowId> {
+        self.open[&tx].steps.last().map(|step| step.row)
+    }
+
+    /// The same, if redo does not show where that statement ended.
     pub fn open_ended_row(&self, tx: Tx) -> Option<RowId> {
         self.open[&tx].steps.last().filter(|step| step.open_ended).map(|step| step.row)
     }

@@ -233,6 +233,7 @@ pub(crate) struct Segment {
 pub struct Table {
     pub layout: Arc<Layout>,
     pub dropped: bool,
+    pub(crate) earlier_layouts: Vec<Arc<Layout>>,
     pub(crate) object: u32,
     pub(crate) container: u32,
     /// The table itself, its partitions, or the top index of an index-organized table.
@@ -257,6 +258,11 @@ pub(crate) fn rowid_text(data_object: u64, file: u64, block: u64, row: u64) -> S
 }
 
 impl Table {
+    /// Every layout that it has had, oldest first.
+    pub fn layouts(&self) -> impl Iterator<Item = &Layout> {
+        self.earlier_layouts.iter().chain([&self.layout]).map(Arc::as_ref)
+    }
+
     /// The committed rows that a query `AS OF SCN` sees, each with its slot.
     pub fn rows_as_of(&self, scn: u64) -> impl Iterator<Item = (usize, &Arc<Row>)> {
         self.slots.iter().enumerate().filter_map(move |(index, slot)| {

@@ -18,6 +18,8 @@ pub struct Mix {
     pub lobs: bool,
     pub ddl: bool,
     pub truncates: bool,
+    /// A `DBMS_LOB` call straight after another change of that row, so that the two may come out as one.
+    pub joins: bool,
     /// DDL that changes the ROWIDs of a table with no key.
     pub row_movement: bool,
     /// What an Avro topic cannot follow with default settings: logging of keys only, times beyond 2262, names that
@@ -26,8 +28,10 @@ pub struct Mix {
 }
 
 impl Mix {
-    pub const EVERYTHING: Self = Self { lobs: true, ddl: true, truncates: true, row_movement: true, beyond_avro: true };
-    pub const PLAIN: Self = Self { lobs: false, ddl: false, truncates: false, row_movement: false, beyond_avro: false };
+    pub const EVERYTHING: Self =
+        Self { lobs: true, ddl: true, truncates: true, joins: true, row_movement: true, beyond_avro: true };
+    pub const PLAIN: Self =
+        Self { lobs: false, ddl: false, truncates: false, joins: false, row_movement: false, beyond_avro: false };
 }
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -42,7 +46,7 @@ struct Session {
 
 pub struct Workload {
     random: Rng,
-    mix: Mix,
+    pub mix: Mix,
     tables: Vec<TableId>,
     sessions: Vec<Session>,
     names: u32,
@@ -190,7 +194,8 @@ impl Workload {
             (0..7, Some(&row)) => self.update(database, tx, row),
             (7 | 8, Some(&row)) => database.delete(tx, row),
             (9, Some(_)) => database.delete_all(tx, &rows[..rows.len().min(3)]),
-            (10..13, Some(&row)) if self.call_lob(database, tx, row) => {}
+            (10..13, Some(&row))
+                if (self.mix.joins || database.last_row(tx) != Some(row)) && self.call_lob(database, tx, row) => {}
             (13, Some(&row)) => {
                 database.select_for_update(tx, row);
                 database.write_internal(tx);

@@ -1,0 +1,80 @@
+//! The fault campaign: the binary runs against the simulator and a real broker while both misbehave, and is killed
+//! at awkward moments. Afterwards its topics must equal the model.
+
+mod fields;
+mod run;
+mod topics;
+mod verdict;
+
+use std::fmt;
+use std::sync::Mutex;
+
+use orefine_simulator::Topology;
+
+use crate::Kafka;
+use topics::Broker;
+
+/// Topics are deleted after each run, and should not linger for the next restart to recover.
+const BROKER_SETTINGS: &str = "log.segment.delete.delay.ms=0\nlog.initial.task.delay.ms=100\n";
+
+/// A way to break the stored checkpoint, which shows that the judge notices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sabotage {
+    /// Put the first checkpoint back, so that changes are repeated
+    Rewind,
+    /// Move its start past commits that were never sent, so that they are lost
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scenario {
+    pub topology: Topology,
+    /// Whether the pipeline begins with a snapshot.
+    pub snapshot: bool,
+    pub sabotage: Option<Sabotage>,
+    /// Whether the run crashes the broker, under all the runs that share it.
+    pub restarts_broker: bool,
+}
+
+/// What has happened in all runs so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub records: usize,
+    pub snapshot_rows: usize,
+    pub kills: usize,
+    pub database_faults: usize,
+    pub broker_restarts: usize,
+}
+
+impl fmt::Display for Totals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { records, snapshot_rows, kills, database_faults, broker_restarts } = self;
+        write!(f, "{records} records judged ({snapshot_rows} from snapshots) across {kills} SIGKILLs, ")?;
+        write!(f, "{database_faults} faults in database calls and {broker_restarts} broker restarts")
+    }
+}
+
+/// A broker for any number of runs, which may go on at once.
+pub struct Campaign {
+    broker: Broker,
+    totals: Mutex<Totals>,
+}
+
+impl Campaign {
+    pub fn start() -> Self {
+        Self { broker: Broker::new(Kafka::start_with(&[], BROKER_SETTINGS, &[])), totals: Mutex::default() }
+    }
+
+    /// The seed fixes the tables and the kinds of fault. Timing decides the rest, so a repeat can differ.
+    pub fn run(&self, seed: u64, scenario: Scenario) -> Result<(), String> {
+        run::Run::new(self, seed, scenario).carry_out()
+    }
+
+    pub fn totals(&self) -> Totals {
+        *self.totals.lock().unwrap()
+    }
+
+    fn count(&self, add: impl FnOnce(&mut Totals)) {
+        add(&mut self.totals.lock().unwrap());
+    }
+}

@@ -1,0 +1,206 @@
+//! A pipeline's topics at `read_committed`, decoded by `apache-avro`.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::RwLock;
+use std::time::{Duration, Instant};
+
+use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::types::Value as Avro;
+use futures_util::FutureExt;
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::client::ClientContext;
+use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{Message, Offset, TopicPartitionList};
+use serde_json::Value as Json;
+
+use crate::server::PATIENCE;
+use crate::{Kafka, wait_until};
+
+const SHORTLY: Duration = Duration::from_millis(20);
+
+/// A broker that is down is part of the plan, and not worth a log line.
+struct Quiet;
+
+impl ClientContext for Quiet {
+    fn error(&self, _: KafkaError, _: &str) {}
+}
+
+impl ConsumerContext for Quiet {}
+
+fn client(kafka: &Kafka) -> ClientConfig {
+    let mut client = ClientConfig::new();
+    client.set("bootstrap.servers", &kafka.brokers).set("reconnect.backoff.max.ms", "500");
+    client.set_log_level(RDKafkaLogLevel::Critical);
+    client
+}
+
+pub(super) struct Broker {
+    pub kafka: Kafka,
+    admin: AdminClient<Quiet>,
+    /// Held for reading by the judge's own calls, so that a restart does not fail them.
+    is_up: RwLock<()>,
+}
+
+impl Broker {
+    pub fn new(kafka: Kafka) -> Self {
+        Self { admin: client(&kafka).create_with_context(Quiet).unwrap(), kafka, is_up: RwLock::new(()) }
+    }
+
+    pub fn restart(&self) {
+        let _down = self.is_up.write().unwrap();
+        self.kafka.restart();
+    }
+
+    /// The pipeline's topics, each with its number of partitions.
+    fn topics(&self, pipeline: &str) -> BTreeMap<String, i32> {
+        let mut metadata = None;
+        wait_until("the broker lists its topics", || {
+            metadata = self.admin.inner().fetch_metadata(None, Duration::from_secs(5)).ok();
+            metadata.is_some()
+        });
+        let topics = metadata.iter().flat_map(|metadata| metadata.topics());
+        let own = topics.filter(|topic| topic.name().starts_with(pipeline));
+        own.map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32)).collect()
+    }
+
+    pub fn delete_topics(&self, pipeline: &str) {
+        let _up = self.is_up.read().unwrap();
+        let topics = self.topics(pipeline);
+        let names: Vec<&str> = topics.keys().map(String::as_str).collect();
+        let mut deletion = Box::pin(self.admin.delete_topics(&names, &AdminOptions::new()));
+        wait_until("the topics are deleted", || deletion.as_mut().now_or_never().is_some());
+    }
+}
+
+pub(super) struct Record {
+    pub partition: i32,
+    pub key: Option<Avro>,
+    /// `None` for a tombstone.
+    pub value: Option<Avro>,
+}
+
+pub(super) struct Reader<'a> {
+    broker: &'a Broker,
+    pipeline: String,
+    consumer: BaseConsumer<Quiet>,
+    follows_state: bool,
+    /// The newest committed record of each key in the state topic.
+    pub state: BTreeMap<String, Json>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(broker: &'a Broker, pipeline: &str) -> Self {
+        let mut client = client(&broker.kafka);
+        client.set("group.id", "judge").set("enable.auto.commit", "false").set("isolation.level", "read_committed");
+        client.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "100").set("fetch.error.backoff.ms", "50");
+        let consumer = client.create_with_context(Quiet).unwrap();
+        Self { broker, pipeline: pipeline.into(), consumer, follows_state: false, state: BTreeMap::new() }
+    }
+
+    fn state_topic(&self) -> String {
+        format!("{}.__state", self.pipeline)
+    }
+
+    fn assign<'t>(&self, partitions: impl IntoIterator<Item = (&'t str, i32)>) {
+        let mut list = TopicPartitionList::new();
+        for (topic, partition) in partitions {
+            list.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+        }
+        self.consumer.assign(&list).unwrap();
+    }
+
+    /// Takes in what has been committed to the state topic, waiting a moment for it.
+    pub fn follow_state(&mut self) {
+        if !self.follows_state {
+            let topic = self.state_topic();
+            let metadata = self.broker.admin.inner().fetch_metadata(Some(&topic), Duration::from_secs(5));
+            if !metadata.is_ok_and(|metadata| metadata.topics().iter().any(|topic| topic.error().is_none())) {
+                return std::thread::sleep(SHORTLY);
+            }
+            self.assign([(topic.as_str(), 0)]);
+            self.follows_state = true;
+        }
+        while let Some(Ok(message)) = self.consumer.poll(SHORTLY) {
+            let key = String::from_utf8_lossy(message.key().unwrap_or_default()).into_owned();
+            match message.payload().and_then(|value| serde_json::from_slice(value).ok()) {
+                Some(value) => self.state.insert(key, value),
+                None => self.state.remove(&key),
+            };
+        }
+    }
+
+    pub fn overwrite_checkpoint(&self, checkpoint: &Json) {
+        let _up = self.broker.is_up.read().unwrap();
+        let producer: BaseProducer = client(&self.broker.kafka).create().unwrap();
+        let (topic, value) = (self.state_topic(), checkpoint.to_string());
+        producer.send(BaseRecord::to(&topic).key("checkpoint").payload(&value)).unwrap();
+        producer.flush(PATIENCE).unwrap();
+    }
+
+    /// Every record of each table's topic, in the order of each partition. The pipeline must have stopped.
+    pub fn tables(self) -> Result<BTreeMap<String, Vec<Record>>, String> {
+        let _up = self.broker.is_up.read().unwrap();
+        let schemas_topic = format!("{}.__schemas", self.pipeline);
+        let mut topics = self.broker.topics(&self.pipeline);
+        topics.retain(|topic, _| !topic.contains(".__") || *topic == schemas_topic);
+        let messages = self.read_to_the_end(&topics)?;
+        let (schemas, records): (Vec<_>, Vec<_>) =
+            messages.iter().partition(|message| message.topic() == schemas_topic);
+        let schema = |message: &OwnedMessage| {
+            let schema = Schema::parse_str(&String::from_utf8_lossy(message.payload().unwrap())).unwrap();
+            (const_hex::decode(message.key().unwrap()).unwrap(), schema)
+        };
+        let schemas: HashMap<Vec<u8>, Schema> = schemas.into_iter().map(schema).collect();
+        let mut tables = BTreeMap::<String, Vec<Record>>::new();
+        for message in records {
+            let [key, value] =
+                [message.key(), message.payload()].map(|data| data.map(|data| decode(&schemas, data)).transpose());
+            let table = message.topic()[self.pipeline.len() + 1..].to_owned();
+            tables.entry(table).or_default().push(Record { partition: message.partition(), key: key?, value: value? });
+        }
+        Ok(tables)
+    }
+
+    /// The end is the last offset written, so a transaction that was left open is waited for and not overlooked.
+    fn read_to_the_end(&self, topics: &BTreeMap<String, i32>) -> Result<Vec<OwnedMessage>, String> {
+        let partitions: BTreeSet<(&str, i32)> =
+            topics.iter().flat_map(|(topic, &count)| (0..count).map(move |number| (topic.as_str(), number))).collect();
+        let mut ends = HashMap::new();
+        for &(topic, number) in &partitions {
+            wait_until("the broker knows the partition", || {
+                let marks = self.broker.admin.inner().fetch_watermarks(topic, number, Duration::from_secs(5));
+                marks.map(|(_, high)| ends.insert((topic, number), high)).is_ok()
+            });
+        }
+        self.assign(partitions.iter().copied().filter(|place| ends[place] > 0));
+        let (began, mut messages) = (Instant::now(), vec![]);
+        while began.elapsed() < PATIENCE {
+            if let Some(Ok(message)) = self.consumer.poll(SHORTLY) {
+                messages.extend(topics.contains_key(message.topic()).then(|| message.detach()));
+                continue;
+            }
+            let positions = self.consumer.position().unwrap();
+            let has_ended = |place: &rdkafka::topic_partition_list::TopicPartitionListElem| {
+                place.offset().to_raw().is_some_and(|offset| offset >= ends[&(place.topic(), place.partition())])
+            };
+            if positions.elements().iter().all(has_ended) {
+                return Ok(messages);
+            }
+        }
+        Err("the topics could not be read to their end".into())
+    }
+}
+
+/// Avro's single-object encoding: a marker, the schema's fingerprint, and the datum.
+fn decode(schemas: &HashMap<Vec<u8>, Schema>, data: &[u8]) -> Result<Avro, String> {
+    let (fingerprint, mut datum) =
+        data.strip_prefix(&[0xc3, 1]).and_then(|rest| rest.split_at_checked(8)).ok_or("a record is not Avro")?;
+    let schema = schemas.get(fingerprint).ok_or("a record's schema was not published")?;
+    let value = GenericDatumReader::builder(schema).build().and_then(|reader| reader.read_value(&mut datum));
+    value.map_err(|error| format!("a record does not fit its schema: {error}"))
+}
