@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Mutex;
 
-use orefine_simulator::{Capture, Database, Dictionary, Mix, Options, Workload, judge};
+use orefine_simulator::{Capture, Database, Dictionary, Export, Mix, Options, Workload, judge};
 
 use crate::topics::json_lines;
 use crate::{Workspace, binary};
@@ -53,6 +53,7 @@ pub fn generate(seed: u64, most_steps: usize) -> (Database, Capture) {
     if random.u8(..4) != 0 {
         workload.finish(&mut database);
     }
+    capture.export = Export::random(&mut random);
     (database, capture)
 }
 

@@ -11,7 +11,7 @@ mod model;
 mod server;
 mod workload;
 
-pub use capture::Capture;
+pub use capture::{Capture, Export};
 pub use logminer::Dictionary;
 pub use model::{
     Alteration, Archive, Cell, Change, Charset, Column, Commit, Database, Dialect, Image, InRedo, Layout, LobCall,

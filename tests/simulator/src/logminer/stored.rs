@@ -69,7 +69,7 @@ fn in_row(storage: LobStorage, content: Vec<u8>) -> Vec<u8> {
     let [rest_high, rest_low] = (content.len() as u16 + if high == 0 { 4 } else { 5 }).to_be_bytes();
     let header = match storage {
         _ if content.is_empty() => return vec![],
-        LobStorage::BasicFile => vec![0x09, 0, 0, 0, 0, 0, high, low, 0, 0, 0, 0, 0, 1],
+        LobStorage::BasicFile | LobStorage::BasicFileOutOfRow => vec![0x09, 0, 0, 0, 0, 0, high, low, 0, 0, 0, 0, 0, 1],
         LobStorage::SecureFile if high == 0 => vec![0x48, 0x90, rest_high, rest_low, 0, 0, low, 1],
         LobStorage::SecureFile => vec![0x48, 0x90, rest_high, rest_low, 1, 0, high, low, 1],
     };

@@ -4,11 +4,17 @@ use std::sync::Arc;
 
 use super::redo::{Body, Object, Record, code};
 use super::table::Segment;
-use super::{Change, Column, Database, Layout, LobStorage, Op, Storage, Table, TableId, Type};
+use super::{Change, Column, Database, Layout, LobStorage, Op, Options, Storage, Table, TableId, Type, Value};
+use crate::logminer::{Formats, literal};
 
 #[derive(Clone, Debug)]
 pub enum Alteration {
     AddColumns(Vec<Column>),
+    /// The rows that exist get the value too, with no redo.
+    AddWithDefault {
+        column: Column,
+        value: Value,
+    },
     DropColumns(Vec<String>),
     SetUnused(Vec<String>),
     DropUnusedColumns,
@@ -102,6 +108,15 @@ impl Database {
                     table.next_column += 1;
                 }
             }
+            Alteration::AddWithDefault { column, value } => {
+                layout.columns.push(Column { id: table.next_column, ..column.clone() });
+                for slot in &mut table.slots {
+                    let past = slot.history.iter_mut().filter_map(|(_, row)| row.as_mut());
+                    past.chain(&mut slot.current)
+                        .for_each(|row| Arc::make_mut(row).set(table.next_column, value.clone()));
+                }
+                table.next_column += 1;
+            }
             // Dropping any column also drops the unused ones.
             Alteration::DropColumns(names) => {
                 layout.columns.retain(|column| column.storage != Storage::Unused && !names.contains(&column.name));
@@ -180,8 +195,12 @@ pub(crate) fn create_table_text(layout: &Layout) -> String {
     text += if layout.index_organized { " ORGANIZATION INDEX NOCOMPRESS" } else { "" };
     text += " PCTFREE 10 INITRANS 1 LOGGING\n  STORAGE(INITIAL 65536 BUFFER_POOL DEFAULT) TABLESPACE \"USERS\"";
     for lob in layout.writable().filter(|column| column.kind.is_lob()) {
-        let storage = if layout.lob_storage == LobStorage::BasicFile { "BASICFILE" } else { "SECUREFILE" };
-        text += &format!("\n LOB ({}) STORE AS {storage} (ENABLE STORAGE IN ROW CHUNK 8192)", quoted(lob));
+        let storage = match layout.lob_storage {
+            LobStorage::SecureFile => "SECUREFILE (ENABLE",
+            LobStorage::BasicFile => "BASICFILE (ENABLE",
+            LobStorage::BasicFileOutOfRow => "BASICFILE (DISABLE",
+        };
+        text += &format!("\n LOB ({}) STORE AS {storage} STORAGE IN ROW CHUNK 8192)", quoted(lob));
     }
     if layout.partitions > 0 {
         text += &format!("\n PARTITION BY HASH (\"ID\") PARTITIONS {}", layout.partitions);
@@ -228,6 +247,14 @@ impl Spelling<'_> {
                 ("drop", self.names(names, "column ") + self.any(&["", " cascade constraints"]))
             }
             Alteration::SetUnused(names) => ("set unused", self.names(names, "column ")),
+            Alteration::AddWithDefault { column, value } => {
+                let (name, value) = (
+                    self.name(&column.name),
+                    literal::of(&Options::default(), &Formats::default(), column.kind, value),
+                );
+                let constraint = if column.not_null { " not null" } else { "" };
+                ("add", self.list(&[format!("{name} {} default {value}{constraint}", column.kind)], ""))
+            }
             Alteration::DropUnusedColumns => ("drop unused columns", String::new()),
             Alteration::RenameColumn { from, to } => {
                 ("rename column", format!("{} to {}", self.name(from), self.name(to)))

@@ -76,6 +76,9 @@ impl Database {
         let mut open_ended = false;
         if large.is_empty() && small.is_empty() {
             self.log(tx, self.at(row, code::INSERT, Body::Insert(listed)));
+        } else if self.write_before_insert(tx, row, &new) {
+            self.log(tx, self.about(row, code::INSERT, Body::Insert(listed)));
+            open_ended = true;
         } else {
             self.log(tx, self.about(row, code::INSERT, Body::Insert(listed)));
             let matching = Arc::new(cells(&layout, &new, |column| is_always_logged(&layout, column)));

@@ -95,11 +95,32 @@ impl Database {
         if let Some(end) = end {
             self.log(tx, Record { placement: Placement::WithPrevious, ..self.about(row, end, Body::Nothing) });
         } else if replaces {
-            if self.table(row.table).layout.lob_storage == LobStorage::BasicFile {
+            if self.table(row.table).layout.lob_storage != LobStorage::SecureFile {
                 self.log(tx, self.about(row, code::LOB_LOCATOR, locator));
             }
             self.log(tx, self.about(row, code::LOB_TRIM, piece(LobCall::Trim { length })));
         }
+    }
+
+    /// Logs the content of a new row's only LOB ahead of the INSERT, where its storage has that effect.
+    /// Returns whether it did.
+    pub(super) fn write_before_insert(&mut self, tx: Tx, row: RowId, new: &Row) -> bool {
+        let layout = self.layout(row.table);
+        let lobs: Vec<&Column> = layout.writable().filter(|column| !column.kind.is_scalar()).collect();
+        let &[column] = &lobs[..] else { return false };
+        // After an earlier locator, nothing would show that these writes are not for that one.
+        let applies = layout.lob_storage == LobStorage::BasicFileOutOfRow
+            && self.options.dialect.split_framing
+            && self.open[&tx].start.is_none()
+            && column.kind.is_lob()
+            && self.is_large(column, new);
+        let value = new.get(column.id);
+        for start in (0..value.length()).step_by(1022).filter(|_| applies) {
+            let call = LobCall::Write { offset: start + 1, data: value.slice(start, 1022) };
+            let piece = Body::Piece { column: column.id, matching: Arc::default(), call };
+            self.log(tx, self.about(row, code::LOB_WRITE, piece));
+        }
+        applies
     }
 
     /// Changes part of a LOB, so that redo holds only that part.

@@ -120,6 +120,8 @@ pub enum LobStorage {
     #[default]
     SecureFile,
     BasicFile,
+    /// `DISABLE STORAGE IN ROW`, whose writes can come before their INSERT and without a locator.
+    BasicFileOutOfRow,
 }
 
 /// A table's definition between two DDL statements.

@@ -195,7 +195,12 @@ impl Workload {
             (7 | 8, Some(&row)) => database.delete(tx, row),
             (9, Some(_)) => database.delete_all(tx, &rows[..rows.len().min(3)]),
             (10..13, Some(&row))
-                if (self.mix.joins || database.last_row(tx) != Some(row)) && self.call_lob(database, tx, row) => {}
+                if (self.mix.joins || database.last_row(tx) != Some(row)) && self.call_lob(database, tx, row) =>
+            {
+                while self.mix.joins && self.random.u8(..3) == 0 {
+                    self.call_lob(database, tx, row);
+                }
+            }
             (13, Some(&row)) => {
                 database.select_for_update(tx, row);
                 database.write_internal(tx);
@@ -206,7 +211,13 @@ impl Workload {
                 self.insert(database, tx, table);
                 database.rollback_to(tx, before);
             }
-            _ => self.insert(database, tx, table),
+            _ => {
+                let row = self.insert(database, tx, table);
+                // As programs that stream a LOB do.
+                if self.mix.joins && database.open_ended_row(tx).is_none() && self.random.u8(..6) == 0 {
+                    self.call_lob(database, tx, row);
+                }
+            }
         }
     }
 
@@ -220,9 +231,9 @@ impl Workload {
         })
     }
 
-    fn insert(&mut self, database: &mut Database, tx: Tx, table: TableId) {
+    fn insert(&mut self, database: &mut Database, tx: Tx, table: TableId) -> RowId {
         let values: Vec<Value> = database.layout(table).writable().map(|column| self.value(database, column)).collect();
-        database.insert(tx, table, values);
+        database.insert(tx, table, values)
     }
 
     fn update(&mut self, database: &mut Database, tx: Tx, row: RowId) {

@@ -94,7 +94,10 @@ impl Designer<'_> {
         layout.index_organized = !layout.key.is_empty() && !with_lobs && self.random.u8(..4) == 0;
         layout.partitions = if layout.index_organized { 0 } else { pick(self.random, &[0, 0, 0, 3]) };
         layout.logs_key_only = self.mix.beyond_avro && !layout.key.is_empty() && self.random.u8(..6) == 0;
-        layout.lob_storage = pick(self.random, &[LobStorage::SecureFile, LobStorage::BasicFile]);
+        layout.lob_storage = pick(
+            self.random,
+            &[LobStorage::SecureFile, LobStorage::SecureFile, LobStorage::BasicFile, LobStorage::BasicFileOutOfRow],
+        );
         for _ in 0..self.random.u8(2..7) {
             let column = self.column(with_lobs, !layout.index_organized);
             layout = layout.with(column);
@@ -129,7 +132,7 @@ impl Designer<'_> {
         let (some, one) = (self.random.usize(1..3), spare.first().copied());
         let names = spare.get(..some).map(|columns| columns.iter().map(|column| column.name.clone()).collect());
         let beyond_avro = self.mix.beyond_avro;
-        Some(match self.random.u8(..17) {
+        Some(match self.random.u8(..18) {
             0..3 => {
                 let may_be_lob = self.mix.lobs && !layout.index_organized;
                 Alteration::AddColumns((0..some).map(|_| self.column(may_be_lob, !layout.index_organized)).collect())
@@ -150,6 +153,11 @@ impl Designer<'_> {
             14 if beyond_avro && !layout.index_organized && !layout.logs_key_only => Alteration::DropKey,
             15 if beyond_avro => Alteration::RenameTable(self.name("T")),
             16 if beyond_avro => Alteration::DropTable,
+            17 if beyond_avro => {
+                let column =
+                    Column { not_null: self.random.bool(), ..Column::new(&self.name("C"), Type::Varchar2(30)) };
+                Alteration::AddWithDefault { column, value: "it's, (new) -- ".into() }
+            }
             _ => return None,
         })
     }

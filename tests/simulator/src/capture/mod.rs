@@ -1,7 +1,8 @@
 //! Writes a stretch of redo as a capture folder.
 
+mod export;
+
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
@@ -10,8 +11,10 @@ use serde_json::{Value as Json, json};
 
 use crate::logminer::{Dictionary, Mined, Miner, literal, merge};
 use crate::model::{Commit, Database, Layout, Log, Table, create_table_text};
+pub use export::Export;
 
 pub struct Capture {
+    pub export: Export,
     pub dictionary: Dictionary,
     /// Whether statements end in `;`.
     pub delimiter: bool,
@@ -29,6 +32,7 @@ impl Capture {
         let first_scn = database.current_scn() + 1;
         let tables = database.tables.iter().filter(|table| !table.dropped && table.layout.owner == owner);
         Self {
+            export: Export::default(),
             dictionary: Dictionary::Tracking,
             delimiter: false,
             rowid_in_statement: false,
@@ -52,7 +56,8 @@ impl Capture {
         let schema: Vec<String> = self.schema.iter().map(|layout| create_table_text(layout) + "\n/\n").collect();
         fs::write(folder.join("schema.sql"), schema.concat())?;
         fs::write(folder.join("catalog.json"), format!("{:#}\n", self.catalog(database)))?;
-        fs::write(folder.join("redo.jsonl"), self.redo(database))
+        let (name, content) = self.export.file(&self.rows(database))?;
+        fs::write(folder.join(name), content)
     }
 
     fn catalog(&self, database: &Database) -> Json {
@@ -72,16 +77,12 @@ impl Capture {
         })
     }
 
-    fn redo(&self, database: &Database) -> String {
+    fn rows(&self, database: &Database) -> Vec<Json> {
         let Self { dictionary, delimiter, rowid_in_statement, .. } = *self;
         let miner = Miner { dictionary, delimiter, rowid_in_statement, ..Miner::default() };
         let logs: Vec<&Log> = database.logs().collect();
         let records = merge(database, &logs).into_iter().filter(|record| record.scn >= self.first_scn);
-        let mut text = String::new();
-        for mined in records.flat_map(|record| miner.rows(database, record, true)) {
-            let _ = writeln!(text, "{}", line(database, &mined));
-        }
-        text
+        records.flat_map(|record| miner.rows(database, record, true)).map(|mined| line(database, &mined)).collect()
     }
 }
 
@@ -110,7 +111,7 @@ fn line(database: &Database, mined: &Mined) -> Json {
         "USERNAME": record.user,
         "SQL_REDO": mined.sql.as_deref().map(String::from_utf8_lossy),
     });
-    if record.container != 0 {
+    if !database.options.pdbs.is_empty() {
         line["SRC_CON_ID"] = record.container.into();
         line["SRC_CON_NAME"] = database.container_name(record.container).into();
     }
