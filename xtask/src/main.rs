@@ -1,6 +1,8 @@
 //! The project's chores: `cargo xtask --help`.
 
 mod lint;
+mod lint_sdks;
+mod package;
 mod plugins;
 mod simulate;
 mod test;
@@ -19,6 +21,8 @@ enum Chore {
     Campaign(simulate::Args),
     /// Check formatting, lints and types in every language
     Lint,
+    /// Prove that installs from git and from packages each give a binary that works outside the checkout
+    Package(package::Args),
     /// Build the bundled plugins into host/plugin/bundled
     Plugins(plugins::Args),
 }
@@ -29,6 +33,7 @@ fn main() -> Result<()> {
         Chore::Seeds(args) => simulate::run("seeds", args),
         Chore::Campaign(args) => simulate::run("campaign", args),
         Chore::Lint => lint::run(),
+        Chore::Package(args) => package::run(args),
         Chore::Plugins(args) => plugins::run(args),
     }
 }

@@ -1,4 +1,6 @@
 //! End-to-end tests of the binary. They are one program, so that they link once and share a broker.
 
+mod authoring;
 mod commands;
 mod services;
+mod ship;

@@ -1,0 +1,180 @@
+//! The Python and JavaScript SDKs. A component takes a while to build, so each is asked many things.
+
+use std::fs;
+
+use orefine_tests::Outcome;
+use serde_json::{Value, json};
+use xtask::process::root;
+
+use super::{Author, assert_holds};
+
+const SCHEMA: &str = "create table SHOP.ITEMS (
+    ID number(10) primary key, NAME nvarchar2(40), PRICE number, CODE raw(8), WEIGHT binary_double, MADE date,
+    SEEN timestamp(9) with time zone, AGE interval year to month, WAIT interval day(3) to second(9),
+    NOTES clob, PHOTO blob);";
+
+struct Language {
+    name: &'static str,
+    source: &'static str,
+    example: &'static str,
+    syntax_error: &'static str,
+}
+
+#[test]
+fn python_from_a_new_project_to_every_part_of_the_sdk() {
+    let example = "guest-sdk/python/examples/phone-numbers";
+    exercise(&Language { name: "python", source: "plugin.py", example, syntax_error: "\ndef broken(:\n" });
+}
+
+#[test]
+fn javascript_from_a_new_project_to_every_part_of_the_sdk() {
+    let example = "guest-sdk/js/examples/tokenize";
+    exercise(&Language { name: "js", source: "plugin.js", example, syntax_error: "\nfunction broken( {{\n" });
+}
+
+fn exercise(language: &Language) {
+    let author = Author::new();
+    author.run("", &["plugin", "new", "hello", "--lang", language.name]).succeeds();
+    author.build_and_test("hello");
+    assert_holds(&author.run("hello", &["plugin", "inspect"]).succeeds().stdout, &["interfaces     rows\n", "column  required"]);
+
+    author.run("", &["plugin", "new", "lobs", "--lob", "--lang", language.name]).succeeds();
+    hand_on_node_modules(&author, "hello", "lobs");
+    author.build_and_test("lobs");
+
+    author.copy_example(language.example, "example");
+    hand_on_node_modules(&author, "lobs", "example");
+    author.build_and_test("example");
+
+    let path = format!("example/{}", language.source);
+    author.workspace.write(&path, language.syntax_error);
+    author.run("example", &["plugin", "build"]).stops(&["CDC-7090", &format!("{}:2", language.source)]);
+
+    let source = fs::read_to_string(root().join("tests/sdk-probe").join(language.source)).unwrap();
+    author.workspace.write(&path, &source);
+    author.run("example", &["plugin", "build"]).succeeds();
+    let probe = Probe { author, source, file: language.source };
+    probe.author.workspace.capture("items", SCHEMA, &statements());
+    probe.values_of_every_type_come_back_unaltered();
+    probe.rows_are_reshaped();
+    probe.lobs_stream();
+    probe.mistakes_stop_and_name_their_place();
+    probe.a_wrong_config_names_its_key();
+    probe.instances_do_not_share_a_random_seed();
+}
+
+/// Saves fetching the same packages again.
+fn hand_on_node_modules(author: &Author, from: &str, to: &str) {
+    let modules = |project| author.workspace.path(project).join("node_modules");
+    if modules(from).exists() {
+        fs::rename(modules(from), modules(to)).unwrap();
+    }
+}
+
+/// More than one chunk of either SDK, with a character across the cut.
+fn notes() -> String {
+    format!("a{}\r\nend", "é".repeat(150_000))
+}
+
+fn statements() -> Vec<String> {
+    let columns = r#""ID","NAME","PRICE","CODE","WEIGHT","MADE","SEEN","AGE","WAIT","NOTES","PHOTO""#;
+    let values = [
+        r"'1',UNISTR('\FEFFz\00EB\D83D\DE00'),'-1234567890123456789012345678901234.5678',HEXTORAW('00ff'),'1.5E+000'",
+        "TO_DATE('1969-12-31 23:59:59', 'YYYY-MM-DD HH24:MI:SS'),TO_TIMESTAMP_TZ('2024-02-29 01:02:03.123456789 -03:30')",
+        "TO_YMINTERVAL('-01-02'),TO_DSINTERVAL('-001 00:00:00.000000001'),EMPTY_CLOB(),EMPTY_BLOB()",
+    ];
+    let table = r#""SHOP"."ITEMS""#;
+    vec![
+        format!("insert into {table}({columns}) values ({});", values.join(",")),
+        format!(r#"update {table} set "NOTES" = '{}', "PHOTO" = HEXTORAW('010203') where "ID" = '1';"#, notes()),
+        format!("insert into {table}({columns}) values ('2'{});", ",NULL".repeat(10)),
+        format!(r#"update {table} set "NAME" = 'new', "PRICE" = '0' where "ID" = '3' and "NAME" = 'older' and "PRICE" = '.005';"#),
+        format!(r#"delete from {table} where "ID" = '4' and "NAME" = 'gone';"#),
+        "commit;".into(),
+    ]
+}
+
+struct Probe {
+    author: Author,
+    source: String,
+    file: &'static str,
+}
+
+impl Probe {
+    fn run(&self, config: &str) -> Outcome {
+        let plugin = format!("use = 'example/plugin.wasm'\ngrants = {{ store = 'objects' }}\nconfig = {{ {config} }}");
+        self.author.workspace.write("orefine.toml", format!("name = 'probe'\n[[plugin]]\n{plugin}"));
+        self.author.run("", &["plugin", "test", "items", "--bless"])
+    }
+
+    fn output(&self, config: &str) -> Vec<Value> {
+        self.run(config).succeeds();
+        self.author.read("items/expected.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    fn place_of(&self, marker: &str) -> String {
+        format!("{}:{}", self.file, self.source.lines().position(|line| line.contains(marker)).unwrap() + 1)
+    }
+
+    fn values_of_every_type_come_back_unaltered(&self) {
+        let untouched = self.author.run("", &["replay", "items"]).succeeds().json_lines();
+        assert_eq!(untouched[0]["after"]["NAME"], "\u{feff}zë😀");
+        assert!(self.output("mode = 'echo'") == untouched, "{:.3000}", self.author.read("items/expected.jsonl"));
+    }
+
+    fn rows_are_reshaped(&self) {
+        let lines = self.output("mode = 'reshape'");
+        let summary = lines.iter().map(|line| {
+            let row = line.get("after").filter(|row| row.is_object()).unwrap_or(&line["before"]);
+            json!([line["op"], line["topic"], row["ID"], row["PART"], row["NAME"], row["PRICE"], row["ORIGIN"]["IS_NEW"]])
+        });
+        let price = "-123456789012345678901234567890123456.78";
+        let expected = [
+            json!(["c", null, "1", "1", "10", price, true]),
+            json!(["c", "copies", "1", "2", "10", price, true]),
+            json!(["c", null, "2", "1", null, null, true]),
+            json!(["d", "old", "3", "1", "5", "0.5", false]),
+            json!(["c", "new", "3", "1", "3", "0", false]),
+        ];
+        assert_eq!(summary.collect::<Vec<_>>(), expected);
+        let (first, row) = (&lines[0], &lines[0]["after"]);
+        assert_eq!((&row["MADE"], &row["TAG"], row.get("WEIGHT")), (&json!("1970-01-01T23:59:59"), &json!("00ff"), None));
+        assert_eq!(row["ORIGIN"]["SCN"], first["scn"].to_string());
+        assert_eq!(first["headers"]["operation"], "insert");
+    }
+
+    fn lobs_stream(&self) {
+        let lines = self.output("mode = 'echo', shout = ['NOTES'], offload = ['PHOTO']");
+        assert!(lines[0]["after"]["NOTES"] == notes().to_uppercase());
+        // The SHA-256 of the bytes 1, 2, 3 starts so.
+        assert_eq!(lines[0]["after"]["PHOTO"], json!({"URL": "file:./objects/1/039058c6", "TAIL": "0203"}));
+        assert_eq!(lines[1]["after"].get("PHOTO"), Some(&Value::Null));
+        assert_eq!(lines[2]["after"].get("PHOTO"), None);
+    }
+
+    fn mistakes_stop_and_name_their_place(&self) {
+        let thrown = self.run("mode = 'throw'").stops(&["about to throw"]).stdout;
+        assert_holds(&thrown, &["Error: thrown on purpose", &self.place_of("thrown on purpose"), "SHOP.ITEMS", "SCN 1000"]);
+        let mistyped = self.run("mode = 'mistype'").stops(&[]).stdout;
+        assert_holds(&mistyped, &["TypeError: NAME", &self.place_of("mistyped on purpose")]);
+        assert_holds(&self.run("mode = 'forget'").stops(&[]).stdout, &["rewrites NAME, but an image was not written"]);
+        assert_holds(&self.run("mode = 'return'").stops(&[]).stdout, &["must not be async, and returns nothing"]);
+    }
+
+    fn a_wrong_config_names_its_key(&self) {
+        for (config, complaint) in [
+            ("mode = 'hunter2'", "`config.mode` must be one of echo, reshape"),
+            ("mode = 'echo', shout = 'hunter2'", "`config.shout` must be a list"),
+            ("mode = 'echo', shuot = []", "shuot"),
+        ] {
+            let outcome = self.run(config);
+            let printed = outcome.stdout + &outcome.stderr;
+            assert!(outcome.status != Some(0) && printed.contains(complaint) && !printed.contains("hunter2"), "{printed}");
+        }
+    }
+
+    fn instances_do_not_share_a_random_seed(&self) {
+        let draw = || self.output("mode = 'random'")[0]["after"]["NAME"].clone();
+        assert_ne!(draw(), draw());
+    }
+}
