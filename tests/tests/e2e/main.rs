@@ -2,5 +2,6 @@
 
 mod authoring;
 mod commands;
+mod deploy;
 mod services;
 mod ship;
