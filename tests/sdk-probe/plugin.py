@@ -88,7 +88,13 @@ class Mistakes(sdk.RowTransform):
 
 
 def rows(config: Config, table: sdk.Plan) -> sdk.RowTransform:
-    return Echo(table) if config.mode == "echo" else Reshape(table) if config.mode == "reshape" else Mistakes(config.mode, table)
+    return (
+        Echo(table)
+        if config.mode == "echo"
+        else Reshape(table)
+        if config.mode == "reshape"
+        else Mistakes(config.mode, table)
+    )
 
 
 class Shout(sdk.LobTransform):

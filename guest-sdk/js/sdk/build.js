@@ -94,7 +94,9 @@ async function build(output) {
   const contract = ["--wit", path.join(SDK, "wit"), "--world-name", worldName];
   // The engine's own `fetch` would need `wasi:http`, which the host does not offer.
   const options = [...contract, "--disable", "http", "fetch-event", "--out", output];
-  const { status } = spawnSync(process.execPath, [JCO, "componentize", sourcePath, ...options], { stdio: ["ignore", "ignore", "inherit"] });
+  const { status } = spawnSync(process.execPath, [JCO, "componentize", sourcePath, ...options], {
+    stdio: ["ignore", "ignore", "inherit"],
+  });
   if (status !== 0) throw "jco could not compile the bundle.";
 }
 

@@ -5,7 +5,8 @@ use std::fs::read_to_string;
 use orefine_tests::{Running, Workspace};
 use xtask::process::root;
 
-const SCHEMA: &str = "create table FREEPDB1.SHOP.ORDERS (ID number(10) primary key, EMAIL varchar2(100), INVOICE blob);";
+const SCHEMA: &str =
+    "create table FREEPDB1.SHOP.ORDERS (ID number(10) primary key, EMAIL varchar2(100), INVOICE blob);";
 
 fn tables_planned_by(config: &str) -> String {
     let workspace = Workspace::new();

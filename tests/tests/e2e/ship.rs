@@ -11,7 +11,8 @@ use xtask::tools::program;
 fn store_checkpoint(workspace: &Workspace, sequence: u32) {
     let address = RedoAddress::start_of_log(sequence);
     let threads = vec![ThreadPosition { thread: 1, floor: address, resume: address }];
-    let sink: SinkConfig = serde_json::from_value(serde_json::json!({"files": {"dir": workspace.path("out")}})).unwrap();
+    let sink: SinkConfig =
+        serde_json::from_value(serde_json::json!({"files": {"dir": workspace.path("out")}})).unwrap();
     let context = SinkContext { pipeline: "shop".into(), ..SinkContext::default() };
     orefine_sink::write_state(&sink, &context, &[Checkpoint { threads, ..Checkpoint::default() }.to_record()]).unwrap();
 }
@@ -29,9 +30,13 @@ fn logs_are_shipped_across_a_restart_and_deleted_behind_the_checkpoint() {
 
     let address = format!("127.0.0.1:{}", free_port());
     let start = |line: &str| workspace.start(&line.split(' ').collect::<Vec<_>>());
-    let serve = format!("ship serve --dir archive --listen {address} --cert ship.crt --key ship.key --token-file ship.token --settle 1s");
+    let serve = format!(
+        "ship serve --dir archive --listen {address} --cert ship.crt --key ship.key --token-file ship.token --settle 1s"
+    );
     let receive = format!("ship receive --from {address} --dir shipped --ca ship.crt -c shop.toml --token-file");
-    let holds = |name: &str, content: &str| fs::read_to_string(workspace.path("shipped").join(name)).is_ok_and(|found| found == content);
+    let holds = |name: &str, content: &str| {
+        fs::read_to_string(workspace.path("shipped").join(name)).is_ok_and(|found| found == content)
+    };
 
     start(&format!("{receive} ship.token --once")).wait().stops(&["CDC-1030", "cannot reach"]);
     let mut server = start(&serve);

@@ -7,7 +7,8 @@ use orefine_tests::{Running, binary};
 use super::{Author, assert_holds};
 
 const PEOPLE: &str = "create table HR.STAFF (ID number(5) primary key, EMAIL varchar2(40), CV clob);";
-const HIRED: [&str; 2] = [r#"insert into "HR"."STAFF"("ID","EMAIL","CV") values ('1','a@example.com',NULL);"#, "commit;"];
+const HIRED: [&str; 2] =
+    [r#"insert into "HR"."STAFF"("ID","EMAIL","CV") values ('1','a@example.com',NULL);"#, "commit;"];
 const MASK: &str = "name = 'hr'\n[[plugin]]\nuse = 'mask'\nconfig = { columns = ['EMAIL'] }\n";
 
 #[test]
@@ -17,13 +18,19 @@ fn three_commands_give_a_tested_rust_lob_plugin() {
     author.run("count-lines", &["plugin", "test"]).refuses(&["no plugin.wasm yet", "orefine plugin build"]);
     author.build_and_test("count-lines");
     let inspected = author.run("count-lines", &["plugin", "inspect"]).succeeds();
-    assert_holds(&inspected.stdout, &["count-lines 0.1.0", "orefine:plugin@1.0.0", "interfaces     lobs\n", "no rights"]);
+    assert_holds(
+        &inspected.stdout,
+        &["count-lines 0.1.0", "orefine:plugin@1.0.0", "interfaces     lobs\n", "no rights"],
+    );
 
     let built = fs::read(author.workspace.path("count-lines/plugin.wasm")).unwrap();
     author.workspace.write("count-lines/src/lib.rs", "fn broken() -> u8 { \"text\" }");
     author.run("count-lines", &["plugin", "build"]).stops(&["src/lib.rs:1", "mismatched types", "CDC-7090"]);
     assert!(fs::read(author.workspace.path("count-lines/plugin.wasm")).unwrap() == built);
-    assert_holds(&author.run("count-lines", &["plugin", "test"]).succeeds().stderr, &["lib.rs is newer than plugin.wasm"]);
+    assert_holds(
+        &author.run("count-lines", &["plugin", "test"]).succeeds().stderr,
+        &["lib.rs is newer than plugin.wasm"],
+    );
 }
 
 #[test]
@@ -76,10 +83,15 @@ fn a_capture_fails_until_it_is_blessed_and_again_when_the_output_changes() {
 fn inspect_shows_given_tables_before_and_after() {
     let author = Author::new();
     author.workspace.write("staff.sql", PEOPLE);
-    author.workspace.write("orefine.toml", format!("{MASK}[[plugin]]\nuse = 'lob-offload'\ngrants = {{ store = 'lobs' }}"));
+    author
+        .workspace
+        .write("orefine.toml", format!("{MASK}[[plugin]]\nuse = 'lob-offload'\ngrants = {{ store = 'lobs' }}"));
     let shown = author.run("", &["plugin", "inspect", "-c", "orefine.toml", "--schema", "staff.sql"]).succeeds().stdout;
     let shown = shown.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_holds(&shown, &["asks for grants.store", "HR.STAFF before after ID NUMBER(5,0) KEY ID", "CV CLOB CV RECORD(url"]);
+    assert_holds(
+        &shown,
+        &["asks for grants.store", "HR.STAFF before after ID NUMBER(5,0) KEY ID", "CV CLOB CV RECORD(url"],
+    );
 }
 
 #[test]

@@ -36,7 +36,10 @@ fn exercise(language: &Language) {
     let author = Author::new();
     author.run("", &["plugin", "new", "hello", "--lang", language.name]).succeeds();
     author.build_and_test("hello");
-    assert_holds(&author.run("hello", &["plugin", "inspect"]).succeeds().stdout, &["interfaces     rows\n", "column  required"]);
+    assert_holds(
+        &author.run("hello", &["plugin", "inspect"]).succeeds().stdout,
+        &["interfaces     rows\n", "column  required"],
+    );
 
     author.run("", &["plugin", "new", "lobs", "--lob", "--lang", language.name]).succeeds();
     hand_on_node_modules(&author, "hello", "lobs");
@@ -88,7 +91,9 @@ fn statements() -> Vec<String> {
         format!("insert into {table}({columns}) values ({});", values.join(",")),
         format!(r#"update {table} set "NOTES" = '{}', "PHOTO" = HEXTORAW('010203') where "ID" = '1';"#, notes()),
         format!("insert into {table}({columns}) values ('2'{});", ",NULL".repeat(10)),
-        format!(r#"update {table} set "NAME" = 'new', "PRICE" = '0' where "ID" = '3' and "NAME" = 'older' and "PRICE" = '.005';"#),
+        format!(
+            r#"update {table} set "NAME" = 'new', "PRICE" = '0' where "ID" = '3' and "NAME" = 'older' and "PRICE" = '.005';"#
+        ),
         format!(r#"delete from {table} where "ID" = '4' and "NAME" = 'gone';"#),
         "commit;".into(),
     ]
@@ -126,7 +131,15 @@ impl Probe {
         let lines = self.output("mode = 'reshape'");
         let summary = lines.iter().map(|line| {
             let row = line.get("after").filter(|row| row.is_object()).unwrap_or(&line["before"]);
-            json!([line["op"], line["topic"], row["ID"], row["PART"], row["NAME"], row["PRICE"], row["ORIGIN"]["IS_NEW"]])
+            json!([
+                line["op"],
+                line["topic"],
+                row["ID"],
+                row["PART"],
+                row["NAME"],
+                row["PRICE"],
+                row["ORIGIN"]["IS_NEW"]
+            ])
         });
         let price = "-123456789012345678901234567890123456.78";
         let expected = [
@@ -138,7 +151,10 @@ impl Probe {
         ];
         assert_eq!(summary.collect::<Vec<_>>(), expected);
         let (first, row) = (&lines[0], &lines[0]["after"]);
-        assert_eq!((&row["MADE"], &row["TAG"], row.get("WEIGHT")), (&json!("1970-01-01T23:59:59"), &json!("00ff"), None));
+        assert_eq!(
+            (&row["MADE"], &row["TAG"], row.get("WEIGHT")),
+            (&json!("1970-01-01T23:59:59"), &json!("00ff"), None)
+        );
         assert_eq!(row["ORIGIN"]["SCN"], first["scn"].to_string());
         assert_eq!(first["headers"]["operation"], "insert");
     }
@@ -154,7 +170,10 @@ impl Probe {
 
     fn mistakes_stop_and_name_their_place(&self) {
         let thrown = self.run("mode = 'throw'").stops(&["about to throw"]).stdout;
-        assert_holds(&thrown, &["Error: thrown on purpose", &self.place_of("thrown on purpose"), "SHOP.ITEMS", "SCN 1000"]);
+        assert_holds(
+            &thrown,
+            &["Error: thrown on purpose", &self.place_of("thrown on purpose"), "SHOP.ITEMS", "SCN 1000"],
+        );
         let mistyped = self.run("mode = 'mistype'").stops(&[]).stdout;
         assert_holds(&mistyped, &["TypeError: NAME", &self.place_of("mistyped on purpose")]);
         assert_holds(&self.run("mode = 'forget'").stops(&[]).stdout, &["rewrites NAME, but an image was not written"]);
@@ -169,7 +188,10 @@ impl Probe {
         ] {
             let outcome = self.run(config);
             let printed = outcome.stdout + &outcome.stderr;
-            assert!(outcome.status != Some(0) && printed.contains(complaint) && !printed.contains("hunter2"), "{printed}");
+            assert!(
+                outcome.status != Some(0) && printed.contains(complaint) && !printed.contains("hunter2"),
+                "{printed}"
+            );
         }
     }
 

@@ -79,12 +79,18 @@ fn build_python(project: &Project) -> Result<PathBuf> {
 
 fn build_js(project: &Project) -> Result<PathBuf> {
     let major = |version: String| version.strip_prefix('v')?.split('.').next()?.parse::<u32>().ok();
-    if probe(project, "node", &["--version"]).and_then(major) < Some(20) || probe(project, NPM, &["--version"]).is_none() {
+    if probe(project, "node", &["--version"]).and_then(major) < Some(20)
+        || probe(project, NPM, &["--version"]).is_none()
+    {
         return Err(missing("Node.js 20 or later, with npm,", "install it from https://nodejs.org"));
     }
     let stamp = project.root.join("node_modules/.orefine-installed");
     let wanted = || {
-        let manifests = [project.root.join("package.json"), project.root.join("package-lock.json"), project.sdk().join("package.json")];
+        let manifests = [
+            project.root.join("package.json"),
+            project.root.join("package-lock.json"),
+            project.sdk().join("package.json"),
+        ];
         manifests.map(|path| fs::read(path).unwrap_or_default()).concat()
     };
     if fs::read(&stamp).ok() != Some(wanted()) {
@@ -109,7 +115,8 @@ fn command(project: &Project, program: impl AsRef<OsStr>) -> Command {
 
 /// What the program prints, if it exists and succeeds.
 fn probe(project: &Project, program: impl AsRef<OsStr>, arguments: &[&str]) -> Option<String> {
-    let output = command(project, program).args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).output().ok()?;
+    let output =
+        command(project, program).args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 

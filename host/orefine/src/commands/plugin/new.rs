@@ -22,10 +22,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let root = &args.name;
-    let name = root.file_name().and_then(|name| name.to_str()).filter(|name| is_package_name(name)).ok_or_else(|| {
-        Error::usage(format!("`{}` cannot name a plugin", root.display()))
-            .with_remedy("use lower-case letters, digits, `-` and `_`, from a letter to a letter or digit")
-    })?;
+    let name =
+        root.file_name().and_then(|name| name.to_str()).filter(|name| is_package_name(name)).ok_or_else(|| {
+            Error::usage(format!("`{}` cannot name a plugin", root.display()))
+                .with_remedy("use lower-case letters, digits, `-` and `_`, from a letter to a letter or digit")
+        })?;
     if root.exists() && !root.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
         return Err(Error::usage(format!("{} already exists", root.display())).with_remedy("choose another name"));
     }

@@ -76,7 +76,9 @@ impl Project {
 
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new(""));
-    fs::create_dir_all(folder).and_then(|()| fs::write(path, content)).map_err(|error| file_failed("write", path, error))
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::write(path, content))
+        .map_err(|error| file_failed("write", path, error))
 }
 
 pub fn file_failed(doing: &str, path: &Path, error: std::io::Error) -> Error {

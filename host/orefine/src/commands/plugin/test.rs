@@ -116,7 +116,8 @@ fn transform(config: &Config, replies: Vec<CannedReply>) -> Result<String> {
     let (controls, mut lines) = (Controls::default(), Vec::new());
     // A canned reply never changes, so waiting for a passing fault to end would be waiting for ever.
     controls.abort.request();
-    Pipeline::open_with(config, &controls, |options| offline(options, replies))?.run(&mut JsonLines::new(&mut lines))?;
+    Pipeline::open_with(config, &controls, |options| offline(options, replies))?
+        .run(&mut JsonLines::new(&mut lines))?;
     Ok(with_relative_urls(&String::from_utf8_lossy(&lines), &config.path))
 }
 

@@ -32,7 +32,8 @@ pub struct Client {
 
 impl Source {
     pub fn connect(&self) -> Result<Client> {
-        let stream = self.dial().map_err(|error| failed(format!("cannot reach {}:{}: {error}", self.host, self.port)))?;
+        let stream =
+            self.dial().map_err(|error| failed(format!("cannot reach {}:{}: {error}", self.host, self.port)))?;
         let stream = self.connector.connect(&self.host, stream).map_err(handshake_failed)?;
         let mut client = Client { connection: Connection::new(stream), formats: Vec::new() };
         client.send(&Request::Hello { version: VERSION, token: self.token.expose().to_owned() })?;

@@ -48,7 +48,9 @@ pub fn run(args: Args) -> Result<()> {
 
 fn read_token(path: &Path) -> Result<Secret> {
     let wrong = |cause: String| {
-        Error::usage(cause).at(path.display()).with_remedy("make one with `openssl rand -hex 32`, and give it to both hosts")
+        Error::usage(cause)
+            .at(path.display())
+            .with_remedy("make one with `openssl rand -hex 32`, and give it to both hosts")
     };
     let text = std::fs::read_to_string(path).map_err(|error| wrong(format!("cannot read the token: {error}")))?;
     let token = text.trim();

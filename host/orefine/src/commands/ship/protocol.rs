@@ -27,15 +27,23 @@ pub enum Request {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    Welcome { formats: Vec<LogFormat> },
+    Welcome {
+        formats: Vec<LogFormat>,
+    },
     Log(Log),
     End,
     /// Of the whole log, whatever the offset was.
-    Checksum { sha256: [u8; 32] },
+    Checksum {
+        sha256: [u8; 32],
+    },
     /// Asking again will not help.
-    Refused { reason: String },
+    Refused {
+        reason: String,
+    },
     /// Asking again may help.
-    Failed { reason: String },
+    Failed {
+        reason: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

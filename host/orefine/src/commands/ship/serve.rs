@@ -87,7 +87,9 @@ impl Server {
                 Ok((stream, peer)) => {
                     let server = Arc::clone(&server);
                     std::thread::spawn(move || {
-                        server.converse(stream).unwrap_or_else(|error| tracing::warn!(%peer, "connection ended: {error}"));
+                        server
+                            .converse(stream)
+                            .unwrap_or_else(|error| tracing::warn!(%peer, "connection ended: {error}"));
                     });
                 }
                 Err(error) => {
@@ -118,7 +120,8 @@ impl Server {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(GREETING_PATIENCE))?;
         stream.set_write_timeout(Some(RECEIVER_PATIENCE))?;
-        let mut peer = Connection::new(self.acceptor.accept(stream).map_err(|error| io::Error::other(error.to_string()))?);
+        let mut peer =
+            Connection::new(self.acceptor.accept(stream).map_err(|error| io::Error::other(error.to_string()))?);
         let Some(Request::Hello { version, token }) = peer.receive()? else {
             return Err(unexpected_message());
         };
@@ -139,9 +142,8 @@ impl Server {
     fn list(&self, peer: &mut Peer) -> io::Result<Logs> {
         let mut logs = self.find_logs().or_else(|error| report(peer, error))?;
         // A time in the future says nothing about the archiver, and must not hold a log back for ever.
-        let is_settled = |log: &Log| {
-            log.modified_at().elapsed().unwrap_or_else(|ahead| ahead.duration()) >= self.settle
-        };
+        let is_settled =
+            |log: &Log| log.modified_at().elapsed().unwrap_or_else(|ahead| ahead.duration()) >= self.settle;
         logs.retain(|_, (_, log)| is_settled(log));
         logs.values().try_for_each(|(_, log)| peer.send(&Reply::Log(log.clone())))?;
         peer.send(&Reply::End)?;
@@ -154,7 +156,10 @@ impl Server {
         while let Some(folder) = folders.pop() {
             match self.read_folder(&folder, &mut folders, &mut logs) {
                 // RMAN removes a day's folder with its last log, and `lost+found` is root's.
-                Err(error) if folder != self.dir && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+                Err(error)
+                    if folder != self.dir
+                        && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+                {
                     tracing::debug!("passing over {}: {error}", folder.display());
                 }
                 other => other.map_err(|error| io::Error::other(format!("{}: {error}", folder.display())))?,
@@ -176,7 +181,10 @@ impl Server {
             } else if metadata.is_file() && identify(&self.formats, &name).is_some() {
                 let log = Log::of_file(&name, &metadata)?;
                 if let Some((other, _)) = logs.insert(name, (entry.path(), log)) {
-                    return Err(io::Error::other(format!("{} is here too; offer one destination only", other.display())));
+                    return Err(io::Error::other(format!(
+                        "{} is here too; offer one destination only",
+                        other.display()
+                    )));
                 }
             }
         }

@@ -63,7 +63,12 @@ impl Hosts {
         let path = self.path("archive").join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, &content).unwrap();
-        File::options().write(true).open(path).unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(1 << 30)).unwrap();
+        File::options()
+            .write(true)
+            .open(path)
+            .unwrap()
+            .set_modified(UNIX_EPOCH + Duration::from_secs(1 << 30))
+            .unwrap();
         content
     }
 

@@ -10,7 +10,8 @@ use openssl::x509::verify::X509VerifyFlags;
 use orefine_model::{Error, Result};
 
 pub fn acceptor(certificate: &Path, key: &Path) -> Result<SslAcceptor> {
-    let mut builder = SslAcceptor::mozilla_modern_v5(SslMethod::tls_server()).map_err(unusable("certificate", certificate))?;
+    let mut builder =
+        SslAcceptor::mozilla_modern_v5(SslMethod::tls_server()).map_err(unusable("certificate", certificate))?;
     builder.set_certificate_chain_file(certificate).map_err(unusable("certificate", certificate))?;
     builder.set_private_key_file(key, SslFiletype::PEM).map_err(unusable("key", key))?;
     builder.check_private_key().map_err(unusable("key", key))?;
