@@ -63,6 +63,7 @@ pub fn obey(order: &str, changes: &Changes) -> Result<Option<String>, Failure> {
             store::put(rest, &writer.finish(), Some("text/plain"))
         }
         "get" | "post" | "trace" => request(verb, rest)?,
+        "insist" => request("get", rest).unwrap(),
         _ => return Ok(None),
     }))
 }

@@ -63,6 +63,7 @@ impl http::Host for State {
         self.call.waiting_on = Some(Service::Http);
         let exchange = environment.http.send(request, environment.limits.output).await?;
         self.call.waiting_on = None;
+        self.call.unanswered = None;
         Ok(match exchange {
             Exchange::Answered(response) => Ok(response),
             Exchange::Unanswered(why) => Err(Failure::TryLater(self.call.unanswered.insert(why).clone())),

@@ -38,12 +38,11 @@ impl From<Error> for Fault {
 
 impl Fault {
     /// A failure that an export returned. `failed` is the error for one that will not pass.
-    pub(super) fn returned(failure: Failure, state: &State, call: &Call, failed: fn() -> Error) -> Self {
+    pub(super) fn returned(failure: Failure, state: &State, failed: fn() -> Error) -> Self {
         let (error, message) = match failure {
             Failure::Failed(message) => (failed(), message),
             Failure::TryLater(message) => {
-                let why = call.unanswered.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
-                let cause = format!("plugin `{}` asked to be tried later{why}", state.environment.name);
+                let cause = format!("plugin `{}` asked to be tried later", state.environment.name);
                 (Error::new(codes::TRY_LATER, cause), message)
             }
         };
@@ -82,6 +81,18 @@ impl Fault {
             _ => broken(trap.root_cause()),
         };
         Self { is_trap: true, ..error.into() }
+    }
+
+    /// A plugin that fails once a request has gone unanswered is taken to fail for that reason,
+    /// so that careless error handling cannot have changes skipped during an outage.
+    pub(super) fn excused_by_outage(self, state: &State, call: &Call) -> Self {
+        match (&call.unanswered, self.error.code()) {
+            (Some(why), None | Some(codes::FAILED | codes::NO_PLAN | codes::TRY_LATER)) => {
+                let cause = format!("plugin `{}` needs a service that is unavailable ({why})", state.environment.name);
+                Self { error: Error::new(codes::TRY_LATER, cause), ..self }
+            }
+            _ => self,
+        }
     }
 
     /// Marks a fault as one of a data call, which the changes in that call may have caused.

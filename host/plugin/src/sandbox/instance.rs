@@ -151,11 +151,12 @@ fn call(
 
     let call = store.data_mut().end();
     let state = store.data();
-    match (outcome, &call.panic) {
-        (Err(_), _) => Err(Fault::timed_out(state, &call)),
-        (Ok(Err(trap)), _) => Err(Fault::trapped(&trap, state, &call)),
-        (_, Some((message, place))) => Err(Fault::panicked(message, place, state)),
-        (Ok(Ok(Err(failure))), _) => Err(Fault::returned(failure, state, &call, refusal)),
-        (Ok(Ok(Ok(()))), _) => Ok(call.subject),
-    }
+    let fault = match (outcome, &call.panic) {
+        (Err(_), _) => Fault::timed_out(state, &call),
+        (Ok(Err(trap)), _) => Fault::trapped(&trap, state, &call),
+        (_, Some((message, place))) => Fault::panicked(message, place, state),
+        (Ok(Ok(Err(failure))), _) => Fault::returned(failure, state, refusal),
+        (Ok(Ok(Ok(()))), _) => return Ok(call.subject),
+    };
+    Err(fault.excused_by_outage(state, &call))
 }

@@ -121,12 +121,14 @@ fn narrow(worker: &mut Worker, slice: &Slice, on_error: OnError, outcomes: &mut 
             true
         }
         Err(fault) if can_narrow && fault.narrows => {
-            let name = &slice.plan.output.name;
-            tracing::debug!(table = %name, "narrowing a call of {} changes: {}", end - start, fault.error.cause());
-            let middle = start.midpoint(end);
-            [start..middle, middle..end]
-                .into_iter()
-                .all(|half| narrow(worker, &slice.narrowed(half), on_error, outcomes))
+            let (middle, earlier) = (start.midpoint(end), outcomes.len());
+            let mut halves = [start..middle, middle..end].into_iter();
+            let goes_on = halves.all(|half| narrow(worker, &slice.narrowed(half), on_error, outcomes));
+            if let [Ok(_), Ok(_)] = outcomes[earlier..] {
+                let (table, count, cause) = (&slice.plan.output.name, end - start, fault.error.cause());
+                tracing::warn!(%table, "{count} changes passed only as two calls: {cause}; if this recurs, lower `limits.changes`");
+            }
+            goes_on
         }
         Err(fault) => {
             let goes_on = is_skipped(&fault, on_error);

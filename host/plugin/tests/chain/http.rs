@@ -176,6 +176,8 @@ fn a_private_authority_is_trusted_only_where_it_is_named() {
     std::fs::write(&ca, pem).unwrap();
     let order = format!("get {url}");
     fails(run(granted(&format!("{{ url = '{url}' }}")), &[&order]), Some(1021), &["certificate"]);
+    // A plugin that panics on getting no answer is retried all the same, and not skipped.
+    fails(run(granted(&format!("{{ url = '{url}' }}")), &[&format!("insist {url}")]), Some(1021), &["certificate"]);
     let output = run(granted(&format!("{{ url = '{url}', ca = {:?} }}", ca.path())), &[&order]).unwrap();
     assert_eq!(output, ["c 1|200 secure|-"]);
 }
