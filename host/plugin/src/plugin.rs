@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use orefine_model::metrics::PluginMetrics;
-use orefine_model::{Error, Result, Table};
+use orefine_model::{Error, Result, Stop, Table};
 use serde_json::Value;
 
 use crate::imports::Setup;
@@ -41,18 +41,19 @@ fn describe(compiled: &Compiled, config: &PluginConfig, name: &str) -> Result<Ma
 }
 
 impl Plugin {
-    pub fn load(name: String, config: &PluginConfig, options: &ChainOptions) -> Result<Self> {
-        Self::try_load(&name, config, options).map_err(|error| error.at(format_args!("plugin `{name}`")))
+    /// Without `stop`, a passing fault is not waited out.
+    pub fn load(name: String, config: &PluginConfig, options: &ChainOptions, stop: Option<&Stop>) -> Result<Self> {
+        Self::try_load(&name, config, options, stop).map_err(|error| error.at(format_args!("plugin `{name}`")))
     }
 
-    fn try_load(name: &str, config: &PluginConfig, options: &ChainOptions) -> Result<Self> {
+    fn try_load(name: &str, config: &PluginConfig, options: &ChainOptions, stop: Option<&Stop>) -> Result<Self> {
         config.limits.check()?;
         let compiled = Arc::new(Compiled::load(config, options.cache.as_deref())?);
         let manifest = describe(&compiled, config, name)?;
         manifest.check(&config.config)?;
 
         let environment = Arc::new(Environment::new(name, config, options)?);
-        let worker = |_| Worker::new(compiled.clone(), environment.clone(), options.stop.clone());
+        let worker = |_| Worker::new(compiled.clone(), environment.clone(), stop.cloned());
         let mut workers: Vec<_> = (0..config.instances.get()).map(worker).collect();
         let Setup { is_deterministic, key_recipe } = workers[0].setup().map_err(|fault| fault.to_error())?;
 

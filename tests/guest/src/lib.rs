@@ -54,6 +54,7 @@ impl exports::orefine::plugin::lifecycle::Guest for Puppet {
         }
         match setting("refuse").as_str() {
             Some("config") => return Err(Failure::Failed("told to".into())),
+            Some("for now") => return Err(Failure::TryLater("not ready".into())),
             Some("no store") => setup.require_store(),
             Some("no http") => setup.require_http("https://tokens.example/v1"),
             Some("to be judged") => setup.set_deterministic(false),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use orefine_model::{ColumnId, Error, Result, Routing, Table, TableId};
+use orefine_model::{ColumnId, Error, Result, Routing, Stop, Table, TableId};
 
 use super::lineage::Lineage;
 use crate::config::{names_of, suggest};
@@ -42,11 +42,23 @@ pub(super) struct Generation {
 }
 
 impl Generation {
-    pub fn load(configs: &[PluginConfig], acknowledged: &[String], options: &ChainOptions) -> Result<Self> {
+    /// Without `stop`, a passing fault is not waited out, until [`Self::become_patient`].
+    pub fn load(
+        configs: &[PluginConfig],
+        acknowledged: &[String],
+        options: &ChainOptions,
+        stop: Option<&Stop>,
+    ) -> Result<Self> {
         let plugins = names_of(configs)?.into_iter().zip(configs);
-        let plugins = plugins.map(|(name, config)| Plugin::load(name, config, options)).collect::<Result<Vec<_>>>()?;
+        let plugins =
+            plugins.map(|(name, config)| Plugin::load(name, config, options, stop)).collect::<Result<Vec<_>>>()?;
         let fingerprint = fingerprint(&plugins.iter().map(|plugin| plugin.fingerprint.as_str()).collect::<Vec<_>>());
         Ok(Self { plugins, fingerprint, acknowledged: acknowledged.to_vec(), plans: HashMap::new() })
+    }
+
+    pub fn become_patient(&mut self, stop: &Stop) {
+        let workers = self.plugins.iter_mut().flat_map(|plugin| &mut plugin.workers);
+        workers.for_each(|worker| worker.stop = Some(stop.clone()));
     }
 
     pub fn names(&self) -> Vec<String> {

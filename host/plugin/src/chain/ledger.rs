@@ -110,7 +110,7 @@ impl Ledger {
                 }
                 false => (
                     format!("{name} was hidden as {}, and would be revealed under this name", hidden.name),
-                    "name the table and column in the plugin's config by both their old and new names",
+                    "have the plugin's config match both names, with a pattern such as \"{OLD,NEW}\"",
                 ),
             };
             return Err(Error::new(codes::WOULD_REVEAL, cause).in_table(&table.name).with_remedy(format!(

@@ -69,7 +69,7 @@ pub struct Chain {
 impl Chain {
     pub fn load(configs: &[PluginConfig], options: ChainOptions) -> Result<Self> {
         Ok(Self {
-            current: Generation::load(configs, &options.acknowledged, &options)?,
+            current: Generation::load(configs, &options.acknowledged, &options, Some(&options.stop))?,
             options,
             next: None,
             ledger: Ledger::default(),
@@ -157,7 +157,8 @@ impl Chain {
     /// Loads and checks other plugins, which take over at the next transaction boundary. On an
     /// error the old ones run on.
     pub fn reload(&mut self, configs: &[PluginConfig], acknowledged: &[String]) -> Result<()> {
-        let mut generation = Generation::load(configs, acknowledged, &self.options)?;
+        // Rows wait meanwhile, so a new plugin that is not ready is refused rather than waited for.
+        let mut generation = Generation::load(configs, acknowledged, &self.options, None)?;
         admit(&mut generation, &self.ledger, &self.tables.values().cloned().collect::<Vec<_>>())?;
         self.next = Some(generation);
         Ok(())
@@ -169,6 +170,7 @@ impl Chain {
         // DDL may have come while it waited.
         match admit(&mut next, &self.ledger, &self.tables.values().cloned().collect::<Vec<_>>()) {
             Ok(plans) => {
+                next.become_patient(&self.options.stop);
                 self.current = next;
                 self.note_generation(&plans);
                 tracing::info!("the plugins are now [{}]", self.current.names().join(", "));

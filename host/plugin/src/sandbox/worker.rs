@@ -11,13 +11,14 @@ use crate::plan::Draft;
 pub(crate) struct Worker {
     compiled: Arc<Compiled>,
     environment: Arc<Environment>,
-    stop: Stop,
+    /// Ends the waiting for a passing fault. Without one, the worker does not wait.
+    pub stop: Option<Stop>,
     instance: Option<Instance>,
     setup: Setup,
 }
 
 impl Worker {
-    pub fn new(compiled: Arc<Compiled>, environment: Arc<Environment>, stop: Stop) -> Self {
+    pub fn new(compiled: Arc<Compiled>, environment: Arc<Environment>, stop: Option<Stop>) -> Self {
         Self { compiled, environment, stop, instance: None, setup: Setup::default() }
     }
 
@@ -53,8 +54,8 @@ impl Worker {
             }
             if can_narrow && fault.narrows {
                 return Err(fault);
-            } else if fault.error.is_passing() {
-                backoff.pause_after(fault.to_error(), &self.stop)?;
+            } else if let Some(stop) = self.stop.as_ref().filter(|_| fault.error.is_passing()) {
+                backoff.pause_after(fault.to_error(), stop)?;
             } else if !is_unsure {
                 return Err(fault);
             }

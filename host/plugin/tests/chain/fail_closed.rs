@@ -169,8 +169,8 @@ fn a_reload_takes_over_at_a_transaction_boundary() {
     chain.reload(&[on_note("")], &[]).unwrap();
     assert_eq!(show(&chain.apply(inserts(&["b"])).unwrap()), ["c 1|b|-"]);
 
-    let output = chain.apply(inserts(&["c"])).unwrap();
-    assert_eq!((show(&output), output.new_tables.len()), (vec!["c 1|C|-".to_owned()], 1));
+    let output = chain.apply(inserts(&["later 1"])).unwrap();
+    assert_eq!((show(&output), output.new_tables.len()), (vec!["c 1|LATER 1|-".to_owned()], 1));
     store(&mut state, output);
     fails(restart(&[], &notes(), &state, &[]), Some(7008), &[]);
 }
@@ -180,6 +180,7 @@ fn a_reload_that_is_refused_leaves_the_old_plugins_running() {
     let mut chain = start(&[on_note("")]).unwrap();
     fails(chain.reload(&[plugin("use = 'missing.wasm'")], &[]), None, &["missing.wasm"]);
     fails(chain.reload(&[on_note("config.refuse = 'plan'")], &[]), Some(7003), &["told to"]);
+    fails(chain.reload(&[on_note("config.refuse = 'for now'")], &[]), Some(1021), &["not ready"]);
     fails(chain.reload(&[], &[]), Some(7008), &[]);
     let rekeying = [on_note(""), hashing_the_key("k", "")];
     let message = fails(chain.reload(&rekeying, &[]), Some(7009), &[]);

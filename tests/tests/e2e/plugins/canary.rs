@@ -1,6 +1,7 @@
 //! A masked value is found nowhere, although a careless plugin upstream logs it and panics with it.
 
 use std::fs;
+use std::path::Path;
 
 use orefine_tests::{Kafka, Workspace, files_under, free_port, unique_name};
 
@@ -13,6 +14,10 @@ const ROWS: usize = 3000;
 fn holds_canary(bytes: &[u8]) -> bool {
     let forms = [CANARY.to_owned(), const_hex::encode(CANARY), const_hex::encode_upper(CANARY)];
     forms.iter().any(|form| bytes.windows(form.len()).any(|window| window == form.as_bytes()))
+}
+
+fn read_all(folder: &Path) -> Vec<u8> {
+    files_under(folder).iter().flat_map(|file| fs::read(file).unwrap()).collect()
 }
 
 /// One transaction, large enough to spill, with the canary in a key, a value, a default and a LOB.
@@ -69,7 +74,7 @@ fn a_masked_value_is_found_nowhere() {
     workspace.write("orefine.toml", config);
 
     let running = workspace.start(&["run", "--log-level", "trace"]);
-    let (metrics, spilled) = gate.hold(|| (get(port, "/metrics").1, running.open_files_under(&workspace.path("spill"))));
+    let (metrics, spilled) = gate.hold(|| (get(port, "/metrics").1, read_all(&workspace.path("spill"))));
     let outcome = running.wait().succeeds();
     assert!(metrics.contains("plugin=\"puppet\"") && !holds_canary(metrics.as_bytes()), "{metrics}");
     assert!(spilled.len() > ROWS * 100 && !holds_canary(&spilled), "{} bytes are spilled", spilled.len());
@@ -83,7 +88,7 @@ fn a_masked_value_is_found_nowhere() {
     for record in &records {
         assert!(!record.holds(CANARY) && !record.holds(&const_hex::encode(CANARY)), "{record:?}");
     }
-    let is_input = |path: &std::path::Path| path.ends_with("orefine.toml") || path.starts_with(workspace.path("capture"));
+    let is_input = |path: &Path| path.ends_with("orefine.toml") || path.starts_with(workspace.path("capture"));
     for file in files_under(&workspace.path("")).iter().filter(|file| !is_input(file)) {
         assert!(!holds_canary(&fs::read(file).unwrap()), "{}", file.display());
     }

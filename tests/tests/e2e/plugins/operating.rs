@@ -1,6 +1,6 @@
 //! Renames, restarts and reloads, as an operator meets them.
 
-use orefine_tests::Workspace;
+use orefine_tests::{Workspace, wait_until};
 use serde_json::Value;
 
 use super::Gate;
@@ -78,12 +78,11 @@ fn sighup_swaps_plugins_between_transactions_and_keeps_the_old_ones_if_the_new_f
     configure(&workspace, &puppet);
 
     let mut running = workspace.start(&["run"]);
-    for (columns, log) in [("['EMIAL']", "SIGHUP"), ("['EMAIL']", "SIGHUP")] {
+    for (earlier, columns) in ["['EMIAL']", "['EMAIL']"].into_iter().enumerate() {
         gate.hold(|| {
             configure(&workspace, &format!("{puppet}{}", mask(&format!("columns = {columns}"))));
-            let seen = running.stderr().matches(log).count();
             running.hang_up();
-            orefine_tests::wait_until("the signal arrives", || running.stderr().matches(log).count() > seen);
+            wait_until("the signal arrives", || running.stderr().matches("will be reloaded").count() > earlier);
         });
     }
     running.wait_for_log("did you mean `EMAIL`?");
