@@ -1,0 +1,155 @@
+//! A change's values, packed. Only the columns that redo names have an entry.
+
+use orefine_model::Moment;
+
+use super::Reader;
+use crate::sql::dml::Side;
+
+/// A decoded value that is not yet in a column.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Item<'a> {
+    NotInRedo,
+    Null,
+    Number(&'a str),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+    Int(i64),
+    /// The bits, so that a NaN equals itself.
+    Float(u64),
+    Time(Moment),
+    /// A small LOB's content.
+    Lob(&'a [u8]),
+    /// A large LOB, which its transaction holds under the change's serial and the column.
+    StoredLob,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub side: Side,
+    pub column: usize,
+    pub item: Item<'a>,
+}
+
+/// A later entry for the same side and column replaces an earlier one.
+#[derive(Clone, Default)]
+pub struct Cells {
+    pub(super) entries: Vec<u8>,
+    /// All text, apart from the entries, so that it is checked as UTF-8 in one pass.
+    pub(super) text: String,
+}
+
+const AFTER: u8 = 0x80;
+
+impl Cells {
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.text.clear();
+    }
+
+    pub fn memory(&self) -> usize {
+        self.entries.capacity() + self.text.capacity()
+    }
+
+    pub fn as_ref(&self) -> CellsRef<'_> {
+        CellsRef { entries: &self.entries, text: &self.text }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, side: Side, column: usize, item: Item<'_>) {
+        let mut head = |tag: u8, length: usize| {
+            let tag = if side == Side::After { tag | AFTER } else { tag };
+            let head = u64::from(tag) | (column as u64) << 8 | (length as u64) << 32;
+            self.entries.extend_from_slice(&head.to_le_bytes());
+        };
+        match item {
+            Item::NotInRedo => head(0, 0),
+            Item::Null => head(1, 0),
+            Item::StoredLob => head(2, 0),
+            Item::Number(text) | Item::Text(text) => {
+                head(if matches!(item, Item::Number(_)) { 3 } else { 4 }, text.len());
+                self.text.push_str(text);
+            }
+            Item::Bytes(bytes) | Item::Lob(bytes) => {
+                head(if matches!(item, Item::Bytes(_)) { 5 } else { 6 }, bytes.len());
+                self.entries.extend_from_slice(bytes);
+            }
+            Item::Int(number) => {
+                head(7, 0);
+                self.entries.extend_from_slice(&number.to_le_bytes());
+            }
+            Item::Float(bits) => {
+                head(8, 0);
+                self.entries.extend_from_slice(&bits.to_le_bytes());
+            }
+            Item::Time(moment) => {
+                head(9, moment.nanos as usize);
+                self.entries.extend_from_slice(&moment.seconds.to_le_bytes());
+                self.entries.extend_from_slice(&moment.offset.to_le_bytes());
+            }
+        }
+    }
+}
+
+impl<'a> Extend<Entry<'a>> for Cells {
+    fn extend<I: IntoIterator<Item = Entry<'a>>>(&mut self, entries: I) {
+        entries.into_iter().for_each(|entry| self.push(entry.side, entry.column, entry.item));
+    }
+}
+
+impl<'a> FromIterator<Entry<'a>> for Cells {
+    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Self {
+        let mut cells = Self::default();
+        cells.extend(entries);
+        cells
+    }
+}
+
+/// Iterates over entries in the order pushed.
+#[derive(Clone, Copy, Default)]
+pub struct CellsRef<'a> {
+    pub(super) entries: &'a [u8],
+    pub(super) text: &'a str,
+}
+
+impl<'a> CellsRef<'a> {
+    pub fn on(self, side: Side) -> impl Iterator<Item = Entry<'a>> + Clone {
+        self.filter(move |entry| entry.side == side)
+    }
+
+    pub fn get(self, side: Side, column: usize) -> Option<Item<'a>> {
+        self.on(side).filter(|entry| entry.column == column).last().map(|entry| entry.item)
+    }
+
+    #[inline]
+    fn take_text(&mut self, length: usize) -> &'a str {
+        let (start, rest) = self.text.split_at(length);
+        self.text = rest;
+        start
+    }
+}
+
+impl<'a> Iterator for CellsRef<'a> {
+    type Item = Entry<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        let (head, rest) = self.entries.split_first_chunk()?;
+        let (head, mut reader) = (u64::from_le_bytes(*head), Reader(rest));
+        let length = (head >> 32) as usize;
+        let item = match head as u8 & !AFTER {
+            0 => Item::NotInRedo,
+            1 => Item::Null,
+            2 => Item::StoredLob,
+            3 => Item::Number(self.take_text(length)),
+            4 => Item::Text(self.take_text(length)),
+            5 => Item::Bytes(reader.bytes(length)),
+            6 => Item::Lob(reader.bytes(length)),
+            7 => Item::Int(reader.u64() as i64),
+            8 => Item::Float(reader.u64()),
+            _ => Item::Time(Moment { seconds: reader.u64() as i64, nanos: length as u32, offset: reader.u32() as i32 }),
+        };
+        self.entries = reader.0;
+        let side = if head as u8 & AFTER == 0 { Side::Before } else { Side::After };
+        Some(Entry { side, column: (head as u32 >> 8) as usize, item })
+    }
+}

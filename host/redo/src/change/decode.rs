@@ -1,0 +1,294 @@
+//! Gives literals their meaning, by the layout that their row was written with.
+
+use orefine_model::{DataType, LobKind, Moment, RedoRow, Value, number};
+
+use super::{Cells, Item, Kind};
+use crate::layout::{Layout, LayoutId, Numbering, Slot};
+use crate::raw::Decoder;
+use crate::sql::dml::{self, ColumnList, Receiver, Side};
+use crate::sql::{self, Flaw, Literal, Parsed, interval, time};
+
+/// A column as a statement names it.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub slot: Slot,
+    /// Whether it is a `"COL n"`, whose values are stored bytes.
+    pub is_raw: bool,
+}
+
+/// Buffers that are kept from row to row.
+#[derive(Default)]
+pub struct Scratch {
+    /// For the tokenizer.
+    pub literal: String,
+    pub values: ValueScratch,
+    /// By layout id.
+    column_lists: Vec<ColumnList<Target>>,
+}
+
+#[derive(Default)]
+pub struct ValueScratch {
+    text: String,
+    bytes: Vec<u8>,
+}
+
+/// Receives one statement's values into `cells`.
+pub struct Decoding<'a> {
+    row: &'a RedoRow<'a>,
+    layout: &'a Layout,
+    decoder: &'a Decoder,
+    scratch: &'a mut ValueScratch,
+    cells: &'a mut Cells,
+    numbering: Option<Numbering<'a>>,
+    /// Statements mostly name columns in order, so this one is tried before the hash table.
+    next_column: usize,
+    /// The column that was given a bind variable, whose value follows in other rows.
+    pub bound: Option<Target>,
+}
+
+impl<'a> Decoding<'a> {
+    pub fn new(
+        row: &'a RedoRow<'a>,
+        layout: &'a Layout,
+        decoder: &'a Decoder,
+        scratch: &'a mut ValueScratch,
+        cells: &'a mut Cells,
+    ) -> Self {
+        cells.clear();
+        Self { row, layout, decoder, scratch, cells, numbering: None, next_column: 0, bound: None }
+    }
+
+    /// Decodes an INSERT, UPDATE or DELETE.
+    pub fn statement(
+        kind: Kind,
+        row: &RedoRow<'_>,
+        layout: &Layout,
+        decoder: &Decoder,
+        scratch: &mut Scratch,
+        cells: &mut Cells,
+    ) -> Parsed<()> {
+        let sql = sql::as_text(row.sql)?;
+        let mut decoding = Decoding::new(row, layout, decoder, &mut scratch.values, cells);
+        match kind {
+            Kind::Insert => {
+                let list = column_list(&mut scratch.column_lists, layout.id);
+                let outcome = dml::insert(sql, &mut decoding, list, &mut scratch.literal);
+                if decoding.numbering.is_some() {
+                    // What a number means depends on the row's time.
+                    list.forget();
+                }
+                outcome?;
+                decoding.complete_insert();
+            }
+            Kind::Update => dml::update(sql, &mut decoding, &mut scratch.literal)?,
+            Kind::Delete => dml::delete(sql, &mut decoding, &mut scratch.literal)?,
+            Kind::Truncate => {}
+            Kind::Unsupported => {
+                return Err(Flaw::new("LogMiner reports it as UNSUPPORTED")
+                    .with_remedy("run `orefine check`, which names the types and names that LogMiner cannot mine"));
+            }
+        }
+        if decoding.bound.is_some() { Err(Flaw::new("a bind variable stands where a value should")) } else { Ok(()) }
+    }
+
+    /// An INSERT leaves out an XMLTYPE, and without a dictionary it can leave out NULLs.
+    fn complete_insert(&mut self) {
+        let is_raw = self.numbering.is_some();
+        if !is_raw && !self.layout.has_lobs {
+            return;
+        }
+        let columns = &self.layout.table.columns;
+        let mut is_listed = vec![false; columns.len()];
+        self.cells.as_ref().for_each(|entry| is_listed[entry.column] = true);
+        for (index, column) in columns.iter().enumerate() {
+            let is_null = match column.data_type {
+                DataType::Lob(LobKind::Xml) => !is_raw,
+                DataType::Unsupported(_) => false,
+                _ => is_raw,
+            };
+            if is_null && !is_listed[index] {
+                self.cells.push(Side::After, index, Item::Null);
+            }
+        }
+    }
+
+    #[cold]
+    fn numbered(&mut self, number: u32) -> Parsed<Target> {
+        let numbering = match &mut self.numbering {
+            Some(numbering) => numbering,
+            unset => {
+                let numbering = self.layout.numbering(self.row.scn, self.row.time, self.row.sql);
+                unset.insert(numbering.map_err(Flaw::from_error)?)
+            }
+        };
+        let slot = numbering.slot(number).ok_or_else(|| Flaw::new(format!("the table had no \"COL {number}\"")))?;
+        Ok(Target { slot, is_raw: true })
+    }
+}
+
+fn column_list(lists: &mut Vec<ColumnList<Target>>, layout: LayoutId) -> &mut ColumnList<Target> {
+    let index = layout.0 as usize;
+    if lists.len() <= index {
+        lists.resize_with(index + 1, ColumnList::default);
+    }
+    &mut lists[index]
+}
+
+impl Receiver for Decoding<'_> {
+    type Column = Target;
+
+    #[inline]
+    fn column(&mut self, name: &str) -> Parsed<Target> {
+        let is_next = self.layout.table.columns.get(self.next_column).is_some_and(|column| column.name == name);
+        let named = if is_next { Some(Slot::Column(self.next_column)) } else { self.layout.named(name.as_bytes()) };
+        // A table may have a column that is really called "COL 1".
+        if let Some(number) = name.strip_prefix("COL ").and_then(|digits| digits.parse().ok())
+            && (named.is_none() || self.row.info.starts_with("Dictionary"))
+        {
+            return self.numbered(number);
+        }
+        let slot = named.ok_or_else(|| unknown_column(name))?;
+        if let Slot::Column(index) = slot {
+            self.next_column = index + 1;
+        }
+        Ok(Target { slot, is_raw: false })
+    }
+
+    #[inline]
+    fn value(&mut self, side: Side, target: Target, literal: Literal<'_>) -> Parsed<()> {
+        let Slot::Column(index) = target.slot else { return Ok(()) };
+        let column = &self.layout.table.columns[index];
+        match (&column.data_type, literal) {
+            (DataType::Text { .. }, Literal::Text(text)) if !text.is_empty() && !target.is_raw => {
+                self.cells.push(side, index, Item::Text(text));
+            }
+            (DataType::Number { .. }, Literal::Text(text)) if number::is_plain(text) => {
+                self.cells.push(side, index, Item::Number(text));
+            }
+            (_, Literal::Bind) => self.bound = Some(target),
+            // Redo has no old LOB, and can show a false NULL or a stand-in for it.
+            (DataType::Lob(_), Literal::Null | Literal::EmptyLob) if side == Side::Before => {}
+            (data_type, _) => {
+                let item = item(data_type, literal, target.is_raw, self.decoder, self.scratch);
+                self.cells.push(side, index, item.map_err(|flaw| flaw.in_column(&column.name))?);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn unknown_column(name: &str) -> Flaw {
+    let flaw = Flaw::new("it names a column that the table did not have at its time");
+    // After an unescaped quote, what looks like a name could be part of a value.
+    let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || b"_$#".contains(&byte);
+    if name.len() <= 128 && name.starts_with(char::is_alphabetic) && name.bytes().all(is_plain) { flaw.in_column(name) } else { flaw }
+}
+
+#[inline]
+fn item<'a>(
+    data_type: &DataType,
+    literal: Literal<'a>,
+    is_raw: bool,
+    decoder: &Decoder,
+    scratch: &'a mut ValueScratch,
+) -> Parsed<Item<'a>> {
+    use {DataType as T, Literal as L};
+    let misfit = || Flaw::new(format!("a value is not a {data_type}"));
+    Ok(match (data_type, literal) {
+        (_, L::Null) => Item::Null,
+        (T::Unsupported(_), _) | (_, L::Unknown) => Item::NotInRedo,
+        (T::Lob(_), L::EmptyLob) => Item::Lob(&[]),
+        (_, L::EmptyLob) if data_type.is_logged_only_when_written() => Item::NotInRedo,
+        (T::Lob(kind), L::Text(text)) if kind.is_text() => Item::Lob(text.as_bytes()),
+        (_, L::Hex(digits)) => stored(data_type, digits, is_raw, decoder, scratch)?,
+        // Oracle has no empty string.
+        (T::Text { .. }, L::Text("")) => Item::Null,
+        (T::Text { .. }, L::Text(text)) => Item::Text(text),
+        (T::Number { .. } | T::Float { .. }, L::Text(text)) => {
+            Item::Number(plain_number(text, &mut scratch.text).ok_or_else(misfit)?)
+        }
+        (T::BinaryFloat, L::Text(text)) => Item::Float(f64::from(float::<f32>(text).ok_or_else(misfit)?).to_bits()),
+        (T::BinaryDouble, L::Text(text)) => Item::Float(float::<f64>(text).ok_or_else(misfit)?.to_bits()),
+        (T::Boolean, L::Text("1" | "TRUE")) => Item::Int(1),
+        (T::Boolean, L::Text("0" | "FALSE")) => Item::Int(0),
+        (T::IntervalYearMonth, L::Interval(text) | L::Text(text)) => {
+            Item::Int(interval::year_to_month(text).ok_or_else(misfit)?)
+        }
+        (T::IntervalDaySecond { .. }, L::Interval(text) | L::Text(text)) => {
+            Item::Time(interval::day_to_second(text).ok_or_else(misfit)?)
+        }
+        (_, L::Time { text, mask }) => Item::Time(moment(data_type, text, mask)?.ok_or_else(misfit)?),
+        (T::Date | T::Timestamp { .. } | T::TimestampTz { .. } | T::TimestampLtz { .. }, L::Text(text)) => {
+            Item::Time(moment(data_type, text, None)?.ok_or_else(misfit)?)
+        }
+        _ => return Err(misfit()),
+    })
+}
+
+/// LogMiner writes no group separators, so a comma can only be the session's decimal mark.
+fn plain_number<'a>(text: &str, out: &'a mut String) -> Option<&'a str> {
+    out.clear();
+    match text.strip_prefix('.') {
+        // The common case of a missing zero, without the general path's allocation.
+        Some(_) => out.extend(["0", text]),
+        None => out.push_str(text),
+    }
+    if !number::is_plain(out) {
+        out.clear();
+        number::push_plain(&text.replace(',', "."), out)?;
+    }
+    Some(out)
+}
+
+fn float<F: std::str::FromStr>(text: &str) -> Option<F> {
+    text.parse().ok().or_else(|| text.replace(',', ".").parse().ok())
+}
+
+#[inline]
+fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Option<Moment>> {
+    let (moment, has_zone) = time::parse(text, mask)?;
+    Ok(match data_type {
+        DataType::Date => (!has_zone && moment.nanos == 0).then_some(moment),
+        DataType::Timestamp { .. } => (!has_zone).then_some(moment),
+        DataType::TimestampTz { .. } if !has_zone => return Err(time::missing_zone()),
+        DataType::TimestampTz { .. } => Some(moment),
+        // The text is in the mining session's zone, which is UTC.
+        DataType::TimestampLtz { .. } => Some(Moment { offset: 0, ..moment }),
+        _ => None,
+    })
+}
+
+/// A value given as `HEXTORAW`.
+fn stored<'a>(
+    data_type: &DataType,
+    digits: &str,
+    is_raw: bool,
+    decoder: &Decoder,
+    scratch: &'a mut ValueScratch,
+) -> Parsed<Item<'a>> {
+    let ValueScratch { text, bytes } = scratch;
+    sql::decode_hex(digits, bytes)?;
+    text.clear();
+    Ok(match *data_type {
+        DataType::Lob(kind) if is_raw => match decoder.inline_lob(kind, bytes)? {
+            Some(content) => {
+                *bytes = content;
+                Item::Lob(bytes)
+            }
+            None => Item::NotInRedo,
+        },
+        DataType::Lob(kind) if kind.is_text() => decoder.lob_text(kind, bytes, text).map(|()| Item::Lob(text.as_bytes()))?,
+        DataType::Lob(_) => Item::Lob(bytes),
+        _ => match decoder.value(data_type, bytes, text)? {
+            Value::Number(number) => Item::Number(number),
+            Value::Text("") | Value::Bytes([]) => Item::Null,
+            Value::Text(text) => Item::Text(text),
+            Value::Bytes(bytes) => Item::Bytes(bytes),
+            Value::Int(number) => Item::Int(number),
+            Value::Float(number) => Item::Float(number.to_bits()),
+            Value::Time(moment) => Item::Time(moment),
+            Value::Lob(_) | Value::Record(..) => Item::NotInRedo,
+        },
+    })
+}

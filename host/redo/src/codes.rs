@@ -1,0 +1,9 @@
+//! The codes of assembly. Each has a runbook in `docs/runbooks`.
+
+use orefine_model::Code;
+
+pub const ORPHAN_COMMITTED: Code = Code::new(3003);
+pub const JOURNAL_UNREADABLE: Code = Code::new(3004);
+pub const OTHER_DATABASE: Code = Code::new(5090);
+pub const SPILL_FULL: Code = Code::new(4001);
+pub const TOO_LARGE: Code = Code::new(4002);
