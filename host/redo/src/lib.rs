@@ -1,7 +1,23 @@
-//! LogMiner rows in, committed changes out.
+//! LogMiner rows in, committed changes out. Nothing here uses the network or a clock.
+//!
+//! A row's text is parsed (`sql`) and decoded (`change`, `raw`) with the [`layout`] of its time. The
+//! change then waits in its `transaction`, in memory or in the [`Spill`], until the [`Assembler`] sees
+//! the commit and puts it in a batch.
 
+mod assembler;
+mod change;
+mod codes;
+mod config;
 mod ddl;
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod layout;
 pub mod raw;
+mod spill;
+mod sql;
+mod transaction;
 
+pub use assembler::{Assembler, Options};
+pub use config::{BufferConfig, JournalConfig};
 pub use layout::distrust_layouts;
+pub use spill::Spill;

@@ -31,7 +31,7 @@ pub struct Entry<'a> {
 }
 
 /// A later entry for the same side and column replaces an earlier one.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Cells {
     pub(super) entries: Vec<u8>,
     /// All text, apart from the entries, so that it is checked as UTF-8 in one pass.
@@ -44,10 +44,6 @@ impl Cells {
     pub fn clear(&mut self) {
         self.entries.clear();
         self.text.clear();
-    }
-
-    pub fn memory(&self) -> usize {
-        self.entries.capacity() + self.text.capacity()
     }
 
     pub fn as_ref(&self) -> CellsRef<'_> {

@@ -118,7 +118,7 @@ impl<'a> Decoding<'a> {
             Some(numbering) => numbering,
             unset => {
                 let numbering = self.layout.numbering(self.row.scn, self.row.time, self.row.sql);
-                unset.insert(numbering.map_err(Flaw::from_error)?)
+                unset.insert(numbering.map_err(Flaw)?)
             }
         };
         let slot = numbering.slot(number).ok_or_else(|| Flaw::new(format!("the table had no \"COL {number}\"")))?;

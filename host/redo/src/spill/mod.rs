@@ -196,6 +196,10 @@ impl Chunk {
         }
     }
 
+    pub fn into_vec(self) -> Result<Vec<u8>> {
+        if let Held::Memory(bytes) = self.held { Ok(bytes) } else { self.to_vec() }
+    }
+
     pub fn to_vec(&self) -> Result<Vec<u8>> {
         match &self.held {
             Held::Memory(bytes) => Ok(bytes.clone()),

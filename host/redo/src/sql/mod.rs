@@ -9,37 +9,31 @@ mod literal;
 pub mod lob;
 pub mod time;
 
+use orefine_model::{Code, Error};
+
 pub use literal::Literal;
 
 /// What is wrong with a statement. It never quotes the statement, which holds row values.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Flaw(Box<Details>);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Details {
-    cause: String,
-    column: Option<String>,
-    remedy: Option<&'static str>,
-}
+#[derive(Clone, Debug)]
+pub struct Flaw(pub Error);
 
 pub type Parsed<T> = Result<T, Flaw>;
 
 impl Flaw {
     #[cold]
-    pub fn new(cause: impl Into<String>) -> Self {
-        Self(Box::new(Details { cause: cause.into(), column: None, remedy: None }))
+    pub fn new(cause: impl std::fmt::Display) -> Self {
+        Self(Error::new(Code::UNDECODABLE, format!("a committed row cannot be decoded: {cause}")))
+            .with_remedy("look at this row in V$LOGMNR_CONTENTS or in the capture")
     }
 
     #[must_use]
-    pub fn in_column(mut self, name: &str) -> Self {
-        self.0.column = Some(name.to_owned());
-        self
+    pub fn in_column(self, name: &str) -> Self {
+        Self(self.0.at(format_args!("column {name}")))
     }
 
     #[must_use]
-    pub fn with_remedy(mut self, remedy: &'static str) -> Self {
-        self.0.remedy = Some(remedy);
-        self
+    pub fn with_remedy(self, remedy: &str) -> Self {
+        Self(self.0.with_remedy(remedy))
     }
 }
 
@@ -49,15 +43,16 @@ impl From<&'static str> for Flaw {
     }
 }
 
-impl From<Flaw> for orefine_model::Error {
+impl From<Flaw> for Error {
     fn from(flaw: Flaw) -> Self {
-        let Details { cause, column, remedy } = *flaw.0;
-        let error = Self::new(orefine_model::Code::UNDECODABLE, format!("a committed row cannot be decoded: {cause}"))
-            .with_remedy(remedy.unwrap_or("look at this row in V$LOGMNR_CONTENTS, and see `orefine explain CDC-3001`"));
-        match column {
-            Some(name) => error.at(format_args!("column {name}")),
-            None => error,
-        }
+        flaw.0
+    }
+}
+
+#[cfg(test)]
+impl PartialEq for Flaw {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.cause() == other.0.cause()
     }
 }
 
@@ -69,6 +64,5 @@ pub fn as_text(sql: &[u8]) -> Parsed<&str> {
 pub fn decode_hex(digits: &str, out: &mut Vec<u8>) -> Parsed<()> {
     out.clear();
     out.resize(digits.len() / 2, 0);
-    // The library would pass over a leading `0x`, and then find the length wrong.
     const_hex::decode_to_slice(digits, out).map_err(|_| Flaw::new("HEXTORAW holds something other than pairs of hex digits"))
 }

@@ -1,0 +1,192 @@
+//! The end of a transaction.
+
+use orefine_model::{Error, HalfSent, RedoId, RedoRow, Result, SentCommit, TransactionId};
+
+use super::Assembler;
+use super::batcher::Source;
+use super::open::is_named;
+use super::position::not_as_before;
+use crate::codes::ORPHAN_COMMITTED;
+use crate::transaction::{Fates, Transaction};
+
+#[derive(Clone, Copy)]
+pub struct Commit {
+    sent: SentCommit,
+    place: RedoId,
+    time: i64,
+}
+
+impl Assembler {
+    pub(super) fn commit(&mut self, row: &RedoRow<'_>) -> Result<()> {
+        let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
+        let sent = SentCommit { transaction: id, thread: row.place.thread, address: row.place.address, scn: row.scn };
+        let commit = Commit { sent, place: row.place, time: row.time };
+        let is_unfinished = self.position.unfinished().is_some_and(|half| half.transaction == id);
+        if !is_unfinished && self.position.was_sent(&sent) {
+            self.drop_transaction(id, row);
+            return Ok(());
+        }
+        if self.position.is_orphan(id) {
+            return Err(Error::new(ORPHAN_COMMITTED, format!("transaction {id} was given up as an orphan, and has now committed"))
+                .at(format_args!("SCN {}, {}", row.scn, row.place))
+                .with_remedy("mine it again from its start with `orefine offsets set`, or take a new snapshot"));
+        }
+        let transaction = self.open.remove(id).map(|mut transaction| {
+            transaction.pins.add(row);
+            if transaction.user.is_none() && is_named(row.user) {
+                (transaction.user, transaction.is_excluded) = (Some(row.user.into()), self.open.is_excluded(row.user));
+            }
+            transaction
+        });
+        match transaction {
+            _ if is_unfinished => self.finish_half_sent(transaction, commit),
+            Some(transaction) if self.position.unfinished().is_some() => {
+                self.held.push((transaction, commit));
+                Ok(())
+            }
+            Some(transaction) => self.publish(transaction, commit, None),
+            None => Ok(()),
+        }
+    }
+
+    /// `transaction` is `None` if the config now leaves out every table that it changed.
+    fn finish_half_sent(&mut self, transaction: Option<Box<Transaction>>, commit: Commit) -> Result<()> {
+        let half = self.position.take_unfinished();
+        match transaction {
+            Some(transaction) => self.publish(transaction, commit, half.as_ref())?,
+            None => self.position.sent_whole(commit.sent),
+        }
+        for (transaction, commit) in std::mem::take(&mut self.held) {
+            self.publish(transaction, commit, None)?;
+        }
+        self.position.thaw();
+        Ok(())
+    }
+
+    /// A ROLLBACK with a partial id may close only a savepoint, after which the transaction goes on.
+    pub(super) fn roll_back(&mut self, row: &RedoRow<'_>) -> Result<()> {
+        let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
+        let is_whole = |open: &Transaction| if open.is_excluded { Ok(false) } else { open.is_all_undone() };
+        if !row.transaction.xid.is_partial() || self.open.get(id).map_or(Ok(false), is_whole)? {
+            self.drop_transaction(id, row);
+        }
+        Ok(())
+    }
+
+    fn drop_transaction(&mut self, id: TransactionId, end: &RedoRow<'_>) {
+        if let Some(mut transaction) = self.open.remove(id) {
+            transaction.pins.add(end);
+            self.retire(*transaction, end.transaction.xid.is_partial());
+        }
+    }
+
+    pub(super) fn release(&mut self, id: TransactionId) {
+        let Some(transaction) = self.open.remove(id) else { return };
+        tracing::warn!("transaction {id}, open since SCN {}, never ended and is given up", transaction.first_scn);
+        self.position.remember_orphan(id);
+        self.retire(*transaction, false);
+    }
+
+    /// A restart that saw a transaction's undo rows without their changes would cancel later ones
+    /// instead, if it `may_go_on`. And one that saw its rows on one thread but not its end on another
+    /// would wait for that for ever.
+    fn retire(&mut self, transaction: Transaction, may_go_on: bool) {
+        if may_go_on || transaction.pins.spans.len() > 1 {
+            self.position.keep_whole(transaction.pins);
+        }
+        self.open.recycle(transaction.log);
+    }
+
+    fn publish(&mut self, mut transaction: Box<Transaction>, commit: Commit, half: Option<&HalfSent>) -> Result<()> {
+        self.position.begin_sending(&transaction.pins);
+        if !transaction.is_excluded {
+            transaction.finish_statement()?;
+            let fates = Fates::settle(&transaction.log, &transaction.strays)?;
+            if fates.unmatched > 0 {
+                tracing::warn!("transaction {} has {} undo rows that match none of its changes", transaction.id, fates.unmatched);
+            }
+            self.raise_faults(&transaction, &fates, commit)?;
+            let first_unsent = half.map_or(Ok(0), |half| first_unsent(&transaction, half))?;
+            if !self.batcher.has_room_for(&transaction.log) {
+                self.send_if_any_changes()?;
+            }
+            self.add_changes(&transaction, &fates, commit, first_unsent)?;
+        }
+        self.position.sent_whole(commit.sent);
+        self.retire(*transaction, false);
+        Ok(())
+    }
+
+    /// Looks for undecodable rows before any change is sent, so that a stop never splits a transaction.
+    fn raise_faults(&mut self, transaction: &Transaction, fates: &Fates, commit: Commit) -> Result<()> {
+        if !transaction.log.has_faults() {
+            return Ok(());
+        }
+        transaction.log.forwards(|record| match record.fault().filter(|_| !fates.is_cancelled(&record.header)) {
+            Some(fault) if !fault.table().is_some_and(|table| self.gates.is_suppressed(table, commit.sent.scn)) => {
+                let fault = fault.at(format_args!("transaction {}", transaction.id));
+                self.gates.absorb(fault, commit.sent.scn, &mut self.catalog, &mut self.batcher.batch)
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn add_changes(&mut self, transaction: &Transaction, fates: &Fates, commit: Commit, first_unsent: u64) -> Result<()> {
+        let mut summary = orefine_model::Transaction {
+            id: Some(transaction.id),
+            order: self.position.next_order(commit.sent.scn),
+            commit_scn: commit.sent.scn,
+            commit_time: commit.time,
+            user: transaction.user.clone(),
+            begins_here: first_unsent == 0,
+            ..Default::default()
+        };
+        let (mut sequence, mut is_in_batch) = (0, false);
+        transaction.log.forwards(|record| {
+            let header = &record.header;
+            if fates.is_cancelled(header) || header.has(crate::change::flags::FAULT) {
+                return Ok(());
+            }
+            sequence += 1;
+            if sequence == 1 {
+                (summary.start_scn, summary.start_time) = (header.scn, header.time);
+            }
+            if header.serial < first_unsent || !self.gates.lets_through(&self.versions[&header.version], commit.sent.scn) {
+                return Ok(());
+            }
+            if is_in_batch && self.batcher.is_full() {
+                self.send(false)?;
+                (is_in_batch, summary.begins_here) = (false, false);
+            }
+            let source = Source { record, log: &transaction.log, is_doubted: fates.is_doubted(header), sequence };
+            self.batcher.add(&source, &self.versions[&header.version], &summary, !is_in_batch)?;
+            is_in_batch = true;
+            self.position.sent_in_part(HalfSent { transaction: transaction.id, commit: commit.place, last_change: header.place });
+            Ok(())
+        })?;
+        if is_in_batch {
+            self.batcher.end_transaction();
+        }
+        if is_in_batch || first_unsent > 0 {
+            self.position.set_order(summary.order);
+        }
+        Ok(())
+    }
+}
+
+/// The serial after that of the last change that an earlier run sent.
+fn first_unsent(transaction: &Transaction, half: &HalfSent) -> Result<u64> {
+    let (last, mut exact, mut earlier, mut is_in_doubt) = (half.last_change, None, 0, transaction.pins.spans.len() > 1);
+    transaction.log.forwards(|record| {
+        let (place, next) = (record.header.place, record.header.serial + 1);
+        if place == last {
+            exact = Some(next);
+        } else if place.address < last.address {
+            earlier = next;
+        }
+        is_in_doubt |= place.address == last.address;
+        Ok(())
+    })?;
+    // The change itself is gone if the config now leaves out its table.
+    exact.or((!is_in_doubt).then_some(earlier)).ok_or_else(|| not_as_before(half))
+}

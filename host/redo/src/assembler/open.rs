@@ -1,0 +1,206 @@
+//! The open transactions, and the memory that they share.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use orefine_model::metrics::BufferMetrics;
+use orefine_model::settings::Size;
+use orefine_model::{Error, OpenTransaction, RedoRow, Result, TransactionId, Xid};
+
+use crate::Spill;
+use crate::codes::SPILL_FULL;
+use crate::transaction::{Log, Pins, Transaction};
+
+/// Buffers of ended transactions are used again, since most transactions are small and brief.
+const SPARE_BUFFERS: usize = 64;
+const LARGEST_SPARE_BUFFER: usize = 32 << 10;
+
+pub struct Open {
+    transactions: HashMap<TransactionId, Box<Transaction>>,
+    /// The newest open transaction of each undo slot, by the partial id of that slot.
+    by_slot: HashMap<TransactionId, TransactionId>,
+    memory: usize,
+    budget: usize,
+    spill: Spill,
+    spare_buffers: Vec<Vec<u8>>,
+    excluded_users: Vec<String>,
+    last_user: Arc<str>,
+    changes_since_survey: usize,
+}
+
+fn slot_of(id: TransactionId) -> TransactionId {
+    TransactionId { xid: Xid { sequence: u32::MAX, ..id.xid }, ..id }
+}
+
+impl Open {
+    pub fn new(spill: Spill, budget: Size, excluded_users: Vec<String>) -> Self {
+        Self {
+            transactions: HashMap::default(),
+            by_slot: HashMap::default(),
+            memory: 0,
+            budget: usize::try_from(budget.0).unwrap_or(usize::MAX),
+            spill,
+            spare_buffers: Vec::new(),
+            excluded_users,
+            last_user: "".into(),
+            changes_since_survey: 0,
+        }
+    }
+
+    /// The transaction that a row belongs to. A partial id means the one that is open in its slot.
+    #[inline]
+    pub fn resolve(&self, id: TransactionId) -> Option<TransactionId> {
+        if id.xid.is_partial() { self.by_slot.get(&id).copied() } else { Some(id) }
+    }
+
+    pub fn get(&self, id: TransactionId) -> Option<&Transaction> {
+        self.transactions.get(&id).map(Box::as_ref)
+    }
+
+    pub fn is_excluded(&self, user: &str) -> bool {
+        self.excluded_users.iter().any(|excluded| excluded.eq_ignore_ascii_case(user))
+    }
+
+    /// Gives a row to its transaction, which opens at its first captured change.
+    #[inline]
+    pub fn with(
+        &mut self,
+        id: TransactionId,
+        row: &RedoRow<'_>,
+        take: impl FnOnce(&mut Transaction) -> Result<()>,
+    ) -> Result<()> {
+        let transaction = match self.transactions.get_mut(&id) {
+            Some(transaction) => transaction,
+            None => {
+                let transaction = self.take_partial(id).unwrap_or_else(|| {
+                    let log = Log::new(self.spill.clone(), self.spare_buffers.pop().unwrap_or_default());
+                    Box::new(Transaction::new(id, row.place, row.scn, log))
+                });
+                self.by_slot.insert(slot_of(id), id);
+                self.memory += transaction.memory();
+                self.transactions.entry(id).or_insert(transaction)
+            }
+        };
+        transaction.pins.add(row);
+        transaction.last_time = row.time;
+        if transaction.user.is_none() && is_named(row.user) {
+            if *self.last_user != *row.user {
+                self.last_user = row.user.into();
+            }
+            transaction.user = Some(self.last_user.clone());
+            transaction.is_excluded = self.excluded_users.iter().any(|excluded| excluded.eq_ignore_ascii_case(row.user));
+        }
+        if transaction.is_excluded {
+            return Ok(());
+        }
+        self.memory -= transaction.memory();
+        let outcome = take(transaction);
+        self.memory += transaction.memory();
+        outcome.and_then(|()| self.keep_to_budget())
+    }
+
+    /// A change with a partial id can open a transaction that later rows name in full.
+    fn take_partial(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
+        let mut transaction = self.transactions.remove(&slot_of(id))?;
+        self.memory -= transaction.memory();
+        transaction.id = id;
+        Some(transaction)
+    }
+
+    pub fn remove(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
+        let transaction = match self.transactions.remove(&id) {
+            Some(transaction) => {
+                self.memory -= transaction.memory();
+                transaction
+            }
+            None => self.take_partial(id)?,
+        };
+        if let Some(newer) = self.by_slot.remove(&slot_of(id)).filter(|newest| self.transactions.contains_key(newest)) {
+            self.by_slot.insert(slot_of(id), newer);
+        }
+        Some(transaction)
+    }
+
+    pub fn recycle(&mut self, log: Log) {
+        let buffer = log.into_buffer();
+        if self.spare_buffers.len() < SPARE_BUFFERS && buffer.capacity() <= LARGEST_SPARE_BUFFER {
+            self.spare_buffers.push(buffer);
+        }
+    }
+
+    #[inline]
+    fn keep_to_budget(&mut self) -> Result<()> {
+        if self.memory > self.budget { self.spill_largest() } else { Ok(()) }
+    }
+
+    /// Frees a quarter of the budget, so that the sorting is paid for by many rows.
+    #[cold]
+    fn spill_largest(&mut self) -> Result<()> {
+        let mut largest: Vec<_> = self.transactions.values_mut().filter(|open| open.memory() > 0).collect();
+        largest.sort_by_cached_key(|open| Reverse(open.memory()));
+        for transaction in largest {
+            if self.memory <= self.budget / 4 * 3 {
+                break;
+            }
+            self.memory -= transaction.memory();
+            let outcome = transaction.spill();
+            self.memory += transaction.memory();
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// Adds the largest transactions to the error of a full spill file.
+    pub fn explain(&self, error: Error) -> Error {
+        if error.code() != Some(SPILL_FULL) || self.transactions.is_empty() {
+            return error;
+        }
+        let mut largest = self.describe();
+        largest.sort_by_key(|open| Reverse(open.size));
+        let named = |open: &OpenTransaction| format!("{} ({}, since SCN {})", open.id, Size(open.size), open.first_scn);
+        let largest = largest.iter().take(3).map(named).collect::<Vec<_>>().join(", ");
+        let explained = Error::new(SPILL_FULL, format!("{}; the largest open transactions are {largest}", error.cause()));
+        error.remedy().into_iter().fold(error.place().into_iter().fold(explained, Error::at), Error::with_remedy)
+    }
+
+    /// Oldest first.
+    pub fn describe(&self) -> Vec<OpenTransaction> {
+        let described = self.transactions.values().map(|open| OpenTransaction {
+            id: open.id,
+            first_row: open.first_row,
+            first_scn: open.first_scn,
+            last_time: open.last_time,
+            size: open.size(),
+        });
+        let mut described: Vec<_> = described.collect();
+        described.sort_by_key(|open| (open.first_scn, open.id));
+        described
+    }
+
+    pub fn pins(&self) -> impl Iterator<Item = &Pins> {
+        self.transactions.values().map(|open| &open.pins)
+    }
+
+    /// Looking at every open transaction for each batch would be quadratic, and an old resume address is safe.
+    pub fn is_survey_due(&mut self, changes: usize) -> bool {
+        self.changes_since_survey += changes;
+        let is_due = self.changes_since_survey * 4 >= self.transactions.len().saturating_sub(1024);
+        if is_due {
+            self.changes_since_survey = 0;
+        }
+        is_due
+    }
+
+    pub fn report(&self, metrics: &BufferMetrics) {
+        metrics.open_transactions.set(self.transactions.len() as u64);
+        metrics.memory_bytes.set(self.memory as u64);
+        metrics.oldest_open_scn.set(self.transactions.values().map(|open| open.first_scn.0).min().unwrap_or(0));
+        metrics.largest_transaction_bytes.set(self.transactions.values().map(|open| open.size()).max().unwrap_or(0));
+    }
+}
+
+/// LogMiner says `UNKNOWN` when the transaction began before the range mined.
+pub fn is_named(user: &str) -> bool {
+    !user.is_empty() && user != "UNKNOWN"
+}

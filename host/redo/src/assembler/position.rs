@@ -1,0 +1,237 @@
+//! The checkpoint: what has been sent, and where a restart must mine from.
+
+use std::collections::BTreeMap;
+
+use orefine_model::{
+    Checkpoint, Code, CommitOrder, DatabaseIdentity, Error, HalfSent, Progress, RedoAddress, RedoId, RedoRow, Result,
+    Scn, SentCommit, ThreadPosition, TransactionId,
+};
+
+use crate::codes::OTHER_DATABASE;
+use crate::transaction::Pins;
+
+/// The checkpoint must stay one small record, so only this many released orphans are remembered.
+const MOST_ORPHANS: usize = 1000;
+
+pub struct Position {
+    /// As this run found it. Rows that it covers come again, and their commits are dropped.
+    recovered: Checkpoint,
+    current: Checkpoint,
+    /// How far this run's rows reach, which is below the stored floors at first.
+    pushed: Progress,
+    /// The transaction that is going into batches.
+    sending: Option<Pins>,
+    /// Ended transactions that must be mined again whole or not at all.
+    ended: Vec<Pins>,
+    /// While the half-sent transaction of an earlier run is not finished, later commits wait unsent.
+    is_frozen: bool,
+}
+
+impl Position {
+    pub fn recover(stored: Option<Checkpoint>, database: &DatabaseIdentity) -> Result<Self> {
+        let recovered = stored.unwrap_or_else(|| Checkpoint { database: database.clone(), ..Checkpoint::default() });
+        check_identity(&recovered.database, database)?;
+        let (current, is_frozen) = (recovered.clone(), recovered.half_sent.is_some());
+        Ok(Self { recovered, current, pushed: Progress::default(), sending: None, ended: Vec::new(), is_frozen })
+    }
+
+    pub fn start_after(&mut self, scn: Scn) {
+        self.current.start_scn = scn;
+    }
+
+    /// Whether an earlier run dealt with the row.
+    pub fn was_passed(&self, place: RedoId) -> bool {
+        is_below_floor(&self.recovered, place.thread, place.address)
+    }
+
+    /// Whether an earlier run sent the commit, or it precedes the start.
+    pub fn was_sent(&self, commit: &SentCommit) -> bool {
+        let is_through = |limit: Scn| limit > Scn(0) && commit.scn <= limit;
+        let is_behind = match commit.address {
+            RedoAddress::NONE => is_through(self.recovered.complete_scn),
+            address => is_below_floor(&self.recovered, commit.thread, address),
+        };
+        is_behind || is_through(self.current.start_scn) || self.recovered.sent_commits.iter().any(|sent| sent.covers(commit))
+    }
+
+    /// The transaction that an earlier run sent in part, until its commit comes again.
+    pub fn unfinished(&self) -> Option<&HalfSent> {
+        self.recovered.half_sent.as_ref()
+    }
+
+    pub fn take_unfinished(&mut self) -> Option<HalfSent> {
+        self.recovered.half_sent.take()
+    }
+
+    pub fn thaw(&mut self) {
+        self.is_frozen = false;
+    }
+
+    pub fn next_order(&self, commit_scn: Scn) -> CommitOrder {
+        self.current.order.next(commit_scn)
+    }
+
+    pub fn set_order(&mut self, order: CommitOrder) {
+        self.current.order = order;
+    }
+
+    pub fn begin_sending(&mut self, pins: &Pins) {
+        self.sending = Some(pins.clone());
+    }
+
+    pub fn sent_in_part(&mut self, half_sent: HalfSent) {
+        self.current.half_sent = Some(half_sent);
+    }
+
+    pub fn sent_whole(&mut self, commit: SentCommit) {
+        (self.sending, self.current.half_sent) = (None, None);
+        // Only a short list is searched. One grows long only without SCNs, and each checkpoint prunes it.
+        if self.current.sent_commits.len() < 64 || self.current.sent_commits.last().is_some_and(|last| commit.covers(last)) {
+            self.current.sent_commits.retain(|sent| !commit.covers(sent));
+        }
+        self.current.sent_commits.push(commit);
+    }
+
+    /// Keeps a restart from seeing only a later part of a transaction that no row there would end.
+    pub fn keep_whole(&mut self, pins: Pins) {
+        self.ended.push(pins);
+    }
+
+    pub fn remember_orphan(&mut self, id: TransactionId) {
+        let orphans = &mut self.current.released_orphans;
+        orphans.push(id);
+        orphans.drain(..orphans.len().saturating_sub(MOST_ORPHANS));
+    }
+
+    pub fn is_orphan(&self, id: TransactionId) -> bool {
+        self.current.released_orphans.contains(&id)
+    }
+
+    /// Raises the floor past a row of a source whose rows are in order.
+    #[inline]
+    pub fn pass(&mut self, row: &RedoRow<'_>) {
+        let next = row.place.line().map_or(row.place.address, |line| RedoId::of_line(line + 1).address);
+        self.raise_floor(row.place.thread, next);
+        self.pushed.floor_scn = row.scn;
+        if row.operation == orefine_model::operation::COMMIT {
+            self.pushed.complete_scn = self.pushed.complete_scn.max(row.scn);
+        }
+    }
+
+    pub fn advance(&mut self, progress: &Progress) -> Result<()> {
+        let passes = |half: &&HalfSent| {
+            let commit = half.commit;
+            progress.floors.iter().any(|&(thread, floor)| thread == commit.thread && floor > commit.address)
+        };
+        if let Some(half) = self.unfinished().filter(passes) {
+            return Err(not_as_before(half));
+        }
+        progress.floors.iter().for_each(|&(thread, floor)| self.raise_floor(thread, floor));
+        (self.pushed.floor_scn, self.pushed.complete_scn) = (progress.floor_scn, progress.complete_scn);
+        Ok(())
+    }
+
+    #[inline]
+    fn raise_floor(&mut self, thread: u16, floor: RedoAddress) {
+        match self.pushed.floors.iter_mut().find(|(known, _)| *known == thread) {
+            Some((_, pushed)) => *pushed = floor.max(*pushed),
+            None => self.pushed.floors.push((thread, floor)),
+        }
+    }
+
+    /// Whether there is a thread that has no resume address yet.
+    pub fn needs_survey(&self) -> bool {
+        self.pushed.floors.iter().any(|(thread, _)| self.current.threads.iter().all(|known| known.thread != *thread))
+    }
+
+    /// Moves the floors to what was pushed, and the resume addresses to the oldest row still needed.
+    pub fn survey<'a>(&mut self, open: impl Iterator<Item = &'a Pins>) {
+        if self.is_frozen {
+            return;
+        }
+        let mut oldest = Oldest { addresses: self.pushed.floors.iter().copied().collect(), scn: self.pushed.floor_scn };
+        open.for_each(|pins| oldest.include(pins));
+        self.sending.iter().for_each(|pins| oldest.include(pins));
+        self.ended = oldest.include_overlapping(std::mem::take(&mut self.ended));
+
+        let current = &mut self.current;
+        for &(thread, floor) in &self.pushed.floors {
+            let resume = oldest.addresses[&thread];
+            match current.threads.iter_mut().find(|known| known.thread == thread) {
+                Some(known) => (known.floor, known.resume) = (known.floor.max(floor), known.resume.max(resume)),
+                None => current.threads.push(ThreadPosition { thread, floor, resume }),
+            }
+        }
+        current.resume_scn = current.resume_scn.max(oldest.scn);
+        current.complete_scn = current.complete_scn.max(self.pushed.complete_scn);
+    }
+
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        let mut sent_commits = std::mem::take(&mut self.current.sent_commits);
+        sent_commits.retain(|sent| match sent.address {
+            RedoAddress::NONE => sent.scn > self.current.complete_scn,
+            address => !is_below_floor(&self.current, sent.thread, address),
+        });
+        self.current.sent_commits = sent_commits;
+        self.current.clone()
+    }
+}
+
+struct Oldest {
+    addresses: BTreeMap<u16, RedoAddress>,
+    scn: Scn,
+}
+
+impl Oldest {
+    fn include(&mut self, pins: &Pins) {
+        for span in &pins.spans {
+            self.addresses.entry(span.thread).and_modify(|address| *address = span.first.min(*address));
+            self.scn = self.scn.min(pins.scn);
+        }
+    }
+
+    /// Includes each transaction that a restart would see a part of, and returns those.
+    fn include_overlapping(&mut self, mut ended: Vec<Pins>) -> Vec<Pins> {
+        let mut included = Vec::new();
+        loop {
+            let count = included.len();
+            // Newest first, since each one included can only bring in older ones.
+            for pins in std::mem::take(&mut ended).into_iter().rev() {
+                if pins.spans.iter().any(|span| self.addresses.get(&span.thread).is_none_or(|&oldest| span.last >= oldest)) {
+                    self.include(&pins);
+                    included.push(pins);
+                } else {
+                    ended.push(pins);
+                }
+            }
+            if included.len() == count {
+                included.reverse();
+                return included;
+            }
+            ended.reverse();
+        }
+    }
+}
+
+fn is_below_floor(checkpoint: &Checkpoint, thread: u16, address: RedoAddress) -> bool {
+    checkpoint.threads.iter().any(|known| known.thread == thread && address < known.floor)
+}
+
+fn check_identity(stored: &DatabaseIdentity, found: &DatabaseIdentity) -> Result<()> {
+    let cause = if stored.id != found.id {
+        format!("the stored position is for the database or capture {}, and this one is {}", stored.id, found.id)
+    } else if stored.incarnation != found.incarnation {
+        format!("the stored position is for the incarnation from SCN {}, and this one is from SCN {}", stored.incarnation, found.incarnation)
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(OTHER_DATABASE, cause)
+        .with_remedy("use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`"))
+}
+
+pub fn not_as_before(half: &HalfSent) -> Error {
+    let cause = format!("transaction {} was sent in part, and redo no longer shows it as it did", half.transaction);
+    Error::new(Code::CORRUPTION, cause)
+        .at(half.commit)
+        .with_remedy("choose a position with `orefine offsets set`, and take a new snapshot of the tables that it changed")
+}

@@ -1,0 +1,332 @@
+//! Folds the rows of a statement on a table with LOBs into one change.
+//!
+//! Such a statement shows placeholder ROWIDs until it ends. A LOB row therefore joins the newest
+//! change if that has not ended, is on the same row, and has no value for the column yet.
+
+use orefine_model::{DataType, LobKind, RedoRow, Result, RowId, operation};
+
+use super::draft::{Draft, unclaimed_writes};
+use super::lob_value::LobValue;
+use super::{Incoming, Log, is_fatal, kind_of};
+use crate::change::{Cells, Decoding, Kind, Target, flags};
+use crate::layout::{Layout, Slot};
+use crate::sql::dml::{self, Side};
+use crate::sql::lob::{self, Call, XmlPiece};
+use crate::sql::{self, Flaw};
+
+#[derive(Default)]
+pub struct Folding {
+    draft: Option<Draft>,
+    locator: Option<Locator>,
+    /// The real ROWID of the newest locator row. In the whole framing that row has no text.
+    located_row: Option<RowId>,
+    /// Writes without a locator, as a draft of their own until the INSERT that they are for comes.
+    unclaimed: Option<Draft>,
+}
+
+/// The column and row that the next pieces are for.
+struct Locator {
+    slot: Slot,
+    conditions: Cells,
+    row_id: Option<RowId>,
+    /// Whether the draft has been chosen, and has a value for the column.
+    is_bound: bool,
+    has_bare_xml: bool,
+}
+
+impl Folding {
+    pub fn take(&mut self, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+        if self.draft.as_ref().is_some_and(|draft| draft.layout.id != incoming.layout.id) {
+            self.locator.take_if(|locator| locator.is_bound);
+        }
+        let outcome = match kind_of(incoming.row) {
+            Some(kind) => return self.take_statement(kind, incoming, log),
+            None => self.take_piece(incoming, log),
+        };
+        match outcome {
+            Err(error) if !is_fatal(&error) => {
+                if !self.draft.as_ref().is_some_and(|draft| draft.layout.id == incoming.layout.id && !draft.is_closed) {
+                    self.start(Draft::new(incoming.header(Kind::Update), incoming.layout, Cells::default()), log)?;
+                }
+                self.draft.iter_mut().for_each(|draft| draft.fault = draft.fault.take().or(Some(error.clone())));
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn take_statement(&mut self, kind: Kind, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+        (self.locator, self.located_row) = (None, None);
+        let (header, fault) = (incoming.header(kind), incoming.decode(kind).err());
+        let may_fold = kind == Kind::Update && fault.is_none() && self.unclaimed.is_none();
+        if let Some(draft) = self.draft.as_mut().filter(|draft| may_fold && ends_statement(draft, incoming)) {
+            draft.fold_update(&header, incoming.cells.as_ref());
+            return Ok(());
+        }
+        let mut draft = Draft::new(header, incoming.layout, incoming.cells.clone());
+        (draft.is_closed, draft.fault) = (header.real_row_id().is_some() || kind == Kind::Delete, fault);
+        if let Some(unclaimed) = self.unclaimed.take_if(|unclaimed| unclaimed.layout.id == incoming.layout.id) {
+            draft.unplaced = unclaimed.unplaced;
+        }
+        self.start(draft, log)
+    }
+
+    fn start(&mut self, draft: Draft, log: &mut Log) -> Result<()> {
+        self.draft.replace(draft).map_or(Ok(()), |earlier| earlier.seal(log))
+    }
+
+    fn take_piece(&mut self, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+        let sql = sql::as_text(incoming.row.sql)?;
+        match incoming.row.operation {
+            operation::LOB_LOCATOR => {
+                (self.locator, self.located_row) = (None, real_row_id(incoming.row));
+                self.take_block(sql, incoming, log)
+            }
+            operation::LOB_WRITE
+            | operation::LOB_TRIM
+            | operation::LOB_ERASE
+            | operation::LOB_ERASE_AS_DOCUMENTED
+            | operation::STRING_32K_BEGIN
+            | operation::STRING_32K_WRITE => self.take_block(sql, incoming, log),
+            operation::XML_BEGIN => self.begin_xml(sql, incoming, log),
+            operation::XML_WRITE => self.take_xml(sql, incoming),
+            operation::XML_END | operation::STRING_32K_END => {
+                self.locator = None;
+                Ok(())
+            }
+            code => Err(Flaw::new(format!("operation {code} is not known")).into()),
+        }
+    }
+
+    fn take_block(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+        // The block borrows this buffer while `incoming` is in use.
+        let mut scratch = std::mem::take(&mut incoming.scratch.literal);
+        let block = lob::block(sql, &mut decoding(incoming), &mut scratch)?;
+        if let Some(statement) = block.statement {
+            return self.begin_by_update(statement, incoming, log);
+        }
+        if let Some(target) = block.locator {
+            self.locate(target, real_row_id(incoming.row).or(self.located_row), incoming);
+        }
+        match block.call {
+            Some((variable, call)) => self.take_call(variable, &call, block.locator.is_some(), incoming, log)?,
+            None if incoming.row.operation != operation::LOB_LOCATOR => Err(Flaw::new("a LOB row holds no call"))?,
+            None => {}
+        }
+        incoming.scratch.literal = scratch;
+        Ok(())
+    }
+
+    /// The conditions are in `incoming.cells`. In the whole framing each write repeats its locator.
+    fn locate(&mut self, target: Target, row_id: Option<RowId>, incoming: &Incoming<'_>) {
+        let is_same = |old: &Locator| old.slot == target.slot && old.row_id == row_id && old.conditions == *incoming.cells;
+        if !self.locator.as_ref().is_some_and(is_same) {
+            let conditions = incoming.cells.clone();
+            self.locator = Some(Locator { slot: target.slot, conditions, row_id, is_bound: false, has_bare_xml: false });
+        }
+    }
+
+    fn take_call(
+        &mut self,
+        variable: &str,
+        call: &Call<'_>,
+        has_locator: bool,
+        incoming: &Incoming<'_>,
+        log: &mut Log,
+    ) -> Result<()> {
+        let Some(locator) = &self.locator else { return self.take_unclaimed(variable, call, incoming) };
+        let Slot::Column(column) = locator.slot else { return Ok(()) };
+        // Only DBMS_LOB calls show the real ROWID. Any other write from offset 1 begins a value.
+        let is_call = locator.row_id.is_some() && locator.conditions != Cells::default();
+        let begins_value = !is_call && matches!(call, Call::Write { offset: 1, .. });
+        let begins_again = begins_value && self.value(column).is_some_and(|value| value.has_writes);
+        if locator.is_bound && begins_again && !has_locator {
+            self.locator = None;
+            return self.take_unclaimed(variable, call, incoming);
+        }
+        if !locator.is_bound || begins_again {
+            self.bind(column, is_call, begins_value, incoming, log)?;
+        }
+        if let Some(draft) = self.draft.as_mut().filter(|_| is_call) {
+            draft.header.calls = draft.header.calls.saturating_add(1);
+        }
+        let in_column = |error: orefine_model::Error| match is_fatal(&error) {
+            true => error,
+            false => Flaw(error).in_column(&incoming.layout.table.columns[column].name).0,
+        };
+        self.value(column).map_or(Ok(()), |value| value.apply(call, incoming.decoder)).map_err(in_column)
+    }
+
+    fn value(&mut self, column: usize) -> Option<&mut LobValue> {
+        self.draft.as_mut()?.values.iter_mut().find(|(written, _)| *written == column).map(|(_, value)| value)
+    }
+
+    /// Chooses the change that the locator's pieces belong to, and gives it a value for the column.
+    fn bind(&mut self, column: usize, is_call: bool, begins_value: bool, incoming: &Incoming<'_>, log: &mut Log) -> Result<()> {
+        let Some(locator) = &mut self.locator else { return Ok(()) };
+        let described = &incoming.layout.table.columns[column];
+        if !described.data_type.is_logged_only_when_written() {
+            return Err(Flaw::new("a LOB is written to a column of another type").in_column(&described.name).into());
+        }
+        locator.is_bound = true;
+        let unknown = LobValue::unknown(&described.data_type, incoming.spill, incoming.keeps_lobs);
+        let on_row = self.draft.as_mut().filter(|draft| draft.is_on_row(incoming.layout, locator.conditions.as_ref(), locator.row_id));
+        let base = match on_row {
+            Some(draft) if continues(draft, column, is_call, begins_value) => {
+                if draft.value(column).is_none() {
+                    let base = if draft.has_stand_in(column) { unknown.emptied() } else { unknown };
+                    draft.values.push((column, base));
+                    draft.header.flags |= flags::FOLDED;
+                }
+                return Ok(());
+            }
+            // A whole new value owes nothing to the old, but an empty one is a start that needs no trim.
+            Some(draft) => Some(draft.base(column, incoming)?).filter(|base| is_call || base.known.units() == 0),
+            None => None,
+        };
+        let mut header = incoming.header(Kind::Update);
+        header.row_id = locator.row_id.or(header.row_id);
+        let mut draft = Draft::new(header, incoming.layout, locator.conditions.clone());
+        draft.values.push((column, base.unwrap_or(unknown)));
+        self.start(draft, log)
+    }
+
+    /// A BasicFile LOB that is never stored in its row is written before the INSERT, with no locator.
+    fn take_unclaimed(&mut self, variable: &str, call: &Call<'_>, incoming: &Incoming<'_>) -> Result<()> {
+        if self.draft.as_ref().is_some_and(|draft| draft.fault.is_some() && !draft.is_closed) {
+            return Ok(());
+        }
+        let new = || Draft::new(incoming.header(Kind::Update), incoming.layout, Cells::default());
+        let unclaimed = self.unclaimed.get_or_insert_with(new);
+        if unclaimed.layout.id != incoming.layout.id {
+            return Err(unclaimed_writes());
+        }
+        let begins_value = matches!(call, Call::Write { offset: 1, .. });
+        if unclaimed.unplaced.last().is_none_or(|value| begins_value && value.has_writes) {
+            let kinds = [("loc_b", LobKind::Blob), ("loc_nc", LobKind::NClob)];
+            let kind = kinds.iter().find(|(name, _)| variable.eq_ignore_ascii_case(name)).map_or(LobKind::Clob, |pair| pair.1);
+            let value = LobValue::unknown(&DataType::Lob(kind), incoming.spill, incoming.keeps_lobs);
+            unclaimed.unplaced.push(value.emptied());
+        }
+        unclaimed.unplaced.last_mut().map_or(Ok(()), |value| value.apply(call, incoming.decoder))
+    }
+
+    fn begin_xml(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+        match lob::xml_begin(sql, &mut decoding(incoming), &mut String::new())? {
+            Some(target) => self.begin_whole_value(target, incoming, log),
+            None => {
+                self.begin_by_update(sql, incoming, log)?;
+                self.locator.iter_mut().for_each(|locator| locator.has_bare_xml = true);
+                Ok(())
+            }
+        }
+    }
+
+    /// An `update` whose value is a bind variable, which the next rows fill.
+    fn begin_by_update(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+        let mut decoding = decoding(incoming);
+        dml::update(sql, &mut decoding, &mut String::new())?;
+        let target = decoding.bound.ok_or_else(|| Flaw::new("a value in pieces names no column"))?;
+        self.begin_whole_value(target, incoming, log)
+    }
+
+    fn begin_whole_value(&mut self, target: Target, incoming: &Incoming<'_>, log: &mut Log) -> Result<()> {
+        self.locator = None;
+        self.locate(target, None, incoming);
+        let Slot::Column(column) = target.slot else { return Ok(()) };
+        self.bind(column, false, true, incoming, log)?;
+        let data_type = &incoming.layout.table.columns[column].data_type;
+        if let Some(value) = self.value(column) {
+            *value = LobValue::unknown(data_type, incoming.spill, incoming.keeps_lobs).emptied();
+        }
+        Ok(())
+    }
+
+    fn take_xml(&mut self, sql: &str, incoming: &Incoming<'_>) -> Result<()> {
+        let locator = self.locator.as_ref().ok_or_else(|| Flaw::new("a piece of XML has no XML DOC BEGIN before it"))?;
+        let Slot::Column(column) = locator.slot else { return Ok(()) };
+        let piece = if locator.has_bare_xml { XmlPiece::Text(sql.into()) } else { lob::xml_piece(sql)? };
+        let value = self.value(column).filter(|value| value.kind().is_some_and(LobKind::is_text));
+        let value = value.ok_or_else(|| Flaw::new("a piece of XML is for a column of another type"))?;
+        match piece {
+            XmlPiece::Text(text) => value.append(text.as_bytes()),
+            XmlPiece::Hex(digits) => value.append_stored_xml(digits, incoming.decoder),
+            XmlPiece::Null => {
+                (value.is_null, value.has_writes) = (true, true);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn close(&mut self, row: &RedoRow<'_>, layout: &Layout) {
+        let is_open = |draft: &&mut Draft| draft.layout.id == layout.id && draft.header.real_row_id().is_none();
+        if let (Some(draft), Some(row_id)) = (self.draft.as_mut().filter(is_open), real_row_id(row)) {
+            (draft.header.row_id, draft.is_closed) = (Some(row_id), true);
+        }
+    }
+
+    pub fn is_inside_statement(&self) -> bool {
+        self.locator.is_some() || self.unclaimed.is_some() || self.draft.as_ref().is_some_and(|draft| !draft.is_closed)
+    }
+
+    pub fn drop_unclaimed(&mut self) {
+        self.unclaimed = None;
+    }
+
+    pub fn finish(self, log: &mut Log) -> Result<()> {
+        self.draft.into_iter().chain(self.unclaimed).try_for_each(|draft| draft.seal(log))
+    }
+
+    fn values(&self) -> impl Iterator<Item = &LobValue> {
+        let drafts = self.draft.iter().chain(&self.unclaimed);
+        drafts.flat_map(|draft| draft.values.iter().map(|(_, value)| value).chain(&draft.unplaced))
+    }
+
+    pub fn memory(&self) -> usize {
+        self.values().map(|value| value.known.memory()).sum()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.values().map(|value| value.known.units()).sum()
+    }
+
+    pub fn spill(&mut self) -> Result<()> {
+        let drafts = self.draft.iter_mut().chain(&mut self.unclaimed);
+        let values = drafts.flat_map(|draft| draft.values.iter_mut().map(|(_, value)| value).chain(&mut draft.unplaced));
+        // An extended string goes into its row, so it must stay in memory.
+        values.filter(|value| value.kind().is_some()).try_for_each(|value| value.known.spill_tail())
+    }
+}
+
+/// Whether a LOB piece on the draft's row belongs to the same statement.
+fn continues(draft: &Draft, column: usize, is_call: bool, begins_value: bool) -> bool {
+    let value = draft.value(column);
+    if is_call || draft.header.calls > 0 {
+        return is_call && draft.header.calls > 0 && value.is_some();
+    }
+    !draft.is_closed && !draft.has_literal(column) && !value.is_some_and(|value| begins_value && value.has_writes)
+}
+
+/// Whether an UPDATE brings the small LOBs of the statement before it, which it then ends.
+fn ends_statement(draft: &Draft, incoming: &Incoming<'_>) -> bool {
+    let (cells, row_id) = (incoming.cells.as_ref(), real_row_id(incoming.row));
+    let mut columns = cells.on(Side::After).map(|entry| entry.column);
+    if draft.is_closed || draft.header.calls > 0 || !draft.is_on_row(incoming.layout, cells, row_id) {
+        return false;
+    }
+    let is_awaited = if incoming.row.row_id.is_none() || incoming.layout.is_index_organized {
+        // No ROWID marks a statement's end here, so the statement must have announced the values.
+        columns.clone().all(|column| draft.has_stand_in(column))
+    } else {
+        row_id.is_some()
+    };
+    is_awaited && columns.all(|column| draft.is_lob(column) && !draft.has_literal(column) && draft.value(column).is_none())
+}
+
+fn decoding<'a>(incoming: &'a mut Incoming<'_>) -> Decoding<'a> {
+    Decoding::new(incoming.row, incoming.layout, incoming.decoder, &mut incoming.scratch.values, incoming.cells)
+}
+
+fn real_row_id(row: &RedoRow<'_>) -> Option<RowId> {
+    row.row_id.filter(|id| !id.is_placeholder())
+}

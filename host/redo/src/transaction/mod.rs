@@ -1,0 +1,176 @@
+//! An open transaction: its changes so far, less those that were undone.
+
+mod draft;
+mod fold;
+mod lob_value;
+mod log;
+mod pins;
+mod undo;
+
+use std::sync::Arc;
+
+use orefine_model::{Code, Error, RedoId, RedoRow, Result, Scn, TransactionId, operation};
+
+pub use log::Log;
+pub use pins::{Pins, Span};
+pub use undo::{Fates, Undo};
+
+use crate::Spill;
+use crate::change::{Cells, Decoding, Header, Kind, Scratch, Version, flags};
+use crate::codes::SPILL_FULL;
+use crate::layout::Layout;
+use crate::raw::Decoder;
+use crate::sql::Flaw;
+use fold::Folding;
+
+pub struct Transaction {
+    pub id: TransactionId,
+    pub first_row: RedoId,
+    pub first_scn: Scn,
+    pub last_time: i64,
+    pub user: Option<Arc<str>>,
+    /// Its user's changes are left out, so it buffers none.
+    pub is_excluded: bool,
+    pub pins: Pins,
+    pub log: Log,
+    /// Undo rows that did not match the newest change. They are matched at the commit.
+    pub strays: Vec<Undo>,
+    /// Only transactions on tables with LOBs have this.
+    folding: Option<Box<Folding>>,
+}
+
+/// A row of a captured table, and what it takes to decode it.
+pub struct Incoming<'a> {
+    pub row: &'a RedoRow<'a>,
+    pub layout: &'a Arc<Layout>,
+    pub decoder: &'a Decoder,
+    pub spill: &'a Spill,
+    pub keeps_lobs: bool,
+    pub scratch: &'a mut Scratch,
+    pub cells: &'a mut Cells,
+}
+
+impl Incoming<'_> {
+    fn header(&self, kind: Kind) -> Header {
+        Header::new(kind, Version::of(&self.layout.table), self.row)
+    }
+
+    fn decode(&mut self, kind: Kind) -> Result<()> {
+        Ok(Decoding::statement(kind, self.row, self.layout, self.decoder, self.scratch, self.cells)?)
+    }
+}
+
+/// The kind of change that a row is, if it is a whole one and not a piece of a LOB.
+pub fn kind_of(row: &RedoRow<'_>) -> Option<Kind> {
+    match row.operation {
+        operation::INSERT => Some(Kind::Insert),
+        operation::UPDATE => Some(Kind::Update),
+        operation::DELETE => Some(Kind::Delete),
+        operation::UNSUPPORTED => Some(Kind::Unsupported),
+        _ => None,
+    }
+}
+
+/// Whether an error is ours or the disk's. Any other is the row's, and matters only if that commits.
+fn is_fatal(error: &Error) -> bool {
+    matches!(error.code(), Some(SPILL_FULL | Code::CORRUPTION))
+}
+
+impl Transaction {
+    pub fn new(id: TransactionId, first_row: RedoId, first_scn: Scn, log: Log) -> Self {
+        let (pins, strays) = (Pins::default(), Vec::new());
+        Self { id, first_row, first_scn, last_time: 0, user: None, is_excluded: false, pins, log, strays, folding: None }
+    }
+
+    #[inline]
+    pub fn take(&mut self, incoming: &mut Incoming<'_>) -> Result<()> {
+        if incoming.row.is_undo {
+            self.finish_statement_for_undo()?;
+            return undo::take(&mut self.log, &mut self.strays, incoming);
+        }
+        if incoming.layout.has_lobs {
+            return self.folding.get_or_insert_default().take(incoming, &mut self.log);
+        }
+        self.finish_statement()?;
+        let Some(kind) = kind_of(incoming.row) else {
+            let flaw = Flaw::new(format!("operation {} is not known for this table", incoming.row.operation));
+            return self.log.push_fault(incoming.header(Kind::Update), &flaw.0.in_table(&incoming.layout.table.name));
+        };
+        match incoming.decode(kind) {
+            Ok(()) => self.log.push(incoming.header(kind), incoming.cells.as_ref()),
+            Err(error) => self.log.push_fault(incoming.header(kind), &error.in_table(&incoming.layout.table.name)),
+        }
+    }
+
+    /// Takes a row that cannot be read at all.
+    pub fn take_fault(&mut self, row: &RedoRow<'_>, version: Version, error: &Error) -> Result<()> {
+        self.finish_statement()?;
+        match kind_of(row) {
+            Some(kind) if row.is_undo && kind != Kind::Unsupported => {
+                undo::cancel(&mut self.log, &mut self.strays, Undo::of(kind, version.table, row), &[], None)
+            }
+            kind => self.log.push_fault(Header::new(kind.unwrap_or(Kind::Update), version, row), error),
+        }
+    }
+
+    pub fn take_truncate(&mut self, row: &RedoRow<'_>, version: Version) -> Result<()> {
+        self.finish_statement()?;
+        self.log.push(Header::new(Kind::Truncate, version, row), Cells::default().as_ref())
+    }
+
+    pub fn is_folding(&self) -> bool {
+        self.folding.is_some()
+    }
+
+    /// Whether more rows of the newest statement may yet come.
+    pub fn is_inside_statement(&self) -> bool {
+        self.folding.as_ref().is_some_and(|folding| folding.is_inside_statement())
+    }
+
+    /// Takes an INTERNAL row, which can end a LOB statement and give its real ROWID.
+    pub fn take_internal(&mut self, row: &RedoRow<'_>, layout: &Layout) {
+        if let Some(folding) = &mut self.folding {
+            folding.close(row, layout);
+        }
+    }
+
+    /// Moves the statement that is being folded into the log.
+    #[inline]
+    pub fn finish_statement(&mut self) -> Result<()> {
+        self.folding.take().map_or(Ok(()), |folding| folding.finish(&mut self.log))
+    }
+
+    /// Writes that wait for their INSERT are those of a failed statement if an undo comes instead.
+    fn finish_statement_for_undo(&mut self) -> Result<()> {
+        self.folding.iter_mut().for_each(|folding| folding.drop_unclaimed());
+        self.finish_statement()
+    }
+
+    pub fn is_all_undone(&self) -> Result<bool> {
+        if self.folding.is_some() || self.log.count() > self.strays.len() as u64 + 1 {
+            return Ok(false);
+        }
+        let (fates, mut survivors) = (Fates::settle(&self.log, &self.strays)?, 0);
+        self.log.forwards(|record| {
+            survivors += u64::from(!fates.is_cancelled(&record.header) && !record.header.has(flags::PARTLY_UNDONE));
+            Ok(())
+        })?;
+        Ok(survivors == 0)
+    }
+
+    /// The bytes that spilling would free.
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.log.memory() + self.folding.as_ref().map_or(0, |folding| folding.memory())
+    }
+
+    /// The bytes held, in memory and spilled.
+    pub fn size(&self) -> u64 {
+        self.log.size() + self.folding.as_ref().map_or(0, |folding| folding.size())
+    }
+
+    pub fn spill(&mut self) -> Result<()> {
+        self.log.spill()?;
+        self.folding.as_mut().map_or(Ok(()), |folding| folding.spill())
+    }
+}

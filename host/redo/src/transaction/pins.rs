@@ -1,0 +1,44 @@
+//! The stretch of redo that a transaction would have to be mined again from.
+
+use orefine_model::{RedoAddress, RedoRow, Scn};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+#[derive(Clone, Default)]
+pub struct Pins {
+    /// One for each redo thread that has rows of the transaction.
+    pub spans: SmallVec<[Span; 1]>,
+    /// The lowest SCN and the first time among those rows, if there are any.
+    pub scn: Scn,
+    pub time: i64,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Span {
+    pub thread: u16,
+    pub first: RedoAddress,
+    pub last: RedoAddress,
+}
+
+impl Pins {
+    #[inline]
+    pub fn add(&mut self, row: &RedoRow<'_>) {
+        let (thread, address) = (row.place.thread, row.place.address);
+        if address == RedoAddress::NONE {
+            return;
+        }
+        if self.spans.is_empty() {
+            (self.scn, self.time) = (row.scn, row.time);
+        }
+        self.scn = self.scn.min(row.scn);
+        self.widen(Span { thread, first: address, last: address });
+    }
+
+    #[inline]
+    pub fn widen(&mut self, by: Span) {
+        match self.spans.iter_mut().find(|span| span.thread == by.thread) {
+            Some(span) => (span.first, span.last) = (span.first.min(by.first), span.last.max(by.last)),
+            None => self.spans.push(by),
+        }
+    }
+}
