@@ -10,7 +10,7 @@ use crate::config::{names_of, suggest};
 use crate::plan::Plan;
 use crate::plugin::Plugin;
 use crate::sandbox::fingerprint;
-use crate::{ChainOptions, PluginConfig};
+use crate::{ChainOptions, MessageKey, PluginConfig};
 
 /// Rows of older versions are rare, and are planned again if they come.
 const VERSIONS_KEPT: usize = 8;
@@ -23,6 +23,8 @@ pub(super) struct TablePlan {
     pub steps: Vec<(usize, Arc<Plan>)>,
     /// The version headers.
     pub stamp: Option<Arc<Routing>>,
+    /// The names and types of the message key, if plugins change them.
+    pub key_shape: Option<String>,
     pub key_recipes: Vec<String>,
     depths: BTreeMap<ColumnId, u32>,
 }
@@ -38,6 +40,7 @@ pub(super) struct Generation {
     pub plugins: Vec<Plugin>,
     pub fingerprint: String,
     pub acknowledged: Vec<String>,
+    message_key: MessageKey,
     plans: HashMap<TableId, Vec<Arc<TablePlan>>>,
 }
 
@@ -53,7 +56,13 @@ impl Generation {
         let plugins =
             plugins.map(|(name, config)| Plugin::load(name, config, options, stop)).collect::<Result<Vec<_>>>()?;
         let fingerprint = fingerprint(&plugins.iter().map(|plugin| plugin.fingerprint.as_str()).collect::<Vec<_>>());
-        Ok(Self { plugins, fingerprint, acknowledged: acknowledged.to_vec(), plans: HashMap::new() })
+        Ok(Self {
+            plugins,
+            fingerprint,
+            acknowledged: acknowledged.to_vec(),
+            message_key: options.message_key.clone(),
+            plans: HashMap::new(),
+        })
     }
 
     pub fn become_patient(&mut self, stop: &Stop) {
@@ -96,11 +105,15 @@ impl Generation {
             }
             headers.extend(plugin.version_header().filter(|_| steps.len() > steps_before));
         }
+        let key = (self.message_key)(&output);
+        lineage.check_key(&output, &key).map_err(|error| error.in_table(&source.name))?;
+        let old_shape = shape(source, &(self.message_key)(source));
         Ok(Arc::new(TablePlan {
             source: source.clone(),
             steps,
             stamp: (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers })),
-            key_recipes: lineage.key_recipes(&output),
+            key_shape: Some(shape(&output, &key)).filter(|shape| *shape != old_shape),
+            key_recipes: lineage.key_recipes(&output, &key),
             depths: lineage.depths,
             output,
         }))
@@ -118,6 +131,11 @@ impl Generation {
         }
         Ok(())
     }
+}
+
+fn shape(table: &Table, key: &[usize]) -> String {
+    let columns = key.iter().map(|&column| &table.columns[column]);
+    columns.map(|column| format!("{} {}", column.name, column.data_type)).collect::<Vec<_>>().join(", ")
 }
 
 fn unmatched_name(plugin: &Plugin, tables: &[Arc<Table>]) -> Option<Error> {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use orefine_model::{ColumnId, Error, Result, StateRecord, StoredState, Table, TableId};
+use orefine_model::{ColumnId, Error, Result, StateRecord, StoredState, TableId};
 use serde::{Deserialize, Serialize};
 
 use super::generation::{Generation, TablePlan};
@@ -27,7 +27,6 @@ struct TableEntry {
     table: TableId,
     version: u32,
     hidden: Vec<Hidden>,
-    /// The key's names and types, if plugins change them.
     key_shape: Option<String>,
     key_recipes: Vec<String>,
 }
@@ -153,13 +152,8 @@ impl TableEntry {
             table: source.id,
             version: source.version,
             hidden: hidden.collect(),
-            key_shape: Some(key_shape(&plan.output)).filter(|shape| *shape != key_shape(source)),
+            key_shape: plan.key_shape.clone(),
             key_recipes: plan.key_recipes.clone(),
         }
     }
-}
-
-fn key_shape(table: &Table) -> String {
-    let columns = table.key.iter().map(|&column| &table.columns[column]);
-    columns.map(|column| format!("{} {}", column.name, column.data_type)).collect::<Vec<_>>().join(", ")
 }

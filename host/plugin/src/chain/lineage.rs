@@ -57,7 +57,7 @@ impl Lineage {
                 self.copied_by.insert(id, plugin.name.clone());
             }
         }
-        self.check_key(&plan.output)
+        self.check_key(&plan.output, &plan.output.key)
     }
 
     fn check_hiding(&self, plugin: &Plugin, id: ColumnId, name: &str, table: &Table) -> Result<()> {
@@ -76,8 +76,8 @@ impl Lineage {
         Ok(())
     }
 
-    fn check_key(&self, table: &Table) -> Result<()> {
-        for column in table.key.iter().map(|&column| &table.columns[column]) {
+    pub fn check_key(&self, table: &Table, key: &[usize]) -> Result<()> {
+        for column in key.iter().map(|&column| &table.columns[column]) {
             if let Some(plugin) = self.merged_by.get(&column.id) {
                 let cause =
                     format!("plugin `{plugin}` may make distinct values of the key column {} equal", column.name);
@@ -87,9 +87,9 @@ impl Lineage {
         Ok(())
     }
 
-    /// Those of the plugins that wrote a column of the table's key.
-    pub fn key_recipes(&self, table: &Table) -> Vec<String> {
+    /// Those of the plugins that wrote a column of `key`.
+    pub fn key_recipes(&self, table: &Table, key: &[usize]) -> Vec<String> {
         let of = |&column: &usize| self.recipes.get(&table.columns[column].id);
-        table.key.iter().filter_map(of).flatten().cloned().collect()
+        key.iter().filter_map(of).flatten().cloned().collect()
     }
 }

@@ -16,6 +16,9 @@ use self::generation::{Generation, TablePlan};
 use self::ledger::Ledger;
 use crate::{CannedReply, PluginConfig, codes};
 
+/// The columns by which the sink keys a table's records.
+pub type MessageKey = Arc<dyn Fn(&Table) -> Vec<usize> + Send + Sync>;
+
 #[derive(Clone)]
 pub struct ChainOptions {
     /// Holds the LOBs that plugins write.
@@ -33,6 +36,8 @@ pub struct ChainOptions {
     pub acknowledged: Vec<String>,
     /// If set, these answer every granted request, and the network is never used.
     pub canned_http: Option<Vec<CannedReply>>,
+    /// They get the same protection as the table's own key, which they are by default.
+    pub message_key: MessageKey,
     /// Where compiled code is kept.
     pub cache: Option<PathBuf>,
 }
@@ -48,6 +53,7 @@ impl ChainOptions {
             resume_under_new_chain: false,
             acknowledged: Vec::new(),
             canned_http: None,
+            message_key: Arc::new(|table| table.key.clone()),
             cache: crate::sandbox::default_cache(),
         }
     }

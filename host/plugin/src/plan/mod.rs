@@ -142,7 +142,8 @@ fn surviving_unique_keys(draft: &Draft, kept: &[usize]) -> Vec<Vec<usize>> {
         // It may now make several rows of one.
         return Vec::new();
     }
-    let position = |&node: &usize| kept.binary_search(&node).ok().filter(|_| draft.nodes[node].slot.is_none());
+    let stays_unique = |node: &Node| node.slot.is_none() || (node.keeps_distinct && !node.column.nullable);
+    let position = |&node: &usize| kept.binary_search(&node).ok().filter(|_| stays_unique(&draft.nodes[node]));
     draft.input.unique_keys.iter().filter_map(|key| key.iter().map(position).collect()).collect()
 }
 

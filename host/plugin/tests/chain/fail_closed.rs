@@ -153,6 +153,20 @@ fn so_does_any_other_change_to_the_key() {
 }
 
 #[test]
+fn a_key_that_the_sink_chooses_is_guarded_too() {
+    let keyed_by_note = |lines: &str, state: &StoredState| {
+        let options = ChainOptions { message_key: Arc::new(|_| vec![1]), ..options() };
+        start_with(&[on_note(lines)], options, &notes(), state)
+    };
+    let mut state = StoredState::default();
+    fails(keyed_by_note("", &state), None, &["key column NOTE equal"]);
+    let hashing = |secret| format!("config.distinct = true\nconfig.secret = '{secret}'");
+    let first = keyed_by_note(&hashing(1), &state).unwrap().apply(Batch::default()).unwrap();
+    store(&mut state, first);
+    fails(keyed_by_note(&hashing(2), &state), Some(7009), &[]);
+}
+
+#[test]
 fn a_half_sent_transaction_is_finished_by_the_same_plugins_unless_told() {
     let state = state_after(&[on_note("")], half_sent(inserts(&["a"])));
     restart(&[on_note("limits.time = '1m'\non_error = 'skip'")], &notes(), &state, &[]).unwrap();

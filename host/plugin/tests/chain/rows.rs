@@ -95,6 +95,8 @@ fn a_rewritten_column_loses_its_default_and_its_unique_keys() {
     });
     let output = start(&[on_note("")]).unwrap().plan(&table).unwrap();
     assert_eq!((&output.columns[1].default, &output.unique_keys[..]), (&None, &[vec![0]][..]));
+    let hashed = start(&[on_note("config.distinct = true")]).unwrap().plan(&table).unwrap();
+    assert_eq!(hashed.unique_keys, table.unique_keys);
 }
 
 #[test]
