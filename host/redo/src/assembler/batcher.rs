@@ -48,7 +48,8 @@ impl Batcher {
 
     /// Whether a transaction can be added without being split.
     pub fn has_room_for(&self, log: &Log) -> bool {
-        self.batch.changes.len() as u64 + log.count() <= self.most_changes as u64 && self.size + log.size() <= self.most_size
+        self.batch.changes.len() as u64 + log.count() <= self.most_changes as u64
+            && self.size + log.size() <= self.most_size
     }
 
     pub fn take(&mut self) -> Batch {
@@ -60,7 +61,13 @@ impl Batcher {
 
     /// Adds a change whole or not at all. `is_first` says that this batch has none of its transaction yet.
     #[inline]
-    pub fn add(&mut self, source: &Source<'_>, table: &Arc<Table>, transaction: &Transaction, is_first: bool) -> Result<()> {
+    pub fn add(
+        &mut self,
+        source: &Source<'_>,
+        table: &Arc<Table>,
+        transaction: &Transaction,
+        is_first: bool,
+    ) -> Result<()> {
         let header = &source.record.header;
         let (op, has_before, has_after) = match header.kind {
             Kind::Insert => (Op::Insert, false, true),
@@ -84,7 +91,10 @@ impl Batcher {
             self.push_image(block, image, source);
             if self.reselect.is_some() {
                 self.complete_image(block, source, transaction.commit_scn).inspect_err(|_| {
-                    self.batch.blocks[block as usize].columns.iter_mut().for_each(|column| column.truncate(first_image));
+                    self.batch.blocks[block as usize]
+                        .columns
+                        .iter_mut()
+                        .for_each(|column| column.truncate(first_image));
                 })?;
             }
         }
@@ -143,7 +153,9 @@ impl Batcher {
     /// Reads from the database what the block's last image lacks.
     fn complete_image(&mut self, block: u32, source: &Source<'_>, commit_scn: Scn) -> Result<()> {
         let Block { table, columns } = &mut self.batch.blocks[block as usize];
-        let (Some(reselect), Some(image)) = (&mut self.reselect, columns[0].len().checked_sub(1)) else { return Ok(()) };
+        let (Some(reselect), Some(image)) = (&mut self.reselect, columns[0].len().checked_sub(1)) else {
+            return Ok(());
+        };
         let is_wanted = |&index: &usize| match &table.columns[index].data_type {
             DataType::Unsupported(_) => false,
             data_type => columns[index].cell(image) == Cell::NotInRedo && (self.lobs || !is_lob(data_type)),
@@ -157,7 +169,11 @@ impl Batcher {
         for (&index, found) in wanted.iter().zip(found.iter().flatten()) {
             columns[index].truncate(image);
             columns[index].push(found.cell(0));
-            self.size += if let Cell::Value(Value::Lob(lob)) = found.cell(0) { lob.size() } else { found.size_in_memory() as u64 };
+            self.size += if let Cell::Value(Value::Lob(lob)) = found.cell(0) {
+                lob.size()
+            } else {
+                found.size_in_memory() as u64
+            };
         }
         Ok(())
     }

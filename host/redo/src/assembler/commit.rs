@@ -27,9 +27,12 @@ impl Assembler {
             return Ok(());
         }
         if self.position.is_orphan(id) {
-            return Err(Error::new(ORPHAN_COMMITTED, format!("transaction {id} was given up as an orphan, and has now committed"))
-                .at(format_args!("SCN {}, {}", row.scn, row.place))
-                .with_remedy("mine it again from its start with `orefine offsets set`, or take a new snapshot"));
+            return Err(Error::new(
+                ORPHAN_COMMITTED,
+                format!("transaction {id} was given up as an orphan, and has now committed"),
+            )
+            .at(format_args!("SCN {}, {}", row.scn, row.place))
+            .with_remedy("mine it again from its start with `orefine offsets set`, or take a new snapshot"));
         }
         let transaction = self.open.remove(id).map(|mut transaction| {
             transaction.pins.add(row);
@@ -103,7 +106,11 @@ impl Assembler {
             transaction.finish_statement()?;
             let fates = Fates::settle(&transaction.log, &transaction.strays)?;
             if fates.unmatched > 0 {
-                tracing::warn!("transaction {} has {} undo rows that match none of its changes", transaction.id, fates.unmatched);
+                tracing::warn!(
+                    "transaction {} has {} undo rows that match none of its changes",
+                    transaction.id,
+                    fates.unmatched
+                );
             }
             self.raise_faults(&transaction, &fates, commit)?;
             let first_unsent = half.map_or(Ok(0), |half| first_unsent(&transaction, half))?;
@@ -131,7 +138,13 @@ impl Assembler {
         })
     }
 
-    fn add_changes(&mut self, transaction: &Transaction, fates: &Fates, commit: Commit, first_unsent: u64) -> Result<()> {
+    fn add_changes(
+        &mut self,
+        transaction: &Transaction,
+        fates: &Fates,
+        commit: Commit,
+        first_unsent: u64,
+    ) -> Result<()> {
         let mut summary = orefine_model::Transaction {
             id: Some(transaction.id),
             order: self.position.next_order(commit.sent.scn),
@@ -151,7 +164,9 @@ impl Assembler {
             if sequence == 1 {
                 (summary.start_scn, summary.start_time) = (header.scn, header.time);
             }
-            if header.serial < first_unsent || !self.gates.lets_through(&self.versions[&header.version], commit.sent.scn) {
+            if header.serial < first_unsent
+                || !self.gates.lets_through(&self.versions[&header.version], commit.sent.scn)
+            {
                 return Ok(());
             }
             if is_in_batch && self.batcher.is_full() {
@@ -161,7 +176,11 @@ impl Assembler {
             let source = Source { record, log: &transaction.log, is_doubted: fates.is_doubted(header), sequence };
             self.batcher.add(&source, &self.versions[&header.version], &summary, !is_in_batch)?;
             is_in_batch = true;
-            self.position.sent_in_part(HalfSent { transaction: transaction.id, commit: commit.place, last_change: header.place });
+            self.position.sent_in_part(HalfSent {
+                transaction: transaction.id,
+                commit: commit.place,
+                last_change: header.place,
+            });
             Ok(())
         })?;
         if is_in_batch {

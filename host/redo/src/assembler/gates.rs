@@ -43,7 +43,9 @@ impl Quarantined {
 
     fn log(&self) {
         let Self { table, scn, fault, .. } = self;
-        tracing::error!("{table} is in quarantine: its changes from SCN {scn} on are left out until a new snapshot. {fault}");
+        tracing::error!(
+            "{table} is in quarantine: its changes from SCN {scn} on are left out until a new snapshot. {fault}"
+        );
     }
 }
 
@@ -57,7 +59,8 @@ impl Gates {
     }
 
     pub fn suppress_through(&mut self, table: &TableName, scn: Scn) {
-        let earlier = if scn == Scn(0) { self.suppressed.remove(table) } else { self.suppressed.insert(table.clone(), scn) };
+        let earlier =
+            if scn == Scn(0) { self.suppressed.remove(table) } else { self.suppressed.insert(table.clone(), scn) };
         self.suppressed_through = match earlier {
             Some(earlier) if earlier > scn => self.suppressed.values().copied().max().unwrap_or_default(),
             _ => self.suppressed_through.max(scn),
@@ -66,12 +69,14 @@ impl Gates {
 
     #[inline]
     pub fn lets_through(&self, table: &Table, commit_scn: Scn) -> bool {
-        !self.is_suppressed(&table.name, commit_scn) && !self.quarantined.iter().any(|quarantined| quarantined.is(table))
+        !self.is_suppressed(&table.name, commit_scn)
+            && !self.quarantined.iter().any(|quarantined| quarantined.is(table))
     }
 
     #[inline]
     pub fn is_suppressed(&self, table: &TableName, commit_scn: Scn) -> bool {
-        commit_scn <= self.suppressed_through && self.suppressed.get(table).is_some_and(|&through| commit_scn <= through)
+        commit_scn <= self.suppressed_through
+            && self.suppressed.get(table).is_some_and(|&through| commit_scn <= through)
     }
 
     /// Quarantines the fault's table, or returns the fault if that is not allowed.
@@ -92,7 +97,11 @@ impl Gates {
         let quarantined = Quarantined { table: name.clone(), id: table.map(|table| table.id), scn, fault };
         quarantined.log();
         catalog.distrust(name);
-        batch.events.push(Event::new("quarantine", Some(name), format!("quarantined at SCN {scn}: {}", quarantined.fault)));
+        batch.events.push(Event::new(
+            "quarantine",
+            Some(name),
+            format!("quarantined at SCN {scn}: {}", quarantined.fault),
+        ));
         batch.state.push(StateRecord::json(quarantined.key(), FORMAT, &quarantined));
         self.quarantined.push(quarantined);
         self.metrics.buffer.quarantined_tables.set(self.quarantined.len() as u64);
@@ -112,7 +121,11 @@ impl Gates {
     pub fn quarantined(&self, catalog: &Catalog) -> Vec<TableName> {
         let tables = if self.quarantined.is_empty() { Vec::new() } else { catalog.tables() };
         let name_now = |quarantined: &Quarantined| {
-            tables.iter().find(|table| quarantined.id == Some(table.id)).map_or(&quarantined.table, |table| &table.name).clone()
+            tables
+                .iter()
+                .find(|table| quarantined.id == Some(table.id))
+                .map_or(&quarantined.table, |table| &table.name)
+                .clone()
         };
         self.quarantined.iter().map(name_now).collect()
     }

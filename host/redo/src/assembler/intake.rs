@@ -27,7 +27,10 @@ impl Assembler {
     /// `fault` says why the text is not whole.
     fn take_statement(&mut self, row: &RedoRow<'_>, fault: Option<&Error>) -> Result<()> {
         if row.operation == operation::MISSING_SCN || DAMAGED.contains(&row.status) {
-            return Err(corruption(row, "LogMiner reports that redo is missing or corrupt (MISSING_SCN or its STATUS)"));
+            return Err(corruption(
+                row,
+                "LogMiner reports that redo is missing or corrupt (MISSING_SCN or its STATUS)",
+            ));
         }
         match row.operation {
             operation::START => self.take_start(row),
@@ -43,12 +46,18 @@ impl Assembler {
     /// START may be the only row that names the user, so an excluded transaction opens there.
     fn take_start(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let is_phantom = row.transaction.xid == Default::default();
-        if self.open.is_excluded(row.user) && !is_phantom { self.open.with(row.transaction, row, |_| Ok(())) } else { Ok(()) }
+        if self.open.is_excluded(row.user) && !is_phantom {
+            self.open.with(row.transaction, row, |_| Ok(()))
+        } else {
+            Ok(())
+        }
     }
 
     fn take_internal(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let is_folding = self.open.get(row.transaction).is_some_and(|transaction| transaction.is_folding());
-        let Some(Ok(Some(layout))) = (is_folding && !row.is_undo).then(|| self.catalog.find(row)) else { return Ok(()) };
+        let Some(Ok(Some(layout))) = (is_folding && !row.is_undo).then(|| self.catalog.find(row)) else {
+            return Ok(());
+        };
         self.open.with(row.transaction, row, |transaction| {
             transaction.take_internal(row, layout);
             Ok(())
@@ -74,7 +83,9 @@ impl Assembler {
         let version = Version::of(&layout.table);
         self.versions.entry(version).or_insert_with(|| layout.table.clone());
         if let Some(fault) = fault {
-            return self.open.with(id, row, |open| open.take_fault(row, version, &fault.clone().in_table(&layout.table.name)));
+            return self
+                .open
+                .with(id, row, |open| open.take_fault(row, version, &fault.clone().in_table(&layout.table.name)));
         }
         let mut incoming = Incoming {
             row,

@@ -95,7 +95,11 @@ enum Health {
 
 impl Assembler {
     /// Goes on from `state`. The source then pushes every row from the stored resume address again.
-    pub fn new(options: Options, state: &StoredState, output: Box<dyn FnMut(Batch) -> Result<()> + Send>) -> Result<Self> {
+    pub fn new(
+        options: Options,
+        state: &StoredState,
+        output: Box<dyn FnMut(Batch) -> Result<()> + Send>,
+    ) -> Result<Self> {
         let Options { database, tables, buffer, spill, lobs, exclude_users, quarantine, reselect, metrics } = options;
         if buffer.batch_size > LARGEST_BATCH {
             return Err(Error::usage(format!("`batch_size` in [buffer] is more than {LARGEST_BATCH}")));

@@ -89,7 +89,8 @@ impl Open {
                 self.last_user = row.user.into();
             }
             transaction.user = Some(self.last_user.clone());
-            transaction.is_excluded = self.excluded_users.iter().any(|excluded| excluded.eq_ignore_ascii_case(row.user));
+            transaction.is_excluded =
+                self.excluded_users.iter().any(|excluded| excluded.eq_ignore_ascii_case(row.user));
         }
         if transaction.is_excluded {
             return Ok(());
@@ -160,7 +161,8 @@ impl Open {
         largest.sort_by_key(|open| Reverse(open.size));
         let named = |open: &OpenTransaction| format!("{} ({}, since SCN {})", open.id, Size(open.size), open.first_scn);
         let largest = largest.iter().take(3).map(named).collect::<Vec<_>>().join(", ");
-        let explained = Error::new(SPILL_FULL, format!("{}; the largest open transactions are {largest}", error.cause()));
+        let explained =
+            Error::new(SPILL_FULL, format!("{}; the largest open transactions are {largest}", error.cause()));
         error.remedy().into_iter().fold(error.place().into_iter().fold(explained, Error::at), Error::with_remedy)
     }
 

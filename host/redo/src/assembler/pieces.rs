@@ -61,7 +61,16 @@ impl Pieces {
 impl Joined {
     fn new(row: &RedoRow<'_>) -> Self {
         let names = [row.info, row.container_name, row.owner, row.table, row.user].map(str::to_owned);
-        let first = RedoRow { info: "", container_name: "", owner: "", table: "", user: "", sql: &[], continues: false, ..*row };
+        let first = RedoRow {
+            info: "",
+            container_name: "",
+            owner: "",
+            table: "",
+            user: "",
+            sql: &[],
+            continues: false,
+            ..*row
+        };
         let mut pins = Pins::default();
         pins.add(row);
         Self { first, names, sql: Vec::new(), pins, fault: None }

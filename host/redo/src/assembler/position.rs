@@ -51,7 +51,9 @@ impl Position {
             RedoAddress::NONE => is_through(self.recovered.complete_scn),
             address => is_below_floor(&self.recovered, commit.thread, address),
         };
-        is_behind || is_through(self.current.start_scn) || self.recovered.sent_commits.iter().any(|sent| sent.covers(commit))
+        is_behind
+            || is_through(self.current.start_scn)
+            || self.recovered.sent_commits.iter().any(|sent| sent.covers(commit))
     }
 
     /// The transaction that an earlier run sent in part, until its commit comes again.
@@ -86,7 +88,9 @@ impl Position {
     pub fn sent_whole(&mut self, commit: SentCommit) {
         (self.sending, self.current.half_sent) = (None, None);
         // Only a short list is searched. One grows long only without SCNs, and each checkpoint prunes it.
-        if self.current.sent_commits.len() < 64 || self.current.sent_commits.last().is_some_and(|last| commit.covers(last)) {
+        if self.current.sent_commits.len() < 64
+            || self.current.sent_commits.last().is_some_and(|last| commit.covers(last))
+        {
             self.current.sent_commits.retain(|sent| !commit.covers(sent));
         }
         self.current.sent_commits.push(commit);
@@ -197,7 +201,11 @@ impl Oldest {
             let count = included.len();
             // Newest first, since each one included can only bring in older ones.
             for pins in std::mem::take(&mut ended).into_iter().rev() {
-                if pins.spans.iter().any(|span| self.addresses.get(&span.thread).is_none_or(|&oldest| span.last >= oldest)) {
+                if pins
+                    .spans
+                    .iter()
+                    .any(|span| self.addresses.get(&span.thread).is_none_or(|&oldest| span.last >= oldest))
+                {
                     self.include(&pins);
                     included.push(pins);
                 } else {
@@ -221,17 +229,21 @@ fn check_identity(stored: &DatabaseIdentity, found: &DatabaseIdentity) -> Result
     let cause = if stored.id != found.id {
         format!("the stored position is for the database or capture {}, and this one is {}", stored.id, found.id)
     } else if stored.incarnation != found.incarnation {
-        format!("the stored position is for the incarnation from SCN {}, and this one is from SCN {}", stored.incarnation, found.incarnation)
+        format!(
+            "the stored position is for the incarnation from SCN {}, and this one is from SCN {}",
+            stored.incarnation, found.incarnation
+        )
     } else {
         return Ok(());
     };
-    Err(Error::new(OTHER_DATABASE, cause)
-        .with_remedy("use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`"))
+    Err(Error::new(OTHER_DATABASE, cause).with_remedy(
+        "use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`",
+    ))
 }
 
 pub fn not_as_before(half: &HalfSent) -> Error {
     let cause = format!("transaction {} was sent in part, and redo no longer shows it as it did", half.transaction);
-    Error::new(Code::CORRUPTION, cause)
-        .at(half.commit)
-        .with_remedy("choose a position with `orefine offsets set`, and take a new snapshot of the tables that it changed")
+    Error::new(Code::CORRUPTION, cause).at(half.commit).with_remedy(
+        "choose a position with `orefine offsets set`, and take a new snapshot of the tables that it changed",
+    )
 }

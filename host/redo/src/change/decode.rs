@@ -182,7 +182,11 @@ fn unknown_column(name: &str) -> Flaw {
     let flaw = Flaw::new("it names a column that the table did not have at its time");
     // After an unescaped quote, what looks like a name could be part of a value.
     let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || b"_$#".contains(&byte);
-    if name.len() <= 128 && name.starts_with(char::is_alphabetic) && name.bytes().all(is_plain) { flaw.in_column(name) } else { flaw }
+    if name.len() <= 128 && name.starts_with(char::is_alphabetic) && name.bytes().all(is_plain) {
+        flaw.in_column(name)
+    } else {
+        flaw
+    }
 }
 
 #[inline]
@@ -278,7 +282,9 @@ fn stored<'a>(
             }
             None => Item::NotInRedo,
         },
-        DataType::Lob(kind) if kind.is_text() => decoder.lob_text(kind, bytes, text).map(|()| Item::Lob(text.as_bytes()))?,
+        DataType::Lob(kind) if kind.is_text() => {
+            decoder.lob_text(kind, bytes, text).map(|()| Item::Lob(text.as_bytes()))?
+        }
         DataType::Lob(_) => Item::Lob(bytes),
         _ => match decoder.value(data_type, bytes, text)? {
             Value::Number(number) => Item::Number(number),

@@ -21,7 +21,8 @@ impl SpillFile {
         let prefix = format!("orefine-{}-", const_hex::encode(&digest.as_ref()[..8]));
         fs::create_dir_all(dir)?;
         for entry in fs::read_dir(dir)?.flatten() {
-            let is_ours = entry.file_name().to_str().is_some_and(|name| name.starts_with(&prefix) && name.ends_with(SUFFIX));
+            let is_ours =
+                entry.file_name().to_str().is_some_and(|name| name.starts_with(&prefix) && name.ends_with(SUFFIX));
             if is_ours && entry.file_type().is_ok_and(|kind| kind.is_file()) {
                 remove_if_abandoned(&entry.path());
             }

@@ -56,7 +56,8 @@ impl Spill {
                 .with_remedy("set `spill_dir` in [buffer] to a folder that this user can write")
         })?;
         let disk = Mutex::new(Disk { file, extents: Extents::default() });
-        let shared = Shared { key: cipher(&random()), next_id: first_id.into(), limit: config.spill_limit, disk, metrics };
+        let shared =
+            Shared { key: cipher(&random()), next_id: first_id.into(), limit: config.spill_limit, disk, metrics };
         Ok(Arc::new(Self(Arc::new(shared))))
     }
 
@@ -131,7 +132,8 @@ impl Frame {
     }
 
     fn decrypt(&self, bytes: &mut [u8]) -> Result<()> {
-        let opened = self.spill.0.key.open_in_place_separate_tag(nonce_of(self.nonce), Aad::empty(), self.tag, bytes, 0..);
+        let opened =
+            self.spill.0.key.open_in_place_separate_tag(nonce_of(self.nonce), Aad::empty(), self.tag, bytes, 0..);
         opened.map(drop).map_err(|_| self.damaged("does not hold what was written to it"))
     }
 

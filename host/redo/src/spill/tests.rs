@@ -70,7 +70,8 @@ fn text_is_edited_by_character_across_chunks() {
     let (mut content, mut model) = (Content::new(Spill::clone(&spill), true), Vec::<char>::new());
     for step in 0..24 {
         let start = if step % 3 == 0 { model.len() } else { random.usize(..=model.len()) };
-        let mut text: Vec<_> = (0..random.usize(..150_000)).map(|_| ['a', 'é', '語', '🦀'][random.usize(..4)]).collect();
+        let mut text: Vec<_> =
+            (0..random.usize(..150_000)).map(|_| ['a', 'é', '語', '🦀'][random.usize(..4)]).collect();
         if step % 8 == 7 {
             content.truncate(start as u64).unwrap();
             model.truncate(start);

@@ -156,7 +156,7 @@ pub(super) fn conditions(cursor: &mut Cursor<'_>, receiver: &mut impl Receiver, 
 }
 
 #[inline]
-fn compared_value<'s>(cursor: &mut Cursor<'s>, scratch: &'s mut String) -> Parsed<Literal<'s>> {
+fn compared_value<'a: 's, 's>(cursor: &mut Cursor<'a>, scratch: &'s mut String) -> Parsed<Literal<'s>> {
     if cursor.eat_exactly(" = ") || cursor.eat(b'=') {
         return cursor.literal(scratch);
     }

@@ -18,7 +18,8 @@ pub fn day_to_second(text: &str) -> Option<Moment> {
     let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, ""));
     let (hours, clock) = clock.split_once(':')?;
     let (minutes, seconds) = clock.split_once(':')?;
-    let total = ((field(days, u32::MAX)? * 24 + field(hours, 23)?) * 60 + field(minutes, 59)?) * 60 + field(seconds, 59)?;
+    let total =
+        ((field(days, u32::MAX)? * 24 + field(hours, 23)?) * 60 + field(minutes, 59)?) * 60 + field(seconds, 59)?;
     let nanos = i128::from(total) * 1_000_000_000 + i128::from(nanoseconds(fraction.as_bytes())?);
     Moment::from_nanos(i128::from(sign) * nanos)
 }

@@ -213,7 +213,8 @@ mod tests {
     #[test]
     fn unistr_joins_its_units_before_it_decodes_them() {
         check(r"UNISTR('x\D83E')||UNISTR('\DD80''\\') || '\0041'", Literal::Text(r"x🦀'\\0041"));
-        for bad in [r"UNISTR('\D83E')", r"UNISTR('\DD80')", r"UNISTR('\D83Ex')", r"UNISTR('\+041')", r"UNISTR('\00é')"] {
+        for bad in [r"UNISTR('\D83E')", r"UNISTR('\DD80')", r"UNISTR('\D83Ex')", r"UNISTR('\+041')", r"UNISTR('\00é')"]
+        {
             assert!(Cursor::new(bad).literal(&mut String::new()).is_err(), "{bad}");
         }
     }

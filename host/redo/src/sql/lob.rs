@@ -150,7 +150,8 @@ impl<'a> Program<'a> {
 
     fn number(&self, cursor: &mut Cursor<'_>) -> Parsed<u64> {
         let word = cursor.word();
-        let assigned = || self.numbers.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|pair| pair.1);
+        let assigned =
+            || self.numbers.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|pair| pair.1);
         // Half the range, so that an offset and an amount can be added.
         let number = word.parse().ok().or_else(assigned).filter(|&number| number <= u64::MAX / 2);
         number.ok_or_else(|| cursor.expected("a number"))

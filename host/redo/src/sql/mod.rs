@@ -58,11 +58,13 @@ impl PartialEq for Flaw {
 
 /// A statement's bytes as text, once its pieces are joined.
 pub fn as_text(sql: &[u8]) -> Parsed<&str> {
-    std::str::from_utf8(sql).map_err(|error| Flaw::new(format!("SQL_REDO is not UTF-8 at byte {}", error.valid_up_to())))
+    std::str::from_utf8(sql)
+        .map_err(|error| Flaw::new(format!("SQL_REDO is not UTF-8 at byte {}", error.valid_up_to())))
 }
 
 pub fn decode_hex(digits: &str, out: &mut Vec<u8>) -> Parsed<()> {
     out.clear();
     out.resize(digits.len() / 2, 0);
-    const_hex::decode_to_slice(digits, out).map_err(|_| Flaw::new("HEXTORAW holds something other than pairs of hex digits"))
+    const_hex::decode_to_slice(digits, out)
+        .map_err(|_| Flaw::new("HEXTORAW holds something other than pairs of hex digits"))
 }

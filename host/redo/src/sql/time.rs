@@ -11,7 +11,17 @@ const SETTINGS: &str = "mine in a session with NLS_DATE_FORMAT = 'SYYYY-MM-DD HH
     NLS_TIMESTAMP_TZ_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM'";
 
 const MONTHS: [&str; 12] = [
-    "JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE", "JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER",
+    "JANUARY",
+    "FEBRUARY",
+    "MARCH",
+    "APRIL",
+    "MAY",
+    "JUNE",
+    "JULY",
+    "AUGUST",
+    "SEPTEMBER",
+    "OCTOBER",
+    "NOVEMBER",
     "DECEMBER",
 ];
 
@@ -124,7 +134,13 @@ fn order_in_mask(mask: &str) -> Reading<Vec<Field>> {
         rest = rest.trim_start_matches(|character: char| !character.is_alphanumeric());
         let Some(&(name, field)) = ELEMENTS.iter().find(|(name, _)| rest.starts_with(name)) else {
             let is_year = rest.starts_with("RR") || rest.starts_with("YY");
-            return Err(if is_year { SHORT_YEAR } else if rest.is_empty() { NO_CLOCK } else { UNREADABLE });
+            return Err(if is_year {
+                SHORT_YEAR
+            } else if rest.is_empty() {
+                NO_CLOCK
+            } else {
+                UNREADABLE
+            });
         };
         if order.contains(&field) {
             return Err(UNREADABLE);
@@ -239,7 +255,8 @@ fn zone_offset(zone: &str, civil: Civil) -> Reading<Option<i32>> {
 
 fn offset_in(region: &TimeZone, abbreviation: &str, civil: Civil) -> Reading<i32> {
     let Civil { year, month, day, hour, minute, second } = civil;
-    let local = jiff::civil::DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0);
+    let local =
+        jiff::civil::DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0);
     let local = local.map_err(|_| UNREADABLE)?;
     match region.to_ambiguous_timestamp(local).offset() {
         jiff::tz::AmbiguousOffset::Unambiguous { offset } => Ok(offset.seconds()),

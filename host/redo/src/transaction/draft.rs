@@ -41,7 +41,9 @@ impl Draft {
         let mut image = vec![Item::NotInRedo; layout.table.columns.len()];
         let agrees = |image: &[Item<'_>]| {
             let mut scalars = conditions.on(Side::Before).filter(|entry| !self.is_lob(entry.column));
-            scalars.all(|entry| image[entry.column] == entry.item || [image[entry.column], entry.item].contains(&Item::NotInRedo))
+            scalars.all(|entry| {
+                image[entry.column] == entry.item || [image[entry.column], entry.item].contains(&Item::NotInRedo)
+            })
         };
         // Whether a locator shows the row before or after its statement is not confirmed.
         self.cells.as_ref().on(Side::Before).for_each(|entry| image[entry.column] = entry.item);
@@ -77,7 +79,8 @@ impl Draft {
         if let Some(value) = self.value(column).filter(|_| self.fault.is_none()) {
             return Ok(value.continued());
         }
-        let unknown = LobValue::unknown(&self.layout.table.columns[column].data_type, incoming.spill, incoming.keeps_lobs);
+        let unknown =
+            LobValue::unknown(&self.layout.table.columns[column].data_type, incoming.spill, incoming.keeps_lobs);
         let content = match self.literal(column).filter(|_| self.unplaced.is_empty()) {
             Some(Item::Lob(bytes) | Item::Bytes(bytes)) => bytes,
             Some(Item::Text(text)) => text.as_bytes(),
@@ -113,12 +116,16 @@ impl Draft {
     fn place_unplaced(&mut self) -> Result<()> {
         while let Some(value) = self.unplaced.pop() {
             let is_vacant = |&column: &usize| {
-                let is_awaited = self.literal(column).map_or(self.header.kind == Kind::Insert, |item| {
-                    matches!(item, Item::Lob([]) | Item::NotInRedo)
-                });
-                is_awaited && value.kind().map(DataType::Lob).as_ref() == Some(&self.layout.table.columns[column].data_type)
+                let is_awaited = self
+                    .literal(column)
+                    .map_or(self.header.kind == Kind::Insert, |item| matches!(item, Item::Lob([]) | Item::NotInRedo));
+                is_awaited
+                    && value.kind().map(DataType::Lob).as_ref() == Some(&self.layout.table.columns[column].data_type)
             };
-            let vacant: Vec<_> = (0..self.layout.table.columns.len()).filter(is_vacant).filter(|&column| self.value(column).is_none()).collect();
+            let vacant: Vec<_> = (0..self.layout.table.columns.len())
+                .filter(is_vacant)
+                .filter(|&column| self.value(column).is_none())
+                .collect();
             match vacant[..] {
                 [] => return Err(unclaimed_writes()),
                 [column] => self.values.push((column, value)),
@@ -146,7 +153,9 @@ impl Draft {
                     self.cells.push(Side::After, column, Item::StoredLob);
                     continue;
                 }
-                (None, _) => return Err(in_column(Flaw::new("an extended string is longer than its type allows")).into()),
+                (None, _) => {
+                    return Err(in_column(Flaw::new("an extended string is longer than its type allows")).into());
+                }
             };
             self.cells.push(Side::After, column, item);
         }

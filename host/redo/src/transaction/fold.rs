@@ -119,10 +119,12 @@ impl Folding {
 
     /// The conditions are in `incoming.cells`. In the whole framing each write repeats its locator.
     fn locate(&mut self, target: Target, row_id: Option<RowId>, incoming: &Incoming<'_>) {
-        let is_same = |old: &Locator| old.slot == target.slot && old.row_id == row_id && old.conditions == *incoming.cells;
+        let is_same =
+            |old: &Locator| old.slot == target.slot && old.row_id == row_id && old.conditions == *incoming.cells;
         if !self.locator.as_ref().is_some_and(is_same) {
             let conditions = incoming.cells.clone();
-            self.locator = Some(Locator { slot: target.slot, conditions, row_id, is_bound: false, has_bare_xml: false });
+            self.locator =
+                Some(Locator { slot: target.slot, conditions, row_id, is_bound: false, has_bare_xml: false });
         }
     }
 
@@ -138,13 +140,14 @@ impl Folding {
         let Slot::Column(column) = locator.slot else { return Ok(()) };
         // Only DBMS_LOB calls show the real ROWID. Any other write from offset 1 begins a value.
         let is_call = locator.row_id.is_some() && locator.conditions != Cells::default();
+        let is_bound = locator.is_bound;
         let begins_value = !is_call && matches!(call, Call::Write { offset: 1, .. });
         let begins_again = begins_value && self.value(column).is_some_and(|value| value.has_writes);
-        if locator.is_bound && begins_again && !has_locator {
+        if is_bound && begins_again && !has_locator {
             self.locator = None;
             return self.take_unclaimed(variable, call, incoming);
         }
-        if !locator.is_bound || begins_again {
+        if !is_bound || begins_again {
             self.bind(column, is_call, begins_value, incoming, log)?;
         }
         if let Some(draft) = self.draft.as_mut().filter(|_| is_call) {
@@ -162,7 +165,14 @@ impl Folding {
     }
 
     /// Chooses the change that the locator's pieces belong to, and gives it a value for the column.
-    fn bind(&mut self, column: usize, is_call: bool, begins_value: bool, incoming: &Incoming<'_>, log: &mut Log) -> Result<()> {
+    fn bind(
+        &mut self,
+        column: usize,
+        is_call: bool,
+        begins_value: bool,
+        incoming: &Incoming<'_>,
+        log: &mut Log,
+    ) -> Result<()> {
         let Some(locator) = &mut self.locator else { return Ok(()) };
         let described = &incoming.layout.table.columns[column];
         if !described.data_type.is_logged_only_when_written() {
@@ -170,7 +180,10 @@ impl Folding {
         }
         locator.is_bound = true;
         let unknown = LobValue::unknown(&described.data_type, incoming.spill, incoming.keeps_lobs);
-        let on_row = self.draft.as_mut().filter(|draft| draft.is_on_row(incoming.layout, locator.conditions.as_ref(), locator.row_id));
+        let on_row = self
+            .draft
+            .as_mut()
+            .filter(|draft| draft.is_on_row(incoming.layout, locator.conditions.as_ref(), locator.row_id));
         let base = match on_row {
             Some(draft) if continues(draft, column, is_call, begins_value) => {
                 if draft.value(column).is_none() {
@@ -204,7 +217,8 @@ impl Folding {
         let begins_value = matches!(call, Call::Write { offset: 1, .. });
         if unclaimed.unplaced.last().is_none_or(|value| begins_value && value.has_writes) {
             let kinds = [("loc_b", LobKind::Blob), ("loc_nc", LobKind::NClob)];
-            let kind = kinds.iter().find(|(name, _)| variable.eq_ignore_ascii_case(name)).map_or(LobKind::Clob, |pair| pair.1);
+            let kind =
+                kinds.iter().find(|(name, _)| variable.eq_ignore_ascii_case(name)).map_or(LobKind::Clob, |pair| pair.1);
             let value = LobValue::unknown(&DataType::Lob(kind), incoming.spill, incoming.keeps_lobs);
             unclaimed.unplaced.push(value.emptied());
         }
@@ -243,7 +257,8 @@ impl Folding {
     }
 
     fn take_xml(&mut self, sql: &str, incoming: &Incoming<'_>) -> Result<()> {
-        let locator = self.locator.as_ref().ok_or_else(|| Flaw::new("a piece of XML has no XML DOC BEGIN before it"))?;
+        let locator =
+            self.locator.as_ref().ok_or_else(|| Flaw::new("a piece of XML has no XML DOC BEGIN before it"))?;
         let Slot::Column(column) = locator.slot else { return Ok(()) };
         let piece = if locator.has_bare_xml { XmlPiece::Text(sql.into()) } else { lob::xml_piece(sql)? };
         let value = self.value(column).filter(|value| value.kind().is_some_and(LobKind::is_text));
@@ -292,7 +307,8 @@ impl Folding {
 
     pub fn spill(&mut self) -> Result<()> {
         let drafts = self.draft.iter_mut().chain(&mut self.unclaimed);
-        let values = drafts.flat_map(|draft| draft.values.iter_mut().map(|(_, value)| value).chain(&mut draft.unplaced));
+        let values =
+            drafts.flat_map(|draft| draft.values.iter_mut().map(|(_, value)| value).chain(&mut draft.unplaced));
         // An extended string goes into its row, so it must stay in memory.
         values.filter(|value| value.kind().is_some()).try_for_each(|value| value.known.spill_tail())
     }
@@ -320,7 +336,8 @@ fn ends_statement(draft: &Draft, incoming: &Incoming<'_>) -> bool {
     } else {
         row_id.is_some()
     };
-    is_awaited && columns.all(|column| draft.is_lob(column) && !draft.has_literal(column) && draft.value(column).is_none())
+    is_awaited
+        && columns.all(|column| draft.is_lob(column) && !draft.has_literal(column) && draft.value(column).is_none())
 }
 
 fn decoding<'a>(incoming: &'a mut Incoming<'_>) -> Decoding<'a> {

@@ -133,8 +133,11 @@ impl LobValue {
         }
         if start > known && self.is_whole() {
             if start - known > LARGEST_GAP.0 {
-                return Err(Error::new(TOO_LARGE, format!("a LOB write starts more than {LARGEST_GAP} past the LOB's end"))
-                    .with_remedy("set `lobs = false`, or quarantine the table and take a new snapshot of it"));
+                return Err(Error::new(
+                    TOO_LARGE,
+                    format!("a LOB write starts more than {LARGEST_GAP} past the LOB's end"),
+                )
+                .with_remedy("set `lobs = false`, or quarantine the table and take a new snapshot of it"));
             }
             self.known.blank(known..start)?;
         }

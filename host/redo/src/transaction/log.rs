@@ -35,7 +35,18 @@ impl Log {
     /// `buffer` is an empty one to use again.
     pub fn new(spill: Spill, buffer: Vec<u8>) -> Self {
         let (chunks, lobs) = Default::default();
-        Self { spill, chunks, spilled: 0, chunk_memory: 0, tail: buffer, lobs, next_serial: 0, count: 0, faults: 0, size: 0 }
+        Self {
+            spill,
+            chunks,
+            spilled: 0,
+            chunk_memory: 0,
+            tail: buffer,
+            lobs,
+            next_serial: 0,
+            count: 0,
+            faults: 0,
+            size: 0,
+        }
     }
 
     pub fn into_buffer(mut self) -> Vec<u8> {

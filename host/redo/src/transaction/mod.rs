@@ -12,7 +12,7 @@ use std::sync::Arc;
 use orefine_model::{Code, Error, RedoId, RedoRow, Result, Scn, TransactionId, operation};
 
 pub use log::Log;
-pub use pins::{Pins, Span};
+pub use pins::Pins;
 pub use undo::{Fates, Undo};
 
 use crate::Spill;
@@ -79,7 +79,18 @@ fn is_fatal(error: &Error) -> bool {
 impl Transaction {
     pub fn new(id: TransactionId, first_row: RedoId, first_scn: Scn, log: Log) -> Self {
         let (pins, strays) = (Pins::default(), Vec::new());
-        Self { id, first_row, first_scn, last_time: 0, user: None, is_excluded: false, pins, log, strays, folding: None }
+        Self {
+            id,
+            first_row,
+            first_scn,
+            last_time: 0,
+            user: None,
+            is_excluded: false,
+            pins,
+            log,
+            strays,
+            folding: None,
+        }
     }
 
     #[inline]

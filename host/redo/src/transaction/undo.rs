@@ -36,7 +36,8 @@ impl Undo {
 
     /// A placeholder ROWID on either side could be any row of the table.
     fn is_on_row_of(&self, change: &Header) -> bool {
-        self.table == change.version.table && self.row_id.zip(change.real_row_id()).is_none_or(|(ours, its)| ours == its)
+        self.table == change.version.table
+            && self.row_id.zip(change.real_row_id()).is_none_or(|(ours, its)| ours == its)
     }
 
     fn could_be_for_lob(&self) -> bool {
@@ -69,11 +70,18 @@ pub fn take(log: &mut Log, strays: &mut Vec<Undo>, incoming: &mut Incoming<'_>) 
     cancel(log, strays, undo, &restored, Some(table))
 }
 
-pub fn cancel(log: &mut Log, strays: &mut Vec<Undo>, undo: Undo, restored: &[usize], table: Option<&Table>) -> Result<()> {
+pub fn cancel(
+    log: &mut Log,
+    strays: &mut Vec<Undo>,
+    undo: Undo,
+    restored: &[usize],
+    table: Option<&Table>,
+) -> Result<()> {
     while let Some(last) = log.last()? {
         let header = last.header;
         let is_on_row = undo.is_on_row_of(&header);
-        let table = table.filter(|table| is_on_row && undo.could_be_for_lob() && table.version == header.version.number);
+        let table =
+            table.filter(|table| is_on_row && undo.could_be_for_lob() && table.version == header.version.number);
         let is_restored = |entry: Entry<'_>| restored.is_empty() || restored.contains(&entry.column);
         if let Some(table) = table.filter(|_| header.calls > 0 && last.cells().on(Side::After).any(is_restored)) {
             return undo_call(log, &undo, table);
@@ -118,7 +126,11 @@ fn undo_call(log: &mut Log, undo: &Undo, table: &Table) -> Result<()> {
 fn doubt_last(log: &mut Log, undo: &Undo, table: &Table) -> Result<()> {
     let Some(mut last) = log.pop()? else { return Ok(()) };
     let header = last.header;
-    if undo.is_on_row_of(&header) && header.kind == Kind::Update && !header.has(flags::FAULT) && table.version == header.version.number {
+    if undo.is_on_row_of(&header)
+        && header.kind == Kind::Update
+        && !header.has(flags::FAULT)
+        && table.version == header.version.number
+    {
         forget_lobs(&mut last, table);
     }
     log.push_back(last);
@@ -132,11 +144,16 @@ fn undo_folded(log: &mut Log, restored: &[usize], table: &Table) -> Result<bool>
     let written = || change.cells.as_ref().on(Side::After).map(|entry| entry.column);
     let is_xml = |column: usize| table.columns[column].data_type == DataType::Lob(LobKind::Xml);
     let is_partial = written().any(|column| restored.contains(&column))
-        && (change.header.kind == Kind::Insert || written().any(|column| !restored.contains(&column) && !is_xml(column)));
+        && (change.header.kind == Kind::Insert
+            || written().any(|column| !restored.contains(&column) && !is_xml(column)));
     if is_partial && change.header.kind == Kind::Insert {
         // The first entry of each column is the INSERT's own.
         let mut seen = HashSet::default();
-        change.cells = change.cells.as_ref().filter(|entry| !restored.contains(&entry.column) || seen.insert(entry.column)).collect();
+        change.cells = change
+            .cells
+            .as_ref()
+            .filter(|entry| !restored.contains(&entry.column) || seen.insert(entry.column))
+            .collect();
     } else if is_partial {
         let is_undone = |entry: &Entry<'_>| entry.side == Side::After && restored.contains(&entry.column);
         change.cells = change.cells.as_ref().filter(|entry| !is_undone(entry)).collect();
@@ -149,7 +166,8 @@ fn undo_folded(log: &mut Log, restored: &[usize], table: &Table) -> Result<bool>
 fn forget_lobs(change: &mut Popped, table: &Table) {
     let entries = change.cells.as_ref();
     let forgotten = |entry: &Entry<'_>| entry.side == Side::After && is_lob(table, entry.column);
-    change.cells = entries.map(|entry| if forgotten(&entry) { Entry { item: Item::NotInRedo, ..entry } } else { entry }).collect();
+    change.cells =
+        entries.map(|entry| if forgotten(&entry) { Entry { item: Item::NotInRedo, ..entry } } else { entry }).collect();
 }
 
 fn is_lob(table: &Table, column: usize) -> bool {
@@ -197,7 +215,8 @@ impl Fates {
                 waiting.add(index, Row::Any);
             }
             let rows = change.real_row_id().map_or([Row::Any; 2], |id| [Row::Real(id), Row::Placeholder]);
-            let undone = (0..change.calls.max(1)).take_while(|_| rows.iter().any(|&row| waiting.take(change, row))).count();
+            let undone =
+                (0..change.calls.max(1)).take_while(|_| rows.iter().any(|&row| waiting.take(change, row))).count();
             if undone as u32 >= change.calls.max(1) {
                 self.cancelled.insert(change.serial);
             } else if undone > 0 {
@@ -218,7 +237,8 @@ impl Fates {
             while let Some((index, stray)) = earlier.next_if(|(_, stray)| stray.serial <= change.serial) {
                 stray.row_id.into_iter().for_each(|id| waiting.add(index, Row::Real(id)));
             }
-            if !self.is_cancelled(change) && change.real_row_id().is_some_and(|id| waiting.take(change, Row::Real(id))) {
+            if !self.is_cancelled(change) && change.real_row_id().is_some_and(|id| waiting.take(change, Row::Real(id)))
+            {
                 self.cancelled.insert(change.serial);
             }
             Ok(())
@@ -247,13 +267,19 @@ impl Waiting<'_> {
     }
 
     fn take(&mut self, change: &Header, row: Row) -> bool {
-        let kinds = if change.kind == Kind::Unsupported { &[Kind::Insert, Kind::Update, Kind::Delete][..] } else { &[change.kind] };
+        let kinds = if change.kind == Kind::Unsupported {
+            &[Kind::Insert, Kind::Update, Kind::Delete][..]
+        } else {
+            &[change.kind]
+        };
         for &kind in kinds {
             let Some(stack) = self.stacks.get_mut(&(change.version.table, kind, row)) else { continue };
             while stack.last().is_some_and(|&index| self.is_taken[index]) {
                 stack.pop();
             }
-            if let Some(&index) = stack.last().filter(|&&index| change.calls == 0 || self.strays[index].could_be_for_lob()) {
+            if let Some(&index) =
+                stack.last().filter(|&&index| change.calls == 0 || self.strays[index].could_be_for_lob())
+            {
                 self.is_taken[index] = true;
                 return true;
             }
