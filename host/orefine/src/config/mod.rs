@@ -1,0 +1,206 @@
+//! The config file. Each crate declares its own part; this module joins and checks them.
+
+mod diagnosis;
+mod environment;
+pub mod reference;
+mod text;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use orefine_model::settings::{Pattern, TableFilter};
+use orefine_model::{Error, Result};
+use orefine_plugin::PluginConfig;
+use orefine_redo::BufferConfig;
+use orefine_sink::SinkConfig;
+use orefine_source::{OracleConfig, SnapshotConfig};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const VERSION: u32 = 1;
+/// Kafka allows 249 characters in a topic's name, which also has to hold an owner and a table.
+const LONGEST_NAME: usize = 100;
+
+/// The `-c FILE` of a command that needs a config.
+#[derive(clap::Args)]
+pub struct ConfigFile {
+    /// The pipeline's config
+    #[arg(short = 'c', long = "config", value_name = "FILE", env = "OREFINE_CONFIG", default_value = "orefine.toml")]
+    pub path: PathBuf,
+}
+
+impl ConfigFile {
+    pub fn load(&self) -> Result<Config> {
+        Config::load(&self.path)
+    }
+}
+
+/// An orefine pipeline.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The format of this file. Default: 1.
+    #[expect(dead_code, reason = "it is checked before the rest is read")]
+    version: Option<u32>,
+    /// Names the pipeline: the prefix of its topics, and its transactional id. Letters, digits, `.`, `_` and `-`.
+    pub name: String,
+    /// Where changes come from.
+    #[serde(default)]
+    pub source: SourceConfig,
+    /// How open transactions are held.
+    #[serde(default)]
+    pub buffer: BufferConfig,
+    /// The plugins, applied in this order.
+    #[serde(default, rename = "plugin")]
+    pub plugins: Vec<PluginConfig>,
+    /// Where records go.
+    sink: Option<SinkConfig>,
+    /// Metrics and health checks over HTTP. They are served only if this table is present.
+    pub status: Option<StatusConfig>,
+    /// Where this config was read, for messages and reloads.
+    #[serde(skip)]
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceConfig {
+    /// The tables to capture, as globs over `[PDB.]OWNER.TABLE` that ignore case. Required for a database. Default
+    /// for a capture: all in its `schema.sql`.
+    #[serde(default)]
+    pub tables: Vec<Pattern>,
+    /// Tables to leave out, although they match `tables`.
+    #[serde(default)]
+    pub exclude: Vec<Pattern>,
+    /// A capture folder to read, instead of a database.
+    pub capture: Option<PathBuf>,
+    /// The database to mine.
+    pub oracle: Option<OracleConfig>,
+    /// How a database's existing rows are read.
+    #[serde(default)]
+    pub snapshot: SnapshotConfig,
+    /// With `false`, every LOB is treated as not in redo. Default: true.
+    lobs: Option<bool>,
+    /// Database users whose transactions are left out whole.
+    #[serde(default)]
+    pub exclude_users: Vec<String>,
+    /// What a fault that belongs to one table does. Default: `stop`.
+    #[serde(default)]
+    pub on_table_fault: OnTableFault,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnTableFault {
+    /// Stop the pipeline.
+    #[default]
+    Stop,
+    /// Leave that table out until a new snapshot of it begins, and go on with the others.
+    Quarantine,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusConfig {
+    /// The address of `/metrics`, `/healthz` and `/readyz`. Default: `127.0.0.1:9464`.
+    #[serde(default = "loopback")]
+    pub listen: SocketAddr,
+}
+
+fn loopback() -> SocketAddr {
+    SocketAddr::from(([127, 0, 0, 1], 9464))
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut config = Self::parse(&text::read(path)?, path, &|name| std::env::var(name).ok())?;
+        config.resolve_paths(path.parent().unwrap_or(Path::new("")));
+        Ok(config)
+    }
+
+    /// All tables of a capture, with no plugins.
+    pub fn for_capture(folder: &Path) -> Self {
+        Self { name: "replay".into(), ..Self::default() }.with_capture(folder)
+    }
+
+    /// This config with a capture in place of its own source.
+    #[must_use]
+    pub fn with_capture(mut self, folder: &Path) -> Self {
+        self.source.capture = Some(folder.to_owned());
+        self.source.oracle = None;
+        self
+    }
+
+    pub fn sink(&self) -> Result<&SinkConfig> {
+        self.sink.as_ref().ok_or_else(|| {
+            self.error("there is no [sink]", "add [sink] with `kafka = { brokers = \"…\" }` or `files = { dir = \"out\" }`")
+        })
+    }
+
+    pub fn oracle(&self) -> Result<&OracleConfig> {
+        let missing = || self.error("this command needs a database", "add [source.oracle]; `orefine init` writes an example");
+        self.source.oracle.as_ref().ok_or_else(missing)
+    }
+
+    /// An error about the file as a whole.
+    pub fn error(&self, cause: impl Into<String>, remedy: impl Into<String>) -> Error {
+        let error = Error::usage(cause).with_remedy(remedy);
+        if self.path.as_os_str().is_empty() { error } else { error.at(self.path.display()) }
+    }
+
+    fn parse(text: &str, path: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+        let file = diagnosis::File { text, path };
+        let mut table = toml::de::DeTable::parse(text).map_err(|error| file.syntax_error(&error))?;
+        // A later format's keys would otherwise be reported as misspelt.
+        if let Some(version) = table.get_ref().get("version")
+            && version.get_ref().as_integer().is_some_and(|number| number.as_str() != VERSION.to_string())
+        {
+            let error = file.error(version.span(), format!("this release reads only version {VERSION} of the config"));
+            return Err(error.with_remedy("run a later release of orefine"));
+        }
+        let expanded = environment::expand(table.get_mut(), variable, &file)?;
+        let config = Self::deserialize(toml::de::Deserializer::from(table));
+        let config = Self { path: path.to_owned(), ..config.map_err(|error| file.meaning_error(&error, &expanded))? };
+        config.check()?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<()> {
+        let is_legal = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+        let starts_well = self.name.starts_with(|first: char| first.is_ascii_alphanumeric());
+        if !starts_well || self.name.len() > LONGEST_NAME || !self.name.chars().all(is_legal) {
+            let remedy = format!("use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, starting with a letter or digit");
+            return Err(self.error("`name` cannot start a topic's name", remedy));
+        }
+        if self.source.capture.is_some() && self.source.oracle.is_some() {
+            return Err(self.error("[source] has both `capture` and [source.oracle]", "keep one of them"));
+        }
+        if self.source.oracle.is_some() && self.source.tables.is_empty() {
+            return Err(self.error("[source] names no tables", "add, for example, `tables = [\"SHOP.*\"]`"));
+        }
+        Ok(())
+    }
+
+    fn resolve_paths(&mut self, base: &Path) {
+        if let Some(capture) = &mut self.source.capture {
+            *capture = base.join(&capture);
+        }
+        self.source.oracle.iter_mut().for_each(|oracle| oracle.resolve_paths(base));
+        self.buffer.resolve_paths(base);
+        self.plugins.iter_mut().for_each(|plugin| plugin.resolve_paths(base));
+        self.sink.iter_mut().for_each(|sink| sink.resolve_paths(base));
+    }
+}
+
+impl SourceConfig {
+    pub fn filter(&self) -> TableFilter {
+        TableFilter { include: self.tables.clone(), exclude: self.exclude.clone() }
+    }
+
+    pub fn lobs(&self) -> bool {
+        self.lobs.unwrap_or(true)
+    }
+}
+
+#[cfg(test)]
+mod tests;

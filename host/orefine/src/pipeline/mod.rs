@@ -1,0 +1,141 @@
+//! Joins the stages: source and assembly, plugins, and the sink, each on a thread of its own.
+//!
+//! Channels between them are bounded, so a slow sink slows mining. When a stage fails, those after
+//! it still deliver what they were given, and those before it stop.
+
+mod assemble;
+mod deliver;
+mod transform;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread::{self, Scope, ScopedJoinHandle};
+use std::time::Instant;
+
+use orefine_model::metrics::Metrics;
+use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState};
+use orefine_plugin::{Chain, ChainOptions};
+use orefine_redo::Spill;
+
+pub use assemble::Input;
+pub use deliver::DeliveryMetrics;
+
+use crate::codes;
+use crate::config::Config;
+
+/// Batches that may wait for the plugins.
+const PLUGIN_QUEUE: usize = 2;
+/// Batches that may wait for the sink. They gather while it commits, and share its next commit.
+const SINK_QUEUE: usize = 8;
+
+/// How a running pipeline is steered and watched.
+#[derive(Clone, Default)]
+pub struct Controls {
+    /// Stop reading, and deliver what has committed.
+    pub drain: Stop,
+    /// Also give up waiting for a store or a broker that is down.
+    pub abort: Stop,
+    /// Read the plugins from the config file again, at the next transaction boundary.
+    pub reload: Arc<AtomicBool>,
+    /// Show what plugins log and panic with, which can quote rows.
+    pub show_guest_messages: bool,
+    /// Go on inside a half-sent transaction although the plugins have changed.
+    pub resume_under_new_chain: bool,
+    pub metrics: Arc<Metrics>,
+    pub delivery: Arc<DeliveryMetrics>,
+}
+
+/// A batch, with the times at which it left each stage.
+struct InFlight {
+    batch: Batch,
+    assembled: Instant,
+    transformed: Instant,
+}
+
+/// A pipeline whose source is open and whose plugins are loaded. Nothing is written yet.
+pub struct Pipeline<'a> {
+    pub input: Input,
+    pub chain: Chain,
+    spill: Arc<Spill>,
+    config: &'a Config,
+    controls: &'a Controls,
+}
+
+/// Runs `config` into `sink`, until the source ends or a drain is requested.
+pub fn run(config: &Config, sink: &mut dyn Sink, controls: &Controls) -> Result<()> {
+    Pipeline::open(config, controls)?.run(sink)
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn open(config: &'a Config, controls: &'a Controls) -> Result<Self> {
+        Self::open_with(config, controls, |_| ())
+    }
+
+    /// Lets `adjust` change how the plugins are loaded.
+    pub fn open_with(config: &'a Config, controls: &'a Controls, adjust: impl FnOnce(&mut ChainOptions)) -> Result<Self> {
+        let spill = Spill::open(&config.buffer, &config.name, controls.metrics.clone())?;
+        let mut options = ChainOptions::new(spill.clone(), controls.metrics.clone(), controls.abort.clone());
+        options.show_guest_messages = controls.show_guest_messages;
+        options.resume_under_new_chain = controls.resume_under_new_chain;
+        adjust(&mut options);
+        let chain = Chain::load(&config.plugins, options)?;
+        let input = Input::open(config, spill.clone(), controls)?;
+        Ok(Self { input, chain, spill, config, controls })
+    }
+
+    pub fn run(self, sink: &mut dyn Sink) -> Result<()> {
+        let state = sink.recover(&self.controls.drain)?;
+        self.run_from(&state, sink)
+    }
+
+    pub fn run_from(self, state: &StoredState, sink: &mut dyn Sink) -> Result<()> {
+        let Self { mut input, mut chain, spill, config, controls } = self;
+        let (to_plugins, assembled) = crossbeam_channel::bounded(PLUGIN_QUEUE);
+        let (to_sink, transformed) = crossbeam_channel::bounded(SINK_QUEUE);
+        thread::scope(|scope| {
+            let mut assembler = input.assembler(config, state, spill, &controls.metrics, to_plugins)?;
+            let tables = input.describe(config, state, &mut assembler)?;
+            chain.start(&tables, state)?;
+            tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
+
+            let plugins = spawn(scope, "plugins", controls, || transform::run(chain, assembled, to_sink, config, controls))?;
+            let delivery = spawn(scope, "sink", controls, || deliver::run(sink, transformed, controls))?;
+            let mined = input.run(state, assembler, &controls.drain);
+            // A stage fails too when the one after it has gone, so the last stage's error is the cause.
+            let transformed = join(plugins);
+            join(delivery).and(transformed).and(mined)
+        })
+    }
+}
+
+/// Starts a stage. However it ends, the source is told to stop.
+fn spawn<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    name: &str,
+    controls: &'scope Controls,
+    stage: impl FnOnce() -> Result<()> + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, Result<()>>> {
+    struct DrainOnExit<'a>(&'a Stop);
+    impl Drop for DrainOnExit<'_> {
+        fn drop(&mut self) {
+            self.0.request();
+        }
+    }
+    let work = || {
+        let _drain = DrainOnExit(&controls.drain);
+        stage()
+    };
+    thread::Builder::new()
+        .name(name.to_owned())
+        .stack_size(8 << 20)
+        .spawn_scoped(scope, work)
+        .map_err(|error| Error::new(codes::ENVIRONMENT, format!("cannot start a thread: {error}")))
+}
+
+fn join(stage: ScopedJoinHandle<'_, Result<()>>) -> Result<()> {
+    stage.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn next_stage_has_gone() -> Error {
+    Error::new(codes::ENVIRONMENT, "a later stage of the pipeline has stopped")
+}

@@ -1,0 +1,44 @@
+//! The second stage: the plugins, and their reload.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender};
+use orefine_model::{Event, Result};
+use orefine_plugin::Chain;
+
+use super::{Controls, InFlight, next_stage_has_gone};
+use crate::config::Config;
+
+pub(super) fn run(
+    mut chain: Chain,
+    input: Receiver<InFlight>,
+    output: Sender<InFlight>,
+    config: &Config,
+    controls: &Controls,
+) -> Result<()> {
+    let mut between_transactions = false;
+    for InFlight { mut batch, assembled, .. } in input {
+        if between_transactions && controls.reload.swap(false, Ordering::Relaxed) {
+            batch.events.push(reload(&mut chain, config));
+        }
+        between_transactions = !batch.ends_inside_transaction();
+        let batch = chain.apply(batch)?;
+        output.send(InFlight { batch, assembled, transformed: Instant::now() }).map_err(|_| next_stage_has_gone())?;
+    }
+    Ok(())
+}
+
+fn reload(chain: &mut Chain, config: &Config) -> Event {
+    let outcome = match Config::load(&config.path).and_then(|config| chain.reload(&config.plugins)) {
+        Ok(()) => {
+            tracing::info!("reloaded the plugins; other settings take effect at the next start");
+            "done"
+        }
+        Err(error) => {
+            tracing::error!("the reload is refused and the old plugins run on: {error}");
+            "refused"
+        }
+    };
+    Event::new("reload", None, outcome)
+}
