@@ -12,8 +12,8 @@ use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{Error, Result};
 use orefine_plugin::PluginConfig;
 use orefine_redo::BufferConfig;
-use orefine_sink::SinkConfig;
-use orefine_source::{OracleConfig, SnapshotConfig};
+use orefine_sink::{SinkConfig, SinkContext};
+use orefine_source::oracle::{OracleConfig, SnapshotConfig};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -44,6 +44,10 @@ pub struct Config {
     version: Option<u32>,
     /// Names the pipeline: the prefix of its topics, and its transactional id. Letters, digits, `.`, `_` and `-`.
     pub name: String,
+    /// Changes to the plugins that you accept although they alter keys or reveal a column. The error that asks for
+    /// this prints the text to add.
+    #[serde(default)]
+    pub acknowledge: Vec<String>,
     /// Where changes come from.
     #[serde(default)]
     pub source: SourceConfig,
@@ -54,7 +58,7 @@ pub struct Config {
     #[serde(default, rename = "plugin")]
     pub plugins: Vec<PluginConfig>,
     /// Where records go.
-    sink: Option<SinkConfig>,
+    pub sink: Option<SinkConfig>,
     /// Metrics and health checks over HTTP. They are served only if this table is present.
     pub status: Option<StatusConfig>,
     /// Where this config was read, for messages and reloads.
@@ -79,11 +83,6 @@ pub struct SourceConfig {
     /// How a database's existing rows are read.
     #[serde(default)]
     pub snapshot: SnapshotConfig,
-    /// With `false`, every LOB is treated as not in redo. Default: true.
-    lobs: Option<bool>,
-    /// Database users whose transactions are left out whole.
-    #[serde(default)]
-    pub exclude_users: Vec<String>,
     /// What a fault that belongs to one table does. Default: `stop`.
     #[serde(default)]
     pub on_table_fault: OnTableFault,
@@ -132,9 +131,17 @@ impl Config {
     }
 
     pub fn sink(&self) -> Result<&SinkConfig> {
-        self.sink.as_ref().ok_or_else(|| {
+        let sink = self.sink.as_ref().ok_or_else(|| {
             self.error("there is no [sink]", "add [sink] with `kafka = { brokers = \"…\" }` or `files = { dir = \"out\" }`")
-        })
+        })?;
+        sink.validate().map_err(|error| error.at(self.path.display()))?;
+        Ok(sink)
+    }
+
+    /// `database` is its name in records. A command that writes none may leave it empty.
+    pub fn sink_context(&self, database: &str) -> SinkContext {
+        let has_start_position = self.source.oracle.as_ref().is_some_and(|oracle| oracle.start_scn.is_some());
+        SinkContext { pipeline: self.name.clone(), database: database.to_owned(), has_start_position }
     }
 
     pub fn oracle(&self) -> Result<&OracleConfig> {
@@ -195,10 +202,6 @@ impl Config {
 impl SourceConfig {
     pub fn filter(&self) -> TableFilter {
         TableFilter { include: self.tables.clone(), exclude: self.exclude.clone() }
-    }
-
-    pub fn lobs(&self) -> bool {
-        self.lobs.unwrap_or(true)
     }
 }
 

@@ -19,8 +19,8 @@ fn an_unknown_key_shows_its_line_and_the_nearest_key() {
 
 #[test]
 fn a_variable_is_text_and_never_toml() {
-    let config = parse("name = 'a'\nsource.exclude_users = ['${SET}', '$${SET}', '<${UNSET:-x}>']").unwrap();
-    assert_eq!(config.source.exclude_users, ["hunter\"2", "${SET}", "<x>"]);
+    let config = parse("name = 'a'\nacknowledge = ['${SET}', '$${SET}', '<${UNSET:-x}>']").unwrap();
+    assert_eq!(config.acknowledge, ["hunter\"2", "${SET}", "<x>"]);
     assert!(error("name = '${UNSET}'").contains("UNSET is not set"));
     assert!(error("name = '${oops'").contains("starts no variable"));
 }
@@ -28,7 +28,7 @@ fn a_variable_is_text_and_never_toml() {
 #[test]
 fn no_message_quotes_a_secret() {
     for line in [
-        "source.lobs = '${SET}'",
+        "status.listen = '${SET}'",
         "source.on_table_fault = '${SET}'",
         "buffer.memory = '${SET}'",
         "source.oracle.pasword = 'hunter2'",

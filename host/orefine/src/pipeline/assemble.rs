@@ -7,7 +7,8 @@ use crossbeam_channel::Sender;
 use orefine_model::metrics::Metrics;
 use orefine_model::{Assembly, Database, Event, Result, Source, Stop, StoredState, Table};
 use orefine_redo::{Assembler, Options, Spill};
-use orefine_source::{CaptureSource, OracleSource};
+use orefine_source::CaptureSource;
+use orefine_source::oracle::OracleSource;
 
 use super::{Controls, InFlight, next_stage_has_gone};
 use crate::config::{Config, OnTableFault};
@@ -52,13 +53,14 @@ impl Input {
         metrics: &Arc<Metrics>,
         output: Sender<InFlight>,
     ) -> Result<Assembler> {
+        let oracle = config.source.oracle.as_ref();
         let options = Options {
             database: self.database().clone(),
             tables: config.source.filter(),
             buffer: config.buffer.clone(),
             spill,
-            lobs: config.source.lobs(),
-            exclude_users: config.source.exclude_users.clone(),
+            lobs: oracle.is_none_or(|oracle| oracle.lobs),
+            exclude_users: oracle.map(|oracle| oracle.exclude_users.clone()).unwrap_or_default(),
             quarantine: config.source.on_table_fault == OnTableFault::Quarantine,
             reselect: if let Self::Oracle(oracle) = self { oracle.reselect() } else { None },
             metrics: metrics.clone(),

@@ -13,7 +13,7 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Instant;
 
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState};
+use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState, Table};
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::Spill;
 
@@ -45,6 +45,25 @@ pub struct Controls {
     pub delivery: Arc<DeliveryMetrics>,
 }
 
+impl Controls {
+    /// Runs `work`, and beside it `watcher`, which returns when a drain is requested.
+    pub fn alongside<T>(&self, watcher: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
+        thread::scope(|scope| {
+            let _drain = DrainOnExit(&self.drain);
+            scope.spawn(watcher);
+            work()
+        })
+    }
+}
+
+struct DrainOnExit<'a>(&'a Stop);
+
+impl Drop for DrainOnExit<'_> {
+    fn drop(&mut self) {
+        self.0.request();
+    }
+}
+
 /// A batch, with the times at which it left each stage.
 struct InFlight {
     batch: Batch,
@@ -56,7 +75,7 @@ struct InFlight {
 pub struct Pipeline<'a> {
     pub input: Input,
     pub chain: Chain,
-    spill: Arc<Spill>,
+    pub spill: Arc<Spill>,
     config: &'a Config,
     controls: &'a Controls,
 }
@@ -77,10 +96,20 @@ impl<'a> Pipeline<'a> {
         let mut options = ChainOptions::new(spill.clone(), controls.metrics.clone(), controls.abort.clone());
         options.show_guest_messages = controls.show_guest_messages;
         options.resume_under_new_chain = controls.resume_under_new_chain;
+        options.acknowledged = config.acknowledge.clone();
         adjust(&mut options);
         let chain = Chain::load(&config.plugins, options)?;
         let input = Input::open(config, spill.clone(), controls)?;
         Ok(Self { input, chain, spill, config, controls })
+    }
+
+    /// The captured tables as they are before the plugins, which have then planned on them. It reads no redo.
+    pub fn tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
+        let (output, _unread) = crossbeam_channel::unbounded();
+        let mut assembler = self.input.assembler(self.config, state, self.spill.clone(), &self.controls.metrics, output)?;
+        let tables = self.input.describe(self.config, state, &mut assembler)?;
+        self.chain.start(&tables, state)?;
+        Ok(tables)
     }
 
     pub fn run(self, sink: &mut dyn Sink) -> Result<()> {
@@ -92,19 +121,20 @@ impl<'a> Pipeline<'a> {
         let Self { mut input, mut chain, spill, config, controls } = self;
         let (to_plugins, assembled) = crossbeam_channel::bounded(PLUGIN_QUEUE);
         let (to_sink, transformed) = crossbeam_channel::bounded(SINK_QUEUE);
-        thread::scope(|scope| {
+        let outcome = thread::scope(|scope| {
             let mut assembler = input.assembler(config, state, spill, &controls.metrics, to_plugins)?;
             let tables = input.describe(config, state, &mut assembler)?;
             chain.start(&tables, state)?;
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
             let plugins = spawn(scope, "plugins", controls, || transform::run(chain, assembled, to_sink, config, controls))?;
-            let delivery = spawn(scope, "sink", controls, || deliver::run(sink, transformed, controls))?;
+            let delivery = spawn(scope, "sink", controls, || deliver::run(&mut *sink, transformed, controls))?;
             let mined = input.run(state, assembler, &controls.drain);
             // A stage fails too when the one after it has gone, so the last stage's error is the cause.
             let transformed = join(plugins);
             join(delivery).and(transformed).and(mined)
-        })
+        });
+        outcome.and(sink.close())
     }
 }
 
@@ -115,12 +145,6 @@ fn spawn<'scope>(
     controls: &'scope Controls,
     stage: impl FnOnce() -> Result<()> + Send + 'scope,
 ) -> Result<ScopedJoinHandle<'scope, Result<()>>> {
-    struct DrainOnExit<'a>(&'a Stop);
-    impl Drop for DrainOnExit<'_> {
-        fn drop(&mut self) {
-            self.0.request();
-        }
-    }
     let work = || {
         let _drain = DrainOnExit(&controls.drain);
         stage()

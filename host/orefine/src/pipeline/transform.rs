@@ -17,20 +17,19 @@ pub(super) fn run(
     config: &Config,
     controls: &Controls,
 ) -> Result<()> {
-    let mut between_transactions = false;
     for InFlight { mut batch, assembled, .. } in input {
-        if between_transactions && controls.reload.swap(false, Ordering::Relaxed) {
+        if controls.reload.swap(false, Ordering::Relaxed) {
             batch.events.push(reload(&mut chain, config));
         }
-        between_transactions = !batch.ends_inside_transaction();
         let batch = chain.apply(batch)?;
         output.send(InFlight { batch, assembled, transformed: Instant::now() }).map_err(|_| next_stage_has_gone())?;
     }
     Ok(())
 }
 
+/// The chain takes up the new plugins at the next transaction boundary.
 fn reload(chain: &mut Chain, config: &Config) -> Event {
-    let outcome = match Config::load(&config.path).and_then(|config| chain.reload(&config.plugins)) {
+    let outcome = match Config::load(&config.path).and_then(|config| chain.reload(&config.plugins, &config.acknowledge)) {
         Ok(()) => {
             tracing::info!("reloaded the plugins; other settings take effect at the next start");
             "done"

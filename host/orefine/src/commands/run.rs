@@ -1,0 +1,66 @@
+//! `orefine run`.
+
+use std::time::Instant;
+
+use orefine_model::Result;
+use orefine_sink::SignalReader;
+
+use crate::config::{Config, ConfigFile};
+use crate::pipeline::{Controls, Input, Pipeline};
+use crate::{signals, status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Log what plugins print and panic with, although it can quote rows that they should hide
+    #[arg(long, env = "OREFINE_SHOW_PLUGIN_MESSAGES")]
+    show_plugin_messages: bool,
+    /// Finish a half-sent transaction although the plugins have changed since it was begun
+    #[arg(long)]
+    resume_under_new_plugins: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let config = args.config.load()?;
+    config.sink()?;
+    let controls = Controls {
+        show_guest_messages: args.show_plugin_messages,
+        resume_under_new_chain: args.resume_under_new_plugins,
+        ..Controls::default()
+    };
+    signals::handle(controls.clone())?;
+    if let Some(status) = &config.status {
+        status::serve(status.listen, config.name.clone(), controls.clone())?;
+    }
+    let started = Instant::now();
+    controls.alongside(|| status::watch(&controls), || stream(&config, &controls))?;
+    tracing::info!(
+        changes = controls.delivery.changes.get(),
+        complete_scn = controls.delivery.complete_scn.get(),
+        seconds = started.elapsed().as_secs(),
+        "finished"
+    );
+    Ok(())
+}
+
+/// Runs the pipeline into the config's own sink.
+pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
+    // A config that cannot work must not fence the instance that runs, so the sink is opened last.
+    let pipeline = Pipeline::open(config, controls)?;
+    let (settings, context) = (config.sink()?, config.sink_context(&pipeline.input.database().name));
+    let mut sink = orefine_sink::open(settings, &context)?;
+    let state = sink.recover(&controls.drain)?;
+    let _signal_reader = match &pipeline.input {
+        Input::Oracle(oracle) => {
+            let signals = oracle.signals();
+            // A signal that comes after the source has ended stays unread for the next run.
+            let hand_over = Box::new(move |signal| drop(signals.send(signal)));
+            Some(SignalReader::spawn(settings, &context, &state, controls.drain.clone(), hand_over)?)
+        }
+        Input::Capture(_) => None,
+    };
+    let outcome = pipeline.run_from(&state, sink.as_mut());
+    controls.drain.request();
+    outcome
+}
