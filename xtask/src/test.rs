@@ -15,6 +15,7 @@ pub fn run(args: Args) -> Result<()> {
     let fetching = std::thread::spawn(|| -> Result<()> {
         tools::python_program("python")?;
         tools::kafka_jars()?;
+        tools::promtool()?;
         tools::s3_server().map(drop)
     });
     process::run(cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;

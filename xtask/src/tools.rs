@@ -89,3 +89,7 @@ pub fn kafka_jars() -> Result<PathBuf> {
 pub fn s3_server() -> Result<PathBuf> {
     Ok(conda("minio", &["minio-server"])?.join("bin/minio"))
 }
+
+pub fn promtool() -> Result<PathBuf> {
+    program("promtool", "prometheus")
+}
