@@ -10,6 +10,6 @@ pub fn run() -> Result<()> {
     xtask::guest::lint_puppet()?;
     process::run(command(python_program("ruff")?).args(["check", "."]))?;
     process::run(command(python_program("ruff")?).args(["format", "--check", "."]))?;
-    process::run(command(python_program("mypy")?).args(["--strict", "tests/python"]))?;
+    process::run(command(python_program("mypy")?).args(["--strict", "tests/python", "tests/bench"]))?;
     crate::lint_sdks::run()
 }

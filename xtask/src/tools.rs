@@ -90,6 +90,17 @@ pub fn s3_server() -> Result<PathBuf> {
     Ok(conda("minio", &["minio-server"])?.join("bin/minio"))
 }
 
+/// From the `PATH`, or else unpacked from the system's Debian package, which needs no root.
 pub fn promtool() -> Result<PathBuf> {
-    program("promtool", "prometheus")
+    if let Some(path) = on_path("promtool") {
+        return Ok(path);
+    }
+    let folder = cached("promtool", "prometheus", |folder| {
+        on_path("apt-get").context("install promtool, which comes with Prometheus")?;
+        fs::create_dir_all(folder.join("lists/partial"))?;
+        let script = r#"apt="apt-get -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD/lists -o Debug::NoLocking=1"
+            $apt update; $apt download prometheus && dpkg --extract prometheus_*.deb . && rm -r lists prometheus_*.deb"#;
+        read(command("sh").current_dir(folder).args(["-c", script])).map(drop)
+    })?;
+    Ok(folder.join("usr/bin/promtool"))
 }

@@ -1,0 +1,62 @@
+//! `cargo xtask bench`: each figure beside what it is compared with, measured in the same run.
+
+mod huge;
+mod in_memory;
+mod kafka;
+mod measure;
+mod orders;
+mod report;
+mod scaling;
+mod workload;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use orefine_tests::Workspace;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask bench")]
+struct Args {
+    /// The parts to run; all by default
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// The `orders` workload beside Debezium
+    Orders,
+    /// The same, without waiting for Debezium
+    OrdersAlone,
+    /// Peak memory at two lengths, and start-up time
+    Footprint,
+    /// Exactly once into real Kafka, beside a bare producer
+    Kafka,
+    /// A 2 GiB BLOB through lob-offload, beside native code
+    Lob,
+    /// One transaction of ten million rows
+    Transaction,
+    /// Many tables, columns and open transactions
+    Scaling,
+}
+
+fn main() -> Result<()> {
+    let mut parts = Args::parse().parts;
+    if parts.is_empty() {
+        parts.extend(Part::value_variants().iter().filter(|&&part| part != Part::OrdersAlone));
+    }
+    for part in parts {
+        let workspace = &Workspace::new();
+        match part {
+            Part::Orders => orders::speed(workspace, true),
+            Part::OrdersAlone => orders::speed(workspace, false),
+            Part::Footprint => orders::footprint(workspace),
+            Part::Kafka => kafka::run(workspace),
+            Part::Lob => huge::lob(workspace),
+            Part::Transaction => huge::transaction(workspace),
+            Part::Scaling => scaling::run(workspace),
+        }?;
+    }
+    Ok(())
+}
