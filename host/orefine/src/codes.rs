@@ -1,6 +1,8 @@
-//! The codes of faults in the process itself. Each has a runbook.
+//! The codes that the commands themselves stop with. Each has a runbook.
 
 use orefine_model::Code;
 
 /// A file, port or stream that a command needs cannot be used.
 pub const ENVIRONMENT: Code = Code::new(5050);
+/// `verify` found a topic that differs from its table, or could not compare them.
+pub const COPY_DIFFERS: Code = Code::new(3050);
