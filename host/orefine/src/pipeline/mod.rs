@@ -41,6 +41,9 @@ pub struct Controls {
     pub show_guest_messages: bool,
     /// Go on inside a half-sent transaction although the plugins have changed.
     pub resume_under_new_chain: bool,
+    /// The sink only shows changes and stores no checkpoint, so it may be given the part of a batch
+    /// that comes before a plugin's fault.
+    pub is_preview: bool,
     pub metrics: Arc<Metrics>,
     pub delivery: Arc<DeliveryMetrics>,
 }

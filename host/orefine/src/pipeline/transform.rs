@@ -21,8 +21,9 @@ pub(super) fn run(
         if controls.reload.swap(false, Ordering::Relaxed) {
             batch.events.push(reload(&mut chain, config));
         }
-        let batch = chain.apply(batch)?;
+        let (batch, outcome) = if controls.is_preview { chain.apply_until_fault(batch) } else { (chain.apply(batch)?, Ok(())) };
         output.send(InFlight { batch, assembled, transformed: Instant::now() }).map_err(|_| next_stage_has_gone())?;
+        outcome?;
     }
     Ok(())
 }
