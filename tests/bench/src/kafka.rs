@@ -1,0 +1,65 @@
+//! Exactly once into real Kafka, beside a loop that only sends the same messages.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use orefine_tests::{Kafka, Workspace};
+use rdkafka::ClientConfig;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
+use crate::in_memory::Rows;
+use crate::measure::{self, Cost, MASK, median};
+use crate::report::{at_least, figure, heading};
+use crate::workload::{self, ORDERS};
+
+struct Message {
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    headers: Vec<(String, Vec<u8>)>,
+}
+
+pub fn run(workspace: &Workspace) -> Result<()> {
+    heading("orders into real Kafka, on this same machine");
+    let kafka = Kafka::start_with(&[], "auto.create.topics.enable=true\n", &[]);
+    let capture = workload::orders(ORDERS)?;
+    let mut messages = Vec::new();
+    Rows::read(Path::new(&capture))?.run(MASK, |record| {
+        let headers = record.headers.iter().map(|(name, value)| (name.to_owned(), value.to_vec())).collect();
+        messages.push(Message { key: record.key.map(<[u8]>::to_vec), value: record.value.map(<[u8]>::to_vec), headers });
+    })?;
+
+    let sink = format!("kafka = {{ brokers = '{}' }}", kafka.brokers);
+    let ours = || measure::run(workspace, &capture, Some(MASK), &sink, ORDERS);
+    // The first of each warms the broker up.
+    ours()?;
+    bare_loop(&kafka, &messages)?;
+    let ours = median(|cost: &Cost| cost.wall_seconds, ours)?.wall_seconds;
+    let bare = median(|&seconds| seconds, || bare_loop(&kafka, &messages))?;
+    figure("a bare rdkafka loop, with its defaults", ORDERS as f64 / bare, "changes/s");
+    figure("the whole process, from its start, exactly once", ORDERS as f64 / ours, "changes/s");
+    at_least("against the bare loop", bare / ours, "x", 0.5);
+    Ok(())
+}
+
+/// Wall seconds, from making the producer to the last acknowledgement.
+fn bare_loop(kafka: &Kafka, messages: &[Message]) -> Result<f64> {
+    let started = Instant::now();
+    let producer: BaseProducer = ClientConfig::new().set("bootstrap.servers", &kafka.brokers).create()?;
+    for message in messages {
+        let add = |headers: OwnedHeaders, (key, value): &(String, Vec<u8>)| headers.insert(Header { key, value: Some(value) });
+        let mut record = BaseRecord::<[u8], [u8]>::to("bare").headers(message.headers.iter().fold(OwnedHeaders::new(), add));
+        (record.key, record.payload) = (message.key.as_deref(), message.value.as_deref());
+        while let Err((error, unsent)) = producer.send(record) {
+            ensure!(error == KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), error);
+            producer.poll(Duration::from_millis(1));
+            record = unsent;
+        }
+    }
+    while producer.in_flight_count() > 0 {
+        producer.poll(Duration::from_millis(1));
+    }
+    Ok(started.elapsed().as_secs_f64())
+}
