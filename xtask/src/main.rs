@@ -1,5 +1,6 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod bench;
 mod lint;
 mod lint_sdks;
 mod package;
@@ -19,6 +20,8 @@ enum Chore {
     Seeds(simulate::Args),
     /// Run the binary against the simulator and Kafka under faults, and compare the topics with the model
     Campaign(simulate::Args),
+    /// Measure speed and memory, each beside what it is compared with
+    Bench(bench::Args),
     /// Check formatting, lints and types in every language
     Lint,
     /// Prove that installs from git and from packages each give a binary that works outside the checkout
@@ -32,6 +35,7 @@ fn main() -> Result<()> {
         Chore::Test(args) => test::run(args),
         Chore::Seeds(args) => simulate::run("seeds", args),
         Chore::Campaign(args) => simulate::run("campaign", args),
+        Chore::Bench(args) => bench::run(args),
         Chore::Lint => lint::run(),
         Chore::Package(args) => package::run(args),
         Chore::Plugins(args) => plugins::run(args),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Code, ColumnData, RedoAddress, RedoId, RowId, Scn, StateRecord, Table, TableName, TransactionId,
+    Checkpoint, Code, ColumnData, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName, TransactionId,
 };
 
 /// Changes of many transactions, and the state that holds once all of them are delivered.
@@ -31,6 +31,44 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// A snapshot's rows as one transaction, with the default checkpoint.
+    pub fn of_snapshot(chunk: SnapshotChunk, order: CommitOrder) -> Self {
+        let SnapshotChunk { table, scn, time, columns, row_ids, progress, .. } = chunk;
+        let read = |(image, row_id)| Change {
+            op: Op::Read,
+            block: 0,
+            before: None,
+            after: Some(image),
+            transaction: 0,
+            sequence: u64::from(image) + 1,
+            scn,
+            time,
+            place: RedoId::default(),
+            thread: 0,
+            rs_id: None,
+            row_id,
+            routing: None,
+        };
+        let transaction = Transaction {
+            id: None,
+            order,
+            start_scn: scn,
+            start_time: time,
+            commit_scn: scn,
+            commit_time: time,
+            user: None,
+            begins_here: true,
+            ends_here: true,
+        };
+        Self {
+            blocks: vec![Block { table, columns }],
+            changes: (0..).zip(row_ids).map(read).collect(),
+            transactions: vec![transaction],
+            state: vec![progress],
+            ..Self::default()
+        }
+    }
+
     /// Whether the last transaction goes on in the next batch.
     pub fn ends_inside_transaction(&self) -> bool {
         self.checkpoint.half_sent.is_some()

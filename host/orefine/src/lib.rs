@@ -3,7 +3,11 @@
 mod cli;
 mod codes;
 mod commands;
+mod config;
 mod logging;
 mod output;
+mod pipeline;
+mod signals;
+mod status;
 
 pub use cli::main;

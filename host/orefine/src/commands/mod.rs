@@ -1,14 +1,53 @@
 //! One module for each command.
 
+mod capture;
+mod check;
 mod completions;
+mod config;
+mod demo;
 mod explain;
+mod init;
+mod offsets;
+mod plugin;
+mod replay;
+mod run;
+mod ship;
+mod snapshot;
+mod tail;
+mod verify;
 
 use orefine_model::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Show the whole job on a built-in capture, with nothing to set up
+    Demo(demo::Args),
+    /// Write a commented config, or carry over a Debezium or oracdc one
+    Init(init::Args),
+    /// Test the database, the plugins and the sink, and say what to mend
+    Check(check::Args),
+    /// Run the pipeline
+    Run(run::Args),
+    /// Print the committed changes of a capture
+    Replay(replay::Args),
+    /// Print a topic, decoded
+    Tail(tail::Args),
+    /// Write, build, test and inspect plugins
+    Plugin(plugin::Args),
+    /// Record a range of a database's redo as a capture
+    Capture(capture::Args),
+    /// Ask a running pipeline to read tables again
+    Snapshot(snapshot::Args),
+    /// Compare tables with their topics
+    Verify(verify::Args),
+    /// Show, set or reset the pipeline's position
+    Offsets(offsets::Args),
+    /// Move archived logs to a downstream mining database
+    Ship(ship::Args),
     /// Print the runbook of an error code
     Explain(explain::Args),
+    /// Print the config's reference or JSON Schema
+    Config(config::Args),
     /// Print completions for a shell
     Completions(completions::Args),
 }
@@ -16,7 +55,20 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Demo(args) => demo::run(args),
+            Self::Init(args) => init::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Run(args) => run::run(args),
+            Self::Replay(args) => replay::run(args),
+            Self::Tail(args) => tail::run(args),
+            Self::Plugin(args) => plugin::run(args),
+            Self::Capture(args) => capture::run(args),
+            Self::Snapshot(args) => snapshot::run(args),
+            Self::Verify(args) => verify::run(args),
+            Self::Offsets(args) => offsets::run(args),
+            Self::Ship(args) => ship::run(args),
             Self::Explain(args) => explain::run(args),
+            Self::Config(args) => config::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
