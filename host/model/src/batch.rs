@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Code, ColumnData, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName, TransactionId,
+    Checkpoint, Code, ColumnData, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName,
+    TransactionId,
 };
 
 /// Changes of many transactions, and the state that holds once all of them are delivered.

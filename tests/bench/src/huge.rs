@@ -13,7 +13,8 @@ use crate::measure::{Cost, run_to_files};
 use crate::report::{at_least, at_most, figure, heading};
 use crate::workload::Capture;
 
-const OFFLOAD: &str = "use = 'lob-offload'\ntables = ['SHOP.*']\nconfig = { columns = ['SCAN'] }\ngrants = { store = 'lobs' }
+const OFFLOAD: &str =
+    "use = 'lob-offload'\ntables = ['SHOP.*']\nconfig = { columns = ['SCAN'] }\ngrants = { store = 'lobs' }
 limits = { time = '10m' }";
 /// What fits one 4,000-byte row of LogMiner's, with the PL/SQL around it.
 const PIECE: usize = 1800;
@@ -21,9 +22,12 @@ const PIECE: usize = 1800;
 pub fn transaction(workspace: &Workspace) -> Result<()> {
     heading("one transaction of ten million rows");
     let cost = |rows: usize| {
-        let mut capture = Capture::create(workspace, "rows", "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY, NOTE VARCHAR2(60));")?;
+        let mut capture =
+            Capture::create(workspace, "rows", "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY, NOTE VARCHAR2(60));")?;
         for row in 0..rows {
-            let sql = format!("insert into \"SHOP\".\"T\"(\"ID\",\"NOTE\") values ('{row}','one of the many rows of a bulk load')");
+            let sql = format!(
+                "insert into \"SHOP\".\"T\"(\"ID\",\"NOTE\") values ('{row}','one of the many rows of a bulk load')"
+            );
             capture.row(0, INSERT, "T", row, &sql)?;
         }
         capture.commit(0)?;

@@ -5,7 +5,9 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, ensure};
 use orefine_model::settings::TableFilter;
-use orefine_model::{Assembly, Database, RedoAddress, RedoId, RedoRow, RowId, Scn, Stop, StoredState, TransactionId, Xid};
+use orefine_model::{
+    Assembly, Database, RedoAddress, RedoId, RedoRow, RowId, Scn, Stop, StoredState, TransactionId, Xid,
+};
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::{Assembler, BufferConfig, Options, Spill};
 use orefine_sink::{Encoder, Record, SinkConfig, SinkContext};
@@ -31,7 +33,8 @@ pub struct Stages {
 impl Rows {
     pub fn read(capture: &Path) -> Result<Self> {
         let redo = std::fs::read_to_string(capture.join("redo.jsonl"))?;
-        let rows = (1..).zip(redo.lines()).map(|(line, text)| row(line, text).context("a row of `orders` lacks a column"));
+        let rows =
+            (1..).zip(redo.lines()).map(|(line, text)| row(line, text).context("a row of `orders` lacks a column"));
         Ok(Self { schema: std::fs::read_to_string(capture.join("schema.sql"))?, rows: rows.collect::<Result<_>>()? })
     }
 
@@ -39,7 +42,8 @@ impl Rows {
     pub fn run(&self, plugin: &str, mut emit: impl FnMut(&Record)) -> Result<Stages> {
         let (state, buffer) = (StoredState::default(), BufferConfig::default());
         let spill = Spill::open(&buffer, "bench", Arc::default())?;
-        let mut chain = Chain::load(&[toml::from_str(plugin)?], ChainOptions::new(spill.clone(), Arc::default(), Stop::default()))?;
+        let mut chain =
+            Chain::load(&[toml::from_str(plugin)?], ChainOptions::new(spill.clone(), Arc::default(), Stop::default()))?;
         let context = SinkContext { pipeline: "bench".into(), database: "ORCL".into(), ..SinkContext::default() };
         let mut encoder = Encoder::new(&SinkConfig::default(), &context)?;
         let options = Options {

@@ -28,7 +28,11 @@ pub fn run(workspace: &Workspace) -> Result<()> {
     let mut messages = Vec::new();
     Rows::read(Path::new(&capture))?.run(MASK, |record| {
         let headers = record.headers.iter().map(|(name, value)| (name.to_owned(), value.to_vec())).collect();
-        messages.push(Message { key: record.key.map(<[u8]>::to_vec), value: record.value.map(<[u8]>::to_vec), headers });
+        messages.push(Message {
+            key: record.key.map(<[u8]>::to_vec),
+            value: record.value.map(<[u8]>::to_vec),
+            headers,
+        });
     })?;
 
     let sink = format!("kafka = {{ brokers = '{}' }}", kafka.brokers);
@@ -49,8 +53,11 @@ fn bare_loop(kafka: &Kafka, messages: &[Message]) -> Result<f64> {
     let started = Instant::now();
     let producer: BaseProducer = ClientConfig::new().set("bootstrap.servers", &kafka.brokers).create()?;
     for message in messages {
-        let add = |headers: OwnedHeaders, (key, value): &(String, Vec<u8>)| headers.insert(Header { key, value: Some(value) });
-        let mut record = BaseRecord::<[u8], [u8]>::to("bare").headers(message.headers.iter().fold(OwnedHeaders::new(), add));
+        let add = |headers: OwnedHeaders, (key, value): &(String, Vec<u8>)| {
+            headers.insert(Header { key, value: Some(value) })
+        };
+        let mut record =
+            BaseRecord::<[u8], [u8]>::to("bare").headers(message.headers.iter().fold(OwnedHeaders::new(), add));
         (record.key, record.payload) = (message.key.as_deref(), message.value.as_deref());
         while let Err((error, unsent)) = producer.send(record) {
             ensure!(error == KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), error);

@@ -47,7 +47,8 @@ pub fn run_to_files(workspace: &Workspace, capture: &str, plugin: Option<&str>, 
 pub fn run(workspace: &Workspace, capture: &str, plugin: Option<&str>, sink: &str, changes: usize) -> Result<Cost> {
     let plugin = plugin.map_or(String::new(), |plugin| format!("[[plugin]]\n{plugin}"));
     let name = unique_name("bench");
-    workspace.write("orefine.toml", format!("name = '{name}'\nsource.capture = '{capture}'\n{plugin}\n[sink]\n{sink}\n"));
+    workspace
+        .write("orefine.toml", format!("name = '{name}'\nsource.capture = '{capture}'\n{plugin}\n[sink]\n{sink}\n"));
     let started = Instant::now();
     let mut child = workspace.command(&["run"]).stderr(File::create(workspace.path("log"))?).spawn()?;
     // `ru_maxrss` would start from this process's own size, so the peak is read from /proc instead.
@@ -61,7 +62,10 @@ pub fn run(workspace: &Workspace, capture: &str, plugin: Option<&str>, sink: &st
     };
     let wall_seconds = started.elapsed().as_secs_f64();
     let log = fs::read_to_string(workspace.path("log"))?;
-    ensure!(status.success() && log.contains(&format!("finished changes={changes} ")), "expected {changes} changes:\n{log}");
+    ensure!(
+        status.success() && log.contains(&format!("finished changes={changes} ")),
+        "expected {changes} changes:\n{log}"
+    );
     Ok(Cost { cpu_seconds: children_cpu_seconds() - before, wall_seconds, peak_mib: peak_kib / 1024.0 })
 }
 

@@ -29,7 +29,8 @@ pub fn speed(workspace: &Workspace, with_debezium: bool) -> Result<()> {
 
     // The first run fills the cache of compiled plugins.
     run_to_files(workspace, &capture, Some(MASK), ORDERS)?;
-    let whole = |capture: &str| median(|cost: &Cost| cost.cpu_seconds, || run_to_files(workspace, capture, Some(MASK), ORDERS));
+    let whole =
+        |capture: &str| median(|cost: &Cost| cost.cpu_seconds, || run_to_files(workspace, capture, Some(MASK), ORDERS));
     let one_table = whole(&capture)?.cpu_seconds;
     figure("the whole process, redo.jsonl to the files sink", rate(one_table), RATE);
     let spread = whole(&workload::spread_orders(workspace, 50)?)?.cpu_seconds;
@@ -45,7 +46,9 @@ pub fn speed(workspace: &Workspace, with_debezium: bool) -> Result<()> {
 }
 
 fn debezium_rate(capture: &str) -> Result<f64> {
-    let printed = process::read(process::command("sh").arg("tests/bench/debezium/run.sh").arg(tools::debezium_jars()?).arg(capture))?;
+    let printed = process::read(
+        process::command("sh").arg("tests/bench/debezium/run.sh").arg(tools::debezium_jars()?).arg(capture),
+    )?;
     Ok(printed.lines().last().context("the harness printed nothing")?.parse()?)
 }
 

@@ -17,8 +17,18 @@ struct Shape {
 
 pub fn run(workspace: &Workspace) -> Result<()> {
     heading("ten times the tables, columns or open transactions, and ten times the cells");
-    compare(workspace, "5,000 tables", 5000, |tables| Shape { tables, columns: 8, open_transactions: 8, changes: 40 * tables })?;
-    compare(workspace, "1,000 columns", 1000, |columns| Shape { tables: 1, columns, open_transactions: 8, changes: 10_000 })?;
+    compare(workspace, "5,000 tables", 5000, |tables| Shape {
+        tables,
+        columns: 8,
+        open_transactions: 8,
+        changes: 40 * tables,
+    })?;
+    compare(workspace, "1,000 columns", 1000, |columns| Shape {
+        tables: 1,
+        columns,
+        open_transactions: 8,
+        changes: 10_000,
+    })?;
     compare(workspace, "100,000 open transactions", 100_000, |open_transactions| Shape {
         tables: 1,
         columns: 8,
@@ -38,14 +48,21 @@ fn compare(workspace: &Workspace, name: &str, size: usize, shape: impl Fn(usize)
 fn cost(workspace: &Workspace, shape: &Shape) -> Result<Cost> {
     let list = |item: &dyn Fn(usize) -> String| (0..shape.columns).map(item).collect::<Vec<_>>().join(",");
     let (types, names) = (list(&|column| format!("C{column} NUMBER(9)")), list(&|column| format!("\"C{column}\"")));
-    let schema: String = (0..shape.tables).map(|table| format!("CREATE TABLE SHOP.T{table} ({types}, PRIMARY KEY (C0));\n")).collect();
+    let schema: String =
+        (0..shape.tables).map(|table| format!("CREATE TABLE SHOP.T{table} ({types}, PRIMARY KEY (C0));\n")).collect();
     let mut capture = Capture::create(workspace, "shape", &schema)?;
     // Each transaction holds five changes, and all that are open take turns.
     let wave = 5 * shape.open_transactions;
     for change in 0..shape.changes {
         let transaction = change / wave * shape.open_transactions + change % shape.open_transactions;
         let (table, values) = (format!("T{}", change % shape.tables), list(&|column| format!("'{}'", change + column)));
-        capture.row(transaction, INSERT, &table, change, &format!("insert into \"SHOP\".\"{table}\"({names}) values ({values})"))?;
+        capture.row(
+            transaction,
+            INSERT,
+            &table,
+            change,
+            &format!("insert into \"SHOP\".\"{table}\"({names}) values ({values})"),
+        )?;
         if change % wave >= wave - shape.open_transactions {
             capture.commit(transaction)?;
         }

@@ -15,7 +15,9 @@ pub const ORDERS: usize = 300_000;
 pub fn orders(changes: usize) -> Result<String> {
     let script = process::root().join("tests/bench/gen_orders.py");
     let folder = tools::cached(&format!("orders-{changes}"), &fs::read_to_string(&script)?, |folder| {
-        process::run(process::command(tools::python_program("python")?).arg(&script).arg(changes.to_string()).arg(folder))
+        process::run(
+            process::command(tools::python_program("python")?).arg(&script).arg(changes.to_string()).arg(folder),
+        )
     })?;
     Ok(folder.display().to_string())
 }
@@ -29,7 +31,9 @@ pub fn spread_orders(workspace: &Workspace, tables: usize) -> Result<String> {
     let mut count = 0;
     for line in fs::read_to_string(source.join("redo.jsonl"))?.lines() {
         let row: Value = serde_json::from_str(line)?;
-        let (Some(operation @ 1..=3), Some(sql)) = (row["OPERATION_CODE"].as_u64(), row["SQL_REDO"].as_str()) else { continue };
+        let (Some(operation @ 1..=3), Some(sql)) = (row["OPERATION_CODE"].as_u64(), row["SQL_REDO"].as_str()) else {
+            continue;
+        };
         let table = format!("ORDERS{}", count % tables);
         capture.row(count / 3, operation as u16, &table, count, &sql.replacen("ORDERS", &table, 1))?;
         count += 1;
@@ -50,13 +54,18 @@ pub struct Capture {
 impl Capture {
     pub fn create(workspace: &Workspace, name: &str, schema: &str) -> Result<Self> {
         let schema = workspace.write(&format!("{name}/schema.sql"), schema);
-        Ok(Self { name: name.to_owned(), redo: BufWriter::new(File::create(schema.with_file_name("redo.jsonl"))?), rows: 0 })
+        Ok(Self {
+            name: name.to_owned(),
+            redo: BufWriter::new(File::create(schema.with_file_name("redo.jsonl"))?),
+            rows: 0,
+        })
     }
 
     /// `row` numbers the table row, and gives its ROWID.
     pub fn row(&mut self, transaction: usize, operation: u16, table: &str, row: usize, sql: &str) -> Result<()> {
         self.rows += 1;
-        let (segment, slot, sequence) = (1 + transaction % 4096, transaction / 4096 % 32, 1 + transaction / (4096 * 32));
+        let (segment, slot, sequence) =
+            (1 + transaction % 4096, transaction / 4096 % 32, 1 + transaction / (4096 * 32));
         write!(
             self.redo,
             r#"{{"SCN":{},"TIMESTAMP":"2026-01-05 10:00:00","THREAD#":1,"XIDUSN":{segment},"XIDSLT":{slot},"XIDSQN":{sequence},"OPERATION_CODE":{operation},"SEG_OWNER":"SHOP","TABLE_NAME":"{table}","ROW_ID":"AAASd3AAH{row:09}","RS_ID":" 0x000064.{:08x}.0010 ","SSN":0,"SQL_REDO":"#,

@@ -5,8 +5,16 @@ use std::fs;
 use orefine_tests::{Outcome, Running, Workspace};
 use serde_json::{Value, json};
 
-const VARIABLES: [&str; 8] =
-    ["ORACLE_PASSWORD", "ORACLE_USER", "MASK_KEY", "KAFKA_BROKERS", "KAFKA_USER", "KAFKA_PASSWORD", "REGISTRY_USER", "REGISTRY_PASSWORD"];
+const VARIABLES: [&str; 8] = [
+    "ORACLE_PASSWORD",
+    "ORACLE_USER",
+    "MASK_KEY",
+    "KAFKA_BROKERS",
+    "KAFKA_USER",
+    "KAFKA_PASSWORD",
+    "REGISTRY_USER",
+    "REGISTRY_PASSWORD",
+];
 
 fn shop() -> Workspace {
     let workspace = Workspace::new();
@@ -51,7 +59,8 @@ fn the_template_loads_with_and_without_its_examples_and_replaces_nothing() {
     assert_eq!(replay(&workspace).succeeds().json_lines().len(), 2);
 
     let template = fs::read_to_string(workspace.path("orefine.toml")).unwrap();
-    let is_example = |line: &&str| (line.starts_with('[') || line.split(' ').nth(1) == Some("=")) && !line.starts_with("capture");
+    let is_example =
+        |line: &&str| (line.starts_with('[') || line.split(' ').nth(1) == Some("=")) && !line.starts_with("capture");
     let lines = template.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line));
     let enabled = lines.collect::<Vec<_>>().join("\n").replace("s3://bucket/lobs", "lobs");
     workspace.write("orefine.toml", &enabled);
@@ -65,22 +74,34 @@ fn the_template_loads_with_and_without_its_examples_and_replaces_nothing() {
 #[test]
 fn debeziums_masks_and_filters_become_plugins() {
     let workspace = shop();
-    let (report, config) = convert(&workspace, debezium(json!({
-        "column.mask.hash.SHA-256.with.salt.hunter2": "SHOP.CUSTOMERS.EMAIL",
-        "column.mask.with.2.chars": ".*\\.PIN",
-        "column.truncate.to.3.chars": "shop\\.customers\\.phone",
-        "column.exclude.list": "SHOP\\..*\\.NOTE",
-        "decimal.handling.mode": "STRING", "skipped.operations": "none", "heartbeat.interval.ms": 5000,
-        "snapshot.mode": "no_data", "message.key.columns": "SHOP.CUSTOMERS:id,email",
-        "value.converter": "org.apache.kafka.connect.json.JsonConverter",
-        "value.converter.schema.registry.url": "https://me:hunter2@registry",
-        "producer.override.security.protocol": "SASL_SSL", "producer.override.sasl.mechanism": "PLAIN",
-        "producer.override.sasl.jaas.config": "password=hunter2", "topic.creation.default.retention.ms": "1000",
-        "log.mining.batch.size.max": "100", "something.new": "hunter2",
-    })));
-    check_holds(&report, &["log.mining.batch.size.max: not needed", "something.new: no counterpart", "value.converter:", "MASK_KEY"]);
-    check_holds(&config, &[r#"name="shop""#, r#"connect="db:1521/ORCL""#, r#"decimal_handling="string""#, "truncates=true"]);
-    check_holds(&config, &[r#"heartbeat="5000ms""#, r#"mode="never""#, r#"columns=["ID","EMAIL"]"#, "lobs=false", "[sink.kafka.tls]"]);
+    let (report, config) = convert(
+        &workspace,
+        debezium(json!({
+            "column.mask.hash.SHA-256.with.salt.hunter2": "SHOP.CUSTOMERS.EMAIL",
+            "column.mask.with.2.chars": ".*\\.PIN",
+            "column.truncate.to.3.chars": "shop\\.customers\\.phone",
+            "column.exclude.list": "SHOP\\..*\\.NOTE",
+            "decimal.handling.mode": "STRING", "skipped.operations": "none", "heartbeat.interval.ms": 5000,
+            "snapshot.mode": "no_data", "message.key.columns": "SHOP.CUSTOMERS:id,email",
+            "value.converter": "org.apache.kafka.connect.json.JsonConverter",
+            "value.converter.schema.registry.url": "https://me:hunter2@registry",
+            "producer.override.security.protocol": "SASL_SSL", "producer.override.sasl.mechanism": "PLAIN",
+            "producer.override.sasl.jaas.config": "password=hunter2", "topic.creation.default.retention.ms": "1000",
+            "log.mining.batch.size.max": "100", "something.new": "hunter2",
+        })),
+    );
+    check_holds(
+        &report,
+        &["log.mining.batch.size.max: not needed", "something.new: no counterpart", "value.converter:", "MASK_KEY"],
+    );
+    check_holds(
+        &config,
+        &[r#"name="shop""#, r#"connect="db:1521/ORCL""#, r#"decimal_handling="string""#, "truncates=true"],
+    );
+    check_holds(
+        &config,
+        &[r#"heartbeat="5000ms""#, r#"mode="never""#, r#"columns=["ID","EMAIL"]"#, "lobs=false", "[sink.kafka.tls]"],
+    );
 
     let changes = replay(&workspace).succeeds().json_lines();
     let hash = changes[0]["after"]["EMAIL"].as_str().unwrap();
@@ -101,7 +122,10 @@ fn a_config_that_would_reveal_what_the_connector_hid_does_not_load() {
         ("column.mask.with.4.chars", json!({"column.mask.with.4.chars": "SHOP\\.CUSTOMERS\\.PIN\\d*"})),
         ("column.include.list", json!({"column.include.list": "SHOP.DOCUMENTS.ID"})),
         ("table.exclude.list", json!({"table.exclude.list": "SHOP\\.(?!DOC).*"})),
-        ("transforms.hide", json!({"transforms": "hide", "transforms.hide.type": "org.apache.kafka.connect.transforms.MaskField$Value"})),
+        (
+            "transforms.hide",
+            json!({"transforms": "hide", "transforms.hide.type": "org.apache.kafka.connect.transforms.MaskField$Value"}),
+        ),
     ] {
         let workspace = shop();
         check_holds(&convert(&workspace, debezium(settings)).0, &[key, "does not load"]);
@@ -119,7 +143,10 @@ fn oracdcs_properties_become_a_flat_pipeline() {
     let workspace = shop();
     let (report, config) = convert(&workspace, properties);
     check_holds(&report, &["a2.pseudocolumn.ora_rowscn", "KAFKA_BROKERS"]);
-    check_holds(&config, &[r#"name="shop_cdc""#, r#"format="flat""#, r#"topic="ora_{schema}_{table}""#, r#"type="int64""#]);
+    check_holds(
+        &config,
+        &[r#"name="shop_cdc""#, r#"format="flat""#, r#"topic="ora_{schema}_{table}""#, r#"type="int64""#],
+    );
     check_holds(&config, &[r#"[source.oracle]connect="STANDBY"sysdba=true"#, "(SID=ORCL)", r#"columns=["*ID"]"#]);
     assert_eq!(replay(&workspace).succeeds().json_lines().len(), 1);
 }
@@ -127,7 +154,9 @@ fn oracdcs_properties_become_a_flat_pipeline() {
 #[test]
 fn another_connectors_config_is_refused_and_nothing_is_written() {
     let workspace = Workspace::new();
-    for (content, cause) in [(r#"{"connector.class": "io.debezium.connector.mysql.MySqlConnector"}"#, "neither"), ("{\n\"a\" 1}", "line 2")] {
+    for (content, cause) in
+        [(r#"{"connector.class": "io.debezium.connector.mysql.MySqlConnector"}"#, "neither"), ("{\n\"a\" 1}", "line 2")]
+    {
         workspace.write("connector", content);
         workspace.run(&["init", "--from", "connector"]).refuses(&["connector", cause]);
     }

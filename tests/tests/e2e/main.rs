@@ -3,11 +3,11 @@
 mod authoring;
 mod commands;
 mod deploy;
-mod services;
-mod ship;
 mod init;
 mod manual;
 mod monitoring;
 mod replay;
 mod services;
+mod services;
+mod ship;
 mod spine;

@@ -15,7 +15,8 @@ fn pages() -> Vec<PathBuf> {
 fn the_config_reference_is_current() {
     let workspace = Workspace::new();
     for (form, path) in [("reference", "docs/config.md"), ("schema", "docs/config.schema.json")] {
-        let is_current = workspace.run(&["config", form]).succeeds().stdout == fs::read_to_string(root().join(path)).unwrap();
+        let is_current =
+            workspace.run(&["config", form]).succeeds().stdout == fs::read_to_string(root().join(path)).unwrap();
         assert!(is_current, "run `cargo run -- config {form} > {path}`");
     }
 }

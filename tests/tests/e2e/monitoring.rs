@@ -21,7 +21,10 @@ pub fn get(port: u16, route: &str) -> (String, String) {
 fn waiting_pipeline(workspace: &Workspace, port: u16) -> Running {
     workspace.capture("capture", "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY);", &["commit"]);
     let sink = format!("sink.kafka = {{ brokers = '127.0.0.1:{}', connect_timeout = '4m' }}", free_port());
-    workspace.write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nstatus.listen = '127.0.0.1:{port}'\n{sink}"));
+    workspace.write(
+        "orefine.toml",
+        format!("name = 'shop'\nsource.capture = 'capture'\nstatus.listen = '127.0.0.1:{port}'\n{sink}"),
+    );
     let mut running = workspace.start(&["run", "--log-format", "json"]);
     running.wait_for_log("serving /metrics");
     running
@@ -58,7 +61,8 @@ fn alerts_dashboard_and_manual_name_only_metrics_that_exist() {
     assert_eq!(metric_names(&read("docs/operations.md")), metric_names(&page));
 
     let mut check = process::command(tools::promtool().unwrap());
-    process::run(check.args(["check", "metrics"]).stdin(File::open(workspace.write("metrics", page)).unwrap())).unwrap();
+    process::run(check.args(["check", "metrics"]).stdin(File::open(workspace.write("metrics", page)).unwrap()))
+        .unwrap();
 }
 
 #[test]

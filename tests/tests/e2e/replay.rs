@@ -52,7 +52,11 @@ fn filters_select_changes() {
     ] {
         let arguments: Vec<&str> = ["replay", "day"].into_iter().chain(flags.split(' ')).collect();
         let changes = workspace.run(&arguments).succeeds().json_lines();
-        assert_eq!(changes.iter().map(|change| change["scn"].as_u64().unwrap()).collect::<Vec<_>>(), expected, "{flags}");
+        assert_eq!(
+            changes.iter().map(|change| change["scn"].as_u64().unwrap()).collect::<Vec<_>>(),
+            expected,
+            "{flags}"
+        );
     }
     workspace.run(&["replay", "day", "--table", "BOOKS"]).refuses(&["matches no table"]);
     workspace.run(&["replay", "day", "--table", "BOOK", "--where", "WHO=x"]).refuses(&["WHO"]);
@@ -109,8 +113,13 @@ fn a_large_lob_is_escaped_across_its_pieces() {
     let (workspace, piece) = (Workspace::new(), "é\"\\\n\u{1}🎁x".repeat(100));
     let row = |code: u16, sql: String| format!("{}\n", json!({"OPERATION_CODE": code, "SQL_REDO": sql}));
     let mut redo = row(1, r#"insert into "LIB"."TEXT"("ID","BODY") values ('1',EMPTY_CLOB())"#.into());
-    redo += &row(9, r#"DECLARE loc_c CLOB; BEGIN select "BODY" into loc_c from "LIB"."TEXT" where "ID" = '1' for update;"#.into());
-    redo.extend((0..300).map(|at| row(10, format!("buf_c := '{piece}'; dbms_lob.write(loc_c, 700, {}, buf_c);", 700 * at + 1))));
+    redo += &row(
+        9,
+        r#"DECLARE loc_c CLOB; BEGIN select "BODY" into loc_c from "LIB"."TEXT" where "ID" = '1' for update;"#.into(),
+    );
+    redo.extend(
+        (0..300).map(|at| row(10, format!("buf_c := '{piece}'; dbms_lob.write(loc_c, 700, {}, buf_c);", 700 * at + 1))),
+    );
     workspace.write("day/schema.sql", "create table LIB.TEXT (ID number primary key, BODY clob)");
     workspace.write("day/redo.jsonl", redo + &row(7, "commit".into()));
     let changes = workspace.run(&["replay", "day"]).succeeds().json_lines();

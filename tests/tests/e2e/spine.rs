@@ -16,7 +16,8 @@ fn page() -> Vec<u8> {
 
 fn workspace(name: &str, sink: &str) -> Workspace {
     let workspace = Workspace::new();
-    let first = r#""EMAIL" = 'first@mail.example' and "PHONE" = '555-0101' and "CREDIT" = '1234567890123456789012345678.91'"#;
+    let first =
+        r#""EMAIL" = 'first@mail.example' and "PHONE" = '555-0101' and "CREDIT" = '1234567890123456789012345678.91'"#;
     workspace.capture(
         "capture",
         SCHEMA,
@@ -159,5 +160,6 @@ fn bad_input_is_named_and_writes_nothing() {
     assert!(!workspace.path("out/shop.SHOP.MEMBERS").exists());
 
     let nobody = format!("127.0.0.1:{}", free_port());
-    run_with("files = { dir = 'out' }", &format!("kafka = {{ brokers = '{nobody}', connect_timeout = '1s' }}")).stops(&[&nobody]);
+    run_with("files = { dir = 'out' }", &format!("kafka = {{ brokers = '{nobody}', connect_timeout = '1s' }}"))
+        .stops(&[&nobody]);
 }

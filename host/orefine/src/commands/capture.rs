@@ -49,10 +49,14 @@ pub fn run(args: Args) -> Result<()> {
         tracing::warn!("transactions that began before the range are left out: {}", recorded.begun_before);
     }
     if recorded.has_ddl {
-        tracing::warn!("the range holds DDL, and schema.sql shows the tables as they are now: edit it to undo that DDL");
+        tracing::warn!(
+            "the range holds DDL, and schema.sql shows the tables as they are now: edit it to undo that DDL"
+        );
     }
     let (folder, tables, commits) = (args.folder.display(), recorded.tables, recorded.commits);
-    output::print(format_args!("{folder}: {tables} tables, {commits} commits, {rows} LogMiner rows, with nothing hidden"))
+    output::print(format_args!(
+        "{folder}: {tables} tables, {commits} commits, {rows} LogMiner rows, with nothing hidden"
+    ))
 }
 
 /// In milliseconds since 1970.
@@ -61,6 +65,7 @@ fn parse_time(text: &str) -> Result<i64, String> {
         let span = orefine_model::settings::Span::try_from(text.to_owned()).ok()?;
         jiff::Timestamp::now().checked_sub(span.0).ok()
     };
-    let time = text.parse().ok().or_else(ago).ok_or("write a time with its offset, like 2031-07-09T16:20:00Z, or 15m")?;
+    let time =
+        text.parse().ok().or_else(ago).ok_or("write a time with its offset, like 2031-07-09T16:20:00Z, or 15m")?;
     Ok(time.as_millisecond())
 }

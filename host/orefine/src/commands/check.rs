@@ -52,10 +52,12 @@ pub fn run(args: Args) -> Result<()> {
 /// Tests the tables, the plugins and the sink, each as far as what is before it allows.
 fn check_pipeline(config: &Config, checks: &mut Vec<Finding>) -> Result<Option<SinkPlan>> {
     let (sink, mut context) = (config.sink()?, config.sink_context(""));
-    let sink_checks = |context: &_, tables: &[Arc<Table>]| orefine_sink::check(sink, context, tables).into_iter().map(of_sink);
+    let sink_checks =
+        |context: &_, tables: &[Arc<Table>]| orefine_sink::check(sink, context, tables).into_iter().map(of_sink);
     let can_log_in = checks.iter().all(|check| check.name != "login" || check.verdict == Verdict::Pass);
     let controls = Controls::default();
-    let opened = can_log_in.then(|| Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true));
+    let opened =
+        can_log_in.then(|| Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true));
     let planned = match opened {
         Some(Ok(mut pipeline)) => {
             context = config.sink_context(&pipeline.input.database().name);
@@ -78,8 +80,14 @@ fn check_pipeline(config: &Config, checks: &mut Vec<Finding>) -> Result<Option<S
 }
 
 /// The tables as the plugins leave them.
-fn plan_tables(config: &Config, pipeline: &mut Pipeline<'_>, state: &StoredState, checks: &mut Vec<Finding>) -> Option<Vec<Arc<Table>>> {
-    let tables = pipeline.source_tables(state).map_err(|error| checks.push(Finding::of_error("tables", &error))).ok()?;
+fn plan_tables(
+    config: &Config,
+    pipeline: &mut Pipeline<'_>,
+    state: &StoredState,
+    checks: &mut Vec<Finding>,
+) -> Option<Vec<Arc<Table>>> {
+    let tables =
+        pipeline.source_tables(state).map_err(|error| checks.push(Finding::of_error("tables", &error))).ok()?;
     checks.push(Finding::new("tables", Verdict::Pass, format!("{} captured", tables.len())));
     if let Input::Oracle(oracle) = &pipeline.input {
         checks.extend(oracle.check_tables(&tables));
@@ -87,7 +95,9 @@ fn plan_tables(config: &Config, pipeline: &mut Pipeline<'_>, state: &StoredState
     let chain = &mut pipeline.chain;
     let planned = chain.start(&tables, state).and_then(|()| tables.iter().map(|table| chain.plan(table)).collect());
     checks.push(match &planned {
-        Ok(_) => Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len())),
+        Ok(_) => {
+            Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len()))
+        }
         Err(error) => Finding::of_error("plugins", error),
     });
     planned.ok()

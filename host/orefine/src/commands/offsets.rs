@@ -82,7 +82,10 @@ fn show(state: &StoredState, as_json: bool) -> Result<()> {
     lines.extend(checkpoint.half_sent.iter().map(|half| ("half sent", format!("transaction {}", half.transaction))));
     lines.extend(checkpoint.released_orphans.iter().map(|orphan| ("orphan", format!("{orphan}, released"))));
     let paused = if snapshots.is_paused { ", paused" } else { "" };
-    lines.push(("snapshots", format!("{} done, {} unfinished{paused}", snapshots.tables_done, snapshots.unfinished.len())));
+    lines.push((
+        "snapshots",
+        format!("{} done, {} unfinished{paused}", snapshots.tables_done, snapshots.unfinished.len()),
+    ));
     lines.extend(snapshots.unfinished.iter().map(|(table, rows)| ("unfinished", format!("{table}, {rows} rows sent"))));
     lines.iter().try_for_each(|(name, value)| output::print(format_args!("{name:13} {value}")))
 }
@@ -93,7 +96,7 @@ fn set(change: &Change, to: Move) -> Result<()> {
     let state = stopped_state(&config)?;
     let plan = pipeline::connect_briefly(&config)?.plan_move(&state, to)?;
     consequences(&plan).into_iter().try_for_each(output::print)?;
-    let mut records = orefine_redo::forget_position(&state)?;
+    let mut records = orefine_redo::distrust_layouts(&state)?;
     records.extend(plan.records);
     change.store(&config, &state, &records)?;
     output::print(format_args!("The pipeline will go on after SCN {}.", plan.after.start_scn))
@@ -101,15 +104,24 @@ fn set(change: &Change, to: Move) -> Result<()> {
 
 fn consequences(plan: &MovePlan) -> Vec<String> {
     let scn = plan.after.start_scn;
-    let mend = "`orefine snapshot TABLE` then sends the rows as they are, and `orefine verify` lists the deletes missed.";
+    let mend =
+        "`orefine snapshot TABLE` then sends the rows as they are, and `orefine verify` lists the deletes missed.";
     let mut lines = match &plan.before {
-        None => vec![format!("No position is known, so any commit up to SCN {scn} that was not sent is LOST."), mend.into()],
+        None => {
+            vec![format!("No position is known, so any commit up to SCN {scn} that was not sent is LOST."), mend.into()]
+        }
         Some(before) if before.database != plan.after.database => {
-            vec!["The database is in another incarnation: the topics may hold changes that it has undone.".into(), mend.into()]
+            vec![
+                "The database is in another incarnation: the topics may hold changes that it has undone.".into(),
+                mend.into(),
+            ]
         }
         Some(before) if before.complete_scn < scn => {
             let first = before.complete_scn.0 + 1;
-            vec![format!("The commits from SCN {first} to {scn} are skipped: their changes are LOST to the topics."), mend.into()]
+            vec![
+                format!("The commits from SCN {first} to {scn} are skipped: their changes are LOST to the topics."),
+                mend.into(),
+            ]
         }
         Some(_) => Vec::new(),
     };
@@ -117,10 +129,15 @@ fn consequences(plan: &MovePlan) -> Vec<String> {
         let sent = before.complete_scn.max(before.order.scn);
         lines.extend((sent > scn).then(|| format!("The commits after SCN {scn} and up to {sent} are sent AGAIN.")));
         let half = before.half_sent.iter().map(|half| half.transaction);
-        lines.extend(half.map(|id| format!("Transaction {id} is half sent: the rest is lost, or all of it is sent again.")));
+        lines.extend(
+            half.map(|id| format!("Transaction {id} is half sent: the rest is lost, or all of it is sent again.")),
+        );
     }
     let incomplete = plan.incomplete.iter();
-    lines.extend(incomplete.map(|id| format!("Open transaction {id} began in redo that is gone: take the snapshot after it ends.")));
+    lines.extend(
+        incomplete
+            .map(|id| format!("Open transaction {id} began in redo that is gone: take the snapshot after it ends.")),
+    );
     lines.push(format!("Of a transaction that was open at SCN {scn}, changes in logs before these are lost:"));
     let floors = plan.after.threads.iter();
     lines.extend(floors.map(|position| format!("  thread {}, sequence {}", position.thread, position.resume.sequence)));

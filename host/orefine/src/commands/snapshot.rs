@@ -36,7 +36,9 @@ pub fn run(args: Args) -> Result<()> {
     };
     let body = request.to_body()?;
     // The pipeline checks the request too, but could tell only its own log.
-    let tables = orefine_redo::stored_tables(&orefine_sink::read_state(sink, &context)?, config.source.filter())?;
+    let tables =
+        orefine_redo::layout::Catalog::new(config.source.filter(), &orefine_sink::read_state(sink, &context)?)?
+            .tables();
     if !tables.is_empty() {
         request.select(tables, &config.source.snapshot).map_err(Error::usage)?;
     }

@@ -29,7 +29,8 @@ pub fn run(args: Args) -> Result<()> {
     let Some(topic) = args.topic else {
         return orefine_sink::list_topics(sink, &context)?.into_iter().try_for_each(output::print);
     };
-    let range = ReadRange { from_beginning: !args.only_new, until: if args.follow { Until::Stopped } else { Until::End } };
+    let range =
+        ReadRange { from_beginning: !args.only_new, until: if args.follow { Until::Stopped } else { Until::End } };
     let mut reader = TopicReader::open(sink, &context, &full_name(sink, &context, topic)?, range)?;
     let never = Stop::default();
     for _ in 0..args.limit.unwrap_or(u64::MAX) {
@@ -47,7 +48,9 @@ fn full_name(sink: &SinkConfig, context: &SinkContext, given: String) -> Result<
     }
     topics.retain(|topic| topic.to_lowercase().ends_with(&format!(".{}", given.to_lowercase())));
     if topics.len() > 1 {
-        return Err(Error::usage(format!("`{given}` could mean {}", topics.join(" or "))).with_remedy("give the whole name"));
+        return Err(
+            Error::usage(format!("`{given}` could mean {}", topics.join(" or "))).with_remedy("give the whole name")
+        );
     }
     Ok(topics.pop().unwrap_or(given))
 }

@@ -23,7 +23,11 @@ impl File<'_> {
         let width = self.text[start..self.text.floor_char_boundary(span.end).clamp(start, line.end)].chars().count();
         let shown = without_secrets(&self.text[line]).replace('\t', " ");
         let marker = format!("{}{}", " ".repeat(column), "^".repeat(width.max(1)));
-        Error::usage(cause).at(format_args!("{}:{number}:{}\n    {shown}\n    {marker}", self.path.display(), column + 1))
+        Error::usage(cause).at(format_args!(
+            "{}:{number}:{}\n    {shown}\n    {marker}",
+            self.path.display(),
+            column + 1
+        ))
     }
 
     pub fn syntax_error(&self, error: &toml::de::Error) -> Error {

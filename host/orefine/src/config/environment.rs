@@ -49,7 +49,8 @@ fn expand_text(mut text: &str, variable: Variable<'_>) -> Result<String, (String
             let cause = format!("the environment variable {name} is not set, or is empty");
             (cause, "set it, or give a fallback as `${NAME:-text}`")
         };
-        let value = variable(name).filter(|value| !value.is_empty()).or(fallback.map(str::to_owned)).ok_or_else(unset)?;
+        let value =
+            variable(name).filter(|value| !value.is_empty()).or(fallback.map(str::to_owned)).ok_or_else(unset)?;
         out.extend([before, &value]);
         text = rest;
     }

@@ -132,7 +132,10 @@ impl Config {
 
     pub fn sink(&self) -> Result<&SinkConfig> {
         let sink = self.sink.as_ref().ok_or_else(|| {
-            self.error("there is no [sink]", "add [sink] with `kafka = { brokers = \"…\" }` or `files = { dir = \"out\" }`")
+            self.error(
+                "there is no [sink]",
+                "add [sink] with `kafka = { brokers = \"…\" }` or `files = { dir = \"out\" }`",
+            )
         })?;
         sink.validate().map_err(|error| error.at(self.path.display()))?;
         Ok(sink)
@@ -145,7 +148,8 @@ impl Config {
     }
 
     pub fn oracle(&self) -> Result<&OracleConfig> {
-        let missing = || self.error("this command needs a database", "add [source.oracle]; `orefine init` writes an example");
+        let missing =
+            || self.error("this command needs a database", "add [source.oracle]; `orefine init` writes an example");
         self.source.oracle.as_ref().ok_or_else(missing)
     }
 
@@ -176,7 +180,8 @@ impl Config {
         let is_legal = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
         let starts_well = self.name.starts_with(|first: char| first.is_ascii_alphanumeric());
         if !starts_well || self.name.len() > LONGEST_NAME || !self.name.chars().all(is_legal) {
-            let remedy = format!("use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, starting with a letter or digit");
+            let remedy =
+                format!("use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, starting with a letter or digit");
             return Err(self.error("`name` cannot start a topic's name", remedy));
         }
         if self.source.capture.is_some() && self.source.oracle.is_some() {

@@ -16,7 +16,8 @@ variable, `${NAME:-text}` has a fallback, and `$${` stands for `${`. An unknown 
 ";
 
 pub fn schema() -> Value {
-    let settings = schemars::generate::SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    let settings =
+        schemars::generate::SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<Config>().to_value()
 }
 
@@ -59,7 +60,8 @@ fn forms(schema: &Value) -> Vec<&Value> {
 fn type_name(schema: &Value) -> String {
     let name = |form: &Value| {
         let choices = form["enum"].as_array().map_or(vec![&form["const"]], |choices| choices.iter().collect());
-        let choices: Vec<_> = choices.iter().filter_map(|choice| choice.as_str()).map(|text| format!("`{text}`")).collect();
+        let choices: Vec<_> =
+            choices.iter().filter_map(|choice| choice.as_str()).map(|text| format!("`{text}`")).collect();
         match form["type"].as_str().or(form["type"][0].as_str()) {
             _ if !choices.is_empty() => choices.join(", "),
             Some("array") => format!("list of {}", type_name(&form["items"])),

@@ -13,7 +13,9 @@ fn error(text: &str) -> String {
 #[test]
 fn an_unknown_key_shows_its_line_and_the_nearest_key() {
     let message = error("name = \"shop\"\n[source]\ntabels = [\"SHOP.*\"]\n");
-    assert!(message.starts_with("unknown key `tabels`\n  at: orefine.toml:3:1\n    tabels = [\"SHOP.*\"]\n    ^^^^^^\n"));
+    assert!(
+        message.starts_with("unknown key `tabels`\n  at: orefine.toml:3:1\n    tabels = [\"SHOP.*\"]\n    ^^^^^^\n")
+    );
     assert!(message.contains("did you mean `tables`?"), "{message}");
 }
 

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use orefine_model::metrics::Metrics;
+use orefine_model::settings::Span;
 use orefine_model::{Assembly, Database, Event, Result, Source, Stop, StoredState, Table};
 use orefine_redo::{Assembler, Options, Spill};
 use orefine_source::CaptureSource;
@@ -12,6 +13,21 @@ use orefine_source::oracle::OracleSource;
 
 use super::{Controls, InFlight, next_stage_has_gone};
 use crate::config::{Config, OnTableFault};
+
+/// Connects for a command that someone waits for, so a database that is down is soon reported.
+pub fn connect_briefly(config: &Config) -> Result<OracleSource> {
+    let mut oracle = config.oracle()?.clone();
+    oracle.retry_for = oracle.retry_for.min(Span::seconds(5));
+    let spill = Spill::open(&config.buffer, &config.name, Arc::default())?;
+    OracleSource::connect(
+        &oracle,
+        &config.source.snapshot,
+        config.source.filter(),
+        spill,
+        Arc::default(),
+        &Stop::default(),
+    )
+}
 
 pub enum Input {
     Capture(Box<CaptureSource>),
@@ -25,9 +41,19 @@ impl Input {
             (Some(folder), _) => Ok(Self::Capture(Box::new(CaptureSource::open(folder, tables, metrics)?))),
             (_, Some(oracle)) => {
                 let snapshot = &config.source.snapshot;
-                Ok(Self::Oracle(Box::new(OracleSource::connect(oracle, snapshot, tables, spill, metrics, &controls.drain)?)))
+                Ok(Self::Oracle(Box::new(OracleSource::connect(
+                    oracle,
+                    snapshot,
+                    tables,
+                    spill,
+                    metrics,
+                    &controls.drain,
+                )?)))
             }
-            _ => Err(config.error("there is no source", "add `capture = \"FOLDER\"` to [source], or add [source.oracle]")),
+            _ => {
+                Err(config
+                    .error("there is no source", "add `capture = \"FOLDER\"` to [source], or add [source.oracle]"))
+            }
         }
     }
 
@@ -73,10 +99,16 @@ impl Input {
     }
 
     /// The captured tables. On a first start each pattern must match one, so that a typo is not silent.
-    pub(super) fn describe(&mut self, config: &Config, state: &StoredState, assembler: &mut Assembler) -> Result<Vec<Arc<Table>>> {
+    pub(super) fn describe(
+        &mut self,
+        config: &Config,
+        state: &StoredState,
+        assembler: &mut Assembler,
+    ) -> Result<Vec<Arc<Table>>> {
         self.source().describe(assembler)?;
         let tables = assembler.tables();
-        let unmatched = config.source.tables.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name)));
+        let unmatched =
+            config.source.tables.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name)));
         match unmatched {
             Some(pattern) if state.checkpoint()?.is_none() => Err(config.error(
                 format!("no captured table matches `{pattern}` in [source] tables"),

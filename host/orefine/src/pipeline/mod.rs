@@ -17,7 +17,7 @@ use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState, Table};
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::Spill;
 
-pub use assemble::Input;
+pub use assemble::{Input, connect_briefly};
 pub use deliver::DeliveryMetrics;
 
 use crate::codes;
@@ -94,7 +94,11 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Lets `adjust` change how the plugins are loaded.
-    pub fn open_with(config: &'a Config, controls: &'a Controls, adjust: impl FnOnce(&mut ChainOptions)) -> Result<Self> {
+    pub fn open_with(
+        config: &'a Config,
+        controls: &'a Controls,
+        adjust: impl FnOnce(&mut ChainOptions),
+    ) -> Result<Self> {
         let spill = Spill::open(&config.buffer, &config.name, controls.metrics.clone())?;
         let mut options = ChainOptions::new(spill.clone(), controls.metrics.clone(), controls.abort.clone());
         options.show_guest_messages = controls.show_guest_messages;
@@ -106,11 +110,17 @@ impl<'a> Pipeline<'a> {
         Ok(Self { input, chain, spill, config, controls })
     }
 
-    /// The captured tables as they are before the plugins, which have then planned on them. It reads no redo.
-    pub fn tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
+    /// The captured tables as they are before the plugins. It reads no redo.
+    pub fn source_tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
         let (output, _unread) = crossbeam_channel::unbounded();
-        let mut assembler = self.input.assembler(self.config, state, self.spill.clone(), &self.controls.metrics, output)?;
-        let tables = self.input.describe(self.config, state, &mut assembler)?;
+        let mut assembler =
+            self.input.assembler(self.config, state, self.spill.clone(), &self.controls.metrics, output)?;
+        self.input.describe(self.config, state, &mut assembler)
+    }
+
+    /// The same, once the plugins have planned on them.
+    pub fn tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
+        let tables = self.source_tables(state)?;
         self.chain.start(&tables, state)?;
         Ok(tables)
     }
@@ -130,7 +140,8 @@ impl<'a> Pipeline<'a> {
             chain.start(&tables, state)?;
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
-            let plugins = spawn(scope, "plugins", controls, || transform::run(chain, assembled, to_sink, config, controls))?;
+            let plugins =
+                spawn(scope, "plugins", controls, || transform::run(chain, assembled, to_sink, config, controls))?;
             let delivery = spawn(scope, "sink", controls, || deliver::run(&mut *sink, transformed, controls))?;
             let mined = input.run(state, assembler, &controls.drain);
             // A stage fails too when the one after it has gone, so the last stage's error is the cause.

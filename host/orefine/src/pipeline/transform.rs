@@ -21,7 +21,8 @@ pub(super) fn run(
         if controls.reload.swap(false, Ordering::Relaxed) {
             batch.events.push(reload(&mut chain, config));
         }
-        let (batch, outcome) = if controls.is_preview { chain.apply_until_fault(batch) } else { (chain.apply(batch)?, Ok(())) };
+        let (batch, outcome) =
+            if controls.is_preview { chain.apply_until_fault(batch) } else { (chain.apply(batch)?, Ok(())) };
         output.send(InFlight { batch, assembled, transformed: Instant::now() }).map_err(|_| next_stage_has_gone())?;
         outcome?;
     }
@@ -30,7 +31,8 @@ pub(super) fn run(
 
 /// The chain takes up the new plugins at the next transaction boundary.
 fn reload(chain: &mut Chain, config: &Config) -> Event {
-    let outcome = match Config::load(&config.path).and_then(|config| chain.reload(&config.plugins, &config.acknowledge)) {
+    let outcome = match Config::load(&config.path).and_then(|config| chain.reload(&config.plugins, &config.acknowledge))
+    {
         Ok(()) => {
             tracing::info!("reloaded the plugins; other settings take effect at the next start");
             "done"

@@ -24,8 +24,16 @@ fn source(page: &mut Page, controls: &Controls) {
     page.one("source_rows_total", "LogMiner rows read.", Some(source.rows.get()));
     page.one("source_retries_total", "Passing database faults that were retried.", Some(source.retries.get()));
     page.one("source_scn", "The database's current SCN.", known(&source.current_scn));
-    page.one("needed_log_age_seconds", "Age of the oldest log that a restart needs.", age(&source.oldest_needed_log_time));
-    page.one("kept_log_age_seconds", "Age of the oldest log that the database keeps.", age(&source.oldest_kept_log_time));
+    page.one(
+        "needed_log_age_seconds",
+        "Age of the oldest log that a restart needs.",
+        age(&source.oldest_needed_log_time),
+    );
+    page.one(
+        "kept_log_age_seconds",
+        "Age of the oldest log that the database keeps.",
+        age(&source.oldest_kept_log_time),
+    );
     page.one("snapshot_rows_total", "Rows read by snapshots.", Some(source.snapshot_rows.get()));
     page.one("snapshot_tables_left", "Tables whose snapshot is not finished.", Some(source.snapshot_tables_left.get()));
 }
@@ -36,7 +44,11 @@ fn buffer(page: &mut Page, controls: &Controls) {
     page.one("oldest_open_scn", "The first SCN of the oldest open transaction.", known(&buffer.oldest_open_scn));
     page.one("buffer_bytes", "Memory held by open transactions.", Some(buffer.memory_bytes.get()));
     page.one("spill_bytes", "Disk held by spill files.", Some(buffer.spill_bytes.get()));
-    page.one("largest_transaction_bytes", "Size of the largest open transaction.", Some(buffer.largest_transaction_bytes.get()));
+    page.one(
+        "largest_transaction_bytes",
+        "Size of the largest open transaction.",
+        Some(buffer.largest_transaction_bytes.get()),
+    );
     page.one("quarantined_tables", "Tables left out after a fault.", Some(buffer.quarantined_tables.get()));
 }
 
@@ -99,6 +111,8 @@ mod tests {
     fn a_tables_name_stays_inside_its_label() {
         let controls = Controls::default();
         controls.delivery.changes_by_table.named("A.\"}\\\n")[1].add(3);
-        assert!(render("shop", &controls).contains(r#"orefine_changes_total{pipeline="shop",table="A.\"}\\\n",op="u"} 3"#));
+        assert!(
+            render("shop", &controls).contains(r#"orefine_changes_total{pipeline="shop",table="A.\"}\\\n",op="u"} 3"#)
+        );
     }
 }

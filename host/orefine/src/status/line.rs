@@ -50,7 +50,8 @@ fn draw_snapshot(controls: &Controls, bar: &mut Option<ProgressBar>) {
     }
     let bar = bar.get_or_insert_with(|| {
         let template = "snapshot {wide_bar} {human_pos}/{human_len} rows · {per_sec:1} · {eta} left · {msg}";
-        LIVE_LINES.add(ProgressBar::no_length().with_style(ProgressStyle::with_template(template).expect("it is valid")))
+        LIVE_LINES
+            .add(ProgressBar::no_length().with_style(ProgressStyle::with_template(template).expect("it is valid")))
     });
     bar.set_length(source.snapshot_rows_expected.get().max(source.snapshot_rows.get()));
     bar.set_position(source.snapshot_rows.get());

@@ -16,12 +16,14 @@ pub fn serve(address: SocketAddr, pipeline: String, controls: Controls) -> Resul
             .with_remedy("choose another with `listen` in [status]")
     })?;
     tracing::info!(address = %server.server_addr(), "serving /metrics, /healthz and /readyz");
-    let plain_text = Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8").expect("it is ASCII");
+    let plain_text =
+        Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8").expect("it is ASCII");
     std::thread::spawn(move || {
         for request in server.incoming_requests() {
             let (status, body) = answer(request.url(), &pipeline, &controls);
             // A client that has gone is no fault of the pipeline.
-            let _ = request.respond(Response::from_string(body).with_status_code(status).with_header(plain_text.clone()));
+            let _ =
+                request.respond(Response::from_string(body).with_status_code(status).with_header(plain_text.clone()));
         }
     });
     Ok(())

@@ -6,7 +6,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState};
-use orefine_sink::{EmbeddedBroker, KafkaConfig, ReadRange, RowImage, RowImages, SinkConfig, TopicReader, TopicRecord, Until};
+use orefine_sink::{
+    EmbeddedBroker, KafkaConfig, ReadRange, RowImage, RowImages, SinkConfig, TopicReader, TopicRecord, Until,
+};
 
 use crate::config::Config;
 use crate::pipeline::{self, Controls};
@@ -33,7 +35,10 @@ pub fn run(args: Args) -> Result<()> {
     write_files(scratch.path())?;
     write_files(&args.dir)?;
     let mut config = Config::load(&scratch.path().join("orefine.toml"))?;
-    config.plugins.iter_mut().for_each(|plugin| plugin.grants.store.iter_mut().for_each(|store| *store = lobs(&args.dir)));
+    config
+        .plugins
+        .iter_mut()
+        .for_each(|plugin| plugin.grants.store.iter_mut().for_each(|store| *store = lobs(&args.dir)));
 
     let broker = EmbeddedBroker::start()?;
     config.sink = Some(SinkConfig { kafka: Some(KafkaConfig::new(broker.brokers())), ..SinkConfig::default() });

@@ -10,8 +10,15 @@ const WIDTH: usize = 110;
 const LONGEST_VALUE: usize = 13;
 
 /// `stages` holds the rows before any plugin, and after each of `plugins`.
-pub fn draw(redo: &str, plugins: &[String], stages: &[Vec<RowImage>], records: &[TopicRecord], folder: &Path) -> String {
-    let mut lines = vec![heading("1. What went in", "LogMiner's rows: two transactions at once, a rollback, a scan, a DDL")];
+pub fn draw(
+    redo: &str,
+    plugins: &[String],
+    stages: &[Vec<RowImage>],
+    records: &[TopicRecord],
+    folder: &Path,
+) -> String {
+    let mut lines =
+        vec![heading("1. What went in", "LogMiner's rows: two transactions at once, a rollback, a scan, a DDL")];
     lines.extend(redo.lines().filter_map(|line| serde_json::from_str(line).ok()).map(|row| redo_row(&row)));
 
     lines.push(heading("\n2. What each plugin did", "in its WebAssembly sandbox"));
@@ -48,7 +55,12 @@ fn changed_cells(plugin: &str, given: &RowImage, made: &RowImage) -> Vec<String>
     let columns = made.row.as_object().into_iter().flatten().filter(|(name, value)| given.row[name] != **value);
     let describe = |(name, value): (&String, &Value)| {
         let place = format!("   {:<12} {:<20}", style(plugin).cyan(), format!("{table}.{name}"));
-        format!("{place} {}\n{:>35} {}", style(cell(&given.row[name], WIDTH - 37)).red(), "→", style(cell(value, 64)).green())
+        format!(
+            "{place} {}\n{:>35} {}",
+            style(cell(&given.row[name], WIDTH - 37)).red(),
+            "→",
+            style(cell(value, 64)).green()
+        )
     };
     columns.map(describe).collect()
 }

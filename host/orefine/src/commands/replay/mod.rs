@@ -12,7 +12,6 @@ use std::path::PathBuf;
 use orefine_model::{Batch, Block, Cell, Change, Column, Result, Sink, Stop, StoredState, Transaction};
 
 pub use json::JsonLines;
-pub use text::cell_text;
 
 use crate::config::Config;
 use crate::output;

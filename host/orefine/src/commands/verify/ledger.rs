@@ -37,7 +37,9 @@ impl Entry {
         let digest = |row: &Value| {
             // A record from before a column was added lacks it, which a consumer reads as NULL.
             let columns = row.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-            columns.map(|(name, value)| (name.clone(), (!is_unavailable(value)).then(|| hash(value.to_string())))).collect()
+            columns
+                .map(|(name, value)| (name.clone(), (!is_unavailable(value)).then(|| hash(value.to_string()))))
+                .collect()
         };
         Self { side, key: key.to_string(), row: row.map(digest) }
     }
@@ -83,7 +85,8 @@ impl Ledger {
         for pile in piles {
             if pile.size() > self.largest_pile && can_split {
                 let (round, truncated) = (self.round + 1, self.truncated.clone());
-                let mut finer = Self { round, truncated, largest_pile: self.largest_pile, ..Self::new(self.spool.clone()) };
+                let mut finer =
+                    Self { round, truncated, largest_pile: self.largest_pile, ..Self::new(self.spool.clone()) };
                 entries(&pile).try_for_each(|entry| finer.add(&entry?))?;
                 finer.by_key(judge)?;
                 continue;
@@ -91,7 +94,8 @@ impl Ledger {
             let mut histories = BTreeMap::<String, History>::new();
             for entry in entries(&pile) {
                 let entry = entry?;
-                if !matches!(entry.side, Side::Topic { partition, offset } if self.truncated.get(&partition) > Some(&offset)) {
+                if !matches!(entry.side, Side::Topic { partition, offset } if self.truncated.get(&partition) > Some(&offset))
+                {
                     histories.entry(entry.key.clone()).or_default().apply(entry);
                 }
             }
@@ -147,9 +151,10 @@ mod tests {
 
         let mut equal = Vec::new();
         let mut note = |history: History| {
- equal.push((history.key.parse().unwrap(), history.in_table == history.on_topic));
- Ok(()) };
- ledger.by_key(&mut note).unwrap();
+            equal.push((history.key.parse().unwrap(), history.in_table == history.on_topic));
+            Ok(())
+        };
+        ledger.by_key(&mut note).unwrap();
         equal.sort();
         assert_eq!(equal, (0..1000).map(|key| (key, key % 2 == 0)).collect::<Vec<(i64, bool)>>());
     }

@@ -36,14 +36,20 @@ pub fn run(args: Args) -> Result<()> {
     let context = config.sink_context(&pipeline.input.database().name);
     let (state, checkpoint) = settled_state(&config, &context)?;
     let all = pipeline.tables(&state)?;
-    if let Some(pattern) = args.tables.iter().find(|pattern| !all.iter().any(|table| pattern.matches_table(&table.name))) {
-        return Err(Error::usage(format!("no captured table matches `{pattern}`")).with_remedy("write it as OWNER.TABLE"));
+    if let Some(pattern) =
+        args.tables.iter().find(|pattern| !all.iter().any(|table| pattern.matches_table(&table.name)))
+    {
+        return Err(
+            Error::usage(format!("no captured table matches `{pattern}`")).with_remedy("write it as OWNER.TABLE")
+        );
     }
     let images = RowImages::new(config.sink()?, &context)?;
     let mut verifier = Verifier { pipeline, sink: config.sink()?, context, state, checkpoint, images };
 
     let mut differing = 0;
-    let is_wanted = |table: &&Arc<Table>| args.tables.is_empty() || args.tables.iter().any(|pattern| pattern.matches_table(&table.name));
+    let is_wanted = |table: &&Arc<Table>| {
+        args.tables.is_empty() || args.tables.iter().any(|pattern| pattern.matches_table(&table.name))
+    };
     for table in all.iter().filter(is_wanted) {
         let summary = match verifier.obstacle(table, &all)? {
             Some(reason) => format!("unverified: {reason}"),
@@ -73,8 +79,11 @@ fn settled_state(config: &Config, context: &SinkContext) -> Result<(StoredState,
             return Ok((state, checkpoint));
         }
         if started.elapsed() > SETTLING_TIME {
-            return Err(Error::new(codes::COPY_DIFFERS, "the topics hold commits beyond `complete_scn`, so nothing was compared")
-                .with_remedy("let the pipeline run until it has caught up, and verify again"));
+            return Err(Error::new(
+                codes::COPY_DIFFERS,
+                "the topics hold commits beyond `complete_scn`, so nothing was compared",
+            )
+            .with_remedy("let the pipeline run until it has caught up, and verify again"));
         }
         std::thread::sleep(Duration::from_millis(200));
     }
@@ -153,7 +162,9 @@ impl Verifier<'_> {
             match self.images.of_record(&record) {
                 RowChange::Truncate => ledger.truncate(record.partition, record.offset),
                 _ if record.key.is_null() => {}
-                RowChange::Upsert { key, row, .. } => ledger.add(&Entry::new(side, &key, Some(&row), is_unavailable))?,
+                RowChange::Upsert { key, row, .. } => {
+                    ledger.add(&Entry::new(side, &key, Some(&row), is_unavailable))?
+                }
                 RowChange::Delete { key } => ledger.add(&Entry::new(side, &key, None, is_unavailable))?,
             }
         }
