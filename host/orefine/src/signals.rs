@@ -19,8 +19,8 @@ pub fn handle(controls: Controls) -> Result<()> {
     std::thread::spawn(move || {
         for signal in signals.forever() {
             if signal == SIGHUP {
-                tracing::info!("the plugins will be reloaded at the next transaction boundary");
                 controls.reload.store(true, Ordering::Relaxed);
+                tracing::info!("the plugins will be reloaded at the next transaction boundary");
             } else if controls.drain.is_requested() {
                 // Delivery is atomic, so ending here loses nothing.
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
