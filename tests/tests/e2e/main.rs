@@ -8,6 +8,5 @@ mod manual;
 mod monitoring;
 mod replay;
 mod services;
-mod services;
 mod ship;
 mod spine;
