@@ -4,6 +4,7 @@
 
 pub mod campaign;
 mod kafka;
+mod postgres;
 mod registry;
 mod s3;
 pub mod seeds;
@@ -12,6 +13,7 @@ mod topics;
 mod workspace;
 
 pub use kafka::Kafka;
+pub use postgres::Postgres;
 pub use registry::Registry;
 pub use s3::S3;
 pub use server::{Server, free_port, unique_name, wait_until};

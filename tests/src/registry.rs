@@ -55,6 +55,11 @@ impl Registry {
         self.contents.lock().unwrap().failures.extend(error_codes);
     }
 
+    /// Forgets the failures that are left.
+    pub fn stop_failing(&self) {
+        self.contents.lock().unwrap().failures.clear();
+    }
+
     /// Refuses requests without this `Authorization` header. `None` lets all in again.
     pub fn require_authorization(&self, header: Option<&str>) {
         self.contents.lock().unwrap().authorization = header.map(str::to_owned);

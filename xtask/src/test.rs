@@ -15,6 +15,8 @@ pub fn run(args: Args) -> Result<()> {
     let fetching = std::thread::spawn(|| -> Result<()> {
         tools::python_program("python")?;
         tools::kafka_jars()?;
+        tools::debezium_jars()?;
+        tools::jdbc_sink_jars()?;
         tools::s3_server().map(drop)
     });
     process::run(cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;

@@ -5,3 +5,4 @@ mod commands;
 mod deploy;
 mod services;
 mod ship;
+mod sink;

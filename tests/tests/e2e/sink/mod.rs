@@ -1,0 +1,70 @@
+//! The sinks against a real broker, and their formats against readers that we did not write.
+
+mod delivery;
+mod readers;
+mod security;
+
+use orefine_tests::{Kafka, Outcome, Record, Registry, Workspace, python, unique_name};
+use serde_json::Value;
+use xtask::process;
+
+const SCHEMA: &str = "CREATE TABLE HR.STAFF (ID NUMBER(9) PRIMARY KEY, NOTE VARCHAR2(20), CV CLOB);";
+
+fn insert(id: u32, cv: &str) -> String {
+    format!(r#"insert into "HR"."STAFF"("ID","NOTE","CV") values ('{id}','new','{cv}');"#)
+}
+
+/// A pipeline with a name of its own, on a capture.
+struct Pipeline {
+    name: String,
+    workspace: Workspace,
+}
+
+impl Pipeline {
+    /// Each statement is committed.
+    fn new(schema: &str, statements: &[impl AsRef<str>]) -> Self {
+        let pipeline = Self { name: unique_name("sink"), workspace: Workspace::new() };
+        let committed: Vec<_> = statements.iter().flat_map(|statement| [statement.as_ref(), "commit;"]).collect();
+        pipeline.workspace.capture("capture", schema, &committed);
+        pipeline
+    }
+
+    fn configure(&self, rest: &str) -> &Self {
+        self.workspace.write("orefine.toml", format!("name = '{}'\n[source]\ncapture = 'capture'\n{rest}", self.name));
+        self
+    }
+
+    /// Sends to the shared broker. `settings` go into `[sink.kafka]`.
+    fn to_kafka(&self, settings: &str) -> &Self {
+        self.configure(&format!("[sink.kafka]\nbrokers = '{}'\n{settings}", Kafka::shared().brokers))
+    }
+
+    fn run(&self) -> Outcome {
+        self.workspace.run(&["run", "-c", "orefine.toml"])
+    }
+
+    fn topic(&self, rest: &str) -> String {
+        format!("{}.{rest}", self.name)
+    }
+
+    /// The committed records of HR.STAFF.
+    fn staff(&self, kafka: &Kafka, registry: Option<&Registry>) -> Vec<Record> {
+        kafka.read(&self.name, registry).into_iter().filter(|record| record.topic == self.topic("HR.STAFF")).collect()
+    }
+
+    /// What `check` is given for the sink, with no tables.
+    fn sink_config(&self, kafka: Value) -> (orefine_sink::SinkConfig, orefine_sink::SinkContext) {
+        let config = serde_json::from_value(serde_json::json!({ "kafka": kafka })).unwrap();
+        (config, orefine_sink::SinkContext { pipeline: self.name.clone(), ..Default::default() })
+    }
+}
+
+fn ids(records: &[Record]) -> Vec<u64> {
+    let mut ids: Vec<_> = records.iter().map(|record| record.key["ID"].as_u64().unwrap()).collect();
+    ids.sort();
+    ids
+}
+
+fn administer(kafka: &Kafka, arguments: &[&str]) -> String {
+    process::read(python("administer.py").arg(&kafka.brokers).args(arguments)).unwrap()
+}

@@ -1,0 +1,160 @@
+use std::fs;
+use std::sync::{Arc, OnceLock};
+
+use orefine_model::{Column, DataType, Table, TableId, TableName};
+use orefine_tests::{Kafka, Outcome, Registry, Server, Workspace, free_port, python};
+use serde_json::json;
+use xtask::{process, tools};
+
+use super::{Pipeline, SCHEMA, administer, ids, insert};
+
+/// A broker with ACLs, a listener for mutual TLS, and one for SASL over TLS.
+struct Secured {
+    kafka: Kafka,
+    /// A folder with a `.key` and a `.pem` for `ca`, `server` and `client`.
+    keys: String,
+    mutual_port: u16,
+    sasl_port: u16,
+}
+
+fn secured() -> &'static Secured {
+    static SECURED: OnceLock<Secured> = OnceLock::new();
+    SECURED.get_or_init(|| {
+        let (keys, mutual_port, sasl_port) = (make_keys(), free_port(), free_port());
+        let module = "sasl.jaas.config=org.apache.kafka.common.security";
+        let properties = format!(
+            "ssl.keystore.type=PEM
+ssl.keystore.location={keys}/server.both
+ssl.truststore.type=PEM
+ssl.truststore.location={keys}/ca.pem
+listener.name.ssl.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+listener.name.sasl_ssl.plain.{module}.plain.PlainLoginModule required user_ann=\"hunter2\" user_bob=\"hunter2\";
+listener.name.sasl_ssl.scram-sha-256.{module}.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.{module}.scram.ScramLoginModule required;
+listener.name.sasl_ssl.oauthbearer.{module}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"ann\";
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:ann;User:CN=client
+"
+        );
+        let users = ["256", "512"].map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=ann,password=hunter2]"));
+        let listeners = [("SSL", mutual_port), ("SASL_SSL", sasl_port)];
+        let kafka = Kafka::start_with(&listeners, &properties, &[&users[0], &users[1]]);
+        Secured { kafka, keys, mutual_port, sasl_port }
+    })
+}
+
+fn make_keys() -> String {
+    let folder = format!("{}/sink-keys-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+    fs::create_dir_all(&folder).unwrap();
+    let signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false";
+    for (name, signing) in [("ca", ""), ("server", signed), ("client", signed)] {
+        let arguments = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} \
+             -keyout {name}.key -out {name}.pem {signing}"
+        );
+        let mut openssl = std::process::Command::new(tools::program("openssl", "openssl").unwrap());
+        process::read(openssl.current_dir(&folder).args(arguments.split_whitespace())).unwrap();
+    }
+    let both = ["key", "pem"].map(|kind| fs::read_to_string(format!("{folder}/server.{kind}")).unwrap()).concat();
+    fs::write(format!("{folder}/server.both"), both).unwrap();
+    folder
+}
+
+fn run(pipeline: &Pipeline, port: u16, settings: &str) -> Outcome {
+    let settings = settings.replace("KEYS", &secured().keys);
+    pipeline.configure(&format!("[sink.kafka]\nbrokers = '127.0.0.1:{port}'\n{settings}")).run()
+}
+
+fn assert_delivers(port: u16, settings: &str) {
+    let pipeline = Pipeline::new(SCHEMA, &[insert(1, "a")]);
+    run(&pipeline, port, settings).succeeds();
+    assert_eq!(ids(&pipeline.staff(&secured().kafka, None)), [1]);
+}
+
+fn login(mechanism: &str, user: &str, password: &str) -> String {
+    format!("tls.ca = 'KEYS/ca.pem'\nsasl = {{ mechanism = '{mechanism}', user = '{user}', password = '{password}' }}")
+}
+
+#[test]
+fn mutual_tls_needs_both_certificates() {
+    let (port, pipeline) = (secured().mutual_port, Pipeline::new(SCHEMA, &[insert(1, "a")]));
+    let identity = "tls.certificate = 'KEYS/client.pem'\ntls.key = 'KEYS/client.key'\n";
+    assert_delivers(port, &format!("{identity}tls.ca = 'KEYS/ca.pem'"));
+    run(&pipeline, port, "tls.ca = 'KEYS/ca.pem'\nconnect_timeout = '2s'").stops(&["CDC-1040"]);
+    run(&pipeline, port, &format!("{identity}connect_timeout = '4s'")).stops(&["CDC-1040", "certificate"]);
+    run(&pipeline, port, "tls.ca = 'absent.pem'").refuses(&["ssl.ca.location"]);
+}
+
+#[test]
+fn sasl_over_tls_needs_the_right_password() {
+    let port = secured().sasl_port;
+    for mechanism in ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] {
+        assert_delivers(port, &login(mechanism, "ann", "hunter2"));
+        let refused = run(&Pipeline::new(SCHEMA, &[insert(1, "a")]), port, &login(mechanism, "ann", "hunter3"));
+        assert!(!refused.stops(&["CDC-8003"]).stderr.contains("hunter3"));
+    }
+}
+
+#[test]
+fn oauthbearer_gets_its_token_from_the_endpoint() {
+    // Unsigned, as Kafka's default validator takes it: {"alg":"none"}.{"sub":"ann","exp":4000000000}
+    const TOKEN: &str = "eyJhbGciOiJub25lIn0.eyJzdWIiOiJhbm4iLCJleHAiOjQwMDAwMDAwMDB9.";
+    let endpoint = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let address = endpoint.server_addr();
+    std::thread::spawn(move || {
+        for request in endpoint.incoming_requests() {
+            let is_ann = request.headers().iter().any(|header| header.value == "Basic YW5uOmh1bnRlcjI=");
+            let grant = json!({ "access_token": is_ann.then_some(TOKEN), "expires_in": 600 });
+            let _ = request.respond(tiny_http::Response::from_string(grant.to_string()));
+        }
+    });
+    let settings = format!(
+        "tls.ca = 'KEYS/ca.pem'
+[sink.kafka.properties]
+'security.protocol' = 'sasl_ssl'
+'sasl.mechanism' = 'OAUTHBEARER'
+'sasl.oauthbearer.method' = 'oidc'
+'sasl.oauthbearer.token.endpoint.url' = 'http://{address}/token'
+'sasl.oauthbearer.client.id' = 'ann'
+'sasl.oauthbearer.client.secret' = 'hunter2'"
+    );
+    assert_delivers(secured().sasl_port, &settings);
+}
+
+#[test]
+fn the_planned_acls_are_enough() {
+    let Secured { kafka, sasl_port, .. } = secured();
+    let (pipeline, bob) = (Pipeline::new(SCHEMA, &[insert(1, "a")]), login("PLAIN", "bob", "hunter2"));
+    run(&pipeline, *sasl_port, &bob).stops(&["CDC-8003"]);
+
+    let (name, columns) = (TableName::new("HR", "STAFF"), vec![Column::new(1, "ID", DataType::NUMBER)]);
+    let staff = Table { id: TableId(1), version: 1, name, columns, key: vec![0], unique_keys: Vec::new() };
+    let (config, context) = pipeline.sink_config(json!({ "brokers": kafka.brokers }));
+    let acls = orefine_sink::plan(&config, &context, &[Arc::new(staff)]).unwrap().acls;
+    administer(kafka, &["grant", "bob", &json!(acls).to_string()]);
+    for _ in 0..2 {
+        assert!(!run(&pipeline, *sasl_port, &bob).succeeds().stderr.contains("WARN"));
+    }
+    assert_eq!(ids(&pipeline.staff(kafka, None)), [1]);
+}
+
+#[test]
+fn the_registry_is_reached_over_mutual_tls() {
+    let (keys, registry, port, folder) = (&secured().keys, Registry::start(), free_port(), Workspace::new());
+    let mut proxy = python("tls_proxy.py");
+    proxy
+        .arg(port.to_string())
+        .args(registry.url.rsplit(':').next())
+        .args([format!("{keys}/ca.pem"), format!("{keys}/server.both")]);
+    let _proxy = Server::start(&proxy, &folder.path(""), port);
+    let pipeline = Pipeline::new(SCHEMA, &[insert(1, "a")]);
+    let settings = format!(
+        "registry = 'https://127.0.0.1:{port}'
+registry_options.certificate = '{keys}/client.pem'
+registry_options.key = '{keys}/client.key'\n"
+    );
+    pipeline.to_kafka(&format!("{settings}connect_timeout = '0s'")).run().stops(&["CDC-1041", "certificate"]);
+    pipeline.to_kafka(&format!("{settings}registry_options.ca = '{keys}/ca.pem'")).run().succeeds();
+    assert_eq!(ids(&pipeline.staff(Kafka::shared(), Some(&registry))), [1]);
+}
