@@ -6,7 +6,7 @@ mod kafka;
 use std::path::{Path, PathBuf};
 
 use orefine_model::settings::{Size, Span};
-use orefine_model::{Error, Result};
+use orefine_model::{Error, Result, Table};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -138,6 +138,18 @@ impl SinkConfig {
             return refuse("a [[sink.key]] has an empty list", "name at least one table and one column");
         }
         Ok(())
+    }
+
+    /// The columns of the table's message key. None if that is null or the ROWID, or if the sink will refuse it.
+    pub fn key_columns(&self, table: &Table) -> Vec<usize> {
+        crate::format::key_columns(self, table).unwrap_or_default()
+    }
+
+    pub(crate) fn keyless(&self) -> Keyless {
+        self.keyless.unwrap_or(match self.format {
+            Format::Debezium => Keyless::Null,
+            Format::Flat => Keyless::UniqueOrRowid,
+        })
     }
 
     pub(crate) fn marker(&self) -> &str {

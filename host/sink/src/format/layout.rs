@@ -8,7 +8,7 @@ use super::field::{Field, schema_default};
 use super::wire::{self, Defined, Wire};
 use super::{Dialect, Settings, debezium, flat, names, types};
 use crate::avro::{self, Decoder, Schema};
-use crate::config::{Inexact, Keyless};
+use crate::config::{Inexact, Keyless, SinkConfig};
 use crate::{codes, topic};
 
 /// The name that oracdc gives it.
@@ -91,20 +91,21 @@ fn key_schema(key: &Key, namespace: &str) -> Option<Schema> {
 }
 
 fn choose_key(settings: &Settings, table: &Table) -> Result<Key> {
-    let keyless = settings.config.keyless.unwrap_or(match settings.dialect {
-        Dialect::Debezium(_) => Keyless::Null,
-        Dialect::Flat(_) => Keyless::UniqueOrRowid,
-    });
-    let mut overrides = settings.config.keys.iter();
-    let wanted = overrides.find(|entry| entry.tables.iter().any(|pattern| pattern.matches_table(&table.name)));
-    let columns = match (wanted, keyless, table.unique_keys.first()) {
-        (Some(entry), ..) => entry.columns.iter().map(|name| key_column(table, name)).collect::<Result<_>>()?,
-        _ if !table.key.is_empty() => table.key.clone(),
-        (_, Keyless::Unique | Keyless::UniqueOrRowid, Some(unique)) => unique.clone(),
-        (_, Keyless::Rowid | Keyless::UniqueOrRowid, _) => return Ok(Key::RowId),
-        (_, Keyless::Null | Keyless::Unique, _) => return Ok(Key::Null),
-    };
-    make_fields(settings, table, &table.columns, columns, Role::Key).map(Key::Columns)
+    let columns = key_columns(&settings.config, table)?;
+    Ok(match settings.config.keyless() {
+        _ if !columns.is_empty() => Key::Columns(make_fields(settings, table, &table.columns, columns, Role::Key)?),
+        Keyless::Rowid | Keyless::UniqueOrRowid => Key::RowId,
+        Keyless::Null | Keyless::Unique => Key::Null,
+    })
+}
+
+pub fn key_columns(config: &SinkConfig, table: &Table) -> Result<Vec<usize>> {
+    let wanted = config.keys.iter().find(|entry| entry.tables.iter().any(|pattern| pattern.matches_table(&table.name)));
+    match (wanted, config.keyless(), table.unique_keys.first()) {
+        (Some(entry), ..) => entry.columns.iter().map(|name| key_column(table, name)).collect(),
+        (_, Keyless::Unique | Keyless::UniqueOrRowid, Some(unique)) if table.key.is_empty() => Ok(unique.clone()),
+        _ => Ok(table.key.clone()),
+    }
 }
 
 fn key_column(table: &Table, name: &str) -> Result<usize> {

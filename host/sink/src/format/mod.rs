@@ -21,6 +21,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use encoder::Encoder;
 pub(crate) use flat::{OP_FIELD, POSITION_FIELD};
+pub(crate) use layout::key_columns;
 pub(crate) use stream::{Content, Stream, confluent_frame};
 pub use stream::{Headers, Output, Record};
 
