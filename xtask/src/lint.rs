@@ -7,6 +7,7 @@ use xtask::tools::python_program;
 pub fn run() -> Result<()> {
     process::run(cargo().args(["fmt", "--all", "--check"]))?;
     process::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    crate::plugins::lint()?;
     xtask::guest::lint_puppet()?;
     process::run(command(python_program("ruff")?).args(["check", "."]))?;
     process::run(command(python_program("ruff")?).args(["format", "--check", "."]))?;

@@ -8,7 +8,7 @@ use ring::digest;
 use xtask::guest::{Toolchain, native_cargo};
 use xtask::process::{self, root};
 
-const BUNDLED: [&str; 2] = ["lob-offload", "mask"];
+const BUNDLED: [&str; 7] = ["columns", "filter", "lob-compress", "lob-extract", "lob-offload", "mask", "route"];
 
 #[derive(clap::Args)]
 pub struct Args {

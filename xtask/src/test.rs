@@ -21,6 +21,9 @@ pub fn run(args: Args) -> Result<()> {
     });
     process::run(cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;
     fetching.join().expect("fetching does not panic")?;
+    if args.filter.is_none() {
+        crate::plugins::test()?;
+    }
     let mut tests = cargo();
     tests.env("OREFINE_BIN", process::built_with("dev")?.join("orefine"));
     process::run(tests.args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(&args.filter))

@@ -1,4 +1,50 @@
 //! Write orefine plugins in Rust.
+//!
+//! A plugin is a `cdylib` built for `wasm32-unknown-unknown`. It implements [`RowTransform`] to change rows,
+//! [`LobTransform`] to change LOBs, or both, and names them in [`export!`]. Each has a `plan`, called once
+//! for each version of a table, and a call for data.
+//!
+//! ```
+//! use orefine_sdk::{Column, Plan, Result, Row, RowTransform, Text, Verdict};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Config { column: String }
+//!
+//! struct Lowercase(Column<Text>);
+//!
+//! impl RowTransform for Lowercase {
+//!     type Config = Config;
+//!
+//!     fn plan(config: &Config, table: &mut Plan) -> Result<Self> {
+//!         Ok(Self(table.rewrite(&config.column)?))
+//!     }
+//!
+//!     fn row(&mut self, row: &mut Row) -> Result<Verdict> {
+//!         row.map(self.0, str::to_lowercase); // before image, after image and key alike
+//!         Ok(Verdict::Keep)
+//!     }
+//! }
+//! orefine_sdk::export!(rows = Lowercase);
+//! # fn main() -> Result<()> {
+//! # use orefine_sdk::testing::{self, Table, json};
+//! # let table = Table::new("SHOP.PEOPLE").column("EMAIL", "text");
+//! # let changes = json!([{"op": "c", "after": {"EMAIL": "Ann@Example.com"}}]);
+//! # let changes = testing::rows::<Lowercase>(json!({"column": "EMAIL"}), &table, changes)?;
+//! # assert_eq!(changes[0]["after"]["EMAIL"], "ann@example.com");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | Reading and writing cells | [`Plan`], [`Row`], [`Cell`], and the kinds [`Text`], [`Number`], [`Time`], [`Any`] and others |
+//! | Many changes at once | [`Batch`] |
+//! | Streams | [`LobPlan`], [`LobValue`], [`Lob`], [`LobWriter`] |
+//! | Exact values | [`Decimal`], [`Moment`] |
+//! | The outside world | [`store`], [`http`], [`log`], [`now`], [`random`] |
+//! | Failing | [`Error`], [`bail!`]. A panic is reported with its message and place |
+//! | `cargo test` | [`testing`] |
+
 #![warn(missing_docs)]
 
 #[doc(hidden)]
@@ -14,6 +60,7 @@ mod error;
 pub mod export;
 mod host;
 pub mod http;
+mod iso;
 mod kind;
 mod lobs;
 mod moment;

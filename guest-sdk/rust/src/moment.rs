@@ -8,7 +8,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Error, Result};
+use crate::{Error, Result, iso};
 
 const EPOCH: DateTime = civil::date(1970, 1, 1).at(0, 0, 0, 0);
 
@@ -49,7 +49,11 @@ impl Moment {
 
     /// What a clock in the moment's own zone shows. 1 BC is year 0.
     pub fn wall_clock(self) -> DateTime {
-        EPOCH.saturating_add(self.since_epoch + SignedDuration::from_secs(self.offset.unwrap_or(0).into()))
+        let nanos = self.since_epoch.subsec_nanos();
+        let seconds = self.since_epoch.as_secs() - i64::from(nanos < 0) + i64::from(self.offset.unwrap_or(0));
+        let clock = seconds.rem_euclid(86_400);
+        let (hour, minute, second) = ((clock / 3600) as i8, (clock / 60 % 60) as i8, (clock % 60) as i8);
+        date_of(seconds.div_euclid(86_400)).at(hour, minute, second, nanos.rem_euclid(1_000_000_000))
     }
 
     /// `None` for DATE and plain TIMESTAMP; UTC for TIMESTAMP WITH LOCAL TIME ZONE.
@@ -61,6 +65,19 @@ impl Moment {
     pub fn since_epoch(self) -> SignedDuration {
         self.since_epoch
     }
+}
+
+/// The date so many days after 1970-01-01, by Howard Hinnant's `civil_from_days`. `jiff`'s own
+/// arithmetic would bring all its error messages along, and double the size of a small plugin.
+fn date_of(days: i64) -> civil::Date {
+    // An era is 400 years, and years start in March, so that a leap day comes last.
+    let (era, day_of_era) = ((days + 719_468).div_euclid(146_097), (days + 719_468).rem_euclid(146_097));
+    let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
+    let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
+    let months_since_march = (5 * day_of_year + 2) / 153;
+    let day = day_of_year - (153 * months_since_march + 2) / 5 + 1;
+    let month = (months_since_march + 2) % 12 + 1;
+    civil::date((era * 400 + year_of_era + i64::from(month <= 2)) as i16, month as i8, day as i8)
 }
 
 impl From<DateTime> for Moment {
@@ -87,7 +104,8 @@ impl FromStr for Moment {
 
     fn from_str(text: &str) -> Result<Self> {
         let refusal = || Error::new("the text is not a date or time such as 2030-01-31 or 2030-01-31T12:00:00+01:00");
-        let pieces = Pieces::parse(text).map_err(|_| refusal())?;
+        let text = iso::with_long_year(text);
+        let pieces = Pieces::parse(&text).map_err(|_| refusal())?;
         let wall_clock = pieces.date().to_datetime(pieces.time().unwrap_or_default());
         match pieces.to_numeric_offset() {
             Some(offset) => Ok(Self::zoned(wall_clock, offset)),
@@ -100,16 +118,8 @@ impl FromStr for Moment {
 /// ISO 8601, with the offset if there is one.
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.wall_clock())?;
-        match self.offset {
-            None => Ok(()),
-            Some(0) => f.write_str("Z"),
-            Some(offset) => {
-                let (sign, size) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs());
-                write!(f, "{sign}{:02}:{:02}", size / 3600, size / 60 % 60)?;
-                if size % 60 == 0 { Ok(()) } else { write!(f, ":{:02}", size % 60) }
-            }
-        }
+        iso::write_wall_clock(f, self.wall_clock())?;
+        self.offset.map_or(Ok(()), |offset| iso::write_offset(f, offset))
     }
 }
 
@@ -127,13 +137,20 @@ mod tests {
     fn text_survives_at_the_ends_of_oracles_range() {
         for text in [
             "9999-12-31T23:59:59.999999999-12:00",
-            "-004711-01-01T00:00:00+14:00",
+            "-4711-01-01T00:00:00+14:00",
             "1969-12-31T23:59:59.5",
             "1900-01-01T00:00:00+00:19:32",
             "2030-06-01T08:00:00Z",
         ] {
             assert_eq!(text.parse::<Moment>().unwrap().to_string(), text);
         }
+    }
+
+    #[test]
+    fn every_day_is_the_one_that_jiff_counts() {
+        let first = civil::Date::MIN.duration_since(EPOCH.date()).as_hours() / 24;
+        let dates = std::iter::successors(Some(civil::Date::MIN), |date| date.tomorrow().ok());
+        dates.zip(first..).for_each(|(date, days)| assert_eq!(date_of(days), date));
     }
 
     #[test]

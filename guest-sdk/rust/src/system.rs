@@ -22,7 +22,8 @@ pub fn random(buffer: &mut [u8]) {
 /// Sends the `log` crate's records to the host, unless the plugin has installed a logger of its own.
 pub(crate) fn forward_logs() {
     if log::set_logger(&HostLog).is_ok() {
-        log::set_max_level(log::LevelFilter::Trace);
+        // Libraries log much below this, and each line costs a host call even if nobody sees it.
+        log::set_max_level(log::LevelFilter::Info);
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::SignedDuration;
 
-use crate::{DataType, Decimal, Error, Lob, Moment, Result, bail};
+use crate::{DataType, Decimal, Error, Lob, Moment, Result, bail, iso};
 
 /// What one column holds in one image of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,23 +82,33 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The reverse of [`to_text`](Self::to_text). An error never quotes the text.
+    /// The reverse of [`to_text`](Self::to_text). It rounds nothing but binary floats,
+    /// and an error never quotes the text.
     pub fn parse(text: &'a str, data_type: &DataType) -> Result<Self> {
         use DataType as T;
         let refusal = || Error::new(format_args!("the value cannot be read as {data_type}"));
+        let fits =
+            |time: SignedDuration, digits: u8| time.subsec_nanos() % 10i32.pow(9 - u32::from(digits.min(9))) == 0;
+        let moment = |digits| {
+            let moment: Moment = text.parse()?;
+            if fits(moment.since_epoch(), digits) { Ok(moment) } else { Err(refusal()) }
+        };
         Ok(match data_type {
             T::Text | T::Clob | T::Xml => Self::Text(text.into()),
             T::Raw | T::Blob => Self::Bytes(const_hex::decode(text).map_err(|_| refusal())?.into()),
             T::Number { .. } => Self::Number(text.parse()?),
             T::Int32 | T::Int64 | T::IntervalYearMonth => {
-                let fits = |&int: &i64| *data_type != T::Int32 || i32::try_from(int).is_ok();
-                Self::Int(text.parse::<Decimal>()?.to_i64().filter(fits).ok_or_else(refusal)?)
+                let is_in_range = |&int: &i64| *data_type != T::Int32 || i32::try_from(int).is_ok();
+                Self::Int(text.parse::<Decimal>()?.to_i64().filter(is_in_range).ok_or_else(refusal)?)
             }
             T::BinaryFloat => Self::Float(text.parse::<f32>().map_err(|_| refusal())?.into()),
             T::BinaryDouble => Self::Float(text.parse().map_err(|_| refusal())?),
             T::Boolean => Self::Boolean(parse_boolean(text).ok_or_else(refusal)?),
-            T::Date | T::Timestamp(_) | T::TimestampTz(_) | T::TimestampLtz(_) => Self::Time(text.parse()?),
-            T::IntervalDaySecond(_) => Self::Interval(text.parse().map_err(|_| refusal())?),
+            T::Date => Self::Time(moment(0)?),
+            T::Timestamp(digits) | T::TimestampTz(digits) | T::TimestampLtz(digits) => Self::Time(moment(*digits)?),
+            T::IntervalDaySecond(digits) => {
+                Self::Interval(iso::parse_interval(text).filter(|&length| fits(length, *digits)).ok_or_else(refusal)?)
+            }
             T::Record | T::Other(_) => bail!("{data_type} has no text form"),
         })
     }
@@ -141,7 +151,7 @@ impl<'a> Value<'a> {
             Self::Float(float) => float.to_string().into(),
             Self::Boolean(boolean) => boolean.to_string().into(),
             Self::Time(moment) => moment.to_string().into(),
-            Self::Interval(length) => length.to_string().into(),
+            Self::Interval(length) => iso::interval_text(*length).into(),
             Self::Lob(_) | Self::Record => bail!("a LOB or a record has no text form"),
         })
     }

@@ -5,7 +5,7 @@ use std::io::BufRead;
 use bytesize::ByteSize;
 use orefine_sdk::{
     ColumnInfo, DataType, Field, Int, Lob, LobPlan, LobTransform, LobValue, Manifest, Outcome, Record, Result, Setup,
-    Table, Text, store,
+    Table, Text, bail, store,
 };
 use serde::Deserialize;
 
@@ -43,7 +43,10 @@ impl LobTransform for Offload {
             .deterministic();
     }
 
-    fn start(_: &Config, setup: &mut Setup) -> Result<()> {
+    fn start(config: &Config, setup: &mut Setup) -> Result<()> {
+        if config.columns.is_empty() {
+            bail!("`columns` is empty; leave it out to move every LOB");
+        }
         setup.require_store();
         Ok(())
     }

@@ -84,8 +84,6 @@ fn plan_column(method: &Method, column: &ColumnInfo, table: &mut Plan) -> Result
         Method::Partial { .. } if column.data_type.is_lob() => {
             bail!("{name} of {} is a LOB, so it needs method = \"redact\", \"null\" or \"hash\"", table.name());
         }
-        // A LOB stays one, since formats can mark only those as not in redo.
-        _ if column.data_type.is_lob() => table.replace(column, DataType::Clob, column.nullable)?,
         _ => table.replace(column, DataType::Text, column.nullable)?,
     };
     if is_hash {

@@ -4,6 +4,8 @@ mod batch;
 mod call;
 mod plan;
 mod row;
+#[cfg(test)]
+mod tests;
 
 use serde::de::DeserializeOwned;
 

@@ -1,0 +1,110 @@
+//! Finds JSON Pointers (RFC 6901) in a stream, holding only what they point at.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{BufReader, Read};
+
+use orefine_sdk::Result;
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// The pointers as a tree, with a node for each step.
+#[derive(Default)]
+pub struct Paths {
+    /// The numbers of the pointers that end here.
+    ends: Vec<usize>,
+    children: BTreeMap<String, Paths>,
+}
+
+impl Paths {
+    pub fn new<'a>(pointers: impl Iterator<Item = &'a str>) -> Self {
+        let mut root = Self::default();
+        for (number, pointer) in pointers.enumerate() {
+            let steps = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~"));
+            steps.fold(&mut root, |node, step| node.children.entry(step).or_default()).ends.push(number);
+        }
+        root
+    }
+
+    /// A string is found as its content, and all else but `null` as it is written, so numbers stay exact.
+    pub fn find(&self, document: impl Read, found: &mut [Option<String>]) -> Result<()> {
+        let mut json = serde_json::Deserializer::from_reader(BufReader::new(document));
+        Search { paths: self, found }.deserialize(&mut json)?;
+        Ok(json.end()?)
+    }
+}
+
+struct Search<'a> {
+    paths: &'a Paths,
+    found: &'a mut [Option<String>],
+}
+
+impl Search<'_> {
+    fn child(&mut self, step: &str) -> Option<Search<'_>> {
+        self.paths.children.get(step).map(|paths| Search { paths, found: self.found })
+    }
+
+    fn take(self, raw: &str) -> serde_json::Result<()> {
+        let text =
+            if raw.starts_with('"') || raw == "null" { serde_json::from_str(raw)? } else { Some(raw.to_owned()) };
+        self.paths.ends.iter().for_each(|&number| self.found[number].clone_from(&text));
+        if self.paths.children.is_empty() {
+            return Ok(());
+        }
+        serde_json::Deserializer::from_str(raw).deserialize_any(self)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Search<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        if self.paths.ends.is_empty() {
+            return json.deserialize_any(self);
+        }
+        self.take(Box::<RawValue>::deserialize(json)?.get()).map_err(D::Error::custom)
+    }
+}
+
+/// No path leads through a scalar.
+macro_rules! pass_over {
+    ($($visit:ident($($scalar:ty)?))*) => {$(
+        fn $visit<E>(self $(, _: $scalar)?) -> Result<(), E> {
+            Ok(())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Search<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<(), A::Error> {
+        while let Some(key) = object.next_key::<String>()? {
+            match self.child(&key) {
+                Some(search) => object.next_value_seed(search)?,
+                None => drop(object.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<(), A::Error> {
+        for index in 0u64.. {
+            let element = match self.child(&index.to_string()) {
+                Some(search) => array.next_element_seed(search)?,
+                None => array.next_element::<IgnoredAny>()?.map(drop),
+            };
+            if element.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pass_over!(visit_unit() visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str));
+}
