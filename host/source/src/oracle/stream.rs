@@ -102,15 +102,17 @@ impl Stream<'_> {
     /// Returns `false` if a stop was requested before the row's turn came.
     #[inline]
     fn push_row(&mut self, row: &RedoRow<'_>, traffic: &mut Traffic) -> Result<bool> {
-        if row.operation == operation::COMMIT
-            && !self.snapshots.before_commit(row, self.assembly, self.tables, self.stop)?
+        let is_ddl = row.operation == operation::DDL;
+        if (is_ddl || row.operation == operation::COMMIT)
+            && !self.snapshots.before(row, self.assembly, self.tables, self.stop)?
         {
             return Ok(false);
         }
         self.assembly.row(row)?;
         traffic.note(row);
-        if traffic.has_ddl && matches!(row.operation, operation::DDL | operation::COMMIT) {
+        if is_ddl {
             self.tables.after_ddl(self.assembly)?;
+            self.snapshots.follow_tables(self.assembly);
         }
         Ok(true)
     }

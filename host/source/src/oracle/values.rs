@@ -16,13 +16,14 @@ pub struct ValueReader<'a> {
     spool: &'a dyn Spool,
     text: String,
     piece: Vec<u8>,
+    pub reads_lobs: bool,
     /// About how many bytes were read.
     pub size: u64,
 }
 
 impl<'a> ValueReader<'a> {
     pub fn new(spool: &'a dyn Spool) -> Self {
-        Self { spool, text: String::new(), piece: Vec::new(), size: 0 }
+        Self { spool, text: String::new(), piece: Vec::new(), reads_lobs: true, size: 0 }
     }
 
     /// Appends one image to `data`, from a row that starts with `columns`.
@@ -36,6 +37,7 @@ impl<'a> ValueReader<'a> {
             self.size += 8;
             match (fields.value(index)?, &column.data_type) {
                 (_, DataType::Unsupported(_)) => data.push(Cell::NotInRedo),
+                (_, DataType::Lob(_)) if !self.reads_lobs => data.push(Cell::NotInRedo),
                 (None, _) => data.push(Cell::Null),
                 (Some(value), DataType::Lob(_)) => data.push_value(Value::Lob(&self.lob(&fields.0[index], value)?)),
                 (Some(value), data_type) => {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use orefine_model::{Block, ColumnData, RowId, Scn, Spool, Table};
+use orefine_model::{Block, Column, ColumnData, DataType, RowId, Scn, Spool, Table};
 
 use super::Condition;
 use crate::oracle::fault::{Attempt, Class, Fault};
 use crate::oracle::session::Session;
-use crate::oracle::sql::{Position, Range, RowQuery};
+use crate::oracle::sql::{Extras, Position, Range, RowQuery};
 use crate::oracle::values::{ValueReader, bind_text};
 
 /// The most that one fetch may reserve, at the widest that its columns can be.
@@ -20,7 +20,7 @@ pub struct Target {
     pub table: Arc<Table>,
     pub scn: Scn,
     pub condition: Option<Arc<Condition>>,
-    pub has_row_ids: bool,
+    pub extras: Extras,
 }
 
 #[derive(Clone)]
@@ -64,11 +64,11 @@ impl Target {
     }
 
     fn fetch_size(&self, rows: u64) -> u32 {
-        use orefine_model::DataType::{Lob, Raw, Text};
-        let width = |column: &orefine_model::Column| match column.data_type {
+        use DataType::{Lob, Raw, Text};
+        let width = |column: &Column| match column.data_type {
             Text { length, .. } => 4 * u64::from(length.unwrap_or(4000)),
             Raw { length } => length.unwrap_or(2000).into(),
-            Lob(_) => 64 << 10,
+            Lob(_) if self.extras.lobs => 64 << 10,
             _ => 256,
         };
         let row = self.table.columns.iter().map(width).sum::<u64>() + 256;
@@ -105,10 +105,11 @@ impl Job {
     }
 
     fn read_range(&self, session: &Session, spool: &dyn Spool, range: &Range, chunk: &mut Chunk) -> Attempt<()> {
-        let Target { table, has_row_ids, .. } = &self.target;
+        let Target { table, extras, .. } = &self.target;
         let most_rows = Some(self.most_rows).filter(|_| !table.key.is_empty());
-        let query = self.target.query().chunk(range, most_rows, *has_row_ids);
+        let query = self.target.query().chunk(range, most_rows, *extras);
         let mut values = ValueReader::new(spool);
+        values.reads_lobs = extras.lobs;
         session.scan(&query, self.target.fetch_size(self.most_rows), |fields| {
             values.read_row(fields, table.columns.iter(), &mut chunk.columns)?;
             chunk.row_ids.push(RowId::parse(fields.bytes(table.columns.len())?));

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use orefine_model::{
     Assembly, Checkpoint, Error, RedoRow, Result, Scn, Signal, SnapshotChunk, StateRecord, Stop, StoredState, Table,
-    TableId, TransactionId,
+    TableId, TransactionId, operation,
 };
 
 pub use self::condition::Condition;
@@ -121,23 +121,26 @@ impl Snapshots {
         self.advance_to(self.complete, false, assembly, tables, stop)
     }
 
-    /// Sends all that must come before a commit. Returns `false` if a stop was requested first.
+    /// Sends all that must come before a COMMIT row, or a DDL row, which changes a layout at once.
+    /// Returns `false` if a stop was requested first.
     #[inline]
-    pub fn before_commit(
+    pub fn before(
         &mut self,
-        commit: &RedoRow<'_>,
+        row: &RedoRow<'_>,
         assembly: &mut dyn Assembly,
         tables: &mut Tables,
         stop: &Stop,
     ) -> Result<bool> {
-        while let Some(barrier) = self.barrier.filter(|&barrier| barrier < commit.scn) {
+        while let Some(barrier) = self.barrier.filter(|&barrier| barrier < row.scn) {
             self.advance_to(barrier, true, assembly, tables, stop)?;
             if self.barrier.is_some() && stop.wait(BLOCKED_WAIT) {
                 return Ok(false);
             }
         }
-        self.position = self.position.max(commit.scn);
-        self.half_sent.take_if(|half_sent| *half_sent == commit.transaction);
+        if row.operation == operation::COMMIT {
+            self.position = self.position.max(row.scn);
+            self.half_sent.take_if(|half_sent| *half_sent == row.transaction);
+        }
         Ok(true)
     }
 
@@ -208,7 +211,8 @@ pub fn read_table(
     let mut task = Task::new(TableProgress::new(&table.name), Place::default(), listing.tables.get(&table.name));
     let mut reader = Reader::new(context.site.clone(), Interrupt::default());
     let unreadable = |fault: Fault| fault.error.at(format!("reading {} as of SCN {scn}", table.name));
-    let (target, time) = (task.target(table, scn)?, reader.run(None, stop, Clock::read)?.time);
+    let (target, time) =
+        (task.target(table, scn, context.site.config.lobs)?, reader.run(None, stop, Clock::read)?.time);
     if table.key.is_empty() {
         let count = task.rows_between_marks(chunk_size);
         let marks = reader.run_for(&table.name, stop, |session| target.marks(session, &task.range(), count));

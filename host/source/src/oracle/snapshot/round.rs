@@ -96,16 +96,22 @@ impl Snapshots {
     }
 
     /// The unfinished tables as the stream has them now. Those that were dropped are forgotten.
-    fn follow_tables(&mut self, assembly: &mut dyn Assembly) -> HashMap<TableId, Arc<Table>> {
+    pub fn follow_tables(&mut self, assembly: &mut dyn Assembly) -> HashMap<TableId, Arc<Table>> {
         let current: HashMap<_, _> = assembly.tables().into_iter().map(|table| (table.id, table)).collect();
+        for dropped in self.done.extract_if(.., |id| !current.contains_key(id)) {
+            assembly.store(StateRecord::deletion(progress::key(dropped)));
+        }
         self.tasks.retain(|id, task| {
             let Some(table) = current.get(id) else {
                 assembly.suppress_through(&task.progress.table, Scn(0));
                 assembly.store(StateRecord::deletion(progress::key(*id)));
                 return false;
             };
-            task.progress.table.clone_from(&table.name);
-            task.follow_key(table);
+            // Changes are left out by name, and the old one may go to another table.
+            if task.follow_key(table) | (task.progress.table != table.name) {
+                assembly.suppress_through(&std::mem::replace(&mut task.progress.table, table.name.clone()), Scn(0));
+                assembly.suppress_through(&table.name, task.progress.suppressed_through());
+            }
             true
         });
         current
@@ -150,7 +156,7 @@ impl Snapshots {
         let (chunk_size, Some(task)) = (self.config.chunk_size.0, self.tasks.get_mut(&table.id)) else {
             return Ok(Vec::new());
         };
-        let target = task.target(table, scn)?;
+        let target = task.target(table, scn, self.context.site.config.lobs)?;
         // Until a keyless table's first chunk is sent, its SCN can still change. Any marks divide it rightly.
         if table.key.is_empty() && task.marks.is_none() {
             let count = task.rows_between_marks(chunk_size);

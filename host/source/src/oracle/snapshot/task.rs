@@ -12,7 +12,7 @@ use super::progress::{Place, TableProgress};
 use crate::oracle::catalog::ListedTable;
 use crate::oracle::codes;
 use crate::oracle::fault::{Class, Fault};
-use crate::oracle::sql::Range;
+use crate::oracle::sql::{Extras, Range};
 
 /// Statistics can be missing or leave LOBs out, so the first chunk is a small one.
 const FIRST_ROWS: u64 = 1000;
@@ -61,21 +61,28 @@ impl Task {
         self.progress.first_scn.filter(|_| self.place.key.is_empty())
     }
 
-    /// Starts over if a DDL has changed the key that the position is in.
-    pub fn follow_key(&mut self, table: &Table) {
+    /// Starts over if a DDL has changed the key that the position is in. Returns whether one has.
+    pub fn follow_key(&mut self, table: &Table) -> bool {
         let key: Vec<ColumnId> = table.key.iter().map(|&index| table.columns[index].id).collect();
-        if key != self.place.key {
+        let has_changed = key != self.place.key;
+        if has_changed {
             if self.progress.first_scn.take().is_some() {
                 tracing::warn!("the key of {} has changed, so its snapshot starts again", table.name);
                 self.progress.suppresses = false;
             }
             (self.place.key, self.place.after, self.marks) = (key, None, None);
         }
+        has_changed
     }
 
-    pub fn target(&self, table: &Arc<Table>, scn: Scn) -> Result<Target> {
+    pub fn target(&self, table: &Arc<Table>, scn: Scn, lobs: bool) -> Result<Target> {
         let condition = self.place.condition.as_deref().map(|text| parse_condition(text, table)).transpose()?;
-        Ok(Target { table: table.clone(), scn, condition: condition.map(Arc::new), has_row_ids: self.has_row_ids })
+        Ok(Target {
+            table: table.clone(),
+            scn,
+            condition: condition.map(Arc::new),
+            extras: Extras { lobs, row_ids: self.has_row_ids },
+        })
     }
 
     pub fn range(&self) -> Range {

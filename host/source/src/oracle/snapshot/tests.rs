@@ -1,7 +1,7 @@
 use orefine_model::{Column, DataType, Scn, Table, TableId, TableName};
 
 use super::{Condition, Request};
-use crate::oracle::sql::{Bind, Range, RowQuery};
+use crate::oracle::sql::{Bind, Extras, Range, RowQuery};
 
 fn table() -> Table {
     let columns = [("ID", DataType::NUMBER), ("Town", DataType::TEXT), ("BORN", DataType::Date)];
@@ -20,8 +20,11 @@ fn table() -> Table {
 fn written(text: &str) -> (String, Vec<String>) {
     let table = table();
     let condition = Condition::parse(text, &table).unwrap();
-    let query =
-        RowQuery { table: &table, scn: Scn(1), condition: Some(&condition) }.chunk(&Range::default(), None, true);
+    let query = RowQuery { table: &table, scn: Scn(1), condition: Some(&condition) }.chunk(
+        &Range::default(),
+        None,
+        Extras { lobs: true, row_ids: true },
+    );
     let sql = query.text.split_once("1 = 1 AND ").unwrap().1.split_once(" ORDER BY").unwrap().0.replace(['(', ')'], "");
     let texts = query.binds.into_iter().filter_map(|bind| if let Bind::Text(text) = bind { Some(text) } else { None });
     (sql, texts.collect())

@@ -7,7 +7,7 @@ mod rows;
 use std::fmt::Write;
 
 pub use contents::{ContainerObjects, ObjectFilter, column, contents};
-pub use rows::{Position, Range, RowQuery, typed_value};
+pub use rows::{Extras, Position, Range, RowQuery, typed_value};
 
 /// Declares the fixed statements, and lists them for the test that parses each one.
 macro_rules! statements {

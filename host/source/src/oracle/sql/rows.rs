@@ -31,11 +31,23 @@ pub struct RowQuery<'a> {
     pub condition: Option<&'a Condition>,
 }
 
+/// What a chunk's query selects besides the ordinary columns. NULL stands in for the rest.
+#[derive(Clone, Copy)]
+pub struct Extras {
+    pub lobs: bool,
+    /// An index-organized table has only logical ones, which hold its key.
+    pub row_ids: bool,
+}
+
 impl RowQuery<'_> {
-    /// Every column and then the ROWID, in the table's order. An index-organized table has only logical ROWIDs.
-    pub fn chunk(&self, range: &Range, most_rows: Option<u64>, has_row_ids: bool) -> Query {
-        let row_id = if has_row_ids { "ROWIDTOCHAR(ROWID)" } else { "NULL" };
-        let mut query = self.select(self.table.columns.iter().map(expression).chain([row_id.into()]));
+    /// Every column and then the ROWID, in the table's order.
+    pub fn chunk(&self, range: &Range, most_rows: Option<u64>, extras: Extras) -> Query {
+        let row_id = if extras.row_ids { "ROWIDTOCHAR(ROWID)" } else { "NULL" };
+        let columns = self.table.columns.iter().map(|column| match column.data_type {
+            DataType::Lob(_) if !extras.lobs => "NULL".into(),
+            _ => expression(column),
+        });
+        let mut query = self.select(columns.chain([row_id.into()]));
         self.push_order(self.push_range(&mut query, range));
         // FETCH FIRST is rewritten as an inner query, which cannot hold a LONG.
         let is_long = |column: &Column| matches!(column.data_type, DataType::Lob(LobKind::Long | LobKind::LongRaw));

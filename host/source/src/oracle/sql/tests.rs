@@ -55,11 +55,11 @@ fn built() -> Vec<Query> {
         contents(&filter(false, 3), &floors[..1], Scn(9)),
         contents(&filter(true, 3), &floors, Scn(9)),
         contents(&filter(true, 6000), &floors, Scn(9)),
-        of(&keyed).chunk(&after_key, Some(10), false),
+        of(&keyed).chunk(&after_key, Some(10), Extras { lobs: false, row_ids: false }),
         of(&keyed).nth_key(&after_key, 10),
         of(&keyed).by_key(&[13, 14], &key),
         of(&keyed).probe(),
-        of(&keyless).chunk(&between_row_ids, None, true),
+        of(&keyless).chunk(&between_row_ids, None, Extras { lobs: true, row_ids: true }),
         of(&keyless).row_id_marks(&between_row_ids, 10),
         of(&keyless).by_row_id(&[13], RowId::PLACEHOLDER),
     ]
