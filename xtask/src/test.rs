@@ -16,10 +16,15 @@ pub fn run(args: Args) -> Result<()> {
         tools::python_program("python")?;
         tools::kafka_jars()?;
         tools::promtool()?;
+        tools::debezium_jars()?;
+        tools::jdbc_sink_jars()?;
         tools::s3_server().map(drop)
     });
     process::run(cargo().args(["build", "--locked", "--workspace", "--all-targets"]))?;
     fetching.join().expect("fetching does not panic")?;
+    if args.filter.is_none() {
+        crate::plugins::test()?;
+    }
     let mut tests = cargo();
     tests.env("OREFINE_BIN", process::built_with("dev")?.join("orefine"));
     process::run(tests.args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(&args.filter))

@@ -10,3 +10,4 @@ mod replay;
 mod services;
 mod ship;
 mod spine;
+mod sink;
