@@ -61,12 +61,12 @@ const COLUMNS: [(Field, &str); 24] = [
 impl Field {
     /// Case and punctuation do not count, since tools drop `#` and people write `Sql Redo`.
     pub fn named(heading: &[u8]) -> Option<Self> {
-        let letters = |name: &[u8]| -> Vec<u8> {
-            name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_uppercase).collect()
-        };
-        let heading = letters(heading);
-        let heading = heading.strip_suffix(b"NUM").unwrap_or(&heading);
-        COLUMNS.iter().find(|(_, name)| letters(name.as_bytes()) == heading).map(|&(field, _)| field)
+        fn letters(name: &[u8]) -> impl Iterator<Item = u8> {
+            name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_uppercase)
+        }
+        let exact = COLUMNS.iter().find(|(_, name)| name.as_bytes().eq_ignore_ascii_case(heading));
+        let alike = || COLUMNS.iter().find(|(_, name)| letters(name.as_bytes()).eq(letters(heading)));
+        exact.or_else(alike).map(|&(field, _)| field)
     }
 
     pub fn name(self) -> &'static str {

@@ -2,6 +2,7 @@
 
 mod script;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -21,7 +22,9 @@ pub struct CaptureWriter {
     redo: BufWriter<File>,
     rows: u64,
     catalog: CaptureCatalog,
-    tables: Vec<(TableName, String)>,
+    mapped: BTreeSet<ObjectId>,
+    /// Each table's statement.
+    tables: BTreeMap<TableName, String>,
 }
 
 impl CaptureWriter {
@@ -42,7 +45,7 @@ impl CaptureWriter {
             let draft = builder.prefix(".orefine-capture-").tempdir_in(parent)?;
             let redo = BufWriter::new(File::create(draft.path().join(folder::REDO))?);
             let catalog = CaptureCatalog { database: database.to_owned(), ..CaptureCatalog::default() };
-            Ok(Self { folder, draft, redo, rows: 0, catalog, tables: Vec::new() })
+            Ok(Self { folder, draft, redo, rows: 0, catalog, mapped: BTreeSet::new(), tables: BTreeMap::new() })
         };
         start().map_err(|error| failed(folder, &error))
     }
@@ -54,14 +57,12 @@ impl CaptureWriter {
 
     /// The first definition of a table is the one kept, since DDL rows lead on from it.
     pub fn define(&mut self, definition: &TableDefinition) -> Result<()> {
-        if self.tables.iter().all(|(name, _)| *name != definition.name) {
-            self.tables.push((definition.name.clone(), script::create_table(definition)));
-        }
+        self.tables.entry(definition.name.clone()).or_insert_with(|| script::create_table(definition));
         Ok(())
     }
 
     pub fn map_object(&mut self, object: ObjectId, table: &TableName) -> Result<()> {
-        if self.catalog.objects.iter().all(|(known, _)| *known != object) {
+        if self.mapped.insert(object) {
             self.catalog.objects.push((object, table.clone()));
         }
         Ok(())
@@ -80,7 +81,7 @@ impl CaptureWriter {
     }
 
     fn publish(&mut self) -> io::Result<()> {
-        let statements: Vec<&str> = self.tables.iter().map(|(_, statement)| statement.as_str()).collect();
+        let statements: Vec<&str> = self.tables.values().map(String::as_str).collect();
         for (name, text) in
             [(folder::SCHEMA, statements.join("\n")), (folder::CATALOG, format!("{:#}\n", self.catalog.to_json()))]
         {
