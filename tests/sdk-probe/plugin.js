@@ -4,7 +4,9 @@ import * as sdk from "orefine-sdk";
 
 /** @type {(table: sdk.Plan) => sdk.RowTransform} */
 function echo(table) {
-  const columns = table.columns.filter((column) => !table.key.includes(column)).map((column) => table.rewrite(column));
+  const columns = table.columns
+    .filter((column) => !table.key.includes(column) && column.type.kind !== "nested")
+    .map((column) => table.rewrite(column));
   return {
     batch(rows) {
       for (const row of rows) for (const column of columns) row.map(column, (value) => value);
@@ -68,7 +70,11 @@ function mistakes(mode, table) {
       sdk.log.warn(`about to ${mode}`);
       if (mode === "throw") throw new RangeError("thrown on purpose");
       if (mode === "mistype") row.fill(name, 5); // mistyped on purpose
-      if (mode === "random") row.fill(name, String(Math.random()));
+      if (mode === "random")
+        row.fill(
+          name,
+          `${Math.random()} ${crypto.getRandomValues(new Uint8Array(8))} ${Math.floor(Date.now() / 1000)}`,
+        );
       if (mode === "forget") row.after?.set(name, "hidden");
       return mode === "return" ? false : undefined;
     },

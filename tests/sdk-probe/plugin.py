@@ -3,6 +3,8 @@
 import logging
 import os
 import random
+import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -21,7 +23,9 @@ class Config:
 
 class Echo(sdk.RowTransform):
     def __init__(self, table: sdk.Plan) -> None:
-        self.columns = [table.rewrite(column) for column in table.columns if column not in table.key]
+        self.columns = [
+            table.rewrite(column) for column in table.columns if column not in table.key and column.type != sdk.RECORD
+        ]
 
     def batch(self, rows: Sequence[sdk.Row]) -> None:
         for row in rows:
@@ -81,7 +85,7 @@ class Mistakes(sdk.RowTransform):
         if self.mode == "mistype":
             row.fill(self.name, 5)  # mistyped on purpose
         if self.mode == "random":
-            row.fill(self.name, str(random.random()))
+            row.fill(self.name, f"{random.random()} {secrets.token_hex(8)} {int(time.time())}")
         if self.mode == "forget" and row.after:
             row.after[self.name] = "hidden"
         return False if self.mode == "return" else None

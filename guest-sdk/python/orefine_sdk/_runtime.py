@@ -8,7 +8,7 @@ import os
 import random
 import traceback
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from componentize_py_types import Err
 from wit_world.imports import lob_host, row_host, schema, startup, system, types
@@ -114,8 +114,8 @@ class Lifecycle:
 
 
 class Rows:
-    def __init__(self) -> None:
-        self._plans: dict[int, tuple[Plan, RowTransform]] = {}
+    # componentize-py makes an object for each function, so what they share lives in the class.
+    _plans: ClassVar[dict[int, tuple[Plan, RowTransform]]] = {}
 
     def plan(self, id: int, table: schema.Table, plan: row_host.RowPlan) -> None:
         def work() -> None:
@@ -136,8 +136,7 @@ class Rows:
 
 
 class Lobs:
-    def __init__(self) -> None:
-        self._plans: dict[int, dict[int, LobTransform]] = {}
+    _plans: ClassVar[dict[int, dict[int, LobTransform]]] = {}
 
     def plan(self, id: int, table: schema.Table, plan: lob_host.LobPlan) -> None:
         def work() -> None:

@@ -2,7 +2,7 @@
 
 /** @import * as wit from "orefine:plugin/types@1.0.0" */
 import { Lob } from "./lob.js";
-import { Moment, NOT_IN_REDO, concatenate, exactDecoder, isValue, toBytes } from "./values.js";
+import { Moment, NOT_IN_REDO, concatenate, exactDecoder, fromHost, isValue, toBytes } from "./values.js";
 
 const [VALUE, NULL, ABSENT] = [0, 1, 2];
 const TIMES = ["date", "timestamp", "timestamp-tz", "timestamp-ltz", "interval-day-second"];
@@ -25,7 +25,7 @@ export function decode(kind, { states, values }, lobAt) {
     switch (values.tag) {
       case "heap": {
         const bytes = values.val.bytes.subarray(values.val.offsets[image], values.val.offsets[image + 1]);
-        return kind === "raw" ? bytes.slice() : decoder.decode(bytes);
+        return kind === "raw" ? fromHost(bytes) : decoder.decode(bytes);
       }
       case "ints":
         return kind === "int64" ? values.val[image] : (kind === "boolean" ? Boolean : Number)(values.val[image]);

@@ -7,7 +7,7 @@ import * as hostStore from "orefine:plugin/store@1.0.0";
 import * as system from "orefine:plugin/system@1.0.0";
 
 import { Lob } from "./lob.js";
-import { Failure, TryLater, exactDecoder, toBytes } from "./values.js";
+import { Failure, TryLater, exactDecoder, fromHost, toBytes } from "./values.js";
 
 /** @param {system.Level} level */
 const logAt = (level) => (/** @type {string} */ message) => system.log(level, String(message));
@@ -33,7 +33,7 @@ class Response {
     this.status = status;
     /** @type {[string, string][]} */
     this.headers = headers.map(({ name, value }) => [name, value]);
-    this.body = body;
+    this.body = fromHost(body);
   }
 
   /** @param {string} name */

@@ -2,7 +2,7 @@
 import * as content from "orefine:plugin/content@1.0.0";
 
 import { held } from "./handles.js";
-import { exactDecoder, toBytes } from "./values.js";
+import { exactDecoder, fromHost, toBytes } from "./values.js";
 
 const CHUNK = 256 * 1024;
 
@@ -26,7 +26,7 @@ export class Lob {
   }
 
   sha256() {
-    return this.handle.sha256();
+    return fromHost(this.handle.sha256());
   }
 
   /** @type {sdk.Lob["read"]} */
@@ -45,7 +45,7 @@ export class Lob {
     for (let offset = 0, size = this.size; offset < size;) {
       const chunk = this.handle.read(BigInt(offset), CHUNK);
       offset += chunk.length;
-      yield chunk;
+      yield fromHost(chunk);
     }
   }
 

@@ -19,7 +19,7 @@ import { Failure, TryLater, returnsNothing } from "./values.js";
 function placeOf(error) {
   // `build.js` appends this to the bundle: for each line of it that is the author's, where it came from.
   const places = /** @type {Record<string, string>} */ (Reflect.get(globalThis, "orefinePlaces"));
-  const frames = error instanceof Error ? [...String(error.stack).matchAll(/bundle\.js:(\d+):\d+$/gm)] : [];
+  const frames = [...String(Object(error).stack).matchAll(/bundle\.js:(\d+):\d+$/gm)];
   return frames.map(([, line]) => places[line]).find(Boolean) ?? "plugin.js";
 }
 

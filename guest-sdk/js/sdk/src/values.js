@@ -41,6 +41,12 @@ export class Moment {
   }
 }
 
+/**
+ * The bindings run in another realm, whose arrays fail `instanceof` here and in the author's libraries.
+ * @param {Uint8Array} bytes
+ */
+export const fromHost = (bytes) => new Uint8Array(bytes);
+
 const encoder = new TextEncoder();
 
 /**

@@ -1,6 +1,7 @@
 //! The Python and JavaScript SDKs. A component takes a while to build, so each is asked many things.
 
 use std::fs;
+use std::time::UNIX_EPOCH;
 
 use orefine_tests::Outcome;
 use serde_json::{Value, json};
@@ -63,7 +64,7 @@ fn exercise(language: &Language) {
     probe.lobs_stream();
     probe.mistakes_stop_and_name_their_place();
     probe.a_wrong_config_names_its_key();
-    probe.instances_do_not_share_a_random_seed();
+    probe.chance_and_the_clock_are_not_frozen_by_the_build();
 }
 
 /// Saves fetching the same packages again.
@@ -195,8 +196,14 @@ impl Probe {
         }
     }
 
-    fn instances_do_not_share_a_random_seed(&self) {
-        let draw = || self.output("mode = 'random'")[0]["after"]["NAME"].clone();
-        assert_ne!(draw(), draw());
+    fn chance_and_the_clock_are_not_frozen_by_the_build(&self) {
+        let started = UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let draw = || {
+            let lines = self.output("mode = 'random'");
+            lines[0]["after"]["NAME"].as_str().unwrap().split(' ').map(str::to_owned).collect::<Vec<_>>()
+        };
+        let (first, second) = (draw(), draw());
+        assert!(first[0] != second[0] && first[1] != second[1], "{first:?}");
+        assert!(first[2].parse::<u64>().unwrap() >= started);
     }
 }
