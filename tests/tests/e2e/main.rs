@@ -6,6 +6,7 @@ mod deploy;
 mod init;
 mod manual;
 mod monitoring;
+mod plugins;
 mod replay;
 mod services;
 mod ship;

@@ -104,6 +104,9 @@ impl<'a> Pipeline<'a> {
         options.show_guest_messages = controls.show_guest_messages;
         options.resume_under_new_chain = controls.resume_under_new_chain;
         options.acknowledged = config.acknowledge.clone();
+        if let Some(sink) = config.sink.clone() {
+            options.message_key = Arc::new(move |table| sink.key_columns(table));
+        }
         adjust(&mut options);
         let chain = Chain::load(&config.plugins, options)?;
         let input = Input::open(config, spill.clone(), controls)?;

@@ -98,11 +98,20 @@ fn a_masked_value_is_found_nowhere() {
 fn a_plugins_words_reach_the_log_only_when_the_operator_asks() {
     let workspace = Workspace::new();
     let insert = |card| format!(r#"insert into "SHOP"."CARDS"("CARD") values ('{card} CANARY')"#);
-    workspace.capture("capture", "CREATE TABLE SHOP.CARDS (CARD VARCHAR2(40));", &[insert("say"), insert("panic"), "commit".into()]);
+    workspace.capture(
+        "capture",
+        "CREATE TABLE SHOP.CARDS (CARD VARCHAR2(40));",
+        &[insert("say"), insert("panic"), "commit".into()],
+    );
     let plugin = Gate::new().puppet_on("CARD");
-    workspace.write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{plugin}"));
+    workspace
+        .write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{plugin}"));
 
     let quiet = workspace.run(&["run"]).stops(&["CDC-7004", "src/misdeeds.rs:", "SHOP.CARDS", "SCN 1001"]);
     assert!(!holds_canary(quiet.stderr.as_bytes()), "{}", quiet.stderr);
-    workspace.run(&["run", "--show-plugin-messages"]).stops(&["logged CANARY", "printed CANARY", "cannot stand CANARY"]);
+    workspace.run(&["run", "--show-plugin-messages"]).stops(&[
+        "logged CANARY",
+        "printed CANARY",
+        "cannot stand CANARY",
+    ]);
 }

@@ -49,7 +49,8 @@ fn a_renamed_masked_column_stops_each_run_until_the_config_names_it() {
 fn a_rotated_hash_key_is_refused_until_it_is_acknowledged() {
     let workspace = Workspace::new();
     workspace.capture("capture", SCHEMA, &[&insert(1, "EMAIL", "a"), "commit"]);
-    let hashing = |columns, key: &str| mask(&format!("columns = {columns}, method = 'hash', key = '{}'", key.repeat(32)));
+    let hashing =
+        |columns, key: &str| mask(&format!("columns = {columns}, method = 'hash', key = '{}'", key.repeat(32)));
     configure(&workspace, &hashing("['ID']", "1"));
     workspace.run(&["run"]).succeeds();
     configure(&workspace, &hashing("['ID', 'EMAIL']", "1"));
@@ -92,4 +93,13 @@ fn sighup_swaps_plugins_between_transactions_and_keeps_the_old_ones_if_the_new_f
     let column = |name| rows.iter().map(|row| row[name].as_str().unwrap()).collect::<Vec<_>>();
     assert_eq!(column("NOTE"), ["200 passed", "A", "B", "C", "200 passed", "D", "E", "F"]);
     assert_eq!(column("EMAIL"), [["plain"; 6].as_slice(), &["***"; 2]].concat());
+}
+
+#[test]
+fn a_column_that_the_sink_keys_by_cannot_be_redacted() {
+    let workspace = Workspace::new();
+    workspace.capture("capture", SCHEMA, &["commit"]);
+    let key = "[[sink.key]]\ntables = ['SHOP.PEOPLE']\ncolumns = ['EMAIL']";
+    configure(&workspace, &format!("{}{key}", mask("columns = ['EMAIL']")));
+    workspace.run(&["run"]).refuses(&["key column EMAIL equal", "hash the column"]);
 }
