@@ -41,7 +41,8 @@ fn a_blob_arrives_as_its_url_and_the_object_matches() {
     let files = [b"%PDF-1.7 a small one".to_vec(), in_two_parts];
     workspace(&name, &files, &format!("s3://{bucket}/ebs/lobs"), S3::SECRET_KEY).run(&["run"]).succeeds();
 
-    let records = Kafka::shared().read(&format!("{name}.APPLSYS.FND_LOBS"), None);
+    let mut records = Kafka::shared().read(&name, None);
+    records.retain(|record| record.topic.ends_with("APPLSYS.FND_LOBS"));
     assert_eq!((records.len(), s3.list(&bucket).len()), (2, 2));
     for row in records.iter().map(|record| &record.value["after"]) {
         let (content, stored) = (&files[row["FILE_ID"].as_u64().unwrap() as usize], &row["FILE_DATA"]);
