@@ -142,22 +142,18 @@ fn raw_xid(text: &[u8]) -> Option<Xid> {
 pub fn address(fields: &Fields) -> Result<Option<RedoAddress>> {
     match fields.get(Field::RsId) {
         [] => Ok(None),
-        text => RedoAddress::parse(text).map(Some).ok_or_else(|| malformed(Field::RsId, "0x0004d2.00001a40.0010")),
+        text => RedoAddress::parse(text)
+            .map(Some)
+            .ok_or_else(|| bad("RS_ID is not a redo address").with_remedy("export the column whole, or leave it out")),
     }
 }
 
+/// One that was blanked out before the capture was shared counts as missing.
 #[inline]
-pub fn row_id(fields: &Fields) -> Result<Option<RowId>> {
+pub fn row_id(fields: &Fields) -> Option<RowId> {
     match fields.get(Field::RowId).trim_ascii() {
-        [] => Ok(None),
         // The logical ROWID of an index-organized table says nothing that its key does not.
-        [b'*', ..] => Ok(Some(RowId::PLACEHOLDER)),
-        text => RowId::parse(text).map(Some).ok_or_else(|| malformed(Field::RowId, "AAAAAAAAAAAAAAAAAA")),
+        [b'*', ..] => Some(RowId::PLACEHOLDER),
+        text => RowId::parse(text),
     }
-}
-
-#[cold]
-fn malformed(field: Field, form: &str) -> Error {
-    bad(format!("{} does not have the form {form}", field.name()))
-        .with_remedy("export the column whole, or leave it out")
 }

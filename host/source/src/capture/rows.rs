@@ -109,7 +109,7 @@ impl Context {
             container_name: cell::text(fields, Field::ContainerName)?,
             owner,
             table,
-            row_id: cell::row_id(fields)?,
+            row_id: cell::row_id(fields),
             user: cell::text(fields, Field::User)?,
             sql,
         })

@@ -120,6 +120,13 @@ fn missing_columns_get_stand_ins() {
 }
 
 #[test]
+fn a_rowid_that_was_blanked_out_is_missing() {
+    let file = b"OPERATION,ROW_ID,SQL_REDO\nSTART,AAAABBAAEAAAACDAAC\nSTART,[removed]\nSTART,*BAEAAIMCwQL+\n";
+    let expected = [RowId::parse(b"AAAABBAAEAAAACDAAC"), None, Some(RowId::PLACEHOLDER)];
+    assert_eq!(read("redo.csv", file, |row| row.row_id).unwrap(), expected);
+}
+
+#[test]
 fn a_commit_without_a_container_has_that_of_its_changes() {
     let file = "OPERATION,XID,SRC_CON_ID,SQL_REDO\nSTART,1.2.3,4,\nCOMMIT,0100020003000000,,\n";
     let ids = read("redo.csv", file.as_bytes(), |row| row.transaction.to_string()).unwrap();
