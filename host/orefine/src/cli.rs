@@ -20,7 +20,7 @@ pub struct Cli {
 /// Exits with 0 when done, 1 when stopped with a code, and 2 on wrong usage or config.
 pub fn main() -> ExitCode {
     let Cli { command, logging } = Cli::parse();
-    logging.start();
+    logging.start(command.usual_log_level());
     match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

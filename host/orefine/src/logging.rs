@@ -17,8 +17,9 @@ pub static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::ne
 #[command(next_help_heading = "Logging")]
 pub struct Logging {
     /// The least severe level that is logged: error, warn, info, debug or trace
-    #[arg(long, global = true, env = "OREFINE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    log_level: LevelFilter,
+    #[arg(long, global = true, env = "OREFINE_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<LevelFilter>,
+    /// How log lines are written
     #[arg(long, global = true, env = "OREFINE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: Format,
 }
@@ -30,10 +31,10 @@ enum Format {
 }
 
 impl Logging {
-    pub fn start(&self) {
+    pub fn start(&self, usual_level: LevelFilter) {
+        let level = self.log_level.unwrap_or(usual_level);
         // Libraries trace the bytes that they handle, which can be rows and credentials.
-        let levels =
-            Targets::new().with_default(self.log_level.min(LevelFilter::WARN)).with_target("orefine", self.log_level);
+        let levels = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("orefine", level);
         let lines = tracing_subscriber::fmt::layer().with_writer(|| AboveLiveLines).with_target(false);
         let subscriber = tracing_subscriber::registry().with(levels);
         match self.log_format {

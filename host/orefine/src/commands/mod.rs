@@ -17,6 +17,7 @@ mod tail;
 mod verify;
 
 use orefine_model::Result;
+use tracing::level_filters::LevelFilter;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,6 +54,14 @@ pub enum Command {
 }
 
 impl Command {
+    /// A command that serves tells what it does. The others print their result and no more.
+    pub fn usual_log_level(&self) -> LevelFilter {
+        match self {
+            Self::Demo(_) | Self::Replay(_) | Self::Tail(_) | Self::Check(_) | Self::Verify(_) => LevelFilter::WARN,
+            _ => LevelFilter::INFO,
+        }
+    }
+
     pub fn run(self) -> Result<()> {
         match self {
             Self::Demo(args) => demo::run(args),

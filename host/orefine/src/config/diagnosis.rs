@@ -80,14 +80,15 @@ impl File<'_> {
 fn nearest(given: &str, valid: Vec<&str>) -> String {
     let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), name);
     match valid.iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right))) {
-        Some(best) => format!("did you mean `{best}`? Valid here: {}", valid.join(", ")),
+        Some(best) => format!("did you mean `{best}`? `orefine config reference` lists all that is valid"),
         None => "remove it".to_owned(),
     }
 }
 
 fn may_hold_secret(line: &str) -> bool {
     let line = line.to_lowercase();
-    SECRET_WORDS.iter().any(|word| line.contains(word))
+    let is_misspelt = |word: &str| ["password", "secret", "token"].iter().any(|it| strsim::osa_distance(word, it) <= 2);
+    SECRET_WORDS.iter().any(|word| line.contains(word)) || line.split(|it: char| !it.is_alphabetic()).any(is_misspelt)
 }
 
 /// The line with a dot for each character after its first key, unless it is plainly harmless.

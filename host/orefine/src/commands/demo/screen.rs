@@ -6,7 +6,7 @@ use console::style;
 use orefine_sink::{RowImage, TopicRecord};
 use serde_json::Value;
 
-const WIDTH: usize = 110;
+const WIDTH: usize = 118;
 const LONGEST_VALUE: usize = 13;
 
 /// `stages` holds the rows before any plugin, and after each of `plugins`.
