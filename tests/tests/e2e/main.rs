@@ -8,6 +8,7 @@ mod manual;
 mod monitoring;
 mod plugins;
 mod replay;
+mod oracle;
 mod services;
 mod ship;
 mod spine;
