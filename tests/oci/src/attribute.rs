@@ -15,6 +15,7 @@ const PRECISION: u32 = 5;
 const SCALE: u32 = 6;
 const SERVER: u32 = 6;
 const IS_NULL: u32 = 7;
+const SQL_FUNCTION: u32 = 10;
 const PARAM_COUNT: u32 = 18;
 const USERNAME: u32 = 22;
 const PASSWORD: u32 = 23;
@@ -65,7 +66,7 @@ fn of_statement(statement: &Statement, attribute: u32) -> Option<Attribute<'_>> 
     Some(match attribute {
         PARAM_COUNT => Word(statement.columns.len() as u32),
         STMT_TYPE => Short(statement.kind),
-        PARSE_ERROR_OFFSET => Short(0),
+        SQL_FUNCTION | PARSE_ERROR_OFFSET => Short(0),
         STATEMENT => Text(&statement.sql),
         BIND_COUNT => Word(statement.positions().len() as u32),
         ROWS_FETCHED => Word(statement.rows_fetched),

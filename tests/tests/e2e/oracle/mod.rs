@@ -7,6 +7,7 @@ mod snapshots;
 mod topologies;
 
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use orefine_simulator::{Database, Layout, Options, RowId, Simulator, TableId, Topology, Type};
 use orefine_tests::{Outcome, Running, Workspace, wait_until};
@@ -98,12 +99,14 @@ impl Rig {
     #[track_caller]
     fn wait(&self, run: &mut Running, what: &str, mut holds: impl FnMut() -> bool) {
         let mut has_held = false;
-        wait_until(what, || {
-            let has_ended = run.has_ended();
-            has_held = holds();
-            has_held || has_ended
+        let waiting = AssertUnwindSafe(|| {
+            wait_until(what, || {
+                let has_ended = run.has_ended();
+                has_held = holds();
+                has_held || has_ended
+            });
         });
-        assert!(has_held, "the pipeline ended before {what}:\n{}", run.stderr());
+        assert!(catch_unwind(waiting).is_ok() && has_held, "it never came about that {what}:\n{}", run.stderr());
     }
 
     /// Waits until all that has committed is sent.
