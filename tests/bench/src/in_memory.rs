@@ -4,10 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, ensure};
-use orefine_model::settings::TableFilter;
-use orefine_model::{
-    Assembly, Database, RedoAddress, RedoId, RedoRow, RowId, Scn, Stop, StoredState, TransactionId, Xid,
-};
+use orefine_model::{Assembly, RedoAddress, RedoId, RedoRow, RowId, Scn, Stop, StoredState, TransactionId, Xid};
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::{Assembler, BufferConfig, Options, Spill};
 use orefine_sink::{Encoder, Record, SinkConfig, SinkContext};
@@ -46,20 +43,9 @@ impl Rows {
             Chain::load(&[toml::from_str(plugin)?], ChainOptions::new(spill.clone(), Arc::default(), Stop::default()))?;
         let context = SinkContext { pipeline: "bench".into(), database: "ORCL".into(), ..SinkContext::default() };
         let mut encoder = Encoder::new(&SinkConfig::default(), &context)?;
-        let options = Options {
-            database: Database { rows_are_ordered: true, ..Database::default() },
-            tables: TableFilter::default(),
-            buffer,
-            spill,
-            lobs: true,
-            exclude_users: Vec::new(),
-            quarantine: false,
-            reselect: None,
-            metrics: Arc::default(),
-        };
         let (output, batches) = mpsc::channel();
         let send = move |batch| output.send(batch).map_err(|_| orefine_model::Error::usage("the receiver has gone"));
-        let mut assembler = Assembler::new(options, &state, Box::new(send))?;
+        let mut assembler = Assembler::new(Options::new(spill), &state, Box::new(send))?;
         assembler.define_by_script(&self.schema, "schema.sql")?;
         chain.start(&assembler.tables(), &state)?;
 

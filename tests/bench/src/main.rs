@@ -3,6 +3,8 @@
 mod huge;
 mod in_memory;
 mod kafka;
+mod languages;
+mod live;
 mod measure;
 mod orders;
 mod report;
@@ -39,6 +41,12 @@ enum Part {
     Transaction,
     /// Many tables, columns and open transactions
     Scaling,
+    /// From a commit in the simulator to a consumer
+    Latency,
+    /// A snapshot from the simulator
+    Snapshot,
+    /// The same plugin in Rust, Python and JavaScript
+    Languages,
 }
 
 fn main() -> Result<()> {
@@ -56,6 +64,9 @@ fn main() -> Result<()> {
             Part::Lob => huge::lob(workspace),
             Part::Transaction => huge::transaction(workspace),
             Part::Scaling => scaling::run(workspace),
+            Part::Latency => live::latency(workspace),
+            Part::Snapshot => live::snapshot(workspace),
+            Part::Languages => languages::run(workspace),
         }?;
     }
     Ok(())

@@ -43,12 +43,16 @@ pub fn run_to_files(workspace: &Workspace, capture: &str, plugin: Option<&str>, 
     Ok(cost)
 }
 
-/// Runs the binary to its end, and checks that it delivered `changes`.
 pub fn run(workspace: &Workspace, capture: &str, plugin: Option<&str>, sink: &str, changes: usize) -> Result<Cost> {
     let plugin = plugin.map_or(String::new(), |plugin| format!("[[plugin]]\n{plugin}"));
     let name = unique_name("bench");
     workspace
         .write("orefine.toml", format!("name = '{name}'\nsource.capture = '{capture}'\n{plugin}\n[sink]\n{sink}\n"));
+    run_configured(workspace, changes)
+}
+
+/// Runs the binary to its end, and checks that it delivered `changes`.
+pub fn run_configured(workspace: &Workspace, changes: usize) -> Result<Cost> {
     let started = Instant::now();
     let mut child = workspace.command(&["run"]).stderr(File::create(workspace.path("log"))?).spawn()?;
     // `ru_maxrss` would start from this process's own size, so the peak is read from /proc instead.

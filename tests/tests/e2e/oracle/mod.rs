@@ -5,6 +5,7 @@ mod faults;
 mod mining;
 mod snapshots;
 mod topologies;
+mod verify;
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -1,0 +1,118 @@
+//! The live source against the simulator, which shares the machine with the engine and the broker.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use orefine_simulator::{Database, Layout, Options, Simulator, TableId, Type};
+use orefine_tests::{Kafka, Workspace};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use crate::measure;
+use crate::report::{at_most, figure, heading};
+
+const CHANGES_A_COMMIT: usize = 10;
+const BETWEEN_COMMITS: Duration = Duration::from_millis(1);
+const COMMITS: usize = 20_000;
+/// The first commits wait for the topic to be made and for the broker's JIT compiler.
+const WARM_UP_COMMITS: usize = 5_000;
+const SNAPSHOT_ROWS: usize = 200_000;
+
+fn database() -> (Simulator, TableId) {
+    let simulator = Simulator::start(Options::default());
+    let layout = Layout::new("APP", "T").key("ID", Type::Number(9, 0)).column("NOTE", Type::Varchar2(200));
+    let table = simulator.with(|database| database.create_table(layout));
+    (simulator, table)
+}
+
+fn commit(database: &mut Database, table: TableId, ids: std::ops::Range<usize>) {
+    database.transact(|database, transaction| {
+        for id in ids {
+            database.insert(transaction, table, [(id as i64).into(), "a note of an ordinary length".into()]);
+        }
+    });
+}
+
+pub fn latency(workspace: &Workspace) -> Result<()> {
+    heading("from a commit in the simulator to a consumer at read_committed");
+    let (kafka, (simulator, table)) = (Kafka::start(), database());
+    let sink = format!("sink.kafka = {{ brokers = '{}', partitions = 1 }}", kafka.brokers);
+    let source = format!("source.tables = ['APP.T']\n{}", simulator.config(""));
+    workspace.write("orefine.toml", format!("name = 'live'\n{sink}\n{source}"));
+    simulator.with(|database| commit(database, table, 0..1));
+    let mut running = workspace.start(&["run"]);
+    running.wait_for_log("started");
+    let consumer = consumer(&kafka, "live.APP.T")?;
+    receive(&consumer, 1)?;
+
+    let started = Instant::now();
+    let (committed, received) = thread::scope(|scope| {
+        let receiver = scope.spawn(|| receive(&consumer, COMMITS * CHANGES_A_COMMIT));
+        let paced_commit = |index: usize| {
+            thread::sleep((started + BETWEEN_COMMITS * index as u32).saturating_duration_since(Instant::now()));
+            simulator.with(|database| {
+                commit(database, table, 1 + index * CHANGES_A_COMMIT..1 + (index + 1) * CHANGES_A_COMMIT);
+                // A busy database switches logs, and the simulator reads the current one from its top.
+                if index % 1000 == 999 {
+                    database.switch_log(1);
+                }
+                Instant::now()
+            })
+        };
+        ((0..COMMITS).map(paced_commit).collect::<Vec<_>>(), receiver.join().expect("the consumer does not panic"))
+    });
+    running.terminate().succeeds();
+
+    let delay =
+        |(changes, committed): (&[Instant], &Instant)| (changes[CHANGES_A_COMMIT - 1] - *committed).as_secs_f64() * 1e3;
+    let mut delays: Vec<_> =
+        received?.chunks(CHANGES_A_COMMIT).zip(&committed).skip(WARM_UP_COMMITS).map(delay).collect();
+    delays.sort_by(f64::total_cmp);
+    figure("load", (COMMITS * CHANGES_A_COMMIT) as f64 / (committed[COMMITS - 1] - started).as_secs_f64(), "changes/s");
+    figure("median", delays[delays.len() / 2], "ms");
+    at_most("99th percentile", delays[delays.len() * 99 / 100], "ms", 250.0);
+    Ok(())
+}
+
+fn consumer(kafka: &Kafka, topic: &str) -> Result<BaseConsumer> {
+    let consumer: BaseConsumer = ClientConfig::new()
+        .set("bootstrap.servers", &kafka.brokers)
+        .set("group.id", "unused")
+        .set("isolation.level", "read_committed")
+        .create()?;
+    orefine_tests::wait_until("the topic exists", || {
+        let metadata = consumer.fetch_metadata(Some(topic), Duration::from_secs(10));
+        metadata.is_ok_and(|metadata| metadata.topics().iter().any(|topic| !topic.partitions().is_empty()))
+    });
+    let mut partitions = TopicPartitionList::new();
+    partitions.add_partition_offset(topic, 0, Offset::Beginning)?;
+    consumer.assign(&partitions)?;
+    Ok(consumer)
+}
+
+/// When each of the next `count` records arrived.
+fn receive(consumer: &BaseConsumer, count: usize) -> Result<Vec<Instant>> {
+    let next = |_| {
+        consumer.poll(Duration::from_secs(120)).context("no record came")??;
+        Ok(Instant::now())
+    };
+    (0..count).map(next).collect()
+}
+
+pub fn snapshot(workspace: &Workspace) -> Result<()> {
+    heading("a snapshot of a two-column table, from the simulator to the files sink");
+    let (simulator, table) = database();
+    simulator.with(|database| commit(database, table, 0..SNAPSHOT_ROWS));
+    let source = format!("source.tables = ['APP.T']\nsource.snapshot.mode = 'only'\n{}", simulator.config(""));
+    workspace.write("orefine.toml", format!("name = 'live'\nsink.files.dir = 'out'\n{source}"));
+    let cost = measure::run_configured(workspace, SNAPSHOT_ROWS)?;
+    ensure!(workspace.path("out/live.APP.T").exists(), "the snapshot wrote no files");
+    figure(
+        "the engine's cost, with the stand-in client library's",
+        SNAPSHOT_ROWS as f64 / cost.cpu_seconds,
+        "rows/CPU-s",
+    );
+    figure("by the clock, which includes the simulator's work", SNAPSHOT_ROWS as f64 / cost.wall_seconds, "rows/s");
+    Ok(())
+}
