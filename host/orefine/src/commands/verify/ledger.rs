@@ -18,7 +18,7 @@ const LARGEST_PILE: u64 = 8 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Side {
     Table,
-    Topic { partition: i32, offset: i64 },
+    Topic { commit_scn: u64 },
 }
 
 /// A row, with a hash in place of each value, or a delete.
@@ -54,14 +54,14 @@ pub struct Ledger {
     piles: Vec<Option<Box<dyn SpoolWriter>>>,
     round: u32,
     largest_pile: u64,
-    /// For each partition, the offset of its last truncate.
-    truncated: BTreeMap<i32, i64>,
+    /// The commit SCN of the last truncate.
+    truncated: u64,
 }
 
 impl Ledger {
     pub fn new(spool: Arc<dyn Spool>) -> Self {
         let piles = (0..PILES).map(|_| None).collect();
-        Self { spool, piles, round: 0, largest_pile: LARGEST_PILE, truncated: BTreeMap::new() }
+        Self { spool, piles, round: 0, largest_pile: LARGEST_PILE, truncated: 0 }
     }
 
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
@@ -72,9 +72,9 @@ impl Ledger {
         pile.append(&serde_json::to_vec(entry).expect("an entry's maps have text as keys"))
     }
 
-    /// Forgets a partition's records before `offset`.
-    pub fn truncate(&mut self, partition: i32, offset: i64) {
-        self.truncated.insert(partition, offset);
+    /// Forgets the earlier records. A truncate lies in one partition and holds for all, so offsets cannot say which.
+    pub fn truncate(&mut self, commit_scn: u64) {
+        self.truncated = self.truncated.max(commit_scn);
     }
 
     /// Hands over each key's history.
@@ -84,7 +84,7 @@ impl Ledger {
         let can_split = self.round == 0 || piles.len() > 1;
         for pile in piles {
             if pile.size() > self.largest_pile && can_split {
-                let (round, truncated) = (self.round + 1, self.truncated.clone());
+                let (round, truncated) = (self.round + 1, self.truncated);
                 let mut finer =
                     Self { round, truncated, largest_pile: self.largest_pile, ..Self::new(self.spool.clone()) };
                 entries(&pile).try_for_each(|entry| finer.add(&entry?))?;
@@ -94,8 +94,7 @@ impl Ledger {
             let mut histories = BTreeMap::<String, History>::new();
             for entry in entries(&pile) {
                 let entry = entry?;
-                if !matches!(entry.side, Side::Topic { partition, offset } if self.truncated.get(&partition) > Some(&offset))
-                {
+                if !matches!(entry.side, Side::Topic { commit_scn } if commit_scn < self.truncated) {
                     histories.entry(entry.key.clone()).or_default().apply(entry);
                 }
             }
@@ -144,10 +143,10 @@ mod tests {
         let entry = |side, key: i64, value: i64| Entry::new(side, &json!(key), Some(&json!({"V": value})), |_| false);
         (0..1000).for_each(|key| ledger.add(&entry(Side::Table, key, 19)).unwrap());
         for offset in 0..20_000 {
-            let side = Side::Topic { partition: (offset % 2) as i32, offset };
+            let side = Side::Topic { commit_scn: 2 - offset as u64 % 2 };
             ledger.add(&entry(side, offset % 1000, offset / 1000)).unwrap();
         }
-        ledger.truncate(1, 20_000);
+        ledger.truncate(2);
 
         let mut equal = Vec::new();
         let mut note = |history: History| {

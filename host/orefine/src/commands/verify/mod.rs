@@ -157,10 +157,13 @@ impl Verifier<'_> {
         let range = ReadRange { from_beginning: true, until: Until::Offsets(ends) };
         let mut reader = TopicReader::open(self.sink, &self.context, &topic, range)?;
         while let Some(record) = reader.next(&Stop::default())? {
-            let side = Side::Topic { partition: record.partition, offset: record.offset };
+            // Only the debezium format has truncates, and only they need the SCN. A snapshot row has no commit.
+            let scn = |field| record.value["source"][field].as_str().and_then(|scn| scn.parse().ok());
+            let commit_scn = scn("commit_scn").or(scn("scn")).unwrap_or(u64::MAX);
+            let side = Side::Topic { commit_scn };
             let is_unavailable = |value: &_| self.images.is_unavailable(value);
             match self.images.of_record(&record) {
-                RowChange::Truncate => ledger.truncate(record.partition, record.offset),
+                RowChange::Truncate => ledger.truncate(commit_scn),
                 _ if record.key.is_null() => {}
                 RowChange::Upsert { key, row, .. } => {
                     ledger.add(&Entry::new(side, &key, Some(&row), is_unavailable))?
