@@ -286,15 +286,23 @@ fn stored<'a>(
             decoder.lob_text(kind, bytes, text).map(|()| Item::Lob(text.as_bytes()))?
         }
         DataType::Lob(_) => Item::Lob(bytes),
-        _ => match decoder.value(data_type, bytes, text)? {
-            Value::Number(number) => Item::Number(number),
-            Value::Text("") | Value::Bytes([]) => Item::Null,
-            Value::Text(text) => Item::Text(text),
-            Value::Bytes(bytes) => Item::Bytes(bytes),
-            Value::Int(number) => Item::Int(number),
-            Value::Float(number) => Item::Float(number.to_bits()),
-            Value::Time(moment) => Item::Time(moment),
-            Value::Lob(_) | Value::Record(..) => Item::NotInRedo,
-        },
+        _ if is_raw && data_type.is_logged_only_when_written() => {
+            decoder.extended(data_type, bytes, text)?.map_or(Item::NotInRedo, decoded)
+        }
+        _ => decoded(decoder.value(data_type, bytes, text)?),
     })
+}
+
+#[inline]
+fn decoded(value: Value<'_>) -> Item<'_> {
+    match value {
+        Value::Number(number) => Item::Number(number),
+        Value::Text("") | Value::Bytes([]) => Item::Null,
+        Value::Text(text) => Item::Text(text),
+        Value::Bytes(bytes) => Item::Bytes(bytes),
+        Value::Int(number) => Item::Int(number),
+        Value::Float(number) => Item::Float(number.to_bits()),
+        Value::Time(moment) => Item::Time(moment),
+        Value::Lob(_) | Value::Record(..) => Item::NotInRedo,
+    }
 }

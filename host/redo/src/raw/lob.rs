@@ -8,6 +8,12 @@ const SECURE_FILE: u8 = 0x40;
 /// In a SecureFile's fourth byte: the content is neither compressed, encrypted nor deduplicated.
 const STORED_PLAIN: u8 = 0x90;
 
+/// An extended string's bytes. It is stored as a LOB, unless its column grew past the old limit by `MODIFY`.
+pub fn extended_string(cell: &[u8]) -> Option<&[u8]> {
+    let is_locator = cell.len() >= LOCATOR && matches!(cell, [0, _, 0, 1 | 2, ..]);
+    if is_locator { content(cell) } else { Some(cell) }
+}
+
 /// The content, if the header says that all of it follows and its lengths agree with the cell's.
 pub fn content(cell: &[u8]) -> Option<&[u8]> {
     let inode = cell.get(LOCATOR..)?;

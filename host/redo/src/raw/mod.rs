@@ -103,6 +103,16 @@ impl Decoder {
         }
     }
 
+    /// The value of an extended string in a `"COL n"` row. `None` if the cell only locates it.
+    pub fn extended<'a>(
+        &self,
+        data_type: &DataType,
+        bytes: &'a [u8],
+        scratch: &'a mut String,
+    ) -> Result<Option<Value<'a>>, Misfit> {
+        lob::extended_string(bytes).map(|content| self.value(data_type, content, scratch)).transpose()
+    }
+
     /// The content of a LOB cell in a `"COL n"` row, text as UTF-8. `None` if the cell does not hold it.
     pub fn inline_lob(&self, kind: LobKind, bytes: &[u8]) -> Result<Option<Vec<u8>>, Misfit> {
         let content = match kind {

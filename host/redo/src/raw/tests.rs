@@ -144,3 +144,19 @@ fn arbitrary_bytes_never_panic_or_make_a_malformed_number() {
         fuzz(&bytes);
     }
 }
+
+#[test]
+fn an_extended_string_loses_its_lob_header() {
+    let extended = DataType::Text { kind: TextKind::Varchar, length: Some(32767) };
+    let read = |hex: String| {
+        let (bytes, mut scratch) = (const_hex::decode(hex).unwrap(), String::new());
+        match decoder("WE8ISO8859P1", "+00:00").extended(&extended, &bytes, &mut scratch).unwrap() {
+            Some(Value::Text(text)) => Some(text.to_owned()),
+            _ => None,
+        }
+    };
+    let locator = format!("00540001{}", "00".repeat(16));
+    assert_eq!(read(format!("{locator}000c48900006000002016869")).as_deref(), Some("hi"));
+    assert_eq!(read(format!("{locator}000640900000")), None);
+    assert_eq!(read("6869".into()).as_deref(), Some("hi"));
+}

@@ -132,12 +132,12 @@ impl<'a> Program<'a> {
             Some(Call::Trim { length: argument()? })
         } else if is("erase") {
             Some(Call::Erase { amount: argument()?, offset: argument()? })
-        } else if is("writeappend") {
+        } else if is("writeappend") || is("append") {
             Some(Call::Append { data: Literal::Null })
         } else if is("createtemporary") {
             None
         } else {
-            return Err(Flaw::new("a LOB is changed by a call other than write, writeappend, trim or erase"));
+            return Err(Flaw::new("a LOB is changed by a call other than write, append, trim or erase"));
         };
         if matches!(call, Some(Call::Write { offset: 0, .. } | Call::Erase { offset: 0, .. })) {
             return Err(Flaw::new("a LOB offset is 0, and they start at 1"));
