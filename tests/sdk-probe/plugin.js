@@ -35,7 +35,7 @@ function reshape(table) {
   function write(row, number) {
     row.map(price, (digits) => `${digits}e2`);
     row.map(made, (time) => sdk.Moment.fromDate(new Date(time.toDate().getTime() + 86_400_000)));
-    row.derive(length, name, (text) => new TextEncoder().encode(text).length);
+    row.derive(name, length, (text) => new TextEncoder().encode(text).length);
     row.fill(part, number);
     row.fill(origin, true);
     row.fill(scn, row.scn);
@@ -53,7 +53,7 @@ function reshape(table) {
       if (row.operation === "update") {
         row.routeBetween("old", "new");
       } else if (row.after?.get(name)) {
-        const copy = row.addChange("insert", { after: row.after });
+        const copy = row.addChange("insert");
         copy.route("copies");
         write(copy, 2);
       }

@@ -59,14 +59,14 @@ class Reshape(sdk.RowTransform):
         if row.operation is Operation.UPDATE:
             row.route_between("old", "new")
         elif row.after and row.after.get(self.name):
-            copy = row.add_change(Operation.INSERT, after=row.after)
+            copy = row.add_change(Operation.INSERT)
             copy.route("copies")
             self.write(copy, 2)
 
     def write(self, row: sdk.Row, part: int) -> None:
         row.map(self.price, lambda price: price * 100)
         row.map(self.made, lambda made: sdk.Moment.from_datetime(made.to_datetime() + timedelta(days=1)))
-        row.derive(self.length, self.name, lambda name: len(name.encode()))
+        row.derive(self.name, self.length, lambda name: len(name.encode()))
         row.fill(self.part, part)
         row.fill(self.origin, True)
         row.fill(self.scn, row.scn)

@@ -177,7 +177,7 @@ export interface Row {
   /** Rewrites the column's value in each image. NULL and not in redo stay as they are. */
   map<T>(column: Column<T>, change: (value: T) => Cell<NoInfer<T>>): void;
   /** Writes `target` from the value of `source`, in each image. NULL and not in redo carry over. */
-  derive<T, U>(target: Column<U>, source: Column<T>, change: (value: T) => Cell<NoInfer<U>>): void;
+  derive<T, U>(source: Column<T>, target: Column<U>, change: (value: T) => Cell<NoInfer<U>>): void;
   /** Writes the same cell in each image. */
   fill<T>(column: Column<T>, cell: Cell<NoInfer<T>>): void;
   discard(): void;
@@ -191,8 +191,11 @@ export interface Row {
    */
   routeBetween(before: string | undefined, after: string | undefined): void;
   setHeader(header: Header, value: Uint8Array | string): void;
-  /** Adds a change after this one, with copies of this one's images as they came in. The plan needs `setKey`. */
-  addChange(operation: Operation, images: { before?: Image; after?: Image }): Row;
+  /**
+   * Adds a change after this one, to be written, with the images that `setOperation` would leave.
+   * It reads as this one does. The plan needs `setKey`, since the rows need keys that tell them apart.
+   */
+  addChange(operation: Operation): Row;
 }
 
 /** Give `row` or `batch`. A call may be repeated with the same rows, after a failure or a crash. */

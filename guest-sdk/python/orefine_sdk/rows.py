@@ -115,7 +115,7 @@ class Row:
         """Rewrites the column's value in each image. NULL and not in redo stay as they are."""
         self.derive(column, column, function)
 
-    def derive(self, target: Column[U], source: Column[T], function: Callable[[T], Cell[U]]) -> None:
+    def derive(self, source: Column[T], target: Column[U], function: Callable[[T], Cell[U]]) -> None:
         """Writes `target` from the value of `source`, in each image. NULL and not in redo carry over."""
         for image in self.images:
             cell = image[source]
@@ -150,8 +150,13 @@ class Row:
     def set_header(self, header: Header, value: bytes | str) -> None:
         self._batch.changes.set_header(self._index, header.index, value.encode() if isinstance(value, str) else value)
 
-    def add_change(self, operation: Operation, *, before: Image | None = None, after: Image | None = None) -> "Row":
-        """Adds a change after this one, with copies of this one's images as they came in. The plan needs `set_key`."""
+    def add_change(self, operation: Operation) -> "Row":
+        """Adds a change after this one, to be written, with the images that `set_operation` would leave.
+
+        It reads as this one does. The plan needs `set_key`, since the rows need keys that tell them apart.
+        """
+        before = (self.before or self.after) if operation in _WITH_BEFORE else None
+        after = (self.after or self.before) if operation in _WITH_AFTER else None
         origins = [image._origin if image else None for image in (before, after)]
         index = self._batch.changes.add_change(self._source, wit.Operation(operation.value), *origins)
         before, after = (None if origin is None else self._batch.new_image(origin) for origin in origins)

@@ -8,6 +8,9 @@ import { decode, encode, toStored } from "./cells.js";
 import { Lob } from "./lob.js";
 import { Failure, Moment, isValue, toBytes } from "./values.js";
 
+const WITH_BEFORE = ["update", "delete"];
+const WITH_AFTER = ["insert", "update", "read"];
+
 /** @implements {sdk.Image} */
 class Image {
   #batch;
@@ -95,7 +98,7 @@ class Row {
   }
 
   /** @type {sdk.Row["derive"]} */
-  derive(target, source, change) {
+  derive(source, target, change) {
     for (const image of this.images) {
       const cell = image.cell(source);
       image.set(target, isValue(cell) ? change(cell) : cell);
@@ -133,8 +136,11 @@ class Row {
   }
 
   /** @type {sdk.Row["addChange"]} */
-  addChange(operation, images) {
-    const origins = [images.before, images.after].map((image) => /** @type {Image | undefined} */ (image)?.origin);
+  addChange(operation) {
+    const origins = [
+      WITH_BEFORE.includes(operation) ? (this.before ?? this.after)?.origin : undefined,
+      WITH_AFTER.includes(operation) ? (this.after ?? this.before)?.origin : undefined,
+    ];
     const index = this.#batch.changes.addChange(this.#source, operation, origins[0], origins[1]);
     const [before, after] = origins.map((origin) => (origin === undefined ? origin : new Image(this.#batch, origin)));
     return new Row(this.#batch, { index, source: this.#source, operation, before, after });
@@ -182,8 +188,8 @@ export class Batch {
   rows() {
     return this.changes.operations().map((operation, index) => {
       const next = () => new Image(this, this.images.length);
-      const before = ["update", "delete"].includes(operation) ? next() : undefined;
-      const after = ["insert", "update", "read"].includes(operation) ? next() : undefined;
+      const before = WITH_BEFORE.includes(operation) ? next() : undefined;
+      const after = WITH_AFTER.includes(operation) ? next() : undefined;
       return new Row(this, { index, source: index, operation, before, after });
     });
   }

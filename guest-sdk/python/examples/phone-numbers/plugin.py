@@ -31,7 +31,7 @@ class PhoneNumbers(RowTransform):
 
     def row(self, row: Row) -> None:
         row.map(self.phone, self.normalise)
-        row.derive(self.region, self.phone, self.region_of)
+        row.derive(self.phone, self.region, self.region_of)
 
     def normalise(self, text: str) -> str:
         if number := self.parse(text):

@@ -9,7 +9,7 @@ use orefine_model::{Backoff, Checkpoint, Result, Stop};
 use super::client::Source;
 use super::folder::LogFolder;
 use super::log_name::{LogId, identify};
-use super::{read_token, tls};
+use super::{TRANSFER_FAILED, read_token, tls};
 use crate::config::Config;
 
 #[derive(clap::Args)]
@@ -98,13 +98,21 @@ pub fn synchronise(source: &Source, folder: &LogFolder, checkpoints: &Checkpoint
     let formats = client.formats.clone();
     let is_released = |name: &str| identify(&formats, name).is_some_and(|log| checkpoints.have_passed(log));
     folder.delete(is_released)?;
-    let mut total = 0;
-    for log in client.list()? {
-        if !is_released(&log.name) && !folder.has(&log) {
-            let moved = client.fetch(&log, folder).map_err(|error| error.at(&log.name))?;
-            tracing::info!("received {} ({}, of which {} now)", log.name, Size(log.size), Size(moved));
-            total += moved;
+    let (mut total, mut first_fault) = (0, None);
+    for log in client.list()?.iter().filter(|log| !is_released(&log.name) && !folder.has(log)) {
+        match client.fetch(log, folder).map_err(|error| error.at(&log.name)) {
+            Ok(moved) => {
+                tracing::info!("received {} ({}, of which {} now)", log.name, Size(log.size), Size(moved));
+                total += moved;
+            }
+            // The source host may purge the later logs while this one keeps failing.
+            Err(error) if error.code() == Some(TRANSFER_FAILED) => {
+                first_fault.get_or_insert(error);
+                client = source.connect()?;
+                client.list()?;
+            }
+            Err(error) => return Err(error),
         }
     }
-    Ok(total)
+    first_fault.map_or(Ok(total), Err)
 }

@@ -41,7 +41,7 @@ pub struct Args {
     token_file: PathBuf,
     /// The database's LOG_ARCHIVE_FORMAT; files with other names are not offered
     #[arg(long, value_name = "FORMAT", value_parser = LogFormat::parse, default_values = USUAL_FORMATS)]
-    log_format: Vec<LogFormat>,
+    archive_format: Vec<LogFormat>,
     /// How long a log must be unchanged to count as completely archived
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = |text: &str| Span::try_from(text.to_owned()))]
     settle: Span,
@@ -50,14 +50,14 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let server = Server {
         dir: args.dir,
-        formats: args.log_format,
+        formats: args.archive_format,
         settle: args.settle.0,
         token: read_token(&args.token_file)?,
         acceptor: tls::acceptor(&args.cert, &args.key)?,
     };
     let logs = server.find_logs().map_err(|error| Error::usage(format!("cannot offer the logs in --dir: {error}")))?;
     if logs.is_empty() {
-        tracing::warn!("{} holds no archived log yet; if it does, set --log-format", server.dir.display());
+        tracing::warn!("{} holds no archived log yet; if it does, set --archive-format", server.dir.display());
     }
     let cannot_listen = |error| Error::usage(format!("cannot listen on {}: {error}", args.listen));
     let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
@@ -108,7 +108,7 @@ impl Server {
                 Request::List => logs = self.list(&mut peer)?,
                 Request::Fetch { name, offset } => match logs.get(&name) {
                     Some((path, log)) => send_log(&mut peer, path, log, offset)?,
-                    None => peer.send(&Reply::Refused { reason: "that log is not on offer".into() })?,
+                    None => peer.send(&Reply::Failed { reason: format!("{name} is not on offer") })?,
                 },
                 Request::Hello { .. } => return Err(unexpected_message()),
             }
@@ -212,7 +212,7 @@ fn send_log(peer: &mut Peer, path: &Path, log: &Log, offset: u64) -> io::Result<
     };
     let mut file = match open() {
         Ok(file) => file,
-        Err::<_, io::Error>(error) => return peer.send(&Reply::Failed { reason: error.to_string() }),
+        Err::<_, io::Error>(error) => return peer.send(&Reply::Failed { reason: format!("{}: {error}", log.name) }),
     };
     peer.send(&Reply::Log(log.clone()))?;
     copy_hashed(&mut file, peer.stream(), log.size.saturating_sub(offset), &mut checksum)?;

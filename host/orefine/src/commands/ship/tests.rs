@@ -120,6 +120,7 @@ fn relay_that_breaks(port: u16, limit: u64) -> u16 {
         std::thread::scope(|scope| {
             scope.spawn(|| io::copy(&mut &near, &mut &far));
             io::copy(&mut (&far).take(limit), &mut &near).unwrap();
+            drop(listener);
             near.shutdown(Shutdown::Both).unwrap();
         });
     });
@@ -170,8 +171,9 @@ fn a_damaged_partial_copy_fails_its_checksum_and_is_fetched_anew() {
     let hosts = Hosts::start();
     let content = hosts.archive("1_7_99.dbf", LOG_SIZE);
     fs::write(hosts.path("mined/.partial/1_7_99.dbf"), [0; 1000]).unwrap();
+    hosts.archive("1_8_99.dbf", 10);
     assert!(hosts.ship(vec![]).unwrap_err().cause().contains("failed its checksum"));
-    assert!(hosts.received().is_empty());
+    assert_eq!(hosts.received(), ["1_8_99.dbf"]);
     hosts.ship(vec![]).unwrap();
     assert!(hosts.holds("1_7_99.dbf", &content));
 }
