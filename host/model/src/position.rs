@@ -153,7 +153,7 @@ impl fmt::Display for RedoId {
 }
 
 /// A physical ROWID in its 18 characters of base 64.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RowId([u8; 18]);
 
 impl RowId {

@@ -11,6 +11,7 @@ mod config;
 mod ddl;
 #[doc(hidden)]
 pub mod fuzzing;
+mod journal;
 pub mod layout;
 pub mod raw;
 mod spill;

@@ -69,7 +69,9 @@ impl Assembler {
     /// A ROLLBACK with a partial id may close only a savepoint, after which the transaction goes on.
     pub(super) fn roll_back(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
-        let is_whole = |open: &Transaction| if open.is_excluded { Ok(false) } else { open.is_all_undone() };
+        // These two kinds do not show what they have left, or could not be mined again whole.
+        let is_whole =
+            |open: &Transaction| Ok(!open.is_excluded && open.journaled.is_empty() && open.is_all_undone()?);
         if !row.transaction.xid.is_partial() || self.open.get(id).map_or(Ok(false), is_whole)? {
             self.drop_transaction(id, row);
         }
@@ -94,6 +96,9 @@ impl Assembler {
     /// instead, if it `may_go_on`. And one that saw its rows on one thread but not its end on another
     /// would wait for that for ever.
     fn retire(&mut self, transaction: Transaction, may_go_on: bool) {
+        if let Some(journal) = &mut self.journal {
+            journal.forget(transaction.id, &mut self.batcher.batch.state);
+        }
         if may_go_on || transaction.pins.spans.len() > 1 {
             self.position.keep_whole(transaction.pins);
         }

@@ -7,10 +7,11 @@ mod intake;
 mod open;
 mod pieces;
 mod position;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::{Size, TableFilter};
 use orefine_model::{
@@ -19,6 +20,7 @@ use orefine_model::{
 };
 
 use crate::change::{Cells, Scratch, Version};
+use crate::journal::{Journal, Versions};
 use crate::layout::Catalog;
 use crate::transaction::Transaction;
 use crate::{BufferConfig, Spill};
@@ -67,12 +69,16 @@ impl Options {
 pub struct Assembler {
     catalog: Catalog,
     /// Every table version that a buffered change may have.
-    versions: HashMap<Version, Arc<Table>>,
+    versions: Versions,
     pieces: Pieces,
     open: Open,
     /// Commits that came before the half-sent transaction that a restart must finish first.
     held: Vec<(Box<Transaction>, Commit)>,
     position: Position,
+    journal: Option<Journal>,
+    /// The newest row's time, and whether the rows so far end with a whole redo record.
+    now: i64,
+    is_between_records: bool,
     gates: Gates,
     batcher: Batcher,
     output: Box<dyn FnMut(Batch) -> Result<()> + Send>,
@@ -104,15 +110,26 @@ impl Assembler {
         if buffer.batch_size > LARGEST_BATCH {
             return Err(Error::usage(format!("`batch_size` in [buffer] is more than {LARGEST_BATCH}")));
         }
+        let position = Position::recover(state.checkpoint()?, &database.identity)?;
+        let catalog = Catalog::new(tables, state)?;
+        let mut recovered = Journal::recover(buffer.journal.as_ref(), state, &spill)?;
+        recovered.versions.extend(catalog.tables().into_iter().map(|table| (Version::of(&table), table)));
+        let mut open = Open::new(Spill::clone(&spill), buffer.memory, exclude_users);
+        recovered.transactions.into_iter().for_each(|transaction| open.insert(Box::new(transaction)));
+        let mut batcher = Batcher::new(&buffer, lobs, reselect);
+        batcher.batch.state = recovered.deletions;
         Ok(Self {
-            position: Position::recover(state.checkpoint()?, &database.identity)?,
-            catalog: Catalog::new(tables, state)?,
-            versions: HashMap::default(),
+            position,
+            journal: recovered.journal,
+            now: 0,
+            is_between_records: false,
+            catalog,
+            versions: recovered.versions,
             pieces: Pieces::default(),
-            open: Open::new(Spill::clone(&spill), buffer.memory, exclude_users),
+            open,
             held: Vec::new(),
             gates: Gates::recover(state, quarantine, metrics.clone())?,
-            batcher: Batcher::new(&buffer, lobs, reselect),
+            batcher,
             output,
             spill: Spill::clone(&spill),
             lobs,
@@ -147,13 +164,30 @@ impl Assembler {
         let mut batch = self.batcher.take();
         if self.open.is_survey_due(batch.changes.len()) || is_thorough || self.position.needs_survey() {
             let held = self.held.iter().map(|(transaction, _)| &transaction.pins);
-            self.position.survey(self.open.pins().chain(self.pieces.pins()).chain(held));
+            self.position.survey(self.open.all().map(|open| &open.pins).chain(self.pieces.pins()).chain(held));
             self.open.report(&self.metrics.buffer);
         }
         batch.checkpoint = self.position.checkpoint();
         batch.new_tables = self.catalog.take_new_tables();
         batch.state.extend(self.catalog.take_state(batch.checkpoint.resume_scn));
         (self.output)(batch).inspect_err(|error| self.health = Health::Broken(error.clone()))
+    }
+
+    fn journal_long_transactions(&mut self) -> Result<()> {
+        let Some(journal) = self.journal.as_ref().filter(|_| self.is_between_records) else { return Ok(()) };
+        // While no row comes, only the source knows the database's time.
+        let now = self.now.max(self.metrics.source.mined_through_time.get() as i64);
+        let mut due: Vec<_> = self.open.all().filter(|open| journal.is_due(open, now)).map(|open| open.id).collect();
+        while let (Some(&id), Some(journal)) = (due.last(), &mut self.journal) {
+            let state = &mut self.batcher.batch.state;
+            if self.open.change(id, |open| journal.write(open, &self.versions, state))? {
+                due.pop();
+            }
+            if crate::journal::fills_batch(&self.batcher.batch.state) {
+                self.send(false)?;
+            }
+        }
+        Ok(())
     }
 
     fn send_if_any_changes(&mut self) -> Result<()> {
@@ -194,6 +228,7 @@ impl Assembly for Assembler {
     fn row(&mut self, row: &RedoRow<'_>) -> Result<()> {
         self.step(|this| {
             this.take_row(row)?;
+            (this.now, this.is_between_records) = (row.time, this.rows_are_ordered);
             if this.rows_are_ordered {
                 this.position.pass(row);
             }
@@ -202,6 +237,7 @@ impl Assembly for Assembler {
     }
 
     fn progress(&mut self, progress: &Progress) -> Result<()> {
+        self.is_between_records = true;
         self.step(|this| this.position.advance(progress))
     }
 
@@ -247,6 +283,8 @@ impl Assembly for Assembler {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.send(true)
+        let journaled =
+            if matches!(self.health, Health::Sound) { self.step(Self::journal_long_transactions) } else { Ok(()) };
+        self.send(true).and(journaled)
     }
 }

@@ -10,7 +10,7 @@ use orefine_model::{Error, OpenTransaction, RedoRow, Result, TransactionId, Xid}
 
 use crate::Spill;
 use crate::codes::SPILL_FULL;
-use crate::transaction::{Log, Pins, Transaction};
+use crate::transaction::{Log, Transaction};
 
 /// Buffers of ended transactions are used again, since most transactions are small and brief.
 const SPARE_BUFFERS: usize = 64;
@@ -82,6 +82,9 @@ impl Open {
                 self.transactions.entry(id).or_insert(transaction)
             }
         };
+        if transaction.has_journaled(row.place) {
+            return Ok(());
+        }
         transaction.pins.add(row);
         transaction.last_time = row.time;
         if transaction.user.is_none() && is_named(row.user) {
@@ -99,6 +102,25 @@ impl Open {
         let outcome = take(transaction);
         self.memory += transaction.memory();
         outcome.and_then(|()| self.keep_to_budget())
+    }
+
+    pub fn insert(&mut self, transaction: Box<Transaction>) {
+        self.memory += transaction.memory();
+        self.by_slot.entry(slot_of(transaction.id)).or_insert(transaction.id);
+        self.transactions.insert(transaction.id, transaction);
+    }
+
+    /// Changes an open transaction other than by a row.
+    pub fn change<T>(&mut self, id: TransactionId, change: impl FnOnce(&mut Transaction) -> T) -> T {
+        let transaction = self.transactions.get_mut(&id).expect("an open transaction");
+        self.memory -= transaction.memory();
+        let outcome = change(transaction);
+        self.memory += transaction.memory();
+        outcome
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Transaction> {
+        self.transactions.values().map(Box::as_ref)
     }
 
     /// A change with a partial id can open a transaction that later rows name in full.
@@ -178,10 +200,6 @@ impl Open {
         let mut described: Vec<_> = described.collect();
         described.sort_by_key(|open| (open.first_scn, open.id));
         described
-    }
-
-    pub fn pins(&self) -> impl Iterator<Item = &Pins> {
-        self.transactions.values().map(|open| &open.pins)
     }
 
     /// Looking at every open transaction for each batch would be quadratic, and an old resume address is safe.

@@ -132,11 +132,11 @@ impl<'a> Record<'a> {
         out.extend_from_slice(&length);
     }
 
-    /// The first record, and those after it.
     #[inline]
-    pub fn split_first(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let (record, rest) = bytes.split_at(u32::from_le_bytes(*bytes.first_chunk()?) as usize);
-        Some((Self::read(record), rest))
+    pub fn all(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            bytes.split_off(..u32::from_le_bytes(*bytes.first_chunk()?) as usize).map(Self::read)
+        })
     }
 
     /// The last record, and those before it.

@@ -9,6 +9,13 @@ use crate::Spill;
 use crate::change::{Cells, CellsRef, Header, Record, flags};
 use crate::spill::{CHUNK_SIZE, Chunk, Stored};
 
+/// Large LOBs, by their change's serial and their column.
+type Lobs = BTreeMap<(u64, usize), Arc<Stored>>;
+
+fn lob_bytes(lobs: &Lobs) -> u64 {
+    lobs.values().map(|lob| lob.size()).sum()
+}
+
 pub struct Log {
     spill: Spill,
     /// Whole records, oldest first. Those before `spilled` are on disk.
@@ -16,8 +23,7 @@ pub struct Log {
     spilled: usize,
     chunk_memory: usize,
     tail: Vec<u8>,
-    /// Large LOBs, by their change's serial and their column.
-    lobs: BTreeMap<(u64, usize), Arc<Stored>>,
+    lobs: Lobs,
     next_serial: u64,
     count: u64,
     faults: u64,
@@ -28,7 +34,7 @@ pub struct Log {
 pub struct Popped {
     pub header: Header,
     pub cells: Cells,
-    lobs: BTreeMap<(u64, usize), Arc<Stored>>,
+    lobs: Lobs,
 }
 
 impl Log {
@@ -47,6 +53,24 @@ impl Log {
             faults: 0,
             size: 0,
         }
+    }
+
+    /// A log of chunks that are all spilled.
+    pub fn restore(spill: Spill, chunks: Vec<Chunk>, lobs: Lobs, next_serial: u64) -> Result<Self> {
+        let size = chunks.iter().map(Chunk::size).sum::<u64>() + lob_bytes(&lobs);
+        let log = Self { spilled: chunks.len(), chunks, lobs, next_serial, size, ..Self::new(spill, Vec::new()) };
+        let (mut count, mut faults) = (0, 0);
+        log.backwards(|header| (count, faults) = (count + 1, faults + u64::from(header.has(flags::FAULT))))?;
+        Ok(Self { count, faults, ..log })
+    }
+
+    /// Every change, once the log is sealed.
+    pub fn chunks(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
+    pub fn lobs(&self) -> &Lobs {
+        &self.lobs
     }
 
     pub fn into_buffer(mut self) -> Vec<u8> {
@@ -144,7 +168,7 @@ impl Log {
     }
 
     /// Drops the newest change, and returns its large LOBs.
-    fn remove_last(&mut self) -> Result<BTreeMap<(u64, usize), Arc<Stored>>> {
+    fn remove_last(&mut self) -> Result<Lobs> {
         let Some((header, size)) = self.last()?.map(|record| (record.header, record.size())) else {
             return Ok(BTreeMap::new());
         };
@@ -152,7 +176,7 @@ impl Log {
         let lobs = self.lobs.split_off(&(header.serial, 0));
         self.count -= 1;
         self.faults -= u64::from(header.has(flags::FAULT));
-        self.size -= size as u64 + lobs.values().map(|lob| lob.size()).sum::<u64>();
+        self.size -= size as u64 + lob_bytes(&lobs);
         Ok(lobs)
     }
 
@@ -168,7 +192,7 @@ impl Log {
     }
 
     pub fn push_back(&mut self, popped: Popped) {
-        self.size += popped.lobs.values().map(|lob| lob.size()).sum::<u64>();
+        self.size += lob_bytes(&popped.lobs);
         self.lobs.extend(popped.lobs);
         self.append(&popped.header, popped.cells.as_ref());
     }
@@ -177,10 +201,8 @@ impl Log {
     pub fn forwards(&self, mut visit: impl FnMut(&Record<'_>) -> Result<()>) -> Result<()> {
         let mut buffer = Vec::new();
         for chunk in self.chunks.iter().map(Some).chain([None]) {
-            let mut bytes = chunk.map_or(Ok(&self.tail[..]), |chunk| chunk.bytes(&mut buffer))?;
-            while let Some((record, rest)) = Record::split_first(bytes) {
+            for record in Record::all(chunk.map_or(Ok(&self.tail[..]), |chunk| chunk.bytes(&mut buffer))?) {
                 visit(&record)?;
-                bytes = rest;
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use orefine_model::{Code, Error, RedoId, RedoRow, Result, Scn, TransactionId, operation};
 
 pub use log::Log;
-pub use pins::Pins;
+pub use pins::{Pins, Span};
 pub use undo::{Fates, Undo};
 
 use crate::Spill;
@@ -32,6 +32,8 @@ pub struct Transaction {
     /// Its user's changes are left out, so it buffers none.
     pub is_excluded: bool,
     pub pins: Pins,
+    /// The rows that the journal holds, which pin nothing.
+    pub journaled: Vec<Span>,
     pub log: Log,
     /// Undo rows that did not match the newest change. They are matched at the commit.
     pub strays: Vec<Undo>,
@@ -78,7 +80,7 @@ fn is_fatal(error: &Error) -> bool {
 
 impl Transaction {
     pub fn new(id: TransactionId, first_row: RedoId, first_scn: Scn, log: Log) -> Self {
-        let (pins, strays) = (Pins::default(), Vec::new());
+        let (pins, journaled, strays) = Default::default();
         Self {
             id,
             first_row,
@@ -87,6 +89,7 @@ impl Transaction {
             user: None,
             is_excluded: false,
             pins,
+            journaled,
             log,
             strays,
             folding: None,
@@ -127,6 +130,19 @@ impl Transaction {
     pub fn take_truncate(&mut self, row: &RedoRow<'_>, version: Version) -> Result<()> {
         self.finish_statement()?;
         self.log.push(Header::new(Kind::Truncate, version, row), Cells::default().as_ref())
+    }
+
+    /// Notes that the journal now holds every row so far.
+    pub fn unpin(&mut self) {
+        let mut covered = std::mem::take(&mut self.pins);
+        self.journaled.iter().for_each(|&span| covered.widen(span));
+        self.journaled = covered.spans.into_vec();
+    }
+
+    /// Whether a row that comes again after a restart is one that the journal restored.
+    #[inline]
+    pub fn has_journaled(&self, place: RedoId) -> bool {
+        self.journaled.iter().any(|span| span.thread == place.thread && place.address <= span.last)
     }
 
     pub fn is_folding(&self) -> bool {

@@ -5,13 +5,15 @@
 
 use foldhash::{HashMap, HashSet};
 use orefine_model::{DataType, LobKind, RedoRow, Result, RowId, Table, TableId, operation};
+use serde::{Deserialize, Serialize};
 
 use super::log::Popped;
 use super::{Incoming, Log, kind_of};
 use crate::change::{Entry, Header, Item, Kind, flags};
 use crate::sql::dml::Side;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Undo {
     /// The kind of change that it cancels.
     pub kind: Kind,

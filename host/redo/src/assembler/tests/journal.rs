@@ -1,0 +1,60 @@
+use orefine_model::settings::{Secret, Span};
+
+use super::*;
+use crate::JournalConfig;
+use crate::codes::JOURNAL_UNREADABLE;
+
+pub fn with_key(letter: &str) -> impl FnOnce(&mut Options) {
+    let journal = JournalConfig { key: Secret::new(letter.repeat(32)), after: Span::seconds(3) };
+    |options| options.buffer.journal = Some(journal)
+}
+
+/// A transaction with a large LOB and an old layout, journaled. Also its changes, and the rows pushed.
+fn journaled() -> (StoredState, Vec<String>, usize) {
+    let (rows, large) = lobs::large_insert(1);
+    let mut run = Run::new(with_key("a"));
+    run.push(&[insert("T", 1, "confidential")]).and_then(|()| run.push(&rows)).unwrap();
+    run.push(&[insert("T", 2, "undone"), row(DDL, "T", 0, "alter table T add N date").by(2), commit().by(2)]).unwrap();
+    run.pass();
+    (run.state(), vec!["c T 1 confidential".into(), large], run.pushed)
+}
+
+#[test]
+fn a_journaled_transaction_needs_none_of_its_redo() {
+    let (mut state, expected, pushed) = journaled();
+    assert_eq!(state.checkpoint().unwrap().unwrap().threads[0].resume, address(pushed));
+    let is_safe = |value: &Vec<u8>| value.len() < 900_000 && memchr::memmem::find(value, b"confidential").is_none();
+    assert!(state.records.values().all(is_safe));
+
+    state.apply(StateRecord { key: "journal/0.9.9.9/1/0".into(), value: Some(b"left by a crash".into()) });
+    let mut run = Run { pushed, ..Run::from(&state, with_key("a")).unwrap() };
+    run.push(&[delete("T", 2).undo().partial(), commit()]).unwrap();
+    assert!(run.changes() == expected);
+    run.batches().iter().for_each(|batch| store(&mut state, batch));
+    assert_eq!(state.records.keys().find(|key| key.starts_with("journal/")), None);
+}
+
+#[test]
+fn a_journal_that_cannot_be_read_is_a_stop() {
+    let (state, ..) = journaled();
+    let code = |outcome: Result<Run>| outcome.err().unwrap().code();
+    assert_eq!(code(Run::from(&state, with_key("b"))), Some(JOURNAL_UNREADABLE));
+    assert_eq!(code(Run::from(&state, |_| {})), Some(JOURNAL_UNREADABLE));
+    assert_eq!(code(Run::from(&state, with_key(""))), None);
+
+    let keys: Vec<_> = state.records.keys().filter(|key| key.starts_with("journal/")).collect();
+    for value in [None, Some(state.records[keys[1]].clone()), Some(vec![2; 40])] {
+        let mut damaged = state.clone();
+        damaged.apply(StateRecord { key: keys[0].clone(), value });
+        assert_eq!(code(Run::from(&damaged, with_key("a"))), Some(JOURNAL_UNREADABLE));
+    }
+}
+
+#[test]
+fn a_huge_transaction_is_journaled_in_several_batches_and_pins_redo_until_the_last() {
+    let mut run = Run::new(with_key("a"));
+    run.push(&vec![insert("T", 1, &"a".repeat(4000)); 2500]).unwrap();
+    run.pass();
+    let resumes: Vec<_> = run.batches().iter().map(|batch| batch.checkpoint.threads[0].resume).collect();
+    assert_eq!(resumes, [address(0), address(2500)]);
+}

@@ -1,0 +1,224 @@
+//! Long transactions, stored with the pipeline's state so that a restart need not mine them again.
+//!
+//! A transaction is stored as its chunks, each written once, and a *head* that lists them. The head
+//! goes last, with the first checkpoint that relies on it. All go when the transaction ends.
+
+mod sealed;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use orefine_model::{RedoId, Result, Scn, StateRecord, StoredState, Table, TransactionId};
+use serde::{Deserialize, Serialize};
+
+use crate::change::{Record, Version};
+use crate::spill::{Chunk, Stored};
+use crate::transaction::{Log, Span, Transaction, Undo};
+use crate::{JournalConfig, Spill};
+use sealed::{Seal, part_key, unreadable};
+
+const PREFIX: &str = "journal/";
+/// The most that one batch carries, so that a huge transaction is never whole in memory.
+const BATCH_SIZE: usize = 8 << 20;
+
+pub type Versions = HashMap<Version, Arc<Table>>;
+
+pub struct Journal {
+    seal: Seal,
+    after_millis: i64,
+    entries: HashMap<TransactionId, Entry>,
+}
+
+/// What is stored of one transaction.
+#[derive(Default)]
+struct Entry {
+    /// The number of records under each name.
+    parts: BTreeMap<String, usize>,
+    versions: BTreeSet<Version>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Head {
+    id: TransactionId,
+    first_row: RedoId,
+    first_scn: Scn,
+    last_time: i64,
+    user: Option<Arc<str>>,
+    is_excluded: bool,
+    covered: Vec<Span>,
+    strays: Vec<Undo>,
+    next_serial: u64,
+    chunks: Vec<u64>,
+    /// Each large LOB's serial, column and chunks.
+    lobs: Vec<(u64, usize, Vec<u64>)>,
+    /// The layouts of the changes, which may be older than any that the catalog still keeps.
+    tables: Vec<Arc<Table>>,
+}
+
+/// What a restart finds in the journal.
+#[derive(Default)]
+pub struct Recovered {
+    pub journal: Option<Journal>,
+    pub transactions: Vec<Transaction>,
+    pub versions: Versions,
+    /// For chunks whose head a crash kept from being written.
+    pub deletions: Vec<StateRecord>,
+}
+
+fn head_name(id: TransactionId) -> String {
+    format!("{PREFIX}{}.{}/head", id.container, id.xid)
+}
+
+fn chunk_name(id: TransactionId, chunk: u64) -> String {
+    format!("{PREFIX}{}.{}/{chunk:x}", id.container, id.xid)
+}
+
+fn delete(name: &str, parts: std::ops::Range<usize>, out: &mut Vec<StateRecord>) {
+    out.extend(parts.map(|index| StateRecord::deletion(part_key(name, index))));
+}
+
+pub fn fills_batch(records: &[StateRecord]) -> bool {
+    records.len() >= 1024
+        || records.iter().filter_map(|record| record.value.as_ref()).map(Vec::len).sum::<usize>() >= BATCH_SIZE
+}
+
+impl Journal {
+    pub fn recover(config: Option<&JournalConfig>, state: &StoredState, spill: &Spill) -> Result<Recovered> {
+        let keys = || state.records.keys().filter(|key| key.starts_with(PREFIX));
+        let mut recovered = Recovered::default();
+        let mut journal = config.map(Self::new).transpose()?;
+        for name in keys().filter_map(|key| key.strip_suffix("/0")).filter(|name| name.ends_with("/head")) {
+            let journal = journal
+                .as_mut()
+                .ok_or_else(|| unreadable(name, "holds an open transaction, and the journal is off"))?;
+            recovered.transactions.push(journal.restore(name, state, spill, &mut recovered.versions)?);
+        }
+        let entries = journal.iter().flat_map(|journal| journal.entries.values());
+        let in_use: HashSet<&str> = entries.flat_map(|entry| entry.parts.keys()).map(String::as_str).collect();
+        let is_left_over = |key: &&String| key.rsplit_once('/').is_none_or(|(name, _)| !in_use.contains(name));
+        recovered.deletions = keys().filter(is_left_over).map(StateRecord::deletion).collect();
+        Ok(Recovered { journal, ..recovered })
+    }
+
+    fn new(config: &JournalConfig) -> Result<Self> {
+        let after_millis = config.after.0.as_millis().try_into().unwrap_or(i64::MAX);
+        Ok(Self { seal: Seal::new(&config.key)?, after_millis, entries: HashMap::default() })
+    }
+
+    fn restore(
+        &mut self,
+        name: &str,
+        state: &StoredState,
+        spill: &Spill,
+        versions: &mut Versions,
+    ) -> Result<Transaction> {
+        let (bytes, parts) = self.seal.read(name, state)?;
+        let head: Head = serde_json::from_slice(&bytes).map_err(|_| unreadable(name, "is invalid"))?;
+        let mut entry = Entry { parts: [(name.to_owned(), parts)].into(), ..Entry::default() };
+        let mut load = |&id: &u64| {
+            let name = chunk_name(head.id, id);
+            let (bytes, parts) = self.seal.read(&name, state)?;
+            entry.parts.insert(name, parts);
+            let mut chunk = Chunk::new(id, bytes);
+            chunk.spill(spill).map(|()| chunk)
+        };
+        let chunks = head.chunks.iter().map(&mut load).collect::<Result<_>>()?;
+        let mut lobs = BTreeMap::new();
+        for (serial, column, ids) in &head.lobs {
+            let chunks = ids.iter().map(|id| load(id).map(Arc::new)).collect::<Result<_>>()?;
+            lobs.insert((*serial, *column), Arc::new(Stored::new(chunks)));
+        }
+        for table in head.tables {
+            entry.versions.insert(Version::of(&table));
+            versions.entry(Version::of(&table)).or_insert(table);
+        }
+        self.entries.insert(head.id, entry);
+        let log = Log::restore(spill.clone(), chunks, lobs, head.next_serial)?;
+        let mut transaction = Transaction::new(head.id, head.first_row, head.first_scn, log);
+        (transaction.last_time, transaction.user) = (head.last_time, head.user);
+        (transaction.is_excluded, transaction.strays) = (head.is_excluded, head.strays);
+        transaction.journaled = head.covered;
+        Ok(transaction)
+    }
+
+    /// Whether a transaction has pinned redo for too long. One inside a LOB statement has to wait,
+    /// since nothing shows whether its value is whole yet.
+    pub fn is_due(&self, transaction: &Transaction, now: i64) -> bool {
+        !transaction.pins.spans.is_empty()
+            && now.saturating_sub(transaction.pins.time) >= self.after_millis
+            && !transaction.is_inside_statement()
+            && !transaction.id.xid.is_partial()
+    }
+
+    /// Adds one batch's worth of a transaction to `out`. Returns whether that was the last of it,
+    /// after which it pins no redo.
+    pub fn write(
+        &mut self,
+        transaction: &mut Transaction,
+        versions: &Versions,
+        out: &mut Vec<StateRecord>,
+    ) -> Result<bool> {
+        transaction.finish_statement()?;
+        transaction.log.seal();
+        let (id, log) = (transaction.id, &transaction.log);
+        let entry = self.entries.entry(id).or_default();
+        let of_lobs = log.lobs().values().flat_map(|lob| lob.chunks()).map(|chunk| (chunk.as_ref(), false));
+        let (mut buffer, mut size, mut in_use) = (Vec::new(), 0, HashSet::default());
+        for (chunk, has_records) in log.chunks().iter().map(|chunk| (chunk, true)).chain(of_lobs) {
+            let name = chunk_name(id, chunk.id);
+            if !entry.parts.contains_key(&name) {
+                if size >= BATCH_SIZE {
+                    return Ok(false);
+                }
+                let bytes = chunk.bytes(&mut buffer)?;
+                entry
+                    .versions
+                    .extend(Record::all(if has_records { bytes } else { &[] }).map(|record| record.header.version));
+                entry.parts.insert(name.clone(), self.seal.write(&name, bytes, out));
+                size += bytes.len();
+            }
+            in_use.insert(name);
+        }
+
+        transaction.unpin();
+        let head =
+            Head::of(transaction, entry.versions.iter().filter_map(|version| versions.get(version)).cloned().collect());
+        let name = head_name(id);
+        let parts = self.seal.write(&name, &serde_json::to_vec(&head).expect("a head has no maps"), out);
+        delete(&name, parts..entry.parts.insert(name.clone(), parts).unwrap_or(0), out);
+        for (undone, parts) in entry.parts.extract_if(.., |stored, _| *stored != name && !in_use.contains(stored)) {
+            delete(&undone, 0..parts, out);
+        }
+        Ok(true)
+    }
+
+    pub fn forget(&mut self, id: TransactionId, out: &mut Vec<StateRecord>) {
+        // The head sorts last and goes first, for a sink that stores records one by one.
+        for (name, parts) in self.entries.remove(&id).into_iter().flat_map(|entry| entry.parts).rev() {
+            delete(&name, 0..parts, out);
+        }
+    }
+}
+
+impl Head {
+    fn of(transaction: &Transaction, tables: Vec<Arc<Table>>) -> Self {
+        let log = &transaction.log;
+        let ids = |lob: &Stored| lob.chunks().iter().map(|chunk| chunk.id).collect();
+        Self {
+            id: transaction.id,
+            first_row: transaction.first_row,
+            first_scn: transaction.first_scn,
+            last_time: transaction.last_time,
+            user: transaction.user.clone(),
+            is_excluded: transaction.is_excluded,
+            covered: transaction.journaled.clone(),
+            strays: transaction.strays.clone(),
+            next_serial: log.next_serial(),
+            chunks: log.chunks().iter().map(|chunk| chunk.id).collect(),
+            lobs: log.lobs().iter().map(|(&(serial, column), lob)| (serial, column, ids(lob))).collect(),
+            tables,
+        }
+    }
+}
