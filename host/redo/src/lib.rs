@@ -20,5 +20,6 @@ mod transaction;
 
 pub use assembler::{Assembler, Options};
 pub use config::{BufferConfig, JournalConfig};
+pub use journal::discard_journal;
 pub use layout::distrust_layouts;
 pub use spill::Spill;

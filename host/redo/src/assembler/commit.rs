@@ -71,7 +71,7 @@ impl Assembler {
         let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
         // These two kinds do not show what they have left, or could not be mined again whole.
         let is_whole =
-            |open: &Transaction| Ok(!open.is_excluded && open.journaled.is_empty() && open.is_all_undone()?);
+            |open: &Transaction| if open.is_excluded || !open.journaled.is_empty() { Ok(false) } else { open.is_all_undone() };
         if !row.transaction.xid.is_partial() || self.open.get(id).map_or(Ok(false), is_whole)? {
             self.drop_transaction(id, row);
         }

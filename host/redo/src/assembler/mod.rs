@@ -283,6 +283,10 @@ impl Assembly for Assembler {
     }
 
     fn flush(&mut self) -> Result<()> {
+        // A first start that failed before it had a position must store nothing, not even its layouts.
+        if !self.rows_are_ordered && !self.position.is_placed() && self.batcher.batch.changes.is_empty() {
+            return Ok(());
+        }
         let journaled =
             if matches!(self.health, Health::Sound) { self.step(Self::journal_long_transactions) } else { Ok(()) };
         self.send(true).and(journaled)

@@ -143,6 +143,10 @@ impl Position {
         }
     }
 
+    pub fn is_placed(&self) -> bool {
+        !self.current.threads.is_empty() || !self.pushed.floors.is_empty()
+    }
+
     /// Whether there is a thread that has no resume address yet.
     pub fn needs_survey(&self) -> bool {
         self.pushed.floors.iter().any(|(thread, _)| self.current.threads.iter().all(|known| known.thread != *thread))
@@ -226,19 +230,14 @@ fn is_below_floor(checkpoint: &Checkpoint, thread: u16, address: RedoAddress) ->
 }
 
 fn check_identity(stored: &DatabaseIdentity, found: &DatabaseIdentity) -> Result<()> {
-    let cause = if stored.id != found.id {
-        format!("the stored position is for the database or capture {}, and this one is {}", stored.id, found.id)
-    } else if stored.incarnation != found.incarnation {
+    let (cause, remedy) = if stored.id != found.id {(
+        format!("the stored position is for the database or capture {}, and this one is {}", stored.id, found.id), "use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`") } else if stored.incarnation != found.incarnation {(
         format!(
             "the stored position is for the incarnation from SCN {}, and this one is from SCN {}",
-            stored.incarnation, found.incarnation
-        )
-    } else {
+            stored.incarnation, found.incarnation), "run `orefine offsets set --now`, then `orefine snapshot`") } else {
         return Ok(());
     };
-    Err(Error::new(OTHER_DATABASE, cause).with_remedy(
-        "use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`",
-    ))
+    Err(Error::new(OTHER_DATABASE, cause).with_remedy(remedy))
 }
 
 pub fn not_as_before(half: &HalfSent) -> Error {

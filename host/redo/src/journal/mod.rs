@@ -79,6 +79,11 @@ fn delete(name: &str, parts: std::ops::Range<usize>, out: &mut Vec<StateRecord>)
     out.extend(parts.map(|index| StateRecord::deletion(part_key(name, index))));
 }
 
+/// Drops the journal, whose transactions would lack their later rows at any other position.
+pub fn discard_journal(state: &StoredState) -> Vec<StateRecord> {
+    state.records.keys().filter(|key| key.starts_with(PREFIX)).map(StateRecord::deletion).collect()
+}
+
 pub fn fills_batch(records: &[StateRecord]) -> bool {
     records.len() >= 1024
         || records.iter().filter_map(|record| record.value.as_ref()).map(Vec::len).sum::<usize>() >= BATCH_SIZE

@@ -129,6 +129,7 @@ impl Run {
         };
         let mut assembler = Assembler::new(options, state, Box::new(output))?;
         assembler.define_by_script(SCHEMA, "the schema")?;
+        assembler.progress(&Progress { floors: vec![(1, address(0)), (2, address(0))], ..Progress::default() })?;
         Ok(Self { assembler, sent, pushed: 0 })
     }
 
