@@ -97,6 +97,7 @@ fn set(change: &Change, to: Move) -> Result<()> {
     let plan = pipeline::connect_briefly(&config)?.plan_move(&state, to)?;
     consequences(&plan).into_iter().try_for_each(output::print)?;
     let mut records = orefine_redo::distrust_layouts(&state)?;
+    records.extend(orefine_redo::discard_journal(&state));
     records.extend(plan.records);
     change.store(&config, &state, &records)?;
     output::print(format_args!("The pipeline will go on after SCN {}.", plan.after.start_scn))

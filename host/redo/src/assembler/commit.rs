@@ -70,8 +70,9 @@ impl Assembler {
     pub(super) fn roll_back(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
         // These two kinds do not show what they have left, or could not be mined again whole.
-        let is_whole =
-            |open: &Transaction| if open.is_excluded || !open.journaled.is_empty() { Ok(false) } else { open.is_all_undone() };
+        let is_whole = |open: &Transaction| {
+            if open.is_excluded || !open.journaled.is_empty() { Ok(false) } else { open.is_all_undone() }
+        };
         if !row.transaction.xid.is_partial() || self.open.get(id).map_or(Ok(false), is_whole)? {
             self.drop_transaction(id, row);
         }
@@ -100,7 +101,7 @@ impl Assembler {
             journal.forget(transaction.id, &mut self.batcher.batch.state);
         }
         if may_go_on || transaction.pins.spans.len() > 1 {
-            self.position.keep_whole(transaction.pins);
+            self.position.keep_whole(transaction.id, transaction.pins);
         }
         self.open.recycle(transaction.log);
     }

@@ -180,7 +180,11 @@ impl Assembler {
         let mut due: Vec<_> = self.open.all().filter(|open| journal.is_due(open, now)).map(|open| open.id).collect();
         while let (Some(&id), Some(journal)) = (due.last(), &mut self.journal) {
             let state = &mut self.batcher.batch.state;
-            if self.open.change(id, |open| journal.write(open, &self.versions, state))? {
+            let write = |open: &mut Transaction| {
+                self.position.earlier_spans(id).for_each(|span| open.pins.widen(span));
+                journal.write(open, &self.versions, state)
+            };
+            if self.open.change(id, write)? {
                 due.pop();
             }
             if crate::journal::fills_batch(&self.batcher.batch.state) {
@@ -229,7 +233,8 @@ impl Assembly for Assembler {
         self.step(|this| {
             this.take_row(row)?;
             (this.now, this.is_between_records) = (row.time, this.rows_are_ordered);
-            if this.rows_are_ordered {
+            // A floor inside a statement would have a restart read its last pieces alone.
+            if this.rows_are_ordered && this.pieces.is_empty() {
                 this.position.pass(row);
             }
             if this.batcher.is_full() { this.send(false) } else { Ok(()) }

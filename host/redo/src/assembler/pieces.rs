@@ -25,12 +25,17 @@ pub struct Joined {
 }
 
 impl Pieces {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether a row is a whole statement, and no piece waits for it.
     #[inline]
     pub fn is_whole(&self, row: &RedoRow<'_>) -> bool {
         !row.continues
             && row.sql.len() as u64 <= LARGEST_STATEMENT.0
-            && (self.0.is_empty() || !self.0.contains_key(&row.transaction))
+            && (self.is_empty() || !self.0.contains_key(&row.transaction))
     }
 
     /// The statement that this row shows to have broken off.

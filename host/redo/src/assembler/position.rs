@@ -8,10 +8,12 @@ use orefine_model::{
 };
 
 use crate::codes::OTHER_DATABASE;
-use crate::transaction::Pins;
+use crate::transaction::{Pins, Span};
 
 /// The checkpoint must stay one small record, so only this many released orphans are remembered.
 const MOST_ORPHANS: usize = 1000;
+
+type Ended = (TransactionId, Pins);
 
 pub struct Position {
     /// As this run found it. Rows that it covers come again, and their commits are dropped.
@@ -22,7 +24,7 @@ pub struct Position {
     /// The transaction that is going into batches.
     sending: Option<Pins>,
     /// Ended transactions that must be mined again whole or not at all.
-    ended: Vec<Pins>,
+    ended: Vec<Ended>,
     /// While the half-sent transaction of an earlier run is not finished, later commits wait unsent.
     is_frozen: bool,
 }
@@ -97,8 +99,13 @@ impl Position {
     }
 
     /// Keeps a restart from seeing only a later part of a transaction that no row there would end.
-    pub fn keep_whole(&mut self, pins: Pins) {
-        self.ended.push(pins);
+    pub fn keep_whole(&mut self, id: TransactionId, pins: Pins) {
+        self.ended.push((id, pins));
+    }
+
+    /// The rows that a transaction had before it seemed to end, as far as a restart would see them.
+    pub fn earlier_spans(&self, id: TransactionId) -> impl Iterator<Item = Span> {
+        self.ended.iter().filter(move |(ended, _)| *ended == id).flat_map(|(_, pins)| pins.spans.iter().copied())
     }
 
     pub fn remember_orphan(&mut self, id: TransactionId) {
@@ -199,21 +206,21 @@ impl Oldest {
     }
 
     /// Includes each transaction that a restart would see a part of, and returns those.
-    fn include_overlapping(&mut self, mut ended: Vec<Pins>) -> Vec<Pins> {
+    fn include_overlapping(&mut self, mut ended: Vec<Ended>) -> Vec<Ended> {
         let mut included = Vec::new();
         loop {
             let count = included.len();
             // Newest first, since each one included can only bring in older ones.
-            for pins in std::mem::take(&mut ended).into_iter().rev() {
+            for (id, pins) in std::mem::take(&mut ended).into_iter().rev() {
                 if pins
                     .spans
                     .iter()
                     .any(|span| self.addresses.get(&span.thread).is_none_or(|&oldest| span.last >= oldest))
                 {
                     self.include(&pins);
-                    included.push(pins);
+                    included.push((id, pins));
                 } else {
-                    ended.push(pins);
+                    ended.push((id, pins));
                 }
             }
             if included.len() == count {
@@ -230,11 +237,20 @@ fn is_below_floor(checkpoint: &Checkpoint, thread: u16, address: RedoAddress) ->
 }
 
 fn check_identity(stored: &DatabaseIdentity, found: &DatabaseIdentity) -> Result<()> {
-    let (cause, remedy) = if stored.id != found.id {(
-        format!("the stored position is for the database or capture {}, and this one is {}", stored.id, found.id), "use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`") } else if stored.incarnation != found.incarnation {(
-        format!(
-            "the stored position is for the incarnation from SCN {}, and this one is from SCN {}",
-            stored.incarnation, found.incarnation), "run `orefine offsets set --now`, then `orefine snapshot`") } else {
+    let (cause, remedy) = if stored.id != found.id {
+        (
+            format!("the stored position is for the database or capture {}, and this one is {}", stored.id, found.id),
+            "use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`",
+        )
+    } else if stored.incarnation != found.incarnation {
+        (
+            format!(
+                "the stored position is for the incarnation from SCN {}, and this one is from SCN {}",
+                stored.incarnation, found.incarnation
+            ),
+            "run `orefine offsets set --now`, then `orefine snapshot`",
+        )
+    } else {
         return Ok(());
     };
     Err(Error::new(OTHER_DATABASE, cause).with_remedy(remedy))

@@ -105,10 +105,11 @@ impl Draft {
             self.fault = self.place_unplaced().and_then(|()| self.store_values(log)).err();
         }
         match self.fault {
-            Some(error) if is_fatal(&error) => Err(error),
+            Some(error) if is_fatal(&error) => return Err(error),
             Some(error) => log.push_fault(self.header, &error.in_table(&self.layout.table.name)),
             None => log.push(self.header, self.cells.as_ref()),
         }
+        Ok(())
     }
 
     /// A value that named no column belongs to the one column of its type that still lacks a value.

@@ -9,7 +9,7 @@ use super::draft::{Draft, unclaimed_writes};
 use super::lob_value::LobValue;
 use super::{Incoming, Log, is_fatal, kind_of};
 use crate::change::{Cells, Decoding, Kind, Target, flags};
-use crate::layout::{Layout, Slot};
+use crate::layout::{Layout, LayoutId, Slot};
 use crate::sql::dml::{self, Side};
 use crate::sql::lob::{self, Call, XmlPiece};
 use crate::sql::{self, Flaw};
@@ -26,6 +26,7 @@ pub struct Folding {
 
 /// The column and row that the next pieces are for.
 struct Locator {
+    layout: LayoutId,
     slot: Slot,
     conditions: Cells,
     row_id: Option<RowId>,
@@ -36,9 +37,7 @@ struct Locator {
 
 impl Folding {
     pub fn take(&mut self, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
-        if self.draft.as_ref().is_some_and(|draft| draft.layout.id != incoming.layout.id) {
-            self.locator.take_if(|locator| locator.is_bound);
-        }
+        self.locator.take_if(|locator| locator.layout != incoming.layout.id);
         let outcome = match kind_of(incoming.row) {
             Some(kind) => return self.take_statement(kind, incoming, log),
             None => self.take_piece(incoming, log),
@@ -123,8 +122,14 @@ impl Folding {
             |old: &Locator| old.slot == target.slot && old.row_id == row_id && old.conditions == *incoming.cells;
         if !self.locator.as_ref().is_some_and(is_same) {
             let conditions = incoming.cells.clone();
-            self.locator =
-                Some(Locator { slot: target.slot, conditions, row_id, is_bound: false, has_bare_xml: false });
+            self.locator = Some(Locator {
+                layout: incoming.layout.id,
+                slot: target.slot,
+                conditions,
+                row_id,
+                is_bound: false,
+                has_bare_xml: false,
+            });
         }
     }
 

@@ -100,15 +100,14 @@ impl Log {
     }
 
     #[inline]
-    pub fn push(&mut self, header: Header, cells: CellsRef<'_>) -> Result<()> {
+    pub fn push(&mut self, header: Header, cells: CellsRef<'_>) {
         self.next_serial += 1;
         self.append(&Header { serial: self.next_serial - 1, ..header }, cells);
-        Ok(())
     }
 
     #[cold]
-    pub fn push_fault(&mut self, header: Header, error: &Error) -> Result<()> {
-        self.push(Header { flags: flags::FAULT, calls: 0, ..header }, Cells::of_fault(error).as_ref())
+    pub fn push_fault(&mut self, header: Header, error: &Error) {
+        self.push(Header { flags: flags::FAULT, calls: 0, ..header }, Cells::of_fault(error).as_ref());
     }
 
     /// Holds a large LOB for the change that is pushed next.

@@ -5,6 +5,7 @@ mod fold;
 mod lob_value;
 mod log;
 mod pins;
+mod strays;
 mod undo;
 
 use std::sync::Arc;
@@ -13,10 +14,11 @@ use orefine_model::{Code, Error, RedoId, RedoRow, Result, Scn, TransactionId, op
 
 pub use log::Log;
 pub use pins::{Pins, Span};
-pub use undo::{Fates, Undo};
+pub use strays::Fates;
+pub use undo::Undo;
 
 use crate::Spill;
-use crate::change::{Cells, Decoding, Header, Kind, Scratch, Version, flags};
+use crate::change::{Cells, Decoding, Header, Kind, Scratch, Version};
 use crate::codes::SPILL_FULL;
 use crate::layout::Layout;
 use crate::raw::Decoder;
@@ -108,12 +110,14 @@ impl Transaction {
         self.finish_statement()?;
         let Some(kind) = kind_of(incoming.row) else {
             let flaw = Flaw::new(format!("operation {} is not known for this table", incoming.row.operation));
-            return self.log.push_fault(incoming.header(Kind::Update), &flaw.0.in_table(&incoming.layout.table.name));
+            self.log.push_fault(incoming.header(Kind::Update), &flaw.0.in_table(&incoming.layout.table.name));
+            return Ok(());
         };
         match incoming.decode(kind) {
             Ok(()) => self.log.push(incoming.header(kind), incoming.cells.as_ref()),
             Err(error) => self.log.push_fault(incoming.header(kind), &error.in_table(&incoming.layout.table.name)),
         }
+        Ok(())
     }
 
     /// Takes a row that cannot be read at all.
@@ -123,13 +127,17 @@ impl Transaction {
             Some(kind) if row.is_undo && kind != Kind::Unsupported => {
                 undo::cancel(&mut self.log, &mut self.strays, Undo::of(kind, version.table, row), &[], None)
             }
-            kind => self.log.push_fault(Header::new(kind.unwrap_or(Kind::Update), version, row), error),
+            kind => {
+                self.log.push_fault(Header::new(kind.unwrap_or(Kind::Update), version, row), error);
+                Ok(())
+            }
         }
     }
 
     pub fn take_truncate(&mut self, row: &RedoRow<'_>, version: Version) -> Result<()> {
         self.finish_statement()?;
-        self.log.push(Header::new(Kind::Truncate, version, row), Cells::default().as_ref())
+        self.log.push(Header::new(Kind::Truncate, version, row), Cells::default().as_ref());
+        Ok(())
     }
 
     /// Notes that the journal now holds every row so far.
@@ -179,7 +187,7 @@ impl Transaction {
         }
         let (fates, mut survivors) = (Fates::settle(&self.log, &self.strays)?, 0);
         self.log.forwards(|record| {
-            survivors += u64::from(!fates.is_cancelled(&record.header) && !record.header.has(flags::PARTLY_UNDONE));
+            survivors += u64::from(!fates.is_cancelled(&record.header));
             Ok(())
         })?;
         Ok(survivors == 0)

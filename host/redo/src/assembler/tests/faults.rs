@@ -107,3 +107,14 @@ fn no_checkpoint_follows_a_batch_that_was_not_taken() {
     run.assembler.output = taking;
     assert!(run.assembler.flush().is_err() && run.sent.lock().unwrap().is_empty());
 }
+
+#[test]
+fn a_ddl_in_pieces_that_is_not_understood_stops_a_restart_too() {
+    let ordered = |options: &mut Options| options.database.rows_are_ordered = true;
+    let rows = [Row { continues: true, ..row(DDL, "T", 0, "alter table T drop ") }, row(DDL, "T", 0, "column NONE")];
+    let mut run = Run::new(ordered);
+    let error = run.push(&rows).unwrap_err();
+    let state = run.state();
+    assert_eq!(state.checkpoint().unwrap().unwrap().threads[0].resume, address(0));
+    assert_eq!(Run::from(&state, ordered).unwrap().push(&rows).unwrap_err().code(), error.code());
+}

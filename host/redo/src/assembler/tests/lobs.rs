@@ -138,6 +138,17 @@ fn writes_without_a_locator_belong_to_the_next_insert() {
 }
 
 #[test]
+fn a_locator_holds_only_for_its_own_table() {
+    assert!(fault(&[locator("B", 1, 0), Row { table: "I", ..write_bytes("00") }]).cause().contains("no locator"));
+}
+
+#[test]
+fn a_partial_rollback_row_spares_calls_that_may_have_survived() {
+    let rows = [locator("C", 1, 1), write(1, "a"), write(2, "b"), undo_of("C").partial(), rollback().partial()];
+    check(&rows, &["u L 1 ? ? ?"]);
+}
+
+#[test]
 fn an_index_organized_table_folds_only_what_a_row_announced() {
     let insert = row(INSERT, "I", 0, "insert into `S`.`I`(`K`,`V`,`C`) values ('1','v',EMPTY_CLOB())");
     let set = |text| update("I", 1, text).placeholder();
