@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use orefine_model::settings::TableFilter;
 use orefine_model::{
     CharacterSets, Error, ObjectId, RedoRow, Result, Scn, StateRecord, Table, TableDefinition, TableId, TableName,
+    operation,
 };
 
 use super::codes::LAYOUT_UNKNOWN;
@@ -14,6 +15,9 @@ use super::history::{History, Observed, Position, Version};
 use super::shape::Shape;
 use super::{Layout, LayoutId, define};
 use crate::raw::Decoder;
+
+/// How many of the tables that are passed over the log names.
+const MOST_NAMED: usize = 20;
 
 /// A table's id is its index in `histories`, plus one.
 #[derive(Default)]
@@ -38,6 +42,8 @@ pub struct Catalog {
     pub(super) unsaved_defaults: Vec<StateRecord>,
     /// The histories that have more than one version.
     pub(super) prunable: BTreeSet<usize>,
+    /// The tables outside a script that the log has named.
+    passed_over: HashSet<String>,
     decoder: Arc<Decoder>,
     own_decoders: HashMap<u32, Arc<Decoder>>,
 }
@@ -192,13 +198,24 @@ impl Catalog {
 
     /// A row under the name of a captured table that did not exist at the time belongs to one that
     /// took the name without a CREATE TABLE that we saw.
-    fn check_is_foreign(&self, row: &RedoRow<'_>) -> Result<()> {
+    fn check_is_foreign(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let named = Named::of(row);
         for history in self.candidates(row.table).map(|index| &self.histories[index]) {
             let had_name = |version: &&Version| version.is_selected && named.fits(history, &version.shape.name);
             if let Some(version) = history.versions.iter().find(had_name) {
                 return Err(no_layout(&version.shape.name));
             }
+        }
+        // A name that the script has slightly wrong looks just the same.
+        let is_change = matches!(row.operation, operation::INSERT | operation::UPDATE | operation::DELETE);
+        if self.is_scripted && is_change && self.passed_over.len() < MOST_NAMED && !self.passed_over.contains(row.table)
+        {
+            self.passed_over.insert(row.table.to_owned());
+            tracing::info!(
+                "passing over the rows of {:?}.{:?}, which the capture does not define",
+                row.owner,
+                row.table
+            );
         }
         Ok(())
     }

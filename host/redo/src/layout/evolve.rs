@@ -18,6 +18,10 @@ impl Catalog {
         if row.info.starts_with("INTERNAL DDL") {
             return Ok(DdlOutcome::default());
         }
+        self.follow(row).map_err(|error| error.at(format_args!("SCN {}, {}", row.scn, row.place)))
+    }
+
+    fn follow(&mut self, row: &RedoRow<'_>) -> Result<DdlOutcome> {
         let statement = match ddl::parse_statement(&String::from_utf8_lossy(row.sql)) {
             Ok(statement) => statement,
             Err(fault) => {

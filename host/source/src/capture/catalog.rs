@@ -36,7 +36,7 @@ impl CaptureCatalog {
                 .with_remedy("mend it, or remove it if every row has its table's name")
         })?;
         let version = entries.iter().find(|(key, _)| key.eq_ignore_ascii_case("version"));
-        if let Some((_, version)) = version.filter(|(_, version)| **version != FORMAT) {
+        if let Some((_, version)) = version.filter(|(_, version)| !is_this_format(version)) {
             return Err(bad(format!("the capture has version {version}, and this release reads version {FORMAT}"))
                 .with_remedy("use the release that wrote it, or a later one"));
         }
@@ -83,6 +83,10 @@ impl CaptureCatalog {
             "objects": objects,
         })
     }
+}
+
+fn is_this_format(version: &Value) -> bool {
+    version.as_f64().or_else(|| version.as_str()?.trim().parse().ok()) == Some(FORMAT as f64)
 }
 
 fn objects(value: &Value) -> Result<Vec<(ObjectId, TableName)>> {

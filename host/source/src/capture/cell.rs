@@ -78,10 +78,16 @@ fn digits(text: &[u8]) -> Option<u64> {
     })
 }
 
-/// `12.0` and `1,445,212`. `1.000` could be either, and `1.4E+12` has lost digits.
+/// `12.0`, `1,445,212` and `1.25E+2`. `1.000` could be either of two numbers, and `1.4E+12` has lost digits.
 #[cold]
 fn formatted(text: &[u8]) -> Option<u64> {
     let text = str::from_utf8(text).ok()?.trim();
+    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
+        let (first, rest) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+        let (rest, fraction) = rest.split_at_checked(exponent.parse().ok()?)?;
+        let is_whole = !first.is_empty() && fraction.bytes().all(|digit| digit == b'0');
+        return digits([first, rest].concat().as_bytes()).filter(|_| is_whole);
+    }
     let whole = match text.rsplit_once(['.', ',']) {
         Some((whole, "0" | "00")) => whole,
         _ => text,

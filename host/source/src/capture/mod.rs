@@ -150,6 +150,9 @@ impl Source for CaptureSource {
             }
         }
         self.metrics.source.rows.add(count);
+        if extent.last_line == 0 {
+            tracing::warn!("{} has no rows", self.redo_path.display());
+        }
         if extent.last_line > read_before.last_line {
             assembly.store(StateRecord::json(Extent::KEY, Extent::FORMAT, &extent));
         }

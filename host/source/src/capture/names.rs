@@ -52,6 +52,17 @@ impl Names {
     }
 }
 
+/// The names as the statement has them, if the columns differ only by case or padding, as after a spreadsheet.
+#[inline]
+pub fn respelled<'a>(owner: &str, table: &str, sql: &'a [u8]) -> Option<(&'a str, &'a str)> {
+    let parts: [&[u8]; 5] = [b"\"", owner.as_bytes(), b"\".\"", table.as_bytes(), b"\""];
+    if parts.into_iter().try_fold(&sql[memchr::memchr(b'"', sql)?..], <[u8]>::strip_prefix).is_some() {
+        return None;
+    }
+    let is_alike = |column: &str, named: &str| column.trim().eq_ignore_ascii_case(named.trim());
+    qualified_name(sql).filter(|named| is_alike(owner, named.0) && is_alike(table, named.1))
+}
+
 /// The first `"OWNER"."TABLE"`. A LOB's locator names its column before it.
 fn qualified_name(sql: &[u8]) -> Option<(&str, &str)> {
     let mut parts = sql.split(|&byte| byte == b'"').skip(1);

@@ -11,7 +11,7 @@ use super::delimited::DelimitedRows;
 use super::fields::{Field, Fields};
 use super::json::JsonRows;
 use super::lines::Lines;
-use super::names::Names;
+use super::names::{self, Names};
 use super::{cell, folder};
 
 pub struct Rows {
@@ -90,6 +90,9 @@ impl Context {
             (owner, table) = Some(self.names.of(transaction, operation, sql, is_continued)?)
                 .filter(|(_, named)| !named.is_empty())
                 .unwrap_or((owner, table));
+        }
+        if matches!(operation, op::INSERT | op::UPDATE | op::DELETE) && !is_continued {
+            (owner, table) = names::respelled(owner, table, sql).unwrap_or((owner, table));
         }
         Ok(RedoRow {
             place: RedoId::of_line(fields.line),

@@ -56,6 +56,7 @@ fn csv_reads_the_same_however_it_was_saved() {
         ),
         format!("{header}\n{}", body.replace("1201,", &format!("\n{header}\n\"1,201\","))),
         CSV.replace(",,,", ",(null),NULL,").replace("1200,", "  1200.0 ,"),
+        CSV.replace("1201,", "1.20100E+03,").replace("LIB,BOOK", "Lib,book "),
         CSV.replace("SQL_REDO", "\"Sql Redo\",NOTE"),
     ];
     let mut files: Vec<Vec<u8>> = texts.into_iter().map(String::into_bytes).collect();

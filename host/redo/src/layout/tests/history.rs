@@ -124,6 +124,17 @@ fn ddl_that_the_dictionary_showed_is_not_applied_again_and_older_rows_are_refuse
 }
 
 #[test]
+fn a_script_can_say_which_ddl_it_already_shows() {
+    let mut catalog = scripted(
+        "create table LIB.BOOK (A int not null /* orefine: COL 2 */, B int default (1 -- one\n) /* orefine: COL 1 */)
+         /* orefine: AS OF SCN 50, LAST DDL 1970-01-01T00:00:20Z */",
+    );
+    assert!(layout_at(&mut catalog, 10, "BOOK").numbering(Scn(10), 10_000, b"").is_err());
+    ddl(&mut catalog, 20, "alter table book add a int").unwrap();
+    assert_eq!(numbered(&layout_at(&mut catalog, 30, "BOOK"), ""), "B A");
+}
+
+#[test]
 fn rows_misread_within_the_second_of_a_ddl_stop_capture() {
     let mut catalog = live(definition("BOOK", &["A", "C"], 50, 20));
     layout_at(&mut catalog, 19, "BOOK").numbering(Scn(19), 20_000, b"").unwrap();

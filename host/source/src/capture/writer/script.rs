@@ -52,3 +52,47 @@ fn constraint(kind: &str, (name, columns): &(String, Vec<String>)) -> String {
 fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', ""))
 }
+
+#[cfg(test)]
+mod tests {
+    use orefine_model::{Scn, TableName};
+
+    use super::*;
+
+    #[test]
+    fn the_statement_keeps_stored_order_and_survives_a_comment_in_a_default() {
+        let column = |name: &str, default: Option<&str>, stored_as, is_system| CatalogColumn {
+            name: name.into(),
+            type_text: "NUMBER".into(),
+            nullable: name != "ID",
+            default_text: default.map(str::to_owned),
+            stored_as,
+            is_system,
+        };
+        let definition = TableDefinition {
+            name: TableName { container: Some("PDB".into()), ..TableName::new("LIB", "Book") },
+            container: 3,
+            as_of: Scn(50),
+            last_ddl_time: 20_000,
+            columns: vec![
+                column("ID", None, Some(1), false),
+                column("STOCK", Some("1 -- at first\n"), Some(3), false),
+                column("TWICE", Some("STOCK*2"), None, false),
+                column("SYS_NC00002$", None, Some(2), true),
+            ],
+            primary_key: Some(("PK".into(), vec!["ID".into()])),
+            unique_keys: Vec::new(),
+            is_index_organized: false,
+        };
+        let expected = r#"CREATE TABLE "PDB"."LIB"."Book" (
+  "ID" NUMBER NOT NULL /* orefine: COL 1 */,
+  "STOCK" NUMBER DEFAULT (1 -- at first
+) /* orefine: COL 3 */,
+  "TWICE" NUMBER AS (STOCK*2) VIRTUAL,
+  "SYS_NC00002$" NUMBER /* orefine: SYSTEM COL 2 */,
+  CONSTRAINT "PK" PRIMARY KEY ("ID")
+) /* orefine: AS OF SCN 50, LAST DDL 1970-01-01T00:00:20Z */;
+"#;
+        assert_eq!(create_table(&definition), expected);
+    }
+}
