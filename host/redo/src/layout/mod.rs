@@ -8,6 +8,7 @@ mod codes;
 mod define;
 mod evolve;
 mod history;
+mod lifetime;
 mod numbering;
 mod shape;
 mod store;

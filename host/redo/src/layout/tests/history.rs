@@ -152,6 +152,29 @@ fn a_table_created_in_the_backlog_follows_its_text_rather_than_the_dictionary() 
 }
 
 #[test]
+fn a_table_created_and_renamed_in_the_backlog_has_its_rows_under_each_name() {
+    let mut catalog = live(definition("TOME", &["A"], 50, 30));
+    map(&mut catalog, Some(0), 7, "TOME");
+    let of_object = |scn, sql: &'static str| RedoRow { object: 7, sql: sql.as_bytes(), ..row(scn, "TOME") };
+    let name_at =
+        |catalog: &mut Catalog, scn| catalog.find(&of_object(scn, "")).unwrap().unwrap().table.name.to_string();
+    catalog.apply_ddl(&of_object(10, "create table book (a number)")).unwrap();
+    assert_eq!(name_at(&mut catalog, 20), "LIB.BOOK");
+    catalog.apply_ddl(&of_object(30, "rename book to tome")).unwrap();
+    assert_eq!((name_at(&mut catalog, 40).as_str(), catalog.tables().len()), ("LIB.TOME", 1));
+}
+
+#[test]
+fn a_scratch_table_from_before_the_start_stops_nothing() {
+    let mut catalog = live(definition("BOOK", &["A"], 50, 0));
+    catalog.start_after(Scn(50));
+    ddl(&mut catalog, 10, "create table scratch as select * from book").unwrap();
+    ddl(&mut catalog, 11, "rename scratch to spare").unwrap();
+    assert_eq!(catalog.tables().len(), 1);
+    assert!(ddl(&mut catalog, 60, "create table scratch as select * from book").is_err());
+}
+
+#[test]
 fn create_as_select_takes_the_layout_that_the_dictionary_offers() {
     let recreate = |catalog: &mut Catalog| {
         ddl(catalog, 20, "drop table book").unwrap();
