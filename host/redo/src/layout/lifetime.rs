@@ -50,6 +50,9 @@ impl Catalog {
 
     pub(super) fn create(&mut self, table: &Name, spec: Parsed<TableSpec>, row: &RedoRow<'_>) -> Result<DdlOutcome> {
         let (name, position) = (self.full_name(table, row), Position::of(row));
+        if self.precedes_start(row) && self.owner_of_object(row).is_some() {
+            return Ok(DdlOutcome::default());
+        }
         let parsed = spec.map_err(|fault| fault.cause).and_then(|spec| define::from_statement(name.clone(), &spec));
         let is_replayed = |index: usize| self.histories[index].altered_at.is_some_and(|last| !last.is_before(position));
         let mut namesakes = self

@@ -170,7 +170,12 @@ fn a_scratch_table_from_before_the_start_stops_nothing() {
     catalog.start_after(Scn(50));
     ddl(&mut catalog, 10, "create table scratch as select * from book").unwrap();
     ddl(&mut catalog, 11, "rename scratch to spare").unwrap();
-    assert_eq!(catalog.tables().len(), 1);
+    map(&mut catalog, Some(0), 7, "BOOK");
+    let known = catalog.tables();
+    for (scn, sql) in [(12, "create table draft (a number)"), (13, "rename draft to book")] {
+        catalog.apply_ddl(&RedoRow { object: 7, sql: sql.as_bytes(), ..row(scn, "BOOK") }).unwrap();
+    }
+    assert_eq!((catalog.tables(), known.len()), (known, 1));
     assert!(ddl(&mut catalog, 60, "create table scratch as select * from book").is_err());
 }
 
