@@ -18,10 +18,11 @@ impl Assembler {
         if let Some(broken) = self.pieces.take_broken(row) {
             self.take_statement(&broken.row(), broken.fault.as_ref())?;
         }
-        match self.pieces.add(row) {
-            Some(joined) => self.take_statement(&joined.row(), joined.fault.as_ref()),
-            None => Ok(()),
-        }
+        let Some(joined) = self.pieces.add(row) else { return Ok(()) };
+        self.take_statement(&joined.row(), joined.fault.as_ref())?;
+        // The journal must cover the last piece too, should that have an address of its own.
+        let id = self.open.resolve(row.transaction).filter(|&id| self.open.get(id).is_some());
+        id.map_or(Ok(()), |id| self.open.with(id, row, |_| Ok(())))
     }
 
     /// `fault` says why the text is not whole.

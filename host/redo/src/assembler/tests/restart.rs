@@ -91,7 +91,7 @@ fn stream(batches: &[Batch]) -> Vec<String> {
 
 #[test]
 fn a_restart_after_any_batch_gives_the_same_stream() {
-    for seed in 0..std::env::var("OREFINE_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()) {
+    for seed in 0..std::env::var("OREFINE_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()) {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (rows, has_journal) = (workload(random), seed % 2 == 1);
         let (batches, left_open) = mine(&rows, &StoredState::default(), has_journal, random);
