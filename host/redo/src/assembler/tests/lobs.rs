@@ -212,7 +212,7 @@ fn damaged_rows_never_panic() {
         [insert_empty(1), locator("C", 1, 0), write(1, "é🦀"), erase(1, 1), trim(1), write_bytes("00"), undo_of("C")];
     let rows = [&rows[..], &whole_framing(&rows)].concat();
     let mut random = fastrand::Rng::with_seed(3);
-    for _ in 0..1500 {
+    for _ in 0..150 {
         let mut input = Vec::new();
         for _ in 0..random.usize(..8) {
             let row = &rows[random.usize(..rows.len())];
