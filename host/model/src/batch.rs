@@ -48,6 +48,7 @@ impl Batch {
             thread: 0,
             rs_id: None,
             row_id,
+            row_id_came_late: false,
             routing: None,
         };
         let transaction = Transaction {
@@ -156,6 +157,8 @@ pub struct Change {
     pub rs_id: Option<RedoAddress>,
     /// The real ROWID where redo has it, else the placeholder that it shows.
     pub row_id: Option<RowId>,
+    /// Whether the change's first row showed a placeholder, which is what Debezium reports.
+    pub row_id_came_late: bool,
     pub routing: Option<Arc<Routing>>,
 }
 

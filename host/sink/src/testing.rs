@@ -69,6 +69,7 @@ pub fn batch(table: &Table, scn: u64, changes: &[(&[Cell<'_>], &[Cell<'_>])]) ->
             thread: 2,
             rs_id: RedoAddress::parse(b"0x00abcd.0000ef01.0190"),
             row_id: RowId::parse(b"AAAQx1AAEAAAACzAAB"),
+            row_id_came_late: false,
             routing: None,
         }
     });

@@ -22,15 +22,8 @@ pub struct RowImage {
 /// What a record does to a copy of its table.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowChange {
-    /// After a key change, `moved_from` is the JSON text of the old key, whose row has the values that are unavailable.
-    Upsert {
-        key: Value,
-        row: Value,
-        moved_from: Option<String>,
-    },
-    Delete {
-        key: Value,
-    },
+    Upsert { key: Value, row: Value },
+    Delete { key: Value },
     Truncate,
 }
 
@@ -77,7 +70,7 @@ impl RowImages {
                 |cause| Error::new(codes::RECORD_UNREADABLE, format!("a row cannot be read back: {cause}"));
             let key = decode(stream.key_schema.as_ref(), &stream.key_frame, key).map_err(unreadable)?;
             let value = decode(Some(&stream.value_schema), &stream.value_frame, value).map_err(unreadable)?;
-            if let RowChange::Upsert { key, row, .. } = self.change(key, value, None) {
+            if let RowChange::Upsert { key, row } = self.change(key, value) {
                 images.push(RowImage { topic: stream.topic.clone(), key, row });
             }
         }
@@ -85,8 +78,7 @@ impl RowImages {
     }
 
     pub fn of_record(&self, record: &TopicRecord) -> RowChange {
-        let old_key = record.headers.iter().find(|(name, _)| name == "__debezium.oldkey" || name == "__orefine.oldkey");
-        self.change(record.key.clone(), record.value.clone(), old_key.map(|(_, key)| key.clone()))
+        self.change(record.key.clone(), record.value.clone())
     }
 
     /// Whether a column's value stands for one that was not in redo.
@@ -104,7 +96,7 @@ impl RowImages {
         }
     }
 
-    fn change(&self, key: Value, value: Value, moved_from: Option<String>) -> RowChange {
+    fn change(&self, key: Value, value: Value) -> RowChange {
         let Value::Object(mut fields) = value else { return RowChange::Delete { key } };
         let (op, row) = match self.format {
             Format::Debezium => (fields.remove("op"), fields.remove("after").unwrap_or_default()),
@@ -116,7 +108,7 @@ impl RowImages {
         match op.as_ref().and_then(Value::as_str) {
             Some("d") => RowChange::Delete { key },
             Some("t") => RowChange::Truncate,
-            _ => RowChange::Upsert { key, row, moved_from },
+            _ => RowChange::Upsert { key, row },
         }
     }
 }

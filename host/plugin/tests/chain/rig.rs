@@ -108,6 +108,7 @@ pub fn batch(lines: impl IntoIterator<Item = (Arc<Table>, String)>) -> Batch {
             thread: 1,
             rs_id: None,
             row_id: None,
+            row_id_came_late: false,
             routing: None,
         });
         batch.transactions.push(Transaction {

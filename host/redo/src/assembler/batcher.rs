@@ -116,6 +116,7 @@ impl Batcher {
             thread: header.thread,
             rs_id: header.rs_id,
             row_id: header.row_id,
+            row_id_came_late: false,
             routing: None,
         });
         Ok(())
@@ -207,6 +208,7 @@ impl Batcher {
             thread: 0,
             rs_id: None,
             row_id: row_ids.get(row).copied().flatten(),
+            row_id_came_late: false,
             routing: None,
         }));
         self.batch.blocks.push(block);

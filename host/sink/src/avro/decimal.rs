@@ -32,10 +32,6 @@ impl<'a> Plain<'a> {
         Self { is_negative: unsigned.len() < text.len(), whole, fraction: unsigned.get(point + 1..).unwrap_or(&[]) }
     }
 
-    pub fn fraction_digits(self) -> usize {
-        self.fraction.len()
-    }
-
     fn digits(self) -> impl DoubleEndedIterator<Item = u8> + 'a {
         self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
     }
@@ -115,6 +111,13 @@ impl Unscaled {
             Self::Large(number) => out.bytes(&number.to_signed_bytes_be()),
         }
     }
+}
+
+/// Plain text with at least `scale` digits after the point.
+pub fn padded(text: &str, scale: usize) -> String {
+    let digits = Plain::new(text).fraction.len();
+    let point = if digits == 0 && scale > 0 { "." } else { "" };
+    format!("{text}{point}{}", "0".repeat(scale.saturating_sub(digits)))
 }
 
 /// The plain text of a decimal's bytes. `None` if the scale is far outside Oracle's range.

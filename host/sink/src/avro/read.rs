@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Avro;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use orefine_model::Moment;
 use serde_json::Value;
 
@@ -28,10 +30,19 @@ impl Decoder {
         Ok(Self { structure, json, records, marker: marker.to_owned() })
     }
 
-    pub fn decode(&self, mut bytes: &[u8]) -> Result<Value, String> {
+    pub fn decode(&self, bytes: &[u8]) -> Result<Value, String> {
+        Ok(self.readable(self.read(bytes)?, &self.json))
+    }
+
+    /// A record as Kafka Connect writes one into a header: JSON with bare decimals, counted times and base64.
+    pub fn header_text(&self, bytes: &[u8]) -> Result<String, String> {
+        Ok(self.connect_text(self.read(bytes)?, &self.json))
+    }
+
+    fn read(&self, mut bytes: &[u8]) -> Result<Avro, String> {
         let read = GenericDatumReader::builder(&self.structure).build().and_then(|it| it.read_value(&mut bytes));
         match read {
-            Ok(value) if bytes.is_empty() => Ok(self.readable(value, &self.json)),
+            Ok(value) if bytes.is_empty() => Ok(value),
             _ => Err("its bytes do not match its schema".into()),
         }
     }
@@ -62,6 +73,26 @@ impl Decoder {
             Avro::String(text) | Avro::Enum(_, text) => text.into(),
             // The structure has no logical types, so only null is left.
             _ => Value::Null,
+        }
+    }
+
+    fn connect_text(&self, value: Avro, schema: &Value) -> String {
+        let schema = schema.as_str().and_then(|name| self.records.get(name)).unwrap_or(schema);
+        match value {
+            Avro::Union(branch, value) => self.connect_text(*value, &schema[branch as usize]),
+            Avro::Record(fields) => {
+                let members = fields.into_iter().enumerate().map(|(index, (name, value))| {
+                    format!("\"{name}\":{}", self.connect_text(value, &schema["fields"][index]["type"]))
+                });
+                format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+            }
+            Avro::Bytes(bytes) if schema["logicalType"] == "decimal" => {
+                let scale = schema["scale"].as_u64().unwrap_or(0) as usize;
+                decimal::padded(&self.readable_bytes(&bytes, schema), scale)
+            }
+            Avro::Bytes(bytes) => format!("\"{}\"", STANDARD.encode(bytes)),
+            Avro::Long(count) => count.to_string(),
+            other => self.readable(other, schema).to_string(),
         }
     }
 

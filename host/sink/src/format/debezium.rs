@@ -1,6 +1,6 @@
 //! The envelope of Debezium's Oracle connector.
 
-use orefine_model::{Op, RedoAddress, Result, Scn, TableName, Transaction, TransactionId};
+use orefine_model::{Op, RedoAddress, Result, RowId, Scn, TableName, Transaction, TransactionId};
 use serde_json::{Value, json};
 
 use super::field::Image;
@@ -218,7 +218,8 @@ impl Writer {
         out.optional_long(Some(0));
         out.optional_long(is_mined.then_some(change.thread.into()));
         out.extend_from_slice(&self.user_and_sql);
-        out.optional_bytes(change.row_id.as_ref().map(|row_id| &row_id.as_bytes()[..]));
+        let row_id = if change.row_id_came_late { Some(RowId::PLACEHOLDER) } else { change.row_id };
+        out.optional_bytes(row_id.as_ref().map(|row_id| &row_id.as_bytes()[..]));
         out.extend_from_slice(&self.commit_ts_to_start_ts);
         out.optional_long(is_mined.then_some(change.sequence as i64));
     }

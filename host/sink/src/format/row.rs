@@ -89,9 +89,9 @@ impl Row<'_> {
     pub fn key_text(&self, key: &[u8]) -> Result<Vec<u8>> {
         let schema = self.layout.key_schema.as_ref().map_or("null", |schema| &schema.text);
         let decoder = self.layout.key_decoder.get_or_init(|| Decoder::new(schema, "")).as_ref();
-        let json = decoder.map_err(String::clone).and_then(|it| it.decode(&key[self.stream.key_frame.len()..]));
+        let text = decoder.map_err(String::clone).and_then(|it| it.header_text(&key[self.stream.key_frame.len()..]));
         let unreadable = |cause| Error::new(codes::RECORD_UNREADABLE, format!("a key cannot be read back: {cause}"));
-        Ok(json.map_err(unreadable)?.to_string().into_bytes())
+        Ok(text.map_err(unreadable)?.into_bytes())
     }
 
     #[inline]

@@ -48,6 +48,15 @@ fn a_key_change_is_a_delete_a_tombstone_and_a_create() {
 }
 
 #[test]
+fn a_key_in_a_header_is_spelled_as_kafka_connect_does() {
+    let columns = [("A", decimal(9, 3)), ("B", DataType::NUMBER), ("C", DataType::Date), ("D", DataType::TEXT)];
+    let row = |id| [number(id), number("-7.5"), number("0.5"), time(2, 0, 0), text("a\"b")];
+    let changed = batch(&Table { key: (0..5).collect(), ..table(&columns) }, 9, &[(&row("1"), &row("2"))]);
+    let expected = r#"{"ID":2,"A":-7.500,"B":{"scale":1,"value":"BQ=="},"C":2000,"D":"a\"b"}"#;
+    assert_eq!(encode("", &changed).unwrap()[0].headers[0].1, expected);
+}
+
+#[test]
 fn truncates_and_tombstones_follow_their_settings() {
     let changes = batch(&table(&[]), 9, &[(&[number("1")], &[]), (&[], &[])]);
     let ops = |config| json!(encode(config, &changes).unwrap().iter().map(|it| &it.value["op"]).collect::<Vec<_>>());
@@ -123,7 +132,7 @@ fn each_mode_writes_its_own_form() {
     let lossless = "format = 'flat'\nflat.types = 'lossless'";
     for (config, data_type, cell, result) in [
         ("debezium.decimal_handling = 'string'", decimal(9, 3), number("-7"), json!("-7.000")),
-        ("debezium.decimal_handling = 'string'", decimal(9, 0), number("-7"), json!(-7)),
+        ("debezium.decimal_handling = 'string'", decimal(9, 0), number("-7"), json!("-7")),
         ("debezium.decimal_handling = 'double'", DataType::NUMBER, number("0.30000000000000000001"), json!(0.3)),
         ("debezium.time_precision = 'connect'", stamp.clone(), time(1, 2_999_999, 0), json!("1970-01-01T00:00:01.002")),
         ("debezium.time_precision = 'isostring'", stamp.clone(), time(60, 0, 0), json!("1970-01-01T00:01:00Z")),

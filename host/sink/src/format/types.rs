@@ -1,6 +1,6 @@
 //! Which Avro type a column gets.
 
-use orefine_model::{Column, DataType, TableName};
+use orefine_model::{Column, DataType, LobKind, TableName};
 
 use super::wire::{TextOf, TimeNaming, Wire};
 use super::{Dialect, Settings};
@@ -45,11 +45,11 @@ fn debezium(source: &DataType, config: &DebeziumConfig) -> Wire {
     };
     match *source {
         DataType::Number { .. } | DataType::Float { .. } => match (figures(source), config.decimal_handling) {
-            (Some((precision, scale)), _) if scale <= 0 && precision - scale < 19 => integer(precision - scale, 9),
             (_, DecimalHandling::Double) => Wire::Double,
             (figures, DecimalHandling::String) => {
                 Wire::DecimalText { scale: figures.map_or(0, |(_, scale)| scale.max(0) as usize) }
             }
+            (Some((precision, scale)), _) if scale <= 0 && precision - scale < 19 => integer(precision - scale, 9),
             (Some((precision, scale)), _) => Wire::Decimal { precision: precision as u32, scale },
             (None, _) => Wire::VariableDecimal,
         },
@@ -62,6 +62,7 @@ fn debezium(source: &DataType, config: &DebeziumConfig) -> Wire {
             IntervalHandling::Numeric => Wire::MicroDuration,
             IntervalHandling::String => Wire::IntervalText,
         },
+        DataType::Lob(LobKind::Xml) => Wire::Text(TextOf::Xml),
         _ => natural(source, config.binary_handling),
     }
 }

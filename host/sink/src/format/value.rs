@@ -10,7 +10,7 @@ use orefine_model::{Error, Lob, Moment, Value, number};
 
 use super::wire::{TextOf, Wire};
 use crate::avro::binary::AvroWrite;
-use crate::avro::decimal::Plain;
+use crate::avro::decimal::{Plain, padded};
 use crate::config::{BinaryHandling, Inexact};
 
 /// Debezium's month has 365.25 / 12 days.
@@ -67,10 +67,7 @@ impl Wire {
             }
             Self::Boolean if text == "0" || text == "1" => out.push(u8::from(text == "1")),
             Self::Float | Self::Double => self.write_number_as_float(text, inexact, out)?,
-            Self::DecimalText { scale } if scale > plain.fraction_digits() => {
-                let point = if plain.fraction_digits() == 0 { "." } else { "" };
-                out.bytes(format!("{text}{point}{}", "0".repeat(scale - plain.fraction_digits())).as_bytes());
-            }
+            Self::DecimalText { scale: scale @ 1.. } => out.bytes(padded(text, scale).as_bytes()),
             Self::DecimalText { .. } | Self::Text(_) => out.bytes(text.as_bytes()),
             _ => return Err(Misfit::OutOfRange),
         }

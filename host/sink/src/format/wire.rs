@@ -49,12 +49,13 @@ pub enum Wire {
     },
 }
 
-/// What an `Int` or `Time` value means, which its text depends on.
+/// What a value means, where its text or its schema depends on that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TextOf {
     Plain,
     Zoned,
     Interval,
+    Xml,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +110,7 @@ impl Wire {
             Self::Timestamp { digits: 6, naming: TimeNaming::Debezium } => "io.debezium.time.MicroTimestamp",
             Self::Timestamp { naming: TimeNaming::Debezium, .. } => "io.debezium.time.NanoTimestamp",
             Self::ZonedTimestamp { .. } => "io.debezium.time.ZonedTimestamp",
+            Self::Text(TextOf::Xml) => "io.debezium.data.Xml",
             Self::IsoTimestamp => "io.debezium.time.IsoTimestamp",
             Self::MicroDuration => "io.debezium.time.MicroDuration",
             Self::IntervalText => "io.debezium.time.Interval",

@@ -165,7 +165,7 @@ impl Verifier<'_> {
             match self.images.of_record(&record) {
                 RowChange::Truncate => ledger.truncate(commit_scn),
                 _ if record.key.is_null() => {}
-                RowChange::Upsert { key, row, .. } => {
+                RowChange::Upsert { key, row } => {
                     ledger.add(&Entry::new(side, &key, Some(&row), is_unavailable))?
                 }
                 RowChange::Delete { key } => ledger.add(&Entry::new(side, &key, None, is_unavailable))?,
