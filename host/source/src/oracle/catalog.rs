@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{CatalogColumn, CharacterSets, Scn, Stop, TableDefinition, TableName};
 
@@ -41,6 +42,13 @@ pub struct ListedTable {
     pub row_size: u64,
     /// In seconds on the server's wall clock.
     last_ddl_time: i64,
+}
+
+impl ListedTable {
+    /// Whether one of its objects is in the set of containers and ids.
+    pub fn is_among(&self, objects: &HashSet<(u32, u64)>) -> bool {
+        self.objects.iter().any(|&object| objects.contains(&(self.container, object)))
+    }
 }
 
 /// The captured tables that exist now.
@@ -216,7 +224,8 @@ fn column(row: Fields<'_>) -> Attempt<DictionaryColumn> {
         name: row.string(0)?,
         type_text,
         is_identity: row.text(11)? == "YES",
-        is_system: row.text(10)? == "NO",
+        // An unused column keeps the flag that it had, and gets a name of this form.
+        is_system: row.text(10)? == "NO" || (row.text(0)?.starts_with("SYS_C") && row.text(0)?.ends_with('$')),
         nullable: row.text(7)? != "N",
         stored_as: row.maybe_number(8)?.filter(|&number| number > 0),
         default_text: Some(row.text(12)?.trim().to_owned()).filter(|text| !text.is_empty() && !is_computed),

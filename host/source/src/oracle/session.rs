@@ -10,15 +10,17 @@ use orefine_model::{Error, Moment, Result, Scn};
 
 use super::config::{Login, OracleConfig};
 use super::fault::{Attempt, Class, Fault};
+use super::site::ROOT;
 use super::sql::{self, Bind, Query};
 
 const SMALL_FETCH: u32 = 100;
+const CANCEL_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Session {
     connection: Arc<Connection>,
     opened: Instant,
-    /// The container that `enter` last switched to.
-    container: Option<String>,
+    /// Where a session that began in the root is now.
+    container: String,
 }
 
 impl Session {
@@ -33,7 +35,7 @@ impl Session {
         }
         let connection = connector.connect()?;
         connection.set_call_timeout(Some(config.call_timeout.0))?;
-        let session = Self { connection: Arc::new(connection), opened: Instant::now(), container: None };
+        let session = Self { connection: Arc::new(connection), opened: Instant::now(), container: ROOT.into() };
         session.set_formats()?;
         Ok(session)
     }
@@ -48,9 +50,9 @@ impl Session {
 
     /// Switches a session of a CDB's root to a container.
     pub fn enter(&mut self, container: &str) -> Attempt<()> {
-        if self.container.as_deref() != Some(container) {
+        if self.container != container {
             self.execute(&sql::set_container(container), &[]).map_err(|fault| fault.at(container))?;
-            self.container = Some(container.to_owned());
+            container.clone_into(&mut self.container);
             // A container can have NLS settings of its own.
             self.set_formats()?;
         }
@@ -230,7 +232,15 @@ impl Interrupt {
         watched.push(Arc::downgrade(&session.connection));
     }
 
-    pub fn fire(&self) {
+    /// Cancels calls until `has_ended`, since a thread can begin one more before it sees that it should stop.
+    pub fn fire_until(&self, has_ended: impl Fn() -> bool) {
+        while !has_ended() {
+            self.fire();
+            std::thread::sleep(CANCEL_PAUSE);
+        }
+    }
+
+    fn fire(&self) {
         for connection in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade) {
             // A connection that cannot be reached has no call to cancel.
             let _ = connection.break_execution();

@@ -1,6 +1,6 @@
 //! Chooses where mining begins, so that transactions which are already open are captured whole.
 
-use orefine_model::{Error, RedoAddress, Result, Scn, TransactionId, Xid};
+use orefine_model::{Code, Error, RedoAddress, Result, Scn, TransactionId, Xid};
 
 use super::fault::{Attempt, Class};
 use super::logs::{Limits, Survey, Thread};
@@ -101,6 +101,14 @@ impl<'a> Starts<'a> {
     }
 
     pub fn locate(&self, scn: Scn) -> Result<Vec<(u16, u32)>> {
+        // Each thread's first log follows its enabling, but an earlier incarnation's redo is in none of them.
+        let begins = |thread: &Thread| thread.logs.values().next().map(|log| log.first);
+        let oldest = self.survey.threads.iter().filter_map(begins).min().filter(|&oldest| oldest > scn);
+        if let Some(oldest) = oldest {
+            let cause = format!("no listed log holds SCN {scn}; the oldest begins at SCN {oldest}");
+            let remedy = format!("in RMAN, `RESTORE ARCHIVELOG FROM SCN {scn};`, or choose a later position");
+            return Err(Error::new(Code::LOG_UNAVAILABLE, cause).with_remedy(remedy));
+        }
         let of_thread = |thread: &Thread| Ok(thread.locate(scn)?.map(|sequence| (thread.number, sequence)));
         self.survey.threads.iter().filter_map(|thread| of_thread(thread).transpose()).collect()
     }

@@ -32,10 +32,10 @@ impl Stream<'_> {
         let (finish, interrupt) = (Stop::default(), miner.interrupt.clone());
         thread::scope(|scope| {
             let fetcher = thread::Builder::new().name("logminer".into());
-            fetcher.spawn_scoped(scope, || fetch(miner, steps, &finish)).map_err(no_thread)?;
+            let fetcher = fetcher.spawn_scoped(scope, || fetch(miner, steps, &finish)).map_err(no_thread)?;
             let _ending = OnDrop(|| {
                 finish.request();
-                interrupt.fire();
+                interrupt.fire_until(|| fetcher.is_finished());
             });
             self.follow(fetched)
         })
@@ -85,7 +85,7 @@ impl Stream<'_> {
             return Ok(false);
         }
         if traffic.has_ddl {
-            self.snapshots.add_tables(self.assembly, self.tables, Arrival::CreatedEmpty)?;
+            self.snapshots.add_tables(self.assembly, self.tables, Arrival::ByDdl(&sightings.created_empty))?;
         }
         memory.into_iter().for_each(|record| self.assembly.store(record));
         self.assembly.progress(&progress)?;

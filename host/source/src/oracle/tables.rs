@@ -39,10 +39,7 @@ impl Tables {
                 self.renamed_ahead.push(name);
                 continue;
             }
-            let is_created_here = |seen: &Sightings| {
-                listed.objects.iter().any(|&id| seen.created_empty.contains(&(listed.container, id)))
-            };
-            if sightings.is_none_or(|seen| !is_mapped && !is_created_here(seen)) {
+            if sightings.is_none_or(|seen| !is_mapped && !listed.is_among(&seen.created_empty)) {
                 self.define(assembly, &name, stop)?;
             }
             let mut unmapped = object_ids(&self.listing.tables[&name]).filter(|id| !mapped.contains(id));

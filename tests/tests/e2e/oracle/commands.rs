@@ -6,7 +6,9 @@ use super::*;
 fn check_passes_a_sound_set_up_shows_the_schemas_and_writes_nothing() {
     let rig = Rig::new();
     let report = rig.command(&["check"]).succeeds().stdout;
-    for line in ["archive mode", "force logging", "supplemental logging", "grants", "container", "table logging", "plugins"] {
+    for line in
+        ["archive mode", "force logging", "supplemental logging", "grants", "container", "table logging", "plugins"]
+    {
         assert!(report.contains(&format!("pass  {line}")), "{line}:\n{report}");
     }
     assert!(report.contains("topic p.APP.T") && report.contains("\"name\":\"NOTE\""), "{report}");
@@ -44,7 +46,11 @@ fn check_prints_the_sql_that_mends_each_failure() {
         ("table access", "fail", "GRANT SELECT, FLASHBACK ON 'APP'.'T' TO 'MINER';"),
         ("plugins", "fail", "NOPE"),
     ] {
-        let says_so = |check: &Value| check["name"] == name && check["verdict"] == verdict && check.to_string().replace("\\\"", "'").contains(text);
+        let says_so = |check: &Value| {
+            check["name"] == name
+                && check["verdict"] == verdict
+                && check.to_string().replace("\\\"", "'").contains(text)
+        };
         assert!(report["checks"].as_array().unwrap().iter().any(says_so), "{name}: {report:#}");
     }
 }
@@ -101,7 +107,9 @@ fn a_skip_over_ddl_takes_the_layout_from_the_dictionary() {
         database.switch_log(1);
     });
     assert!(rig.command(&["offsets", "set", "--now", "--yes"]).succeeds().stdout.contains("LOST"));
-    rig.sim.with(|database| database.transact(|database, tx| database.insert(tx, rig.table, [1.into(), "a".into(), "b".into()])));
+    rig.sim.with(|database| {
+        database.transact(|database, tx| database.insert(tx, rig.table, [1.into(), "a".into(), "b".into()]))
+    });
     rig.run();
     assert_eq!(rig.records("T")[0]["after"]["ADDED"], "b");
 }

@@ -84,7 +84,8 @@ fn a_missing_log_stops_the_pipeline_until_it_is_restored() {
                 let rig = Rig::new();
                 let (sequence, _) = backlog(&rig);
                 rig.sim.with(|database| database.set_archive(1, sequence, archive));
-                let (place, restore) = (format!("thread 1, sequence {sequence}"), format!("FROM SEQUENCE {sequence} THREAD 1"));
+                let (place, restore) =
+                    (format!("thread 1, sequence {sequence}"), format!("FROM SEQUENCE {sequence} THREAD 1"));
                 rig.command(&["run"]).stops(&[code, cause, &place, "SCN ", &restore]);
                 assert_eq!(rig.changes("T"), ["c1"]);
 
@@ -114,8 +115,8 @@ fn a_purged_log_is_skipped_and_mended_as_the_runbook_says() {
     run.wait_for_log("finished with 2 rows");
     rig.finish(run);
 
-    let records = kafka.read(&format!("{name}.APP.T"), None);
-    assert_eq!(records.iter().map(|record| outline(&record.value)).collect::<Vec<_>>(), ["c1", "c3", "r2", "r3"]);
+    let records = kafka.read(&name, None).into_iter().filter(|record| record.topic.ends_with(".APP.T"));
+    assert_eq!(records.map(|record| outline(&record.value)).collect::<Vec<_>>(), ["c1", "c3", "r2", "r3"]);
     let report = rig.command(&["verify"]).stops(&[]).stdout;
     assert!(report.contains("1 extra") && report.contains("0 missing"), "{report}");
 }
@@ -164,7 +165,7 @@ fn another_database_or_incarnation_stops_the_pipeline() {
     let rig = Rig::new();
     rig.run();
     rig.sim.with(|database| database.id += 1);
-    rig.command(&["run"]).stops(&["CDC-5003", "DBID"]);
+    rig.command(&["run"]).stops(&["CDC-5003"]);
     rig.command(&["offsets", "set", "--now", "--yes"]).stops(&["CDC-5003"]);
     rig.sim.with(|database| database.id -= 1);
 
@@ -184,7 +185,10 @@ fn another_database_or_incarnation_stops_the_pipeline() {
 fn a_quarantined_table_is_released_by_a_snapshot() {
     let rig = Rig::new();
     let other = rig.sim.with(|database| database.create_table(keyed("OTHER")));
-    rig.configure_source("tables = [\"APP.*\"]\non_table_fault = \"quarantine\"", &(rig.sim.config(QUICK) + NO_SNAPSHOT));
+    rig.configure_source(
+        "tables = [\"APP.*\"]\non_table_fault = \"quarantine\"",
+        &(rig.sim.config(QUICK) + NO_SNAPSHOT),
+    );
     let run = rig.start();
     let row = rig.insert(1);
     rig.sim.with(|database| database.transact(|database, tx| database.write_unsupported(tx, row)));

@@ -28,7 +28,10 @@ fn a_first_start_takes_open_transactions_whole_and_earlier_commits_not_at_all() 
 #[test]
 fn late_redo_and_shared_addresses_survive_restarts_in_either_row_order() {
     for scn_order in [false, true] {
-        let rig = Rig::of(Topology::Primary, Options { dialect: Dialect { scn_order, ..Dialect::default() }, ..Options::default() });
+        let rig = Rig::of(
+            Topology::Primary,
+            Options { dialect: Dialect { scn_order, ..Dialect::default() }, ..Options::default() },
+        );
         let mut run = rig.start();
         let late = rig.sim.with(|database| {
             let late = database.begin();
@@ -67,7 +70,12 @@ fn the_checkpoint_leaves_old_logs_while_the_captured_tables_are_idle() {
 
 #[test]
 fn new_tables_and_partitions_are_followed_with_every_dictionary() {
-    for settings in ["", "dictionary = \"none\"", "dictionary = \"redo-logs\"", "dictionary = \"file\"\ndictionary_file = \"/d.ora\""] {
+    for settings in [
+        "",
+        "dictionary = \"none\"",
+        "dictionary = \"redo-logs\"",
+        "dictionary = \"file\"\ndictionary_file = \"/d.ora\"",
+    ] {
         let rig = Rig::new();
         let parts = rig.sim.with(|database| {
             let parts = database.create_table(Layout { partitions: 1, ..keyed("PARTS") });
@@ -198,7 +206,9 @@ fn a_lob_that_redo_lacks_is_reselected_as_of_its_commit() {
     rig.configure("reselect = true", NO_SNAPSHOT);
     rig.run();
     rig.sim.with(|database| {
-        database.transact(|database, tx| database.call_lob(tx, row, "BODY", LobCall::Write { offset: 1, data: "F".into() }));
+        database.transact(|database, tx| {
+            database.call_lob(tx, row, "BODY", LobCall::Write { offset: 1, data: "F".into() })
+        });
         database.transact(|database, tx| database.update(tx, row, [("BODY", "siste".into())]));
     });
     rig.run();
@@ -210,7 +220,8 @@ fn a_lob_that_redo_lacks_is_reselected_as_of_its_commit() {
 fn source_times_are_right_through_a_repeated_hour() {
     // 00:30 UTC on the night when Oslo's clocks went back at 01:00 UTC.
     let first_pass = 1_698_539_400;
-    let options = Options { server_zone: TimeZone::get("Europe/Oslo").unwrap(), clock: Some(first_pass), ..Options::default() };
+    let options =
+        Options { server_zone: TimeZone::get("Europe/Oslo").unwrap(), clock: Some(first_pass), ..Options::default() };
     let rig = Rig::of(Topology::Primary, options);
     rig.configure("time_zone = \"Europe/Oslo\"", NO_SNAPSHOT);
     rig.run();
@@ -220,7 +231,8 @@ fn source_times_are_right_through_a_repeated_hour() {
         rig.insert(id);
     }
     rig.run();
-    let found: Vec<_> = rig.records("T").iter().map(|record| record["source"]["ts_ms"].as_i64().unwrap() / 1000).collect();
+    let found: Vec<_> =
+        rig.records("T").iter().map(|record| record["source"]["ts_ms"].as_i64().unwrap() / 1000).collect();
     assert_eq!(found, times);
 }
 
@@ -228,8 +240,10 @@ fn source_times_are_right_through_a_repeated_hour() {
 fn a_password_comes_from_a_file_or_a_wallet_and_is_never_shown() {
     let rig = Rig::new();
     let client = format!("client_dir = {:?}\ntns_admin = \"network\"\n{QUICK}", Simulator::client_dir());
-    let login = |lines: &str| rig.configure_source("tables = [\"APP.*\"]", &format!("[source.oracle]\n{lines}\n{client}"));
-    rig.workspace.write("network/tnsnames.ora", format!("SHOP = {}\n", rig.sim.connect("PRIMARY")));
+    let login =
+        |lines: &str| rig.configure_source("tables = [\"APP.*\"]", &format!("[source.oracle]\n{lines}\n{client}"));
+    let address = rig.sim.connect("PRIMARY").replace(':', ")(PORT=").replace('/', "))(CONNECT_DATA=(SERVICE_NAME=");
+    rig.workspace.write("network/tnsnames.ora", format!("SHOP = (DESCRIPTION=(ADDRESS=(HOST={address})))\n"));
     let by_file = format!("connect = \"SHOP\"\nuser = {:?}\npassword_file = \"secret\"", Simulator::USER);
     login(&by_file);
     rig.command(&["run"]).refuses(&["password_file"]);

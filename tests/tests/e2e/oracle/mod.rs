@@ -64,7 +64,8 @@ impl Rig {
 
     fn configure_source(&self, source: &str, tables: &str) {
         let (name, sink) = &*self.sink.borrow();
-        self.workspace.write("orefine.toml", format!("name = \"{name}\"\n[sink]\n{sink}\n[source]\n{source}\n{tables}"));
+        self.workspace
+            .write("orefine.toml", format!("name = \"{name}\"\n[sink]\n{sink}\n[source]\n{source}\n{tables}"));
     }
 
     fn insert(&self, id: i64) -> RowId {
@@ -74,7 +75,9 @@ impl Rig {
     /// Commits many rows at once.
     fn fill(&self, table: TableId, ids: impl IntoIterator<Item = i64>) -> Vec<RowId> {
         let insert = |database: &mut Database, tx, id: i64| database.insert(tx, table, [id.into(), "old".into()]);
-        self.sim.with(|database| database.transact(|database, tx| ids.into_iter().map(|id| insert(database, tx, id)).collect()))
+        self.sim.with(|database| {
+            database.transact(|database, tx| ids.into_iter().map(|id| insert(database, tx, id)).collect())
+        })
     }
 
     fn command(&self, arguments: &[&str]) -> Outcome {
@@ -123,7 +126,9 @@ impl Rig {
 
     #[track_caller]
     fn finish(&self, mut run: Running) -> Outcome {
-        self.wait(&mut run, "the snapshots are done", || self.offsets()["snapshots"]["unfinished"] == Value::Array(vec![]));
+        self.wait(&mut run, "the snapshots are done", || {
+            self.offsets()["snapshots"]["unfinished"] == Value::Array(vec![])
+        });
         self.catch_up(&mut run);
         run.terminate().succeeds()
     }

@@ -31,7 +31,9 @@ fn a_snapshot_under_writes_and_crashes_repeats_no_chunk_and_overwrites_no_change
             count += 1;
             for id in (count % 7..300).step_by(23) {
                 let note = format!("v{count}");
-                rig.sim.with(|database| database.transact(|database, tx| database.update(tx, rows[id], [("NOTE", note.clone().into())])));
+                rig.sim.with(|database| {
+                    database.transact(|database, tx| database.update(tx, rows[id], [("NOTE", note.clone().into())]))
+                });
                 expected.insert(id as i64, note);
             }
             rows_sent(&rig) >= crash_at
@@ -40,7 +42,9 @@ fn a_snapshot_under_writes_and_crashes_repeats_no_chunk_and_overwrites_no_change
     rig.run();
     let records = rig.records("T");
     assert_eq!(read_ids(&records), (0..300).collect::<Vec<_>>());
-    let upsert = |record: &Value| (record["after"]["ID"].as_i64().unwrap(), record["after"]["NOTE"].as_str().unwrap().to_owned());
+    let upsert = |record: &Value| {
+        (record["after"]["ID"].as_i64().unwrap(), record["after"]["NOTE"].as_str().unwrap().to_owned())
+    };
     assert_eq!(records.iter().map(upsert).collect::<BTreeMap<_, _>>(), expected);
     let scn = |record: &Value| {
         let source = &record["source"];
@@ -74,11 +78,16 @@ fn snapshot_rows_have_the_values_of_mined_ones() {
     ];
     let rig = Rig::of(Topology::Primary, Options { database_zone: 120, ..Options::default() });
     let layout = Layout::new("APP", "ALL_TYPES").key("ID", Type::Number(9, 0));
-    let layout = cells.iter().zip(0..).fold(layout, |layout, ((kind, _), index)| layout.column(&format!("C{index}"), *kind));
+    let layout =
+        cells.iter().zip(0..).fold(layout, |layout, ((kind, _), index)| layout.column(&format!("C{index}"), *kind));
     let table = rig.sim.with(|database| database.create_table(layout));
     let write = |id: i64| {
         let full = [id.into()].into_iter().chain(cells.iter().map(|(_, cell)| cell.clone()));
-        rig.sim.with(|database| database.transact(|database, tx| [database.insert(tx, table, full), database.insert(tx, table, [(id + 1).into()])]));
+        rig.sim.with(|database| {
+            database.transact(|database, tx| {
+                [database.insert(tx, table, full), database.insert(tx, table, [(id + 1).into()])]
+            })
+        });
     };
     write(1);
     rig.configure("", "");
@@ -96,14 +105,31 @@ fn snapshot_rows_have_the_values_of_mined_ones() {
 }
 
 #[test]
+fn with_lobs_off_a_snapshot_does_not_read_them() {
+    let rig = Rig::new();
+    rig.sim.with(|database| {
+        let table = database.create_table(keyed("DOCS").column("BODY", Type::Clob).column("SCAN", Type::Blob));
+        database
+            .transact(|database, tx| database.insert(tx, table, [1.into(), "a".into(), "text".into(), vec![1].into()]));
+    });
+    rig.configure("lobs = false", "");
+    rig.run();
+    assert_eq!(rig.records("DOCS")[0]["after"]["BODY"], "__debezium_unavailable_value");
+    assert_eq!(rig.sim.executions("\"BODY\""), 0);
+}
+
+#[test]
 fn a_composite_key_is_followed_across_chunks() {
     let rig = Rig::new();
-    let layout = Layout::new("APP", "LINES").key("CODE", Type::Varchar2(9)).key("DAY", Type::Date).key("ID", Type::Number(9, 0));
+    let layout =
+        Layout::new("APP", "LINES").key("CODE", Type::Varchar2(9)).key("DAY", Type::Date).key("ID", Type::Number(9, 0));
     rig.sim.with(|database| {
         let table = database.create_table(Layout { index_organized: true, ..layout });
         for id in 0..60 {
             let day = Cell::Time(jiff::civil::date(2020, 1, 1 + (id / 5 % 4) as i8).at(0, 0, 0, 0));
-            database.transact(|database, tx| database.insert(tx, table, [["A", "a'", "é"][id as usize / 20].into(), day, id.into()]));
+            database.transact(|database, tx| {
+                database.insert(tx, table, [["A", "a'", "é"][id as usize / 20].into(), day, id.into()])
+            });
         }
     });
     rig.configure("", SMALL_CHUNKS);
@@ -140,7 +166,9 @@ fn a_keyless_table_is_read_as_of_one_scn_and_each_row_counts_once() {
     let rows = rig.fill(first, 0..200);
     rig.configure("", &format!("{SMALL_CHUNKS}{SLOWLY}"));
     let mut run = rig.start();
-    rig.wait(&mut run, "the snapshot is under way", || rig.offsets()["snapshots"]["unfinished"].to_string().matches(",0]").count() < 3);
+    rig.wait(&mut run, "the snapshot is under way", || {
+        rig.offsets()["snapshots"]["unfinished"].to_string().matches(",0]").count() < 3
+    });
     drop(run);
     rig.sim.with(|database| {
         database.transact(|database, tx| database.delete(tx, rows[199]));
@@ -188,7 +216,10 @@ fn signals_read_again_pause_and_resume_once_each() {
     drop(run);
 
     let mut run = rig.start();
-    assert_eq!(rig.offsets()["snapshots"], serde_json::json!({"is_paused": true, "tables_done": 0, "unfinished": [["APP.T", 0]]}));
+    assert_eq!(
+        rig.offsets()["snapshots"],
+        serde_json::json!({"is_paused": true, "tables_done": 0, "unfinished": [["APP.T", 0]]})
+    );
     rig.command(&["snapshot", "--resume"]).succeeds();
     run.wait_for_log("finished with 2 rows");
     rig.finish(run);
@@ -230,7 +261,10 @@ fn a_table_added_to_the_config_is_read_once_its_old_transactions_have_ended() {
     });
     rig.finish(run);
     rig.run();
-    assert_eq!(["T", "ADDED", "CREATED"].map(|table| rig.changes(table)), [vec!["r1"], vec!["r1", "r2", "c3"], vec!["c4"]]);
+    assert_eq!(
+        ["T", "ADDED", "CREATED"].map(|table| rig.changes(table)),
+        [vec!["r1"], vec!["r1", "r2", "c3"], vec!["c4"]]
+    );
 }
 
 #[test]
@@ -253,13 +287,17 @@ fn a_key_that_a_plugin_hides_is_not_in_the_snapshots_progress() {
     let layout = Layout::new("APP", "PEOPLE").key("EMAIL", Type::Varchar2(40));
     rig.sim.with(|database| {
         let table = database.create_table(layout);
-        database.transact(|database, tx| (0..300).for_each(|id| _ = database.insert(tx, table, [format!("{id}@hidden.example").into()])));
+        database.transact(|database, tx| {
+            (0..300).for_each(|id| _ = database.insert(tx, table, [format!("{id}@hidden.example").into()]))
+        });
     });
     let mask = "[[plugin]]\nuse = \"mask\"\ntables = [\"APP.PEOPLE\"]\n\
         config = { columns = [\"EMAIL\"], method = \"hash\", key = \"a key that is long enough for it\" }\n";
     rig.configure("", &format!("{SMALL_CHUNKS}{SLOWLY}{mask}"));
     let mut run = rig.start();
-    rig.wait(&mut run, "the snapshot is under way", || rig.offsets()["snapshots"]["unfinished"][0][1].as_u64() > Some(10));
+    rig.wait(&mut run, "the snapshot is under way", || {
+        rig.offsets()["snapshots"]["unfinished"][0][1].as_u64() > Some(10)
+    });
     let log = run.terminate().succeeds().stderr;
     assert!(rows_sent(&rig) > 10 && !rig.records("PEOPLE").is_empty() && !log.contains("@hidden"));
     for file in files_under(&rig.workspace.path("out")) {

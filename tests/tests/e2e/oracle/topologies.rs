@@ -14,7 +14,8 @@ impl Rig {
 
 #[test]
 fn every_topology_is_recognised_snapshotted_and_mined() {
-    let names = ["primary;", "Active Data Guard standby", "mounted standby", "downstream mining", "RAC with 2 redo threads"];
+    let names =
+        ["primary;", "Active Data Guard standby", "mounted standby", "downstream mining", "RAC with 2 redo threads"];
     for (topology, name) in Topology::ALL.into_iter().zip(names) {
         let rig = Rig::of(topology, Options::default());
         rig.configure("", "");
@@ -73,8 +74,9 @@ fn downstream_waits_for_each_log_and_refuses_a_file_that_holds_another() {
     rig.workspace.write("logs/README", "");
     rig.configure("log_dir = \"logs\"", NO_SNAPSHOT);
     let mut run = rig.start();
-    for id in [1, 2] {
-        rig.insert(id);
+    // The second log is the larger, so that it can pass for the first.
+    for ids in [1..=1, 2..=50] {
+        rig.fill(rig.table, ids);
         rig.sim.with(Database::archive_current_logs);
     }
     let archived = orefine_tests::files_under(&rig.sim.archive_dir());
@@ -95,7 +97,7 @@ fn downstream_waits_for_each_log_and_refuses_a_file_that_holds_another() {
     let mut run = rig.start();
     rig.wait(&mut run, "both logs are mined", || rig.complete_scn() >= scn);
     run.terminate().succeeds();
-    assert_eq!(rig.changes("T"), ["c1", "c2"]);
+    assert_eq!(rig.changes("T"), each("c", 1..=50));
 }
 
 #[test]

@@ -170,7 +170,9 @@ impl Miner {
     fn attempt(&mut self, stop: &Stop) -> Attempt<Option<Step>> {
         let mut logminer = match self.logminer.take() {
             Some(logminer) => logminer,
-            None => LogMiner::connect(&self.context.site).inspect(|new| self.interrupt.watch(&new.mining.session))?,
+            None => LogMiner::connect(&self.context.site).inspect(|new| {
+                [&new.mining.session, new.mining.source()].into_iter().for_each(|session| self.interrupt.watch(session))
+            })?,
         };
         let began = Instant::now();
         let (survey, plan) = self.plan(&logminer)?;

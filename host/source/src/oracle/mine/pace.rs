@@ -13,13 +13,16 @@ const QUICK: Duration = Duration::from_secs(2);
 const FEW_ROWS: u64 = 100_000;
 /// A log switch in progress can look like a gap, a purged log or a hole.
 const MOST_DOUBTS: u32 = 5;
+/// The family of codes for a limit, which here is the spill folder's.
+const LIMITS: u16 = 4;
+const MOST_HALVINGS_FOR_SIZE: u32 = 8;
 const FIRST_DOUBT: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Pace {
     /// Logs for each thread, beyond the first.
     more_logs: usize,
-    /// How often the SCN range is halved, after timeouts within one log.
+    /// How often the SCN range is halved, after one log was too much for a step.
     halvings: u32,
     doubts: u32,
     aligns_threads: bool,
@@ -57,9 +60,13 @@ impl Pace {
 
     /// The pause before a fault that would stop the pipeline is put to the test again, if it is.
     pub fn after_fault(&mut self, fault: &Fault) -> Option<Duration> {
-        if fault.class == Class::TimedOut {
+        let is_too_large = fault.error.code().is_some_and(|code| code.number() / 1000 == LIMITS);
+        if fault.class == Class::TimedOut || is_too_large {
             self.halvings = if self.more_logs == 0 { (self.halvings + 1).min(32) } else { 0 };
             self.more_logs /= 2;
+        }
+        if is_too_large {
+            return (self.halvings <= MOST_HALVINGS_FOR_SIZE).then_some(FIRST_DOUBT);
         }
         let is_about_logs =
             matches!(fault.error.code(), Some(Code::LOG_GAP | Code::LOG_UNAVAILABLE | Code::CORRUPTION));

@@ -93,7 +93,11 @@ impl Snapshots {
             next_round_at: Instant::now(),
             started: Instant::now(),
             // A commit that was left out for a snapshot counts as sent, though it is not in the order.
-            position: checkpoint.sent_commits.iter().map(|sent| sent.scn).fold(complete.max(checkpoint.order.scn), Scn::max),
+            position: checkpoint
+                .sent_commits
+                .iter()
+                .map(|sent| sent.scn)
+                .fold(complete.max(checkpoint.order.scn), Scn::max),
             complete: if is_mining { complete } else { Scn(u64::MAX) },
             caught_up_at: (complete >= listing.ended).then(Instant::now),
             half_sent: checkpoint.half_sent.as_ref().map(|half| half.transaction),

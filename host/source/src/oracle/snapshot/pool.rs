@@ -53,8 +53,7 @@ impl Drop for Pool {
     fn drop(&mut self) {
         self.orders = None;
         self.finish.request();
-        self.interrupt.fire();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        self.interrupt.fire_until(|| self.threads.iter().all(JoinHandle::is_finished));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use orefine_model::{Assembly, Event, Result, Signal, StateRecord, Stop, StoredState, Table};
 
 use super::progress::{self, Place, TableProgress};
@@ -11,14 +12,14 @@ use crate::oracle::tables::Tables;
 use crate::oracle::zone::Clock;
 
 /// How a table came to be captured.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Arrival {
+#[derive(Clone, Copy)]
+pub enum Arrival<'a> {
     AtFirstStart,
     /// Its redo from before the checkpoint was not kept, not even that of open transactions.
     AtRestart,
     WhileMining,
-    /// Redo holds every row that it ever had.
-    CreatedEmpty,
+    /// With the objects that were created empty, of which redo holds every row.
+    ByDdl(&'a HashSet<(u32, u64)>),
 }
 
 impl Snapshots {
@@ -52,7 +53,7 @@ impl Snapshots {
     }
 
     /// Takes on the captured tables that have no snapshot yet.
-    pub fn add_tables(&mut self, assembly: &mut dyn Assembly, tables: &Tables, arrival: Arrival) -> Result<()> {
+    pub fn add_tables(&mut self, assembly: &mut dyn Assembly, tables: &Tables, arrival: Arrival<'_>) -> Result<()> {
         for table in assembly.tables() {
             if self.done.contains(&table.id) || self.tasks.contains_key(&table.id) || !self.config.reads(&table.name) {
                 continue;
@@ -61,12 +62,14 @@ impl Snapshots {
             match arrival {
                 Arrival::AtFirstStart => {}
                 Arrival::AtRestart => progress.awaits_transactions_through = Some(self.position),
-                Arrival::WhileMining => progress.not_before = tables.listing.ended,
-                Arrival::CreatedEmpty => {
+                Arrival::ByDdl(empty)
+                    if tables.listing.tables.get(&table.name).is_none_or(|listed| listed.is_among(empty)) =>
+                {
                     assembly.store(TableProgress { is_done: true, ..progress }.to_record(table.id));
                     self.done.insert(table.id);
                     continue;
                 }
+                Arrival::WhileMining | Arrival::ByDdl(_) => progress.not_before = tables.listing.ended,
             }
             let condition = self.config.condition(&table.name).map(str::to_owned);
             condition.iter().try_for_each(|text| parse_condition(text, &table).map(drop))?;

@@ -20,7 +20,8 @@ use crate::oracle::zone::Clock;
 
 /// A keyless table is not begun as of an SCN older than this, since it must last for the whole table.
 const STALE: Duration = Duration::from_secs(60);
-const TRANSACTION_POLL: Duration = Duration::from_secs(1);
+/// Each look at the open transactions is a login, so the pauses between them double.
+const FIRST_POLL: Duration = Duration::from_millis(250);
 /// The signal that starts an aged-out table again was sent while the pipeline was down, and takes a moment to arrive.
 const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 
@@ -137,10 +138,13 @@ impl Snapshots {
                 |&&(_, began): &&(_, Scn)| began > Scn(0) && Some(began) <= task.progress.awaits_transactions_through;
             match found.as_ref().map(|(open, now)| (open.iter().find(is_old), *now)) {
                 Ok((None, now)) => (task.progress.awaits_transactions_through, task.progress.not_before) = (None, now),
-                Ok((Some((id, _)), _)) if !std::mem::replace(&mut task.has_told_of_wait, true) => {
-                    tracing::info!("the snapshot of {} waits for transaction {id} to end", task.progress.table);
+                other => {
+                    if let (Ok((Some((id, _)), _)), 0) = (other, task.waits) {
+                        tracing::info!("the snapshot of {} waits for transaction {id} to end", task.progress.table);
+                    }
+                    task.retry_at = Instant::now() + FIRST_POLL * (1 << task.waits.min(7));
+                    task.waits += 1;
                 }
-                _ => task.retry_at = Instant::now() + TRANSACTION_POLL,
             }
         }
     }

@@ -33,7 +33,8 @@ pub struct Task {
     /// The layout may be out of date until mining has reached this SCN.
     pub awaits_stream: Scn,
     pub retry_at: Instant,
-    pub has_told_of_wait: bool,
+    /// How often open transactions have held it up.
+    pub waits: u32,
     failures: u32,
     failing_since: Option<Instant>,
 }
@@ -50,7 +51,7 @@ impl Task {
             marks: None,
             awaits_stream: Scn(0),
             retry_at: Instant::now(),
-            has_told_of_wait: false,
+            waits: 0,
             failures: 0,
             failing_since: None,
         }
