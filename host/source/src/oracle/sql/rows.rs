@@ -105,8 +105,9 @@ impl RowQuery<'_> {
     fn select(&self, expressions: impl IntoIterator<Item = String>) -> Query {
         let mut query = Query::default();
         // Beside FETCH FIRST, two columns of one name are ORA-00918.
-        let named =
-            |(index, text): (usize, String)| if text == "NULL" { format!("NULL AS \"absent {index}\"") } else { text };
+        let named = |(index, text): (usize, String)| {
+            if text == "NULL" { format!("NULL AS orefine_null_{index}") } else { text }
+        };
         query.push("SELECT /*+ FIRST_ROWS(1000) */ ");
         query.join(", ", expressions.into_iter().enumerate().map(named), |query, expression| query.push(&expression));
         self.push_from(&mut query);
