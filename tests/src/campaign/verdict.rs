@@ -169,7 +169,10 @@ impl<'a> TableJudge<'a> {
 
     fn changes_after(&self, start: u64, records: &[&Record]) -> Verdict {
         let due = self.changes.iter().filter(|(scn, _)| *scn > start);
-        let mut events = due.map(|(scn, change)| Event::Change { scn: *scn, op: change.op, change });
+        let mut events = due.flat_map(|(scn, change)| {
+            let tombstone = (change.op == Op::Delete).then_some(Event::Tombstone);
+            [Event::Change { scn: *scn, op: change.op, change }].into_iter().chain(tombstone)
+        });
         records.iter().try_for_each(|record| self.event(record, events.next()))?;
         none_left(events.next())
     }

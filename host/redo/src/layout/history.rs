@@ -79,7 +79,9 @@ impl History {
     /// The version for a row, or the one that a DDL finds. `None` before the table was created.
     #[inline]
     pub fn at(&self, position: Position) -> Option<&Version> {
-        self.versions.iter().rev().find(|version| version.since.is_none_or(|since| since.is_before(position)))
+        // In a capture, a row from a private strand can follow a DDL that it is older than.
+        let applies = |since: Position| since.is_before(position) && since.scn <= position.scn;
+        self.versions.iter().rev().find(|version| version.since.is_none_or(applies))
     }
 
     /// Whether a DDL's effect is already here, since redo is being read again or the dictionary showed it.

@@ -78,7 +78,9 @@ impl Storage {
         let (highest, count) = (column_numbers(sql).max().unwrap_or(0), self.slots.len() as u32);
         let shown = match value_of(guard, sql) {
             _ if highest > count => Some(true),
-            // A guard is a few bits, one for each column added this way: no number, date or text looks so.
+            // A tab or a line break is text. As a guard it would have the bit of a fourth column.
+            Some(b"09" | b"0a" | b"0d") => (count < guard + 3).then_some(false),
+            // A guard is a few bits, one for each column added this way: no number, date or other text looks so.
             Some([b'0', _]) => (!self.could_pass_for_guard).then_some(true),
             Some(value) if !value.is_empty() || highest == count => Some(false),
             _ => None,

@@ -46,14 +46,20 @@ impl Database {
         self.table(row.table).slots[row.slot].current.clone().expect("the row exists")
     }
 
-    /// The row of the transaction's last statement.
-    pub fn last_row(&self, tx: Tx) -> Option<RowId> {
-        self.open[&tx].steps.last().map(|step| step.row)
+    /// The transaction's last statement, if it was on this row. Statements on another owner's tables do not count,
+    /// since an engine that does not capture those never sees them.
+    fn last_step_on(&self, tx: Tx, row: RowId) -> Option<&Step> {
+        let owner = &self.table(row.table).layout.owner;
+        self.open[&tx].steps.iter().rfind(|step| step.change.layout.owner == *owner).filter(|step| step.row == row)
     }
 
-    /// The same, if redo does not show where that statement ended.
-    pub fn open_ended_row(&self, tx: Tx) -> Option<RowId> {
-        self.open[&tx].steps.last().filter(|step| step.open_ended).map(|step| step.row)
+    pub fn was_just_changed(&self, tx: Tx, row: RowId) -> bool {
+        self.last_step_on(tx, row).is_some()
+    }
+
+    /// Whether the row was just changed by a statement whose end redo does not show.
+    pub fn is_open_ended(&self, tx: Tx, row: RowId) -> bool {
+        self.last_step_on(tx, row).is_some_and(|step| step.open_ended)
     }
 
     /// Takes a value for each writable column, in order; those left off are NULL.

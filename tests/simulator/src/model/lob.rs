@@ -139,7 +139,7 @@ impl Database {
         self.log(tx, if is_write { self.at(row, code, piece) } else { self.about(row, code, piece) });
 
         let steps = &self.open[&tx].steps;
-        let may_join_previous = steps.last().is_some_and(|step| step.row == row);
+        let may_join_previous = self.was_just_changed(tx, row);
         let mut after = image(&layout, &new, is_logged);
         if leaves_nothing || steps.iter().any(|step| step.row == row) {
             let position = layout.columns.iter().position(|column| column.id == id);

@@ -188,14 +188,14 @@ impl Workload {
         let table = pick(&mut self.random, &tables);
         let mut rows = database.free_rows(tx, table);
         // Redo would not show whether another statement on that row began, and no engine could tell.
-        rows.retain(|&row| Some(row) != database.open_ended_row(tx));
+        rows.retain(|&row| !database.is_open_ended(tx, row));
         self.random.shuffle(&mut rows);
         match (self.random.u8(..20), rows.first()) {
             (0..7, Some(&row)) => self.update(database, tx, row),
             (7 | 8, Some(&row)) => database.delete(tx, row),
             (9, Some(_)) => database.delete_all(tx, &rows[..rows.len().min(3)]),
             (10..13, Some(&row))
-                if (self.mix.joins || database.last_row(tx) != Some(row)) && self.call_lob(database, tx, row) =>
+                if (self.mix.joins || !database.was_just_changed(tx, row)) && self.call_lob(database, tx, row) =>
             {
                 while self.mix.joins && self.random.u8(..3) == 0 {
                     self.call_lob(database, tx, row);
@@ -214,7 +214,7 @@ impl Workload {
             _ => {
                 let row = self.insert(database, tx, table);
                 // As programs that stream a LOB do.
-                if self.mix.joins && database.open_ended_row(tx).is_none() && self.random.u8(..6) == 0 {
+                if self.mix.joins && !database.is_open_ended(tx, row) && self.random.u8(..6) == 0 {
                     self.call_lob(database, tx, row);
                 }
             }

@@ -279,3 +279,13 @@ fn emptying_a_partition_is_announced_and_is_no_truncate() {
     let outcome = ddl(&mut scripted(BOOKS), 10, "alter table book truncate partition old update indexes").unwrap();
     assert!(outcome.truncated.is_none() && outcome.event.unwrap().detail.starts_with("TRUNCATE PARTITION"));
 }
+
+#[test]
+fn a_late_row_of_a_capture_has_the_layout_of_its_scn() {
+    let mut catalog = scripted(BOOKS);
+    let on_line = |line, scn| RedoRow { place: RedoId::of_line(line), ..row(scn, "BOOK") };
+    let sql = b"alter table book drop column title";
+    catalog.apply_ddl(&RedoRow { operation: operation::DDL, sql, ..on_line(1, 50) }).unwrap();
+    let mut columns = |row| catalog.find(&row).unwrap().unwrap().table.columns.len();
+    assert_eq!([columns(on_line(2, 40)), columns(on_line(3, 50))], [3, 2]);
+}

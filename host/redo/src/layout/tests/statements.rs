@@ -181,6 +181,8 @@ fn rows_show_whether_a_default_brought_a_guard_column() {
     assert_eq!(numbered(&added(), &insert(&["c102", "41", "80", "01", "c102"])), guarded);
     assert_eq!(numbered(&added(), &insert(&["c102", "41", "80", "c102", "c102"])), plain);
     assert_eq!(numbered(&added(), &insert(&["c102", "41", "80", "80"])), plain);
+    let noted = after(&["alter table book add note varchar2(9) default 'new'"]);
+    assert_eq!(numbered(&noted, &insert(&["c102", "41", "80", "0a"])), "ID TITLE PRICE NOTE");
 
     let (layout, sparse) =
         (added(), "update \"LIB\".\"BOOK\" set \"COL 5\" = HEXTORAW('c103') where \"COL 1\" = HEXTORAW('c102')");
