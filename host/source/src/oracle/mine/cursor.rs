@@ -34,9 +34,12 @@ struct Count {
 
 impl Count {
     /// Counts a row, and gives its number among its equals if it is a new one.
-    fn next(&mut self) -> Option<u32> {
-        self.fetched += 1;
-        (self.fetched > self.pushed).then_some(self.fetched - 1)
+    ///
+    /// The pieces of a statement count as one: after a DDL it comes back as hex, in another number of them.
+    fn next(&mut self, row: &RedoRow<'_>) -> Option<u32> {
+        let number = self.fetched;
+        self.fetched += u32::from(!row.continues);
+        (number >= self.pushed).then_some(number)
     }
 
     fn commit(&mut self) {
@@ -83,14 +86,14 @@ impl Cursor {
             threads => threads.iter_mut().find(|thread| thread.number == row.thread),
         };
         let Some(thread) = thread else {
-            let ordinal = self.addressless.entry((row.scn, row.transaction, row.operation)).or_default().next()?;
+            let ordinal = self.addressless.entry((row.scn, row.transaction, row.operation)).or_default().next(row)?;
             return Some(RedoId { ordinal, ..RedoId::default() });
         };
         if address < thread.floor {
             return None;
         }
         let kind = kind(row);
-        let number = thread.seen.entry((address, row.ssn, kind)).or_default().next()?;
+        let number = thread.seen.entry((address, row.ssn, kind)).or_default().next(row)?;
         // Each kind counts from a base of its own, so that a change of filter renumbers no other row.
         let ordinal = kind.wrapping_mul(0x9e37_79b1).wrapping_add(number);
         Some(RedoId { thread: thread.number, address, ssn: row.ssn, ordinal })
@@ -161,6 +164,14 @@ mod tests {
         assert_eq!(step(&mut cursor, &log, 110, 110), [1]);
         assert_eq!(step(&mut cursor, &log, 120, 120), [0; 0]);
         assert_eq!((cursor.floor(1), cursor.is_settled()), (Some(at(11)), true));
+    }
+
+    #[test]
+    fn a_statement_that_comes_back_in_more_pieces_is_not_new() {
+        let (mut cursor, last) = (cursor(), row(10, 100));
+        let piece = RedoRow { continues: true, ..last };
+        assert_eq!(step(&mut cursor, &[piece, last], 100, 100), [0, 1]);
+        assert_eq!(step(&mut cursor, &[piece, piece, last, piece, last], 110, 110), [3, 4]);
     }
 
     #[test]
