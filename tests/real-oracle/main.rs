@@ -55,8 +55,10 @@ impl Rig {
         let mut run = self.workspace.start(&["run"]);
         let scn: u64 = self.admin.query_row_as("SELECT current_scn FROM v$database", &[]).unwrap();
         wait_until("it has caught up", || {
-            let state: Value = serde_json::from_str(&self.workspace.run(&["offsets", "show", "--json"]).stdout).unwrap();
-            run.has_ended() || (state["checkpoint"]["complete_scn"].as_u64() >= Some(scn) && state["snapshots"]["tables_done"] == 1)
+            let state: Value =
+                serde_json::from_str(&self.workspace.run(&["offsets", "show", "--json"]).stdout).unwrap();
+            run.has_ended()
+                || (state["checkpoint"]["complete_scn"].as_u64() >= Some(scn) && state["snapshots"]["tables_done"] == 1)
         });
         assert!(!run.has_ended(), "{}", run.stderr());
         run
@@ -69,7 +71,10 @@ impl Rig {
 
     fn changes(&self) -> Vec<String> {
         let image = |record: &Value| if record["op"] == "d" { "before" } else { "after" };
-        self.records().iter().map(|record| format!("{}{}", record["op"].as_str().unwrap(), record[image(record)]["ID"])).collect()
+        self.records()
+            .iter()
+            .map(|record| format!("{}{}", record["op"].as_str().unwrap(), record[image(record)]["ID"]))
+            .collect()
     }
 }
 
@@ -85,7 +90,14 @@ fn only_committed_changes_arrive_across_log_switches_and_a_crash() {
     rig.execute(&["INSERT INTO @ VALUES (1, 'a')", "SAVEPOINT s", "INSERT INTO @ VALUES (2, 'b')", "ROLLBACK TO s"]);
     rig.switch_log();
     drop(run);
-    rig.execute(&["UPDATE @ SET note = 'c'", "COMMIT", "INSERT INTO @ VALUES (3, 'd')", "ROLLBACK", "DELETE FROM @", "COMMIT"]);
+    rig.execute(&[
+        "UPDATE @ SET note = 'c'",
+        "COMMIT",
+        "INSERT INTO @ VALUES (3, 'd')",
+        "ROLLBACK",
+        "DELETE FROM @",
+        "COMMIT",
+    ]);
     assert_eq!(rig.changes(), ["c1", "u1", "d1"]);
 }
 
@@ -103,7 +115,12 @@ fn a_transaction_that_is_open_at_the_first_start_arrives_whole() {
 fn rows_from_before_a_ddl_keep_their_layout() {
     let rig = Rig::new("gone NUMBER(5), kept VARCHAR2(20)", "");
     drop(rig.run());
-    rig.execute(&["INSERT INTO @ VALUES (1, 5, 'a')", "ALTER TABLE @ DROP COLUMN gone", "INSERT INTO @ VALUES (2, 'b')", "COMMIT"]);
+    rig.execute(&[
+        "INSERT INTO @ VALUES (1, 5, 'a')",
+        "ALTER TABLE @ DROP COLUMN gone",
+        "INSERT INTO @ VALUES (2, 'b')",
+        "COMMIT",
+    ]);
     let records = rig.records();
     assert_eq!(records.iter().map(|record| &record["after"]["KEPT"]).collect::<Vec<_>>(), ["a", "b"]);
     assert_eq!(records[0]["after"]["GONE"], 5);

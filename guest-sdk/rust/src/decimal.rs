@@ -93,6 +93,20 @@ impl<'a> Decimal<'a> {
         Decimal(Cow::Owned(self.0.into_owned()))
     }
 
+    /// Whether a `NUMBER(precision, scale)` holds it without rounding.
+    pub(crate) fn fits(&self, precision: Option<u8>, scale: Option<i16>) -> bool {
+        if (precision, scale) == (None, None) || self.as_str() == "0" {
+            return true;
+        }
+        let (_, whole, fraction) = self.parts();
+        let digits = [whole, fraction].concat();
+        // The number is below 10^size, and a multiple of 10^-places.
+        let size = digits.trim_start_matches('0').len() as i64 - fraction.len() as i64;
+        let places = digits.trim_end_matches('0').len() as i64 - whole.len() as i64;
+        let scale = i64::from(scale.unwrap_or(0));
+        places <= scale && size + scale <= i64::from(precision.unwrap_or(38))
+    }
+
     /// The sign, and the digits before and after the point.
     fn parts(&self) -> (bool, &str, &str) {
         let unsigned = self.0.trim_start_matches('-');
@@ -190,6 +204,20 @@ mod tests {
             for (right_rank, right) in rising.iter().enumerate() {
                 assert_eq!(decimal(left).cmp(&decimal(right)), left_rank.cmp(&right_rank), "{left} and {right}");
             }
+        }
+    }
+
+    #[test]
+    fn fitting_counts_digits_as_oracle_does() {
+        for (precision, scale, fitting, too_large, too_fine) in
+            [(5, 2, "-999.99", "1000", "0.001"), (2, 4, "0.0099", "0.01", "0.00001"), (2, -2, "9900", "10000", "150")]
+        {
+            let fits = |text| decimal(text).fits(Some(precision), Some(scale));
+            assert_eq!(
+                [fitting, "0", too_large, too_fine].map(fits),
+                [true, true, false, false],
+                "{precision},{scale}"
+            );
         }
     }
 

@@ -97,7 +97,8 @@ fn explain(error: &serde_json::Error) -> String {
     let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
     match message.rsplit_once(", expected ") {
         Some((found, expected)) if found.starts_with("invalid type") || found.starts_with("invalid value") => {
-            format!("expected {expected}")
+            // These are TOML's words.
+            format!("expected {}", expected.replace("a sequence", "an array in [brackets]").replace("a map", "a table"))
         }
         _ => message.to_owned(),
     }

@@ -96,7 +96,9 @@ impl<'a> Value<'a> {
         Ok(match data_type {
             T::Text | T::Clob | T::Xml => Self::Text(text.into()),
             T::Raw | T::Blob => Self::Bytes(const_hex::decode(text).map_err(|_| refusal())?.into()),
-            T::Number { .. } => Self::Number(text.parse()?),
+            &T::Number { precision, scale } => Self::Number(
+                Some(text.parse::<Decimal>()?).filter(|number| number.fits(precision, scale)).ok_or_else(refusal)?,
+            ),
             T::Int32 | T::Int64 | T::IntervalYearMonth => {
                 let is_in_range = |&int: &i64| *data_type != T::Int32 || i32::try_from(int).is_ok();
                 Self::Int(text.parse::<Decimal>()?.to_i64().filter(is_in_range).ok_or_else(refusal)?)

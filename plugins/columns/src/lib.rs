@@ -125,7 +125,8 @@ impl Columns {
 /// To keep a record is to keep its fields, and to keep a field is to keep its record.
 fn removed(config: &Config, table: &Plan) -> Vec<ColumnId> {
     let lineage = |column: &ColumnInfo| -> Vec<ColumnId> {
-        let parent = |child: &&ColumnInfo| table.columns().iter().find(|other| Some(other.id) == child.parent);
+        let parent =
+            |child: &&ColumnInfo| child.parent.and_then(|id| table.columns().iter().find(|other| other.id == id));
         std::iter::successors(Some(column), parent).map(|column| column.id).collect()
     };
     let mut removed: Vec<_> = table.select_all(&config.drop).iter().map(|column| column.id).collect();

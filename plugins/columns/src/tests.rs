@@ -69,6 +69,7 @@ fn a_cast_that_would_alter_the_value_fails_without_quoting_it() {
         ("number", "77.5", "int64"),
         ("number", "7777777777", "int32"),
         ("number", "77", "boolean"),
+        ("number", "7.77", "number(5,1)"),
         ("text", "77 apples", "number"),
         ("timestamp", "2077-01-01T00:00:00.5", "date"),
         ("timestamp", "2077-01-01T00:00:00.0005", "timestamp(3)"),

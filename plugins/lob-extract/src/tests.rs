@@ -61,21 +61,22 @@ fn an_empty_lob_or_element_holds_no_value() {
 }
 
 #[test]
-fn a_broken_document_or_path_is_an_error() {
+fn a_broken_document_or_path_is_an_error_that_quotes_no_content() {
     for (data_type, path, document, complaint) in [
-        ("clob", "/a", r#"{"a": 1"#, "not JSON"),
+        ("clob", "/a", r#"{"a": secret}"#, "not JSON"),
         ("clob", "/a", r#"{"a": 1} {"a": 2}"#, "not JSON"),
         ("clob", "a.b", "{}", "must start with `/`"),
-        ("xml", "/a", "<a><b></a>", "not XML"),
+        ("xml", "/a", "<a><secret></a>", "not XML"),
         ("xml", "/a", "<a>", "not XML"),
-        ("xml", "/a", "</a>", "not XML"),
-        ("xml", "/a", "plain", "not XML"),
-        ("xml", "/a", "<a>&custom;</a>", "DTD"),
+        ("xml", "/a", "</secret>", "not XML"),
+        ("xml", "/a", "secret", "not XML"),
+        ("xml", "/a", "<a>&secret;</a>", "DTD"),
+        ("xml", "/a/@b", r#"<a b="&secret;"/>"#, "malformed"),
         ("xml", "//a", "<a/>", "is not a path"),
         ("xml", "/a[0]", "<a/>", "is not a path"),
     ] {
         let error = at(data_type, path, document).unwrap_err().to_string();
-        assert!(error.contains(complaint), "{document}: {error}");
+        assert!(error.contains(complaint) && !error.contains("secret"), "{document}: {error}");
     }
     let error = extract("clob", json!({"fields": {"x": "/a"}, "types": {"x": "int64"}}), r#"{"a": 1.5}"#).unwrap_err();
     assert_eq!(error.to_string(), "field x: the value cannot be read as int64");

@@ -10,6 +10,8 @@ use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
+const MALFORMED: &str = "an attribute or an entity in it is malformed";
+
 pub struct Path {
     steps: Vec<Step>,
     attribute: Option<String>,
@@ -100,7 +102,9 @@ pub fn find(paths: &[Path], document: impl BufRead, found: &mut [Option<String>]
     let (mut buffer, mut depth, mut has_root) = (Vec::new(), 0, false);
     loop {
         buffer.clear();
-        let text = match reader.read_event_into(&mut buffer)? {
+        // The library's errors quote the document, and ours must not.
+        let event = reader.read_event_into(&mut buffer);
+        let text = match event.map_err(|_| format!("it is malformed at byte {}", reader.error_position()))? {
             Event::Start(element) => {
                 searches.iter_mut().try_for_each(|search| search.open(&element, depth))?;
                 (depth, has_root) = (depth + 1, true);
@@ -124,16 +128,16 @@ pub fn find(paths: &[Path], document: impl BufRead, found: &mut [Option<String>]
 
 fn attribute(element: &BytesStart<'_>, name: &str) -> Result<Option<String>> {
     for attribute in element.attributes() {
-        let attribute = attribute?;
+        let attribute = attribute.map_err(|_| MALFORMED)?;
         if attribute.key.local_name().as_ref() == name && attribute.key.as_namespace_binding().is_none() {
-            return Ok(Some(attribute.normalized_value(XmlVersion::Implicit1_0)?.into_owned()));
+            return Ok(Some(attribute.normalized_value(XmlVersion::Implicit1_0).map_err(|_| MALFORMED)?.into_owned()));
         }
     }
     Ok(None)
 }
 
 fn resolve(entity: &BytesRef<'_>) -> Result<String> {
-    match entity.resolve_char_ref()? {
+    match entity.resolve_char_ref().map_err(|_| MALFORMED)? {
         Some(character) => Ok(character.into()),
         None => Ok(resolve_predefined_entity(entity).ok_or("it uses an entity that a DTD would define")?.to_owned()),
     }

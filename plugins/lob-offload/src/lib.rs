@@ -7,18 +7,23 @@ use orefine_sdk::{
     ColumnInfo, DataType, Field, Int, Lob, LobPlan, LobTransform, LobValue, Manifest, Outcome, Record, Result, Setup,
     Table, Text, bail, store,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Config {
     #[serde(default = "every_lob")]
     columns: Vec<String>,
+    #[serde(default, deserialize_with = "size")]
     inline_below: Option<ByteSize>,
 }
 
 fn every_lob() -> Vec<String> {
     vec!["*".to_owned()]
+}
+
+fn size<'de, D: Deserializer<'de>>(config: D) -> Result<Option<ByteSize>, D::Error> {
+    ByteSize::deserialize(config).map(Some).map_err(|_| de::Error::custom("expected a size such as \"64KiB\""))
 }
 
 struct Offload {

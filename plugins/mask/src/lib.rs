@@ -113,9 +113,14 @@ fn hash(key: &Hmac<Sha256>, value: &Value<'_>) -> Result<[u8; 32]> {
 /// Stars all but the ends. A value so short that they would be over half of it is starred whole.
 fn partial(text: &str, first: usize, last: usize) -> String {
     let length = text.chars().count();
-    let may_show = first.saturating_add(last) <= length / 2;
-    let is_shown = |place| may_show && (place < first || place >= length - last);
-    text.chars().enumerate().map(|(place, character)| if is_shown(place) { character } else { '*' }).collect()
+    let (first, last) = if first.saturating_add(last) <= length / 2 { (first, last) } else { (0, 0) };
+    let start = text.chars().take(first).map(char::len_utf8).sum();
+    let end = text.len() - text.chars().rev().take(last).map(char::len_utf8).sum::<usize>();
+    let mut masked = Vec::with_capacity(text.len());
+    masked.extend_from_slice(&text.as_bytes()[..start]);
+    masked.resize(start + length - first - last, b'*');
+    masked.extend_from_slice(&text.as_bytes()[end..]);
+    String::from_utf8(masked).expect("the text is cut between characters")
 }
 
 orefine_sdk::export!(rows = Mask);

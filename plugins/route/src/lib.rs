@@ -8,6 +8,7 @@ use orefine_sdk::{
 use serde::Deserialize;
 
 const PLACEHOLDER: &str = "{value}";
+const LEGAL: &str = "a topic's name holds only letters, digits, `.`, `_` and `-`, at most 249 of them";
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,9 +44,8 @@ impl RowTransform for Route {
             bail!("no topic is named; set topic = \"orders.{{value}}\", or `topics`");
         }
         let template = config.topic.as_ref().map(|topic| topic.replace(PLACEHOLDER, "x"));
-        let is_legal = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
-        if config.topics.values().chain(&template).any(|topic| topic.is_empty() || !topic.chars().all(is_legal)) {
-            bail!("a topic's name holds only letters, digits, `.`, `_` and `-`, and in `topic` also {PLACEHOLDER}");
+        if !config.topics.values().chain(&template).all(|topic| is_legal(topic)) {
+            bail!("{LEGAL}, and in `topic` also {PLACEHOLDER}");
         }
         Ok(())
     }
@@ -83,8 +83,18 @@ impl Route {
         // CHAR pads with blanks.
         let text = text.trim_end_matches(' ');
         let by_template = || self.config.topic.as_ref().map(|topic| topic.replace(PLACEHOLDER, text));
-        Ok(self.config.topics.get(text).cloned().or_else(by_template))
+        match self.config.topics.get(text).cloned().or_else(by_template) {
+            Some(topic) if !is_legal(&topic) => {
+                bail!("the value of {} cannot name a topic, so list it in `topics`: {LEGAL}", self.config.column)
+            }
+            topic => Ok(topic),
+        }
     }
+}
+
+fn is_legal(topic: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    topic.len() <= 249 && !matches!(topic, "" | "." | "..") && topic.bytes().all(is_allowed)
 }
 
 fn read_scalar(name: &str, table: &mut Plan) -> Result<Column<Any>> {

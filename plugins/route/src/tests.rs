@@ -42,3 +42,10 @@ fn a_topic_is_never_guessed() {
         assert!(error.contains(complaint), "{error}");
     }
 }
+
+#[test]
+fn a_value_that_cannot_name_a_topic_fails_without_being_quoted() {
+    let changes = json!([{"op": "c", "after": {"REGION": "Far East"}}]);
+    let error = route(json!({"column": "REGION", "topic": "to.{value}"}), changes).unwrap_err().to_string();
+    assert!(error.starts_with("the value of REGION cannot name a topic") && !error.contains("East"), "{error}");
+}

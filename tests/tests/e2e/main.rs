@@ -1,6 +1,7 @@
 //! End-to-end tests of the binary. They are one program, so that they link once and share a broker.
 
 mod authoring;
+mod bundled;
 mod commands;
 mod deploy;
 mod init;
@@ -11,5 +12,5 @@ mod replay;
 mod oracle;
 mod services;
 mod ship;
-mod spine;
 mod sink;
+mod spine;

@@ -1,16 +1,9 @@
 //! The examples in `plugins/examples`, built from source.
 
-use std::path::PathBuf;
-use std::sync::LazyLock;
-
 use serde_json::{Value, json};
 use tiny_http::{Response, Server};
-use xtask::guest::Toolchain;
 
-use super::{delivered, pipeline, replay};
-
-static EXAMPLES: LazyLock<Vec<PathBuf>> =
-    LazyLock::new(|| Toolchain::find().unwrap().build(&["thumbnail", "tokenize"]).unwrap());
+use super::{built, delivered, pipeline, replay};
 
 /// A black PNG of 64 by 32 pixels, in hex.
 const PICTURE: &str = "89504e470d0a1a0a0000000d494844520000004000000020080000000087f621580000001849444154\
@@ -30,7 +23,7 @@ fn thumbnail_shrinks_what_the_rows_mime_type_calls_a_picture() {
     let schema = "CREATE TABLE SHOP.FILES (ID NUMBER(9) PRIMARY KEY, MIME VARCHAR2(40), DATA BLOB);";
     let plugin = format!(
         "[[plugin]]\nuse = {:?}\nconfig = {{ column = 'DATA', mime_column = 'MIME', pixels = 16 }}",
-        EXAMPLES[0]
+        built("thumbnail")
     );
     let rows = delivered(&pipeline(schema, &statements, &plugin), "shop.SHOP.FILES");
 
@@ -62,7 +55,7 @@ fn tokenize_asks_once_for_500_rows_and_again_if_the_service_is_busy() {
         config = {{ url = '{url}', columns = ['PAN'] }}
         grants.http = [{{ url = '{url}' }}]
         limits.retry_for = '1m'",
-        EXAMPLES[1]
+        built("tokenize")
     );
     let schema = "CREATE TABLE SHOP.CARDS (ID NUMBER(9) PRIMARY KEY, PAN VARCHAR2(19));";
     let changes = replay(&pipeline(schema, &(0..500).map(insert).collect::<Vec<_>>(), &plugin));

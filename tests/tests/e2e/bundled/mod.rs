@@ -3,9 +3,21 @@
 mod examples;
 mod lobs;
 mod rows;
+mod sdk;
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use orefine_tests::Workspace;
 use serde_json::{Value, json};
+use xtask::guest::Toolchain;
+
+/// The module of a plugin that is not bundled.
+fn built(name: &str) -> &'static Path {
+    const NAMES: [&str; 3] = ["sdk-probe", "thumbnail", "tokenize"];
+    static MODULES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| Toolchain::find().unwrap().build(&NAMES).unwrap());
+    &MODULES[NAMES.iter().position(|known| *known == name).unwrap()]
+}
 
 /// A capture of one transaction, and a config with these `[[plugin]]` tables.
 fn pipeline(schema: &str, statements: &[impl AsRef<str>], plugins: &str) -> Workspace {

@@ -59,11 +59,11 @@ fn a_config_that_would_leak_or_merge_rows_stops_before_any_row() {
         ("mask", "columns = ['CARD', 'CRAD']", "CRAD"),
         ("mask", "columns = ['CARD'], metod = 'null'", "metod"),
         ("columns", "drop = ['ID']", "would merge distinct rows"),
-        ("columns", "cast = { ID = 'binary-float' }", "ID"),
+        ("columns", "cast = { ID = 'binary-float' }", "key column ID equal"),
         ("filter", "where = 'REGON = 1'", "REGON"),
     ] {
         let outcome = orders(&format!("[[plugin]]\nuse = '{plugin}'\nconfig = {{ {config} }}")).run(&["run"]);
-        assert!(outcome.status != Some(0) && outcome.stderr.contains(complaint), "{config}: {}", outcome.stderr);
+        outcome.refuses(&[complaint]);
     }
 }
 
@@ -128,7 +128,10 @@ fn an_outbox_becomes_events_on_kafka() {
     );
     workspace.run(&["run"]).succeeds();
 
-    let [event] = &Kafka::shared().read(&format!("{name}-events.order"), None)[..] else { panic!("not one event") };
+    let mut records = Kafka::shared().read(&name, None);
+    records.retain(|record| !record.topic.contains(".__"));
+    let [event] = &records[..] else { panic!("not one event: {records:?}") };
+    assert_eq!(event.topic, format!("{name}-events.order"));
     assert_eq!((&event.key, &event.value["PAYLOAD"]), (&json!({"AGGREGATE_ID": "o-7"}), &json!("{}")));
     assert!(event.headers.contains(&("type".to_owned(), b"Placed".to_vec())), "{:?}", event.headers);
 }
