@@ -2,14 +2,16 @@
 
 import * as sdk from "orefine-sdk";
 
-/** @type {(table: sdk.Plan) => sdk.RowTransform} */
-function echo(table) {
+/** @type {(numbers: string[], table: sdk.Plan) => sdk.RowTransform} */
+function echo(numbers, table) {
+  const added = numbers.map((_, index) => table.add(`N${index}`, sdk.NUMBER));
   const columns = table.columns
     .filter((column) => !table.key.includes(column) && column.type.kind !== "nested")
     .map((column) => table.rewrite(column));
   return {
     batch(rows) {
       for (const row of rows) for (const column of columns) row.map(column, (value) => value);
+      for (const row of rows) added.forEach((column, index) => row.fill(column, numbers[index]));
     },
   };
 }
@@ -112,9 +114,10 @@ export default sdk.definePlugin({
     mode: sdk.setting.choice("What to do", ["echo", "reshape", "throw", "forget", "mistype", "return", "random"]),
     shout: sdk.setting.texts("").default([]),
     offload: sdk.setting.texts("").default([]),
+    numbers: sdk.setting.texts("").default([]),
   },
-  rows: ({ mode }, table) =>
-    mode === "echo" ? echo(table) : mode === "reshape" ? reshape(table) : mistakes(mode, table),
+  rows: ({ mode, numbers }, table) =>
+    mode === "echo" ? echo(numbers, table) : mode === "reshape" ? reshape(table) : mistakes(mode, table),
   lobs: (config, column) => (config.shout.includes(column.column.name) ? shout(column) : offload(column)),
   lobColumns: (config, table) => [...config.shout, ...config.offload].map((name) => table.find(name)),
   requestStore: "to offload",

@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import orefine_sdk as sdk
@@ -19,18 +20,22 @@ class Config:
     mode: Annotated[Literal["echo", "reshape", "throw", "forget", "mistype", "return", "random"], "What to do"]
     shout: list[str] = field(default_factory=list)
     offload: list[str] = field(default_factory=list)
+    numbers: list[str] = field(default_factory=list)
 
 
 class Echo(sdk.RowTransform):
-    def __init__(self, table: sdk.Plan) -> None:
+    def __init__(self, numbers: list[str], table: sdk.Plan) -> None:
         self.columns = [
             table.rewrite(column) for column in table.columns if column not in table.key and column.type != sdk.RECORD
         ]
+        self.numbers = {table.add(f"N{index}", sdk.NUMBER): Decimal(text) for index, text in enumerate(numbers)}
 
     def batch(self, rows: Sequence[sdk.Row]) -> None:
         for row in rows:
             for column in self.columns:
                 row.map(column, lambda value: value)
+            for column, number in self.numbers.items():
+                row.fill(column, number)
 
 
 class Reshape(sdk.RowTransform):
@@ -93,7 +98,7 @@ class Mistakes(sdk.RowTransform):
 
 def rows(config: Config, table: sdk.Plan) -> sdk.RowTransform:
     return (
-        Echo(table)
+        Echo(config.numbers, table)
         if config.mode == "echo"
         else Reshape(table)
         if config.mode == "reshape"

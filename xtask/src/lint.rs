@@ -7,6 +7,8 @@ use xtask::tools::python_program;
 pub fn run() -> Result<()> {
     process::run(cargo().args(["fmt", "--all", "--check"]))?;
     process::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    // A path dependency can be packaged only if it has a version, and its crate is not `publish = false`.
+    process::read(cargo().args(["package", "--locked", "--workspace", "--no-verify", "--allow-dirty"]))?;
     crate::plugins::lint()?;
     xtask::guest::lint_puppet()?;
     process::run(command(python_program("ruff")?).args(["check", "."]))?;

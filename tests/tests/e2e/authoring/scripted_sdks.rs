@@ -60,6 +60,7 @@ fn exercise(language: &Language) {
     let probe = Probe { author, source, file: language.source };
     probe.author.workspace.capture("items", SCHEMA, &statements());
     probe.values_of_every_type_come_back_unaltered();
+    probe.numbers_take_the_contracts_form();
     probe.rows_are_reshaped();
     probe.lobs_stream();
     probe.mistakes_stop_and_name_their_place();
@@ -126,6 +127,12 @@ impl Probe {
         let untouched = self.author.run("", &["replay", "items"]).succeeds().json_lines();
         assert_eq!(untouched[0]["after"]["NAME"], "\u{feff}zë😀");
         assert!(self.output("mode = 'echo'") == untouched, "{:.3000}", self.author.read("items/expected.jsonl"));
+    }
+
+    fn numbers_take_the_contracts_form(&self) {
+        let lines = self.output("mode = 'echo', numbers = ['-0.00', '+001.500', '12e2', '.5', '-25E-4', '1000', '7.']");
+        let written: Vec<_> = (0..7).map(|index| &lines[0]["after"][format!("N{index}")]).collect();
+        assert_eq!(written, ["0", "1.5", "1200", "0.5", "-0.0025", "1000", "7"]);
     }
 
     fn rows_are_reshaped(&self) {
