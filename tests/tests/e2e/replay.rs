@@ -132,7 +132,7 @@ fn a_fault_comes_after_all_that_committed_before_it() {
     workspace.write("day/redo.csv", REDO.replace("truncate table lib.visit", "alter table lib.book do wonders"));
     let outcome = workspace.run(&["replay", "day"]).stops(&["CDC-6050", "LIB.BOOK", "redo.csv", "line 8"]);
     assert_eq!(outcome.json_lines().len(), 4);
-    workspace.write("day/redo.csv", REDO.replace("\n21,", "\n2.1E+1,"));
+    workspace.write("day/redo.csv", REDO.replace("\n21,", "\n2E+1,"));
     let outcome = workspace.run(&["replay", "day", "--undo-sql"]).stops(&["CDC-3020", "line 6"]);
     assert!(outcome.stdout.starts_with("-- INCOMPLETE"));
     workspace.run(&["replay", "night"]).refuses(&["night", "schema.sql"]);
