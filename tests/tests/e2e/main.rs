@@ -3,6 +3,7 @@
 mod authoring;
 mod bundled;
 mod commands;
+mod compatibility;
 mod deploy;
 mod init;
 mod manual;
