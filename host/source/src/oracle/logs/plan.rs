@@ -71,6 +71,7 @@ impl Survey {
         }
         if bound < limits.mined {
             plan.logs.clear();
+            plan.unfinished.clear();
         }
         plan.start = plan.logs.iter().map(|log| log.first).min().unwrap_or(bound);
         Ok(plan)

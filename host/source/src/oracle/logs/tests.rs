@@ -94,6 +94,13 @@ fn the_slowest_open_thread_bounds_a_step() {
 }
 
 #[test]
+fn a_log_counts_as_finished_only_if_the_step_reads_it() {
+    let behind = Thread { activity: Activity::Open { written: Some(Scn(200)) }, ..thread(2, &[150]) };
+    let waiting = plan(&survey(500, [thread(1, &[100, 200]), behind]), &[10, 10], 200, 9).unwrap();
+    assert!(waiting.logs.is_empty() && waiting.unfinished.is_empty());
+}
+
+#[test]
 fn a_closed_thread_is_read_to_its_end_and_then_not_waited_for() {
     let closed = Thread { activity: Activity::Ended { at: Scn(240) }, ..thread(2, &[150]) };
     let survey = survey(500, [thread(1, &[200]), closed]);

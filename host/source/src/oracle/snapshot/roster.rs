@@ -138,11 +138,14 @@ impl Snapshots {
     /// The tables that a request is for, or why it is refused as a whole.
     fn select(&self, request: &Request, assembly: &dyn Assembly) -> Result<Vec<Arc<Table>>, String> {
         let selected = request.select(assembly.tables(), &self.config)?;
-        let is_read_whole =
-            |table: &&Arc<Table>| self.tasks.get(&table.id).is_some_and(|task| task.place.condition.is_none());
-        match (request, selected.iter().find(is_read_whole)) {
+        let quarantined = assembly.quarantined();
+        let must_be_read_whole = |table: &&Arc<Table>| {
+            quarantined.contains(&table.name)
+                || self.tasks.get(&table.id).is_some_and(|task| task.place.condition.is_none())
+        };
+        match (request, selected.iter().find(must_be_read_whole)) {
             (Request::Snapshot { condition: Some(_), .. }, Some(table)) => {
-                Err(format!("all of {} is still being read, which a `where` would cut short", table.name))
+                Err(format!("{} is in quarantine or still being read, so it takes no `where`", table.name))
             }
             _ => Ok(selected),
         }
