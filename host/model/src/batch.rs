@@ -32,26 +32,33 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// A snapshot's rows as one transaction, with the default checkpoint.
-    pub fn of_snapshot(chunk: SnapshotChunk, order: CommitOrder) -> Self {
+    /// Adds a snapshot's rows as one transaction, and its progress.
+    pub fn add_snapshot(&mut self, chunk: SnapshotChunk, order: CommitOrder) {
         let SnapshotChunk { table, scn, time, columns, row_ids, progress, .. } = chunk;
-        let read = |(image, row_id)| Change {
+        self.state.push(progress);
+        let block = Block { table, columns };
+        if block.images() == 0 {
+            return;
+        }
+        let (block_index, transaction) = (self.blocks.len() as u32, self.transactions.len() as u32);
+        self.changes.extend((0..block.images()).map(|row| Change {
             op: Op::Read,
-            block: 0,
+            block: block_index,
             before: None,
-            after: Some(image),
-            transaction: 0,
-            sequence: u64::from(image) + 1,
+            after: Some(row as u32),
+            transaction,
+            sequence: row as u64 + 1,
             scn,
             time,
             place: RedoId::default(),
             thread: 0,
             rs_id: None,
-            row_id,
+            row_id: row_ids.get(row).copied().flatten(),
             row_id_came_late: false,
             routing: None,
-        };
-        let transaction = Transaction {
+        }));
+        self.blocks.push(block);
+        self.transactions.push(Transaction {
             id: None,
             order,
             start_scn: scn,
@@ -61,14 +68,7 @@ impl Batch {
             user: None,
             begins_here: true,
             ends_here: true,
-        };
-        Self {
-            blocks: vec![Block { table, columns }],
-            changes: (0..).zip(row_ids).map(read).collect(),
-            transactions: vec![transaction],
-            state: vec![progress],
-            ..Self::default()
-        }
+        });
     }
 
     /// Whether the last transaction goes on in the next batch.

@@ -7,6 +7,22 @@ use serde::{Deserialize, Serialize};
 const SECONDS_A_DAY: i64 = 86_400;
 pub const NANOS_A_SECOND: u32 = 1_000_000_000;
 
+/// As Oracle spells them in English.
+pub const MONTHS: [&str; 12] = [
+    "JANUARY",
+    "FEBRUARY",
+    "MARCH",
+    "APRIL",
+    "MAY",
+    "JUNE",
+    "JULY",
+    "AUGUST",
+    "SEPTEMBER",
+    "OCTOBER",
+    "NOVEMBER",
+    "DECEMBER",
+];
+
 /// A time or a day-to-second interval.
 ///
 /// A wall clock counts as if it were UTC. Calendar fields map through the proleptic Gregorian

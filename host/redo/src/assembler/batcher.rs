@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use orefine_model::{
-    Batch, Block, Cell, Change, ColumnData, CommitOrder, DataType, Lob, LobStorage, Op, RedoId, Reselect, Result, Scn,
+    Batch, Block, Cell, Change, ColumnData, CommitOrder, DataType, Lob, LobStorage, Op, Reselect, Result, Scn,
     SnapshotChunk, Table, Transaction, Value,
 };
 use smallvec::{SmallVec, smallvec};
@@ -180,50 +180,16 @@ impl Batcher {
     }
 
     /// Adds a chunk and its progress. Returns whether it has rows.
-    pub fn add_snapshot(&mut self, chunk: SnapshotChunk, order: CommitOrder) -> bool {
-        let SnapshotChunk { table, scn, time, columns, row_ids, progress, .. } = chunk;
-        self.batch.state.push(progress);
-        let mut block = Block { table, columns };
-        let rows = block.images();
-        if rows == 0 {
-            return false;
-        }
-        for (column, described) in block.columns.iter_mut().zip(&block.table.columns) {
+    pub fn add_snapshot(&mut self, mut chunk: SnapshotChunk, order: CommitOrder) -> bool {
+        let rows = chunk.columns.first().map_or(0, ColumnData::len);
+        for (column, described) in chunk.columns.iter_mut().zip(&chunk.table.columns) {
             if !self.lobs && is_lob(&described.data_type) {
                 *column = ColumnData::new(&described.data_type);
                 (0..rows).for_each(|_| column.push(Cell::NotInRedo));
             }
         }
-        let (block_index, transaction) = (self.batch.blocks.len() as u32, self.batch.transactions.len() as u32);
-        self.batch.changes.extend((0..rows).map(|row| Change {
-            op: Op::Read,
-            block: block_index,
-            before: None,
-            after: Some(row as u32),
-            transaction,
-            sequence: row as u64 + 1,
-            scn,
-            time,
-            place: RedoId::default(),
-            thread: 0,
-            rs_id: None,
-            row_id: row_ids.get(row).copied().flatten(),
-            row_id_came_late: false,
-            routing: None,
-        }));
-        self.batch.blocks.push(block);
-        self.batch.transactions.push(Transaction {
-            id: None,
-            order,
-            start_scn: scn,
-            start_time: time,
-            commit_scn: scn,
-            commit_time: time,
-            user: None,
-            begins_here: true,
-            ends_here: true,
-        });
-        true
+        self.batch.add_snapshot(chunk, order);
+        rows > 0
     }
 }
 

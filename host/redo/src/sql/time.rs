@@ -3,27 +3,13 @@
 use jiff::tz::TimeZone;
 use orefine_model::Moment;
 use orefine_model::time::Civil;
+use orefine_model::time::MONTHS;
 
 use super::{Flaw, Parsed};
 
 const SETTINGS: &str = "mine in a session with NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS', \
     NLS_TIMESTAMP_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9' and \
     NLS_TIMESTAMP_TZ_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM'";
-
-const MONTHS: [&str; 12] = [
-    "JANUARY",
-    "FEBRUARY",
-    "MARCH",
-    "APRIL",
-    "MAY",
-    "JUNE",
-    "JULY",
-    "AUGUST",
-    "SEPTEMBER",
-    "OCTOBER",
-    "NOVEMBER",
-    "DECEMBER",
-];
 
 /// The moment, and whether the text gave a zone. Without one it counts as UTC.
 #[inline]

@@ -3,23 +3,10 @@
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use orefine_model::Result;
+use orefine_model::time::MONTHS;
 
 use super::codes::bad;
 
-const MONTHS: [&str; 12] = [
-    "JANUARY",
-    "FEBRUARY",
-    "MARCH",
-    "APRIL",
-    "MAY",
-    "JUNE",
-    "JULY",
-    "AUGUST",
-    "SEPTEMBER",
-    "OCTOBER",
-    "NOVEMBER",
-    "DECEMBER",
-];
 const NOT_A_TIME: &str = "is not a date and time";
 
 /// Remembers the last time read: it has whole seconds, so most rows repeat it.

@@ -138,7 +138,9 @@ impl Verifier<'_> {
             return Err(Error::usage("verify needs a database"));
         };
         oracle.read_table(table, self.checkpoint.complete_scn, &Stop::default(), &mut |chunk| {
-            for image in self.images.of_batch(&chain.apply(Batch::of_snapshot(chunk, self.checkpoint.order))?)? {
+            let mut batch = Batch::default();
+            batch.add_snapshot(chunk, self.checkpoint.order);
+            for image in self.images.of_batch(&chain.apply(batch)?)? {
                 match image.key.is_null() {
                     true => tally.count_keyless(),
                     false => ledger.add(&Entry::new(Side::Table, &image.key, Some(&image.row), |_| false))?,
@@ -165,9 +167,7 @@ impl Verifier<'_> {
             match self.images.of_record(&record) {
                 RowChange::Truncate => ledger.truncate(commit_scn),
                 _ if record.key.is_null() => {}
-                RowChange::Upsert { key, row } => {
-                    ledger.add(&Entry::new(side, &key, Some(&row), is_unavailable))?
-                }
+                RowChange::Upsert { key, row } => ledger.add(&Entry::new(side, &key, Some(&row), is_unavailable))?,
                 RowChange::Delete { key } => ledger.add(&Entry::new(side, &key, None, is_unavailable))?,
             }
         }
