@@ -10,7 +10,7 @@ use orefine_model::{
 use smallvec::{SmallVec, smallvec};
 
 use crate::BufferConfig;
-use crate::change::{Item, Kind, Record, Version};
+use crate::change::{Item, Kind, Record, Version, flags};
 use crate::sql::dml::Side;
 use crate::transaction::Log;
 
@@ -116,7 +116,7 @@ impl Batcher {
             thread: header.thread,
             rs_id: header.rs_id,
             row_id: header.row_id,
-            row_id_came_late: false,
+            row_id_came_late: header.has(flags::BEGAN_WITH_PLACEHOLDER) && header.real_row_id().is_some(),
             routing: None,
         });
         Ok(())

@@ -22,6 +22,8 @@ pub mod flags {
     pub const FOLDED: u8 = 2;
     /// An undo row reversed some of the change's `DBMS_LOB` calls, or all of them.
     pub const PARTLY_UNDONE: u8 = 4;
+    /// The change's first row had a placeholder ROWID.
+    pub const BEGAN_WITH_PLACEHOLDER: u8 = 8;
 }
 
 /// A table version, in a form that holds across restarts.
@@ -62,7 +64,8 @@ impl Header {
     #[inline]
     pub fn new(kind: Kind, version: Version, row: &RedoRow<'_>) -> Self {
         let RedoRow { scn, time, place, thread, rs_id, row_id, .. } = *row;
-        Self { kind, flags: 0, calls: 0, version, serial: 0, scn, time, place, thread, rs_id, row_id }
+        let flags = if row_id.is_some_and(|id| id.is_placeholder()) { flags::BEGAN_WITH_PLACEHOLDER } else { 0 };
+        Self { kind, flags, calls: 0, version, serial: 0, scn, time, place, thread, rs_id, row_id }
     }
 
     pub fn has(&self, flag: u8) -> bool {

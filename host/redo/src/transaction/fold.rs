@@ -198,6 +198,12 @@ impl Folding {
                 }
                 return Ok(());
             }
+            // Without a key, equal values do not prove that it is the same row.
+            Some(draft)
+                if incoming.layout.table.key.is_empty() && draft.header.real_row_id().and(locator.row_id).is_none() =>
+            {
+                None
+            }
             // A whole new value owes nothing to the old, but an empty one is a start that needs no trim.
             Some(draft) => Some(draft.base(column, incoming)?).filter(|base| is_call || base.known.units() == 0),
             None => None,

@@ -92,6 +92,24 @@ fn calls_edit_the_value_that_the_statement_before_them_left() {
 }
 
 #[test]
+fn a_keyless_row_lends_its_value_only_to_calls_on_its_own_rowid() {
+    let keyless = |rows: &[Row]| rows.iter().map(|row| Row { table: "N", ..row.clone() }).collect::<Vec<_>>();
+    let (insert, call) = ([insert_empty(1)], [locator("C", 1, 5), write(1, "a")]);
+    check(&keyless(&[&insert[..], &call].concat()), &["c N 1 v <> <>", "u N 1 ? ? ?"]);
+    check(&keyless(&[&insert[..], &[row(INTERNAL, "N", 5, "")], &call].concat()), &["c N 1 v <> <>", "u N 1 ? <a> ?"]);
+}
+
+#[test]
+fn a_folded_change_has_the_real_rowid_and_says_that_it_came_late() {
+    let mut run = Run::new(|_| {});
+    run.push(&[insert_empty(1), update("L", 1, "`C` = 'a'"), update("L", 1, "`C` = 'b'"), insert_empty(2), commit()])
+        .unwrap();
+    let row_ids = |change: &Change| (change.row_id.unwrap().is_placeholder(), change.row_id_came_late);
+    let found: Vec<_> = run.batches()[0].changes.iter().map(row_ids).collect();
+    assert_eq!(found, [(false, true), (false, false), (true, false)]);
+}
+
+#[test]
 fn an_offset_after_an_emoji_is_trusted_only_at_the_end() {
     let emoji = update("L", 1, "`C` = '🦀ab'");
     check(&[emoji.clone(), locator("C", 1, 1), write(4, "c")], &["u L 1 ? <🦀ab> ?", "u L 1 ? <🦀abc> ?"]);

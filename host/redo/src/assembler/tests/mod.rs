@@ -19,6 +19,7 @@ const SCHEMA: &str = "
     create table S.T (K number primary key, V varchar2(100));
     create table S.U (K number primary key, V varchar2(100));
     create table S.L (K number primary key, V varchar2(100), C clob, B blob);
+    create table S.N (K number, V varchar2(100), C clob, B blob);
     create table S.X (K number primary key, D xmltype, E varchar2(9000));
     create table S.I (K number primary key, V varchar2(100), C clob) organization index;";
 
