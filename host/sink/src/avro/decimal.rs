@@ -60,8 +60,7 @@ impl<'a> Plain<'a> {
             return (Unscaled::Small(size * i128::from(sign)), is_exact);
         }
         let size = BigInt::from_radix_be(Sign::Plus, &digits.collect::<Vec<_>>(), 10).expect("decimal digits");
-        let number = (size + u8::from(rounds_up)) * sign;
-        (i128::try_from(&number).map_or(Unscaled::Large(number), Unscaled::Small), is_exact)
+        (Unscaled::from_big((size + u8::from(rounds_up)) * sign), is_exact)
     }
 
     /// The scale of Java's `BigDecimal` for the text that LogMiner shows. Past 40 characters that
@@ -78,6 +77,10 @@ impl<'a> Plain<'a> {
 }
 
 impl Unscaled {
+    fn from_big(number: BigInt) -> Self {
+        i128::try_from(&number).map_or(Self::Large(number), Self::Small)
+    }
+
     #[inline]
     pub fn fits(&self, precision: u32) -> bool {
         match self {
@@ -88,7 +91,7 @@ impl Unscaled {
 
     /// The number with `precision` digits that lies nearest to this one, which has more.
     pub fn clamped(&self, precision: u32) -> Self {
-        Self::Large((BigInt::from(10).pow(precision) - 1) * self.saturated().signum())
+        Self::from_big((BigInt::from(10).pow(precision) - 1) * self.saturated().signum())
     }
 
     #[inline]

@@ -151,6 +151,12 @@ fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usi
             Error::new(codes::SETTING_DOES_NOT_FIT, cause).with_remedy("narrow the override with `source` or `tables`")
         })?,
     };
+    let wire = match wire {
+        Wire::Decimal { precision: precision @ ..=38, scale } if settings.is_flat_files() => {
+            Wire::FixedDecimal { field: name.clone(), precision, scale }
+        }
+        other => other,
+    };
     let is_loosened = role == Role::Value && settings.config.optional_fields;
     // Kafka Connect reads NULL as the default, so `flat` gives a nullable column none.
     let has_default = !is_loosened && (settings.debezium().is_some() || !column.nullable);

@@ -60,6 +60,10 @@ impl Settings {
         self.debezium().map_or(NameAdjustment::Avro, |config| config.name_adjustment)
     }
 
+    fn is_flat_files(&self) -> bool {
+        self.debezium().is_none() && self.config.files.is_some()
+    }
+
     fn sends_truncates(&self) -> bool {
         self.debezium().is_some_and(|config| config.truncates)
     }

@@ -168,6 +168,19 @@ fn flat_numbers_get_the_narrowest_type_that_avro_accepts() {
 }
 
 #[test]
+fn flat_files_hold_the_widest_decimal_of_each_fixed_size() {
+    for precision in [9, 10, 18, 19, 38] {
+        for sign in ["", "-"] {
+            let widest = format!("{sign}{}.9", "9".repeat(precision - 1));
+            let config = "format = 'flat'\ninexact = 'clamp'\nfiles.dir = 'out'";
+            for text in [widest.clone(), widest.replace('.', "")] {
+                assert_eq!(written(config, decimal(precision as u8, 1), number(&text)).unwrap(), widest);
+            }
+        }
+    }
+}
+
+#[test]
 fn optional_fields_loosen_the_value_and_leave_the_key() {
     let mut graded = table(&[("GRADE", ID)]);
     graded.columns[1] =

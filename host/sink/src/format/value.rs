@@ -8,9 +8,9 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use orefine_model::time::{months_to_interval_text, push_offset};
 use orefine_model::{Error, Lob, Moment, Value, number};
 
-use super::wire::{TextOf, Wire};
+use super::wire::{TextOf, Wire, fixed_size};
 use crate::avro::binary::AvroWrite;
-use crate::avro::decimal::{Plain, padded};
+use crate::avro::decimal::{Plain, Unscaled, padded};
 use crate::config::{BinaryHandling, Inexact};
 
 /// Debezium's month has 365.25 / 12 days.
@@ -55,11 +55,11 @@ impl Wire {
         };
         match *self {
             Self::Integer { bits } => out.long(within(at_scale(0)?.saturated(), bits, inexact)?),
-            Self::Decimal { precision, scale } => match at_scale(scale)? {
-                unscaled if unscaled.fits(precision) => unscaled.write(out),
-                unscaled if inexact == Inexact::Clamp => unscaled.clamped(precision).write(out),
-                _ => return Err(Misfit::OutOfRange),
-            },
+            Self::Decimal { precision, scale } => within_digits(at_scale(scale)?, precision, inexact)?.write(out),
+            Self::FixedDecimal { precision, scale, .. } => {
+                let bytes = within_digits(at_scale(scale)?, precision, inexact)?.saturated().to_be_bytes();
+                out.extend_from_slice(&bytes[bytes.len() - fixed_size(precision)..]);
+            }
             Self::VariableDecimal => {
                 let scale = plain.scale_as_mined();
                 out.long(scale.into());
@@ -161,6 +161,15 @@ fn within(number: i128, bits: u8, inexact: Inexact) -> Result<i64, Misfit> {
     let highest = i128::from(i64::MAX >> (64 - bits));
     let nearest = number.clamp(-highest - 1, highest);
     if nearest == number || inexact == Inexact::Clamp { Ok(nearest as i64) } else { Err(Misfit::OutOfRange) }
+}
+
+#[inline]
+fn within_digits(number: Unscaled, precision: u32, inexact: Inexact) -> Result<Unscaled, Misfit> {
+    match inexact {
+        _ if number.fits(precision) => Ok(number),
+        Inexact::Clamp => Ok(number.clamped(precision)),
+        _ => Err(Misfit::OutOfRange),
+    }
 }
 
 fn finite(float: f32, inexact: Inexact) -> Result<f32, Misfit> {

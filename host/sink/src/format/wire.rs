@@ -20,6 +20,12 @@ pub enum Wire {
         precision: u32,
         scale: i32,
     },
+    /// A decimal of at most 38 digits as `fixed`, the only form that DuckDB reads as a number.
+    FixedDecimal {
+        field: String,
+        precision: u32,
+        scale: i32,
+    },
     /// Debezium's record of a scale and an unscaled value.
     VariableDecimal,
     /// Plain text, padded to at least this many digits after the point.
@@ -77,6 +83,9 @@ impl Wire {
         let primitive = match self {
             Self::VariableDecimal => return variable_decimal(defined),
             Self::Record { name, fields } => return record(namespace, name, fields, defined),
+            Self::FixedDecimal { field, precision, scale } => {
+                return fixed_decimal(&format!("{namespace}.{field}"), *precision, *scale);
+            }
             Self::Boolean => "boolean",
             Self::Integer { bits: ..=32 } => "int",
             Self::Integer { .. } | Self::Timestamp { .. } | Self::MicroDuration => "long",
@@ -135,6 +144,26 @@ fn timestamp_name(digits: u8) -> &'static str {
     }
 }
 
+pub fn fixed_size(precision: u32) -> usize {
+    match precision {
+        ..=9 => 4,
+        10..=18 => 8,
+        _ => 16,
+    }
+}
+
+fn fixed_decimal(namespace: &str, precision: u32, scale: i32) -> Value {
+    json!({
+        "type": "fixed",
+        "name": "Decimal",
+        "namespace": namespace,
+        "size": fixed_size(precision),
+        "logicalType": "decimal",
+        "precision": precision,
+        "scale": scale,
+    })
+}
+
 fn variable_decimal(defined: &mut Defined) -> Value {
     const FULL_NAME: &str = "io.debezium.data.VariableScaleDecimal";
     if std::mem::replace(&mut defined.variable_decimal, true) {
@@ -162,7 +191,9 @@ impl fmt::Display for Wire {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Integer { bits } => return write!(f, "int{bits}"),
-            Self::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
+            Self::Decimal { precision, scale } | Self::FixedDecimal { precision, scale, .. } => {
+                return write!(f, "decimal({precision},{scale})");
+            }
             Self::ZonedTimestamp { digits } => return write!(f, "a time with {digits} digits after the second"),
             Self::Boolean => "boolean",
             Self::Float => "float",

@@ -103,6 +103,11 @@ fn diff(path: &str, theirs: &Value, ours: &Value, found: &mut Vec<(String, Strin
         (Value::Object(left), Value::Object(right)) if left.keys().eq(right.keys()) => {
             left.iter().for_each(|(name, value)| diff(&format!("{path}/{name}"), value, &right[name], found));
         }
+        // Java and Rust print some floats with different digits.
+        (Value::Number(text), _)
+            if text.to_string().parse().is_ok_and(|it: f32| ours["float bits"] == it.to_bits()) => {}
+        (Value::Number(text), _)
+            if text.to_string().parse().is_ok_and(|it: f64| ours["double bits"] == it.to_bits()) => {}
         _ if theirs == ours => {}
         _ => found.push((path.to_owned(), format!("Debezium has {theirs}, we have {ours}"))),
     }

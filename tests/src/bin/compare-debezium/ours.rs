@@ -122,13 +122,8 @@ fn plain(value: Avro) -> Result<Value> {
         Avro::Long(number) => number.into(),
         Avro::String(text) => text.into(),
         Avro::Bytes(bytes) => const_hex::encode(bytes).into(),
-        Avro::Float(number) => float(number.into(), &format!("{number:e}")),
-        Avro::Double(number) => float(number, &format!("{number:e}")),
+        Avro::Float(number) => json!({ "float bits": number.to_bits() }),
+        Avro::Double(number) => json!({ "double bits": number.to_bits() }),
         other => bail!("Debezium's schemas hold no {other:?}"),
     })
-}
-
-/// Through the shortest text, as the recording was.
-fn float(number: f64, text: &str) -> Value {
-    serde_json::from_str(text).unwrap_or_else(|_| number.to_string().into())
 }
