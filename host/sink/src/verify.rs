@@ -3,6 +3,8 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use orefine_model::{Batch, Error, Result, Table};
 use serde_json::Value;
 
@@ -31,13 +33,18 @@ pub struct RowImages {
     encoder: Encoder,
     format: Format,
     marker: String,
+    /// As text, and as each way of handling bytes shows it.
+    marker_spellings: [String; 4],
     decoders: HashMap<Arc<Schema>, Decoder>,
 }
 
 impl RowImages {
     pub fn new(config: &SinkConfig, context: &SinkContext) -> Result<Self> {
         let encoder = Encoder::new(config, context)?;
-        Ok(Self { encoder, format: config.format, marker: config.marker().to_owned(), decoders: HashMap::new() })
+        let marker = config.marker().to_owned();
+        let marker_spellings =
+            [marker.clone(), const_hex::encode(&marker), STANDARD.encode(&marker), URL_SAFE.encode(&marker)];
+        Ok(Self { encoder, format: config.format, marker, marker_spellings, decoders: HashMap::new() })
     }
 
     /// The table's own topic.
@@ -83,14 +90,8 @@ impl RowImages {
 
     /// Whether a column's value stands for one that was not in redo.
     pub fn is_unavailable(&self, value: &Value) -> bool {
-        use base64::Engine;
-        use base64::engine::general_purpose::{STANDARD, URL_SAFE};
-        let marker = &self.marker;
         match value {
-            Value::String(text) => {
-                text == marker
-                    || [const_hex::encode(marker), STANDARD.encode(marker), URL_SAFE.encode(marker)].contains(text)
-            }
+            Value::String(text) => self.marker_spellings.contains(text),
             Value::Object(fields) => fields.values().any(|field| self.is_unavailable(field)),
             _ => false,
         }
