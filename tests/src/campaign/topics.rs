@@ -171,12 +171,16 @@ impl<'a> Reader<'a> {
         let partitions: BTreeSet<(&str, i32)> =
             topics.iter().flat_map(|(topic, &count)| (0..count).map(move |number| (topic.as_str(), number))).collect();
         let mut ends = HashMap::new();
-        for &(topic, number) in &partitions {
-            wait_until("the broker knows the partition", || {
-                let marks = self.broker.admin.inner().fetch_watermarks(topic, number, Duration::from_secs(5));
+        wait_until("the broker knows the partitions", || {
+            // A new client for each try, since one that has cached a former leader can fail for good.
+            let mut client = client(&self.broker.kafka);
+            let probe: BaseConsumer<Quiet> =
+                client.set("isolation.level", "read_uncommitted").create_with_context(Quiet).unwrap();
+            partitions.iter().all(|&(topic, number)| {
+                let marks = probe.fetch_watermarks(topic, number, Duration::from_secs(10));
                 marks.map(|(_, high)| ends.insert((topic, number), high)).is_ok()
-            });
-        }
+            })
+        });
         self.assign(partitions.iter().copied().filter(|place| ends[place] > 0));
         let (began, mut messages) = (Instant::now(), vec![]);
         while began.elapsed() < PATIENCE {

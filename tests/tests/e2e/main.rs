@@ -13,5 +13,7 @@ mod plugins;
 mod replay;
 mod services;
 mod ship;
+mod spine;
+mod simulation;
 mod sink;
 mod spine;
