@@ -49,6 +49,17 @@ pub struct Change {
     pub may_join_previous: bool,
 }
 
+impl Change {
+    /// Lets an engine leave out the values that supplemental logging does not cover.
+    fn doubt_lobs(&mut self) {
+        for (column, cell) in self.layout.columns.iter().zip(self.after.iter_mut().flatten()) {
+            if cell.in_redo == InRedo::Yes && !column.kind.is_scalar() {
+                cell.in_redo = InRedo::Perhaps;
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub scn: u64,
@@ -193,7 +204,14 @@ impl Database {
 
     fn undo(&mut self, tx: Tx, savepoint: Savepoint, partial_xid: bool) {
         for step in self.transaction(tx).steps.split_off(savepoint.0).into_iter().rev() {
-            let still_changed = self.open[&tx].steps.iter().any(|earlier| earlier.row == step.row);
+            let earlier = self.transaction(tx).steps.iter_mut().rfind(|earlier| earlier.row == step.row);
+            let still_changed = earlier.is_some();
+            // Redo does not show how many statements such calls were, so the undo could be for the update before.
+            if let Some(earlier) =
+                earlier.filter(|earlier| step.change.may_join_previous && earlier.change.op == Op::Update)
+            {
+                earlier.change.doubt_lobs();
+            }
             let slot = &mut self.tables[step.row.table.0].slots[step.row.slot];
             (slot.current, slot.lock) = (step.old, still_changed.then_some(tx));
             self.log(tx, Record { is_undo: true, partial_xid, ..step.undo });
