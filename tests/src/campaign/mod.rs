@@ -50,7 +50,7 @@ impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { records, snapshot_rows, kills, database_faults, broker_restarts } = self;
         write!(f, "{records} records judged ({snapshot_rows} from snapshots) across {kills} SIGKILLs, ")?;
-        write!(f, "{database_faults} faults in database calls and {broker_restarts} broker restarts")
+        write!(f, "{database_faults} faults and races in database calls and {broker_restarts} broker restarts")
     }
 }
 
