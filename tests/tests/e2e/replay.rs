@@ -123,7 +123,7 @@ fn a_large_lob_is_escaped_across_its_pieces() {
     workspace.write("day/schema.sql", "create table LIB.TEXT (ID number primary key, BODY clob)");
     workspace.write("day/redo.jsonl", redo + &row(7, "commit".into()));
     let changes = workspace.run(&["replay", "day"]).succeeds().json_lines();
-    assert!(changes[0]["after"]["BODY"] == Value::from(piece.repeat(300)));
+    assert!(changes[0]["after"]["BODY"] == piece.repeat(300));
 }
 
 #[test]
