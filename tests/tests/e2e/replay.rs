@@ -1,7 +1,7 @@
 //! `orefine replay`, and captures as a source.
 
 use orefine_tests::Workspace;
-use serde_json::{Value, json};
+use serde_json::json;
 
 const SCHEMA: &str = "create table LIB.BOOK (ID number(9) primary key, TITLE varchar2(40), ADDED date, COVER blob);
     create table LIB.VISIT (WHO nvarchar2(20), MINUTES binary_float)";
