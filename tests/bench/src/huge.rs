@@ -11,7 +11,7 @@ use ring::digest;
 
 use crate::measure::{Cost, run_to_files};
 use crate::report::{at_least, at_most, figure, heading};
-use crate::workload::Capture;
+use crate::workload::{Capture, NO_ROW_ID};
 
 const OFFLOAD: &str =
     "use = 'lob-offload'\ntables = ['SHOP.*']\nconfig = { columns = ['SCAN'] }\ngrants = { store = 'lobs' }
@@ -63,7 +63,7 @@ fn report(half: Cost, whole: Cost) {
 
 fn blob(workspace: &Workspace, size: usize) -> Result<String> {
     let mut capture = Capture::create(workspace, "blob", "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY, SCAN BLOB);")?;
-    capture.row(0, INSERT, "T", 1, "insert into \"SHOP\".\"T\"(\"ID\",\"SCAN\") values ('1',EMPTY_BLOB())")?;
+    capture.row(0, INSERT, "T", NO_ROW_ID, "insert into \"SHOP\".\"T\"(\"ID\",\"SCAN\") values ('1',EMPTY_BLOB())")?;
     let (mut random, mut piece) = (fastrand::Rng::with_seed(1), [0; PIECE]);
     for offset in (0..size).step_by(PIECE) {
         let piece = &mut piece[..PIECE.min(size - offset)];
@@ -75,7 +75,7 @@ fn blob(workspace: &Workspace, size: usize) -> Result<String> {
             piece.len(),
             offset + 1,
         );
-        capture.row(0, LOB_WRITE, "T", 1, &block)?;
+        capture.row(0, LOB_WRITE, "T", NO_ROW_ID, &block)?;
     }
     capture.commit(0)?;
     capture.finish()

@@ -10,6 +10,8 @@ use serde_json::Value;
 use xtask::{process, tools};
 
 pub const ORDERS: usize = 300_000;
+/// As a row's number, gives the placeholder ROWID that the pieces of a LOB statement have.
+pub const NO_ROW_ID: usize = usize::MAX;
 
 /// `gen_orders.py`'s capture of `changes` changes, kept in the cache folder.
 pub fn orders(changes: usize) -> Result<String> {
@@ -64,11 +66,12 @@ impl Capture {
     /// `row` numbers the table row, and gives its ROWID.
     pub fn row(&mut self, transaction: usize, operation: u16, table: &str, row: usize, sql: &str) -> Result<()> {
         self.rows += 1;
+        let row_id = if row == NO_ROW_ID { "A".repeat(12) } else { format!("AAH{row:09}") };
         let (segment, slot, sequence) =
             (1 + transaction % 4096, transaction / 4096 % 32, 1 + transaction / (4096 * 32));
         write!(
             self.redo,
-            r#"{{"SCN":{},"TIMESTAMP":"2026-01-05 10:00:00","THREAD#":1,"XIDUSN":{segment},"XIDSLT":{slot},"XIDSQN":{sequence},"OPERATION_CODE":{operation},"SEG_OWNER":"SHOP","TABLE_NAME":"{table}","ROW_ID":"AAASd3AAH{row:09}","RS_ID":" 0x000064.{:08x}.0010 ","SSN":0,"SQL_REDO":"#,
+            r#"{{"SCN":{},"TIMESTAMP":"2026-01-05 10:00:00","THREAD#":1,"XIDUSN":{segment},"XIDSLT":{slot},"XIDSQN":{sequence},"OPERATION_CODE":{operation},"SEG_OWNER":"SHOP","TABLE_NAME":"{table}","ROW_ID":"AAASd3{row_id}","RS_ID":" 0x000064.{:08x}.0010 ","SSN":0,"SQL_REDO":"#,
             1000 + self.rows,
             self.rows,
         )?;
