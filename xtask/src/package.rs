@@ -56,7 +56,10 @@ fn unpack_packages(folder: &Path) -> Result<PathBuf> {
     let package = folder.join(format!("orefine-{VERSION}"));
     let patches = LIBRARIES.map(|name| format!("{name} = {{ path = \"../{name}-{VERSION}\" }}\n")).concat();
     let manifest = package.join("Cargo.toml");
-    fs::write(&manifest, format!("{}\n[patch.crates-io]\n{patches}", fs::read_to_string(&manifest)?))?;
+    // A package has no profiles. With the workspace's, `--debug` reuses what the first install compiled.
+    let workspace = fs::read_to_string(root().join("Cargo.toml"))?;
+    let profiles = &workspace[workspace.find("[profile.dev]").context("the workspace has no dev profile")?..];
+    fs::write(&manifest, format!("{}\n[patch.crates-io]\n{patches}\n{profiles}", fs::read_to_string(&manifest)?))?;
     // This moves only the patched entries of the lock file.
     process::read(cargo().args(["metadata", "--format-version=1", "--manifest-path"]).arg(&manifest))?;
     Ok(package)

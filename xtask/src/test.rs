@@ -26,6 +26,10 @@ pub fn run(args: Args) -> Result<()> {
         crate::plugins::test()?;
     }
     let mut tests = cargo();
+    // End-to-end tests spend much of their time waiting for a server.
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        tests.env("RUST_TEST_THREADS", (2 * std::thread::available_parallelism()?.get()).min(16).to_string());
+    }
     tests.env("OREFINE_BIN", process::built_with("dev")?.join("orefine"));
     process::run(tests.args(["test", "--locked", "--workspace", "--no-fail-fast"]).args(&args.filter))
 }

@@ -23,17 +23,16 @@ fn the_config_reference_is_current() {
 
 #[test]
 fn every_code_has_a_runbook_and_every_runbook_a_code() {
-    let mut codes = Vec::new();
+    let mut codes = BTreeSet::new();
     for path in files_under(&root().join("host")) {
-        if path.ends_with("codes.rs") || path.ends_with("model/src/error.rs") {
+        if path.extension().is_some_and(|extension| extension == "rs") {
             let source = fs::read_to_string(path).unwrap();
-            let constants = source.lines().filter(|line| line.contains(" const ") && line.contains(": Code = "));
+            let constants = source.lines().filter(|line| line.contains("const ") && line.contains(": Code = "));
             codes.extend(constants.map(|line| format!("CDC-{}", &line[line.len() - 6..line.len() - 2])));
         }
     }
-    codes.sort();
     let listed = Workspace::new().run(&["explain"]).succeeds().stdout;
-    assert_eq!(codes, listed.lines().map(|title| title.split(':').next().unwrap()).collect::<Vec<_>>());
+    assert_eq!(codes, listed.lines().map(|title| title.split(':').next().unwrap().to_owned()).collect());
 }
 
 #[test]
