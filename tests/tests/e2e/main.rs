@@ -13,7 +13,6 @@ mod plugins;
 mod replay;
 mod services;
 mod ship;
-mod spine;
 mod simulation;
 mod sink;
 mod spine;

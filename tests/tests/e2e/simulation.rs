@@ -49,7 +49,8 @@ fn the_judge_of_replay_notices_what_is_lost_repeated_reordered_or_altered() {
 fn topics_equal_the_model_after_faults_in_every_topology() {
     let run = |seed: u64| {
         let topology = Topology::ALL[seed as usize % Topology::ALL.len()];
-        let scenario = Scenario { topology, snapshot: seed.is_multiple_of(2), sabotage: None, restarts_broker: seed == 5 };
+        let scenario =
+            Scenario { topology, snapshot: seed.is_multiple_of(2), sabotage: None, restarts_broker: seed == 5 };
         campaign().run(seed, scenario).map_err(|why| format!("{scenario:?}: {why}"))
     };
     assert_eq!(seeds::for_each_seed(1..11, 5, run, print), [0; 0]);
