@@ -31,7 +31,8 @@ fn the_judge_of_replay_notices_what_is_lost_repeated_reordered_or_altered() {
     assert_eq!(judge::replay(&database, &capture, &lines), Ok(()));
 
     let insert = lines.iter().position(|line| line["op"] == "c").unwrap();
-    let damages: [&dyn Fn(&mut Vec<Value>); 5] = [
+    type Damage<'a> = &'a dyn Fn(&mut Vec<Value>);
+    let damages: [Damage; 5] = [
         &|lines| drop(lines.pop()),
         &|lines| lines.insert(insert, lines[insert].clone()),
         &|lines| lines.swap(insert, insert + 1),
