@@ -1,6 +1,7 @@
 //! The project's chores: `cargo xtask --help`.
 
 mod bench;
+mod fuzz;
 mod lint;
 mod lint_sdks;
 mod package;
@@ -22,6 +23,8 @@ enum Chore {
     Campaign(simulate::Args),
     /// Measure speed and memory, each beside what it is compared with
     Bench(bench::Args),
+    /// Fuzz the parsers with libFuzzer, which needs a C++ compiler
+    Fuzz(fuzz::Args),
     /// Check formatting, lints and types in every language
     Lint,
     /// Prove that installs from git and from packages each give a binary that works outside the checkout
@@ -36,6 +39,7 @@ fn main() -> Result<()> {
         Chore::Seeds(args) => simulate::run("seeds", args),
         Chore::Campaign(args) => simulate::run("campaign", args),
         Chore::Bench(args) => bench::run(args),
+        Chore::Fuzz(args) => fuzz::run(args),
         Chore::Lint => lint::run(),
         Chore::Package(args) => package::run(args),
         Chore::Plugins(args) => plugins::run(args),

@@ -27,5 +27,7 @@ pub use chain::{Chain, ChainOptions, MessageKey};
 pub use config::{Grants, HttpGrant, Limits, OnError, PluginConfig, S3Config, Settings};
 pub use file::{PluginFile, bundled_names};
 pub use grants::CannedReply;
+#[doc(hidden)]
+pub use imports::fuzz_cells;
 pub use manifest::{Manifest, Setting};
 pub use plugin::inspect;

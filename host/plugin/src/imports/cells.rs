@@ -1,5 +1,7 @@
 //! Cells on their way into a guest, and the checks on those that come back.
 
+pub(super) mod fuzzing;
+
 use std::ops::Range;
 
 use orefine_model::time::NANOS_A_SECOND;

@@ -9,6 +9,7 @@ mod services;
 mod startup;
 mod types;
 
+pub use cells::fuzzing::fuzz_cells;
 pub(crate) use changes::ChangesCall;
 pub(crate) use content::Content;
 pub(crate) use lob_value::LobCall;
