@@ -118,7 +118,7 @@ pub struct Grants {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct S3Config {
-    /// The URL of a server other than Amazon's. Default: `AWS_ENDPOINT`, or Amazon's.
+    /// The URL of a server other than Amazon's. Default: `AWS_ENDPOINT_URL_S3`, `AWS_ENDPOINT_URL`, or Amazon's.
     pub endpoint: Option<String>,
     /// Default: `AWS_REGION`, or `us-east-1`.
     pub region: Option<String>,

@@ -26,6 +26,8 @@ const MOST_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 2;
 /// S3's limit on a key.
 const LONGEST_PATH: usize = 1024;
+/// `AWS_ENDPOINT_URL_S3` and `AWS_ENDPOINT_URL`. The library takes the first that is set.
+const ENDPOINTS: [AmazonS3ConfigKey; 2] = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
 
 pub(crate) struct Store {
     /// `None` when writes are discarded.
@@ -198,7 +200,7 @@ fn s3_builder(config: &S3Config) -> Result<AmazonS3Builder> {
             };
             let builder =
                 AmazonS3Builder::new().with_access_key_id(id.expose()).with_secret_access_key(secret.expose());
-            [AmazonS3ConfigKey::Region, AmazonS3ConfigKey::Endpoint].into_iter().fold(builder, inherit)
+            [AmazonS3ConfigKey::Region].into_iter().chain(ENDPOINTS).fold(builder, inherit)
         }
         _ => return Err(Error::usage("`grants.s3` needs both `access_key_id` and `secret_access_key`, or neither")),
     };
@@ -208,7 +210,7 @@ fn s3_builder(config: &S3Config) -> Result<AmazonS3Builder> {
             builder.with_client_options(authorities.fold(ClientOptions::new(), ClientOptions::with_root_certificate));
     }
     let given = [
-        (AmazonS3ConfigKey::Endpoint, config.endpoint.as_deref()),
+        (AmazonS3ConfigKey::S3Endpoint, config.endpoint.as_deref()),
         (AmazonS3ConfigKey::Region, config.region.as_deref()),
         (AmazonS3ConfigKey::Token, config.session_token.as_ref().map(|token| token.expose())),
         // `limits.time` is the one clock on an upload.
@@ -217,7 +219,7 @@ fn s3_builder(config: &S3Config) -> Result<AmazonS3Builder> {
     for (key, value) in given.into_iter().filter_map(|(key, value)| Some((key, value?))) {
         builder = builder.with_config(key, value);
     }
-    if let Some(endpoint) = builder.get_config_value(&AmazonS3ConfigKey::Endpoint) {
+    if let Some(endpoint) = ENDPOINTS.iter().find_map(|key| builder.get_config_value(key)) {
         let scheme = Url::parse(&endpoint).ok().map(|url| url.scheme().to_owned());
         match scheme.as_deref() {
             Some(scheme @ ("http" | "https")) => builder = builder.with_allow_http(scheme == "http"),

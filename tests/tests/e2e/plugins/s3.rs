@@ -1,6 +1,6 @@
 //! `lob-offload` to a real S3 server.
 
-use orefine_tests::{Kafka, S3, Workspace, unique_name};
+use orefine_tests::{Kafka, Running, S3, Workspace, free_port, unique_name};
 
 const SCHEMA: &str = "CREATE TABLE APPLSYS.FND_LOBS (FILE_ID NUMBER(9) PRIMARY KEY, FILE_DATA BLOB);";
 
@@ -59,4 +59,22 @@ fn no_record_names_an_object_that_the_store_refused() {
     assert!(!outcome.stops(&["CDC-7011", "SignatureDoesNotMatch"]).stderr.contains("a-wrong-secret"));
     workspace(&name, &files, "s3://no-such-bucket", S3::SECRET_KEY).run(&["run"]).stops(&["CDC-7011", "NoSuchBucket"]);
     assert_eq!(Kafka::shared().read(&format!("{name}.APPLSYS"), None), []);
+}
+
+#[test]
+fn the_environment_gives_what_the_config_leaves_out_and_overrides_nothing() {
+    let (s3, nowhere) = (S3::shared(), format!("http://127.0.0.1:{}", free_port()));
+    let keys = format!("access_key_id = '{}', secret_access_key = '{}'", S3::ACCESS_KEY, S3::SECRET_KEY);
+    for (in_config, endpoint) in [(format!("endpoint = '{}'", s3.endpoint), &nowhere), (keys, &s3.endpoint)] {
+        let bucket = s3.bucket();
+        let workspace = workspace(&unique_name("environment"), &[b"content".to_vec()], &format!("s3://{bucket}"), "");
+        let config = std::fs::read_to_string(workspace.path("orefine.toml")).unwrap();
+        let (start, _) = config.split_once("grants.s3").unwrap();
+        workspace.write("orefine.toml", format!("{start}grants.s3 = {{ {in_config} }}"));
+        let mut run = workspace.command(&["run"]);
+        run.envs([("AWS_ACCESS_KEY_ID", S3::ACCESS_KEY), ("AWS_SECRET_ACCESS_KEY", S3::SECRET_KEY)]);
+        run.envs([("AWS_ENDPOINT_URL", &nowhere), ("AWS_ENDPOINT_URL_S3", endpoint)]).env_remove("AWS_SESSION_TOKEN");
+        Running::start(&mut run).wait().succeeds();
+        assert_eq!(s3.list(&bucket).len(), 1);
+    }
 }
