@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use orefine_tests::{Kafka, Workspace};
-use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::in_memory::Rows;
 use crate::measure::{self, Cost, MASK, median};
@@ -69,4 +70,22 @@ fn bare_loop(kafka: &Kafka, messages: &[Message]) -> Result<f64> {
         producer.poll(Duration::from_millis(1));
     }
     Ok(started.elapsed().as_secs_f64())
+}
+
+/// Reads partition 0 from its start, at `read_committed`.
+pub fn consumer(kafka: &Kafka, topic: &str) -> Result<BaseConsumer> {
+    let consumer: BaseConsumer = ClientConfig::new()
+        .set("bootstrap.servers", &kafka.brokers)
+        .set("group.id", "unused")
+        .set("isolation.level", "read_committed")
+        .set("fetch.queue.backoff.ms", "10")
+        .create()?;
+    orefine_tests::wait_until("the topic exists", || {
+        let metadata = consumer.fetch_metadata(Some(topic), Duration::from_secs(10));
+        metadata.is_ok_and(|metadata| metadata.topics().iter().any(|topic| !topic.partitions().is_empty()))
+    });
+    let mut partitions = TopicPartitionList::new();
+    partitions.add_partition_offset(topic, 0, Offset::Beginning)?;
+    consumer.assign(&partitions)?;
+    Ok(consumer)
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use orefine_simulator::{Database, Layout, Options, Simulator, TableId, Type};
 use orefine_tests::{Kafka, Workspace};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::consumer::BaseConsumer;
 
+use crate::kafka::consumer;
 use crate::measure;
 use crate::report::{at_most, figure, heading};
 
@@ -73,22 +73,6 @@ pub fn latency(workspace: &Workspace) -> Result<()> {
     figure("median", delays[delays.len() / 2], "ms");
     at_most("99th percentile", delays[delays.len() * 99 / 100], "ms", 250.0);
     Ok(())
-}
-
-fn consumer(kafka: &Kafka, topic: &str) -> Result<BaseConsumer> {
-    let consumer: BaseConsumer = ClientConfig::new()
-        .set("bootstrap.servers", &kafka.brokers)
-        .set("group.id", "unused")
-        .set("isolation.level", "read_committed")
-        .create()?;
-    orefine_tests::wait_until("the topic exists", || {
-        let metadata = consumer.fetch_metadata(Some(topic), Duration::from_secs(10));
-        metadata.is_ok_and(|metadata| metadata.topics().iter().any(|topic| !topic.partitions().is_empty()))
-    });
-    let mut partitions = TopicPartitionList::new();
-    partitions.add_partition_offset(topic, 0, Offset::Beginning)?;
-    consumer.assign(&partitions)?;
-    Ok(consumer)
 }
 
 /// When each of the next `count` records arrived.

@@ -7,6 +7,7 @@ mod languages;
 mod live;
 mod measure;
 mod orders;
+mod outages;
 mod report;
 mod scaling;
 mod workload;
@@ -47,6 +48,8 @@ enum Part {
     Snapshot,
     /// The same plugin in Rust, Python and JavaScript
     Languages,
+    /// Memory while the broker, registry or store is down for minutes, or the sink is slow
+    Outages,
 }
 
 fn main() -> Result<()> {
@@ -67,6 +70,7 @@ fn main() -> Result<()> {
             Part::Latency => live::latency(workspace),
             Part::Snapshot => live::snapshot(workspace),
             Part::Languages => languages::run(workspace),
+            Part::Outages => outages::run(workspace),
         }?;
     }
     Ok(())

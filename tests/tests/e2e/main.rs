@@ -5,6 +5,7 @@ mod bundled;
 mod commands;
 mod compatibility;
 mod deploy;
+mod full_disk;
 mod init;
 mod manual;
 mod monitoring;
