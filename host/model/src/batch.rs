@@ -29,6 +29,8 @@ pub struct Batch {
     pub state: Vec<StateRecord>,
     pub dead_letters: Vec<DeadLetter>,
     pub events: Vec<Event>,
+    /// The source is not waiting for redo, so another batch comes soon.
+    pub more_follows: bool,
 }
 
 impl Batch {

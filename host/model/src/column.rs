@@ -35,23 +35,33 @@ enum Values {
 
 impl ColumnData {
     pub fn new(data_type: &DataType) -> Self {
+        Self::with_capacity(data_type, 0, 0)
+    }
+
+    /// With room for `images` cells, whose text or RAW values hold `bytes` in all.
+    pub fn with_capacity(data_type: &DataType, images: usize, bytes: usize) -> Self {
         use DataType as T;
-        let text = |is_number| Values::Text { is_number, offsets: vec![0], text: String::new() };
+        let offsets = || {
+            let mut offsets = Vec::with_capacity(images + 1);
+            offsets.push(0);
+            offsets
+        };
+        let text = |is_number| Values::Text { is_number, offsets: offsets(), text: String::with_capacity(bytes) };
         let values = match data_type {
             T::Number { .. } | T::Float { .. } => text(true),
             T::Text { .. } | T::Unsupported(_) => text(false),
-            T::Raw { .. } => Values::Bytes { offsets: vec![0], bytes: Vec::new() },
-            T::BinaryFloat | T::BinaryDouble => Values::Float(Vec::new()),
-            T::IntervalYearMonth | T::Boolean | T::Int32 | T::Int64 => Values::Int(Vec::new()),
+            T::Raw { .. } => Values::Bytes { offsets: offsets(), bytes: Vec::with_capacity(bytes) },
+            T::BinaryFloat | T::BinaryDouble => Values::Float(Vec::with_capacity(images)),
+            T::IntervalYearMonth | T::Boolean | T::Int32 | T::Int64 => Values::Int(Vec::with_capacity(images)),
             T::Date
             | T::Timestamp { .. }
             | T::TimestampTz { .. }
             | T::TimestampLtz { .. }
-            | T::IntervalDaySecond { .. } => Values::Time(Vec::new()),
-            T::Lob(_) => Values::Lob(Vec::new()),
+            | T::IntervalDaySecond { .. } => Values::Time(Vec::with_capacity(images)),
+            T::Lob(_) => Values::Lob(Vec::with_capacity(images)),
             T::Record(fields) => Values::Record(fields.iter().map(|field| Self::new(&field.data_type)).collect()),
         };
-        Self { states: Vec::new(), values }
+        Self { states: Vec::with_capacity(images), values }
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! The last stage: gathers batches and commits them to the sink.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use orefine_model::metrics::{ByName, Figure};
@@ -10,6 +10,8 @@ use super::{Controls, InFlight};
 
 /// What one commit may hold. A source transaction up to this size is never split between commits.
 const COMMIT_BYTES: usize = 16 << 20;
+/// How long a commit waits for more of a backlog. Each commit costs a sync or a marker for every table in it.
+const LINGER: Duration = Duration::from_millis(100);
 
 pub const OPS: [Op; 5] = [Op::Insert, Op::Update, Op::Delete, Op::Truncate, Op::Read];
 
@@ -62,10 +64,10 @@ pub(super) fn run(sink: &mut dyn Sink, input: Receiver<InFlight>, controls: &Con
     Ok(())
 }
 
-/// Takes the batches that are ready, and waits for the rest of a source transaction that is begun.
+/// Takes the batches that are ready or about to be, and waits for the rest of a source transaction that is begun.
 /// The sink has no transaction open meanwhile.
 fn gather(first: Batch, input: &Receiver<InFlight>) -> Vec<Batch> {
-    let mut bytes = size(&first);
+    let (mut bytes, deadline) = (size(&first), Instant::now() + LINGER);
     let mut batches = vec![first];
     // A transaction that begins in this commit gets room of its own.
     let mut limit = COMMIT_BYTES;
@@ -76,6 +78,7 @@ fn gather(first: Batch, input: &Receiver<InFlight>) -> Vec<Batch> {
         }
         let next = match is_inside {
             true if bytes < limit => input.recv().ok(),
+            false if bytes < COMMIT_BYTES / 2 && last.more_follows => input.recv_deadline(deadline).ok(),
             false if bytes < COMMIT_BYTES / 2 => input.try_recv().ok(),
             _ => None,
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use orefine_model::{
-    Batch, Block, Cell, Change, ColumnData, CommitOrder, DataType, Lob, LobStorage, Op, Reselect, Result, Scn,
+    Batch, Block, Cell, Change, Column, ColumnData, CommitOrder, DataType, Lob, LobStorage, Op, Reselect, Result, Scn,
     SnapshotChunk, Table, Transaction, Value,
 };
 use smallvec::{SmallVec, smallvec};
@@ -17,6 +17,8 @@ use crate::transaction::Log;
 pub struct Batcher {
     pub batch: Batch,
     blocks: HashMap<Version, u32>,
+    /// The last batch's blocks. Starting at their sizes saves growing every column of every table.
+    last_sizes: HashMap<Version, BlockSize>,
     size: u64,
     most_changes: usize,
     most_size: u64,
@@ -33,12 +35,42 @@ pub struct Source<'a> {
     pub sequence: u64,
 }
 
+struct BlockSize {
+    images: usize,
+    /// Parallel to the columns.
+    bytes: Vec<usize>,
+}
+
+impl BlockSize {
+    fn of(block: &Block) -> Self {
+        let bytes = block.columns.iter().map(|column| column.as_heap().map_or(0, |(_, bytes)| bytes.len()));
+        Self { images: block.images(), bytes: bytes.collect() }
+    }
+
+    fn empty_block(&self, table: Arc<Table>) -> Block {
+        let with_slack = |count: usize| count + count / 4;
+        let column = |(column, &bytes): (&Column, _)| {
+            ColumnData::with_capacity(&column.data_type, with_slack(self.images), with_slack(bytes))
+        };
+        Block { columns: table.columns.iter().zip(&self.bytes).map(column).collect(), table }
+    }
+}
+
 type Image<'a> = SmallVec<[Item<'a>; 24]>;
 
 impl Batcher {
     pub fn new(config: &BufferConfig, lobs: bool, reselect: Option<Box<dyn Reselect>>) -> Self {
         let (most_changes, most_size) = (config.batch_changes.get() as usize, config.batch_size.0);
-        Self { batch: Batch::default(), blocks: HashMap::default(), size: 0, most_changes, most_size, lobs, reselect }
+        Self {
+            batch: Batch::default(),
+            blocks: HashMap::default(),
+            last_sizes: HashMap::default(),
+            size: 0,
+            most_changes,
+            most_size,
+            lobs,
+            reselect,
+        }
     }
 
     #[inline]
@@ -53,7 +85,8 @@ impl Batcher {
     }
 
     pub fn take(&mut self) -> Batch {
-        self.blocks.clear();
+        let size = |(version, block)| (version, BlockSize::of(&self.batch.blocks[block as usize]));
+        self.last_sizes = self.blocks.drain().map(size).collect();
         self.size = 0;
         let changes = Vec::with_capacity(self.batch.changes.len());
         std::mem::replace(&mut self.batch, Batch { changes, ..Batch::default() })
@@ -78,7 +111,10 @@ impl Batcher {
         let mut image: Image<'_> = smallvec![Item::NotInRedo; table.columns.len()];
         let (image, cells) = (image.as_mut_slice(), source.record.cells());
         let block = *self.blocks.entry(header.version).or_insert_with(|| {
-            self.batch.blocks.push(Block::new(table.clone()));
+            self.batch.blocks.push(match self.last_sizes.get(&header.version) {
+                Some(size) => size.empty_block(table.clone()),
+                None => Block::new(table.clone()),
+            });
             self.batch.blocks.len() as u32 - 1
         });
         let first_image = self.batch.blocks[block as usize].images();

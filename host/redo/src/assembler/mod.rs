@@ -157,16 +157,17 @@ impl Assembler {
     }
 
     /// Sends the batch, with the state that holds once it is delivered.
-    fn send(&mut self, is_thorough: bool) -> Result<()> {
+    fn send(&mut self, is_flush: bool) -> Result<()> {
         if let Health::Broken(error) = &self.health {
             return Err(error.clone());
         }
         let mut batch = self.batcher.take();
-        if self.open.is_survey_due(batch.changes.len()) || is_thorough || self.position.needs_survey() {
+        if self.open.is_survey_due(batch.changes.len()) || is_flush || self.position.needs_survey() {
             let held = self.held.iter().map(|(transaction, _)| &transaction.pins);
             self.position.survey(self.open.all().map(|open| &open.pins).chain(self.pieces.pins()).chain(held));
             self.open.report(&self.metrics.buffer);
         }
+        batch.more_follows = !is_flush;
         batch.checkpoint = self.position.checkpoint();
         batch.new_tables = self.catalog.take_new_tables();
         batch.state.extend(self.catalog.take_state(batch.checkpoint.resume_scn));

@@ -11,6 +11,8 @@ use super::lines::Lines;
 
 /// How many bytes are copied and searched at once.
 const WORD: usize = 8;
+/// After this many bytes with no escape, such as in a LOB's hex, a vector search is quicker than words.
+const LONG_RUN: usize = 8 * WORD;
 
 #[derive(Default)]
 pub struct JsonRows {
@@ -146,7 +148,7 @@ impl Scanner<'_> {
     #[inline]
     fn text(&mut self, out: &mut [u8]) -> Option<()> {
         loop {
-            let (mut at, mut written) = (self.at, self.written);
+            let (mut at, mut written, mut run_start) = (self.at, self.written, self.at);
             while let Some(word) = self.line.get(at..).and_then(<[u8]>::first_chunk::<WORD>) {
                 out[written..written + WORD].copy_from_slice(word);
                 let plain = plain_bytes(u64::from_le_bytes(*word));
@@ -155,7 +157,12 @@ impl Scanner<'_> {
                     // Most escapes in SQL are the quotes around names.
                     let Some(b"\\\"") = self.line.get(at..at + 2) else { break };
                     out[written] = b'"';
-                    (at, written) = (at + 2, written + 1);
+                    (at, written, run_start) = (at + 2, written + 1, at + 2);
+                } else if at - run_start >= LONG_RUN {
+                    let rest = &self.line[at..];
+                    let run = &rest[..memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len())];
+                    out[written..][..run.len()].copy_from_slice(run);
+                    (at, written) = (at + run.len(), written + run.len());
                 }
             }
             (self.at, self.written) = (at, written);

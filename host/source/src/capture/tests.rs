@@ -79,10 +79,13 @@ fn sqlplus_columns_without_quotes_keep_the_statements_commas() {
 #[test]
 fn json_text_agrees_with_serde_json() {
     let alphabet: Vec<char> = "ab\"\\/\n\r\t\u{8}\u{c}\u{1}é€🎁 ,:{}".chars().collect();
+    let run_of_one_character = |random: &mut fastrand::Rng| {
+        let length = if random.u8(..100) == 0 { random.usize(..200) } else { 1 };
+        alphabet[random.usize(..alphabet.len())].to_string().repeat(length)
+    };
     let mut random = fastrand::Rng::with_seed(5);
-    let texts: Vec<String> = (0..4000)
-        .map(|_| (0..random.usize(..90)).map(|_| alphabet[random.usize(..alphabet.len())]).collect())
-        .collect();
+    let texts: Vec<String> =
+        (0..4000).map(|_| (0..random.usize(..90)).map(|_| run_of_one_character(&mut random)).collect()).collect();
     let line = |(number, text): (usize, &String)| match number % 3 {
         0 => format!("{{\"OPERATION_CODE\":0,\"SQL_REDO\":{}}}\n", serde_json::json!(text)),
         1 => {
