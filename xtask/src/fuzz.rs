@@ -51,7 +51,7 @@ fn survives(built: &Path, name: &str, source: &str, minutes: u64) -> Result<bool
     let mut fuzzer = command(built.join("examples/fuzz"));
     fuzzer.current_dir(&folder).env("FUZZ_TARGET", name).env("FUZZ_CORPUS", &corpus).stderr(File::create(&log)?);
     let limits = [format!("-max_total_time={}", (60 * minutes).max(1)), "-timeout=20".into(), "-max_len=4096".into()];
-    let has_survived = fuzzer.args(["corpus", "-dict=words"]).args(limits).status()?.success();
+    let has_survived = fuzzer.args(["corpus", "-dict=words", "-len_control=10"]).args(limits).status()?.success();
     match String::from_utf8_lossy(&fs::read(&log)?).lines().rfind(|line| line.contains("DONE")) {
         Some(summary) if has_survived => println!("{name}: {summary}"),
         _ => println!("{name}: FAILED; the input lies beside {}", log.display()),

@@ -1,6 +1,6 @@
 //! Entry points for fuzzers. Each takes any input, and panics only on a bug.
 
-use std::sync::mpsc;
+use std::sync::{Arc, LazyLock, mpsc};
 
 use orefine_model::{Assembly, Batch, RedoId, RedoRow, RowId, Scn, StoredState, operation};
 
@@ -13,10 +13,17 @@ const TABLE: &str = "create table S.T (N number primary key, V varchar2(99), NV 
     TS timestamp, TZ timestamp with time zone, LTZ timestamp with local time zone, YM interval year to month,
     DS interval day to second, F binary_float, C clob, NC nclob, B blob, X xmltype, E varchar2(9000))";
 
-/// Reads the bytes as an INSERT, a DELETE and an UPDATE of a table that has every type.
+static SPILL: LazyLock<Arc<Spill>> =
+    LazyLock::new(|| Spill::open(&BufferConfig::default(), "fuzzing", Arc::default()).expect("a folder to spill to"));
+
+/// Reads the bytes as an INSERT, a DELETE or an UPDATE of a table that has every type.
 pub fn sql_redo(data: &[u8]) -> Vec<Batch> {
-    let read_as = |operation| commit([RedoRow { operation, sql: data, ..RedoRow::default() }]);
-    [operation::INSERT, operation::DELETE, operation::UPDATE].into_iter().flat_map(read_as).collect()
+    let operation = match data.first() {
+        Some(b'i') => operation::INSERT,
+        Some(b'd') => operation::DELETE,
+        _ => operation::UPDATE,
+    };
+    commit([RedoRow { operation, sql: data, ..RedoRow::default() }])
 }
 
 /// Reads the bytes as the rows of one transaction, split at each zero byte. A row's first byte
@@ -59,8 +66,7 @@ fn commit<'a>(rows: impl IntoIterator<Item = RedoRow<'a>>) -> Vec<Batch> {
 }
 
 fn assemble<'a>(state: &StoredState, script: &str, mut rows: impl Iterator<Item = RedoRow<'a>>) -> Vec<Batch> {
-    let spill = Spill::open(&BufferConfig::default(), "fuzzing", Default::default()).expect("a folder to spill to");
-    let mut options = Options::new(spill);
+    let mut options = Options::new(SPILL.clone());
     options.database.identity = state.checkpoint().ok().flatten().unwrap_or_default().database;
     let (output, batches) = mpsc::channel();
     let keep = move |batch: Batch| {

@@ -71,8 +71,8 @@ pub fn ddl() -> Vec<Vec<u8>> {
 
 /// The first byte chooses the character set.
 pub fn raw_values() -> Vec<Vec<u8>> {
-    bytes::<&[u8]>([
-        b"\0\xc2\x02\x18\x2e",
+    bytes([
+        &b"\0\xc2\x02\x18\x2e"[..],
         b"\0\x3d\x64\x4e\x66",
         b"\x05\x82\xa0text",
         b"\0\x78\x7e\x02\x1c\x18\x3c\x3c",
@@ -94,7 +94,7 @@ pub fn captures() -> Vec<Vec<u8>> {
 
 /// Where to damage the file, whether to cut it, and the damage.
 pub fn spill_frames() -> Vec<Vec<u8>> {
-    bytes::<&[u8]>([b"\0\0", b"\x04\0damage", b"\0\x09a file that is cut short"])
+    bytes([&b"\0\0"[..], b"\x04\0damage", b"\0\x09a file that is cut short"])
 }
 
 pub fn checkpoints() -> Vec<Vec<u8>> {
