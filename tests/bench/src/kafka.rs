@@ -3,16 +3,16 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use orefine_tests::{Kafka, Workspace};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::message::{BorrowedMessage, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::in_memory::Rows;
-use crate::measure::{self, Cost, MASK, median};
+use crate::measure::{self, MASK, median};
 use crate::report::{at_least, figure, heading};
 use crate::workload::{self, ORDERS};
 
@@ -37,15 +37,21 @@ pub fn run(workspace: &Workspace) -> Result<()> {
     })?;
 
     let sink = format!("kafka = {{ brokers = '{}' }}", kafka.brokers);
-    let ours = || measure::run(workspace, &capture, Some(MASK), &sink, ORDERS);
-    // The first of each warms the broker up.
-    ours()?;
-    bare_loop(&kafka, &messages)?;
-    let ours = median(|cost: &Cost| cost.wall_seconds, ours)?.wall_seconds;
-    let bare = median(|&seconds| seconds, || bare_loop(&kafka, &messages))?;
-    figure("a bare rdkafka loop, with its defaults", ORDERS as f64 / bare, "changes/s");
-    figure("the whole process, from its start, exactly once", ORDERS as f64 / ours, "changes/s");
-    at_least("against the bare loop", bare / ours, "x", 0.5);
+    let ours = |changes| {
+        let capture = workload::orders(changes)?;
+        let round = || Ok(measure::run(workspace, &capture, Some(MASK), &sink, changes)?.wall_seconds);
+        median(|&seconds| seconds, round)
+    };
+    let bare = |messages| median(|&seconds| seconds, || bare_loop(&kafka, messages));
+    // These two warm the broker up.
+    ours(ORDERS)?;
+    bare(&messages)?;
+    let (our_start, bare_start) = (ours(1)?, bare(&messages[..1])?);
+    let (our_seconds, bare_seconds) = (ours(ORDERS)? - our_start, bare(&messages)? - bare_start);
+    figure("a first run of one change, which makes the topics", our_start, "s");
+    figure("the whole process, exactly once, less that time", ORDERS as f64 / our_seconds, "changes/s");
+    figure("a bare rdkafka loop with its defaults, less its own start", ORDERS as f64 / bare_seconds, "changes/s");
+    at_least("against the bare loop", bare_seconds / our_seconds, "x", 0.5);
     Ok(())
 }
 
@@ -88,4 +94,11 @@ pub fn consumer(kafka: &Kafka, topic: &str) -> Result<BaseConsumer> {
     partitions.add_partition_offset(topic, 0, Offset::Beginning)?;
     consumer.assign(&partitions)?;
     Ok(consumer)
+}
+
+/// A poll can come back early and empty, having served an event.
+pub fn next_record(consumer: &BaseConsumer) -> Result<BorrowedMessage<'_>> {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    let polls = std::iter::from_fn(|| Some(consumer.poll(deadline.checked_duration_since(Instant::now())?)));
+    Ok(polls.flatten().next().context("no record came")??)
 }

@@ -3,12 +3,12 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use orefine_simulator::{Database, Layout, Options, Simulator, TableId, Type};
 use orefine_tests::{Kafka, Workspace};
 use rdkafka::consumer::BaseConsumer;
 
-use crate::kafka::consumer;
+use crate::kafka::{consumer, next_record};
 use crate::measure;
 use crate::report::{at_most, figure, heading};
 
@@ -78,7 +78,7 @@ pub fn latency(workspace: &Workspace) -> Result<()> {
 /// When each of the next `count` records arrived.
 fn receive(consumer: &BaseConsumer, count: usize) -> Result<Vec<Instant>> {
     let next = |_| {
-        consumer.poll(Duration::from_secs(120)).context("no record came")??;
+        next_record(consumer)?;
         Ok(Instant::now())
     };
     (0..count).map(next).collect()

@@ -5,6 +5,7 @@ mod in_memory;
 mod kafka;
 mod languages;
 mod live;
+mod lobs;
 mod measure;
 mod orders;
 mod outages;
@@ -36,7 +37,7 @@ enum Part {
     Footprint,
     /// Exactly once into real Kafka, beside a bare producer
     Kafka,
-    /// A 2 GiB BLOB through lob-offload, beside native code
+    /// Many BLOBs, and one of 2 GiB, through lob-offload, beside native code
     Lob,
     /// One transaction of ten million rows
     Transaction,
@@ -64,7 +65,7 @@ fn main() -> Result<()> {
             Part::OrdersAlone => orders::speed(workspace, false),
             Part::Footprint => orders::footprint(workspace),
             Part::Kafka => kafka::run(workspace),
-            Part::Lob => huge::lob(workspace),
+            Part::Lob => lobs::run(workspace),
             Part::Transaction => huge::transaction(workspace),
             Part::Scaling => scaling::run(workspace),
             Part::Latency => live::latency(workspace),

@@ -10,7 +10,7 @@ use orefine_tests::{Kafka, Registry, S3, Workspace, free_port, unique_name};
 use rdkafka::Message;
 use rdkafka::consumer::BaseConsumer;
 
-use crate::kafka::consumer;
+use crate::kafka::{consumer, next_record};
 use crate::measure;
 use crate::report::{figure, heading};
 use crate::workload::Capture;
@@ -126,7 +126,7 @@ impl Trial<'_> {
 
 /// A key ends with its one field, which is seven digits of text.
 fn next_id(consumer: &BaseConsumer) -> Result<usize> {
-    let record = consumer.poll(Duration::from_secs(120)).context("no record came")??;
+    let record = next_record(consumer)?;
     let digits = record.key().and_then(<[u8]>::last_chunk::<7>).context("a record has no key")?;
     Ok(str::from_utf8(digits)?.parse()?)
 }

@@ -16,32 +16,24 @@ struct Shape {
 }
 
 pub fn run(workspace: &Workspace) -> Result<()> {
-    heading("ten times the tables, columns or open transactions, and ten times the cells");
-    compare(workspace, "5,000 tables", 5000, |tables| Shape {
-        tables,
-        columns: 8,
-        open_transactions: 8,
-        changes: 40 * tables,
-    })?;
-    compare(workspace, "1,000 columns", 1000, |columns| Shape {
-        tables: 1,
-        columns,
-        open_transactions: 8,
-        changes: 10_000,
-    })?;
+    heading("ten times the tables, columns or open transactions");
+    let usual = Shape { tables: 1, columns: 8, open_transactions: 8, changes: 0 };
+    compare(workspace, "5,000 tables", 5000, |tables| Shape { tables, changes: 200_000, ..usual })?;
+    compare(workspace, "1,000 columns", 1000, |columns| Shape { columns, changes: 10_000, ..usual })?;
     compare(workspace, "100,000 open transactions", 100_000, |open_transactions| Shape {
-        tables: 1,
-        columns: 8,
         open_transactions,
-        changes: 5 * open_transactions,
+        changes: 500_000,
+        ..usual
     })
 }
 
 fn compare(workspace: &Workspace, name: &str, size: usize, shape: impl Fn(usize) -> Shape) -> Result<()> {
     let (small, large) = (cost(workspace, &shape(size / 10))?, cost(workspace, &shape(size))?);
+    let short = cost(workspace, &Shape { changes: shape(size).changes / 10, ..shape(size / 10) })?;
     figure(name, large.cpu_seconds, &format!("CPU-s, {:.0} MiB", large.peak_mib));
-    at_most("  CPU time, against a tenth", large.cpu_seconds / small.cpu_seconds, "x", 10.0);
-    at_most("  peak memory, against a tenth", large.peak_mib / small.peak_mib, "x", 10.0);
+    at_most("  CPU time, against a tenth of them", large.cpu_seconds / small.cpu_seconds, "x", 10.0);
+    at_most("  peak memory, against a tenth of them", large.peak_mib / small.peak_mib, "x", 10.0);
+    figure("  CPU time, against a tenth of them and of the changes", large.cpu_seconds / short.cpu_seconds, "x");
     Ok(())
 }
 

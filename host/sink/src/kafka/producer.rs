@@ -14,6 +14,9 @@ use crate::{Record, codes, lock};
 
 /// How long one call waits. A pipeline that is asked to stop waits this long for a broker that is down.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// librdkafka spins while records that have lingered their time wait behind a request in flight.
+/// Each commit flushes, so a long linger delays nothing.
+const LINGER_MS: &str = "500";
 
 pub struct Producer {
     inner: ThreadedProducer<Watcher>,
@@ -23,8 +26,12 @@ pub struct Producer {
 impl Producer {
     pub fn new(config: &KafkaConfig, transactional_id: Option<&str>) -> Result<Self> {
         let queue_kib = (config.max_message_size() / 512).max(64 * 1024).to_string();
-        let mut client =
-            client_config(config, &[("queue.buffering.max.kbytes", &queue_kib), ("enable.idempotence", "true")]);
+        let mut defaults = vec![("queue.buffering.max.kbytes", queue_kib.as_str()), ("enable.idempotence", "true")];
+        // `linger.ms` by another name.
+        if !config.properties.contains_key("queue.buffering.max.ms") {
+            defaults.push(("linger.ms", LINGER_MS));
+        }
+        let mut client = client_config(config, &defaults);
         // Java's partitioner, where librdkafka's default is CRC32.
         client.set("partitioner", "murmur2_random").set("acks", "all");
         if let Some(id) = transactional_id {
