@@ -61,6 +61,7 @@ impl Database {
             container,
             segments,
             slots: vec![],
+            full_below: 0,
             last_ddl_scn: 0,
             last_ddl_time: 0,
         });
@@ -87,6 +88,7 @@ impl Database {
         self.change_segments(table, &alteration);
         let scn = self.commit_ddl(table, old.clone(), text);
         if matches!(alteration, Alteration::Truncate) {
+            self.tables[table.0].full_below = 0;
             for slot in &mut self.tables[table.0].slots {
                 slot.current = None;
                 slot.history.push((scn, None));

@@ -100,11 +100,12 @@ impl Database {
 
     fn free_slot(&mut self, table: TableId) -> RowId {
         let held = &mut self.tables[table.0];
-        let slot =
-            held.slots.iter().position(|slot| slot.current.is_none() && slot.lock.is_none()).unwrap_or_else(|| {
-                held.slots.push(Slot { segment: self.random.usize(..held.segments.len()), ..Slot::default() });
-                held.slots.len() - 1
-            });
+        let is_free = |&slot: &usize| held.slots[slot].current.is_none() && held.slots[slot].lock.is_none();
+        let slot = (held.full_below..held.slots.len()).find(is_free).unwrap_or_else(|| {
+            held.slots.push(Slot { segment: self.random.usize(..held.segments.len()), ..Slot::default() });
+            held.slots.len() - 1
+        });
+        held.full_below = slot;
         RowId { table, slot }
     }
 

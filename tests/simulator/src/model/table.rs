@@ -241,6 +241,8 @@ pub struct Table {
     /// The table itself, its partitions, or the top index of an index-organized table.
     pub(crate) segments: Vec<Segment>,
     pub(crate) slots: Vec<Slot>,
+    /// No earlier slot is free, so that filling a table takes linear time.
+    pub(crate) full_below: usize,
     pub(crate) next_column: usize,
     /// A flashback query cannot reach back beyond this.
     pub(crate) last_ddl_scn: u64,
@@ -260,6 +262,11 @@ pub(crate) fn rowid_text(data_object: u64, file: u64, block: u64, row: u64) -> S
 }
 
 impl Table {
+    pub(crate) fn slot_to_release(&mut self, slot: usize) -> &mut Slot {
+        self.full_below = self.full_below.min(slot);
+        &mut self.slots[slot]
+    }
+
     /// Every layout that it has had, oldest first.
     pub fn layouts(&self) -> impl Iterator<Item = &Layout> {
         self.earlier_layouts.iter().chain([&self.layout]).map(Arc::as_ref)

@@ -212,7 +212,7 @@ impl Database {
             {
                 earlier.change.doubt_lobs();
             }
-            let slot = &mut self.tables[step.row.table.0].slots[step.row.slot];
+            let slot = self.tables[step.row.table.0].slot_to_release(step.row.slot);
             (slot.current, slot.lock) = (step.old, still_changed.then_some(tx));
             self.log(tx, Record { is_undo: true, partial_xid, ..step.undo });
         }
@@ -240,7 +240,7 @@ impl Database {
     pub fn abandon(&mut self, tx: Tx) {
         self.flush_redo(tx);
         for step in self.open.remove(&tx).into_iter().flat_map(|open| open.steps).rev() {
-            let slot = &mut self.tables[step.row.table.0].slots[step.row.slot];
+            let slot = self.tables[step.row.table.0].slot_to_release(step.row.slot);
             (slot.current, slot.lock) = (step.old, None);
         }
     }
@@ -255,7 +255,7 @@ impl Database {
         self.log(tx, Record::new(code::COMMIT, Body::Statement("commit")));
         let Transaction { xid, user, steps, .. } = self.open.remove(&tx).expect("the transaction is open");
         for step in &steps {
-            let slot = &mut self.tables[step.row.table.0].slots[step.row.slot];
+            let slot = self.tables[step.row.table.0].slot_to_release(step.row.slot);
             if slot.lock.take().is_some() {
                 slot.history.push((self.scn, slot.current.clone()));
             }
