@@ -136,14 +136,14 @@ impl ClientContext for Watcher {
     /// What matters reaches the operator as an error with a code.
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         if matches!(level, RDKafkaLogLevel::Debug) {
-            tracing::info!(target: "librdkafka", "{facility} {message}");
+            tracing::info!("librdkafka: {facility} {message}");
         } else {
-            tracing::debug!(target: "librdkafka", "{facility} {message}");
+            tracing::debug!("librdkafka: {facility} {message}");
         }
     }
 
     fn stats_raw(&self, statistics: &[u8]) {
-        tracing::info!(target: "librdkafka", "{}", String::from_utf8_lossy(statistics));
+        tracing::info!("librdkafka: {}", String::from_utf8_lossy(statistics));
     }
 
     fn error(&self, error: KafkaError, reason: &str) {

@@ -143,3 +143,10 @@ fn an_unreachable_broker_or_registry_is_named() {
         .run()
         .stops(&["CDC-1041", &nowhere, "refused"]);
 }
+
+#[test]
+fn librdkafkas_own_log_is_shown_when_a_property_asks_for_it() {
+    let pipeline = Pipeline::new(SCHEMA, &[insert(1, "a private note")]);
+    let log = pipeline.to_kafka("properties.debug = 'eos,msg'").run().succeeds().stderr;
+    assert!(log.contains("librdkafka: TXNCOMMIT") && !log.contains("a private note"), "{log}");
+}
