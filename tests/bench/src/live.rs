@@ -15,6 +15,8 @@ use crate::report::{at_most, figure, heading};
 const CHANGES_A_COMMIT: usize = 10;
 const BETWEEN_COMMITS: Duration = Duration::from_millis(1);
 const COMMITS: usize = 20_000;
+/// For each query the simulator renders the current log from its top, so a long one would measure only that.
+const COMMITS_A_LOG: usize = 200;
 /// The first commits wait for the topic to be made and for the broker's JIT compiler.
 const WARM_UP_COMMITS: usize = 5_000;
 const SNAPSHOT_ROWS: usize = 200_000;
@@ -53,8 +55,7 @@ pub fn latency(workspace: &Workspace) -> Result<()> {
             thread::sleep((started + BETWEEN_COMMITS * index as u32).saturating_duration_since(Instant::now()));
             simulator.with(|database| {
                 commit(database, table, 1 + index * CHANGES_A_COMMIT..1 + (index + 1) * CHANGES_A_COMMIT);
-                // A busy database switches logs, and the simulator reads the current one from its top.
-                if index % 1000 == 999 {
+                if (index + 1).is_multiple_of(COMMITS_A_LOG) {
                     database.switch_log(1);
                 }
                 Instant::now()
