@@ -15,6 +15,8 @@ fn a_pipeline_of_format_1_goes_on_where_it_stopped() {
     }
     let read = |name: &str| fs::read_to_string(fixture.join(name)).unwrap();
     workspace.write("capture/redo.jsonl", read("capture/redo.jsonl") + &read("later.jsonl"));
+    let position = workspace.run(&["offsets", "show"]).succeeds().stdout;
+    assert!(position.contains("the commits before line 6 are sent"), "{position}");
     workspace.run(&["run"]).succeeds();
 
     let rows: Vec<_> =

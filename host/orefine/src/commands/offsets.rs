@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use orefine_model::{Checkpoint, Error, Result, Scn, StateRecord, StoredState};
+use orefine_model::{Checkpoint, Error, RedoId, Result, Scn, StateRecord, StoredState};
 use orefine_source::oracle::{self, Move, MovePlan};
 
 use crate::config::{Config, ConfigFile};
@@ -77,7 +77,11 @@ fn show(state: &StoredState, as_json: bool) -> Result<()> {
     ];
     lines.extend(checkpoint.threads.iter().map(|position| {
         let (thread, resume, floor) = (position.thread, position.resume, position.floor);
-        ("thread", format!("{thread} needs the logs from sequence {}; resume {resume}, floor {floor}", resume.sequence))
+        let needs = format!("{thread} needs the logs from sequence {}", resume.sequence);
+        match (RedoId { thread, address: floor, ..RedoId::default() }).line() {
+            Some(line) => ("capture", format!("the commits before line {line} are sent")),
+            None => ("thread", format!("{needs}; resume {resume}, floor {floor}")),
+        }
     }));
     lines.extend(checkpoint.half_sent.iter().map(|half| ("half sent", format!("transaction {}", half.transaction))));
     lines.extend(checkpoint.released_orphans.iter().map(|orphan| ("orphan", format!("{orphan}, released"))));
