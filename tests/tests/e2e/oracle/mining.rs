@@ -1,6 +1,6 @@
 use jiff::tz::TimeZone;
-use orefine_simulator::{Alteration, Column, Dialect, LobCall};
-use orefine_tests::wait_until;
+use orefine_simulator::{Alteration, Archive, Column, Dialect, LobCall};
+use orefine_tests::{Kafka, unique_name, wait_until};
 
 use super::*;
 
@@ -193,6 +193,45 @@ fn an_orphan_is_released_and_a_quiet_transaction_is_not() {
     rig.sim.with(|database| database.commit(quiet));
     rig.finish(run);
     assert_eq!((rig.changes("T"), released()), (each("c", [2]), 1));
+}
+
+#[test]
+fn a_journaled_transaction_outlives_its_log_and_a_kill() {
+    let (rig, kafka, name) = (Rig::new(), Kafka::shared(), unique_name("long"));
+    rig.sink.replace((name.clone(), format!("kafka = {{ brokers = \"{}\" }}", kafka.brokers)));
+    let with_key = |key: &str| {
+        rig.configure("", &format!("{NO_SNAPSHOT}[buffer.journal]\nkey = '{}'\nafter = '1ms'\n", key.repeat(32)));
+    };
+    with_key("k");
+    let mut run = rig.start();
+    let (long, first_log) = rig.sim.with(|database| {
+        let (long, first_log) = (database.begin(), database.current_sequence(1));
+        database.insert(long, rig.table, [1.into(), "not yet committed".into()]);
+        (0..5).for_each(|_| database.switch_log(1));
+        (long, first_log)
+    });
+    let next_log = format!("0x{:06x}.", first_log + 1);
+    rig.wait(&mut run, "its log is no longer needed", || {
+        rig.sim.with(Database::heartbeat);
+        rig.offsets()["checkpoint"]["threads"][0]["resume"].as_str() > Some(&next_log)
+    });
+    drop(run);
+    let stored = kafka.read(&name, None);
+    assert!(stored.iter().any(|record| record.topic.ends_with("__journal") && record.holds("/head")));
+    assert!(!stored.iter().any(|record| record.holds("not yet committed")));
+
+    rig.sim.with(|database| {
+        database.set_archive(1, first_log, Archive::Deleted);
+        database.insert(long, rig.table, [2.into(), "later".into()]);
+        database.commit(long);
+    });
+    with_key("x");
+    rig.command(&["run"]).stops(&["CDC-3004"]);
+    with_key("k");
+    rig.run();
+    let records = kafka.read(&format!("{name}.APP.T"), None);
+    let notes: Vec<_> = records.iter().map(|record| &record.value["after"]["NOTE"]).collect();
+    assert_eq!(notes, ["not yet committed", "later"]);
 }
 
 #[test]
