@@ -229,7 +229,8 @@ fn a_journaled_transaction_outlives_its_log_and_a_kill() {
     rig.command(&["run"]).stops(&["CDC-3004"]);
     with_key("k");
     rig.run();
-    let records = kafka.read(&format!("{name}.APP.T"), None);
+    let mut records = kafka.read(&name, None);
+    records.retain(|record| record.topic.ends_with("APP.T"));
     let notes: Vec<_> = records.iter().map(|record| &record.value["after"]["NOTE"]).collect();
     assert_eq!(notes, ["not yet committed", "later"]);
 }
