@@ -216,12 +216,24 @@ impl<'a> TableJudge<'a> {
             ("after", change.after.as_ref().filter(|_| op != Op::Delete)),
         ];
         images.into_iter().try_for_each(|(name, image)| {
-            self.image(scn, &change.layout, image, field(value, name))
+            self.image(scn, change, image, field(value, name))
                 .map_err(|why| format!("{name} of the commit at SCN {scn}: {why}"))
         })
     }
 
-    fn image(&self, scn: u64, layout: &Layout, image: Option<&Image>, found: &Avro) -> Verdict {
+    /// A row is reselected by its key. One with none is found by its ROWID, whatever `ID` it has by the commit.
+    fn reselected_id<'c>(&'c self, scn: u64, change: &'c Change, id: usize) -> Option<&'c Value> {
+        let id_in =
+            |change: &'c Change, image: &'c Option<Image>| Some(state_of_image(&change.layout, image.as_ref()?)[&id]);
+        let rest = self.changes.iter().skip_while(|(_, own)| !std::ptr::eq(own, change)).skip(1);
+        let mut later = rest.take_while(|(at, _)| *at == scn && change.layout.key.is_empty());
+        later.try_fold(id_in(change, &change.after)?, |held, (_, next)| {
+            if id_in(next, &next.before) == Some(held) { id_in(next, &next.after) } else { Some(held) }
+        })
+    }
+
+    fn image(&self, scn: u64, change: &Change, image: Option<&Image>, found: &Avro) -> Verdict {
+        let layout = &change.layout;
         let cells: Vec<_> =
             layout.columns.iter().zip(image.into_iter().flatten()).filter(|(column, _)| column.is_writable()).collect();
         let mut names: [Vec<&str>; 2] = [
@@ -234,7 +246,8 @@ impl<'a> TableJudge<'a> {
         }
         // A reselect can only give what the whole transaction left.
         let id = layout.named("ID").id;
-        let is_same_row = |row: &State| cells.iter().any(|(column, cell)| column.id == id && *row[&id] == cell.value);
+        let reselected_id = self.reselected_id(scn, change, id);
+        let is_same_row = |row: &State| Some(row[&id]) == reselected_id;
         let committed = self.judge.reselect.then(|| self.rows_as_of(scn).find(is_same_row)).flatten();
         cells.iter().try_for_each(|(column, cell)| {
             let found = field(found, &column.name);
