@@ -60,6 +60,11 @@ fn topics_equal_the_model_after_faults_in_every_topology() {
 }
 
 #[test]
+fn a_keyless_row_that_changes_its_id_is_reselected_by_its_rowid() {
+    assert_eq!(campaign().run(4009, Scenario { topology: Topology::Downstream, ..Scenario::default() }), Ok(()));
+}
+
+#[test]
 fn the_judge_of_the_campaign_notices_a_broken_checkpoint() {
     for (sabotage, finding) in [(Sabotage::Rewind, "was repeated"), (Sabotage::Skip, "was lost")] {
         let verdict = campaign().run(1, Scenario { sabotage: Some(sabotage), ..Scenario::default() }).unwrap_err();
