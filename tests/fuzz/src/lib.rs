@@ -103,6 +103,15 @@ mod tests {
     }
 
     #[test]
+    fn stored_layouts_whose_numbers_do_not_rise_are_refused() {
+        let stored = String::from_utf8(seeds::checkpoints().pop().unwrap()).unwrap();
+        for (old, new) in [("1", "2"), ("1", "3"), ("2", "4294967295")] {
+            let damaged = stored.replace(&format!(r#""number":{old},"#), &format!(r#""number":{new},"#));
+            assert!(fuzzing::restart(&state(damaged.as_bytes())).is_empty(), "{old} as {new}");
+        }
+    }
+
+    #[test]
     fn the_seeds_get_past_the_parsers() {
         let all = |seeds: Vec<Vec<u8>>, gets_past: &dyn Fn(&[u8]) -> bool| {
             seeds.iter().for_each(|seed| assert!(gets_past(seed), "{}", seed.escape_ascii()));

@@ -99,5 +99,16 @@ fn read_histories(state: &StoredState) -> Result<Vec<History>> {
 fn is_sound(history: &History) -> bool {
     let columns = history.versions.iter().flat_map(|version| &version.shape.columns);
     let mut positions = columns.filter_map(|column| column.stored_as);
-    !history.versions.is_empty() && positions.all(|position| (1..=MOST_COLUMNS).contains(&(position as usize)))
+    let can_count_on = |version: &Version| version.number.max(version.shape.next_column) < ColumnId::FIRST_ADDED.0;
+    !history.versions.is_empty()
+        && positions.all(|position| (1..=MOST_COLUMNS).contains(&(position as usize)))
+        && history.versions.iter().all(can_count_on)
+        && history.versions.is_sorted_by(may_follow)
+}
+
+/// Numbers rise, and the versions that share one share their published columns.
+fn may_follow(earlier: &Version, later: &Version) -> bool {
+    let types =
+        |version: &Version| version.shape.published().map(|column| column.data_type.clone()).collect::<Vec<_>>();
+    earlier.number < later.number || (earlier.number == later.number && types(earlier) == types(later))
 }
