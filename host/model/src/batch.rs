@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Code, ColumnData, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName,
+    Code, ColumnData, Mark, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName,
     TransactionId,
 };
 
 /// Changes of many transactions, and the state that holds once all of them are delivered.
 ///
 /// A batch is the unit of delivery: all its records and state commit together. It may hold no
-/// change at all, which is how the checkpoint advances while the captured tables are idle.
+/// change at all, which is how the position advances while the captured tables are idle.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// One for each table version that has changes here.
@@ -24,7 +24,7 @@ pub struct Batch {
     pub transactions: Vec<Transaction>,
     /// Table versions first seen here, with or without changes, so that stages plan early.
     pub new_tables: Vec<Arc<Table>>,
-    pub checkpoint: Checkpoint,
+    pub mark: Mark,
     /// Keyed state that changed: layouts, snapshot progress, what plugins hide.
     pub state: Vec<StateRecord>,
     pub dead_letters: Vec<DeadLetter>,
@@ -75,7 +75,7 @@ impl Batch {
 
     /// Whether the last transaction goes on in the next batch.
     pub fn ends_inside_transaction(&self) -> bool {
-        self.checkpoint.half_sent.is_some()
+        self.mark.half_sent.is_some()
     }
 
     /// Leaves out of the state each column default that `new_tables` no longer shows. Called once

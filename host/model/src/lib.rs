@@ -1,7 +1,7 @@
 //! The data model that orefine's stages share.
 //!
 //! A [`Source`] pushes [`RedoRow`]s into an [`Assembly`], which puts out [`Batch`]es of committed
-//! changes. Plugins rewrite a batch, and a [`Sink`] stores it together with its [`Checkpoint`].
+//! changes. Plugins rewrite a batch, and a [`Sink`] stores it together with its [`Mark`].
 //! This crate depends on no other in the workspace.
 
 mod backoff;
@@ -9,6 +9,7 @@ mod batch;
 mod column;
 mod error;
 mod lob;
+mod mark;
 pub mod metrics;
 pub mod number;
 mod position;
@@ -25,13 +26,14 @@ pub use batch::{Batch, Block, Change, CommitOrder, DeadLetter, Event, Op, Routin
 pub use column::ColumnData;
 pub use error::{Code, Error, Result};
 pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};
+pub use mark::{LogNumber, Mark};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
 pub use stage::{
-    Assembly, CatalogColumn, CharacterSets, Database, ObjectId, OpenTransaction, Progress, Reselect, Signal, Sink,
-    SnapshotChunk, Source, Stop, TableDefinition,
+    Assembly, CatalogColumn, CharacterSets, Database, DatabaseIdentity, ObjectId, OpenTransaction, Progress, Reselect,
+    Signal, Sink, SnapshotChunk, Source, Stop, TableDefinition,
 };
-pub use state::{Checkpoint, DatabaseIdentity, HalfSent, SentCommit, StateRecord, StoredState, ThreadPosition};
+pub use state::{StateRecord, StoredState};
 pub use table::{Column, ColumnDefault, ColumnId, DataType, LobKind, Table, TableId, TableName, TextKind};
 pub use time::Moment;
 pub use value::{Cell, State, Value};

@@ -4,8 +4,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::{
-    Batch, Cell, ColumnData, DatabaseIdentity, Event, RedoAddress, RedoId, RedoRow, Result, RowId, Scn, StateRecord,
-    StoredState, Table, TableName, TransactionId,
+    Batch, Cell, ColumnData, Event, RedoAddress, RedoId, RedoRow, Result, RowId, Scn, StateRecord, StoredState, Table,
+    TableName, TransactionId,
 };
 
 /// Where LogMiner rows come from.
@@ -26,6 +26,15 @@ pub struct Database {
     pub name: String,
     /// Whether each row's place is above the one before it, as in a capture. Each row then raises the floor.
     pub rows_are_ordered: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DatabaseIdentity {
+    /// The DBID, or a capture's fingerprint.
+    pub id: String,
+    /// `RESETLOGS_CHANGE#`.
+    pub incarnation: u64,
 }
 
 /// Turns LogMiner rows into batches of committed changes. Any call may block on a slow sink.
@@ -189,7 +198,7 @@ pub trait Sink: Send {
     /// Fences any older instance of the pipeline, then reads its state.
     fn recover(&mut self, stop: &Stop) -> Result<StoredState>;
 
-    /// Stores the batches' records and state and the last one's checkpoint: all of it or none.
+    /// Stores the batches' records and state and the last one's mark: all of it or none.
     /// It retries passing faults itself, until `stop` is requested.
     fn deliver(&mut self, batches: &[Batch], stop: &Stop) -> Result<()>;
 

@@ -5,87 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, CommitOrder, Error, RedoAddress, RedoId, Result, Scn, TransactionId};
-
-/// Where to go on from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Checkpoint {
-    pub database: DatabaseIdentity,
-    pub threads: Vec<ThreadPosition>,
-    /// Covers the COMMIT rows at or above a floor whose transactions were sent.
-    pub sent_commits: Vec<SentCommit>,
-    /// Commits up to this SCN are left out: they precede the first start, or the operator skipped them.
-    pub start_scn: Scn,
-    /// Transactions given up as orphans. A later COMMIT of one stops the pipeline.
-    pub released_orphans: Vec<TransactionId>,
-    /// Every commit up to this SCN is sent.
-    pub complete_scn: Scn,
-    /// No redo that a restart needs lies below this SCN.
-    pub resume_scn: Scn,
-    /// The order of the last transaction sent whole.
-    pub order: CommitOrder,
-    pub half_sent: Option<HalfSent>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct DatabaseIdentity {
-    /// The DBID, or a capture's fingerprint.
-    pub id: String,
-    /// `RESETLOGS_CHANGE#`.
-    pub incarnation: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ThreadPosition {
-    pub thread: u16,
-    /// Every row below this address was seen, and every commit below it sent.
-    pub floor: RedoAddress,
-    /// The lower of the floor and the first row of any transaction that is open or unsent.
-    pub resume: RedoAddress,
-}
-
-/// A commit that was sent. It stands also for those that LogMiner must have returned before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SentCommit {
-    pub transaction: TransactionId,
-    pub thread: u16,
-    pub address: RedoAddress,
-    pub scn: Scn,
-}
-
-impl SentCommit {
-    /// Whether `other` is this commit, or lies before it both in the log and by SCN.
-    ///
-    /// A log grows only at its end, so `other` was there when this one was read, and it was within
-    /// the same SCN bound. It therefore came first, whether rows come by address or by SCN.
-    pub fn covers(&self, other: &Self) -> bool {
-        self == other || (self.thread == other.thread && other.address < self.address && other.scn < self.scn)
-    }
-}
-
-/// A transaction too large for one batch, of which some changes are sent.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HalfSent {
-    pub transaction: TransactionId,
-    pub commit: RedoId,
-    /// The last source change finished. Never a count of records, which plugins can alter.
-    pub last_change: RedoId,
-}
-
-impl Checkpoint {
-    /// Its key among the state records.
-    pub const KEY: &str = "checkpoint";
-    const FORMAT: u32 = 1;
-
-    pub fn to_record(&self) -> StateRecord {
-        StateRecord::json(Self::KEY, Self::FORMAT, self)
-    }
-}
+use crate::{Code, Error, Mark, Result};
 
 /// One keyed record of state. A later record with the same key replaces it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -137,9 +57,9 @@ impl StoredState {
         };
     }
 
-    /// `None` before the first start.
-    pub fn checkpoint(&self) -> Result<Option<Checkpoint>> {
-        self.read(Checkpoint::KEY, Checkpoint::FORMAT)
+    /// Whether a source has stored a position. If not, the next start is a first one.
+    pub fn has_mark(&self) -> bool {
+        self.records.contains_key(Mark::KEY)
     }
 
     /// Reads a record that [`StateRecord::json`] wrote with `version`.
@@ -185,30 +105,16 @@ fn decode<T: DeserializeOwned>(key: &str, value: &[u8], version: u32) -> Result<
 mod tests {
     use super::*;
 
-    fn stored(value: &str) -> StoredState {
-        StoredState { records: [(Checkpoint::KEY.to_owned(), value.as_bytes().to_vec())].into() }
-    }
-
     #[test]
-    fn a_checkpoint_reads_back() {
-        let address = RedoAddress::start_of_log(7);
-        let sent = SentCommit { transaction: TransactionId::default(), thread: 1, address, scn: Scn(9) };
-        let checkpoint = Checkpoint { complete_scn: Scn(u64::MAX), sent_commits: vec![sent], ..Default::default() };
-        let mut state = StoredState::default();
-        assert_eq!(state.checkpoint().unwrap(), None);
-        state.apply(checkpoint.to_record());
-        assert_eq!(state.checkpoint().unwrap(), Some(checkpoint));
-    }
-
-    #[test]
-    fn a_checkpoint_that_cannot_be_trusted_is_corruption() {
+    fn a_record_that_cannot_be_trusted_is_corruption() {
         for (value, cause) in [
             ("", "is empty"),
             ("{}", "has no format version"),
-            (r#"{"version":2,"state":{}}"#, "has format 2"),
+            (r#"{"version":2,"state":7}"#, "has format 2"),
             (r#"{"version":1,"state":{}}"#, "is invalid"),
         ] {
-            let error = stored(value).checkpoint().unwrap_err();
+            let state = StoredState { records: [("count".to_owned(), value.as_bytes().to_vec())].into() };
+            let error = state.read::<u64>("count", 1).unwrap_err();
             assert_eq!(error.code(), Some(Code::CORRUPTION));
             assert!(error.cause().contains(cause), "{error}");
         }

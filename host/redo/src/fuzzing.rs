@@ -7,7 +7,7 @@ use orefine_model::{Assembly, Batch, RedoId, RedoRow, RowId, Scn, StoredState, o
 pub use crate::layout::fuzz as ddl;
 pub use crate::raw::fuzz as raw_values;
 pub use crate::spill::fuzz as spill_frames;
-use crate::{Assembler, BufferConfig, Options, Spill};
+use crate::{Assembler, BufferConfig, Checkpoint, Options, Spill};
 
 const TABLE: &str = "create table S.T (N number primary key, V varchar2(99), NV nvarchar2(9), R raw(9), D date,
     TS timestamp, TZ timestamp with time zone, LTZ timestamp with local time zone, YM interval year to month,
@@ -67,7 +67,7 @@ fn commit<'a>(rows: impl IntoIterator<Item = RedoRow<'a>>) -> Vec<Batch> {
 
 fn assemble<'a>(state: &StoredState, script: &str, mut rows: impl Iterator<Item = RedoRow<'a>>) -> Vec<Batch> {
     let mut options = Options::new(SPILL.clone());
-    options.database.identity = state.checkpoint().ok().flatten().unwrap_or_default().database;
+    options.database.identity = Checkpoint::read(state).ok().flatten().unwrap_or_default().database;
     let (output, batches) = mpsc::channel();
     let keep = move |batch: Batch| {
         assert!(batch.blocks.iter().all(|block| block.columns.iter().all(|column| column.len() == block.images())));

@@ -6,6 +6,7 @@
 
 mod assembler;
 mod change;
+mod checkpoint;
 mod codes;
 mod config;
 mod ddl;
@@ -19,6 +20,7 @@ mod sql;
 mod transaction;
 
 pub use assembler::{Assembler, Options};
+pub use checkpoint::{Checkpoint, ThreadPosition};
 pub use config::{BufferConfig, JournalConfig};
 pub use journal::discard_journal;
 pub use layout::distrust_layouts;

@@ -31,8 +31,8 @@ pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item =
             "version": FORMAT,
             "pipeline": pipeline,
             "time": format!("{:.3}", jiff::Timestamp::now()),
-            "resume_scn": batch.checkpoint.resume_scn,
-            "complete_scn": batch.checkpoint.complete_scn,
+            "resume_scn": batch.mark.resume_scn,
+            "complete_scn": batch.mark.complete_scn,
         });
         if let (Some(notice), Value::Object(body)) = (notice.as_object_mut(), body) {
             notice.extend(body);

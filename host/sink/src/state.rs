@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orefine_model::{Batch, Checkpoint, Error, Result, StateRecord, StoredState};
+use orefine_model::{Batch, Error, Mark, Result, StateRecord, StoredState};
 
 use crate::config::Destination;
 use crate::{SinkConfig, SinkContext, codes, files, kafka};
@@ -40,7 +40,7 @@ pub fn write_state(config: &SinkConfig, context: &SinkContext, records: &[StateR
             .with_remedy("stop it before you change its state"));
     }
     let mut records = records.to_vec();
-    if let Some(checkpoint) = records.iter().rfind(|record| record.key == Checkpoint::KEY) {
+    if let Some(checkpoint) = records.iter().rfind(|record| record.key == Mark::KEY) {
         records.push(if checkpoint.value.is_none() { fresh_start() } else { StateRecord::deletion(FRESH_START) });
     }
     match config.destination()? {
@@ -69,7 +69,7 @@ pub(crate) struct Committed {
 
 impl Committed {
     pub fn new(state: &StoredState, context: &SinkContext) -> Self {
-        let checkpoint = state.records.get(Checkpoint::KEY).cloned();
+        let checkpoint = state.records.get(Mark::KEY).cloned();
         let has_fresh_start = state.records.contains_key(FRESH_START);
         let expects_empty_topics = checkpoint.is_none() && !has_fresh_start && !context.has_start_position;
         Self { checkpoint, has_fresh_start, expects_empty_topics }
@@ -85,20 +85,20 @@ impl Committed {
             it.changes.is_empty() && it.state.is_empty() && it.events.is_empty() && it.dead_letters.is_empty()
         };
         batches.iter().all(is_empty)
-            && batches.last().is_none_or(|it| it.checkpoint.to_record().value == self.checkpoint)
+            && batches.last().is_none_or(|it| Some(&it.mark.position) == self.checkpoint.as_ref())
     }
 
     /// The batches' state, and then the last one's checkpoint.
     pub fn records_for(&self, batches: &[Batch]) -> Vec<StateRecord> {
         let keyed = batches.iter().flat_map(|batch| batch.state.iter().cloned());
         let fresh_start = self.has_fresh_start.then(|| StateRecord::deletion(FRESH_START));
-        keyed.chain(fresh_start).chain(batches.last().map(|batch| batch.checkpoint.to_record())).collect()
+        keyed.chain(fresh_start).chain(batches.last().map(|batch| batch.mark.to_record())).collect()
     }
 
     pub fn note(&mut self, records: &[StateRecord]) {
         for record in records {
             match record.key.as_str() {
-                Checkpoint::KEY => self.checkpoint.clone_from(&record.value),
+                Mark::KEY => self.checkpoint.clone_from(&record.value),
                 FRESH_START => self.has_fresh_start = record.value.is_some(),
                 _ => {}
             }

@@ -82,16 +82,15 @@ pub fn batch(table: &Table, scn: u64, changes: &[(&[Cell<'_>], &[Cell<'_>])]) ->
         ends_here: true,
         ..Default::default()
     };
-    let checkpoint = Checkpoint { complete_scn: Scn(scn), resume_scn: Scn(scn - 1), ..Default::default() };
+    let position = scn.to_string().into_bytes();
+    let mark = Mark { position, complete_scn: Scn(scn), resume_scn: Scn(scn - 1), ..Default::default() };
     let new_tables = vec![block.table.clone()];
-    Batch {
-        blocks: vec![block],
-        changes,
-        transactions: vec![transaction],
-        new_tables,
-        checkpoint,
-        ..Default::default()
-    }
+    Batch { blocks: vec![block], changes, transactions: vec![transaction], new_tables, mark, ..Default::default() }
+}
+
+/// The SCN of the last batch that `state` covers.
+pub fn stored_scn(state: &StoredState) -> Option<u64> {
+    state.records.get(Mark::KEY).map(|position| String::from_utf8_lossy(position).parse().unwrap())
 }
 
 /// A batch that inserts the row `id` into a table with only a key, at the SCN `id`.

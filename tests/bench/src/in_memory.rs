@@ -47,7 +47,7 @@ impl Rows {
         let send = move |batch| output.send(batch).map_err(|_| orefine_model::Error::usage("the receiver has gone"));
         let mut assembler = Assembler::new(Options::new(spill), &state, Box::new(send))?;
         assembler.define_by_script(&self.schema, "schema.sql")?;
-        chain.start(&assembler.tables(), &state)?;
+        chain.start(&assembler.tables(), &state, None)?;
 
         let (mut stages, mut values) = (Stages::default(), 0);
         let mut drain = || -> Result<()> {

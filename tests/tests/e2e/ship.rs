@@ -3,7 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use orefine_model::{Checkpoint, RedoAddress, ThreadPosition};
+use orefine_model::RedoAddress;
+use orefine_redo::{Checkpoint, ThreadPosition};
 use orefine_sink::{SinkConfig, SinkContext};
 use orefine_tests::{Workspace, free_port, wait_until};
 use xtask::tools::program;

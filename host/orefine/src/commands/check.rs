@@ -92,8 +92,8 @@ fn plan_tables(
     if let Input::Oracle(oracle) = &pipeline.input {
         checks.extend(oracle.check_tables(&tables));
     }
-    let chain = &mut pipeline.chain;
-    let planned = chain.start(&tables, state).and_then(|()| tables.iter().map(|table| chain.plan(table)).collect());
+    let started = pipeline.start_chain(&tables, state);
+    let planned = started.and_then(|()| tables.iter().map(|table| pipeline.chain.plan(table)).collect());
     checks.push(match &planned {
         Ok(_) => {
             Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len()))

@@ -110,7 +110,7 @@ impl Input {
         let unmatched =
             config.source.tables.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name)));
         match unmatched {
-            Some(pattern) if state.checkpoint()?.is_none() => Err(config.error(
+            Some(pattern) if !state.has_mark() => Err(config.error(
                 format!("no captured table matches `{pattern}` in [source] tables"),
                 "write the pattern as OWNER.TABLE, check `exclude` and the user's grants, or remove it",
             )),

@@ -45,8 +45,8 @@ impl DeliveryMetrics {
         }
         self.changes.add(batch.changes.len() as u64);
         self.dead_letters.add(batch.dead_letters.len() as u64);
-        self.complete_scn.set(batch.checkpoint.complete_scn.0);
-        self.resume_scn.set(batch.checkpoint.resume_scn.0);
+        self.complete_scn.set(batch.mark.complete_scn.0);
+        self.resume_scn.set(batch.mark.resume_scn.0);
     }
 }
 

@@ -13,7 +13,7 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Instant;
 
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState, Table};
+use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState, Table, TransactionId};
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::Spill;
 
@@ -124,8 +124,12 @@ impl<'a> Pipeline<'a> {
     /// The same, once the plugins have planned on them.
     pub fn tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
         let tables = self.source_tables(state)?;
-        self.chain.start(&tables, state)?;
+        self.start_chain(&tables, state)?;
         Ok(tables)
+    }
+
+    pub fn start_chain(&mut self, tables: &[Arc<Table>], state: &StoredState) -> Result<()> {
+        self.chain.start(tables, state, half_sent(state)?)
     }
 
     pub fn run(self, sink: &mut dyn Sink) -> Result<()> {
@@ -140,7 +144,7 @@ impl<'a> Pipeline<'a> {
         let outcome = thread::scope(|scope| {
             let mut assembler = input.assembler(config, state, spill, &controls.metrics, to_plugins)?;
             let tables = input.describe(config, state, &mut assembler)?;
-            chain.start(&tables, state)?;
+            chain.start(&tables, state, half_sent(state)?)?;
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
             let plugins =
@@ -153,6 +157,10 @@ impl<'a> Pipeline<'a> {
         });
         outcome.and(sink.close())
     }
+}
+
+fn half_sent(state: &StoredState) -> Result<Option<TransactionId>> {
+    Ok(orefine_source::stored_mark(state)?.and_then(|mark| mark.half_sent))
 }
 
 /// Starts a stage. However it ends, the source is told to stop.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Error, Event, Result, Spool, Stop, StoredState, Table, TableId};
+use orefine_model::{Batch, Error, Event, Result, Spool, Stop, StoredState, Table, TableId, TransactionId};
 
 use self::generation::{Generation, TablePlan};
 use self::ledger::Ledger;
@@ -85,15 +85,19 @@ impl Chain {
     }
 
     /// Plans the tables, and checks the plugins against what earlier runs stored. The chain's own
-    /// state rides on the next batch.
-    pub fn start(&mut self, tables: &[Arc<Table>], state: &StoredState) -> Result<()> {
+    /// state rides on the next batch. `half_sent` is the transaction that the last run stopped inside.
+    pub fn start(
+        &mut self,
+        tables: &[Arc<Table>],
+        state: &StoredState,
+        half_sent: Option<TransactionId>,
+    ) -> Result<()> {
         self.ledger = Ledger::read(state)?;
-        let half_sent = state.checkpoint()?.and_then(|checkpoint| checkpoint.half_sent);
         self.is_inside_transaction = half_sent.is_some();
         if let Some(half_sent) = half_sent.filter(|_| !self.options.resume_under_new_chain)
             && self.ledger.is_other_chain(&self.current)
         {
-            let cause = format!("transaction {} is half sent, and the plugins have changed", half_sent.transaction);
+            let cause = format!("transaction {half_sent} is half sent, and the plugins have changed");
             return Err(Error::new(codes::OTHER_CHAIN, cause).with_remedy(
                 "let the old plugins finish it; or pass --resume-under-new-plugins to have the new ones send the rest",
             ));

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use orefine_model::{Batch, HalfSent, RedoId, Result, StoredState, Table, TransactionId, Xid};
+use orefine_model::{Batch, Mark, Result, StoredState, Table};
 use orefine_plugin::{Chain, ChainOptions, PluginConfig};
 
 use crate::rig::*;
 
 fn store(state: &mut StoredState, batch: Batch) {
-    batch.state.into_iter().chain([batch.checkpoint.to_record()]).for_each(|record| state.apply(record));
+    batch.state.into_iter().chain([batch.mark.to_record()]).for_each(|record| state.apply(record));
 }
 
 /// The state after a first run that ended with `last`.
@@ -32,9 +32,7 @@ fn renamed() -> Arc<Table> {
 }
 
 fn half_sent(mut batch: Batch) -> Batch {
-    let transaction = TransactionId { container: 0, xid: Xid::default() };
-    batch.checkpoint.half_sent =
-        Some(HalfSent { transaction, commit: RedoId::of_line(9), last_change: RedoId::of_line(1) });
+    batch.mark = Mark { position: HALF_SENT.into(), half_sent: Some(Default::default()), ..Mark::default() };
     batch
 }
 

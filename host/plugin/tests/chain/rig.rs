@@ -25,6 +25,9 @@ pub fn options() -> ChainOptions {
     ChainOptions { cache, ..ChainOptions::new(Arc::new(InMemory(Vec::new())), Arc::default(), Stop::default()) }
 }
 
+/// The position that stands for a stop inside a transaction.
+pub const HALF_SENT: &[u8] = b"half sent";
+
 pub fn start_with(
     plugins: &[PluginConfig],
     options: ChainOptions,
@@ -32,7 +35,8 @@ pub fn start_with(
     state: &StoredState,
 ) -> Result<Chain> {
     let mut chain = Chain::load(plugins, options)?;
-    chain.start(std::slice::from_ref(table), state).map(|()| chain)
+    let half_sent = state.records.get(Mark::KEY).filter(|position| *position == HALF_SENT);
+    chain.start(std::slice::from_ref(table), state, half_sent.map(|_| Default::default())).map(|()| chain)
 }
 
 /// A first start on [`notes`].

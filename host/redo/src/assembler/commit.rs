@@ -1,11 +1,12 @@
 //! The end of a transaction.
 
-use orefine_model::{Error, HalfSent, RedoId, RedoRow, Result, SentCommit, TransactionId};
+use orefine_model::{Error, RedoId, RedoRow, Result, TransactionId};
 
 use super::Assembler;
 use super::batcher::Source;
 use super::open::is_named;
 use super::position::not_as_before;
+use crate::checkpoint::{HalfSent, SentCommit};
 use crate::codes::ORPHAN_COMMITTED;
 use crate::transaction::{Fates, Transaction};
 

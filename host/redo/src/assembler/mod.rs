@@ -23,7 +23,7 @@ use crate::change::{Cells, Scratch, Version};
 use crate::journal::{Journal, Versions};
 use crate::layout::Catalog;
 use crate::transaction::Transaction;
-use crate::{BufferConfig, Spill};
+use crate::{BufferConfig, Checkpoint, Spill};
 use batcher::Batcher;
 use commit::Commit;
 use gates::Gates;
@@ -110,7 +110,7 @@ impl Assembler {
         if buffer.batch_size > LARGEST_BATCH {
             return Err(Error::usage(format!("`batch_size` in [buffer] is more than {LARGEST_BATCH}")));
         }
-        let position = Position::recover(state.checkpoint()?, &database.identity)?;
+        let position = Position::recover(Checkpoint::read(state)?, &database.identity)?;
         let catalog = Catalog::new(tables, state)?;
         let mut recovered = Journal::recover(buffer.journal.as_ref(), state, &spill)?;
         recovered.versions.extend(catalog.tables().into_iter().map(|table| (Version::of(&table), table)));
@@ -168,9 +168,9 @@ impl Assembler {
             self.open.report(&self.metrics.buffer);
         }
         batch.more_follows = !is_flush;
-        batch.checkpoint = self.position.checkpoint();
+        batch.mark = self.position.checkpoint().to_mark();
         batch.new_tables = self.catalog.take_new_tables();
-        batch.state.extend(self.catalog.take_state(batch.checkpoint.resume_scn));
+        batch.state.extend(self.catalog.take_state(batch.mark.resume_scn));
         (self.output)(batch).inspect_err(|error| self.health = Health::Broken(error.clone()))
     }
 

@@ -1,12 +1,14 @@
-//! The checkpoint: what has been sent, and where a restart must mine from.
+//! Keeps the checkpoint up to date: what has been sent, and where a restart must mine from.
+//!
+//! [`crate::checkpoint`] explains the floor, the resume address and a half-sent transaction with a worked example.
 
 use std::collections::BTreeMap;
 
 use orefine_model::{
-    Checkpoint, Code, CommitOrder, DatabaseIdentity, Error, HalfSent, Progress, RedoAddress, RedoId, RedoRow, Result,
-    Scn, SentCommit, ThreadPosition, TransactionId,
+    Code, CommitOrder, DatabaseIdentity, Error, Progress, RedoAddress, RedoId, RedoRow, Result, Scn, TransactionId,
 };
 
+use crate::checkpoint::{Checkpoint, HalfSent, SentCommit, ThreadPosition};
 use crate::codes::OTHER_DATABASE;
 use crate::transaction::{Pins, Span};
 

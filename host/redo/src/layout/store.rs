@@ -14,7 +14,7 @@ impl Catalog {
     pub fn new(filter: TableFilter, state: &StoredState) -> Result<Self> {
         let mut catalog = Self::default();
         catalog.filter = filter;
-        catalog.start_scn = state.checkpoint()?.map(|checkpoint| checkpoint.start_scn).unwrap_or_default();
+        catalog.start_scn = crate::Checkpoint::read(state)?.map(|checkpoint| checkpoint.start_scn).unwrap_or_default();
         for (index, mut history) in read_histories(state)?.into_iter().enumerate() {
             let versions = std::mem::take(&mut history.versions);
             catalog.by_object.extend(history.objects.iter().map(|&object| (object, index)));

@@ -75,10 +75,10 @@ fn a_crash_before_the_manifest_is_renamed_leaves_the_last_commit() {
 
     let (before, after) = (folder.crashed(), folder.crashed());
     fs::write(before.path(".orefine/erp/manifest.json"), manifest).unwrap();
-    assert_eq!(before.start().1.checkpoint().unwrap(), Some(insert(2).checkpoint));
+    assert_eq!(stored_scn(&before.start().1), Some(2));
     assert_eq!(before.ids(), [[1, 2]]);
     assert!(!before.path("erp.__ops").exists());
-    assert_eq!(after.start().1.checkpoint().unwrap(), Some(insert(4).checkpoint));
+    assert_eq!(stored_scn(&after.start().1), Some(4));
     assert_eq!(after.ids(), [[1, 2, 3, 4]]);
     let event = fs::read_to_string(after.path("erp.__ops/erp-000000000002.jsonl")).unwrap();
     assert!(event.contains(r#""resume_scn":3"#) && event.contains(r#""kind":"ddl""#), "{event}");
@@ -101,7 +101,7 @@ fn a_failed_delivery_leaves_nothing_of_itself() {
     assert_stops(outcome, codes::RECORD_TOO_LARGE, "`SCAN`, holds 2000000 bytes");
     drop(sink);
     assert_eq!(folder.ids(), [[1]]);
-    assert_eq!(folder.start().1.checkpoint().unwrap().unwrap().complete_scn, Scn(1));
+    assert_eq!(stored_scn(&folder.start().1), Some(1));
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn files_without_a_checkpoint_stop_unless_the_operator_chose_a_start() {
     sink.recover(&Stop::default()).unwrap();
     deliver(&mut sink, &[insert(2)]).unwrap();
     drop(sink);
-    crate::write_state(&folder.1, &context(), &[StateRecord::deletion(Checkpoint::KEY)]).unwrap();
+    crate::write_state(&folder.1, &context(), &[StateRecord::deletion(Mark::KEY)]).unwrap();
     deliver(&mut folder.start().0, &[insert(3)]).unwrap();
     assert_eq!(folder.ids(), [[1], [2], [3]]);
 }

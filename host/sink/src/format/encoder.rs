@@ -94,6 +94,8 @@ impl Encoder {
                 Writer::Debezium(writer) => writer.start_transaction(transaction),
                 Writer::Flat(writer) => writer.start_transaction(),
             }
+            // A stored tally is stale if `offsets set` has moved the position back to before its transaction.
+            self.progress.tally.take_if(|tally| transaction.begins_here && Some(tally.id) == transaction.id);
             while batch.changes.get(next).is_some_and(|change| change.transaction as usize == index) {
                 self.encode_change(batch, next, routes[next], out)?;
                 next += 1;
@@ -221,8 +223,7 @@ impl Encoder {
 impl Encoder {
     /// Takes up the counts of a transaction that an earlier run left half sent.
     pub(crate) fn resume(&mut self, state: &StoredState) -> Result<()> {
-        let half_sent = state.checkpoint()?.and_then(|checkpoint| checkpoint.half_sent).map(|half| half.transaction);
-        let tally = state.read::<Tally>(TALLY_KEY, TALLY_FORMAT)?.filter(|tally| Some(tally.id) == half_sent);
+        let tally = state.read::<Tally>(TALLY_KEY, TALLY_FORMAT)?;
         self.progress.tally = tally.filter(|_| self.transaction_stream.is_some());
         Ok(())
     }

@@ -270,9 +270,6 @@ fn a_transaction_is_counted_across_a_restart() {
     let config = config("debezium = { transactions = true, heartbeat = '1h' }");
     let (mut first, mut second) = (insert(5), insert(6));
     first.transactions[0].ends_here = false;
-    let transaction = first.transactions[0].id.unwrap();
-    first.checkpoint.half_sent =
-        Some(HalfSent { transaction, commit: RedoId::of_line(9), last_change: RedoId::of_line(1) });
     second.transactions[0].begins_here = false;
 
     let mut encoder = Encoder::new(&config, &context()).unwrap();
@@ -283,7 +280,6 @@ fn a_transaction_is_counted_across_a_restart() {
     assert!(!encoder.is_heartbeat_due());
 
     let mut state = StoredState::default();
-    state.apply(first.checkpoint.to_record());
     state.apply(encoder.state_since(&Default::default()).unwrap());
     let mut encoder = Encoder::new(&config, &context()).unwrap();
     encoder.resume(&state).unwrap();

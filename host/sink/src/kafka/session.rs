@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use orefine_model::{Backoff, Checkpoint, Error, Result, StateRecord, Stop, StoredState};
+use orefine_model::{Backoff, Error, Mark, Result, StateRecord, Stop, StoredState};
 use rdkafka::message::OwnedMessage;
 use rdkafka::{Message, Offset};
 
@@ -207,7 +207,7 @@ impl Session {
         let phase = |record: &StateRecord| match record.key.as_str() {
             _ if record.value.is_none() => 3,
             key if key.starts_with(JOURNAL_PREFIX) => 0,
-            Checkpoint::KEY | COMMIT_KEY => 2,
+            Mark::KEY | COMMIT_KEY => 2,
             _ => 1,
         };
         let mut records: Vec<_> = newest.into_values().collect();

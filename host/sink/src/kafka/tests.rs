@@ -22,7 +22,7 @@ impl Bench {
         let broker = EmbeddedBroker::start().unwrap();
         let config = config(&format!("[kafka]\nbrokers = '{}'\n{settings}", broker.brokers()));
         let mut sink = crate::open(&config, &context()).unwrap();
-        assert_eq!(sink.recover(&Stop::default()).unwrap().checkpoint().unwrap(), None);
+        assert_eq!(stored_scn(&sink.recover(&Stop::default()).unwrap()), None);
         Self { sink, config, broker }
     }
 
@@ -123,11 +123,11 @@ fn state_journal_notices_and_offsets_are_stored_with_the_records() {
 #[test]
 fn state_is_changed_only_while_the_pipeline_is_stopped() {
     let mut bench = Bench::start("");
-    let moved = [insert(8).checkpoint.to_record()];
+    let moved = [insert(8).mark.to_record()];
     assert_stops(crate::write_state(&bench.config, &context(), &moved), codes::OTHER_INSTANCE, "is running");
     bench.sink.close().unwrap();
     crate::write_state(&bench.config, &context(), &moved).unwrap();
-    assert_eq!(bench.state().checkpoint().unwrap(), Some(insert(8).checkpoint));
+    assert_eq!(stored_scn(&bench.state()), Some(8));
 }
 
 #[test]

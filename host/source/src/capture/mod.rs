@@ -131,7 +131,7 @@ impl Source for CaptureSource {
 
     /// Reads from the top each time. The assembly leaves out what was sent.
     fn run(&mut self, state: &StoredState, assembly: &mut dyn Assembly, stop: &Stop) -> Result<()> {
-        if state.checkpoint()?.is_none() {
+        if !state.has_mark() {
             self.check_patterns_match(assembly)?;
         }
         let read_before: Extent = state.read(Extent::KEY, Extent::FORMAT)?.unwrap_or_default();

@@ -31,9 +31,10 @@ use crossbeam_channel::{Receiver, Sender};
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::TableFilter;
 use orefine_model::{
-    Assembly, Checkpoint, Database, ObjectId, Progress, Reselect, Result, Scn, Signal, SnapshotChunk, Source, Spool,
-    Stop, StoredState, Table,
+    Assembly, Database, ObjectId, Progress, Reselect, Result, Scn, Signal, SnapshotChunk, Source, Spool, Stop,
+    StoredState, Table,
 };
+use orefine_redo::Checkpoint;
 
 use self::catalog::Listing;
 pub use self::check::{Finding, Verdict, check_database};
@@ -150,7 +151,7 @@ impl OracleSource {
     }
 
     fn checkpoint_at(&self, start: &Start) -> Checkpoint {
-        let position = |&(thread, floor)| orefine_model::ThreadPosition { thread, floor, resume: floor };
+        let position = |&(thread, floor)| orefine_redo::ThreadPosition { thread, floor, resume: floor };
         Checkpoint {
             database: self.database.identity.clone(),
             threads: start.floors.iter().map(position).collect(),
@@ -163,7 +164,7 @@ impl OracleSource {
 
     fn stream(&mut self, state: &StoredState, assembly: &mut dyn Assembly, stop: &Stop) -> Result<()> {
         let memory = Memory::read(state)?;
-        let stored = state.checkpoint()?.filter(|checkpoint| !checkpoint.threads.is_empty());
+        let stored = Checkpoint::read(state)?.filter(|checkpoint| !checkpoint.threads.is_empty());
         stored.iter().try_for_each(|stored| site::expect_identity(&stored.database, &self.database.identity))?;
         let arrival = if stored.is_some() { Arrival::AtRestart } else { Arrival::AtFirstStart };
         let checkpoint = stored.map_or_else(|| self.first_start(assembly, stop), Ok)?;

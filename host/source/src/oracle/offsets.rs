@@ -1,6 +1,7 @@
 //! Moves a pipeline's position, after proving that the redo from there on can be read.
 
-use orefine_model::{Checkpoint, Result, Scn, StateRecord, StoredState, TransactionId};
+use orefine_model::{Result, Scn, StateRecord, StoredState, TransactionId};
+use orefine_redo::Checkpoint;
 
 use super::mine::Memory;
 use super::{OracleSource, retry, site, snapshot};
@@ -15,11 +16,10 @@ pub enum Move {
 }
 
 pub struct MovePlan {
-    /// `None` if there was none, or none that could be read.
-    pub before: Option<Checkpoint>,
-    pub after: Checkpoint,
-    /// Open transactions whose earlier redo is gone.
-    pub incomplete: Vec<TransactionId>,
+    /// The commits after this SCN will be sent.
+    pub start_scn: Scn,
+    /// What the move loses or repeats, as lines for the operator.
+    pub consequences: Vec<String>,
     /// What to store, the checkpoint included.
     pub records: Vec<StateRecord>,
 }
@@ -27,7 +27,7 @@ pub struct MovePlan {
 impl OracleSource {
     /// Changes nothing. It fails with CDC-2001 or CDC-2002 if a log from the new position on cannot be read.
     pub fn plan_move(&self, state: &StoredState, to: Move) -> Result<MovePlan> {
-        let before = state.checkpoint().ok().flatten().filter(|checkpoint| !checkpoint.threads.is_empty());
+        let before = Checkpoint::read(state).ok().flatten().filter(|checkpoint| !checkpoint.threads.is_empty());
         // A new incarnation is a reason to move. In another database the stored layouts would mean nothing.
         let identity = &self.database.identity;
         if let Some(before) = before.as_ref().filter(|before| before.database.id != identity.id) {
@@ -43,7 +43,45 @@ impl OracleSource {
         let order = before.as_ref().map(|before| before.order).unwrap_or_default();
         let after = Checkpoint { order, ..self.checkpoint_at(&start) };
         let mut records = snapshot::discard_invalid(state, &self.tables.listing);
+        records.extend(orefine_redo::distrust_layouts(state)?);
+        records.extend(orefine_redo::discard_journal(state));
         records.extend([StateRecord::deletion(Memory::KEY), after.to_record()]);
-        Ok(MovePlan { before, after, incomplete: start.incomplete, records })
+        let consequences = consequences(before.as_ref(), &after, &start.incomplete);
+        Ok(MovePlan { start_scn: after.start_scn, consequences, records })
     }
+}
+
+/// `incomplete` are the open transactions whose earlier redo is gone.
+fn consequences(before: Option<&Checkpoint>, after: &Checkpoint, incomplete: &[TransactionId]) -> Vec<String> {
+    let scn = after.start_scn;
+    let remedy =
+        "`orefine snapshot TABLE` then sends the rows as they are, and `orefine verify` lists the deletes missed.";
+    let damage = match before {
+        None => Some(format!("No position is known, so any commit up to SCN {scn} that was not sent is LOST.")),
+        Some(before) if before.database != after.database => {
+            Some("The database is in another incarnation: the topics may hold changes that it has undone.".into())
+        }
+        Some(before) if before.complete_scn < scn => {
+            let first = before.complete_scn.0 + 1;
+            Some(format!("The commits from SCN {first} to {scn} are skipped: their changes are LOST to the topics."))
+        }
+        Some(_) => None,
+    };
+    let mut lines = damage.map_or_else(Vec::new, |damage| vec![damage, remedy.into()]);
+    if let Some(before) = before {
+        let sent = before.complete_scn.max(before.order.scn);
+        if sent > scn {
+            lines.push(format!("The commits after SCN {scn} and up to {sent} are sent AGAIN."));
+        }
+        if let Some(id) = before.half_sent.as_ref().map(|half| half.transaction) {
+            lines.push(format!("Transaction {id} is half sent: the rest is lost, or all of it is sent again."));
+        }
+    }
+    for id in incomplete {
+        lines.push(format!("Open transaction {id} began in redo that is gone: take the snapshot after it ends."));
+    }
+    lines.push(format!("Of a transaction that was open at SCN {scn}, changes in logs before these are lost:"));
+    let floors = after.threads.iter();
+    lines.extend(floors.map(|position| format!("  thread {}, sequence {}", position.thread, position.resume.sequence)));
+    lines
 }

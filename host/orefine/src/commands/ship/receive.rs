@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use orefine_model::settings::{Size, Span};
-use orefine_model::{Backoff, Checkpoint, Result, Stop};
+use orefine_model::{Backoff, Mark, Result, Stop};
 
 use super::client::Source;
 use super::folder::LogFolder;
@@ -75,18 +75,18 @@ fn load_pipeline(path: &Path) -> Result<Config> {
     Ok(config)
 }
 
-fn stored_checkpoint(pipeline: &Config) -> Result<Option<Checkpoint>> {
-    orefine_sink::read_state(pipeline.sink()?, &pipeline.sink_context(""))?.checkpoint()
+fn stored_checkpoint(pipeline: &Config) -> Result<Option<Mark>> {
+    orefine_source::stored_mark(&orefine_sink::read_state(pipeline.sink()?, &pipeline.sink_context(""))?)
 }
 
 /// One for each pipeline that mines the folder; `None` if it has not started.
-pub struct Checkpoints(pub Vec<Option<Checkpoint>>);
+pub struct Checkpoints(pub Vec<Option<Mark>>);
 
 impl Checkpoints {
     /// Whether every pipeline would resume in a later log of that thread.
     fn have_passed(&self, log: LogId) -> bool {
-        let has_passed = |checkpoint: &Checkpoint| {
-            checkpoint.threads.iter().any(|at| at.thread == log.thread && at.resume.sequence > log.sequence)
+        let has_passed = |mark: &Mark| {
+            mark.oldest_logs.iter().any(|oldest| oldest.thread == log.thread && oldest.sequence > log.sequence)
         };
         !self.0.is_empty() && self.0.iter().all(|checkpoint| checkpoint.as_ref().is_some_and(has_passed))
     }

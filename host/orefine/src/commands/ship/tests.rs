@@ -14,7 +14,7 @@ use openssl::pkey::PKey;
 use openssl::x509::extension::SubjectAlternativeName;
 use openssl::x509::{X509, X509Name};
 use orefine_model::settings::Secret;
-use orefine_model::{Checkpoint, RedoAddress, Result, ThreadPosition};
+use orefine_model::{LogNumber, Mark, Result};
 
 use super::client::Source;
 use super::folder::LogFolder;
@@ -72,7 +72,7 @@ impl Hosts {
         content
     }
 
-    fn ship(&self, checkpoints: Vec<Option<Checkpoint>>) -> Result<u64> {
+    fn ship(&self, checkpoints: Vec<Option<Mark>>) -> Result<u64> {
         synchronise(&self.source, &self.folder, &Checkpoints(checkpoints))
     }
 
@@ -127,13 +127,9 @@ fn relay_that_breaks(port: u16, limit: u64) -> u16 {
     relay_port
 }
 
-fn resuming_in(logs: &[(u16, u32)]) -> Option<Checkpoint> {
-    let position = |&(thread, sequence)| ThreadPosition {
-        thread,
-        floor: RedoAddress::start_of_log(sequence + 5),
-        resume: RedoAddress::start_of_log(sequence),
-    };
-    Some(Checkpoint { threads: logs.iter().map(position).collect(), ..Default::default() })
+fn resuming_in(logs: &[(u16, u32)]) -> Option<Mark> {
+    let oldest_logs = logs.iter().map(|&(thread, sequence)| LogNumber { thread, sequence }).collect();
+    Some(Mark { oldest_logs, ..Mark::default() })
 }
 
 #[test]

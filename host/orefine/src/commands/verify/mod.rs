@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orefine_model::settings::Pattern;
-use orefine_model::{Batch, Checkpoint, Error, Result, Stop, StoredState, Table};
+use orefine_model::{Batch, Error, Mark, Result, Stop, StoredState, Table};
 use orefine_sink::{ReadRange, RowChange, RowImages, SinkConfig, SinkContext, TopicReader, Until};
 
 use self::ledger::{Entry, Ledger, Side};
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result<()> {
     let controls = Controls::default();
     let mut pipeline = Pipeline::open_with(&config, &controls, |plugins| plugins.discard_store_writes = true)?;
     let context = config.sink_context(&pipeline.input.database().name);
-    let (state, checkpoint) = settled_state(&config, &context)?;
+    let (state, mark) = settled_state(&config, &context)?;
     let all = pipeline.tables(&state)?;
     if let Some(pattern) =
         args.tables.iter().find(|pattern| !all.iter().any(|table| pattern.matches_table(&table.name)))
@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<()> {
         );
     }
     let images = RowImages::new(config.sink()?, &context)?;
-    let mut verifier = Verifier { pipeline, sink: config.sink()?, context, state, checkpoint, images };
+    let mut verifier = Verifier { pipeline, sink: config.sink()?, context, state, mark, images };
 
     let mut differing = 0;
     let is_wanted = |table: &&Arc<Table>| {
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<()> {
                 tally.to_string()
             }
         };
-        output::print(format_args!("{} as of SCN {}: {summary}", table.name, verifier.checkpoint.complete_scn))?;
+        output::print(format_args!("{} as of SCN {}: {summary}", table.name, verifier.mark.complete_scn))?;
     }
     match differing {
         0 => Ok(()),
@@ -69,14 +69,14 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// State whose topics hold the commits up to `complete_scn` and no part of a later one.
-fn settled_state(config: &Config, context: &SinkContext) -> Result<(StoredState, Checkpoint)> {
+fn settled_state(config: &Config, context: &SinkContext) -> Result<(StoredState, Mark)> {
     let started = Instant::now();
     loop {
         let state = orefine_sink::read_state(config.sink()?, context)?;
         let never_ran = || config.error("the pipeline has no checkpoint yet", "run it first, with `orefine run`");
-        let checkpoint = state.checkpoint()?.ok_or_else(never_ran)?;
-        if checkpoint.half_sent.is_none() && checkpoint.order.scn <= checkpoint.complete_scn {
-            return Ok((state, checkpoint));
+        let mark = orefine_source::stored_mark(&state)?.ok_or_else(never_ran)?;
+        if mark.half_sent.is_none() && mark.order.scn <= mark.complete_scn {
+            return Ok((state, mark));
         }
         if started.elapsed() > SETTLING_TIME {
             return Err(Error::new(
@@ -94,7 +94,7 @@ struct Verifier<'a> {
     sink: &'a SinkConfig,
     context: SinkContext,
     state: StoredState,
-    checkpoint: Checkpoint,
+    mark: Mark,
     images: RowImages,
 }
 
@@ -137,9 +137,9 @@ impl Verifier<'_> {
         let Pipeline { input: Input::Oracle(oracle), chain, .. } = &mut self.pipeline else {
             return Err(Error::usage("verify needs a database"));
         };
-        oracle.read_table(table, self.checkpoint.complete_scn, &Stop::default(), &mut |chunk| {
+        oracle.read_table(table, self.mark.complete_scn, &Stop::default(), &mut |chunk| {
             let mut batch = Batch::default();
-            batch.add_snapshot(chunk, self.checkpoint.order);
+            batch.add_snapshot(chunk, self.mark.order);
             for image in self.images.of_batch(&chain.apply(batch)?)? {
                 match image.key.is_null() {
                     true => tally.count_keyless(),

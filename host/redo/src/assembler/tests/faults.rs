@@ -20,7 +20,7 @@ fn a_bad_row_stops_only_if_it_commits_and_then_none_of_its_transaction_is_sent()
     assert!(!error.to_string().contains("secret"));
     assert!(run.push(&[insert("U", 3, "c"), commit()]).is_err());
     assert_eq!(run.changes(), ["c U 2 b"]);
-    assert_eq!(run.batches()[0].checkpoint.threads[0].resume, address(0));
+    assert_eq!(checkpoint(&run.batches()[0]).threads[0].resume, address(0));
 }
 
 #[test]
@@ -79,10 +79,10 @@ fn a_released_orphan_frees_its_redo_and_its_commit_is_a_stop() {
     let mut run = Run::new(|_| {});
     run.push(&[insert("T", 1, "a")]).unwrap();
     run.pass();
-    assert_eq!(run.batches()[0].checkpoint.threads[0].resume, address(0));
+    assert_eq!(checkpoint(&run.batches()[0]).threads[0].resume, address(0));
     run.assembler.release_orphan(run.assembler.open_transactions()[0].id).unwrap();
     let state = run.state();
-    assert_eq!(state.checkpoint().unwrap().unwrap().threads[0].resume, address(1));
+    assert_eq!(Checkpoint::read(&state).unwrap().unwrap().threads[0].resume, address(1));
 
     let mut run = Run { pushed: 1, ..Run::from(&state, |_| {}).unwrap() };
     assert_eq!(run.push(&[insert("T", 2, "b"), commit()]).unwrap_err().code(), Some(ORPHAN_COMMITTED));
@@ -115,6 +115,6 @@ fn a_ddl_in_pieces_that_is_not_understood_stops_a_restart_too() {
     let mut run = Run::new(ordered);
     let error = run.push(&rows).unwrap_err();
     let state = run.state();
-    assert_eq!(state.checkpoint().unwrap().unwrap().threads[0].resume, address(0));
+    assert_eq!(Checkpoint::read(&state).unwrap().unwrap().threads[0].resume, address(0));
     assert_eq!(Run::from(&state, ordered).unwrap().push(&rows).unwrap_err().code(), error.code());
 }

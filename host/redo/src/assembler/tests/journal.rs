@@ -22,7 +22,7 @@ fn journaled() -> (StoredState, Vec<String>, usize) {
 #[test]
 fn a_journaled_transaction_needs_none_of_its_redo() {
     let (mut state, expected, pushed) = journaled();
-    assert_eq!(state.checkpoint().unwrap().unwrap().threads[0].resume, address(pushed));
+    assert_eq!(Checkpoint::read(&state).unwrap().unwrap().threads[0].resume, address(pushed));
     let is_safe = |value: &Vec<u8>| value.len() < 900_000 && memchr::memmem::find(value, b"confidential").is_none();
     assert!(state.records.values().all(is_safe));
 
@@ -55,7 +55,7 @@ fn a_huge_transaction_is_journaled_in_several_batches_and_pins_redo_until_the_la
     let mut run = Run::new(with_key("a"));
     run.push(&vec![insert("T", 1, &"a".repeat(4000)); 2500]).unwrap();
     run.pass();
-    let resumes: Vec<_> = run.batches().iter().map(|batch| batch.checkpoint.threads[0].resume).collect();
+    let resumes: Vec<_> = run.batches().iter().map(|batch| checkpoint(batch).threads[0].resume).collect();
     assert_eq!(resumes, [address(0), address(2500)]);
 }
 

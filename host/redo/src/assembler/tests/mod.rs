@@ -13,7 +13,7 @@ use orefine_model::operation::*;
 use orefine_model::settings::Size;
 use orefine_model::*;
 
-use crate::{Assembler, BufferConfig, Options, Spill};
+use crate::{Assembler, BufferConfig, Checkpoint, Options, Spill};
 
 const SCHEMA: &str = "
     create table S.T (K number primary key, V varchar2(100));
@@ -166,7 +166,13 @@ impl Run {
 }
 
 fn store(state: &mut StoredState, batch: &Batch) {
-    batch.state.iter().cloned().chain([batch.checkpoint.to_record()]).for_each(|record| state.apply(record));
+    batch.state.iter().cloned().chain([batch.mark.to_record()]).for_each(|record| state.apply(record));
+}
+
+fn checkpoint(batch: &Batch) -> Checkpoint {
+    let mut state = StoredState::default();
+    state.apply(batch.mark.to_record());
+    Checkpoint::read(&state).unwrap().unwrap()
 }
 
 /// Each change as its operation, table and newest image, where `?` is not in redo.

@@ -55,7 +55,7 @@ fn mine(rows: &[Row], state: &StoredState, has_journal: bool, random: &mut fastr
         }
     })
     .unwrap();
-    let threads = state.checkpoint().unwrap().map_or_else(Vec::new, |checkpoint| checkpoint.threads);
+    let threads = Checkpoint::read(state).unwrap().map_or_else(Vec::new, |checkpoint| checkpoint.threads);
     let resume = |thread: u16| {
         threads.iter().find(|known| known.thread == thread).map_or(0, |known| known.resume.block as usize)
     };
@@ -118,7 +118,7 @@ fn a_restart_after_any_batch_gives_the_same_stream() {
 fn the_checkpoint_stays_small_however_far_the_floor_trails() {
     let mut run = Run::new(|_| {});
     (0..5000).try_for_each(|_| run.push(&[insert("T", 1, "a"), commit()])).unwrap();
-    assert!(run.batches().iter().all(|batch| batch.checkpoint.sent_commits.len() == 1));
+    assert!(run.batches().iter().all(|batch| checkpoint(batch).sent_commits.len() == 1));
 }
 
 #[test]

@@ -155,5 +155,5 @@ fn what_redo_lacks_is_reselected_as_of_the_commit() {
     assert_eq!(run.changes(), ["u L 1 a <own> <1@4>", "u L 2 b ? ?"]);
     let batch = &run.batches()[0];
     assert_eq!(batch.blocks[0].images(), 4);
-    assert_eq!(batch.checkpoint.half_sent.as_ref().unwrap().last_change.address, address(1));
+    assert_eq!(checkpoint(&batch).half_sent.as_ref().unwrap().last_change.address, address(1));
 }

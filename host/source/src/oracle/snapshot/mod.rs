@@ -20,9 +20,10 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use orefine_model::{
-    Assembly, Checkpoint, Error, RedoRow, Result, Scn, Signal, SnapshotChunk, StateRecord, Stop, StoredState, Table,
-    TableId, TransactionId, operation,
+    Assembly, Error, RedoRow, Result, Scn, Signal, SnapshotChunk, StateRecord, Stop, StoredState, Table, TableId,
+    TransactionId, operation,
 };
+use orefine_redo::Checkpoint;
 
 pub use self::condition::Condition;
 use self::pool::Pool;

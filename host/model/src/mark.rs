@@ -1,0 +1,39 @@
+//! A source's position, as the stages after it see it.
+
+use crate::{CommitOrder, Scn, StateRecord, TransactionId};
+
+/// Where a source goes on from, once all that came before the mark is delivered.
+///
+/// The position itself is a record that only its source can read. The other fields are the few
+/// facts about it that other stages and commands need.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    /// The value to store under [`Mark::KEY`].
+    pub position: Vec<u8>,
+    /// Every commit up to this SCN is sent.
+    pub complete_scn: Scn,
+    /// A restart needs nothing from before this SCN.
+    pub resume_scn: Scn,
+    /// The order of the last transaction that was sent whole.
+    pub order: CommitOrder,
+    /// The transaction of which only some changes are sent.
+    pub half_sent: Option<TransactionId>,
+    /// For each redo thread, the first log that a restart needs. It is empty for a source that reads no logs.
+    pub oldest_logs: Vec<LogNumber>,
+}
+
+/// Names a redo log within one incarnation of a database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogNumber {
+    pub thread: u16,
+    pub sequence: u32,
+}
+
+impl Mark {
+    /// The position's key among the state records.
+    pub const KEY: &str = "checkpoint";
+
+    pub fn to_record(&self) -> StateRecord {
+        StateRecord { key: Self::KEY.to_owned(), value: Some(self.position.clone()) }
+    }
+}
