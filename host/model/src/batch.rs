@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Code, ColumnData, Mark, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName,
+    Bookmark, Code, ColumnData, Mark, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName,
     TransactionId,
 };
 
@@ -25,6 +25,8 @@ pub struct Batch {
     /// Table versions first seen here, with or without changes, so that stages plan early.
     pub new_tables: Vec<Arc<Table>>,
     pub mark: Mark,
+    /// Where else the batch could have ended. See [`Self::cut_before`].
+    pub boundaries: Boundaries,
     /// Keyed state that changed: layouts, snapshot progress, what plugins hide.
     pub state: Vec<StateRecord>,
     pub dead_letters: Vec<DeadLetter>,
@@ -33,7 +35,43 @@ pub struct Batch {
     pub more_follows: bool,
 }
 
+/// What a source had put into a batch before each of its transactions, and in all.
+///
+/// Later stages only append to a batch's state and events, so these counts stay true.
+#[derive(Clone, Debug, Default)]
+pub struct Boundaries {
+    /// Parallel to [`Batch::transactions`], or empty in a batch that no source made.
+    pub before: Vec<Boundary>,
+    pub state: usize,
+    pub events: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Boundary {
+    pub bookmark: Bookmark,
+    /// How many state records and events came before.
+    pub state: usize,
+    pub events: usize,
+}
+
 impl Batch {
+    /// Leaves only what came before one of the transactions, with the mark and the source's state that hold there.
+    ///
+    /// A stage that fails on a change can thus still deliver every transaction before it. Nothing may be delivered
+    /// after a cut batch. State and events that later stages added are kept, and so are the blocks' images.
+    pub fn cut_before(&mut self, transaction: usize) {
+        self.changes.truncate(self.changes.partition_point(|change| (change.transaction as usize) < transaction));
+        let gone: HashSet<_> = self.transactions.drain(transaction..).map(|transaction| transaction.id).collect();
+        self.dead_letters.retain(|letter| !gone.contains(&letter.transaction));
+        self.more_follows = false;
+        if let Some(Boundary { bookmark, state, events }) = self.boundaries.before.get(transaction).cloned() {
+            self.boundaries.before.truncate(transaction);
+            self.state.drain(state..std::mem::replace(&mut self.boundaries.state, state));
+            self.events.drain(events..std::mem::replace(&mut self.boundaries.events, events));
+            self.mark = bookmark.to_mark();
+        }
+    }
+
     /// Adds a snapshot's rows as one transaction, and its progress.
     pub fn add_snapshot(&mut self, chunk: SnapshotChunk, order: CommitOrder) {
         let SnapshotChunk { table, scn, time, columns, row_ids, progress, .. } = chunk;
@@ -87,7 +125,9 @@ impl Batch {
                 with_default.map(|column| StateRecord::default_key(table.id, table.version, column.id))
             })
             .collect();
-        self.state.retain(|record| !record.holds_default() || shown.contains(&record.key));
+        // They become deletions and keep their places, which the boundaries count on.
+        let hidden = self.state.iter_mut().filter(|record| record.holds_default() && !shown.contains(&record.key));
+        hidden.for_each(|record| record.value = None);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The data model that orefine's stages share.
 //!
-//! A [`Source`] pushes [`RedoRow`]s into an [`Assembly`], which puts out [`Batch`]es of committed
-//! changes. Plugins rewrite a batch, and a [`Sink`] stores it together with its [`Mark`].
+//! A source's committed changes are gathered into [`Batch`]es, one columnar [`Block`] for each version of a
+//! [`Table`]. Plugins rewrite a batch, and a [`Sink`] stores it together with its [`Mark`].
 //! This crate depends on no other in the workspace.
 
 mod backoff;
@@ -22,16 +22,16 @@ pub mod time;
 mod value;
 
 pub use backoff::Backoff;
-pub use batch::{Batch, Block, Change, CommitOrder, DeadLetter, Event, Op, Routing, Transaction};
+pub use batch::{Batch, Block, Boundaries, Boundary, Change, CommitOrder, DeadLetter, Event, Op, Routing, Transaction};
 pub use column::ColumnData;
 pub use error::{Code, Error, Result};
 pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};
-pub use mark::{LogNumber, Mark};
+pub use mark::{Bookmark, LogNumber, Mark, Position, Sent};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
 pub use stage::{
-    Assembly, CatalogColumn, CharacterSets, Database, DatabaseIdentity, ObjectId, OpenTransaction, Progress, Reselect,
-    Signal, Sink, SnapshotChunk, Source, Stop, TableDefinition,
+    CatalogColumn, CharacterSets, Database, DatabaseIdentity, ObjectId, OpenTransaction, Progress, Reselect, Signal,
+    Sink, SnapshotChunk, Stop, TableDefinition,
 };
 pub use state::{StateRecord, StoredState};
 pub use table::{Column, ColumnDefault, ColumnId, DataType, LobKind, Table, TableId, TableName, TextKind};

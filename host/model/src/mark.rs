@@ -1,6 +1,9 @@
 //! A source's position, as the stages after it see it.
 
-use crate::{CommitOrder, Scn, StateRecord, TransactionId};
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{CommitOrder, RedoId, Scn, StateRecord, TransactionId};
 
 /// Where a source goes on from, once all that came before the mark is delivered.
 ///
@@ -35,5 +38,38 @@ impl Mark {
 
     pub fn to_record(&self) -> StateRecord {
         StateRecord { key: Self::KEY.to_owned(), value: Some(self.position.clone()) }
+    }
+}
+
+/// A source's position at one moment, from which a [`Mark`] can be made later, on any thread.
+///
+/// A source gives one with each transaction, and few of them are ever stored. Making the mark is
+/// therefore put off until a batch ends there.
+pub trait Position: fmt::Debug + Send + Sync {
+    /// `order` is that of the last transaction sent whole. `sent` counts only for a position that came
+    /// with a transaction.
+    fn mark(&self, order: CommitOrder, sent: Sent) -> Mark;
+}
+
+/// How much of a transaction this run has sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sent {
+    Nothing,
+    /// The changes up to the one at this place.
+    Through(RedoId),
+    All,
+}
+
+/// A place in the stream of changes at which a batch could end.
+#[derive(Clone, Debug)]
+pub struct Bookmark {
+    pub position: Arc<dyn Position>,
+    pub order: CommitOrder,
+    pub sent: Sent,
+}
+
+impl Bookmark {
+    pub fn to_mark(&self) -> Mark {
+        self.position.mark(self.order, self.sent)
     }
 }

@@ -4,21 +4,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::{
-    Batch, Cell, ColumnData, Event, RedoAddress, RedoId, RedoRow, Result, RowId, Scn, StateRecord, StoredState, Table,
-    TableName, TransactionId,
+    Batch, Cell, ColumnData, RedoAddress, RedoId, Result, RowId, Scn, StateRecord, StoredState, Table, TableName,
+    TransactionId,
 };
-
-/// Where LogMiner rows come from.
-pub trait Source: Send {
-    fn database(&self) -> &Database;
-
-    /// Tells `assembly` of the captured tables that it does not know yet, and reads no redo.
-    fn describe(&mut self, assembly: &mut dyn Assembly) -> Result<()>;
-
-    /// Pushes rows from the stored position on, until they end or `stop` is requested.
-    /// It retries passing faults itself, and never pushes a row twice.
-    fn run(&mut self, state: &StoredState, assembly: &mut dyn Assembly, stop: &Stop) -> Result<()>;
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Database {
@@ -35,57 +23,6 @@ pub struct DatabaseIdentity {
     pub id: String,
     /// `RESETLOGS_CHANGE#`.
     pub incarnation: u64,
-}
-
-/// Turns LogMiner rows into batches of committed changes. Any call may block on a slow sink.
-pub trait Assembly {
-    /// Sets how one container stores text and local times. `None` sets it for all that have no own.
-    fn set_character_sets(&mut self, container: Option<u32>, sets: &CharacterSets) -> Result<()>;
-
-    /// Defines tables by a script of DDL. `origin` names it in messages.
-    fn define_by_script(&mut self, script: &str, origin: &str) -> Result<()>;
-
-    /// Defines a table as the catalog has it now, unless a stored layout already covers it.
-    fn define(&mut self, definition: TableDefinition) -> Result<()>;
-
-    /// Says that redo of `object` belongs to a table. Earlier mappings stay in force.
-    fn map_object(&mut self, object: ObjectId, table: &TableName) -> Result<()>;
-
-    /// The newest version of each captured table that exists.
-    fn tables(&self) -> Vec<Arc<Table>>;
-
-    /// Every object mapped to a captured table, by this run or an earlier one.
-    fn objects(&self) -> Vec<ObjectId>;
-
-    /// Leaves out the commits up to `scn`. A source calls it once, on the first start.
-    fn start_after(&mut self, scn: Scn);
-
-    fn row(&mut self, row: &RedoRow<'_>) -> Result<()>;
-
-    /// Says how far the rows pushed so far reach.
-    fn progress(&mut self, progress: &Progress) -> Result<()>;
-
-    /// Puts a snapshot's rows into the stream, after every commit pushed so far.
-    fn snapshot(&mut self, chunk: SnapshotChunk) -> Result<()>;
-
-    /// Leaves out a table's commits up to `scn`, which its snapshot covers.
-    fn suppress_through(&mut self, table: &TableName, scn: Scn);
-
-    /// The quarantined tables. A snapshot that starts one of them again releases it.
-    fn quarantined(&self) -> Vec<TableName>;
-
-    /// Stores a record of the source's own with the next batch.
-    fn store(&mut self, record: StateRecord);
-
-    fn announce(&mut self, event: Event);
-
-    fn open_transactions(&self) -> Vec<OpenTransaction>;
-
-    /// Gives up a transaction that will never end, and remembers that it did.
-    fn release_orphan(&mut self, transaction: TransactionId) -> Result<()>;
-
-    /// Sends on what has committed, with the checkpoint, even if that is nothing.
-    fn flush(&mut self) -> Result<()>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -166,7 +103,7 @@ pub struct OpenTransaction {
 
 /// Rows of one table as of one SCN.
 pub struct SnapshotChunk {
-    /// One of [`Assembly::tables`].
+    /// The newest version of a captured table.
     pub table: Arc<Table>,
     pub scn: Scn,
     pub time: i64,

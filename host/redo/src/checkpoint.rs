@@ -102,6 +102,16 @@ impl Checkpoint {
         StateRecord::json(Mark::KEY, Self::FORMAT, self)
     }
 
+    /// Notes that a transaction is sent whole.
+    pub(crate) fn note_sent(&mut self, commit: SentCommit) {
+        self.half_sent = None;
+        // Only a short list is searched. One grows long only without SCNs, and a rising floor prunes it.
+        if self.sent_commits.len() < 64 || self.sent_commits.last().is_some_and(|last| commit.covers(last)) {
+            self.sent_commits.retain(|sent| !commit.covers(sent));
+        }
+        self.sent_commits.push(commit);
+    }
+
     pub fn to_mark(&self) -> Mark {
         let logs = self.threads.iter().filter(|position| position.line().is_none());
         Mark {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use orefine_model::settings::{Secret, Size, Span};
+use orefine_outlet::OutletOptions;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -54,6 +55,18 @@ impl Default for BufferConfig {
 }
 
 impl BufferConfig {
+    /// Batches of these sizes, with every LOB, and with neither quarantine nor reselecting.
+    pub fn outlet_options(&self) -> OutletOptions {
+        OutletOptions {
+            batch_changes: self.batch_changes.get(),
+            batch_size: self.batch_size,
+            lobs: true,
+            quarantine: false,
+            reselect: None,
+            metrics: Default::default(),
+        }
+    }
+
     pub fn resolve_paths(&mut self, base: &Path) {
         self.spill_dir = self.spill_dir.take().map(|dir| base.join(dir));
     }

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock, mpsc};
 
-use orefine_model::{Assembly, Batch, RedoId, RedoRow, RowId, Scn, StoredState, operation};
+use orefine_model::{Batch, RedoId, RedoRow, RowId, Scn, StoredState, operation};
+use orefine_outlet::Outlet;
 
 pub use crate::layout::fuzz as ddl;
 pub use crate::raw::fuzz as raw_values;
@@ -75,10 +76,12 @@ fn assemble<'a>(state: &StoredState, script: &str, mut rows: impl Iterator<Item 
         Ok(())
     };
     // Most input is refused, as it should be.
-    if let Ok(mut assembler) = Assembler::new(options, state, Box::new(keep)) {
-        let _ =
-            assembler.define_by_script(script, "fuzzing").and_then(|()| rows.try_for_each(|row| assembler.row(&row)));
-        assembler.flush().expect("an output that cannot fail");
+    if let Ok(outlet) = &mut Outlet::new(options.buffer.outlet_options(), state, Box::new(keep))
+        && let Ok(mut assembler) = Assembler::new(options, state, outlet)
+    {
+        let defined = assembler.define_by_script(script, "fuzzing");
+        let _ = defined.and_then(|()| rows.try_for_each(|row| assembler.row(&row, outlet)));
+        assembler.flush(outlet).expect("an output that cannot fail");
     }
     batches.try_iter().collect()
 }

@@ -2,7 +2,7 @@
 //!
 //! A row's text is parsed (`sql`) and decoded (`change`, `raw`) with the [`layout`] of its time. The
 //! change then waits in its `transaction`, in memory or in the [`Spill`], until the [`Assembler`] sees
-//! the commit and puts it in a batch.
+//! the commit and writes it to the outlet, together with the [`Checkpoint`] that a restart would go on from.
 
 mod assembler;
 mod change;

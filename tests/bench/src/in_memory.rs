@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, ensure};
-use orefine_model::{Assembly, RedoAddress, RedoId, RedoRow, RowId, Scn, Stop, StoredState, TransactionId, Xid};
+use orefine_model::{RedoAddress, RedoId, RedoRow, RowId, Scn, Stop, StoredState, TransactionId, Xid};
+use orefine_outlet::Outlet;
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::{Assembler, BufferConfig, Options, Spill};
 use orefine_sink::{Encoder, Record, SinkConfig, SinkContext};
@@ -45,7 +46,8 @@ impl Rows {
         let mut encoder = Encoder::new(&SinkConfig::default(), &context)?;
         let (output, batches) = mpsc::channel();
         let send = move |batch| output.send(batch).map_err(|_| orefine_model::Error::usage("the receiver has gone"));
-        let mut assembler = Assembler::new(Options::new(spill), &state, Box::new(send))?;
+        let outlet = &mut Outlet::new(buffer.outlet_options(), &state, Box::new(send))?;
+        let mut assembler = Assembler::new(Options::new(spill), &state, outlet)?;
         assembler.define_by_script(&self.schema, "schema.sql")?;
         chain.start(&assembler.tables(), &state, None)?;
 
@@ -67,10 +69,10 @@ impl Rows {
         };
         let started = cpu_seconds();
         for rows in self.rows.chunks(64) {
-            rows.iter().try_for_each(|(row, sql)| assembler.row(&RedoRow { sql: sql.as_bytes(), ..*row }))?;
+            rows.iter().try_for_each(|(row, sql)| assembler.row(&RedoRow { sql: sql.as_bytes(), ..*row }, outlet))?;
             drain()?;
         }
-        assembler.flush()?;
+        assembler.flush(outlet)?;
         drain()?;
         stages.total = cpu_seconds() - started;
         ensure!(values == ORDERS, "{values} records for {ORDERS} changes");

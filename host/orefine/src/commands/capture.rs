@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use orefine_model::settings::Pattern;
-use orefine_model::{Result, Scn, Source, Stop};
+use orefine_model::{Result, Scn, Stop};
+use orefine_outlet::Source;
 use orefine_source::CaptureWriter;
 use orefine_source::oracle::Point;
 
@@ -42,7 +43,7 @@ pub fn run(args: Args) -> Result<()> {
     let point = |scn: Option<u64>, time: Option<i64>| scn.map(|scn| Point::Scn(Scn(scn))).or(time.map(Point::Time));
     let from = point(args.from_scn, args.from_time).expect("clap requires one of the two");
     let mut source = pipeline::connect_briefly(&config)?;
-    let mut writer = CaptureWriter::create(&args.folder, &source.database().name)?;
+    let mut writer = CaptureWriter::create(&args.folder, source.database_name())?;
     let recorded = source.record(from, point(args.to_scn, args.to_time), &mut writer, &Stop::default())?;
     let rows = writer.finish()?;
     if recorded.begun_before > 0 {

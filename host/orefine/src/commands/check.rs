@@ -60,7 +60,7 @@ fn check_pipeline(config: &Config, checks: &mut Vec<Finding>) -> Result<Option<S
         can_log_in.then(|| Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true));
     let planned = match opened {
         Some(Ok(mut pipeline)) => {
-            context = config.sink_context(&pipeline.input.database().name);
+            context = config.sink_context(pipeline.input.database_name());
             // A sink that cannot be reached fails its own checks below.
             let state = orefine_sink::read_state(sink, &context).unwrap_or_default();
             plan_tables(config, &mut pipeline, &state, checks)

@@ -48,12 +48,12 @@ pub fn run(args: Args) -> Result<()> {
 pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
     // A config that cannot work must not fence the instance that runs, so the sink is opened last.
     let pipeline = Pipeline::open(config, controls)?;
-    let (settings, context) = (config.sink()?, config.sink_context(&pipeline.input.database().name));
+    let (settings, context) = (config.sink()?, config.sink_context(pipeline.input.database_name()));
     let mut sink = orefine_sink::open(settings, &context)?;
     let state = sink.recover(&controls.drain)?;
     let _signal_reader = match &pipeline.input {
-        Input::Oracle(oracle) => {
-            let signals = oracle.signals();
+        Input::Oracle(_) => {
+            let signals = pipeline.signals();
             // A signal that comes after the source has ended stays unread for the next run.
             let hand_over = Box::new(move |signal| drop(signals.send(signal)));
             Some(SignalReader::spawn(settings, &context, &state, controls.drain.clone(), hand_over)?)

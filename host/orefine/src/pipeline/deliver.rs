@@ -55,6 +55,9 @@ pub(super) fn run(sink: &mut dyn Sink, input: Receiver<InFlight>, controls: &Con
     while let Ok(InFlight { batch, assembled, transformed }) = input.recv() {
         let batches = gather(batch, &input);
         sink.deliver(&batches, &controls.abort)?;
+        if let Some(last) = batches.last() {
+            controls.durable.set(last.mark.clone());
+        }
         batches.iter().for_each(|batch| metrics.count(batch));
         metrics.plugin_micros.set((transformed - assembled).as_micros() as u64);
         metrics.sink_micros.set((Instant::now() - transformed).as_micros() as u64);

@@ -12,8 +12,10 @@ use std::sync::atomic::AtomicBool;
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Instant;
 
+use crossbeam_channel::{Receiver, Sender};
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Error, Result, Sink, Stop, StoredState, Table, TransactionId};
+use orefine_model::{Batch, Error, Result, Signal, Sink, Stop, StoredState, Table, TransactionId};
+use orefine_outlet::{Durable, Link};
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::Spill;
 
@@ -46,6 +48,7 @@ pub struct Controls {
     pub is_preview: bool,
     pub metrics: Arc<Metrics>,
     pub delivery: Arc<DeliveryMetrics>,
+    pub durable: Durable,
 }
 
 impl Controls {
@@ -79,6 +82,7 @@ pub struct Pipeline<'a> {
     pub input: Input,
     pub chain: Chain,
     pub spill: Arc<Spill>,
+    signals: (Sender<Signal>, Receiver<Signal>),
     config: &'a Config,
     controls: &'a Controls,
 }
@@ -110,15 +114,20 @@ impl<'a> Pipeline<'a> {
         adjust(&mut options);
         let chain = Chain::load(&config.plugins, options)?;
         let input = Input::open(config, spill.clone(), controls)?;
-        Ok(Self { input, chain, spill, config, controls })
+        Ok(Self { input, chain, spill, signals: crossbeam_channel::unbounded(), config, controls })
+    }
+
+    /// Takes operators' requests to the source.
+    pub fn signals(&self) -> Sender<Signal> {
+        self.signals.0.clone()
     }
 
     /// The captured tables as they are before the plugins. It reads no redo.
     pub fn source_tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
         let (output, _unread) = crossbeam_channel::unbounded();
-        let mut assembler =
-            self.input.assembler(self.config, state, self.spill.clone(), &self.controls.metrics, output)?;
-        self.input.describe(self.config, state, &mut assembler)
+        let mut outlet = self.input.outlet(self.config, state, &self.controls.metrics, output)?;
+        drop(self.input.start(self.config, state, &mut outlet)?);
+        Ok(outlet.tables().to_vec())
     }
 
     /// The same, once the plugins have planned on them.
@@ -138,19 +147,21 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn run_from(self, state: &StoredState, sink: &mut dyn Sink) -> Result<()> {
-        let Self { mut input, mut chain, spill, config, controls } = self;
+        let Self { mut input, mut chain, signals, config, controls, .. } = self;
+        let link = Link { stop: controls.drain.clone(), signals: signals.1, durable: controls.durable.clone() };
         let (to_plugins, assembled) = crossbeam_channel::bounded(PLUGIN_QUEUE);
         let (to_sink, transformed) = crossbeam_channel::bounded(SINK_QUEUE);
         let outcome = thread::scope(|scope| {
-            let mut assembler = input.assembler(config, state, spill, &controls.metrics, to_plugins)?;
-            let tables = input.describe(config, state, &mut assembler)?;
+            let mut outlet = input.outlet(config, state, &controls.metrics, to_plugins)?;
+            let source = input.start(config, state, &mut outlet)?;
+            let tables = outlet.tables().to_vec();
             chain.start(&tables, state, half_sent(state)?)?;
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
             let plugins =
                 spawn(scope, "plugins", controls, || transform::run(chain, assembled, to_sink, config, controls))?;
             let delivery = spawn(scope, "sink", controls, || deliver::run(&mut *sink, transformed, controls))?;
-            let mined = input.run(state, assembler, &controls.drain);
+            let mined = assemble::run(source, outlet, &link);
             // A stage fails too when the one after it has gone, so the last stage's error is the cause.
             let transformed = join(plugins);
             join(delivery).and(transformed).and(mined)

@@ -1,24 +1,25 @@
 //! The end of a transaction.
 
 use orefine_model::{Error, RedoId, RedoRow, Result, TransactionId};
+use orefine_outlet::{Outlet, TransactionSize};
 
 use super::Assembler;
-use super::batcher::Source;
+use super::images::Buffered;
 use super::open::is_named;
 use super::position::not_as_before;
 use crate::checkpoint::{HalfSent, SentCommit};
 use crate::codes::ORPHAN_COMMITTED;
 use crate::transaction::{Fates, Transaction};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Commit {
-    sent: SentCommit,
-    place: RedoId,
+    pub sent: SentCommit,
+    pub place: RedoId,
     time: i64,
 }
 
 impl Assembler {
-    pub(super) fn commit(&mut self, row: &RedoRow<'_>) -> Result<()> {
+    pub(super) fn commit(&mut self, row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
         let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
         let sent = SentCommit { transaction: id, thread: row.place.thread, address: row.place.address, scn: row.scn };
         let commit = Commit { sent, place: row.place, time: row.time };
@@ -43,27 +44,32 @@ impl Assembler {
             transaction
         });
         match transaction {
-            _ if is_unfinished => self.finish_half_sent(transaction, commit),
+            _ if is_unfinished => self.finish_half_sent(transaction, commit, outlet),
             Some(transaction) if self.position.unfinished().is_some() => {
                 self.held.push((transaction, commit));
                 Ok(())
             }
-            Some(transaction) => self.publish(transaction, commit, None),
+            Some(transaction) => self.publish(transaction, commit, None, outlet),
             None => Ok(()),
         }
     }
 
     /// `transaction` is `None` if the config now leaves out every table that it changed.
-    fn finish_half_sent(&mut self, transaction: Option<Box<Transaction>>, commit: Commit) -> Result<()> {
+    fn finish_half_sent(
+        &mut self,
+        transaction: Option<Box<Transaction>>,
+        commit: Commit,
+        outlet: &mut Outlet,
+    ) -> Result<()> {
         let half = self.position.take_unfinished();
         match transaction {
-            Some(transaction) => self.publish(transaction, commit, half.as_ref())?,
+            Some(transaction) => self.publish(transaction, commit, half.as_ref(), outlet)?,
             None => self.position.sent_whole(commit.sent),
         }
         for (transaction, commit) in std::mem::take(&mut self.held) {
-            self.publish(transaction, commit, None)?;
+            self.publish(transaction, commit, None, outlet)?;
         }
-        self.position.thaw();
+        self.position.catch_up();
         Ok(())
     }
 
@@ -98,17 +104,26 @@ impl Assembler {
     /// instead, if it `may_go_on`. And one that saw its rows on one thread but not its end on another
     /// would wait for that for ever.
     fn retire(&mut self, transaction: Transaction, may_go_on: bool) {
-        if let Some(journal) = &mut self.journal {
-            journal.forget(transaction.id, &mut self.batcher.batch.state);
-        }
+        self.journaling.forget(transaction.id);
         if may_go_on || transaction.pins.spans.len() > 1 {
             self.position.keep_whole(transaction.id, transaction.pins);
         }
         self.open.recycle(transaction.log);
     }
 
-    fn publish(&mut self, mut transaction: Box<Transaction>, commit: Commit, half: Option<&HalfSent>) -> Result<()> {
-        self.position.begin_sending(&transaction.pins);
+    fn publish(
+        &mut self,
+        mut transaction: Box<Transaction>,
+        commit: Commit,
+        half: Option<&HalfSent>,
+        outlet: &mut Outlet,
+    ) -> Result<()> {
+        self.position.begin_sending(&transaction.pins, commit);
+        if self.open.is_survey_due(transaction.log.count()) || self.position.needs_survey() {
+            self.mark(outlet)?;
+        } else if self.has_new_layouts {
+            self.hand_over(outlet)?;
+        }
         if !transaction.is_excluded {
             transaction.finish_statement()?;
             let fates = Fates::settle(&transaction.log, &transaction.strays)?;
@@ -119,27 +134,30 @@ impl Assembler {
                     fates.unmatched
                 );
             }
-            self.raise_faults(&transaction, &fates, commit)?;
+            self.raise_faults(&transaction, &fates, commit, outlet)?;
             let first_unsent = half.map_or(Ok(0), |half| first_unsent(&transaction, half))?;
-            if !self.batcher.has_room_for(&transaction.log) {
-                self.send_if_any_changes()?;
-            }
-            self.add_changes(&transaction, &fates, commit, first_unsent)?;
+            self.add_changes(&transaction, &fates, commit, first_unsent, outlet)?;
         }
         self.position.sent_whole(commit.sent);
         self.retire(*transaction, false);
-        Ok(())
+        if self.journaling.has_records() { self.hand_over(outlet) } else { Ok(()) }
     }
 
     /// Looks for undecodable rows before any change is sent, so that a stop never splits a transaction.
-    fn raise_faults(&mut self, transaction: &Transaction, fates: &Fates, commit: Commit) -> Result<()> {
+    fn raise_faults(
+        &mut self,
+        transaction: &Transaction,
+        fates: &Fates,
+        commit: Commit,
+        outlet: &mut Outlet,
+    ) -> Result<()> {
         if !transaction.log.has_faults() {
             return Ok(());
         }
         transaction.log.forwards(|record| match record.fault().filter(|_| !fates.is_cancelled(&record.header)) {
-            Some(fault) if !fault.table().is_some_and(|table| self.gates.is_suppressed(table, commit.sent.scn)) => {
+            Some(fault) if !fault.table().is_some_and(|table| outlet.is_suppressed(table, commit.sent.scn)) => {
                 let fault = fault.at(format_args!("transaction {}", transaction.id));
-                self.gates.absorb(fault, commit.sent.scn, &mut self.catalog, &mut self.batcher.batch)
+                self.quarantine(fault, commit.sent.scn, outlet)
             }
             _ => Ok(()),
         })
@@ -151,52 +169,36 @@ impl Assembler {
         fates: &Fates,
         commit: Commit,
         first_unsent: u64,
+        outlet: &mut Outlet,
     ) -> Result<()> {
-        let mut summary = orefine_model::Transaction {
-            id: Some(transaction.id),
-            order: self.position.next_order(commit.sent.scn),
-            commit_scn: commit.sent.scn,
-            commit_time: commit.time,
-            user: transaction.user.clone(),
-            begins_here: first_unsent == 0,
-            ..Default::default()
-        };
-        let (mut sequence, mut is_in_batch) = (0, false);
-        transaction.log.forwards(|record| {
+        let (log, mut sequence) = (&transaction.log, 0);
+        log.forwards(|record| {
             let header = &record.header;
             if fates.is_cancelled(header) || header.has(crate::change::flags::FAULT) {
                 return Ok(());
             }
             sequence += 1;
             if sequence == 1 {
-                (summary.start_scn, summary.start_time) = (header.scn, header.time);
+                let summary = orefine_model::Transaction {
+                    id: Some(transaction.id),
+                    start_scn: header.scn,
+                    start_time: header.time,
+                    commit_scn: commit.sent.scn,
+                    commit_time: commit.time,
+                    user: transaction.user.clone(),
+                    begins_here: first_unsent == 0,
+                    ..Default::default()
+                };
+                let size = TransactionSize { changes: log.count(), bytes: log.size() };
+                outlet.begin(summary, size, self.position.freeze())?;
             }
-            if header.serial < first_unsent
-                || !self.gates.lets_through(&self.versions[&header.version], commit.sent.scn)
-            {
+            if header.serial < first_unsent {
                 return Ok(());
             }
-            if is_in_batch && self.batcher.is_full() {
-                self.send(false)?;
-                (is_in_batch, summary.begins_here) = (false, false);
-            }
-            let source = Source { record, log: &transaction.log, is_doubted: fates.is_doubted(header), sequence };
-            self.batcher.add(&source, &self.versions[&header.version], &summary, !is_in_batch)?;
-            is_in_batch = true;
-            self.position.sent_in_part(HalfSent {
-                transaction: transaction.id,
-                commit: commit.place,
-                last_change: header.place,
-            });
-            Ok(())
+            let hides_lobs = !self.decoding.keeps_lobs || fates.is_doubted(header);
+            Buffered { record, log, table: &self.versions[&header.version], hides_lobs, sequence }.send(outlet)
         })?;
-        if is_in_batch {
-            self.batcher.end_transaction();
-        }
-        if is_in_batch || first_unsent > 0 {
-            self.position.set_order(summary.order);
-        }
-        Ok(())
+        if sequence > 0 { outlet.end() } else { Ok(()) }
     }
 }
 

@@ -1,32 +1,48 @@
 //! Sends each LogMiner row where it belongs.
 
 use orefine_model::{Code, Error, RedoAddress, RedoRow, Result, operation};
+use orefine_outlet::Outlet;
 
 use super::Assembler;
-use crate::change::Version;
+use crate::Spill;
+use crate::change::{Cells, Scratch, Version};
 use crate::transaction::Incoming;
 
 /// `STATUS` values for a hole in the logs and for a corrupt block.
 const DAMAGED: [u16; 3] = [4, 1291, 1343];
 
+/// What decoding a row needs besides its layout. The buffers serve row after row.
+pub struct Decoding {
+    spill: Spill,
+    pub keeps_lobs: bool,
+    scratch: Scratch,
+    cells: Cells,
+}
+
+impl Decoding {
+    pub fn new(spill: Spill, keeps_lobs: bool) -> Self {
+        Self { spill, keeps_lobs, scratch: Scratch::default(), cells: Cells::default() }
+    }
+}
+
 impl Assembler {
     #[inline]
-    pub(super) fn take_row(&mut self, row: &RedoRow<'_>) -> Result<()> {
+    pub(super) fn take_row(&mut self, row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
         if self.pieces.is_whole(row) {
-            return self.take_statement(row, None);
+            return self.take_statement(row, None, outlet);
         }
         if let Some(broken) = self.pieces.take_broken(row) {
-            self.take_statement(&broken.row(), broken.fault.as_ref())?;
+            self.take_statement(&broken.row(), broken.fault.as_ref(), outlet)?;
         }
         let Some(joined) = self.pieces.add(row) else { return Ok(()) };
-        self.take_statement(&joined.row(), joined.fault.as_ref())?;
+        self.take_statement(&joined.row(), joined.fault.as_ref(), outlet)?;
         // The journal must cover the last piece too, should that have an address of its own.
         let id = self.open.resolve(row.transaction).filter(|&id| self.open.get(id).is_some());
         id.map_or(Ok(()), |id| self.open.with(id, row, |_| Ok(())))
     }
 
     /// `fault` says why the text is not whole.
-    fn take_statement(&mut self, row: &RedoRow<'_>, fault: Option<&Error>) -> Result<()> {
+    fn take_statement(&mut self, row: &RedoRow<'_>, fault: Option<&Error>, outlet: &mut Outlet) -> Result<()> {
         if row.operation == operation::MISSING_SCN || DAMAGED.contains(&row.status) {
             return Err(corruption(
                 row,
@@ -35,9 +51,9 @@ impl Assembler {
         }
         match row.operation {
             operation::START => self.take_start(row),
-            operation::COMMIT => self.commit(row),
+            operation::COMMIT => self.commit(row, outlet),
             operation::ROLLBACK => self.roll_back(row),
-            operation::DDL => self.take_ddl(row, fault),
+            operation::DDL => self.take_ddl(row, fault, outlet),
             operation::INTERNAL => self.take_internal(row),
             operation::SELECT_FOR_UPDATE | operation::REPLICATION_MARKER => Ok(()),
             _ => self.take_change(row, fault),
@@ -92,32 +108,33 @@ impl Assembler {
             row,
             layout,
             decoder: self.catalog.decoder(row.transaction.container),
-            spill: &self.spill,
-            keeps_lobs: self.lobs,
-            scratch: &mut self.scratch,
-            cells: &mut self.cells,
+            spill: &self.decoding.spill,
+            keeps_lobs: self.decoding.keeps_lobs,
+            scratch: &mut self.decoding.scratch,
+            cells: &mut self.decoding.cells,
         };
         self.open.with(id, row, |open| open.take(&mut incoming))
     }
 
     /// A layout changes at once, since the next row may have it. A TRUNCATE waits for its commit.
-    fn take_ddl(&mut self, row: &RedoRow<'_>, fault: Option<&Error>) -> Result<()> {
+    fn take_ddl(&mut self, row: &RedoRow<'_>, fault: Option<&Error>, outlet: &mut Outlet) -> Result<()> {
         if row.info.starts_with("INTERNAL DDL") {
             return Ok(());
         }
         check_address(row)?;
-        // What committed earlier must not be held up by a later stage's refusal of the new version.
-        self.send_if_any_changes()?;
         let outcome = match fault {
             Some(fault) => Err(fault.clone().at(row.place)),
-            None => self.catalog.apply_ddl(row),
+            None => self.catalog_mut().apply_ddl(row),
         };
         let outcome = match outcome {
             Ok(outcome) => outcome,
             Err(_) if self.position.was_passed(row.place) => return Ok(()),
-            Err(fault) => return self.gates.absorb(fault, row.scn, &mut self.catalog, &mut self.batcher.batch),
+            Err(fault) => return self.quarantine(fault, row.scn, outlet),
         };
-        self.batcher.batch.events.extend(outcome.event);
+        if let Some(event) = outcome.event {
+            self.hand_over(outlet)?;
+            outlet.announce(event);
+        }
         let Some(layout) = outcome.truncated else { return Ok(()) };
         let version = Version::of(&layout.table);
         self.versions.entry(version).or_insert_with(|| layout.table.clone());

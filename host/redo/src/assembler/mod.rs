@@ -1,9 +1,9 @@
-//! Joins the parts: rows go to their transactions, and commits go to batches with their checkpoint.
+//! Joins the parts: rows go to their transactions, and committed ones go to the outlet.
 
-mod batcher;
 mod commit;
-mod gates;
+mod images;
 mod intake;
+mod journaling;
 mod open;
 mod pieces;
 mod position;
@@ -13,27 +13,26 @@ mod tests;
 use std::sync::Arc;
 
 use orefine_model::metrics::Metrics;
-use orefine_model::settings::{Size, TableFilter};
+use orefine_model::settings::TableFilter;
 use orefine_model::{
-    Assembly, Batch, CharacterSets, Database, Error, Event, ObjectId, OpenTransaction, Progress, RedoRow, Reselect,
-    Result, Scn, SnapshotChunk, StateRecord, StoredState, Table, TableDefinition, TableName, TransactionId,
+    CharacterSets, Database, Error, ObjectId, OpenTransaction, Progress, RedoRow, Result, Scn, StoredState, Table,
+    TableDefinition, TableName, TransactionId,
 };
+use orefine_outlet::Outlet;
 
-use crate::change::{Cells, Scratch, Version};
+use crate::change::Version;
 use crate::journal::{Journal, Versions};
 use crate::layout::Catalog;
 use crate::transaction::Transaction;
 use crate::{BufferConfig, Checkpoint, Spill};
-use batcher::Batcher;
 use commit::Commit;
-use gates::Gates;
+use intake::Decoding;
+use journaling::Journaling;
 use open::Open;
 use pieces::Pieces;
 use position::Position;
 
-/// A column's offsets have 32 bits, and a batch can pass its size by one statement.
-const LARGEST_BATCH: Size = Size::mib(1024);
-
+#[derive(Clone)]
 pub struct Options {
     pub database: Database,
     pub tables: TableFilter,
@@ -43,9 +42,6 @@ pub struct Options {
     pub lobs: bool,
     /// The users whose transactions are left out, in any case.
     pub exclude_users: Vec<String>,
-    /// Whether a fault of one table sets that table aside, instead of stopping all.
-    pub quarantine: bool,
-    pub reselect: Option<Box<dyn Reselect>>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -59,242 +55,189 @@ impl Options {
             spill,
             lobs: true,
             exclude_users: Vec::new(),
-            quarantine: false,
-            reselect: None,
             metrics: Arc::default(),
         }
     }
 }
 
+/// Turns LogMiner rows into committed changes. Any call that takes the outlet may block on a slow sink.
 pub struct Assembler {
     catalog: Catalog,
+    /// Whether the catalog has changed since the outlet was last told of it.
+    has_new_layouts: bool,
     /// Every table version that a buffered change may have.
     versions: Versions,
+    decoding: Decoding,
     pieces: Pieces,
     open: Open,
     /// Commits that came before the half-sent transaction that a restart must finish first.
     held: Vec<(Box<Transaction>, Commit)>,
     position: Position,
-    journal: Option<Journal>,
-    /// The newest row's time, and whether the rows so far end with a whole redo record.
-    now: i64,
-    is_between_records: bool,
-    gates: Gates,
-    batcher: Batcher,
-    output: Box<dyn FnMut(Batch) -> Result<()> + Send>,
-    spill: Spill,
-    lobs: bool,
-    rows_are_ordered: bool,
-    scratch: Scratch,
-    cells: Cells,
-    health: Health,
-    metrics: Arc<Metrics>,
-}
-
-enum Health {
-    Sound,
-    /// No more rows are taken, but what committed before the fault can still be sent.
-    Stopped(Error),
-    /// A batch was lost, so no later checkpoint may be sent.
-    Broken(Error),
+    journaling: Journaling,
+    /// After a fault no more rows are taken, but what committed before it can still be sent.
+    fault: Option<Error>,
 }
 
 impl Assembler {
     /// Goes on from `state`. The source then pushes every row from the stored resume address again.
-    pub fn new(
-        options: Options,
-        state: &StoredState,
-        output: Box<dyn FnMut(Batch) -> Result<()> + Send>,
-    ) -> Result<Self> {
-        let Options { database, tables, buffer, spill, lobs, exclude_users, quarantine, reselect, metrics } = options;
-        if buffer.batch_size > LARGEST_BATCH {
-            return Err(Error::usage(format!("`batch_size` in [buffer] is more than {LARGEST_BATCH}")));
-        }
-        let position = Position::recover(Checkpoint::read(state)?, &database.identity)?;
+    pub fn new(options: Options, state: &StoredState, outlet: &mut Outlet) -> Result<Self> {
+        let Options { database, tables, buffer, spill, lobs, exclude_users, metrics } = options;
+        let checkpoint = Checkpoint::read(state)?;
+        outlet.resume_after(checkpoint.as_ref().map(|checkpoint| checkpoint.order).unwrap_or_default());
+        let position = Position::recover(checkpoint, &database)?;
         let catalog = Catalog::new(tables, state)?;
         let mut recovered = Journal::recover(buffer.journal.as_ref(), state, &spill)?;
         recovered.versions.extend(catalog.tables().into_iter().map(|table| (Version::of(&table), table)));
-        let mut open = Open::new(Spill::clone(&spill), buffer.memory, exclude_users);
+        let mut open = Open::new(Spill::clone(&spill), buffer.memory, exclude_users, metrics);
         recovered.transactions.into_iter().for_each(|transaction| open.insert(Box::new(transaction)));
-        let mut batcher = Batcher::new(&buffer, lobs, reselect);
-        batcher.batch.state = recovered.deletions;
         Ok(Self {
-            position,
-            journal: recovered.journal,
-            now: 0,
-            is_between_records: false,
             catalog,
+            has_new_layouts: true,
             versions: recovered.versions,
+            decoding: Decoding::new(Spill::clone(&spill), lobs),
             pieces: Pieces::default(),
             open,
             held: Vec::new(),
-            gates: Gates::recover(state, quarantine, metrics.clone())?,
-            batcher,
-            output,
-            spill: Spill::clone(&spill),
-            lobs,
-            rows_are_ordered: database.rows_are_ordered,
-            scratch: Scratch::default(),
-            cells: Cells::default(),
-            health: Health::Sound,
-            metrics,
+            position,
+            journaling: Journaling::new(recovered.journal, recovered.deletions),
+            fault: None,
         })
     }
 
-    /// Runs a step that moves the position, unless an earlier one failed.
-    #[inline]
-    fn step(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if let Health::Stopped(error) | Health::Broken(error) = &self.health {
-            return Err(error.clone());
-        }
-        step(self).map_err(|error| {
-            let error = self.open.explain(error);
-            if matches!(self.health, Health::Sound) {
-                self.health = Health::Stopped(error.clone());
-            }
-            error
-        })
-    }
-
-    /// Sends the batch, with the state that holds once it is delivered.
-    fn send(&mut self, is_flush: bool) -> Result<()> {
-        if let Health::Broken(error) = &self.health {
-            return Err(error.clone());
-        }
-        let mut batch = self.batcher.take();
-        if self.open.is_survey_due(batch.changes.len()) || is_flush || self.position.needs_survey() {
-            let held = self.held.iter().map(|(transaction, _)| &transaction.pins);
-            self.position.survey(self.open.all().map(|open| &open.pins).chain(self.pieces.pins()).chain(held));
-            self.open.report(&self.metrics.buffer);
-        }
-        batch.more_follows = !is_flush;
-        batch.mark = self.position.checkpoint().to_mark();
-        batch.new_tables = self.catalog.take_new_tables();
-        batch.state.extend(self.catalog.take_state(batch.mark.resume_scn));
-        (self.output)(batch).inspect_err(|error| self.health = Health::Broken(error.clone()))
-    }
-
-    fn journal_long_transactions(&mut self) -> Result<()> {
-        let Some(journal) = self.journal.as_ref().filter(|_| self.is_between_records) else { return Ok(()) };
-        // While no row comes, only the source knows the database's time.
-        let now = self.now.max(self.metrics.source.mined_through_time.get() as i64);
-        let mut due: Vec<_> = self.open.all().filter(|open| journal.is_due(open, now)).map(|open| open.id).collect();
-        while let (Some(&id), Some(journal)) = (due.last(), &mut self.journal) {
-            let state = &mut self.batcher.batch.state;
-            let write = |open: &mut Transaction| {
-                self.position.earlier_spans(id).for_each(|span| open.pins.widen(span));
-                journal.write(open, &self.versions, state)
-            };
-            if self.open.change(id, write)? {
-                due.pop();
-            }
-            if crate::journal::fills_batch(&self.batcher.batch.state) {
-                self.send(false)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn send_if_any_changes(&mut self) -> Result<()> {
-        if self.batcher.batch.changes.is_empty() { Ok(()) } else { self.send(false) }
-    }
-}
-
-impl Assembly for Assembler {
-    fn set_character_sets(&mut self, container: Option<u32>, sets: &CharacterSets) -> Result<()> {
+    /// Sets how one container stores text and local times. `None` sets it for all that have no own.
+    pub fn set_character_sets(&mut self, container: Option<u32>, sets: &CharacterSets) -> Result<()> {
         self.catalog.set_character_sets(container, sets)
     }
 
-    fn define_by_script(&mut self, script: &str, origin: &str) -> Result<()> {
-        self.catalog.define_by_script(script, origin)
+    /// Defines tables by a script of DDL. `origin` names it in messages.
+    pub fn define_by_script(&mut self, script: &str, origin: &str) -> Result<()> {
+        self.catalog_mut().define_by_script(script, origin)
     }
 
-    fn define(&mut self, definition: TableDefinition) -> Result<()> {
-        self.catalog.define(definition)
+    /// Defines a table as the dictionary has it now, unless a stored layout already covers it.
+    pub fn define(&mut self, definition: TableDefinition) -> Result<()> {
+        self.catalog_mut().define(definition)
     }
 
-    fn map_object(&mut self, object: ObjectId, table: &TableName) -> Result<()> {
-        self.catalog.map_object(object, table)
+    /// Says that redo of `object` belongs to a table. Earlier mappings stay in force.
+    pub fn map_object(&mut self, object: ObjectId, table: &TableName) -> Result<()> {
+        self.catalog_mut().map_object(object, table)
     }
 
-    fn tables(&self) -> Vec<Arc<Table>> {
+    /// The newest version of each captured table that exists. The outlet learns of them at the next [`Self::mark`].
+    pub fn tables(&self) -> Vec<Arc<Table>> {
         self.catalog.tables()
     }
 
-    fn objects(&self) -> Vec<ObjectId> {
+    /// Every object mapped to a captured table, by this run or an earlier one.
+    pub fn objects(&self) -> Vec<ObjectId> {
         self.catalog.objects()
     }
 
-    fn start_after(&mut self, scn: Scn) {
+    /// Leaves out the commits up to `scn`. A source calls it once, on the first start.
+    pub fn start_after(&mut self, scn: Scn) {
         self.catalog.start_after(scn);
         self.position.start_after(scn);
     }
 
-    fn row(&mut self, row: &RedoRow<'_>) -> Result<()> {
+    #[inline]
+    pub fn row(&mut self, row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
         self.step(|this| {
-            this.take_row(row)?;
-            (this.now, this.is_between_records) = (row.time, this.rows_are_ordered);
+            this.take_row(row, outlet)?;
+            this.journaling.note_row(row.time, this.position.rows_are_ordered());
             // A floor inside a statement would have a restart read its last pieces alone.
-            if this.rows_are_ordered && this.pieces.is_empty() {
+            if this.position.rows_are_ordered() && this.pieces.is_empty() {
                 this.position.pass(row);
             }
-            if this.batcher.is_full() { this.send(false) } else { Ok(()) }
+            Ok(())
         })
     }
 
-    fn progress(&mut self, progress: &Progress) -> Result<()> {
-        self.is_between_records = true;
-        self.step(|this| this.position.advance(progress))
+    /// Says how far the rows pushed so far reach.
+    pub fn progress(&mut self, progress: &Progress, outlet: &mut Outlet) -> Result<()> {
+        self.journaling.note_end_of_step();
+        self.step(|this| this.position.advance(progress))?;
+        self.mark(outlet)
     }
 
-    fn snapshot(&mut self, chunk: SnapshotChunk) -> Result<()> {
-        self.step(|this| {
-            this.send_if_any_changes()?;
-            if chunk.is_first {
-                this.gates.release(&chunk.table, &mut this.batcher.batch);
-            }
-            let order = this.position.next_order(chunk.scn);
-            if this.batcher.add_snapshot(chunk, order) {
-                this.position.set_order(order);
-            }
-            this.send(false)
-        })
+    /// Says what the database's clock showed at the end of the redo mined. While no row comes, only the source knows.
+    pub fn advance_clock(&mut self, time: i64) {
+        self.journaling.advance_clock(time);
     }
 
-    fn suppress_through(&mut self, table: &TableName, scn: Scn) {
-        self.gates.suppress_through(table, scn);
-    }
-
-    fn quarantined(&self) -> Vec<TableName> {
-        self.gates.quarantined(&self.catalog)
-    }
-
-    fn store(&mut self, record: StateRecord) {
-        self.batcher.batch.state.push(record);
-    }
-
-    fn announce(&mut self, event: Event) {
-        self.batcher.batch.events.push(event);
-    }
-
-    fn open_transactions(&self) -> Vec<OpenTransaction> {
+    pub fn open_transactions(&self) -> Vec<OpenTransaction> {
         self.open.describe()
     }
 
-    fn release_orphan(&mut self, id: TransactionId) -> Result<()> {
+    /// Gives up a transaction that will never end, and remembers that it did.
+    pub fn release_orphan(&mut self, id: TransactionId) -> Result<()> {
         self.step(|this| {
             this.release(id);
             Ok(())
         })
     }
 
-    fn flush(&mut self) -> Result<()> {
-        // A first start that failed before it had a position must store nothing, not even its layouts.
-        if !self.rows_are_ordered && !self.position.is_placed() && self.batcher.batch.changes.is_empty() {
-            return Ok(());
-        }
+    /// Gives the outlet the tables, and the position that the rows pushed so far have reached.
+    pub fn mark(&mut self, outlet: &mut Outlet) -> Result<()> {
+        self.survey();
+        self.hand_over(outlet)
+    }
+
+    /// Journals the transactions that are due, and marks the position. This is safe after a fault too.
+    pub fn settle(&mut self, outlet: &mut Outlet) -> Result<()> {
         let journaled =
-            if matches!(self.health, Health::Sound) { self.step(Self::journal_long_transactions) } else { Ok(()) };
-        self.send(true).and(journaled)
+            if self.fault.is_none() { self.step(|this| this.journal_long_transactions(outlet)) } else { Ok(()) };
+        self.mark(outlet).and(journaled)
+    }
+
+    /// Settles, and has the outlet send what has committed, even if that is nothing.
+    pub fn flush(&mut self, outlet: &mut Outlet) -> Result<()> {
+        let settled = self.settle(outlet);
+        outlet.flush().and(settled)
+    }
+
+    fn catalog_mut(&mut self) -> &mut Catalog {
+        self.has_new_layouts = true;
+        &mut self.catalog
+    }
+
+    /// Runs a step that moves the position, unless an earlier one failed.
+    #[inline]
+    fn step(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
+        step(self).map_err(|error| self.fault.insert(self.open.explain(error)).clone())
+    }
+
+    /// Moves the resume addresses up to the oldest row that is still needed.
+    fn survey(&mut self) {
+        let held = self.held.iter().map(|(transaction, _)| &transaction.pins);
+        self.position.survey(self.open.all().map(|open| &open.pins).chain(self.pieces.pins()).chain(held));
+        self.open.note_survey();
+    }
+
+    /// Gives the outlet the position, and then the state that is true only together with it.
+    fn hand_over(&mut self, outlet: &mut Outlet) -> Result<()> {
+        let new_versions = self.catalog.take_new_tables();
+        if std::mem::take(&mut self.has_new_layouts) || !new_versions.is_empty() {
+            outlet.define(self.catalog.tables(), new_versions)?;
+        }
+        if self.position.is_placed() {
+            outlet.mark(self.position.freeze());
+        }
+        let layouts = self.catalog.take_state(self.position.resume_scn());
+        self.journaling.take_records().into_iter().chain(layouts).for_each(|record| outlet.store(record));
+        Ok(())
+    }
+
+    /// Quarantines the table of a fault, or returns the fault if that is not allowed.
+    fn quarantine(&mut self, fault: Error, scn: Scn, outlet: &mut Outlet) -> Result<()> {
+        if self.has_new_layouts {
+            self.hand_over(outlet)?;
+        }
+        let Some(table) = outlet.quarantine(fault, scn)? else { return Ok(()) };
+        self.catalog_mut().distrust(&table);
+        self.hand_over(outlet)
     }
 }

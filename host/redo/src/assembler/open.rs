@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use orefine_model::metrics::BufferMetrics;
+use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{Error, OpenTransaction, RedoRow, Result, TransactionId, Xid};
 
@@ -15,6 +15,7 @@ use crate::transaction::{Log, Transaction};
 /// Buffers of ended transactions are used again, since most transactions are small and brief.
 const SPARE_BUFFERS: usize = 64;
 const LARGEST_SPARE_BUFFER: usize = 32 << 10;
+const CHANGES_BETWEEN_SURVEYS: u64 = 1024;
 
 pub struct Open {
     transactions: HashMap<TransactionId, Box<Transaction>>,
@@ -26,7 +27,8 @@ pub struct Open {
     spare_buffers: Vec<Vec<u8>>,
     excluded_users: Vec<String>,
     last_user: Arc<str>,
-    changes_since_survey: usize,
+    changes_since_survey: u64,
+    metrics: Arc<Metrics>,
 }
 
 fn slot_of(id: TransactionId) -> TransactionId {
@@ -34,7 +36,7 @@ fn slot_of(id: TransactionId) -> TransactionId {
 }
 
 impl Open {
-    pub fn new(spill: Spill, budget: Size, excluded_users: Vec<String>) -> Self {
+    pub fn new(spill: Spill, budget: Size, excluded_users: Vec<String>, metrics: Arc<Metrics>) -> Self {
         Self {
             transactions: HashMap::default(),
             by_slot: HashMap::default(),
@@ -45,6 +47,7 @@ impl Open {
             excluded_users,
             last_user: "".into(),
             changes_since_survey: 0,
+            metrics,
         }
     }
 
@@ -202,17 +205,16 @@ impl Open {
         described
     }
 
-    /// Looking at every open transaction for each batch would be quadratic, and an old resume address is safe.
-    pub fn is_survey_due(&mut self, changes: usize) -> bool {
+    /// Looking at every open transaction for each commit would be quadratic, and an old resume address is safe.
+    pub fn is_survey_due(&mut self, changes: u64) -> bool {
         self.changes_since_survey += changes;
-        let is_due = self.changes_since_survey * 4 >= self.transactions.len().saturating_sub(1024);
-        if is_due {
-            self.changes_since_survey = 0;
-        }
-        is_due
+        self.changes_since_survey >= CHANGES_BETWEEN_SURVEYS.max(self.transactions.len() as u64 / 4)
     }
 
-    pub fn report(&self, metrics: &BufferMetrics) {
+    /// Counts changes anew, and updates the metrics, which take as long to compute as a survey.
+    pub fn note_survey(&mut self) {
+        self.changes_since_survey = 0;
+        let metrics = &self.metrics.buffer;
         metrics.open_transactions.set(self.transactions.len() as u64);
         metrics.memory_bytes.set(self.memory as u64);
         metrics.oldest_open_scn.set(self.transactions.values().map(|open| open.first_scn.0).min().unwrap_or(0));

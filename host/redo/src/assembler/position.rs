@@ -3,11 +3,14 @@
 //! [`crate::checkpoint`] explains the floor, the resume address and a half-sent transaction with a worked example.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use orefine_model::{
-    Code, CommitOrder, DatabaseIdentity, Error, Progress, RedoAddress, RedoId, RedoRow, Result, Scn, TransactionId,
+    Code, CommitOrder, Database, DatabaseIdentity, Error, Mark, Progress, RedoAddress, RedoId, RedoRow, Result, Scn,
+    Sent, TransactionId,
 };
 
+use super::commit::Commit;
 use crate::checkpoint::{Checkpoint, HalfSent, SentCommit, ThreadPosition};
 use crate::codes::OTHER_DATABASE;
 use crate::transaction::{Pins, Span};
@@ -24,19 +27,60 @@ pub struct Position {
     /// How far this run's rows reach, which is below the stored floors at first.
     pushed: Progress,
     /// The transaction that is going into batches.
-    sending: Option<Pins>,
+    sending: Option<(Pins, Commit)>,
     /// Ended transactions that must be mined again whole or not at all.
     ended: Vec<Ended>,
     /// While the half-sent transaction of an earlier run is not finished, later commits wait unsent.
-    is_frozen: bool,
+    is_held_back: bool,
+    rows_are_ordered: bool,
+}
+
+/// A checkpoint as it was at one moment, and the commit that was being sent then.
+#[derive(Debug)]
+struct Frozen {
+    checkpoint: Checkpoint,
+    sending: Option<Commit>,
+}
+
+impl orefine_model::Position for Frozen {
+    fn mark(&self, order: CommitOrder, sent: Sent) -> Mark {
+        let mut checkpoint = Checkpoint { order, ..self.checkpoint.clone() };
+        match (self.sending, sent) {
+            (Some(commit), Sent::Through(last_change)) => {
+                let transaction = commit.sent.transaction;
+                checkpoint.half_sent = Some(HalfSent { transaction, commit: commit.place, last_change });
+            }
+            (Some(commit), Sent::All) => checkpoint.note_sent(commit.sent),
+            (None, _) | (_, Sent::Nothing) => {}
+        }
+        checkpoint.to_mark()
+    }
 }
 
 impl Position {
-    pub fn recover(stored: Option<Checkpoint>, database: &DatabaseIdentity) -> Result<Self> {
+    pub fn recover(stored: Option<Checkpoint>, database: &Database) -> Result<Self> {
+        let (rows_are_ordered, database) = (database.rows_are_ordered, &database.identity);
         let recovered = stored.unwrap_or_else(|| Checkpoint { database: database.clone(), ..Checkpoint::default() });
         check_identity(&recovered.database, database)?;
-        let (current, is_frozen) = (recovered.clone(), recovered.half_sent.is_some());
-        Ok(Self { recovered, current, pushed: Progress::default(), sending: None, ended: Vec::new(), is_frozen })
+        let (current, is_held_back) = (recovered.clone(), recovered.half_sent.is_some());
+        Ok(Self {
+            recovered,
+            current,
+            pushed: Progress::default(),
+            sending: None,
+            ended: Vec::new(),
+            is_held_back,
+            rows_are_ordered,
+        })
+    }
+
+    /// Whether each row's place is above the one before it, as in a capture.
+    pub fn rows_are_ordered(&self) -> bool {
+        self.rows_are_ordered
+    }
+
+    pub fn resume_scn(&self) -> Scn {
+        self.current.resume_scn
     }
 
     pub fn start_after(&mut self, scn: Scn) {
@@ -69,35 +113,17 @@ impl Position {
         self.recovered.half_sent.take()
     }
 
-    pub fn thaw(&mut self) {
-        self.is_frozen = false;
+    pub fn catch_up(&mut self) {
+        self.is_held_back = false;
     }
 
-    pub fn next_order(&self, commit_scn: Scn) -> CommitOrder {
-        self.current.order.next(commit_scn)
-    }
-
-    pub fn set_order(&mut self, order: CommitOrder) {
-        self.current.order = order;
-    }
-
-    pub fn begin_sending(&mut self, pins: &Pins) {
-        self.sending = Some(pins.clone());
-    }
-
-    pub fn sent_in_part(&mut self, half_sent: HalfSent) {
-        self.current.half_sent = Some(half_sent);
+    pub fn begin_sending(&mut self, pins: &Pins, commit: Commit) {
+        self.sending = Some((pins.clone(), commit));
     }
 
     pub fn sent_whole(&mut self, commit: SentCommit) {
-        (self.sending, self.current.half_sent) = (None, None);
-        // Only a short list is searched. One grows long only without SCNs, and each checkpoint prunes it.
-        if self.current.sent_commits.len() < 64
-            || self.current.sent_commits.last().is_some_and(|last| commit.covers(last))
-        {
-            self.current.sent_commits.retain(|sent| !commit.covers(sent));
-        }
-        self.current.sent_commits.push(commit);
+        self.sending = None;
+        self.current.note_sent(commit);
     }
 
     /// Keeps a restart from seeing only a later part of a transaction that no row there would end.
@@ -153,7 +179,7 @@ impl Position {
     }
 
     pub fn is_placed(&self) -> bool {
-        !self.current.threads.is_empty() || !self.pushed.floors.is_empty()
+        self.rows_are_ordered || !self.current.threads.is_empty() || !self.pushed.floors.is_empty()
     }
 
     /// Whether there is a thread that has no resume address yet.
@@ -161,36 +187,46 @@ impl Position {
         self.pushed.floors.iter().any(|(thread, _)| self.current.threads.iter().all(|known| known.thread != *thread))
     }
 
-    /// Moves the floors to what was pushed, and the resume addresses to the oldest row still needed.
+    /// Moves the resume addresses to the oldest row still needed.
     pub fn survey<'a>(&mut self, open: impl Iterator<Item = &'a Pins>) {
-        if self.is_frozen {
+        if self.is_held_back {
             return;
         }
         let mut oldest = Oldest { addresses: self.pushed.floors.iter().copied().collect(), scn: self.pushed.floor_scn };
         open.for_each(|pins| oldest.include(pins));
-        self.sending.iter().for_each(|pins| oldest.include(pins));
+        if let Some((pins, _)) = &self.sending {
+            oldest.include(pins);
+        }
         self.ended = oldest.include_overlapping(std::mem::take(&mut self.ended));
 
         let current = &mut self.current;
         for &(thread, floor) in &self.pushed.floors {
             let resume = oldest.addresses[&thread];
             match current.threads.iter_mut().find(|known| known.thread == thread) {
-                Some(known) => (known.floor, known.resume) = (known.floor.max(floor), known.resume.max(resume)),
+                Some(known) => known.resume = known.resume.max(resume),
                 None => current.threads.push(ThreadPosition { thread, floor, resume }),
             }
         }
         current.resume_scn = current.resume_scn.max(oldest.scn);
-        current.complete_scn = current.complete_scn.max(self.pushed.complete_scn);
     }
 
-    pub fn checkpoint(&mut self) -> Checkpoint {
+    /// The position as it is now, with the floors raised to what was pushed.
+    pub fn freeze(&mut self) -> Arc<dyn orefine_model::Position> {
+        if !self.is_held_back {
+            for known in &mut self.current.threads {
+                let pushed = self.pushed.floors.iter().find(|(thread, _)| *thread == known.thread);
+                known.floor = pushed.map_or(known.floor, |&(_, floor)| floor.max(known.floor));
+            }
+            self.current.complete_scn = self.current.complete_scn.max(self.pushed.complete_scn);
+        }
         let mut sent_commits = std::mem::take(&mut self.current.sent_commits);
         sent_commits.retain(|sent| match sent.address {
             RedoAddress::NONE => sent.scn > self.current.complete_scn,
             address => !is_below_floor(&self.current, sent.thread, address),
         });
         self.current.sent_commits = sent_commits;
-        self.current.clone()
+        let sending = self.sending.as_ref().map(|&(_, commit)| commit);
+        Arc::new(Frozen { checkpoint: self.current.clone(), sending })
     }
 }
 

@@ -19,13 +19,10 @@ mod tests;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use orefine_model::metrics::Metrics;
-use orefine_model::settings::TableFilter;
-use orefine_model::{
-    Assembly, Database, DatabaseIdentity, Error, RedoRow, Result, Source, StateRecord, Stop, StoredState,
-};
+use orefine_model::{Database, DatabaseIdentity, Error, RedoRow, Result, StateRecord, Stop, StoredState};
+use orefine_outlet::{Outlet, Run, Source};
+use orefine_redo::{Assembler, Options};
 use serde::{Deserialize, Serialize};
 
 use catalog::CaptureCatalog;
@@ -38,13 +35,11 @@ pub use writer::CaptureWriter;
 const ROWS_A_ROUND: u64 = 1024;
 
 pub struct CaptureSource {
-    database: Database,
+    options: Options,
     script: String,
     script_path: PathBuf,
     catalog: CaptureCatalog,
     redo_path: PathBuf,
-    tables: TableFilter,
-    metrics: Arc<Metrics>,
 }
 
 /// How much of the capture a run has read. Positions are line numbers, so they hold only while these rows stay as they are.
@@ -68,13 +63,14 @@ impl Extent {
 }
 
 impl CaptureSource {
-    pub fn open(folder: &Path, tables: TableFilter, metrics: Arc<Metrics>) -> Result<Self> {
+    pub fn open(folder: &Path, options: Options) -> Result<Self> {
         let files = Files::find(folder)?;
         let script = lines::read_text(&files.schema)?;
         let catalog = files.catalog.as_deref().map(CaptureCatalog::read).transpose()?.unwrap_or_default();
         let identity = DatabaseIdentity { id: fingerprint(&script, &files.redo)?, incarnation: 0 };
         let database = Database { identity, name: catalog.database.clone(), rows_are_ordered: true };
-        Ok(Self { database, script, script_path: files.schema, catalog, redo_path: files.redo, tables, metrics })
+        let options = Options { database, ..options };
+        Ok(Self { options, script, script_path: files.schema, catalog, redo_path: files.redo })
     }
 
     fn check_rows_are_unchanged(&self, read_before: &Extent) -> Result<()> {
@@ -93,10 +89,10 @@ impl CaptureSource {
             .with_remedy("only add rows to a capture; give another capture a pipeline name of its own"))
     }
 
-    fn check_patterns_match(&self, assembly: &dyn Assembly) -> Result<()> {
+    fn check_patterns_match(&self, assembly: &Assembler) -> Result<()> {
         let defined = assembly.tables();
         let names = || defined.iter().map(|table| &table.name).chain(self.catalog.objects.iter().map(|(_, name)| name));
-        match self.tables.include.iter().find(|pattern| !names().any(|name| pattern.matches_table(name))) {
+        match self.options.tables.include.iter().find(|pattern| !names().any(|name| pattern.matches_table(name))) {
             Some(pattern) => {
                 Err(Error::usage(format!("`{pattern}` in `source.tables` selects no table of the capture"))
                     .at(self.script_path.display())
@@ -118,19 +114,27 @@ fn fingerprint(script: &str, redo: &Path) -> Result<String> {
 }
 
 impl Source for CaptureSource {
-    fn database(&self) -> &Database {
-        &self.database
+    fn database_name(&self) -> &str {
+        &self.options.database.name
     }
 
-    fn describe(&mut self, assembly: &mut dyn Assembly) -> Result<()> {
+    fn start<'a>(&'a mut self, state: &'a StoredState, outlet: &mut Outlet) -> Result<Run<'a>> {
+        let mut assembly = Assembler::new(self.options.clone(), state, outlet)?;
         assembly.set_character_sets(None, &self.catalog.character_sets)?;
         assembly.define_by_script(&self.script, &self.script_path.display().to_string())?;
         self.catalog.adopt_spellings(&assembly.tables());
-        self.catalog.objects.iter().try_for_each(|(object, table)| assembly.map_object(*object, table))
+        self.catalog.objects.iter().try_for_each(|(object, table)| assembly.map_object(*object, table))?;
+        assembly.mark(outlet)?;
+        Ok(Box::new(move |outlet, link| {
+            let read = self.read(state, &mut assembly, outlet, &link.stop);
+            read.and(assembly.settle(outlet))
+        }))
     }
+}
 
-    /// Reads from the top each time. The assembly leaves out what was sent.
-    fn run(&mut self, state: &StoredState, assembly: &mut dyn Assembly, stop: &Stop) -> Result<()> {
+impl CaptureSource {
+    /// Reads from the top each time. The assembler leaves out what was sent.
+    fn read(&mut self, state: &StoredState, assembly: &mut Assembler, outlet: &mut Outlet, stop: &Stop) -> Result<()> {
         if !state.has_mark() {
             self.check_patterns_match(assembly)?;
         }
@@ -140,21 +144,21 @@ impl Source for CaptureSource {
         let (mut rows, mut extent, mut count) = (Rows::open(&self.redo_path)?, Extent::default(), 0);
         while let Some(row) = rows.next()? {
             extent.add(&row);
-            assembly.row(&row).map_err(|error| in_file(error, &self.redo_path))?;
+            assembly.row(&row, outlet).map_err(|error| in_file(error, &self.redo_path))?;
             count += 1;
             if count == ROWS_A_ROUND {
-                self.metrics.source.rows.add(std::mem::take(&mut count));
+                self.options.metrics.source.rows.add(std::mem::take(&mut count));
                 if stop.is_requested() {
                     break;
                 }
             }
         }
-        self.metrics.source.rows.add(count);
+        self.options.metrics.source.rows.add(count);
         if extent.last_line == 0 {
             tracing::warn!("{} has no rows", self.redo_path.display());
         }
         if extent.last_line > read_before.last_line {
-            assembly.store(StateRecord::json(Extent::KEY, Extent::FORMAT, &extent));
+            outlet.store(StateRecord::json(Extent::KEY, Extent::FORMAT, &extent));
         }
         if !stop.is_requested() {
             warn_of_open_transactions(assembly);
@@ -168,7 +172,7 @@ fn in_file(error: Error, path: &Path) -> Error {
     if error.place().is_some_and(|place| place.contains("line ")) { error.at(path.display()) } else { error }
 }
 
-fn warn_of_open_transactions(assembly: &dyn Assembly) {
+fn warn_of_open_transactions(assembly: &Assembler) {
     let open = assembly.open_transactions();
     if let Some(first) = open.iter().map(|transaction| transaction.first_row).min() {
         tracing::warn!(

@@ -276,7 +276,11 @@ fn a_written_capture_reads_back_and_appears_only_when_finished() {
     assert!(!folder.exists());
     assert_eq!(writer.finish().unwrap(), 1);
 
-    let source = CaptureSource::open(&folder, TableFilter::default(), Arc::default()).unwrap();
+    let source = CaptureSource::open(
+        &folder,
+        Options::new(orefine_redo::Spill::open(&Default::default(), "tests", Default::default()).unwrap()),
+    )
+    .unwrap();
     assert_eq!(
         source.catalog,
         CaptureCatalog { database: "BOOKS".into(), character_sets, objects: vec![(object, name)] }

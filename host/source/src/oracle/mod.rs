@@ -27,14 +27,9 @@ mod zone;
 
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, Sender};
-use orefine_model::metrics::Metrics;
-use orefine_model::settings::TableFilter;
-use orefine_model::{
-    Assembly, Database, ObjectId, Progress, Reselect, Result, Scn, Signal, SnapshotChunk, Source, Spool, Stop,
-    StoredState, Table,
-};
-use orefine_redo::Checkpoint;
+use orefine_model::{Database, ObjectId, Progress, Reselect, Result, Scn, SnapshotChunk, Stop, StoredState, Table};
+use orefine_outlet::{Link, Outlet, Run, Source};
+use orefine_redo::{Assembler, Checkpoint, Options};
 
 use self::catalog::Listing;
 pub use self::check::{Finding, Verdict, check_database};
@@ -45,7 +40,7 @@ pub use self::offsets::{Move, MovePlan};
 pub use self::record::{Point, Recorded};
 use self::session::Interrupt;
 use self::site::{Reader, Scope, Site};
-use self::snapshot::{Arrival, Snapshots};
+use self::snapshot::{Arrival, Snapshots, StreamStart};
 pub use self::snapshot::{Request, SnapshotStatus, snapshot_status};
 use self::start::{Start, Starts};
 use self::stream::Stream;
@@ -54,41 +49,31 @@ use self::zone::{Clock, ServerZone};
 
 pub struct OracleSource {
     context: Context,
-    database: Database,
+    options: Options,
     snapshot: SnapshotConfig,
-    filter: TableFilter,
     tables: Tables,
     /// Read before the dictionary was, so that mining from here finds any DDL that it does not show.
     connected: Clock,
-    signals: (Sender<Signal>, Receiver<Signal>),
     stop: Stop,
 }
 
 impl OracleSource {
     /// Logs in and lists the captured tables. It waits for a database that is down, until `stop` is requested.
-    pub fn connect(
-        config: &OracleConfig,
-        snapshot: &SnapshotConfig,
-        filter: TableFilter,
-        spool: Arc<dyn Spool>,
-        metrics: Arc<Metrics>,
-        stop: &Stop,
-    ) -> Result<Self> {
+    pub fn connect(config: &OracleConfig, snapshot: &SnapshotConfig, options: Options, stop: &Stop) -> Result<Self> {
         snapshot::validate(snapshot)?;
         let site = Arc::new(retry(config, stop, || Site::discover(config))?);
         let mut reader = Reader::new(site.clone(), Interrupt::default());
         let connected = reader.run(None, stop, Clock::read)?;
         let zone = reader.run(None, stop, |session| ServerZone::detect(session, config, connected))?;
-        let listing = Listing::read(&mut reader, &filter, stop)?;
+        let listing = Listing::read(&mut reader, &options.tables, stop)?;
         let (identity, name) = (site.source.identity.clone(), site.source.name.clone());
+        let database = Database { identity, name, rows_are_ordered: false };
         Ok(Self {
-            database: Database { identity, name, rows_are_ordered: false },
             tables: Tables::new(reader, listing, zone),
-            context: Context { site, spool, metrics },
+            context: Context { site, spool: options.spill.clone(), metrics: options.metrics.clone() },
+            options: Options { database, lobs: config.lobs, exclude_users: config.exclude_users.clone(), ..options },
             snapshot: snapshot.clone(),
-            filter,
             connected,
-            signals: crossbeam_channel::unbounded(),
             stop: stop.clone(),
         })
     }
@@ -97,11 +82,6 @@ impl OracleSource {
     pub fn reselect(&self) -> Option<Box<dyn Reselect>> {
         let reselector = || Box::new(reselect::Reselector::new(&self.context, self.stop.clone())) as Box<dyn Reselect>;
         self.context.site.config.reselect.then(reselector)
-    }
-
-    /// Takes [`Request`]s. The source checks each one, and stores its receipt together with its effect.
-    pub fn signals(&self) -> Sender<Signal> {
-        self.signals.0.clone()
     }
 
     /// Reads a whole table as of `scn`, a chunk at a time. The chunks' `progress` is not for storing.
@@ -118,21 +98,26 @@ impl OracleSource {
     fn starts(&self) -> Attempt<Starts<'_>> {
         let containers = &self.tables.listing.containers;
         let is_captured =
-            |id| containers.iter().all(|container| container.id != id || container.may_match(&self.filter));
+            |id| containers.iter().all(|container| container.id != id || container.may_match(&self.options.tables));
         Starts::list(&self.context.site, is_captured)
     }
 
     fn miner(&self, origin: Origin, mapped: &[ObjectId], memory: Memory) -> Miner {
         let by_container = self.context.site.source.scope == Scope::Root;
-        let objects =
-            Objects::new(self.filter.clone(), by_container, &self.tables.listing, mapped, &memory.known_through);
+        let objects = Objects::new(
+            self.options.tables.clone(),
+            by_container,
+            &self.tables.listing,
+            mapped,
+            &memory.known_through,
+        );
         let mut zone = self.tables.zone.clone();
         zone.restore(memory.zone);
         Miner::new(self.context.clone(), origin, objects, zone)
     }
 
     /// Chooses the first position, and gives it to the assembler.
-    fn first_start(&self, assembly: &mut dyn Assembly, stop: &Stop) -> Result<Checkpoint> {
+    fn first_start(&self, assembly: &mut Assembler, outlet: &mut Outlet, stop: &Stop) -> Result<Checkpoint> {
         let config = &self.context.site.config;
         let start = retry(config, stop, || match config.start_scn {
             Some(scn) => self.starts()?.after(scn, true),
@@ -146,14 +131,17 @@ impl OracleSource {
         tracing::info!(scn = start.scn.0, "first start: sending the commits after this SCN");
         let checkpoint = self.checkpoint_at(&start);
         assembly.start_after(start.scn);
-        assembly.progress(&Progress { floors: start.floors, floor_scn: start.floor_scn, complete_scn: start.scn })?;
+        assembly.progress(
+            &Progress { floors: start.floors, floor_scn: start.floor_scn, complete_scn: start.scn },
+            outlet,
+        )?;
         Ok(checkpoint)
     }
 
     fn checkpoint_at(&self, start: &Start) -> Checkpoint {
         let position = |&(thread, floor)| orefine_redo::ThreadPosition { thread, floor, resume: floor };
         Checkpoint {
-            database: self.database.identity.clone(),
+            database: self.options.database.identity.clone(),
             threads: start.floors.iter().map(position).collect(),
             start_scn: start.scn,
             complete_scn: start.scn,
@@ -162,42 +150,63 @@ impl OracleSource {
         }
     }
 
-    fn stream(&mut self, state: &StoredState, assembly: &mut dyn Assembly, stop: &Stop) -> Result<()> {
+    fn stream(
+        &mut self,
+        state: &StoredState,
+        assembly: &mut Assembler,
+        outlet: &mut Outlet,
+        link: &Link,
+    ) -> Result<()> {
         let memory = Memory::read(state)?;
         let stored = Checkpoint::read(state)?.filter(|checkpoint| !checkpoint.threads.is_empty());
-        stored.iter().try_for_each(|stored| site::expect_identity(&stored.database, &self.database.identity))?;
+        stored
+            .iter()
+            .try_for_each(|stored| site::expect_identity(&stored.database, &self.options.database.identity))?;
         let arrival = if stored.is_some() { Arrival::AtRestart } else { Arrival::AtFirstStart };
-        let checkpoint = stored.map_or_else(|| self.first_start(assembly, stop), Ok)?;
+        let checkpoint = stored.map_or_else(|| self.first_start(assembly, outlet, &link.stop), Ok)?;
 
         let floors = checkpoint.threads.iter().map(|position| (position.thread, position.resume)).collect();
         let origin = Origin { floors, surveyed: checkpoint.complete_scn, until: None };
         let miner = self.miner(origin, &assembly.objects(), memory);
-        let signals = self.signals.1.clone();
-        let mut snapshots = Snapshots::new(&self.context, &self.snapshot, &self.tables.listing, &checkpoint, signals);
-        snapshots.restore(state, assembly, &self.tables)?;
-        snapshots.add_tables(assembly, &self.tables, arrival)?;
-        assembly.store(miner.memory().to_record());
-        assembly.flush()?;
+        let mut snapshots =
+            Snapshots::new(&self.context, &self.snapshot, &self.tables.listing, stream_start(&checkpoint));
+        snapshots.restore(state, outlet, &self.tables)?;
+        snapshots.add_tables(outlet, &self.tables, arrival)?;
+        outlet.store(miner.memory().to_record());
+        assembly.flush(outlet)?;
 
-        let stream = Stream { context: &self.context, assembly, tables: &mut self.tables, snapshots, stop };
+        let stream = Stream { context: &self.context, assembly, outlet, tables: &mut self.tables, snapshots, link };
         if self.snapshot.mode == SnapshotMode::Only { stream.run_snapshots_only() } else { stream.run(miner) }
     }
 }
 
 impl Source for OracleSource {
-    fn database(&self) -> &Database {
-        &self.database
+    fn database_name(&self) -> &str {
+        &self.options.database.name
     }
 
-    fn describe(&mut self, assembly: &mut dyn Assembly) -> Result<()> {
-        self.tables.adopt(assembly, None, &self.stop)
+    /// Its signals are [`Request`]s. It checks each one, and stores its receipt together with its effect.
+    fn start<'a>(&'a mut self, state: &'a StoredState, outlet: &mut Outlet) -> Result<Run<'a>> {
+        let mut assembly = Assembler::new(self.options.clone(), state, outlet)?;
+        self.tables.adopt(&mut assembly, None, &self.stop)?;
+        assembly.mark(outlet)?;
+        Ok(Box::new(move |outlet, link| {
+            let streamed = match self.stream(state, &mut assembly, outlet, link) {
+                Err(error) if error.is_passing() && link.stop.is_requested() => Ok(()),
+                outcome => outcome,
+            };
+            streamed.and(assembly.settle(outlet))
+        }))
     }
+}
 
-    fn run(&mut self, state: &StoredState, assembly: &mut dyn Assembly, stop: &Stop) -> Result<()> {
-        match self.stream(state, assembly, stop) {
-            Err(error) if error.is_passing() && stop.is_requested() => Ok(()),
-            outcome => outcome,
-        }
+fn stream_start(checkpoint: &Checkpoint) -> StreamStart {
+    // A commit that was left out for a snapshot counts as sent, though it is not in the order.
+    let sent = checkpoint.sent_commits.iter().map(|sent| sent.scn);
+    StreamStart {
+        complete: checkpoint.complete_scn.max(checkpoint.start_scn),
+        newest_commit: sent.fold(checkpoint.order.scn, Scn::max),
+        half_sent: checkpoint.half_sent.as_ref().map(|half| half.transaction),
     }
 }
 

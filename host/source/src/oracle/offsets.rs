@@ -29,7 +29,7 @@ impl OracleSource {
     pub fn plan_move(&self, state: &StoredState, to: Move) -> Result<MovePlan> {
         let before = Checkpoint::read(state).ok().flatten().filter(|checkpoint| !checkpoint.threads.is_empty());
         // A new incarnation is a reason to move. In another database the stored layouts would mean nothing.
-        let identity = &self.database.identity;
+        let identity = &self.options.database.identity;
         if let Some(before) = before.as_ref().filter(|before| before.database.id != identity.id) {
             site::expect_identity(&before.database, identity)?;
         }

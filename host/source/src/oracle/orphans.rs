@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use orefine_model::{Assembly, Result, Scn, TransactionId};
+use orefine_model::{Result, Scn, TransactionId};
+use orefine_redo::Assembler;
 
 use super::fault::Attempt;
 use super::site::Site;
@@ -33,7 +34,7 @@ impl Orphans {
     }
 
     /// `complete` and `time` say how far mining has come.
-    pub fn tend(&mut self, assembly: &mut dyn Assembly, complete: Scn, time: i64) -> Result<()> {
+    pub fn tend(&mut self, assembly: &mut Assembler, complete: Scn, time: i64) -> Result<()> {
         let age = self.site.config.orphan_age.0;
         if self.looked_at.elapsed() < age.min(LONGEST_INTERVAL) {
             return Ok(());

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use foldhash::HashSet;
-use orefine_model::{Assembly, Error, RedoRow, Result, Stop, TransactionId, operation};
+use orefine_model::{Error, RedoRow, Result, Stop, TransactionId, operation};
+use orefine_outlet::{Link, Outlet};
+use orefine_redo::Assembler;
 
 use super::codes;
 use super::mine::{Context, Miner, Step};
@@ -16,13 +18,15 @@ use super::tables::Tables;
 /// How soon a signal or a request to stop is noticed.
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 const SNAPSHOT_WAIT: Duration = Duration::from_millis(2);
+const BLOCKED_WAIT: Duration = Duration::from_millis(1);
 
 pub struct Stream<'a> {
     pub context: &'a Context,
-    pub assembly: &'a mut dyn Assembly,
+    pub assembly: &'a mut Assembler,
+    pub outlet: &'a mut Outlet,
     pub tables: &'a mut Tables,
     pub snapshots: Snapshots,
-    pub stop: &'a Stop,
+    pub link: &'a Link,
 }
 
 impl Stream<'_> {
@@ -44,8 +48,9 @@ impl Stream<'_> {
     /// Reads the tables and mines nothing.
     pub fn run_snapshots_only(mut self) -> Result<()> {
         loop {
-            self.snapshots.advance(self.assembly, self.tables, self.stop)?;
-            if !self.snapshots.has_work() || self.stop.wait(SNAPSHOT_WAIT) {
+            self.obey_signals()?;
+            self.snapshots.advance(self.outlet, self.tables, &self.link.stop)?;
+            if !self.snapshots.has_work() || self.link.stop.wait(SNAPSHOT_WAIT) {
                 return Ok(());
             }
         }
@@ -54,8 +59,9 @@ impl Stream<'_> {
     fn follow(&mut self, steps: Receiver<Result<Step>>) -> Result<()> {
         let mut orphans = Orphans::new(self.context.site.clone());
         let (mut flushed_at, mut traffic) = (Instant::now(), Traffic::default());
-        while !self.stop.is_requested() {
-            self.snapshots.advance(self.assembly, self.tables, self.stop)?;
+        while !self.link.stop.is_requested() {
+            self.obey_signals()?;
+            self.snapshots.advance(self.outlet, self.tables, &self.link.stop)?;
             let has_sent = match steps.recv_timeout(if self.snapshots.is_reading() { SNAPSHOT_WAIT } else { IDLE_WAIT })
             {
                 Ok(step) => self.push(step?, &mut traffic, &mut orphans)?,
@@ -64,7 +70,7 @@ impl Stream<'_> {
                 Err(RecvTimeoutError::Disconnected) => break,
             };
             if has_sent || flushed_at.elapsed() >= self.context.site.config.heartbeat.0 {
-                self.assembly.flush()?;
+                self.assembly.flush(self.outlet)?;
                 flushed_at = Instant::now();
             }
         }
@@ -76,8 +82,9 @@ impl Stream<'_> {
         let Step { rows, progress, time, caught_up_at, listing, sightings, memory } = step;
         if let Some(listing) = listing {
             self.tables.listing = listing;
-            self.tables.adopt(self.assembly, Some(&sightings), self.stop)?;
-            self.snapshots.add_tables(self.assembly, self.tables, Arrival::WhileMining)?;
+            self.tables.adopt(self.assembly, Some(&sightings), &self.link.stop)?;
+            self.assembly.mark(self.outlet)?;
+            self.snapshots.add_tables(self.outlet, self.tables, Arrival::WhileMining)?;
         }
         let count = rows.rows;
         (traffic.has_ddl, traffic.has_committed) = (false, false);
@@ -85,15 +92,18 @@ impl Stream<'_> {
             return Ok(false);
         }
         if traffic.has_ddl {
-            self.snapshots.add_tables(self.assembly, self.tables, Arrival::ByDdl(&sightings.created_empty))?;
+            self.snapshots.add_tables(self.outlet, self.tables, Arrival::ByDdl(&sightings.created_empty))?;
         }
-        memory.into_iter().for_each(|record| self.assembly.store(record));
-        self.assembly.progress(&progress)?;
+        self.assembly.progress(&progress, self.outlet)?;
+        if let Some(record) = memory {
+            self.outlet.store(record);
+        }
         self.snapshots.reach(progress.complete_scn, caught_up_at);
         let metrics = &self.context.metrics.source;
         metrics.rows.add(count);
         if time > 0 {
             metrics.mined_through_time.set(time as u64);
+            self.assembly.advance_clock(time);
             orphans.tend(self.assembly, progress.complete_scn, time)?;
         }
         Ok(traffic.has_committed)
@@ -102,19 +112,36 @@ impl Stream<'_> {
     /// Returns `false` if a stop was requested before the row's turn came.
     #[inline]
     fn push_row(&mut self, row: &RedoRow<'_>, traffic: &mut Traffic) -> Result<bool> {
-        let is_ddl = row.operation == operation::DDL;
-        if (is_ddl || row.operation == operation::COMMIT)
-            && !self.snapshots.before(row, self.assembly, self.tables, self.stop)?
-        {
-            return Ok(false);
+        let (is_ddl, is_commit) = (row.operation == operation::DDL, row.operation == operation::COMMIT);
+        // A DDL waits too, since it changes a layout at once.
+        while (is_ddl || is_commit) && self.snapshots.holds_back(row.scn) {
+            self.obey_signals()?;
+            self.snapshots.advance_to_barrier(self.outlet, self.tables, &self.link.stop)?;
+            if self.snapshots.holds_back(row.scn) && self.link.stop.wait(BLOCKED_WAIT) {
+                return Ok(false);
+            }
         }
-        self.assembly.row(row)?;
+        if is_commit {
+            self.snapshots.note_commit(row.transaction, row.scn);
+        }
+        self.assembly.row(row, self.outlet)?;
         traffic.note(row);
         if is_ddl {
             self.tables.after_ddl(self.assembly)?;
-            self.snapshots.follow_tables(self.assembly);
+            self.assembly.mark(self.outlet)?;
+            self.snapshots.follow_tables(self.outlet);
         }
         Ok(true)
+    }
+
+    fn obey_signals(&mut self) -> Result<()> {
+        while let Ok(signal) = self.link.signals.try_recv() {
+            for table in self.snapshots.obey(signal, self.outlet, self.tables, &self.link.stop)? {
+                self.tables.define(self.assembly, &table, &self.link.stop)?;
+            }
+            self.assembly.flush(self.outlet)?;
+        }
+        Ok(())
     }
 }
 

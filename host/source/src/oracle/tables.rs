@@ -1,7 +1,8 @@
 //! Tells the assembler of the tables and objects that the dictionary lists.
 
 use foldhash::HashSet;
-use orefine_model::{Assembly, ObjectId, Result, Stop, TableDefinition, TableName};
+use orefine_model::{ObjectId, Result, Stop, TableDefinition, TableName};
+use orefine_redo::Assembler;
 
 use super::catalog::{self, ListedTable, Listing};
 use super::mine::Sightings;
@@ -22,7 +23,7 @@ impl Tables {
     }
 
     /// Defines the listed tables that are new. At a start, with no `sightings`, it offers the known ones too.
-    pub fn adopt(&mut self, assembly: &mut dyn Assembly, sightings: Option<&Sightings>, stop: &Stop) -> Result<()> {
+    pub fn adopt(&mut self, assembly: &mut Assembler, sightings: Option<&Sightings>, stop: &Stop) -> Result<()> {
         for container in &self.listing.containers {
             if let Some(contents) = &container.contents {
                 assembly.set_character_sets(Some(container.id), &contents.character_sets)?;
@@ -49,7 +50,7 @@ impl Tables {
     }
 
     /// Maps the partitions of tables whose new name a DDL may just have brought.
-    pub fn after_ddl(&mut self, assembly: &mut dyn Assembly) -> Result<()> {
+    pub fn after_ddl(&mut self, assembly: &mut Assembler) -> Result<()> {
         if self.renamed_ahead.is_empty() {
             return Ok(());
         }
@@ -59,7 +60,7 @@ impl Tables {
         Ok(())
     }
 
-    pub fn define(&mut self, assembly: &mut dyn Assembly, name: &TableName, stop: &Stop) -> Result<()> {
+    pub fn define(&mut self, assembly: &mut Assembler, name: &TableName, stop: &Stop) -> Result<()> {
         self.definition(name, stop)?.map_or(Ok(()), |definition| assembly.define(definition))
     }
 

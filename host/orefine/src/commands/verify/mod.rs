@@ -33,7 +33,7 @@ pub fn run(args: Args) -> Result<()> {
     config.oracle()?;
     let controls = Controls::default();
     let mut pipeline = Pipeline::open_with(&config, &controls, |plugins| plugins.discard_store_writes = true)?;
-    let context = config.sink_context(&pipeline.input.database().name);
+    let context = config.sink_context(pipeline.input.database_name());
     let (state, mark) = settled_state(&config, &context)?;
     let all = pipeline.tables(&state)?;
     if let Some(pattern) =

@@ -36,14 +36,15 @@ fn missing_redo_and_rows_without_an_address_stop_at_once_even_under_quarantine()
     let (missing, change) = (row(MISSING_SCN, "", 0, ""), insert("T", 1, "a"));
     let unplaced = RedoRow { rs_id: Some(RedoAddress::NONE), ..change.as_redo(0) };
     for row in [missing.as_redo(0), unplaced, RedoRow { status: 1291, ..change.as_redo(0) }] {
-        let error = Run::new(|options| options.quarantine = true).assembler.row(&row).unwrap_err();
+        let mut run = Run::with_outlet(|options| options.quarantine = true);
+        let error = run.assembler.row(&row, &mut run.outlet).unwrap_err();
         assert_eq!(error.code(), Some(Code::CORRUPTION));
     }
 }
 
 #[test]
 fn a_quarantine_outlasts_a_restart_until_a_snapshot() {
-    let mut run = Run::new(|options| options.quarantine = true);
+    let mut run = Run::with_outlet(|options| options.quarantine = true);
     run.push(&[insert("T", 1, "a"), bad(), insert("U", 1, "a"), commit()]).unwrap();
     run.pass();
     assert_eq!(run.changes(), ["c U 1 a"]);
@@ -52,8 +53,8 @@ fn a_quarantine_outlasts_a_restart_until_a_snapshot() {
 
     let mut run = Run { pushed: 4, ..Run::from(&run.state(), |_| {}).unwrap() };
     run.push(&[bad(), insert("T", 3, "c"), commit()]).unwrap();
-    assert_eq!(run.assembler.quarantined(), [TableName::new("S", "T")]);
-    run.assembler.snapshot(rows::chunk(&run, "T", "3")).unwrap();
+    assert_eq!(run.outlet.quarantined(), [TableName::new("S", "T")]);
+    run.outlet.snapshot(rows::chunk(&run, "T", "3")).unwrap();
     run.push(&[insert("T", 4, "d"), commit()]).unwrap();
     assert_eq!(run.changes(), ["r T 3 NULL", "c T 4 d"]);
     assert!(run.batches()[0].state.contains(&StateRecord::deletion("quarantine/S.T")));
@@ -97,15 +98,6 @@ fn another_database_or_incarnation_is_a_stop() {
         let error = Run::from(&state, |options| options.database.identity = identity).err().unwrap();
         assert_eq!(error.code(), Some(OTHER_DATABASE));
     }
-}
-
-#[test]
-fn no_checkpoint_follows_a_batch_that_was_not_taken() {
-    let mut run = Run::new(|_| {});
-    let taking = std::mem::replace(&mut run.assembler.output, Box::new(|_| Err(Error::usage("refused"))));
-    assert!(run.assembler.flush().is_err());
-    run.assembler.output = taking;
-    assert!(run.assembler.flush().is_err() && run.sent.lock().unwrap().is_empty());
 }
 
 #[test]

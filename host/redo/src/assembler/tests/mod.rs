@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use orefine_model::operation::*;
 use orefine_model::settings::Size;
 use orefine_model::*;
+use orefine_outlet::{Outlet, OutletOptions};
 
 use crate::{Assembler, BufferConfig, Checkpoint, Options, Spill};
 
@@ -109,6 +110,7 @@ fn address(index: usize) -> RedoAddress {
 /// An assembler, and the batches that it has sent.
 struct Run {
     assembler: Assembler,
+    outlet: Outlet,
     sent: Arc<Mutex<Vec<Batch>>>,
     pushed: usize,
 }
@@ -118,7 +120,19 @@ impl Run {
         Self::from(&StoredState::default(), configure).unwrap()
     }
 
+    fn with_outlet(configure: impl FnOnce(&mut OutletOptions)) -> Self {
+        Self::open(&StoredState::default(), |_| {}, configure).unwrap()
+    }
+
     fn from(state: &StoredState, configure: impl FnOnce(&mut Options)) -> Result<Self> {
+        Self::open(state, configure, |_| {})
+    }
+
+    fn open(
+        state: &StoredState,
+        configure: impl FnOnce(&mut Options),
+        configure_outlet: impl FnOnce(&mut OutletOptions),
+    ) -> Result<Self> {
         let mut options = Options::new(Spill::open(&BufferConfig::default(), "tests", Arc::default())?);
         options.database.rows_are_ordered = false;
         configure(&mut options);
@@ -128,16 +142,22 @@ impl Run {
             batches.lock().unwrap().push(batch);
             Ok(())
         };
-        let mut assembler = Assembler::new(options, state, Box::new(output))?;
+        let mut outlet_options = OutletOptions { lobs: options.lobs, ..options.buffer.outlet_options() };
+        configure_outlet(&mut outlet_options);
+        let mut outlet = Outlet::new(outlet_options, state, Box::new(output))?;
+        let mut assembler = Assembler::new(options, state, &mut outlet)?;
         assembler.define_by_script(SCHEMA, "the schema")?;
-        assembler.progress(&Progress { floors: vec![(1, address(0)), (2, address(0))], ..Progress::default() })?;
-        Ok(Self { assembler, sent, pushed: 0 })
+        assembler.progress(
+            &Progress { floors: vec![(1, address(0)), (2, address(0))], ..Progress::default() },
+            &mut outlet,
+        )?;
+        Ok(Self { assembler, outlet, sent, pushed: 0 })
     }
 
     fn push(&mut self, rows: &[Row]) -> Result<()> {
         rows.iter().try_for_each(|row| {
             self.pushed += 1;
-            self.assembler.row(&row.as_redo(self.pushed - 1))
+            self.assembler.row(&row.as_redo(self.pushed - 1), &mut self.outlet)
         })
     }
 
@@ -145,12 +165,15 @@ impl Run {
     fn pass(&mut self) {
         let scn = Scn(self.pushed as u64);
         self.assembler
-            .progress(&Progress { floors: vec![(1, address(self.pushed))], floor_scn: scn, complete_scn: scn })
+            .progress(
+                &Progress { floors: vec![(1, address(self.pushed))], floor_scn: scn, complete_scn: scn },
+                &mut self.outlet,
+            )
             .unwrap();
     }
 
     fn batches(&mut self) -> Vec<Batch> {
-        self.assembler.flush().unwrap();
+        self.assembler.flush(&mut self.outlet).unwrap();
         self.sent.lock().unwrap().clone()
     }
 

@@ -62,14 +62,14 @@ fn mine(rows: &[Row], state: &StoredState, has_journal: bool, random: &mut fastr
     let mut floors = [resume(1), resume(2)];
     for (index, row) in rows.iter().enumerate() {
         if index >= resume(row.thread) {
-            run.assembler.row(&row.as_redo(index)).unwrap();
+            run.assembler.row(&row.as_redo(index), &mut run.outlet).unwrap();
         }
         if random.u8(..5) == 0 {
             floors = floors.map(|floor| floor.max((index + 1).saturating_sub(random.usize(..12))));
             let floor_scn = Scn(floors[0].min(floors[1]).saturating_sub(3) as u64);
             let floors = vec![(1, address(floors[0])), (2, address(floors[1]))];
-            run.assembler.progress(&Progress { floors, floor_scn, complete_scn: floor_scn }).unwrap();
-            run.assembler.flush().unwrap();
+            run.assembler.progress(&Progress { floors, floor_scn, complete_scn: floor_scn }, &mut run.outlet).unwrap();
+            run.assembler.flush(&mut run.outlet).unwrap();
         }
     }
     (run.batches(), run.assembler.open_transactions().len())
@@ -97,6 +97,14 @@ fn a_restart_after_any_batch_gives_the_same_stream() {
         let (batches, left_open) = mine(&rows, &StoredState::default(), has_journal, random);
         let mut state = StoredState::default();
         for (index, batch) in batches.iter().enumerate() {
+            // A later stage may fail in any transaction, and deliver only what came before it.
+            if !batch.transactions.is_empty() {
+                let (mut cut, mut earlier) = (batch.clone(), state.clone());
+                cut.cut_before(random.usize(..batch.transactions.len()));
+                store(&mut earlier, &cut);
+                let again = mine(&rows, &earlier, has_journal, random).0;
+                assert_eq!(stream(&again), stream(&batches[index..])[cut.changes.len()..], "seed {seed}, cut {index}");
+            }
             store(&mut state, batch);
             let (again, open_again) = mine(&rows, &state, has_journal, random);
             assert_eq!(stream(&again), stream(&batches[index + 1..]), "seed {seed}, batch {index}");
@@ -126,7 +134,7 @@ fn a_commit_that_an_scn_bound_hid_is_not_taken_for_sent() {
     let rows =
         [insert("T", 1, "late"), insert("T", 2, "early").by(2), Row { scn: Some(9), ..commit() }, commit().by(2)];
     let mut run = Run::new(|_| {});
-    [0, 1, 3].iter().try_for_each(|&index| run.assembler.row(&rows[index].as_redo(index))).unwrap();
+    [0, 1, 3].iter().try_for_each(|&index| run.assembler.row(&rows[index].as_redo(index), &mut run.outlet)).unwrap();
     let mut run = Run::from(&run.state(), |_| {}).unwrap();
     run.push(&rows).unwrap();
     assert_eq!(run.changes(), ["c T 1 late"]);
@@ -148,7 +156,10 @@ fn half_sent() -> (StoredState, [Row; 5]) {
 fn a_half_sent_transaction_is_finished_before_any_other() {
     let (state, rows) = half_sent();
     let mut run = Run::from(&state, |_| {}).unwrap();
-    [3, 4, 0, 1, 2].iter().try_for_each(|&index| run.assembler.row(&rows[index].as_redo(index))).unwrap();
+    [3, 4, 0, 1, 2]
+        .iter()
+        .try_for_each(|&index| run.assembler.row(&rows[index].as_redo(index), &mut run.outlet))
+        .unwrap();
     assert_eq!(run.changes(), ["c T 2 b", "c T 3 c"]);
 }
 
@@ -164,7 +175,8 @@ fn a_half_sent_transaction_goes_on_without_a_table_that_is_now_left_out() {
 #[test]
 fn passing_a_half_sent_transaction_without_seeing_it_is_corruption() {
     let progress = Progress { floors: vec![(1, address(9))], ..Progress::default() };
-    let error = Run::from(&half_sent().0, |_| {}).unwrap().assembler.progress(&progress).unwrap_err();
+    let mut run = Run::from(&half_sent().0, |_| {}).unwrap();
+    let error = run.assembler.progress(&progress, &mut run.outlet).unwrap_err();
     assert_eq!(error.code(), Some(Code::CORRUPTION));
 }
 

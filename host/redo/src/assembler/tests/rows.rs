@@ -111,10 +111,10 @@ pub fn chunk(run: &Run, name: &str, key: &str) -> SnapshotChunk {
 #[test]
 fn a_snapshot_covers_its_tables_earlier_commits_and_keeps_its_place_in_the_stream() {
     let mut run = Run::new(|_| {});
-    run.assembler.suppress_through(&TableName::new("S", "T"), Scn(u64::MAX));
-    run.assembler.suppress_through(&TableName::new("S", "T"), Scn(4));
+    run.outlet.suppress_through(&TableName::new("S", "T"), Scn(u64::MAX));
+    run.outlet.suppress_through(&TableName::new("S", "T"), Scn(4));
     run.push(&[insert("T", 1, "a"), row(UNSUPPORTED, "T", 1, ""), insert("U", 2, "b"), commit()]).unwrap();
-    run.assembler.snapshot(chunk(&run, "T", "1")).unwrap();
+    run.outlet.snapshot(chunk(&run, "T", "1")).unwrap();
     run.push(&[insert("T", 3, "c"), commit()]).unwrap();
     assert_eq!(run.changes(), ["c U 2 b", "r T 1 NULL", "c T 3 c"]);
     assert!(run.batches()[1].state.iter().any(|record| record.key == "snapshot/test"));
@@ -148,12 +148,12 @@ impl Reselect for Echo {
 
 #[test]
 fn what_redo_lacks_is_reselected_as_of_the_commit() {
-    let mut run = Run::new(|options| options.reselect = Some(Box::new(Echo)));
+    let mut run = Run::with_outlet(|options| options.reselect = Some(Box::new(Echo)));
     let rows =
         [update("L", 1, "`V` = 'a', `C` = 'own'"), update("L", 2, "`V` = 'b'"), update("L", 3, "`V` = 'c'"), commit()];
     assert_eq!(run.push(&rows).unwrap_err().code(), Some(Code::new(1001)));
     assert_eq!(run.changes(), ["u L 1 a <own> <1@4>", "u L 2 b ? ?"]);
     let batch = &run.batches()[0];
     assert_eq!(batch.blocks[0].images(), 4);
-    assert_eq!(checkpoint(&batch).half_sent.as_ref().unwrap().last_change.address, address(1));
+    assert_eq!(checkpoint(batch).half_sent.as_ref().unwrap().last_change.address, address(1));
 }

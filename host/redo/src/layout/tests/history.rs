@@ -98,7 +98,7 @@ fn a_default_that_a_plugin_hides_is_never_stored() {
         Batch { new_tables: catalog.take_new_tables(), state: catalog.take_state(Scn(0)), ..Batch::default() };
     Arc::make_mut(&mut batch.new_tables[0]).columns[1].default = None;
     batch.forget_hidden_defaults();
-    let stored: Vec<u8> = batch.state.iter().flat_map(|record| record.value.clone().unwrap()).collect();
+    let stored: Vec<u8> = batch.state.into_iter().filter_map(|record| record.value).flatten().collect();
     let stored = String::from_utf8(stored).unwrap();
     assert!(stored.contains("open") && !stored.contains("secret"));
 }

@@ -16,14 +16,10 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crossbeam_channel::Receiver;
-use orefine_model::{
-    Assembly, Error, RedoRow, Result, Scn, Signal, SnapshotChunk, StateRecord, Stop, StoredState, Table, TableId,
-    TransactionId, operation,
-};
-use orefine_redo::Checkpoint;
+use orefine_model::{Error, Result, Scn, SnapshotChunk, StateRecord, Stop, StoredState, Table, TableId, TransactionId};
+use orefine_outlet::Outlet;
 
 pub use self::condition::Condition;
 use self::pool::Pool;
@@ -43,13 +39,19 @@ use super::site::Reader;
 use super::tables::Tables;
 use super::zone::Clock;
 
-const BLOCKED_WAIT: Duration = Duration::from_millis(1);
+/// How far the stream of changes had come when this run began.
+pub struct StreamStart {
+    /// Every commit up to this SCN was sent.
+    pub complete: Scn,
+    /// No commit above this SCN was sent.
+    pub newest_commit: Scn,
+    pub half_sent: Option<TransactionId>,
+}
 
 pub struct Snapshots {
     context: Context,
     config: SnapshotConfig,
     seal: Seal,
-    signals: Receiver<Signal>,
     /// The unfinished tables, and the finished ones.
     tasks: BTreeMap<TableId, Task>,
     done: BTreeSet<TableId>,
@@ -72,20 +74,13 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(
-        context: &Context,
-        config: &SnapshotConfig,
-        listing: &Listing,
-        checkpoint: &Checkpoint,
-        signals: Receiver<Signal>,
-    ) -> Self {
+    pub fn new(context: &Context, config: &SnapshotConfig, listing: &Listing, start: StreamStart) -> Self {
         let is_mining = config.mode != SnapshotMode::Only;
-        let complete = checkpoint.complete_scn.max(checkpoint.start_scn);
+        let StreamStart { complete, newest_commit, half_sent } = start;
         Self {
             context: context.clone(),
             config: config.clone(),
             seal: Seal::new(listing),
-            signals,
             tasks: BTreeMap::new(),
             done: BTreeSet::new(),
             is_paused: false,
@@ -93,15 +88,10 @@ impl Snapshots {
             round: None,
             next_round_at: Instant::now(),
             started: Instant::now(),
-            // A commit that was left out for a snapshot counts as sent, though it is not in the order.
-            position: checkpoint
-                .sent_commits
-                .iter()
-                .map(|sent| sent.scn)
-                .fold(complete.max(checkpoint.order.scn), Scn::max),
+            position: complete.max(newest_commit),
             complete: if is_mining { complete } else { Scn(u64::MAX) },
             caught_up_at: (complete >= listing.ended).then(Instant::now),
-            half_sent: checkpoint.half_sent.as_ref().map(|half| half.transaction),
+            half_sent,
             barrier: None,
         }
     }
@@ -122,32 +112,27 @@ impl Snapshots {
         self.caught_up_at = caught_up_at;
     }
 
-    /// Does what can be done without waiting: obeys signals, sends a round that is due, and orders the next.
-    pub fn advance(&mut self, assembly: &mut dyn Assembly, tables: &mut Tables, stop: &Stop) -> Result<()> {
-        self.advance_to(self.complete, false, assembly, tables, stop)
+    /// Does what can be done without waiting: sends a round that is due, and orders the next.
+    pub fn advance(&mut self, outlet: &mut Outlet, tables: &mut Tables, stop: &Stop) -> Result<()> {
+        self.advance_to(self.complete, false, outlet, tables, stop)
     }
 
-    /// Sends all that must come before a COMMIT row, or a DDL row, which changes a layout at once.
-    /// Returns `false` if a stop was requested first.
+    /// Whether chunks must be sent before a commit or a DDL at `scn` may follow.
     #[inline]
-    pub fn before(
-        &mut self,
-        row: &RedoRow<'_>,
-        assembly: &mut dyn Assembly,
-        tables: &mut Tables,
-        stop: &Stop,
-    ) -> Result<bool> {
-        while let Some(barrier) = self.barrier.filter(|&barrier| barrier < row.scn) {
-            self.advance_to(barrier, true, assembly, tables, stop)?;
-            if self.barrier.is_some() && stop.wait(BLOCKED_WAIT) {
-                return Ok(false);
-            }
-        }
-        if row.operation == operation::COMMIT {
-            self.position = self.position.max(row.scn);
-            self.half_sent.take_if(|half_sent| *half_sent == row.transaction);
-        }
-        Ok(true)
+    pub fn holds_back(&self, scn: Scn) -> bool {
+        self.barrier.is_some_and(|barrier| barrier < scn)
+    }
+
+    /// As [`Self::advance`], while a commit or a DDL is held back.
+    pub fn advance_to_barrier(&mut self, outlet: &mut Outlet, tables: &mut Tables, stop: &Stop) -> Result<()> {
+        self.barrier.map_or(Ok(()), |barrier| self.advance_to(barrier, true, outlet, tables, stop))
+    }
+
+    /// Notes a commit that is about to be pushed.
+    #[inline]
+    pub fn note_commit(&mut self, transaction: TransactionId, scn: Scn) {
+        self.position = self.position.max(scn);
+        self.half_sent.take_if(|half_sent| *half_sent == transaction);
     }
 
     /// While a commit waits, only a keyless table that is under way gets another round.
@@ -155,19 +140,16 @@ impl Snapshots {
         &mut self,
         reached: Scn,
         holds_a_commit: bool,
-        assembly: &mut dyn Assembly,
+        outlet: &mut Outlet,
         tables: &mut Tables,
         stop: &Stop,
     ) -> Result<()> {
-        while let Ok(signal) = self.signals.try_recv() {
-            self.obey(signal, assembly, tables, stop)?;
-        }
         if let Some(round) = self.round.take_if(|round| round.scn <= reached && round.has_arrived()) {
-            self.send(round, assembly, tables, stop)?;
-            assembly.flush()?;
+            self.send(round, outlet, tables, stop)?;
+            outlet.flush()?;
         }
         if self.round.is_none() && self.half_sent.is_none() && Instant::now() >= self.next_round_at {
-            self.round = self.order_round(holds_a_commit, assembly, tables, stop)?;
+            self.round = self.order_round(holds_a_commit, outlet, tables, stop)?;
         }
         let fixed = self.tasks.values().find_map(Task::fixed_scn).filter(|_| self.half_sent.is_none());
         self.barrier = fixed.or(self.round.as_ref().map(|round| round.scn));

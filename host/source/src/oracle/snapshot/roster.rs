@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use orefine_model::{Assembly, Event, Result, Signal, StateRecord, Stop, StoredState, Table};
+use orefine_model::{Event, Result, Signal, StateRecord, Stop, StoredState, Table, TableName};
+use orefine_outlet::Outlet;
 
 use super::progress::{self, Place, TableProgress};
 use super::task::{Task, parse_condition};
@@ -23,9 +24,9 @@ pub enum Arrival<'a> {
 }
 
 impl Snapshots {
-    pub fn restore(&mut self, state: &StoredState, assembly: &mut dyn Assembly, tables: &Tables) -> Result<()> {
+    pub fn restore(&mut self, state: &StoredState, outlet: &mut Outlet, tables: &Tables) -> Result<()> {
         self.is_paused = progress::is_paused(state)?;
-        let captured = assembly.tables();
+        let captured = outlet.tables().to_vec();
         let stored: Vec<_> = progress::read_each(state, &self.seal).map(|(_, read)| read).collect::<Result<_>>()?;
         for (id, progress, place) in stored {
             let table = captured.iter().find(|table| table.id == id);
@@ -39,10 +40,10 @@ impl Snapshots {
                         progress.table
                     );
                 }
-                assembly.store(StateRecord::deletion(progress::key(id)));
+                outlet.store(StateRecord::deletion(progress::key(id)));
                 continue;
             };
-            assembly.suppress_through(&table.name, progress.suppressed_through());
+            outlet.suppress_through(&table.name, progress.suppressed_through());
             if progress.is_done {
                 self.done.insert(id);
             } else {
@@ -53,8 +54,8 @@ impl Snapshots {
     }
 
     /// Takes on the captured tables that have no snapshot yet.
-    pub fn add_tables(&mut self, assembly: &mut dyn Assembly, tables: &Tables, arrival: Arrival<'_>) -> Result<()> {
-        for table in assembly.tables() {
+    pub fn add_tables(&mut self, outlet: &mut Outlet, tables: &Tables, arrival: Arrival<'_>) -> Result<()> {
+        for table in outlet.tables().to_vec() {
             if self.done.contains(&table.id) || self.tasks.contains_key(&table.id) || !self.config.reads(&table.name) {
                 continue;
             }
@@ -65,7 +66,7 @@ impl Snapshots {
                 Arrival::ByDdl(empty)
                     if tables.listing.tables.get(&table.name).is_none_or(|listed| listed.is_among(empty)) =>
                 {
-                    assembly.store(TableProgress { is_done: true, ..progress }.to_record(table.id));
+                    outlet.store(TableProgress { is_done: true, ..progress }.to_record(table.id));
                     self.done.insert(table.id);
                     continue;
                 }
@@ -73,7 +74,7 @@ impl Snapshots {
             }
             let condition = self.config.condition(&table.name).map(str::to_owned);
             condition.iter().try_for_each(|text| parse_condition(text, &table).map(drop))?;
-            self.begin(&table, progress, condition, assembly, tables)?;
+            self.begin(&table, progress, condition, outlet, tables)?;
         }
         Ok(())
     }
@@ -83,7 +84,7 @@ impl Snapshots {
         table: &Arc<Table>,
         mut progress: TableProgress,
         condition: Option<String>,
-        assembly: &mut dyn Assembly,
+        outlet: &mut Outlet,
         tables: &Tables,
     ) -> Result<()> {
         // A keyless row that came both as a change and from the snapshot would count twice.
@@ -94,8 +95,8 @@ impl Snapshots {
             Task::new(progress, Place { condition, ..Place::default() }, tables.listing.tables.get(&table.name));
         task.follow_key(table);
         task.progress.sealed = Some(self.seal.close(&task.place)?);
-        assembly.suppress_through(&table.name, task.progress.suppressed_through());
-        assembly.store(task.progress.to_record(table.id));
+        outlet.suppress_through(&table.name, task.progress.suppressed_through());
+        outlet.store(task.progress.to_record(table.id));
         self.enlist(table, task);
         Ok(())
     }
@@ -106,22 +107,26 @@ impl Snapshots {
         self.tasks.insert(table.id, task);
     }
 
-    pub(super) fn obey(
+    /// Returns the quarantined tables that are to be read again, whose layouts the source must now take anew.
+    pub fn obey(
         &mut self,
         signal: Signal,
-        assembly: &mut dyn Assembly,
+        outlet: &mut Outlet,
         tables: &mut Tables,
         stop: &Stop,
-    ) -> Result<()> {
+    ) -> Result<Vec<TableName>> {
+        let mut released = Vec::new();
         let request = Request::from_body(&signal.body);
-        let outcome = match request.and_then(|request| Ok((self.select(&request, assembly)?, request))) {
+        let outcome = match request.and_then(|request| Ok((self.select(&request, outlet)?, request))) {
             Ok((selected, Request::Snapshot { condition, .. })) => {
-                self.read_again(&selected, condition, assembly, tables, stop)?;
+                released = outlet.quarantined();
+                released.retain(|name| selected.iter().any(|table| table.name == *name));
+                self.read_again(&selected, condition, outlet, tables, stop)?;
                 Ok(format!("requested for {} tables", selected.len()))
             }
             Ok((_, request)) => {
                 self.is_paused = request == Request::Pause {};
-                assembly.store(progress::paused_record(self.is_paused));
+                outlet.store(progress::paused_record(self.is_paused));
                 Ok(if self.is_paused { "paused" } else { "resumed" }.to_owned())
             }
             Err(why) => Err(format!("a signal is refused: {why}")),
@@ -130,15 +135,15 @@ impl Snapshots {
             Ok(done) => tracing::info!("snapshot {done}"),
             Err(refusal) => tracing::warn!("{refusal}"),
         }
-        assembly.announce(Event::new("snapshot", None, outcome.unwrap_or_else(|refusal| refusal)));
-        assembly.store(signal.receipt);
-        assembly.flush()
+        outlet.announce(Event::new("snapshot", None, outcome.unwrap_or_else(|refusal| refusal)));
+        outlet.store(signal.receipt);
+        Ok(released)
     }
 
     /// The tables that a request is for, or why it is refused as a whole.
-    fn select(&self, request: &Request, assembly: &dyn Assembly) -> Result<Vec<Arc<Table>>, String> {
-        let selected = request.select(assembly.tables(), &self.config)?;
-        let quarantined = assembly.quarantined();
+    fn select(&self, request: &Request, outlet: &Outlet) -> Result<Vec<Arc<Table>>, String> {
+        let selected = request.select(outlet.tables().to_vec(), &self.config)?;
+        let quarantined = outlet.quarantined();
         let must_be_read_whole = |table: &&Arc<Table>| {
             quarantined.contains(&table.name)
                 || self.tasks.get(&table.id).is_some_and(|task| task.place.condition.is_none())
@@ -155,18 +160,14 @@ impl Snapshots {
         &mut self,
         selected: &[Arc<Table>],
         condition: Option<String>,
-        assembly: &mut dyn Assembly,
+        outlet: &mut Outlet,
         tables: &mut Tables,
         stop: &Stop,
     ) -> Result<()> {
         let now = tables.reader.run(None, stop, Clock::read)?.scn;
         // What is being read may be of these tables, from their old positions.
         self.round = None;
-        let quarantined = assembly.quarantined();
         for table in selected {
-            if quarantined.contains(&table.name) {
-                tables.define(assembly, &table.name, stop)?;
-            }
             let awaits_transactions_through =
                 self.tasks.get(&table.id).and_then(|task| task.progress.awaits_transactions_through);
             let progress = TableProgress {
@@ -176,7 +177,7 @@ impl Snapshots {
                 ..TableProgress::new(&table.name)
             };
             let condition = condition.as_deref().or(self.config.condition(&table.name)).map(str::to_owned);
-            self.begin(table, progress, condition, assembly, tables)?;
+            self.begin(table, progress, condition, outlet, tables)?;
         }
         Ok(())
     }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use foldhash::{HashMap, HashSet};
-use orefine_model::{Assembly, Error, Event, Result, Scn, SnapshotChunk, StateRecord, Stop, Table, TableId};
+use orefine_model::{Error, Event, Result, Scn, SnapshotChunk, StateRecord, Stop, Table, TableId};
+use orefine_outlet::Outlet;
 
 use super::chunk::{Chunk, Job};
 use super::pool::Pool;
@@ -48,7 +49,7 @@ impl Snapshots {
     pub(super) fn order_round(
         &mut self,
         only_to_finish: bool,
-        assembly: &mut dyn Assembly,
+        outlet: &mut Outlet,
         tables: &mut Tables,
         stop: &Stop,
     ) -> Result<Option<Round>> {
@@ -56,7 +57,7 @@ impl Snapshots {
         if self.tasks.is_empty() || (fixed.is_none() && (only_to_finish || self.is_paused)) {
             return Ok(None);
         }
-        let current = self.follow_tables(assembly);
+        let current = self.follow_tables(outlet);
         self.admit_waiting_tables();
         let mut ready: Vec<TableId> = match fixed {
             Some((id, _)) => self.tasks.contains_key(&id).then_some(id).into_iter().collect(),
@@ -97,21 +98,21 @@ impl Snapshots {
     }
 
     /// The unfinished tables as the stream has them now. Those that were dropped are forgotten.
-    pub fn follow_tables(&mut self, assembly: &mut dyn Assembly) -> HashMap<TableId, Arc<Table>> {
-        let current: HashMap<_, _> = assembly.tables().into_iter().map(|table| (table.id, table)).collect();
+    pub fn follow_tables(&mut self, outlet: &mut Outlet) -> HashMap<TableId, Arc<Table>> {
+        let current: HashMap<_, _> = outlet.tables().iter().map(|table| (table.id, table.clone())).collect();
         for dropped in self.done.extract_if(.., |id| !current.contains_key(id)) {
-            assembly.store(StateRecord::deletion(progress::key(dropped)));
+            outlet.store(StateRecord::deletion(progress::key(dropped)));
         }
         self.tasks.retain(|id, task| {
             let Some(table) = current.get(id) else {
-                assembly.suppress_through(&task.progress.table, Scn(0));
-                assembly.store(StateRecord::deletion(progress::key(*id)));
+                outlet.suppress_through(&task.progress.table, Scn(0));
+                outlet.store(StateRecord::deletion(progress::key(*id)));
                 return false;
             };
             // Changes are left out by name, and the old one may go to another table.
             if task.follow_key(table) | (task.progress.table != table.name) {
-                assembly.suppress_through(&std::mem::replace(&mut task.progress.table, table.name.clone()), Scn(0));
-                assembly.suppress_through(&table.name, task.progress.suppressed_through());
+                outlet.suppress_through(&std::mem::replace(&mut task.progress.table, table.name.clone()), Scn(0));
+                outlet.suppress_through(&table.name, task.progress.suppressed_through());
             }
             true
         });
@@ -172,14 +173,8 @@ impl Snapshots {
         Ok(task.jobs(&target, slots, chunk_size))
     }
 
-    pub(super) fn send(
-        &mut self,
-        round: Round,
-        assembly: &mut dyn Assembly,
-        tables: &mut Tables,
-        stop: &Stop,
-    ) -> Result<()> {
-        let (current, mut broken_off, mut size) = (self.follow_tables(assembly), HashSet::default(), 0);
+    pub(super) fn send(&mut self, round: Round, outlet: &mut Outlet, tables: &mut Tables, stop: &Stop) -> Result<()> {
+        let (current, mut broken_off, mut size) = (self.follow_tables(outlet), HashSet::default(), 0);
         for (job, answer) in round.jobs {
             let table = &job.target.table;
             // A DDL up to the round's SCN may have been mined since the round was ordered.
@@ -190,7 +185,7 @@ impl Snapshots {
                 match answer.recv().map_err(|_| Error::new(codes::UNEXPECTED, "a snapshot thread has failed"))? {
                     Ok(chunk) => {
                         size += chunk.size;
-                        self.send_chunk(&job, chunk, round.time, assembly)?
+                        self.send_chunk(&job, chunk, round.time, outlet)?
                     }
                     Err(fault) => self.recover(table.id, fault, tables, stop).map(|()| false)?,
                 };
@@ -207,26 +202,26 @@ impl Snapshots {
     }
 
     /// Returns whether the round's next chunk of the table joins on to this one.
-    fn send_chunk(&mut self, job: &Job, chunk: Chunk, time: i64, assembly: &mut dyn Assembly) -> Result<bool> {
+    fn send_chunk(&mut self, job: &Job, chunk: Chunk, time: i64, outlet: &mut Outlet) -> Result<bool> {
         let (table, scn) = (&job.target.table, job.target.scn);
         let Some(task) = self.tasks.get_mut(&table.id) else { return Ok(false) };
         let is_first = task.progress.first_scn.is_none();
         let joins_on = task.pass(job, &chunk);
         let is_done = task.progress.is_done;
         task.progress.sealed = if is_done { None } else { Some(self.seal.close(&task.place)?) };
-        let tell = |assembly: &mut dyn Assembly, detail: String| {
+        let tell = |outlet: &mut Outlet, detail: String| {
             tracing::info!("the snapshot of {} has {detail}", table.name);
-            assembly.announce(Event::new("snapshot", Some(&table.name), detail));
+            outlet.announce(Event::new("snapshot", Some(&table.name), detail));
         };
         if is_first {
-            assembly.suppress_through(&table.name, task.progress.suppressed_through());
-            tell(assembly, format!("begun at SCN {scn}"));
+            outlet.suppress_through(&table.name, task.progress.suppressed_through());
+            tell(outlet, format!("begun at SCN {scn}"));
         }
         self.context.metrics.source.snapshot_rows.add(chunk.row_ids.len() as u64);
         let (Chunk { columns, row_ids, .. }, progress) = (chunk, task.progress.to_record(table.id));
-        assembly.snapshot(SnapshotChunk { table: table.clone(), scn, time, columns, row_ids, is_first, progress })?;
+        outlet.snapshot(SnapshotChunk { table: table.clone(), scn, time, columns, row_ids, is_first, progress })?;
         if is_done {
-            tell(assembly, format!("finished with {} rows", task.progress.rows));
+            tell(outlet, format!("finished with {} rows", task.progress.rows));
             self.tasks.remove(&table.id);
             self.done.insert(table.id);
         }

@@ -7,8 +7,6 @@ use orefine_model::metrics::Metrics;
 use orefine_model::{Batch, Code, Error, Event, Result, Scn, StateRecord, StoredState, Table, TableId, TableName};
 use serde::{Deserialize, Serialize};
 
-use crate::layout::Catalog;
-
 const PREFIX: &str = "quarantine/";
 const FORMAT: u32 = 1;
 
@@ -79,15 +77,21 @@ impl Gates {
             && self.suppressed.get(table).is_some_and(|&through| commit_scn <= through)
     }
 
-    /// Quarantines the fault's table, or returns the fault if that is not allowed.
-    pub fn absorb(&mut self, fault: Error, scn: Scn, catalog: &mut Catalog, batch: &mut Batch) -> Result<()> {
+    /// Quarantines the fault's table, or returns the fault if that is not allowed. Gives the name of a table that is newly set aside.
+    pub fn absorb(
+        &mut self,
+        fault: Error,
+        scn: Scn,
+        tables: &[Arc<Table>],
+        batch: &mut Batch,
+    ) -> Result<Option<TableName>> {
         let (Some(name), Some(code)) = (fault.table(), fault.code()) else { return Err(fault) };
         if self.quarantined.iter().any(|quarantined| quarantined.table == *name) {
-            return Ok(());
+            return Ok(None);
         }
-        let table = catalog.tables().into_iter().find(|table| table.name == *name);
-        if table.as_ref().is_some_and(|table| self.quarantined.iter().any(|quarantined| quarantined.is(table))) {
-            return Ok(());
+        let table = tables.iter().find(|table| table.name == *name);
+        if table.is_some_and(|table| self.quarantined.iter().any(|quarantined| quarantined.is(table))) {
+            return Ok(None);
         }
         if !self.may_quarantine || code == Code::CORRUPTION || code.number() / 1000 == 2 {
             return Err(fault);
@@ -96,7 +100,6 @@ impl Gates {
         let fault = format!("{code}: {}{place}", fault.cause());
         let quarantined = Quarantined { table: name.clone(), id: table.map(|table| table.id), scn, fault };
         quarantined.log();
-        catalog.distrust(name);
         batch.events.push(Event::new(
             "quarantine",
             Some(name),
@@ -105,7 +108,7 @@ impl Gates {
         batch.state.push(StateRecord::json(quarantined.key(), FORMAT, &quarantined));
         self.quarantined.push(quarantined);
         self.metrics.buffer.quarantined_tables.set(self.quarantined.len() as u64);
-        Ok(())
+        Ok(Some(name.clone()))
     }
 
     pub fn release(&mut self, table: &Table, batch: &mut Batch) {
@@ -118,8 +121,7 @@ impl Gates {
     }
 
     /// Under the names that they have now.
-    pub fn quarantined(&self, catalog: &Catalog) -> Vec<TableName> {
-        let tables = if self.quarantined.is_empty() { Vec::new() } else { catalog.tables() };
+    pub fn quarantined(&self, tables: &[Arc<Table>]) -> Vec<TableName> {
         let name_now = |quarantined: &Quarantined| {
             tables
                 .iter()

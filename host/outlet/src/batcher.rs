@@ -1,0 +1,196 @@
+//! Puts committed changes into the columns of a batch.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use orefine_model::{
+    Batch, Block, Cell, Change, Column, ColumnData, CommitOrder, DataType, Op, RedoAddress, RedoId, Reselect, Result,
+    RowId, Scn, SnapshotChunk, Table, TableId, Value,
+};
+
+use crate::OutletOptions;
+
+/// A table's id, and the number of one of its versions.
+type Version = (TableId, u32);
+
+pub struct Batcher {
+    pub batch: Batch,
+    blocks: HashMap<Version, u32>,
+    /// The last batch's blocks. Starting at their sizes saves growing every column of every table.
+    last_sizes: HashMap<Version, BlockSize>,
+    size: u64,
+    most_changes: usize,
+    most_size: u64,
+    lobs: bool,
+    reselect: Option<Box<dyn Reselect>>,
+}
+
+/// All of a change but its images. [`Change`] explains the fields.
+pub struct ChangeHeader {
+    pub op: Op,
+    pub sequence: u64,
+    pub scn: Scn,
+    pub time: i64,
+    pub place: RedoId,
+    pub thread: u16,
+    pub rs_id: Option<RedoAddress>,
+    pub row_id: Option<RowId>,
+    pub row_id_came_late: bool,
+}
+
+/// An estimate, by which a transaction that fits one batch is kept from being split between two.
+#[derive(Clone, Copy, Default)]
+pub struct TransactionSize {
+    pub changes: u64,
+    pub bytes: u64,
+}
+
+struct BlockSize {
+    images: usize,
+    /// Parallel to the columns.
+    bytes: Vec<usize>,
+}
+
+impl BlockSize {
+    fn of(block: &Block) -> Self {
+        let bytes = block.columns.iter().map(|column| column.as_heap().map_or(0, |(_, bytes)| bytes.len()));
+        Self { images: block.images(), bytes: bytes.collect() }
+    }
+
+    fn empty_block(&self, table: Arc<Table>) -> Block {
+        let with_slack = |count: usize| count + count / 4;
+        let column = |(column, &bytes): (&Column, _)| {
+            ColumnData::with_capacity(&column.data_type, with_slack(self.images), with_slack(bytes))
+        };
+        Block { columns: table.columns.iter().zip(&self.bytes).map(column).collect(), table }
+    }
+}
+
+impl Batcher {
+    pub fn new(options: OutletOptions) -> Self {
+        let OutletOptions { batch_changes, batch_size, lobs, reselect, .. } = options;
+        let (most_changes, most_size) = (batch_changes as usize, batch_size.0);
+        Self {
+            batch: Batch::default(),
+            blocks: HashMap::default(),
+            last_sizes: HashMap::default(),
+            size: 0,
+            most_changes,
+            most_size,
+            lobs,
+            reselect,
+        }
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.batch.changes.len() >= self.most_changes || self.size > self.most_size
+    }
+
+    /// Whether a transaction can be added without being split.
+    pub fn has_room_for(&self, size: TransactionSize) -> bool {
+        self.batch.changes.len() as u64 + size.changes <= self.most_changes as u64
+            && self.size + size.bytes <= self.most_size
+    }
+
+    pub fn take(&mut self) -> Batch {
+        let size = |(version, block)| (version, BlockSize::of(&self.batch.blocks[block as usize]));
+        self.last_sizes = self.blocks.drain().map(size).collect();
+        self.size = 0;
+        let changes = Vec::with_capacity(self.batch.changes.len());
+        std::mem::replace(&mut self.batch, Batch { changes, ..Batch::default() })
+    }
+
+    /// Adds a change whole or not at all. `transaction` is the index that its transaction has or is about to get.
+    #[inline]
+    pub fn add(
+        &mut self,
+        table: &Arc<Table>,
+        header: ChangeHeader,
+        transaction: u32,
+        commit_scn: Scn,
+        write: impl FnOnce(&mut [ColumnData]) -> u64,
+    ) -> Result<()> {
+        let ChangeHeader { op, sequence, scn, time, place, thread, rs_id, row_id, row_id_came_late } = header;
+        let has_before = matches!(op, Op::Update | Op::Delete);
+        let has_after = matches!(op, Op::Insert | Op::Update | Op::Read);
+        let version = (table.id, table.version);
+        let block = *self.blocks.entry(version).or_insert_with(|| {
+            self.batch.blocks.push(match self.last_sizes.get(&version) {
+                Some(size) => size.empty_block(table.clone()),
+                None => Block::new(table.clone()),
+            });
+            self.batch.blocks.len() as u32 - 1
+        });
+        let first_image = self.batch.blocks[block as usize].images();
+        let size = write(&mut self.batch.blocks[block as usize].columns);
+        if has_after && self.reselect.is_some() {
+            self.complete_image(block, row_id.filter(|id| !id.is_placeholder()), commit_scn).inspect_err(|_| {
+                self.batch.blocks[block as usize].columns.iter_mut().for_each(|column| column.truncate(first_image));
+            })?;
+        }
+        // Each cell takes room in its column, even one that redo does not hold.
+        self.size += size + table.columns.len() as u64 * 4;
+        self.batch.changes.push(Change {
+            op,
+            block,
+            before: has_before.then_some(first_image as u32),
+            after: has_after.then_some(first_image as u32 + u32::from(has_before)),
+            transaction,
+            sequence,
+            scn,
+            time,
+            place,
+            thread,
+            rs_id,
+            row_id,
+            row_id_came_late,
+            routing: None,
+        });
+        Ok(())
+    }
+
+    /// Reads from the database what the block's last image lacks.
+    fn complete_image(&mut self, block: u32, row_id: Option<RowId>, commit_scn: Scn) -> Result<()> {
+        let Block { table, columns } = &mut self.batch.blocks[block as usize];
+        let (Some(reselect), Some(image)) = (&mut self.reselect, columns[0].len().checked_sub(1)) else {
+            return Ok(());
+        };
+        let is_wanted = |&index: &usize| match &table.columns[index].data_type {
+            DataType::Unsupported(_) => false,
+            data_type => columns[index].cell(image) == Cell::NotInRedo && (self.lobs || !is_lob(data_type)),
+        };
+        let wanted: Vec<_> = (0..columns.len()).filter(is_wanted).collect();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let key: Vec<_> = table.key.iter().map(|&index| columns[index].cell(image)).collect();
+        let found = reselect.reselect(table, &key, row_id, &wanted, commit_scn)?;
+        for (&index, found) in wanted.iter().zip(found.iter().flatten()) {
+            columns[index].truncate(image);
+            columns[index].push(found.cell(0));
+            self.size += if let Cell::Value(Value::Lob(lob)) = found.cell(0) {
+                lob.size()
+            } else {
+                found.size_in_memory() as u64
+            };
+        }
+        Ok(())
+    }
+
+    /// Adds a chunk and its progress.
+    pub fn add_snapshot(&mut self, mut chunk: SnapshotChunk, order: CommitOrder) {
+        let rows = chunk.columns.first().map_or(0, ColumnData::len);
+        for (column, described) in chunk.columns.iter_mut().zip(&chunk.table.columns) {
+            if !self.lobs && is_lob(&described.data_type) {
+                *column = ColumnData::new(&described.data_type);
+                (0..rows).for_each(|_| column.push(Cell::NotInRedo));
+            }
+        }
+        self.batch.add_snapshot(chunk, order);
+    }
+}
+
+fn is_lob(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Lob(_))
+}

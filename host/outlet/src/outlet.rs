@@ -1,0 +1,251 @@
+//! Takes committed changes, and sends them on in batches.
+
+use std::sync::Arc;
+
+use orefine_model::metrics::Metrics;
+use orefine_model::settings::Size;
+use orefine_model::{
+    Batch, Bookmark, Boundary, ColumnData, CommitOrder, Error, Event, Position, Reselect, Result, Scn, Sent,
+    SnapshotChunk, StateRecord, StoredState, Table, TableName, Transaction,
+};
+
+use crate::batcher::{Batcher, ChangeHeader, TransactionSize};
+use crate::gates::Gates;
+
+/// A column's offsets have 32 bits, and a batch can pass its size by one statement.
+const LARGEST_BATCH: Size = Size::mib(1024);
+
+/// Takes each batch. It may block on a slow sink.
+pub type Output = Box<dyn FnMut(Batch) -> Result<()> + Send>;
+
+pub struct OutletOptions {
+    /// A batch is closed at this many changes, or at this size.
+    pub batch_changes: u32,
+    pub batch_size: Size,
+    /// If not, every LOB is published as not in redo.
+    pub lobs: bool,
+    /// Whether a fault of one table sets that table aside, instead of stopping all.
+    pub quarantine: bool,
+    pub reselect: Option<Box<dyn Reselect>>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// The one way into the pipeline. A producer calls [`begin`](Self::begin), [`change`](Self::change) and
+/// [`end`](Self::end) for each committed transaction, or [`snapshot`](Self::snapshot) for rows that it has read.
+pub struct Outlet {
+    /// The newest version of each captured table that exists.
+    tables: Vec<Arc<Table>>,
+    gates: Gates,
+    batcher: Batcher,
+    /// `None` until the source has a position. Nothing is sent before that.
+    position: Option<Arc<dyn Position>>,
+    /// How much is added of the transaction that came with `position`.
+    sent: Sent,
+    /// That of the last transaction added whole.
+    order: CommitOrder,
+    /// The transaction between `begin` and `end`.
+    current: Option<Current>,
+    output: Output,
+    /// Why a batch was not taken. No later mark may be sent then, since it would cover that batch too.
+    loss: Option<Error>,
+}
+
+struct Current {
+    transaction: Transaction,
+    is_in_batch: bool,
+}
+
+impl Outlet {
+    pub fn new(options: OutletOptions, state: &StoredState, output: Output) -> Result<Self> {
+        if options.batch_size > LARGEST_BATCH {
+            return Err(Error::usage(format!("`batch_size` in [buffer] is more than {LARGEST_BATCH}")));
+        }
+        Ok(Self {
+            tables: Vec::new(),
+            gates: Gates::recover(state, options.quarantine, options.metrics.clone())?,
+            batcher: Batcher::new(options),
+            position: None,
+            sent: Sent::Nothing,
+            order: CommitOrder::default(),
+            current: None,
+            output,
+            loss: None,
+        })
+    }
+
+    /// Goes on after the last transaction that an earlier run sent whole.
+    pub fn resume_after(&mut self, order: CommitOrder) {
+        self.order = order;
+    }
+
+    /// Says which tables are captured now, and announces the versions that later stages have not seen yet.
+    pub fn define(&mut self, captured: Vec<Arc<Table>>, new_versions: Vec<Arc<Table>>) -> Result<()> {
+        // What committed earlier must not be held up by a later stage's refusal of a new version.
+        if !new_versions.is_empty() {
+            self.send_if_any_changes()?;
+        }
+        self.tables = captured;
+        self.batcher.batch.new_tables.extend(new_versions);
+        Ok(())
+    }
+
+    /// The newest version of each captured table that exists.
+    pub fn tables(&self) -> &[Arc<Table>] {
+        &self.tables
+    }
+
+    /// Says where a restart goes on from once all that was added so far is delivered.
+    pub fn mark(&mut self, position: Arc<dyn Position>) {
+        self.position = Some(position);
+        if self.current.is_none() {
+            self.sent = Sent::Nothing;
+        }
+    }
+
+    /// Begins a committed transaction, or the rest of one that an earlier run left half sent. The outlet sets its
+    /// `order` and `ends_here`. `position` must be able to mark any part of it as sent.
+    pub fn begin(
+        &mut self,
+        transaction: Transaction,
+        size: TransactionSize,
+        position: Arc<dyn Position>,
+    ) -> Result<()> {
+        self.mark(position);
+        if !self.batcher.has_room_for(size) {
+            self.send_if_any_changes()?;
+        }
+        let transaction =
+            Transaction { order: self.order.next(transaction.commit_scn), ends_here: false, ..transaction };
+        self.current = Some(Current { transaction, is_in_batch: false });
+        Ok(())
+    }
+
+    /// Adds a change whole or not at all, unless its table is set aside.
+    ///
+    /// `write` appends the images that the operation has to the table's columns, the before image first, and returns
+    /// about how many bytes they hold.
+    #[inline]
+    pub fn change(
+        &mut self,
+        table: &Arc<Table>,
+        header: ChangeHeader,
+        write: impl FnOnce(&mut [ColumnData]) -> u64,
+    ) -> Result<()> {
+        let Current { transaction, is_in_batch } = self.current.as_ref().expect("a transaction is begun");
+        let commit_scn = transaction.commit_scn;
+        if !self.gates.lets_through(table, commit_scn) {
+            return Ok(());
+        }
+        if *is_in_batch && self.batcher.is_full() {
+            self.send(true)?;
+        }
+        let (place, index) = (header.place, self.index_of_current());
+        self.batcher.add(table, header, index, commit_scn, write)?;
+        if let Some(current) = self.current.as_mut().filter(|current| !current.is_in_batch) {
+            current.is_in_batch = true;
+            self.batcher.batch.transactions.push(current.transaction.clone());
+            self.note_boundary();
+        }
+        self.sent = Sent::Through(place);
+        Ok(())
+    }
+
+    pub fn end(&mut self) -> Result<()> {
+        let Current { transaction, is_in_batch } = self.current.take().expect("a transaction is begun");
+        if let Some(last) = self.batcher.batch.transactions.last_mut().filter(|_| is_in_batch) {
+            last.ends_here = true;
+        }
+        // A transaction of which nothing was ever sent takes no place in the order.
+        if is_in_batch || !transaction.begins_here {
+            self.order = transaction.order;
+        }
+        self.sent = Sent::All;
+        if self.batcher.is_full() { self.send(true) } else { Ok(()) }
+    }
+
+    /// Sends a snapshot's rows with its progress, after every transaction added so far.
+    pub fn snapshot(&mut self, chunk: SnapshotChunk) -> Result<()> {
+        self.send_if_any_changes()?;
+        let (order, has_rows) = (self.order.next(chunk.scn), chunk.columns.first().is_some_and(|it| !it.is_empty()));
+        if has_rows {
+            self.note_boundary();
+            self.order = order;
+        }
+        if chunk.is_first {
+            self.gates.release(&chunk.table, &mut self.batcher.batch);
+        }
+        self.batcher.add_snapshot(chunk, order);
+        self.send(true)
+    }
+
+    /// Leaves out a table's commits up to `scn`, which its snapshot covers.
+    pub fn suppress_through(&mut self, table: &TableName, scn: Scn) {
+        self.gates.suppress_through(table, scn);
+    }
+
+    /// Sets aside the table whose change or DDL at `scn` has a fault, or returns the fault if that is not allowed.
+    /// It gives the table's name unless that was set aside already.
+    pub fn quarantine(&mut self, fault: Error, scn: Scn) -> Result<Option<TableName>> {
+        self.gates.absorb(fault, scn, &self.tables, &mut self.batcher.batch)
+    }
+
+    /// Whether a snapshot covers the table's changes that commit at `scn`.
+    pub fn is_suppressed(&self, table: &TableName, scn: Scn) -> bool {
+        self.gates.is_suppressed(table, scn)
+    }
+
+    /// The quarantined tables. A snapshot that starts one of them again releases it.
+    pub fn quarantined(&self) -> Vec<TableName> {
+        self.gates.quarantined(&self.tables)
+    }
+
+    /// Stores a record together with all that was added before it. It never ends a batch, so records that are
+    /// stored one after another commit together.
+    pub fn store(&mut self, record: StateRecord) {
+        self.batcher.batch.state.push(record);
+    }
+
+    pub fn announce(&mut self, event: Event) {
+        self.batcher.batch.events.push(event);
+    }
+
+    /// Sends on what was added, with the mark, even if that is nothing.
+    pub fn flush(&mut self) -> Result<()> {
+        self.send(false)
+    }
+
+    /// The current transaction's index in the batch, which it may not have entered yet.
+    fn index_of_current(&self) -> u32 {
+        let is_in_batch = self.current.as_ref().is_some_and(|current| current.is_in_batch);
+        self.batcher.batch.transactions.len() as u32 - u32::from(is_in_batch)
+    }
+
+    fn bookmark(&self) -> Option<Bookmark> {
+        Some(Bookmark { position: self.position.clone()?, order: self.order, sent: self.sent })
+    }
+
+    /// Notes that the batch could end before the transaction that now enters it.
+    fn note_boundary(&mut self) {
+        let bookmark = self.bookmark().expect("a source gives a position before its first change");
+        let batch = &mut self.batcher.batch;
+        batch.boundaries.before.push(Boundary { bookmark, state: batch.state.len(), events: batch.events.len() });
+    }
+
+    fn send_if_any_changes(&mut self) -> Result<()> {
+        if self.batcher.batch.changes.is_empty() { Ok(()) } else { self.send(true) }
+    }
+
+    fn send(&mut self, more_follows: bool) -> Result<()> {
+        if let Some(error) = &self.loss {
+            return Err(error.clone());
+        }
+        // A first start that failed before it had a position must store nothing, not even its layouts.
+        let Some(bookmark) = self.bookmark() else { return Ok(()) };
+        let mut batch = Batch { mark: bookmark.to_mark(), more_follows, ..self.batcher.take() };
+        (batch.boundaries.state, batch.boundaries.events) = (batch.state.len(), batch.events.len());
+        if let Some(current) = self.current.as_mut().filter(|current| current.is_in_batch) {
+            (current.is_in_batch, current.transaction.begins_here) = (false, false);
+        }
+        (self.output)(batch).inspect_err(|error| self.loss = Some(error.clone()))
+    }
+}

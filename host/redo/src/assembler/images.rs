@@ -1,0 +1,83 @@
+//! Writes a buffered change into the outlet's columns.
+
+use std::sync::Arc;
+
+use orefine_model::{Cell, ColumnData, DataType, Lob, LobStorage, Op, Result, Table, Value};
+use orefine_outlet::{ChangeHeader, Outlet};
+use smallvec::{SmallVec, smallvec};
+
+use crate::change::{Item, Kind, Record, flags};
+use crate::sql::dml::Side;
+use crate::transaction::Log;
+
+/// A change as its transaction holds it.
+pub struct Buffered<'a> {
+    pub record: &'a Record<'a>,
+    pub log: &'a Log,
+    pub table: &'a Arc<Table>,
+    /// Whether its LOBs are published as not in redo: they are not wanted, or an undo has put them in doubt.
+    pub hides_lobs: bool,
+    pub sequence: u64,
+}
+
+impl Buffered<'_> {
+    #[inline]
+    pub fn send(&self, outlet: &mut Outlet) -> Result<()> {
+        let header = &self.record.header;
+        let (op, sides): (_, &[Side]) = match header.kind {
+            Kind::Insert => (Op::Insert, &[Side::After]),
+            Kind::Update | Kind::Unsupported => (Op::Update, &[Side::Before, Side::After]),
+            Kind::Delete => (Op::Delete, &[Side::Before]),
+            Kind::Truncate => (Op::Truncate, &[]),
+        };
+        let header = ChangeHeader {
+            op,
+            sequence: self.sequence,
+            scn: header.scn,
+            time: header.time,
+            place: header.place,
+            thread: header.thread,
+            rs_id: header.rs_id,
+            row_id: header.row_id,
+            row_id_came_late: header.has(flags::BEGAN_WITH_PLACEHOLDER) && header.real_row_id().is_some(),
+        };
+        outlet.change(self.table, header, |columns| {
+            // An update's after image is its before image, overlaid with the cells that it sets.
+            let mut image: SmallVec<[Item<'_>; 24]> = smallvec![Item::NotInRedo; columns.len()];
+            let (image, cells, mut size) = (image.as_mut_slice(), self.record.cells(), self.record.size() as u64);
+            for &side in sides {
+                cells.on(side).for_each(|entry| image[entry.column] = entry.item);
+                size += self.push_image(image, columns);
+            }
+            size
+        })
+    }
+
+    /// Returns the size of the LOBs that the record does not hold itself.
+    #[inline]
+    fn push_image(&self, image: &[Item<'_>], columns: &mut [ColumnData]) -> u64 {
+        let mut stored_size = 0;
+        for (index, (column, &item)) in columns.iter_mut().zip(image).enumerate() {
+            match item {
+                _ if self.hides_lobs && matches!(self.table.columns[index].data_type, DataType::Lob(_)) => {
+                    column.push(Cell::NotInRedo);
+                }
+                Item::NotInRedo => column.push(Cell::NotInRedo),
+                Item::Null => column.push(Cell::Null),
+                Item::Number(number) => column.push_value(Value::Number(number)),
+                Item::Text(text) => column.push_value(Value::Text(text)),
+                Item::Bytes(bytes) => column.push_value(Value::Bytes(bytes)),
+                Item::Int(number) => column.push_value(Value::Int(number)),
+                Item::Float(bits) => column.push_value(Value::Float(f64::from_bits(bits))),
+                Item::Time(moment) => column.push_value(Value::Time(moment)),
+                Item::Lob(content) => column.push_value(Value::Lob(&Lob::inline(content))),
+                Item::StoredLob => {
+                    let stored = self.log.lob(self.record.header.serial, index);
+                    stored_size += stored.size();
+                    column.push_value(Value::Lob(&Lob::Stored(stored)));
+                }
+            }
+        }
+        stored_size
+    }
+}
