@@ -2,9 +2,9 @@
 
 use orefine_model::{Error, Event, RedoId, RedoRow, Result, TableName, operation};
 
-use super::catalog::Named;
 use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN};
 use super::history::{Position, Version};
+use super::named::Named;
 use super::shape::Shape;
 use super::{Catalog, DdlOutcome, define};
 use crate::ddl::{self, Alteration, Name, Statement};
@@ -25,7 +25,7 @@ impl Catalog {
         let statement = match ddl::parse_statement(&String::from_utf8_lossy(row.sql)) {
             Ok(statement) => statement,
             Err(fault) => {
-                let index = self.resolve(Named::of(row), Position::of(row));
+                let index = self.histories.resolve(Named::of(row), Position::of(row));
                 return index.map_or(Ok(DdlOutcome::default()), |index| self.not_understood(index, row, &fault.cause));
             }
         };
@@ -59,14 +59,14 @@ impl Catalog {
 
     /// Mining begins at the top of a log, so it meets DDL that no change in the stream depends on.
     pub(super) fn precedes_start(&self, row: &RedoRow<'_>) -> bool {
-        !self.is_scripted && row.scn <= self.start_scn
+        !self.scope.is_scripted && row.scn <= self.scope.start_scn
     }
 
     /// The statement has the table's name of its own time. Only a table that the dictionary showed
     /// later can be known to us by another.
     fn target(&mut self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
         let position = Position::of(row);
-        let by_name = self.resolve(named(name, row), position);
+        let by_name = self.histories.resolve(named(name, row), position);
         by_name
             .or_else(|| self.owner_of_object(row).filter(|&index| self.histories[index].was_observed_after(position)))
     }
@@ -105,7 +105,7 @@ impl Catalog {
     fn report_change(&self, index: usize, before: &Shape) -> DdlOutcome {
         let newest = self.histories[index].newest();
         let (name, number) = (&newest.shape.name, newest.number);
-        match (self.filter.matches(&before.name), newest.is_selected) {
+        match (self.scope.filter.matches(&before.name), newest.is_selected) {
             (false, false) => DdlOutcome::default(),
             (true, false) => {
                 tracing::warn!("{} was renamed to {name}, which `source.tables` does not select", before.name);
@@ -128,7 +128,7 @@ impl Catalog {
             Alteration::Modify(elements) => elements.columns.iter().any(|column| column.data_type.is_some()),
             other => matches!(other, Alteration::DropColumns(_) | Alteration::RowArchival(false)),
         };
-        let was_used = self.layouts[history.newest().layout].storage.was_used_before_observed();
+        let was_used = self.histories.layout_of(history.newest()).storage.was_used_before_observed();
         let is_in_stream = history.was_observed_after(Position::of(row)) && !self.precedes_start(row);
         if was_used && is_in_stream && alterations.iter().any(moves_columns) {
             return Err(Error::new(
@@ -143,7 +143,7 @@ impl Catalog {
 
     fn truncate(&self, index: usize, row: &RedoRow<'_>) -> DdlOutcome {
         match self.histories[index].at(Position::of(row)).filter(|version| version.is_selected) {
-            Some(version) => DdlOutcome { truncated: Some(self.layouts[version.layout].clone()), event: None },
+            Some(version) => DdlOutcome { truncated: Some(self.histories.layout_of(version).clone()), event: None },
             None => DdlOutcome::default(),
         }
     }

@@ -55,6 +55,12 @@ pub struct Version {
     pub is_selected: bool,
 }
 
+impl Version {
+    pub fn new(shape: Shape, since: Option<Position>, observed: Option<Observed>) -> Self {
+        Self { since, observed, number: 0, is_dropped: false, shape, layout: 0, is_selected: false }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct History {

@@ -1,6 +1,6 @@
 //! Tables that come and go: CREATE, RENAME, DROP and FLASHBACK, with the dictionary often ahead of redo.
 
-use orefine_model::{Error, ObjectId, RedoRow, Result, TableName};
+use orefine_model::{Error, RedoRow, Result, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
 use super::evolve::{RECYCLE_BIN, event, named};
@@ -12,32 +12,18 @@ use crate::ddl::{Name, Parsed, TableSpec};
 impl Catalog {
     /// With redo behind the dictionary, the source has defined the table a second time under its new name.
     pub(super) fn prepare_rename(&mut self, index: usize, to: &TableName, row: &RedoRow<'_>) -> Result<()> {
-        if self.strangers.contains(&(row.transaction.container, row.object)) {
-            return Err(Error::new(
-                LAYOUT_UNKNOWN,
-                "earlier rows of this table had its later name, and were passed over",
-            )
-            .in_table(to)
-            .with_remedy("in catalog.json, write the table's object as \"CON_ID:DATA_OBJ#\""));
-        }
-        if let Some(twin) = self.holder_of(to) {
+        self.objects.check_no_rows_passed_over(to, row)?;
+        if let Some(twin) = self.histories.holder_of(to) {
             self.move_objects(twin, index);
             self.retire(twin, Position::of(row));
         }
         Ok(())
     }
 
-    fn move_objects(&mut self, from: usize, to: usize) {
-        for object in std::mem::take(&mut self.histories[from].objects) {
-            self.by_object.remove(&object);
-            self.attach(object, to);
-        }
-    }
-
     /// A table that we do not follow takes a name. If that is captured, its layout must come from the dictionary.
     pub(super) fn rename_in(&mut self, to: &Name, row: &RedoRow<'_>) -> Result<DdlOutcome> {
         let (name, position) = (self.full_name(to, row), Position::of(row));
-        let is_known = self.holder_of(&name).is_some_and(|index| self.histories[index].covers(position));
+        let is_known = self.histories.holder_of(&name).is_some_and(|index| self.histories[index].covers(position));
         if is_known || self.precedes_start(row) || to.object.starts_with(RECYCLE_BIN) || !self.is_wanted(&name) {
             return Ok(DdlOutcome::default());
         }
@@ -56,13 +42,15 @@ impl Catalog {
         let parsed = spec.map_err(|fault| fault.cause).and_then(|spec| define::from_statement(name.clone(), &spec));
         let is_replayed = |index: usize| self.histories[index].altered_at.is_some_and(|last| !last.is_before(position));
         let mut namesakes = self
+            .histories
             .candidates(&name.table)
             .filter(|&index| self.histories[index].versions.iter().any(|version| version.shape.name == name));
         if !self.is_wanted(&name) || namesakes.any(is_replayed) {
             return Ok(DdlOutcome::default());
         }
         drop(namesakes);
-        let observed = self.holder_of(&name).filter(|&index| self.histories[index].was_observed_after(position));
+        let observed =
+            self.histories.holder_of(&name).filter(|&index| self.histories[index].was_observed_after(position));
         let version = match (parsed, observed) {
             // The text leads from here to what the dictionary showed, one DDL at a time.
             (Ok(shape), Some(index)) if !self.precedes_start(row) => {
@@ -76,10 +64,10 @@ impl Catalog {
             }
             (_, Some(_)) => return Ok(DdlOutcome::default()),
             (Ok(shape), None) => Version::new(shape, Some(position), None),
-            (Err(cause), None) => match (self.offered_version(&name, position)?, self.holder_of(&name)) {
+            (Err(cause), None) => match (self.offered_version(&name, position)?, self.histories.holder_of(&name)) {
                 (Some(version), _) => version,
                 // A script describes the table that CREATE TABLE … AS SELECT makes.
-                (None, Some(_)) if self.is_scripted => return Ok(DdlOutcome::default()),
+                (None, Some(_)) if self.scope.is_scripted => return Ok(DdlOutcome::default()),
                 (None, _) if self.precedes_start(row) => return Ok(DdlOutcome::default()),
                 (None, _) => return Err(unknown(&name, &format!("a captured table was created, but {cause}"))),
             },
@@ -90,8 +78,8 @@ impl Catalog {
     /// A table made under an earlier one's name goes on with its ids, so that what plugins hid stays hidden.
     fn begin_table(&mut self, mut version: Version, row: &RedoRow<'_>) -> DdlOutcome {
         let name = version.shape.name.clone();
-        let container = (!self.is_scripted).then_some(row.transaction.container);
-        let earlier = self.holder_of(&name).or_else(|| self.dropped_namesake(&name));
+        let container = (!self.scope.is_scripted).then_some(row.transaction.container);
+        let earlier = self.histories.holder_of(&name).or_else(|| self.dropped_namesake(&name));
         let index = match earlier {
             Some(index) => {
                 version.shape.inherit_ids(&self.histories[index].newest().shape);
@@ -100,47 +88,29 @@ impl Catalog {
             }
             None => self.add_history(container, version),
         };
-        if row.object != 0 {
-            let object = ObjectId { container: Some(row.transaction.container), object: row.object };
-            // The dictionary may have shown this table under a name that it gets later.
-            let is_twin =
-                |&other: &usize| other != index && self.histories[other].was_observed_after(Position::of(row));
-            if let Some(twin) = self.by_object.get(&object).copied().filter(is_twin) {
-                self.move_objects(twin, index);
-            }
-            self.attach(object, index);
-        }
+        self.attach_created_object(index, row);
         event(&name, format!("created; layout version {}", self.histories[index].newest().number))
     }
 
     fn dropped_namesake(&self, name: &TableName) -> Option<usize> {
         let was_last_called = |&index: &usize| self.histories[index].newest().shape.name == *name;
-        self.candidates(&name.table).rfind(was_last_called).filter(|&index| self.histories[index].newest().is_dropped)
-    }
-
-    fn offered_version(&self, name: &TableName, position: Position) -> Result<Option<Version>> {
-        let offered = self.offered.get(name).filter(|definition| definition.as_of >= position.scn);
-        offered.map(|definition| Version::from_dictionary(definition, Some(position))).transpose()
-    }
-
-    /// A script fixes the captured names: its own, and those that the capture's catalog lists.
-    fn is_wanted(&self, name: &TableName) -> bool {
-        let had_name = |index: usize| self.histories[index].versions.iter().any(|version| version.shape.name == *name);
-        let is_listed = || self.awaited.contains_key(name) || self.candidates(&name.table).any(had_name);
-        self.filter.matches(name) && (!self.is_scripted || is_listed())
+        self.histories
+            .candidates(&name.table)
+            .rfind(was_last_called)
+            .filter(|&index| self.histories[index].newest().is_dropped)
     }
 
     /// The name in the form that the pipeline's tables have: a script may leave out container and owner.
     fn full_name(&self, name: &Name, row: &RedoRow<'_>) -> TableName {
         let named = named(name, row);
-        let known = self.candidates(named.table).map(|index| &self.histories[index]).find_map(|history| {
+        let known = self.histories.candidates(named.table).map(|index| &self.histories[index]).find_map(|history| {
             history.versions.iter().map(|version| &version.shape.name).find(|known| named.fits(history, known))
         });
         let plain = TableName::new(named.owner, named.table);
         let qualified = TableName { container: Some(row.container_name.to_owned()), ..plain.clone() };
         let names_containers = match self.histories.iter().find(|history| history.container == Some(named.container)) {
             Some(neighbour) => neighbour.first_name.container.is_some(),
-            None if self.is_scripted => self.awaited.contains_key(&qualified),
+            None if self.scope.is_scripted => self.objects.is_awaited(&qualified),
             None => named.container != 0,
         };
         let is_qualified = names_containers && !row.container_name.is_empty();
@@ -171,7 +141,7 @@ impl Catalog {
         let mut shape = self.histories[index].newest().shape.clone();
         shape.name.table = new_name.unwrap_or(shape.name.table);
         let outcome = event(&shape.name, "restored from the recycle bin");
-        if let Some(twin) = self.holder_of(&shape.name) {
+        if let Some(twin) = self.histories.holder_of(&shape.name) {
             self.move_objects(twin, index);
             self.retire(twin, position);
         }

@@ -5,11 +5,17 @@
 
 mod catalog;
 mod codes;
+mod decoders;
 mod define;
+mod dictionary;
 mod evolve;
+mod histories;
 mod history;
 mod lifetime;
+mod named;
 mod numbering;
+mod objects;
+mod scope;
 mod shape;
 mod store;
 #[cfg(test)]

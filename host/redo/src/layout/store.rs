@@ -1,7 +1,10 @@
 //! Layouts as state records: one for each table, and one for each default of each version.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use orefine_model::settings::TableFilter;
-use orefine_model::{Code, ColumnId, Error, Result, Scn, StateRecord, StoredState, TableId};
+use orefine_model::{Code, ColumnId, Error, Result, Scn, StateRecord, StoredState, Table, TableId};
 
 use super::Catalog;
 use super::history::{History, Version};
@@ -10,14 +13,26 @@ use super::shape::MOST_COLUMNS;
 const PREFIX: &str = "layout/";
 const FORMAT: u32 = 1;
 
+/// What the next batch has to carry.
+#[derive(Default)]
+pub struct Pending {
+    pub new_tables: Vec<Arc<Table>>,
+    /// The histories that differ from their records.
+    pub unsaved: BTreeSet<usize>,
+    pub unsaved_defaults: Vec<StateRecord>,
+    /// The histories that have more than one version.
+    pub prunable: BTreeSet<usize>,
+}
+
 impl Catalog {
     pub fn new(filter: TableFilter, state: &StoredState) -> Result<Self> {
         let mut catalog = Self::default();
-        catalog.filter = filter;
-        catalog.start_scn = crate::Checkpoint::read(state)?.map(|checkpoint| checkpoint.start_scn).unwrap_or_default();
+        catalog.scope.filter = filter;
+        catalog.scope.start_scn =
+            crate::Checkpoint::read(state)?.map(|checkpoint| checkpoint.start_scn).unwrap_or_default();
         for (index, mut history) in read_histories(state)?.into_iter().enumerate() {
             let versions = std::mem::take(&mut history.versions);
-            catalog.by_object.extend(history.objects.iter().map(|&object| (object, index)));
+            catalog.objects.restore(index, &history);
             catalog.histories.push(history);
             for mut version in versions {
                 for column in &mut version.shape.columns {
@@ -29,7 +44,7 @@ impl Catalog {
             let history = &mut catalog.histories[index];
             if !history.newest().is_selected && !history.is_distrusted {
                 history.is_distrusted = true;
-                catalog.unsaved.insert(index);
+                catalog.pending.unsaved.insert(index);
             }
         }
         Ok(catalog)
@@ -37,19 +52,20 @@ impl Catalog {
 
     /// The records that changed since the last call. No row below `resume_scn` will be read again.
     pub fn take_state(&mut self, resume_scn: Scn) -> Vec<StateRecord> {
-        let mut records = std::mem::take(&mut self.unsaved_defaults);
-        self.prunable.retain(|&index| {
+        let mut records = std::mem::take(&mut self.pending.unsaved_defaults);
+        self.pending.prunable.retain(|&index| {
             let history = &mut self.histories[index];
             for gone in history.prune(resume_scn) {
-                self.unsaved.insert(index);
+                self.pending.unsaved.insert(index);
                 if gone.number != history.versions[0].number {
                     records.extend(defaults(index, &gone).map(|record| StateRecord::deletion(record.key)));
                 }
             }
             history.versions.len() > 1
         });
-        records
-            .extend(std::mem::take(&mut self.unsaved).into_iter().map(|index| record(index, &self.histories[index])));
+        records.extend(
+            std::mem::take(&mut self.pending.unsaved).into_iter().map(|index| record(index, &self.histories[index])),
+        );
         records
     }
 
@@ -57,8 +73,8 @@ impl Catalog {
     pub(super) fn announce(&mut self, index: usize) {
         let version = self.histories[index].newest();
         if version.is_selected {
-            self.new_tables.push(self.layouts[version.layout].table.clone());
-            self.unsaved_defaults.extend(defaults(index, version));
+            self.pending.new_tables.push(self.histories.layout_of(version).table.clone());
+            self.pending.unsaved_defaults.extend(defaults(index, version));
         }
     }
 }

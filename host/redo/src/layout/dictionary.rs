@@ -1,0 +1,50 @@
+//! Layouts that come from the data dictionary.
+
+use orefine_model::{Error, Result, TableDefinition, TableName};
+
+use super::codes::LAYOUT_UNKNOWN;
+use super::history::{Observed, Position, Version};
+use super::{Catalog, define};
+
+impl Catalog {
+    pub fn define(&mut self, definition: TableDefinition) -> Result<()> {
+        let known = self.histories.holder_of(&definition.name);
+        if known.is_some_and(|index| !self.histories[index].is_distrusted) {
+            self.offered.insert(definition.name.clone(), definition);
+            return Ok(());
+        }
+        let mut version = Version::from_dictionary(&definition, None)?;
+        let Some(index) = known else {
+            self.add_history(Some(definition.container), version);
+            return Ok(());
+        };
+        version.shape.inherit_ids(&self.histories[index].newest().shape);
+        self.add_version(index, version);
+        self.histories[index].is_distrusted = false;
+        Ok(())
+    }
+
+    /// Lets the next [`Self::define`] replace a table's layout. Its id, and those of columns that keep their names, stay.
+    pub fn distrust(&mut self, table: &TableName) {
+        if let Some(index) = self.histories.holder_of(table) {
+            self.histories[index].is_distrusted = true;
+            self.pending.unsaved.insert(index);
+        }
+    }
+
+    pub(super) fn offered_version(&self, name: &TableName, position: Position) -> Result<Option<Version>> {
+        let offered = self.offered.get(name).filter(|definition| definition.as_of >= position.scn);
+        offered.map(|definition| Version::from_dictionary(definition, Some(position))).transpose()
+    }
+}
+
+impl Version {
+    fn from_dictionary(definition: &TableDefinition, since: Option<Position>) -> Result<Self> {
+        let shape = define::from_dictionary(definition).map_err(|conflict| {
+            Error::new(LAYOUT_UNKNOWN, format!("the dictionary's description of the table cannot be used: {conflict}"))
+                .in_table(&definition.name)
+                .with_remedy("start again if DDL was running on the table, or else exclude it")
+        })?;
+        Ok(Self::new(shape, since, Some(Observed { as_of: definition.as_of, last_ddl_time: definition.last_ddl_time })))
+    }
+}
