@@ -1,4 +1,4 @@
-//! Takes a batch apart by table, runs each table's steps, and restores commit order.
+//! Takes a batch apart by table, runs each plugin in turn over all the tables, and restores commit order.
 
 use std::sync::Arc;
 
@@ -19,20 +19,27 @@ pub(super) fn transform(plugins: &mut [Plugin], plans: &[Arc<TablePlan>], batch:
         transactions: std::mem::take(&mut batch.transactions),
     });
     let mut casualties = Casualties::default();
+    let mut lanes = Vec::new();
+    for ((block, plan), part) in batch.blocks.iter_mut().zip(plans).zip(split(&log.changes, plans)) {
+        lanes.push((!plan.steps.is_empty()).then(|| part.into_lane(block, &log.changes)));
+    }
+    for (index, plugin) in plugins.iter_mut().enumerate() {
+        for (lane, plan) in lanes.iter_mut().zip(plans) {
+            for (_, step) in plan.steps.iter().filter(|(of, _)| *of == index) {
+                *lane = lane.take().map(|lane| {
+                    let (rows, is_reshaped) = step::run(plugin, step, &log, lane.rows, &mut casualties);
+                    Lane { rows, is_reshaped: lane.is_reshaped || is_reshaped }
+                });
+            }
+        }
+    }
     // For each block whose changes must be made anew, its rows.
     let mut reshaped = Vec::new();
-    for ((block, plan), part) in batch.blocks.iter_mut().zip(plans).zip(split(&log.changes, plans)) {
-        if plan.steps.is_empty() {
-            reshaped.push(None);
-            continue;
-        }
-        let (mut rows, mut has_changed) = part.into_rows(block, &log.changes);
-        for (plugin, step) in &plan.steps {
-            let (output, is_reshaped) = step::run(&mut plugins[*plugin], step, &log, rows, &mut casualties);
-            (rows, has_changed) = (output, has_changed || is_reshaped);
-        }
-        *block = Block { table: plan.output.clone(), columns: std::mem::take(&mut rows.columns) };
-        reshaped.push(has_changed.then_some(rows));
+    for ((block, plan), lane) in batch.blocks.iter_mut().zip(plans).zip(lanes) {
+        reshaped.push(lane.and_then(|Lane { mut rows, is_reshaped }| {
+            *block = Block { table: plan.output.clone(), columns: std::mem::take(&mut rows.columns) };
+            is_reshaped.then_some(rows)
+        }));
     }
 
     ChangeLog { changes: batch.changes, transactions: batch.transactions } = Arc::unwrap_or_clone(log);
@@ -48,6 +55,13 @@ pub(super) fn transform(plugins: &mut [Plugin], plans: &[Arc<TablePlan>], batch:
     batch.changes.retain(|change| change.transaction < transaction);
     batch.transactions.truncate(transaction as usize);
     Some(error)
+}
+
+/// One block's rows on their way through the plugins.
+struct Lane {
+    rows: Rows,
+    /// Whether the rows or the numbers of their images differ from those of the batch's changes.
+    is_reshaped: bool,
 }
 
 /// One block's changes.
@@ -73,16 +87,15 @@ fn split(changes: &[Change], plans: &[Arc<TablePlan>]) -> Vec<Part> {
 }
 
 impl Part {
-    /// Also says whether the images were numbered anew.
-    fn into_rows(self, block: &mut Block, changes: &[Change]) -> (Rows, bool) {
+    fn into_lane(self, block: &mut Block, changes: &[Change]) -> Lane {
         if !self.has_gaps && self.images as usize == block.images() {
-            return (Rows::new(self.rows, std::mem::take(&mut block.columns)), false);
+            return Lane { rows: Rows::new(self.rows, std::mem::take(&mut block.columns)), is_reshaped: false };
         }
         let own = self.rows.iter().map(|row| &changes[row.source as usize]);
         let images = own.flat_map(|change| [change.before, change.after]).flatten().map(|image| image as usize);
         let columns = block.columns.iter().zip(&block.table.columns);
         let columns = columns.map(|(data, column)| data.take(&column.data_type, images.clone())).collect();
-        (Rows::new(self.rows, columns), true)
+        Lane { rows: Rows::new(self.rows, columns), is_reshaped: true }
     }
 }
 
