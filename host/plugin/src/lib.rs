@@ -23,7 +23,7 @@ mod plugin;
 mod sandbox;
 mod step;
 
-pub use chain::{Chain, ChainOptions, MessageKey};
+pub use chain::{Chain, ChainOptions, MessageKey, Steering};
 pub use config::{Grants, HttpGrant, Limits, OnError, PluginConfig, S3Config, Settings};
 pub use file::{PluginFile, bundled_names};
 pub use grants::CannedReply;

@@ -1,6 +1,6 @@
 //! The plugins of one config, and their plans. A reload makes a new generation.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use orefine_model::{ColumnId, Error, Result, Routing, Stop, Table, TableId};
@@ -15,6 +15,15 @@ use crate::{ChainOptions, MessageKey, PluginConfig};
 /// Rows of older versions are rare, and are planned again if they come.
 const VERSIONS_KEPT: usize = 8;
 
+/// The source columns that decide where a table's rows go, as indexes into its columns.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Steering {
+    /// Those that the message key is made from. There are none if it is null or the ROWID.
+    pub key: Vec<usize>,
+    /// Those by which a plugin may drop a row or choose its topic.
+    pub rows: Vec<usize>,
+}
+
 /// What the whole chain does to one table version.
 pub(super) struct TablePlan {
     pub source: Arc<Table>,
@@ -26,6 +35,7 @@ pub(super) struct TablePlan {
     /// The names and types of the message key, if plugins change them.
     pub key_shape: Option<String>,
     pub key_recipes: Vec<String>,
+    pub steering: Steering,
     depths: BTreeMap<ColumnId, u32>,
 }
 
@@ -108,7 +118,12 @@ impl Generation {
         let key = (self.message_key)(&output);
         lineage.check_key(&output, &key).map_err(|error| error.in_table(&source.name))?;
         let old_shape = shape(source, &(self.message_key)(source));
+        let indexes = |ids: &BTreeSet<ColumnId>| {
+            (0..source.columns.len()).filter(|&index| ids.contains(&source.columns[index].id)).collect()
+        };
+        let key_sources = key.iter().flat_map(|&column| lineage.sources(output.columns[column].id)).collect();
         Ok(Arc::new(TablePlan {
+            steering: Steering { key: indexes(&key_sources), rows: indexes(&lineage.read) },
             source: source.clone(),
             steps,
             stamp: (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers })),

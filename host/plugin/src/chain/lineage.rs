@@ -1,6 +1,6 @@
 //! Follows each column through the chain, and refuses the plans that would leak or merge rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orefine_model::{ColumnId, DataType, Result, Table};
 
@@ -22,6 +22,10 @@ pub(super) struct Lineage {
     stored_by: BTreeMap<ColumnId, String>,
     /// Which plugin read the column and has somewhere else to put it.
     copied_by: BTreeMap<ColumnId, String>,
+    /// The source columns that each written column is made from.
+    made_from: BTreeMap<ColumnId, BTreeSet<ColumnId>>,
+    /// The source columns that plugins read, by which they may drop or route a row.
+    pub read: BTreeSet<ColumnId>,
 }
 
 impl Lineage {
@@ -33,8 +37,15 @@ impl Lineage {
             || draft.routes
             || !draft.headers.is_empty()
             || draft.next_id > draft.first_id;
+        let read: BTreeSet<_> = plan.read.iter().flat_map(|&node| self.sources(draft.nodes[node].column.id)).collect();
+        if plan.calls_guest() && draft.interface == Interface::Rows {
+            self.read.extend(&read);
+        }
         for (number, node) in draft.nodes.iter().enumerate() {
             let id = node.column.id;
+            if node.slot.is_some() {
+                self.made_from.insert(id, &self.sources(id) | &read);
+            }
             if node.is_hidden() {
                 self.check_hiding(plugin, id, &draft.name(number), &draft.input)?;
                 let depth = self.depths.entry(id).or_default();
@@ -58,6 +69,10 @@ impl Lineage {
             }
         }
         self.check_key(&plan.output, &plan.output.key)
+    }
+
+    pub fn sources(&self, column: ColumnId) -> BTreeSet<ColumnId> {
+        self.made_from.get(&column).cloned().unwrap_or_else(|| [column].into())
     }
 
     fn check_hiding(&self, plugin: &Plugin, id: ColumnId, name: &str, table: &Table) -> Result<()> {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::{Batch, Error, Event, Result, Spool, Stop, StoredState, Table, TableId, TransactionId};
 
+pub use self::generation::Steering;
 use self::generation::{Generation, TablePlan};
 use self::ledger::Ledger;
 use crate::{CannedReply, PluginConfig, codes};
@@ -123,6 +124,11 @@ impl Chain {
     /// Whether a plugin may send the table's rows to other topics than its own.
     pub fn routes(&mut self, table: &Arc<Table>) -> Result<bool> {
         Ok(self.table_plan(table)?.steps.iter().any(|(_, step)| step.draft.routes))
+    }
+
+    /// Which of the table's columns decide its rows' keys, and whether and where they are sent.
+    pub fn steering(&mut self, table: &Arc<Table>) -> Result<Steering> {
+        Ok(self.table_plan(table)?.steering.clone())
     }
 
     pub fn apply(&mut self, batch: Batch) -> Result<Batch> {

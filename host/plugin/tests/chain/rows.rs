@@ -1,6 +1,7 @@
 //! Row plugins that behave.
 
 use orefine_model::{ColumnDefault, DataType, StoredState};
+use orefine_plugin::Steering;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -165,4 +166,13 @@ fn any_mix_of_verdicts_faults_and_instances_keeps_order_and_cells_together() {
         });
         outcome.unwrap();
     }
+}
+
+#[test]
+fn the_columns_that_steer_keys_and_rows_are_named_as_the_source_has_them() {
+    let steering = |plugins: &[_]| start(plugins).unwrap().steering(&notes()).unwrap();
+    assert_eq!(steering(&[]), Steering { key: vec![0], rows: vec![] });
+    let rekeyed = plugin("config = { remove = 'ID', key = 'NOTE' }");
+    let filter = plugin("use = 'filter'\nconfig.where = 'BODY IS NULL'");
+    assert_eq!(steering(&[rekeyed, filter]), Steering { key: vec![1], rows: vec![2] });
 }
