@@ -19,4 +19,4 @@ pub use model::{
     Value, Xid,
 };
 pub use server::{Call, Fault, Simulator, Topology};
-pub use workload::{Mix, Workload};
+pub use workload::{Maintenance, Mix, RowEffect, Workload, stem};

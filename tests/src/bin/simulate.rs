@@ -44,6 +44,9 @@ struct Runs {
     /// Begin with a snapshot, under concurrent writes
     #[arg(long)]
     snapshot: bool,
+    /// Change keys, tables and the config, take the remedy of each stop, and judge the copy of a consumer that upserts
+    #[arg(long, conflicts_with_all = ["snapshot", "break_checkpoint"])]
+    copies: bool,
     /// primary, active-standby, mounted-standby, downstream or rac
     #[arg(long, default_value = "primary")]
     topology: Topology,
@@ -92,11 +95,15 @@ fn run_campaign(args: &Runs) -> usize {
         sabotage: args.break_checkpoint,
         restarts_broker: false,
     };
-    let run = |seed| campaign.run(seed, Scenario { restarts_broker: seed % RUNS_A_BROKER_RESTART == 5, ..scenario });
+    let run = |seed| match args.copies {
+        true => campaign.run_copies(seed, args.topology),
+        false => campaign.run(seed, Scenario { restarts_broker: seed % RUNS_A_BROKER_RESTART == 5, ..scenario }),
+    };
     let report = |seed, why: &str| {
         let (topology, snapshot) = (args.topology.name(), if args.snapshot { " --snapshot" } else { "" });
+        let copies = if args.copies { " --copies" } else { "" };
         println!(
-            "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{snapshot}"
+            "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{snapshot}{copies}"
         );
     };
     let failed = seeds::for_each_seed(args.seed..args.seed + args.runs, args.jobs, run, report).len();

@@ -8,7 +8,8 @@ use orefine_simulator::judge::is_zoned_text;
 /// With these, a field can be compared without knowing the column's precision.
 pub(super) const FORMAT: &str = "[sink.debezium]\ndecimal_handling = \"string\"\ntime_precision = \"nanoseconds\"\n";
 
-const UNAVAILABLE: &str = "__debezium_unavailable_value";
+/// What each format sends for a value that is not in redo.
+const UNAVAILABLE: [&str; 2] = ["__debezium_unavailable_value", "__orefine_unavailable_value"];
 /// A twelfth of 365.25 days.
 const MICROS_A_MONTH: i64 = 2_629_800_000_000;
 
@@ -39,7 +40,13 @@ pub(super) fn text(value: &Avro) -> String {
 }
 
 pub(super) fn is_unavailable(found: &Avro) -> bool {
-    holds(found, &UNAVAILABLE.into()) || holds(found, &UNAVAILABLE.as_bytes().to_vec().into())
+    UNAVAILABLE
+        .into_iter()
+        .any(|marker| holds(found, &marker.into()) || holds(found, &marker.as_bytes().to_vec().into()))
+}
+
+pub(super) fn difference(column: &str, value: &Value, found: &Avro) -> String {
+    format!("{column} is {:.200}, but came out {:.200}", format!("{value:?}"), format!("{found:?}"))
 }
 
 pub(super) fn holds(found: &Avro, value: &Value) -> bool {

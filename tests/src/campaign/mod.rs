@@ -1,18 +1,21 @@
 //! The fault campaign: the binary runs against the simulator and a real broker while both misbehave, and is killed
 //! at awkward moments. Afterwards its topics must equal the model.
 
+mod copies;
 mod fields;
 mod run;
 mod topics;
 mod verdict;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Mutex;
 
-use orefine_simulator::Topology;
+use orefine_simulator::{Simulator, Topology};
 
 use crate::Kafka;
-use topics::Broker;
+pub use copies::CopyTotals;
+use topics::{Broker, Record};
 
 /// Topics are deleted after each run, and should not linger for the next restart to recover.
 const BROKER_SETTINGS: &str = "log.segment.delete.delay.ms=0\nlog.initial.task.delay.ms=100\n";
@@ -37,20 +40,22 @@ pub struct Scenario {
 }
 
 /// What has happened in all runs so far.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub records: usize,
     pub snapshot_rows: usize,
     pub kills: usize,
     pub database_faults: usize,
     pub broker_restarts: usize,
+    pub copies: CopyTotals,
 }
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { records, snapshot_rows, kills, database_faults, broker_restarts } = self;
+        let Self { records, snapshot_rows, kills, database_faults, broker_restarts, copies } = self;
         write!(f, "{records} records judged ({snapshot_rows} from snapshots) across {kills} SIGKILLs, ")?;
-        write!(f, "{database_faults} faults and races in database calls and {broker_restarts} broker restarts")
+        write!(f, "{database_faults} faults and races in database calls and {broker_restarts} broker restarts")?;
+        if copies.milestones > 0 { write!(f, "\n{copies}") } else { Ok(()) }
     }
 }
 
@@ -70,8 +75,21 @@ impl Campaign {
         run::Run::new(self, seed, scenario).carry_out()
     }
 
+    /// A run in which keys, tables and the config change, judged by a consumer that upserts and deletes by key.
+    pub fn run_copies(&self, seed: u64, topology: Topology) -> Result<(), String> {
+        copies::CopyRun::new(self, seed, topology).carry_out()
+    }
+
     pub fn totals(&self) -> Totals {
-        *self.totals.lock().unwrap()
+        self.totals.lock().unwrap().clone()
+    }
+
+    fn count_judged(&self, topics: &BTreeMap<String, Vec<Record>>, simulator: &Simulator) {
+        self.count(|totals| {
+            totals.records += topics.values().flatten().count();
+            totals.snapshot_rows += topics.values().flatten().filter(|record| verdict::is_snapshot_row(record)).count();
+            totals.database_faults += simulator.faults_struck();
+        });
     }
 
     fn count(&self, add: impl FnOnce(&mut Totals)) {

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::fields::FORMAT;
 use super::topics::Reader;
-use super::verdict::{Judge, is_snapshot_row};
+use super::verdict::Judge;
 use super::{Campaign, Sabotage, Scenario};
 use crate::server::PATIENCE;
 use crate::{Running, Workspace, unique_name};
@@ -21,27 +21,26 @@ const MINING_ERRORS: [u32; 7] = [310, 334, 1013, 1291, 1327, 1368, 16331];
 const MINING: &str = "v$logmnr_contents";
 const ROUNDS: usize = 10;
 
-type Step = Result<(), String>;
+pub(super) type Step = Result<(), String>;
 
 pub(super) struct Run<'a> {
-    campaign: &'a Campaign,
+    pub campaign: &'a Campaign,
     scenario: Scenario,
-    random: Rng,
-    name: String,
-    simulator: Simulator,
+    pub random: Rng,
+    pub name: String,
+    pub simulator: Simulator,
     /// Shared with faults, which run it between two of the engine's calls.
-    workload: Arc<Mutex<Workload>>,
-    workspace: Workspace,
-    reader: Reader<'a>,
-    engine: Option<Running>,
+    pub workload: Arc<Mutex<Workload>>,
+    pub workspace: Workspace,
+    pub reader: Reader<'a>,
+    pub engine: Option<Running>,
     /// What the engine's earlier lives logged.
-    log: String,
+    pub log: String,
     reselect: bool,
 }
 
 impl<'a> Run<'a> {
     pub fn new(campaign: &'a Campaign, seed: u64, scenario: Scenario) -> Self {
-        let mut random = Rng::with_seed(seed ^ 0xfa17);
         let simulator = Simulator::start_as(scenario.topology, Options::from_seed(seed));
         let mix = Mix { lobs: true, ddl: true, truncates: !scenario.snapshot, ..Mix::PLAIN };
         let workload = simulator.with(|database| {
@@ -52,6 +51,11 @@ impl<'a> Run<'a> {
             workload.mix.ddl = false;
             workload
         });
+        Self::on(campaign, seed, scenario, simulator, workload)
+    }
+
+    pub fn on(campaign: &'a Campaign, seed: u64, scenario: Scenario, simulator: Simulator, workload: Workload) -> Self {
+        let mut random = Rng::with_seed(seed ^ 0xfa17);
         let name = unique_name("run");
         let (reader, reselect) = (Reader::new(&campaign.broker, &name), random.u8(..4) == 0);
         let (workload, workspace) = (Arc::new(Mutex::new(workload)), Workspace::new());
@@ -77,11 +81,7 @@ impl<'a> Run<'a> {
         drop(engine);
         let verdict = start_scn.and_then(|start_scn| {
             let topics = reader.tables()?;
-            campaign.count(|totals| {
-                totals.records += topics.values().flatten().count();
-                totals.snapshot_rows += topics.values().flatten().filter(|record| is_snapshot_row(record)).count();
-                totals.database_faults += simulator.faults_struck();
-            });
+            campaign.count_judged(&topics, &simulator);
             let dictionary =
                 if scenario.topology.is_archived_only() { Dictionary::None } else { Dictionary::OnlineCatalog };
             simulator
@@ -159,7 +159,7 @@ impl<'a> Run<'a> {
             !(self.scenario.snapshot && has_keyless) && self.scenario.sabotage.is_none();
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.random.usize(..choices.len())]
     }
 
@@ -167,11 +167,11 @@ impl<'a> Run<'a> {
         self.scenario.topology.is_archived_only()
     }
 
-    fn start(&mut self) {
+    pub fn start(&mut self) {
         self.engine = Some(self.workspace.start(&["run", "-c", "orefine.toml"]));
     }
 
-    fn stop(&mut self) -> Step {
+    pub fn stop(&mut self) -> Step {
         let outcome = self.engine.take().expect("the engine runs").terminate();
         self.log += &outcome.stderr;
         if outcome.status == Some(0) {
@@ -187,8 +187,7 @@ impl<'a> Run<'a> {
         if self.random.u8(..8) == 0 {
             self.stop()?;
         } else {
-            self.log += &self.engine.take().expect("the engine runs").stderr();
-            self.campaign.count(|totals| totals.kills += 1);
+            self.kill();
         }
         let _ = std::fs::remove_dir_all(self.workspace.path("spill"));
         self.work();
@@ -196,18 +195,23 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn work(&mut self) {
+    pub fn kill(&mut self) {
+        self.log += &self.engine.take().expect("the engine runs").stderr();
+        self.campaign.count(|totals| totals.kills += 1);
+    }
+
+    pub fn work(&mut self) {
         let steps = self.random.usize(4..16);
         self.simulator.with(|database| self.workload.lock().unwrap().run(database, steps));
     }
 
-    fn work_between_calls(&mut self) {
+    pub fn work_between_calls(&mut self) {
         let workload = self.workload.clone();
         let work = Fault::before(move |database| workload.lock().unwrap().run(database, 2));
         self.simulator.inject(work.after(self.random.usize(..40)).times(self.random.usize(1..8)));
     }
 
-    fn disturb(&mut self) {
+    pub fn disturb(&mut self) {
         let soon = self.random.usize(..25);
         match self.random.u8(..14) {
             0 | 1 => {
@@ -247,8 +251,12 @@ impl<'a> Run<'a> {
 
     /// Makes the redo so far minable, and waits for a query of it.
     fn let_it_mine(&mut self) -> Step {
-        let queries = self.simulator.executions(MINING);
-        self.wait("a mining query", |run| run.simulator.executions(MINING) > queries)
+        let queries = self.mining_queries();
+        self.wait("a mining query", |run| run.mining_queries() > queries)
+    }
+
+    pub fn mining_queries(&self) -> usize {
+        self.simulator.executions(MINING)
     }
 
     /// Waits until the checkpoint claims that everything is sent.
@@ -261,13 +269,17 @@ impl<'a> Run<'a> {
         self.wait("the last commit", |run| run.checkpoint("complete_scn") >= Some(end) && run.snapshots_are_done())
     }
 
-    fn snapshots_are_done(&self) -> bool {
+    pub fn snapshots_are_done(&self) -> bool {
         let tables = self
             .simulator
             .with(|database| database.tables.iter().filter(|table| table.layout.owner == Workload::OWNER).count());
+        !self.scenario.snapshot || self.snapshots().filter(|&is_done| is_done).count() == tables
+    }
+
+    /// Whether each snapshot that the state holds is done.
+    pub fn snapshots(&self) -> impl Iterator<Item = bool> {
         let progress = self.reader.state.iter().filter(|(key, _)| key.starts_with("snapshot/"));
-        !self.scenario.snapshot
-            || progress.filter(|(_, progress)| progress["state"]["is_done"] == true).count() == tables
+        progress.map(|(_, progress)| progress["state"]["is_done"] == true)
     }
 
     fn sabotage(&mut self, sabotage: Sabotage, first: Json) -> Step {
@@ -285,12 +297,12 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn checkpoint(&self, scn: &str) -> Option<u64> {
+    pub fn checkpoint(&self, scn: &str) -> Option<u64> {
         self.reader.state.get("checkpoint")?["state"][scn].as_u64()
     }
 
     /// Meanwhile the database idles as a real one does: its SCN moves on, and now and then its logs are archived.
-    fn wait(&mut self, what: &str, holds: impl Fn(&Self) -> bool) -> Step {
+    pub fn wait(&mut self, what: &str, mut holds: impl FnMut(&Self) -> bool) -> Step {
         let began = Instant::now();
         for turn in 0_u32.. {
             if holds(self) {
@@ -312,7 +324,7 @@ impl<'a> Run<'a> {
         ))
     }
 
-    fn last_of_the_log(&self) -> String {
+    pub fn last_of_the_log(&self) -> String {
         let log = self.log.clone() + &self.engine.as_ref().map(Running::stderr).unwrap_or_default();
         let lines: Vec<&str> = log.lines().collect();
         lines[lines.len().saturating_sub(12)..].iter().map(|line| format!("  | {line:.300}\n")).collect()

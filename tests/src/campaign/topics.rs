@@ -1,14 +1,14 @@
 //! A pipeline's topics at `read_committed`, decoded by `apache-avro`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::RwLock;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Avro;
 use futures_util::FutureExt;
-use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
 use rdkafka::client::ClientContext;
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
@@ -21,6 +21,7 @@ use serde_json::Value as Json;
 use crate::server::PATIENCE;
 use crate::{Kafka, wait_until};
 
+const SCHEMAS: &str = "__schemas";
 const SHORTLY: Duration = Duration::from_millis(20);
 
 /// A broker that is down is part of the plan, and not worth a log line.
@@ -42,13 +43,32 @@ fn client(kafka: &Kafka) -> ClientConfig {
 pub(super) struct Broker {
     pub kafka: Kafka,
     admin: AdminClient<Quiet>,
+    /// Asks where partitions end.
+    probe: Mutex<Option<Arc<BaseConsumer<Quiet>>>>,
     /// Held for reading by the judge's own calls, so that a restart does not fail them.
     is_up: RwLock<()>,
 }
 
 impl Broker {
     pub fn new(kafka: Kafka) -> Self {
-        Self { admin: client(&kafka).create_with_context(Quiet).unwrap(), kafka, is_up: RwLock::new(()) }
+        let admin = client(&kafka).create_with_context(Quiet).unwrap();
+        Self { admin, kafka, probe: Mutex::default(), is_up: RwLock::new(()) }
+    }
+
+    /// The offsets that stand for the given ones, with open transactions counted in.
+    fn look_up(&self, wanted: TopicPartitionList) -> Option<TopicPartitionList> {
+        let connect = || {
+            let mut client = client(&self.kafka);
+            Arc::new(client.set("isolation.level", "read_uncommitted").create_with_context(Quiet).unwrap())
+        };
+        let probe = self.probe.lock().unwrap().get_or_insert_with(connect).clone();
+        let found = probe.offsets_for_times(wanted, Duration::from_secs(10)).ok();
+        let found = found.filter(|found| found.elements().iter().all(|place| place.error().is_ok()));
+        if found.is_none() {
+            // A client that has cached a former leader can fail for good.
+            self.probe.lock().unwrap().take();
+        }
+        found
     }
 
     pub fn restart(&self) {
@@ -77,8 +97,13 @@ impl Broker {
     }
 }
 
+/// The offset after the last one written, by partition and by topic, whose name is without the pipeline's.
+pub(super) type Ends = HashMap<(String, i32), i64>;
+
 pub(super) struct Record {
     pub partition: i32,
+    pub offset: i64,
+    pub key_bytes: Vec<u8>,
     pub key: Option<Avro>,
     /// `None` for a tombstone.
     pub value: Option<Avro>,
@@ -103,7 +128,7 @@ impl<'a> Reader<'a> {
     }
 
     fn state_topic(&self) -> String {
-        format!("{}.__state", self.pipeline)
+        self.full_name("__state")
     }
 
     fn assign<'t>(&self, partitions: impl IntoIterator<Item = (&'t str, i32)>) {
@@ -142,15 +167,64 @@ impl<'a> Reader<'a> {
         producer.flush(PATIENCE).unwrap();
     }
 
+    /// Does as an administrator who grows those of the topics that exist, and returns whether any does.
+    pub fn add_a_partition(&self, topics: &[String]) -> bool {
+        let _up = self.broker.is_up.read().unwrap();
+        let mut grown = self.topics();
+        grown.retain(|topic, _| topics.contains(topic));
+        grown.values_mut().for_each(|count| *count += 1);
+        for (topic, &count) in &grown {
+            let name = self.full_name(topic);
+            let request = [NewPartitions::new(&name, count as usize)];
+            let mut growth = Box::pin(self.broker.admin.create_partitions(&request, &AdminOptions::new()));
+            wait_until("the broker adds a partition", || growth.as_mut().now_or_never().is_some());
+            wait_until("the broker lists the new partition", || self.topics()[topic] == count);
+        }
+        !grown.is_empty()
+    }
+
+    fn full_name(&self, topic: &str) -> String {
+        format!("{}.{topic}", self.pipeline)
+    }
+
+    fn short_name<'t>(&self, topic: &'t str) -> &'t str {
+        &topic[self.pipeline.len() + 1..]
+    }
+
+    /// The topics of tables and of their schemas, each with its number of partitions.
+    fn topics(&self) -> BTreeMap<String, i32> {
+        let all = self.broker.topics(&self.pipeline);
+        let short = all.iter().map(|(topic, &count)| (self.short_name(topic).to_owned(), count));
+        short.filter(|(topic, _)| !topic.starts_with("__") || topic == SCHEMAS).collect()
+    }
+
+    /// An end is the last offset written, so a transaction that was left open is waited for and not overlooked.
+    pub fn ends(&self) -> Ends {
+        let mut ends = Ends::new();
+        wait_until("the broker knows the partitions", || {
+            let mut wanted = TopicPartitionList::new();
+            for (topic, count) in self.topics() {
+                wanted.add_partition_range(&self.full_name(&topic), 0, count - 1);
+            }
+            wanted.set_all_offsets(Offset::End).unwrap();
+            wanted.count() == 0
+                || self.broker.look_up(wanted).is_some_and(|found| {
+                    found.elements().iter().all(|place| {
+                        let Offset::Offset(end) = place.offset() else { return false };
+                        ends.insert((self.short_name(place.topic()).to_owned(), place.partition()), end);
+                        true
+                    })
+                })
+        });
+        ends
+    }
+
     /// Every record of each table's topic, in the order of each partition. The pipeline must have stopped.
     pub fn tables(self) -> Result<BTreeMap<String, Vec<Record>>, String> {
         let _up = self.broker.is_up.read().unwrap();
-        let schemas_topic = format!("{}.__schemas", self.pipeline);
-        let mut topics = self.broker.topics(&self.pipeline);
-        topics.retain(|topic, _| !topic.contains(".__") || *topic == schemas_topic);
-        let messages = self.read_to_the_end(&topics)?;
+        let messages = self.read_to_the_end()?;
         let (schemas, records): (Vec<_>, Vec<_>) =
-            messages.iter().partition(|message| message.topic() == schemas_topic);
+            messages.iter().partition(|message| self.short_name(message.topic()) == SCHEMAS);
         let schema = |message: &OwnedMessage| {
             let schema = Schema::parse_str(&String::from_utf8_lossy(message.payload().unwrap())).unwrap();
             (const_hex::decode(message.key().unwrap()).unwrap(), schema)
@@ -160,37 +234,29 @@ impl<'a> Reader<'a> {
         for message in records {
             let [key, value] =
                 [message.key(), message.payload()].map(|data| data.map(|data| decode(&schemas, data)).transpose());
-            let table = message.topic()[self.pipeline.len() + 1..].to_owned();
-            tables.entry(table).or_default().push(Record { partition: message.partition(), key: key?, value: value? });
+            let (partition, offset) = (message.partition(), message.offset());
+            let key_bytes = message.key().unwrap_or_default().to_vec();
+            let record = Record { partition, offset, key_bytes, key: key?, value: value? };
+            tables.entry(self.short_name(message.topic()).to_owned()).or_default().push(record);
         }
         Ok(tables)
     }
 
-    /// The end is the last offset written, so a transaction that was left open is waited for and not overlooked.
-    fn read_to_the_end(&self, topics: &BTreeMap<String, i32>) -> Result<Vec<OwnedMessage>, String> {
-        let partitions: BTreeSet<(&str, i32)> =
-            topics.iter().flat_map(|(topic, &count)| (0..count).map(move |number| (topic.as_str(), number))).collect();
-        let mut ends = HashMap::new();
-        wait_until("the broker knows the partitions", || {
-            // A new client for each try, since one that has cached a former leader can fail for good.
-            let mut client = client(&self.broker.kafka);
-            let probe: BaseConsumer<Quiet> =
-                client.set("isolation.level", "read_uncommitted").create_with_context(Quiet).unwrap();
-            partitions.iter().all(|&(topic, number)| {
-                let marks = probe.fetch_watermarks(topic, number, Duration::from_secs(10));
-                marks.map(|(_, high)| ends.insert((topic, number), high)).is_ok()
-            })
-        });
-        self.assign(partitions.iter().copied().filter(|place| ends[place] > 0));
+    fn read_to_the_end(&self) -> Result<Vec<OwnedMessage>, String> {
+        let ends = self.ends();
+        let written = ends.iter().filter(|(_, end)| **end > 0);
+        let written: Vec<_> = written.map(|((topic, number), _)| (self.full_name(topic), *number)).collect();
+        self.assign(written.iter().map(|(topic, number)| (topic.as_str(), *number)));
         let (began, mut messages) = (Instant::now(), vec![]);
         while began.elapsed() < PATIENCE {
             if let Some(Ok(message)) = self.consumer.poll(SHORTLY) {
-                messages.extend(topics.contains_key(message.topic()).then(|| message.detach()));
+                messages.extend((message.topic() != self.state_topic()).then(|| message.detach()));
                 continue;
             }
             let positions = self.consumer.position().unwrap();
             let has_ended = |place: &rdkafka::topic_partition_list::TopicPartitionListElem| {
-                place.offset().to_raw().is_some_and(|offset| offset >= ends[&(place.topic(), place.partition())])
+                let end = ends[&(self.short_name(place.topic()).to_owned(), place.partition())];
+                place.offset().to_raw().is_some_and(|offset| offset >= end)
             };
             if positions.elements().iter().all(has_ended) {
                 return Ok(messages);

@@ -8,7 +8,7 @@ use orefine_simulator::{
     Change, Database, Dictionary, Image, InRedo, Layout, Op, Row, Table, TableId, Value, Workload,
 };
 
-use super::fields::{field, fields, holds, is_unavailable, text};
+use super::fields::{difference, field, fields, holds, is_unavailable, text};
 use super::topics::Record;
 
 pub(super) struct Judge<'a> {
@@ -264,10 +264,6 @@ impl<'a> TableJudge<'a> {
             }
         })
     }
-}
-
-fn difference(column: &str, value: &Value, found: &Avro) -> String {
-    format!("{column} is {:.200}, but came out {:.200}", format!("{value:?}"), format!("{found:?}"))
 }
 
 fn commit_scn(record: &Record) -> Option<u64> {

@@ -70,7 +70,7 @@ impl Database {
         table
     }
 
-    fn new_segment(&mut self) -> Segment {
+    pub(super) fn new_segment(&mut self) -> Segment {
         self.objects += self.random.u32(1..5);
         Segment { object: self.objects, data_object: self.objects }
     }
@@ -161,7 +161,7 @@ impl Database {
         }
     }
 
-    fn commit_ddl(&mut self, table: TableId, layout: Arc<Layout>, text: String) -> u64 {
+    pub(super) fn commit_ddl(&mut self, table: TableId, layout: Arc<Layout>, text: String) -> u64 {
         let tx = self.begin();
         let object = self.table(table).object;
         let object = Some(Object { table, layout, segment: Segment { object, data_object: object } });

@@ -1,5 +1,6 @@
 //! The model database: tables, transactions, redo threads, and the changes that an engine ought to publish.
 
+mod bulk;
 pub(crate) mod database;
 mod ddl;
 mod dml;

@@ -1,11 +1,14 @@
 //! Seeded workloads: interleaved transactions and DDL over random tables.
 
+mod maintenance;
+mod moves;
 mod schema;
 mod values;
 
 use fastrand::Rng;
 
 use crate::model::{Alteration, Column, Database, LobCall, Op, RowId, Savepoint, TableId, Tx, Value};
+pub use maintenance::{Maintenance, RowEffect, stem};
 use schema::Designer;
 use values::Values;
 
@@ -25,13 +28,29 @@ pub struct Mix {
     /// What an Avro topic cannot follow with default settings: logging of keys only, times beyond 2262, names that
     /// are not Avro's, and tables that are dropped, renamed or given another key.
     pub beyond_avro: bool,
+    /// Statements that shift or swap keys, or change regions. They need the tables of [`Workload::for_maintenance`].
+    pub moves: bool,
 }
 
 impl Mix {
-    pub const EVERYTHING: Self =
-        Self { lobs: true, ddl: true, truncates: true, joins: true, row_movement: true, beyond_avro: true };
-    pub const PLAIN: Self =
-        Self { lobs: false, ddl: false, truncates: false, joins: false, row_movement: false, beyond_avro: false };
+    pub const EVERYTHING: Self = Self {
+        lobs: true,
+        ddl: true,
+        truncates: true,
+        joins: true,
+        row_movement: true,
+        beyond_avro: true,
+        moves: false,
+    };
+    pub const PLAIN: Self = Self {
+        lobs: false,
+        ddl: false,
+        truncates: false,
+        joins: false,
+        row_movement: false,
+        beyond_avro: false,
+        moves: false,
+    };
 }
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -61,20 +80,17 @@ impl Workload {
 
     /// Creates the tables.
     pub fn new(seed: u64, mix: Mix, database: &mut Database) -> Self {
-        let mut workload = Self {
-            random: Rng::with_seed(seed),
-            mix,
-            tables: vec![],
-            sessions: vec![],
-            names: 0,
-            last_id: 0,
-            free_ids: vec![],
-        };
+        let mut workload = Self::without_tables(seed, mix);
         for _ in 0..workload.random.u8(1..4) {
             workload.create_table(database, Self::OWNER);
         }
         workload.create_table(database, "OTHER");
         workload
+    }
+
+    fn without_tables(seed: u64, mix: Mix) -> Self {
+        let random = Rng::with_seed(seed);
+        Self { random, mix, tables: vec![], sessions: vec![], names: 0, last_id: 0, free_ids: vec![] }
     }
 
     fn designer(&mut self) -> Designer<'_> {
@@ -120,6 +136,7 @@ impl Workload {
             32 => database.switch_log_without_archiving(thread),
             33 => database.write_phantom_start(thread),
             34 => database.flush_redo(tx),
+            35..50 if self.mix.moves => self.move_rows(database, session),
             _ => self.statement(database, session),
         }
     }
@@ -181,7 +198,8 @@ impl Workload {
         }
     }
 
-    fn statement(&mut self, database: &mut Database, session: usize) {
+    /// A table that the session can reach, and the rows of it that it may change, shuffled.
+    fn choose_rows(&mut self, database: &Database, session: usize) -> (TableId, Vec<RowId>) {
         let Session { tx, ref pdb, .. } = self.sessions[session];
         let tables: Vec<TableId> =
             self.tables.iter().copied().filter(|&table| database.layout(table).pdb == *pdb).collect();
@@ -190,6 +208,12 @@ impl Workload {
         // Redo would not show whether another statement on that row began, and no engine could tell.
         rows.retain(|&row| !database.is_open_ended(tx, row));
         self.random.shuffle(&mut rows);
+        (table, rows)
+    }
+
+    fn statement(&mut self, database: &mut Database, session: usize) {
+        let tx = self.sessions[session].tx;
+        let (table, rows) = self.choose_rows(database, session);
         match (self.random.u8(..20), rows.first()) {
             (0..7, Some(&row)) => self.update(database, tx, row),
             (7 | 8, Some(&row)) => database.delete(tx, row),
@@ -222,9 +246,14 @@ impl Workload {
     }
 
     fn value(&mut self, database: &Database, column: &Column) -> Value {
-        if column.name != "ID" {
-            return self.values(database).for_column(column);
+        match column.name.as_str() {
+            "ID" | "CODE" => self.unused_id(),
+            "REGION" => pick(&mut self.random, &Self::REGIONS).into(),
+            _ => self.values(database).for_column(column),
         }
+    }
+
+    fn unused_id(&mut self) -> Value {
         self.free_ids.pop().unwrap_or_else(|| {
             self.last_id += 1;
             self.last_id.into()
