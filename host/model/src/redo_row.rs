@@ -14,6 +14,8 @@ pub mod operation {
     pub const LOB_LOCATOR: u16 = 9;
     pub const LOB_WRITE: u16 = 10;
     pub const LOB_TRIM: u16 = 11;
+    /// A piece of a LONG that is too large for its statement.
+    pub const LONG_DATA: u16 = 24;
     pub const SELECT_FOR_UPDATE: u16 = 25;
     pub const REPLICATION_MARKER: u16 = 27;
     /// The number in Oracle's manual. Databases report [`LOB_ERASE`].

@@ -205,6 +205,15 @@ impl Outlet {
         self.batcher.batch.state.push(record);
     }
 
+    /// Like [`store`](Self::store), for a record that changes with each transaction. The batch keeps only the latest,
+    /// even where it is later cut short, so it must be safe for the record to be ahead of the mark.
+    pub fn store_latest(&mut self, record: StateRecord) {
+        match self.batcher.batch.state.iter_mut().find(|stored| stored.key == record.key) {
+            Some(stored) => *stored = record,
+            None => self.store(record),
+        }
+    }
+
     pub fn announce(&mut self, event: Event) {
         self.batcher.batch.events.push(event);
     }

@@ -2,6 +2,7 @@
 
 mod authoring;
 mod bundled;
+mod captures;
 mod commands;
 mod compatibility;
 mod deploy;

@@ -27,7 +27,9 @@ impl Default for CaptureCatalog {
 
 impl CaptureCatalog {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&lines::read_text(path)?).map_err(|error| error.at(path.display()))
+        let text = lines::read_text(path)?;
+        let catalog = if text.has_replacements { Err(lines::not_utf8()) } else { Self::parse(&text.content) };
+        catalog.map_err(|error| error.at(path.display()))
     }
 
     fn parse(text: &str) -> Result<Self> {

@@ -6,7 +6,7 @@ use super::codes::bad;
 use super::fields::{Field, Fields};
 use super::lines::not_utf8;
 
-const OPERATIONS: [(&str, u16); 23] = [
+const OPERATIONS: [(&str, u16); 24] = [
     ("INSERT", operation::INSERT),
     ("UPDATE", operation::UPDATE),
     ("DELETE", operation::DELETE),
@@ -20,6 +20,7 @@ const OPERATIONS: [(&str, u16); 23] = [
     ("LOB_WRITE", operation::LOB_WRITE),
     ("LOB_TRIM", operation::LOB_TRIM),
     ("LOB_ERASE", operation::LOB_ERASE),
+    ("LONG DATA", operation::LONG_DATA),
     ("SELECT_FOR_UPDATE", operation::SELECT_FOR_UPDATE),
     ("REPLICATION MARKER", operation::REPLICATION_MARKER),
     ("MISSING_SCN", operation::MISSING_SCN),

@@ -41,7 +41,8 @@ impl DelimitedRows {
                 return rows.check_header();
             }
         }
-        Err(bad("no line is a header that names SQL_REDO, and OPERATION or OPERATION_CODE").with_remedy(HOW_TO_EXPORT))
+        Err(bad("no line is a header that names SQL_REDO, and OPERATION or OPERATION_CODE")
+            .with_remedy(format!("{HOW_TO_EXPORT}, and save it as UTF-8")))
     }
 
     fn with_header(line: &[u8], delimiter: u8) -> Option<Self> {
@@ -49,6 +50,7 @@ impl DelimitedRows {
         let is_query =
             |heading: &[u8]| heading.split(u8::is_ascii_whitespace).any(|word| word.eq_ignore_ascii_case(b"select"));
         let headings = || without_end(line).split(|&byte| byte == delimiter);
+        lines::check_width(memchr::memchr_iter(delimiter, line).count()).ok()?;
         let columns: Vec<_> = headings().map(Field::named).collect();
         let has = |field| columns.contains(&Some(field));
         let is_header =
@@ -65,6 +67,9 @@ impl DelimitedRows {
     }
 
     fn check_header(self) -> Result<Self> {
+        if self.header.contains(&0) {
+            return Err(lines::not_utf8());
+        }
         let repeats = |&field: &Field| self.columns.iter().filter(|&&column| column == Some(field)).count() > 1;
         match self.columns.iter().flatten().copied().find(repeats) {
             Some(field) => {
@@ -118,6 +123,7 @@ impl DelimitedRows {
         self.cells.clear();
         let mut at = 0;
         loop {
+            lines::check_width(self.cells.len() + 1)?;
             let blanks =
                 |bytes: &[u8], from: usize| from + bytes[from..].iter().take_while(|&&byte| byte == b' ').count();
             let (first, end) = (blanks(bytes, at), without_end(bytes).len());

@@ -7,7 +7,7 @@ use orefine_model::{Error, Result};
 
 use super::codes::bad;
 use super::fields::{Field, Fields};
-use super::lines::Lines;
+use super::lines::{self, Lines};
 
 /// How many bytes are copied and searched at once.
 const WORD: usize = 8;
@@ -46,7 +46,10 @@ impl JsonRows {
                     *field
                 }
                 _ if index > 0 && line[scanner.at..].trim_ascii_start() == b"}" => break,
-                _ => self.learn_key(index, &mut scanner, fields).ok_or_else(|| invalid(&scanner))?,
+                _ => {
+                    lines::check_width(index + 1)?;
+                    self.learn_key(index, &mut scanner, fields).ok_or_else(|| invalid(&scanner))?
+                }
             };
             let start = scanner.written;
             scanner.value(&mut fields.bytes, field.is_some()).ok_or_else(|| invalid(&scanner))?;
@@ -84,8 +87,9 @@ fn invalid(scanner: &Scanner<'_>) -> Error {
         Some(b'{') => format!("the line is not valid JSON at byte {}", scanner.at + 1),
         _ => "the line is not a JSON object".to_owned(),
     };
-    bad(cause)
-        .with_remedy("write each row as one JSON object of plain values, on a line of its own; or export redo.csv")
+    bad(cause).with_remedy(
+        "write each row as one JSON object of plain values, on a line of its own, in UTF-8; or export redo.csv",
+    )
 }
 
 /// Reads from `line` and writes values to a buffer that is a word longer. No value grows.

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use orefine_model::settings::Size;
 use orefine_model::{Error, Result};
 
@@ -12,11 +13,14 @@ use super::codes::{LINE_TOO_LONG, bad};
 
 /// LogMiner's rows hold 4000 bytes of text each; this leaves room for exports that join them.
 pub const LONGEST_LINE: Size = Size::mib(64);
+/// As many as a spreadsheet has. The view itself has under a hundred.
+const MOST_COLUMNS: usize = 16_384;
 /// Small enough to stay in the processor's cache while its rows are parsed.
 const CHUNK: usize = 128 << 10;
 
 pub struct Lines {
     input: Box<dyn Read + Send>,
+    is_utf16: bool,
     buffer: Vec<u8>,
     /// The bytes of `buffer` that are read and not yet handed out.
     unread: std::ops::Range<usize>,
@@ -32,8 +36,13 @@ impl Lines {
     }
 
     pub fn new(input: impl Read + Send + 'static) -> Result<Self> {
-        let input = decompressed(input).and_then(transcoded).map_err(unreadable)?;
-        Ok(Self { input, buffer: vec![0; CHUNK], unread: 0..0, is_at_end: false, terminator: None, number: 0 })
+        let mut input = BufReader::new(decompressed(input).map_err(unreadable)?);
+        let is_utf16 =
+            Encoding::for_bom(input.fill_buf().map_err(unreadable)?).is_some_and(|(named, _)| named != UTF_8);
+        // UTF-8 is checked only once a statement is whole, since one of its pieces can end inside a character.
+        let input = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));
+        let buffer = vec![0; CHUNK];
+        Ok(Self { input, is_utf16, buffer, unread: 0..0, is_at_end: false, terminator: None, number: 0 })
     }
 
     /// The number of the line last handed out, from 1.
@@ -56,7 +65,13 @@ impl Lines {
             self.fill()?;
         };
         self.unread.start += length;
-        Ok((length > 0).then(|| &self.buffer[self.unread.start - length..self.unread.start]))
+        let line = &self.buffer[self.unread.start - length..self.unread.start];
+        // The decoder puts U+FFFD in place of a broken character, which would alter a value.
+        if self.is_utf16 && memchr::memmem::find(line, "\u{fffd}".as_bytes()).is_some() {
+            return Err(bad("the UTF-16 text holds a broken character, or U+FFFD, which stands for one")
+                .with_remedy("save or export it as UTF-8"));
+        }
+        Ok((length > 0).then_some(line))
     }
 
     fn fill(&mut self) -> Result<()> {
@@ -86,6 +101,15 @@ impl Lines {
     }
 }
 
+#[inline]
+pub fn check_width(columns: usize) -> Result<()> {
+    if columns <= MOST_COLUMNS {
+        return Ok(());
+    }
+    Err(Error::new(LINE_TOO_LONG, format!("a row has more than {MOST_COLUMNS} columns"))
+        .with_remedy("export one LogMiner row a line"))
+}
+
 pub fn check_length(length: usize) -> Result<()> {
     if length as u64 <= LONGEST_LINE.0 {
         return Ok(());
@@ -94,23 +118,30 @@ pub fn check_length(length: usize) -> Result<()> {
         .with_remedy("export one LogMiner row a line, with the CSF column, and check that every quote is closed"))
 }
 
-/// A whole small file, with `\n` ending each line.
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut lines = Lines::open(path).map_err(|error| error.at(path.display()))?;
-    let mut text = String::new();
-    let mut read = || {
-        while let Some(line) = lines.next()? {
-            text.extend([str::from_utf8(line).map_err(|_| not_utf8())?.trim_end_matches(['\r', '\n']), "\n"]);
-            check_length(text.len())?;
+/// A whole small file as text, with `\n` ending each line.
+pub struct Text {
+    pub content: String,
+    /// Whether U+FFFD has replaced bytes that are not UTF-8, or the UTF-16 that a byte order mark names.
+    pub has_replacements: bool,
+}
+
+pub fn read_text(path: &Path) -> Result<Text> {
+    let read = || {
+        let mut bytes = Vec::new();
+        let input = File::open(path).and_then(decompressed);
+        input.and_then(|input| input.take(LONGEST_LINE.0 + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+        check_length(bytes.len())?;
+        let (text, _, has_replacements) = UTF_8.decode(&bytes);
+        if text.contains('\0') {
+            return Err(not_utf8());
         }
-        Ok(())
+        Ok(Text { content: text.replace("\r\n", "\n").replace('\r', "\n"), has_replacements })
     };
-    read().map_err(|error: Error| error.at(format!("{}, line {}", path.display(), lines.number())))?;
-    Ok(text)
+    read().map_err(|error: Error| error.at(path.display()))
 }
 
 pub fn not_utf8() -> Error {
-    bad("the text is neither UTF-8 nor UTF-16, and does not say which code page it has")
+    bad("the text is neither UTF-8 nor UTF-16 with a byte order mark")
         .with_remedy("save it as UTF-8: \"CSV UTF-8\" in a spreadsheet, NLS_LANG=.AL32UTF8 for SQL*Plus")
 }
 
@@ -128,47 +159,4 @@ fn decompressed(input: impl Read + Send + 'static) -> io::Result<Box<dyn Read + 
         [b'P', b'K', 3, 4, ..] => return Err(io::Error::other("it is a zip archive or a workbook, not text")),
         _ => Box::new(input),
     })
-}
-
-fn transcoded(mut input: Box<dyn Read + Send>) -> io::Result<Box<dyn Read + Send>> {
-    let mut start = Vec::new();
-    input.by_ref().take(4).read_to_end(&mut start)?;
-    let (encoding, mark) = Encoding::for_bom(&start).unwrap_or(match start[..] {
-        [1..=0xff, 0, _, 0] => (UTF_16LE, 0),
-        [0, 1..=0xff, 0, _] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    let input = io::Cursor::new(start.split_off(mark)).chain(input);
-    if encoding == UTF_8 {
-        return Ok(Box::new(input));
-    }
-    let (input, decoder) = (BufReader::new(input), Some(encoding.new_decoder_without_bom_handling()));
-    Ok(Box::new(Utf16 { input, decoder, decoded: io::Cursor::default() }))
-}
-
-/// Unlike the usual adapters, this replaces nothing: a damaged character is an error.
-struct Utf16<R> {
-    input: R,
-    /// `None` once the input has ended.
-    decoder: Option<Decoder>,
-    decoded: io::Cursor<Vec<u8>>,
-}
-
-impl<R: BufRead> Read for Utf16<R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while self.decoded.fill_buf()?.is_empty()
-            && let Some(decoder) = &mut self.decoder
-        {
-            let units = self.input.fill_buf()?;
-            let (is_last, mut text) = (units.is_empty(), String::with_capacity(2 * units.len() + 8));
-            let (result, read) = decoder.decode_to_string_without_replacement(units, &mut text, is_last);
-            if matches!(result, DecoderResult::Malformed(..)) {
-                return Err(io::Error::other("it starts as UTF-16 and then holds a broken character"));
-            }
-            self.input.consume(read);
-            self.decoded = io::Cursor::new(text.into_bytes());
-            self.decoder.take_if(|_| is_last);
-        }
-        self.decoded.read(out)
-    }
 }

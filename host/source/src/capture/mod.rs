@@ -8,11 +8,13 @@ mod cell;
 mod clock;
 mod codes;
 mod delimited;
+mod extent;
 mod fields;
 mod folder;
 mod json;
 mod lines;
 mod names;
+mod repeats;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -20,12 +22,12 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
-use orefine_model::{Database, DatabaseIdentity, Error, RedoRow, Result, StateRecord, Stop, StoredState};
+use orefine_model::{ColumnDefault, Database, DatabaseIdentity, Error, Result, Stop, StoredState, Table};
 use orefine_outlet::{Outlet, Run, Source};
 use orefine_redo::{Assembler, Options};
-use serde::{Deserialize, Serialize};
 
 use catalog::CaptureCatalog;
+use extent::{Checksums, Extent};
 use folder::Files;
 use rows::Rows;
 pub use rows::fuzz;
@@ -36,30 +38,10 @@ const ROWS_A_ROUND: u64 = 1024;
 
 pub struct CaptureSource {
     options: Options,
-    script: String,
+    script: lines::Text,
     script_path: PathBuf,
     catalog: CaptureCatalog,
     redo_path: PathBuf,
-}
-
-/// How much of the capture a run has read. Positions are line numbers, so they hold only while these rows stay as they are.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Extent {
-    last_line: u64,
-    checksum: u32,
-}
-
-impl Extent {
-    const KEY: &str = "capture";
-    const FORMAT: u32 = 1;
-
-    fn add(&mut self, row: &RedoRow<'_>) {
-        self.last_line = row.place.line().unwrap_or_default();
-        let mut checksum = crc32fast::Hasher::new_with_initial(self.checksum ^ row.scn.0 as u32);
-        checksum.update(row.sql);
-        self.checksum = checksum.finalize();
-    }
 }
 
 impl CaptureSource {
@@ -67,26 +49,24 @@ impl CaptureSource {
         let files = Files::find(folder)?;
         let script = lines::read_text(&files.schema)?;
         let catalog = files.catalog.as_deref().map(CaptureCatalog::read).transpose()?.unwrap_or_default();
-        let identity = DatabaseIdentity { id: fingerprint(&script, &files.redo)?, incarnation: 0 };
+        let identity = DatabaseIdentity { id: fingerprint(&script.content, &files.redo)?, incarnation: 0 };
         let database = Database { identity, name: catalog.database.clone(), rows_are_ordered: true };
         let options = Options { database, ..options };
         Ok(Self { options, script, script_path: files.schema, catalog, redo_path: files.redo })
     }
 
-    fn check_rows_are_unchanged(&self, read_before: &Extent) -> Result<()> {
-        let (mut rows, mut extent) = (Rows::open(&self.redo_path)?, Extent::default());
-        while extent.last_line < read_before.last_line
-            && let Some(row) = rows.next()?
-        {
-            extent.add(&row);
+    /// Bytes of another code page do no harm in a comment, but a name or a default is published.
+    fn check_script_is_intact(&self, table: &Table) -> Result<()> {
+        let is_altered = |text: &str| self.script.has_replacements && text.contains(char::REPLACEMENT_CHARACTER);
+        let has_altered_column = table.columns.iter().any(|column| {
+            is_altered(&column.name)
+                || matches!(&column.default, Some(ColumnDefault::Literal(text)) if is_altered(text))
+        });
+        if has_altered_column || is_altered(&table.name.to_string()) {
+            let place = format!("{}, a name or default of {}", self.script_path.display(), table.name);
+            return Err(lines::not_utf8().at(place));
         }
-        if extent == *read_before {
-            return Ok(());
-        }
-        let cause = format!("lines 1 to {} are not the ones that an earlier run read", read_before.last_line);
-        Err(Error::new(codes::OTHER_CAPTURE, cause)
-            .at(self.redo_path.display())
-            .with_remedy("only add rows to a capture; give another capture a pipeline name of its own"))
+        Ok(())
     }
 
     fn check_patterns_match(&self, assembly: &Assembler) -> Result<()> {
@@ -121,7 +101,8 @@ impl Source for CaptureSource {
     fn start<'a>(&'a mut self, state: &'a StoredState, outlet: &mut Outlet) -> Result<Run<'a>> {
         let mut assembly = Assembler::new(self.options.clone(), state, outlet)?;
         assembly.set_character_sets(None, &self.catalog.character_sets)?;
-        assembly.define_by_script(&self.script, &self.script_path.display().to_string())?;
+        assembly.define_by_script(&self.script.content, &self.script_path.display().to_string())?;
+        assembly.tables().iter().try_for_each(|table| self.check_script_is_intact(table))?;
         self.catalog.adopt_spellings(&assembly.tables());
         self.catalog.objects.iter().try_for_each(|(object, table)| assembly.map_object(*object, table))?;
         assembly.mark(outlet)?;
@@ -138,38 +119,46 @@ impl CaptureSource {
         if !state.has_mark() {
             self.check_patterns_match(assembly)?;
         }
-        let read_before: Extent = state.read(Extent::KEY, Extent::FORMAT)?.unwrap_or_default();
-        self.check_rows_are_unchanged(&read_before)?;
-
-        let (mut rows, mut extent, mut count) = (Rows::open(&self.redo_path)?, Extent::default(), 0);
-        while let Some(row) = rows.next()? {
-            extent.add(&row);
-            assembly.row(&row, outlet).map_err(|error| in_file(error, &self.redo_path))?;
-            count += 1;
-            if count == ROWS_A_ROUND {
-                self.options.metrics.source.rows.add(std::mem::take(&mut count));
-                if stop.is_requested() {
-                    break;
+        let verified = Extent::verify(state, &self.redo_path)?;
+        // A batch can end at any commit, and the extent that it takes along must cover its mark.
+        let store = |extent: Extent, outlet: &mut Outlet| {
+            if extent.last_line >= verified {
+                outlet.store_latest(extent.to_record());
+            }
+        };
+        let (mut rows, mut checksums) = (Rows::open(&self.redo_path)?, Checksums::default());
+        let (mut taken, mut count) = (Extent::default(), 0);
+        let mut push_rows = || {
+            while let Some(row) = rows.next()? {
+                if checksums.add(&row) {
+                    store(checksums.extent, outlet);
+                }
+                assembly.row(&row, outlet).map_err(|error| error.at(self.redo_path.display()))?;
+                taken = checksums.extent;
+                count += 1;
+                if count == ROWS_A_ROUND {
+                    self.options.metrics.source.rows.add(std::mem::take(&mut count));
+                    if stop.is_requested() {
+                        break;
+                    }
                 }
             }
-        }
+            Ok(())
+        };
+        let outcome: Result<()> = push_rows();
+        // This leaves out the row of a fault, so that its transaction can be mended.
+        store(taken, outlet);
         self.options.metrics.source.rows.add(count);
-        if extent.last_line == 0 {
+        outcome?;
+        if taken.last_line == 0 {
             tracing::warn!("{} has no rows", self.redo_path.display());
         }
-        if extent.last_line > read_before.last_line {
-            outlet.store(StateRecord::json(Extent::KEY, Extent::FORMAT, &extent));
-        }
         if !stop.is_requested() {
+            rows.report();
             warn_of_open_transactions(assembly);
         }
         Ok(())
     }
-}
-
-/// A fault that a later stage reports through the assembly has no line of this file.
-fn in_file(error: Error, path: &Path) -> Error {
-    if error.place().is_some_and(|place| place.contains("line ")) { error.at(path.display()) } else { error }
 }
 
 fn warn_of_open_transactions(assembly: &Assembler) {

@@ -24,7 +24,7 @@ impl Names {
             op::LOB_WRITE | op::LOB_TRIM | op::LOB_ERASE | op::LOB_ERASE_AS_DOCUMENTED => {
                 sql.trim_ascii_start().starts_with(b"DECLARE")
             }
-            op::XML_WRITE | op::XML_END | op::STRING_32K_WRITE | op::STRING_32K_END => false,
+            op::XML_WRITE | op::XML_END | op::STRING_32K_WRITE | op::STRING_32K_END | op::LONG_DATA => false,
             op::UNSUPPORTED => true,
             _ => return Ok(("", "")),
         };

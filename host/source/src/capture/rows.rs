@@ -12,6 +12,7 @@ use super::fields::{Field, Fields};
 use super::json::JsonRows;
 use super::lines::Lines;
 use super::names::{self, Names};
+use super::repeats::{LONGEST_OVERLAP, Repeats};
 use super::{cell, folder};
 
 pub struct Rows {
@@ -20,6 +21,8 @@ pub struct Rows {
     format: Format,
     fields: Fields,
     context: Context,
+    /// `None` if repeated rows are handed out too.
+    pub repeats: Option<Repeats>,
 }
 
 enum Format {
@@ -54,17 +57,45 @@ impl Rows {
             true => Format::Json(JsonRows::default()),
             false => Format::Delimited(DelimitedRows::new(&mut lines).map_err(|error| error.at(&origin))?),
         };
-        Ok(Self { origin, lines, format, fields: Fields::default(), context: Context::default() })
+        let repeats = Some(Repeats::new(LONGEST_OVERLAP));
+        Ok(Self { origin, lines, format, fields: Fields::default(), context: Context::default(), repeats })
+    }
+
+    pub fn with_repeats(self) -> Self {
+        Self { repeats: None, ..self }
     }
 
     #[inline]
     pub fn next(&mut self) -> Result<Option<RedoRow<'_>>> {
-        let found = match &mut self.format {
-            Format::Json(rows) => rows.read(&mut self.lines, &mut self.fields),
-            Format::Delimited(rows) => rows.read(&mut self.lines, &mut self.fields),
-        };
+        let found = self.read_fields();
         let at_line = |error: Error| error.at(format!("{}, line {}", self.origin, self.fields.line));
         if found.map_err(at_line)? { self.context.row(&self.fields).map(Some).map_err(at_line) } else { Ok(None) }
+    }
+
+    /// Logs what was left out of the file, once all of it is read.
+    pub fn report(&self) {
+        let Some(repeats) = &self.repeats else { return };
+        if repeats.count > 0 {
+            tracing::info!("{} repeats {} rows where exports overlap; each counts once", self.origin, repeats.count);
+        }
+        if let Some(line) = repeats.unfinished_statement() {
+            tracing::warn!("{} ends inside the statement at line {line}, which is left out", self.origin);
+        }
+    }
+
+    /// Returns whether there was another row.
+    #[inline]
+    fn read_fields(&mut self) -> Result<bool> {
+        loop {
+            let found = match &mut self.format {
+                Format::Json(rows) => rows.read(&mut self.lines, &mut self.fields)?,
+                Format::Delimited(rows) => rows.read(&mut self.lines, &mut self.fields)?,
+            };
+            let Some(repeats) = self.repeats.as_mut().filter(|_| found) else { return Ok(found) };
+            if !repeats.is_repeat(&self.fields)? {
+                return Ok(true);
+            }
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use orefine_model::{CharacterSets, Code, ObjectId, RedoAddress, RowId, Scn, TableName, TransactionId, Xid};
+use orefine_model::{CharacterSets, Code, ObjectId, RedoAddress, RedoRow, RowId, Scn, TableName, TransactionId, Xid};
 
 use super::codes::{BAD_CAPTURE, LINE_TOO_LONG};
 use super::*;
@@ -59,9 +59,10 @@ fn csv_reads_the_same_however_it_was_saved() {
         CSV.replace("1201,", "1.20100E+03,").replace("LIB,BOOK", "Lib,book "),
         CSV.replace("SQL_REDO", "\"Sql Redo\",NOTE"),
     ];
+    let marked = format!("\u{feff}{CSV}");
     let mut files: Vec<Vec<u8>> = texts.into_iter().map(String::into_bytes).collect();
-    files.extend([utf16(&format!("\u{feff}{CSV}"), u16::to_be_bytes), utf16(CSV, u16::to_le_bytes)]);
-    files.extend([gzip(&utf16(CSV, u16::to_le_bytes)), zstd::encode_all(CSV.as_bytes(), 1).unwrap()]);
+    files.extend([utf16(&marked, u16::to_be_bytes), utf16(&marked, u16::to_le_bytes)]);
+    files.extend([gzip(&utf16(&marked, u16::to_le_bytes)), zstd::encode_all(CSV.as_bytes(), 1).unwrap()]);
     for (number, file) in files.iter().enumerate() {
         assert_eq!(read("redo.csv", file, summary).unwrap(), ROWS, "file {number}");
     }
@@ -210,6 +211,79 @@ fn a_cut_off_archive_and_an_endless_line_are_refused() {
     check_refused("redo.jsonl.gz", &archive[..archive.len() - 4], BAD_CAPTURE, 2, "cannot be read");
     let mut endless = lines::Lines::new(std::io::repeat(b'x')).unwrap();
     assert_eq!(endless.next().unwrap_err().code(), Some(LINE_TOO_LONG));
+}
+
+#[test]
+fn a_broken_utf16_character_is_refused_and_never_replaced() {
+    let mut file = utf16("\u{feff}OPERATION,SQL_REDO\nSTART,a\nSTART,", u16::to_le_bytes);
+    file.extend([0x3c, 0xd8, b'x', 0]);
+    check_refused("redo.csv", &file, BAD_CAPTURE, 3, "broken character");
+    let unmarked = read("redo.csv", &utf16("OPERATION,SQL_REDO\nSTART,a\n", u16::to_le_bytes), summary).unwrap_err();
+    assert!(unmarked.to_string().contains("UTF-8"), "{unmarked}");
+}
+
+#[test]
+fn a_row_of_countless_columns_is_refused() {
+    let csv = format!("OPERATION,SQL_REDO,CSF\nSTART{}\n", ",".repeat(100_000));
+    check_refused("redo.csv", csv.as_bytes(), LINE_TOO_LONG, 2, "columns");
+    let json = format!("{{\"OPERATION\":\"START\"{}}}\n", ",\"x\":1".repeat(100_000));
+    check_refused("redo.jsonl", json.as_bytes(), LINE_TOO_LONG, 1, "columns");
+}
+
+/// Interleaved transactions with a late row, an array DELETE of equal rows, and a statement of equal pieces.
+const EXPORT: [&str; 14] = [
+    "10,0x1.10.10,0,1.1.1,START,0,",
+    "10,0x1.10.10,0,1.1.1,INSERT,0,a",
+    "12,0x1.12.10,0,2.2.2,UPDATE,1,b",
+    "12,0x1.12.10,0,2.2.2,UPDATE,1,cc",
+    "12,0x1.12.10,0,2.2.2,UPDATE,1,cc",
+    "12,0x1.12.10,0,2.2.2,UPDATE,0,d",
+    "11,0x1.11.10,0,1.1.1,INSERT,0,late",
+    "13,0x1.13.10,0,1.1.1,COMMIT,0,",
+    "14,0x1.14.10,0,2.2.2,DELETE,0,e",
+    "14,0x1.14.10,0,2.2.2,DELETE,0,e",
+    "15,0x1.15.10,0,2.2.2,INSERT,0,f",
+    "15,0x1.15.10,1,2.2.2,INSERT,0,f",
+    "16,0x1.16.10,0,2.2.2,COMMIT,0,",
+    "17,0x1.17.10,0,3.3.3,INSERT,0,g",
+];
+
+fn joined(exports: &[&[&str]]) -> String {
+    let header = "SEG_OWNER,TABLE_NAME,SCN,RS_ID,SSN,XID,OPERATION,CSF,SQL_REDO\n";
+    exports
+        .iter()
+        .flat_map(|rows| [header.to_owned()].into_iter().chain(rows.iter().map(|row| format!("A,B,{row}\n"))))
+        .collect()
+}
+
+#[test]
+fn exports_that_overlap_read_as_one() {
+    let whole = read("redo.csv", joined(&[&EXPORT]).as_bytes(), summary).unwrap();
+    assert_eq!(whole.len(), EXPORT.len());
+    let record_starts = [0, 2, 6, 7, 8, 10, 12, 13];
+    for (start, end) in
+        record_starts.into_iter().flat_map(|start| (start + 1..=EXPORT.len()).map(move |end| (start, end)))
+    {
+        // Nothing tells these from one array DELETE of more rows.
+        if start == 8 && end <= 10 {
+            continue;
+        }
+        let file = joined(&[&EXPORT[..end], &EXPORT[start..]]);
+        assert_eq!(read("redo.csv", file.as_bytes(), summary).unwrap(), whole, "rows {start} to {end} twice");
+    }
+    let without_addresses = joined(&[&EXPORT[..13], &EXPORT[6..]]).replace("RS_ID", "OTHER");
+    assert_eq!(read("redo.csv", without_addresses.as_bytes(), summary).unwrap(), whole);
+}
+
+#[test]
+fn an_overlap_beyond_the_rows_remembered_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("redo.csv");
+    std::fs::write(&path, joined(&[&EXPORT, &EXPORT[7..]])).unwrap();
+    let mut rows = Rows::open(&path).unwrap();
+    rows.repeats = Some(repeats::Repeats::new(2));
+    EXPORT.iter().for_each(|_| assert!(rows.next().unwrap().is_some()));
+    assert_eq!(rows.next().err().unwrap().code(), Some(codes::OVERLAP_TOO_LONG));
 }
 
 #[test]

@@ -1,0 +1,117 @@
+//! Proof that a capture is still the one that a stored position was taken in.
+//!
+//! A position is a line number, and stands for the commits and DDL before it. So those must keep their
+//! lines and their text. The rows of a transaction that has not committed there may be mended or blanked.
+
+use std::path::Path;
+
+use foldhash::HashMap;
+use orefine_model::{Error, RedoRow, Result, StateRecord, StoredState, operation as op};
+use serde::{Deserialize, Serialize};
+
+use super::codes::OTHER_CAPTURE;
+use super::rows::Rows;
+
+const KEY: &str = "capture";
+const FORMAT: u32 = 2;
+/// Its checksum is of all rows, whether they committed or not.
+const FORMAT_OF_ALL_ROWS: u32 = 1;
+
+/// How much of a capture has been read, and a checksum of what committed there.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Extent {
+    pub last_line: u64,
+    checksum: u32,
+}
+
+/// Follows the rows of a capture from its top.
+#[derive(Default)]
+pub struct Checksums {
+    pub extent: Extent,
+    /// By container and undo slot, since an undo row can lack the rest of its transaction's id.
+    open: HashMap<(u32, u16, u16), u32>,
+}
+
+impl Checksums {
+    /// Returns whether the row is one that a position depends on.
+    #[inline]
+    pub fn add(&mut self, row: &RedoRow<'_>) -> bool {
+        let (line, id) = (row.place.line().unwrap_or_default(), row.transaction);
+        let slot = (id.container, id.xid.undo_segment, id.xid.slot);
+        let add_row = |checksum: u32| {
+            let kind = u32::from(row.operation) << 1 | u32::from(row.is_undo);
+            let numbers = (line as u32).rotate_left(16) ^ row.scn.0 as u32 ^ kind.rotate_left(23);
+            extended(checksum ^ numbers, row.sql)
+        };
+        self.extent.last_line = line;
+        match row.operation {
+            op::COMMIT => {
+                let transaction = self.open.remove(&slot).unwrap_or(0);
+                self.extent.checksum = extended(add_row(self.extent.checksum), &transaction.to_le_bytes());
+            }
+            op::DDL => self.extent.checksum = add_row(self.extent.checksum),
+            op::ROLLBACK if !id.xid.is_partial() => drop(self.open.remove(&slot)),
+            _ => {
+                let checksum = self.open.entry(slot).or_default();
+                *checksum = add_row(*checksum);
+            }
+        }
+        matches!(row.operation, op::COMMIT | op::DDL)
+    }
+}
+
+#[inline]
+fn extended(checksum: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(checksum);
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
+impl Extent {
+    pub fn to_record(self) -> StateRecord {
+        StateRecord::json(KEY, FORMAT, &self)
+    }
+
+    /// Checks the file against the stored extent, and returns the last line of that.
+    pub fn verify(state: &StoredState, redo: &Path) -> Result<u64> {
+        let (stored, checksum) = match state.read::<Self>(KEY, FORMAT_OF_ALL_ROWS) {
+            Ok(None) => return Ok(0),
+            Ok(Some(stored)) => (stored, checksum_of_all_rows(redo, stored.last_line)?),
+            Err(_) => {
+                let stored: Self = state.read(KEY, FORMAT)?.unwrap_or_default();
+                let mut checksums = Checksums::default();
+                read_through(Rows::open(redo)?, stored.last_line, |row| _ = checksums.add(row))?;
+                (stored, checksums.extent.checksum)
+            }
+        };
+        if checksum == stored.checksum {
+            return Ok(stored.last_line);
+        }
+        let cause = format!("lines 1 to {} are not the ones that an earlier run read", stored.last_line);
+        Err(Error::new(OTHER_CAPTURE, cause).at(redo.display()).with_remedy(
+            "put the earlier file back; mend or blank only the lines of a transaction that was not sent, so that no \
+             other line moves; give another capture a pipeline name of its own",
+        ))
+    }
+}
+
+fn checksum_of_all_rows(redo: &Path, last_line: u64) -> Result<u32> {
+    let mut checksum = 0;
+    let add = |row: &RedoRow<'_>| checksum = extended(checksum ^ row.scn.0 as u32, row.sql);
+    read_through(Rows::open(redo)?.with_repeats(), last_line, add)?;
+    Ok(checksum)
+}
+
+fn read_through(mut rows: Rows, last_line: u64, mut take: impl FnMut(&RedoRow<'_>)) -> Result<()> {
+    let mut line = 0;
+    while line < last_line
+        && let Some(row) = rows.next()?
+    {
+        line = row.place.line().unwrap_or_default();
+        if line <= last_line {
+            take(&row);
+        }
+    }
+    Ok(())
+}
