@@ -112,7 +112,14 @@ pub enum DataType {
     /// `Float`.
     BinaryDouble,
     /// `Text`. The length is the declared one, if any.
-    Text { kind: TextKind, length: Option<u32> },
+    Text {
+        kind: TextKind,
+        length: Option<u32>,
+        /// The length is at most 4,000 but counts characters, which may take more than 4,000 bytes.
+        /// The dictionary knows whether they do, and a statement does not, so the two can differ in this.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        may_be_extended: bool,
+    },
     /// `Bytes`.
     Raw { length: Option<u32> },
     /// `Time`: a wall clock in whole seconds.
@@ -171,16 +178,24 @@ impl LobKind {
 
 impl DataType {
     /// Text of any length.
-    pub const TEXT: Self = Self::Text { kind: TextKind::Varchar, length: None };
+    pub const TEXT: Self = Self::text(TextKind::Varchar, None);
     /// Bare NUMBER.
     pub const NUMBER: Self = Self::Number { precision: None, scale: None };
 
-    /// Whether redo holds a value only when a statement wrote it: LOBs and extended strings.
+    /// Text that is an extended string only if its length says so.
+    pub const fn text(kind: TextKind, length: Option<u32>) -> Self {
+        Self::Text { kind, length, may_be_extended: false }
+    }
+
+    /// Whether redo holds a value only when a statement wrote it: LOBs, extended strings, and the types
+    /// that Oracle stores in a LOB.
     pub fn is_logged_only_when_written(&self) -> bool {
         match self {
             Self::Lob(_) => true,
-            Self::Text { length, .. } => length.is_some_and(|length| length > 4000),
-            Self::Raw { length } => length.is_some_and(|length| length > 2000),
+            Self::Text { may_be_extended: true, .. } => true,
+            Self::Text { kind: TextKind::NVarchar, length, .. } | Self::Raw { length } => *length > Some(2000),
+            Self::Text { length, .. } => *length > Some(4000),
+            Self::Unsupported(name) => matches!(name.as_str(), "JSON" | "VECTOR"),
             _ => false,
         }
     }
@@ -201,10 +216,10 @@ impl fmt::Display for DataType {
             Self::Float { precision } => write!(f, "FLOAT({precision})"),
             Self::BinaryFloat => f.write_str("BINARY_FLOAT"),
             Self::BinaryDouble => f.write_str("BINARY_DOUBLE"),
-            Self::Text { kind: TextKind::Varchar, length } => sized(f, "VARCHAR2", length),
-            Self::Text { kind: TextKind::Char, length } => sized(f, "CHAR", length),
-            Self::Text { kind: TextKind::NVarchar, length } => sized(f, "NVARCHAR2", length),
-            Self::Text { kind: TextKind::NChar, length } => sized(f, "NCHAR", length),
+            Self::Text { kind: TextKind::Varchar, length, .. } => sized(f, "VARCHAR2", length),
+            Self::Text { kind: TextKind::Char, length, .. } => sized(f, "CHAR", length),
+            Self::Text { kind: TextKind::NVarchar, length, .. } => sized(f, "NVARCHAR2", length),
+            Self::Text { kind: TextKind::NChar, length, .. } => sized(f, "NCHAR", length),
             Self::Text { kind: TextKind::RowId, .. } => f.write_str("ROWID"),
             Self::Raw { length } => sized(f, "RAW", length),
             Self::Date => f.write_str("DATE"),

@@ -20,7 +20,7 @@ pub struct Commit {
 
 impl Assembler {
     pub(super) fn commit(&mut self, row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
-        let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
+        let Some(id) = self.open.resolve(row) else { return Ok(()) };
         let sent = SentCommit { transaction: id, thread: row.place.thread, address: row.place.address, scn: row.scn };
         let commit = Commit { sent, place: row.place, time: row.time };
         let is_unfinished = self.position.unfinished().is_some_and(|half| half.transaction == id);
@@ -75,7 +75,7 @@ impl Assembler {
 
     /// A ROLLBACK with a partial id may close only a savepoint, after which the transaction goes on.
     pub(super) fn roll_back(&mut self, row: &RedoRow<'_>) -> Result<()> {
-        let Some(id) = self.open.resolve(row.transaction) else { return Ok(()) };
+        let Some(id) = self.open.resolve(row) else { return Ok(()) };
         // These two kinds do not show what they have left, or could not be mined again whole.
         let is_whole = |open: &Transaction| {
             if open.is_excluded || !open.journaled.is_empty() { Ok(false) } else { open.is_all_undone() }
@@ -125,15 +125,7 @@ impl Assembler {
             self.hand_over(outlet)?;
         }
         if !transaction.is_excluded {
-            transaction.finish_statement()?;
-            let fates = Fates::settle(&transaction.log, &transaction.strays)?;
-            if fates.unmatched > 0 {
-                tracing::warn!(
-                    "transaction {} has {} undo rows that match none of its changes",
-                    transaction.id,
-                    fates.unmatched
-                );
-            }
+            let fates = transaction.settle(&self.versions)?;
             self.raise_faults(&transaction, &fates, commit, outlet)?;
             let first_unsent = half.map_or(Ok(0), |half| first_unsent(&transaction, half))?;
             self.add_changes(&transaction, &fates, commit, first_unsent, outlet)?;

@@ -34,10 +34,12 @@ impl Assembler {
         if let Some(broken) = self.pieces.take_broken(row) {
             self.take_statement(&broken.row(), broken.fault.as_ref(), outlet)?;
         }
-        let Some(joined) = self.pieces.add(row) else { return Ok(()) };
+        let joined = self.pieces.add(row)?;
+        self.open.reserve(self.pieces.memory())?;
+        let Some(joined) = joined else { return Ok(()) };
         self.take_statement(&joined.row(), joined.fault.as_ref(), outlet)?;
         // The journal must cover the last piece too, should that have an address of its own.
-        let id = self.open.resolve(row.transaction).filter(|&id| self.open.get(id).is_some());
+        let id = self.open.resolve(row).filter(|&id| self.open.get(id).is_some());
         id.map_or(Ok(()), |id| self.open.with(id, row, |_| Ok(())))
     }
 
@@ -87,7 +89,7 @@ impl Assembler {
             return Ok(());
         };
         check_address(row)?;
-        let Some(id) = self.open.resolve(row.transaction).or((!row.is_undo).then_some(row.transaction)) else {
+        let Some(id) = self.open.resolve(row).or((!row.is_undo).then_some(row.transaction)) else {
             return Ok(());
         };
         if self.position.is_orphan(id) || row.sql.starts_with(b"/* No SQL_REDO for temporary tables */") {

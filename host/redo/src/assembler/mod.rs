@@ -95,7 +95,7 @@ impl Assembler {
             has_new_layouts: true,
             versions: recovered.versions,
             decoding: Decoding::new(Spill::clone(&spill), lobs),
-            pieces: Pieces::default(),
+            pieces: Pieces::new(Spill::clone(&spill), buffer.memory),
             open,
             held: Vec::new(),
             position,

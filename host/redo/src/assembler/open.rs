@@ -1,12 +1,13 @@
 //! The open transactions, and the memory that they share.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
-use orefine_model::{Error, OpenTransaction, RedoRow, Result, TransactionId, Xid};
+use orefine_model::{Error, OpenTransaction, RedoRow, Result, Scn, TransactionId, Xid};
 
 use crate::Spill;
 use crate::codes::SPILL_FULL;
@@ -19,9 +20,12 @@ const CHANGES_BETWEEN_SURVEYS: u64 = 1024;
 
 pub struct Open {
     transactions: HashMap<TransactionId, Box<Transaction>>,
-    /// The newest open transaction of each undo slot, by the partial id of that slot.
-    by_slot: HashMap<TransactionId, TransactionId>,
+    /// The open transactions of each undo slot, oldest first, by the partial id of that slot. A slot has
+    /// several if one never ended, or while a restart reads the redo before a journaled one.
+    by_slot: BTreeSet<(TransactionId, Scn, TransactionId)>,
     memory: usize,
+    /// The part of the budget that unfinished statements have.
+    reserved: usize,
     budget: usize,
     spill: Spill,
     spare_buffers: Vec<Vec<u8>>,
@@ -35,12 +39,17 @@ fn slot_of(id: TransactionId) -> TransactionId {
     TransactionId { xid: Xid { sequence: u32::MAX, ..id.xid }, ..id }
 }
 
+fn slot_entry(transaction: &Transaction) -> (TransactionId, Scn, TransactionId) {
+    (slot_of(transaction.id), transaction.first_scn, transaction.id)
+}
+
 impl Open {
     pub fn new(spill: Spill, budget: Size, excluded_users: Vec<String>, metrics: Arc<Metrics>) -> Self {
         Self {
             transactions: HashMap::default(),
-            by_slot: HashMap::default(),
+            by_slot: BTreeSet::new(),
             memory: 0,
+            reserved: 0,
             budget: usize::try_from(budget.0).unwrap_or(usize::MAX),
             spill,
             spare_buffers: Vec::new(),
@@ -51,10 +60,15 @@ impl Open {
         }
     }
 
-    /// The transaction that a row belongs to. A partial id means the one that is open in its slot.
+    /// The transaction that a row belongs to. A partial id means the newest that was open in its slot at the time.
     #[inline]
-    pub fn resolve(&self, id: TransactionId) -> Option<TransactionId> {
-        if id.xid.is_partial() { self.by_slot.get(&id).copied() } else { Some(id) }
+    pub fn resolve(&self, row: &RedoRow<'_>) -> Option<TransactionId> {
+        let id = row.transaction;
+        if !id.xid.is_partial() {
+            return Some(id);
+        }
+        let in_slot = self.by_slot.range((id, Scn(0), TransactionId::default())..=(id, Scn(u64::MAX), id));
+        in_slot.rev().map(|&(_, _, open)| open).find(|open| !self.transactions[open].is_restored_from_after(row))
     }
 
     pub fn get(&self, id: TransactionId) -> Option<&Transaction> {
@@ -80,7 +94,7 @@ impl Open {
                     let log = Log::new(self.spill.clone(), self.spare_buffers.pop().unwrap_or_default());
                     Box::new(Transaction::new(id, row.place, row.scn, log))
                 });
-                self.by_slot.insert(slot_of(id), id);
+                self.by_slot.insert(slot_entry(&transaction));
                 self.memory += transaction.memory();
                 self.transactions.entry(id).or_insert(transaction)
             }
@@ -109,7 +123,7 @@ impl Open {
 
     pub fn insert(&mut self, transaction: Box<Transaction>) {
         self.memory += transaction.memory();
-        self.by_slot.entry(slot_of(transaction.id)).or_insert(transaction.id);
+        self.by_slot.insert(slot_entry(&transaction));
         self.transactions.insert(transaction.id, transaction);
     }
 
@@ -128,24 +142,26 @@ impl Open {
 
     /// A change with a partial id can open a transaction that later rows name in full.
     fn take_partial(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
-        let mut transaction = self.transactions.remove(&slot_of(id))?;
-        self.memory -= transaction.memory();
+        let mut transaction = self.take(slot_of(id))?;
         transaction.id = id;
         Some(transaction)
     }
 
-    pub fn remove(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
-        let transaction = match self.transactions.remove(&id) {
-            Some(transaction) => {
-                self.memory -= transaction.memory();
-                transaction
-            }
-            None => self.take_partial(id)?,
-        };
-        if let Some(newer) = self.by_slot.remove(&slot_of(id)).filter(|newest| self.transactions.contains_key(newest)) {
-            self.by_slot.insert(slot_of(id), newer);
-        }
+    fn take(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
+        let transaction = self.transactions.remove(&id)?;
+        self.memory -= transaction.memory();
+        self.by_slot.remove(&slot_entry(&transaction));
         Some(transaction)
+    }
+
+    pub fn remove(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
+        self.take(id).or_else(|| self.take_partial(id))
+    }
+
+    /// Leaves this much of the budget to unfinished statements.
+    pub fn reserve(&mut self, memory: usize) -> Result<()> {
+        self.reserved = memory;
+        self.keep_to_budget()
     }
 
     pub fn recycle(&mut self, log: Log) {
@@ -157,7 +173,7 @@ impl Open {
 
     #[inline]
     fn keep_to_budget(&mut self) -> Result<()> {
-        if self.memory > self.budget { self.spill_largest() } else { Ok(()) }
+        if self.memory + self.reserved > self.budget { self.spill_largest() } else { Ok(()) }
     }
 
     /// Frees a quarter of the budget, so that the sorting is paid for by many rows.
@@ -166,7 +182,7 @@ impl Open {
         let mut largest: Vec<_> = self.transactions.values_mut().filter(|open| open.memory() > 0).collect();
         largest.sort_by_cached_key(|open| Reverse(open.memory()));
         for transaction in largest {
-            if self.memory <= self.budget / 4 * 3 {
+            if self.memory + self.reserved <= self.budget / 4 * 3 {
                 break;
             }
             self.memory -= transaction.memory();
@@ -216,7 +232,7 @@ impl Open {
         self.changes_since_survey = 0;
         let metrics = &self.metrics.buffer;
         metrics.open_transactions.set(self.transactions.len() as u64);
-        metrics.memory_bytes.set(self.memory as u64);
+        metrics.memory_bytes.set((self.memory + self.reserved) as u64);
         metrics.oldest_open_scn.set(self.transactions.values().map(|open| open.first_scn.0).min().unwrap_or(0));
         metrics.largest_transaction_bytes.set(self.transactions.values().map(|open| open.size()).max().unwrap_or(0));
     }

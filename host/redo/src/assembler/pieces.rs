@@ -2,32 +2,51 @@
 
 use foldhash::HashMap;
 use orefine_model::settings::Size;
-use orefine_model::{Error, RedoRow, TransactionId};
+use orefine_model::{Error, RedoRow, Result, TransactionId};
 
+use crate::Spill;
 use crate::codes::TOO_LARGE;
+use crate::spill::Chunk;
 use crate::sql::Flaw;
 use crate::transaction::Pins;
 
 /// A thousand columns of 4,000 bytes, in hex and in both images, take a quarter of this.
 const LARGEST_STATEMENT: Size = Size::mib(64);
 
-#[derive(Default)]
-pub struct Pieces(HashMap<TransactionId, Joined>);
+pub struct Pieces {
+    unfinished: HashMap<TransactionId, Joined>,
+    memory: usize,
+    /// The part of `buffer.memory` that unfinished statements may take from open transactions.
+    most_memory: usize,
+    spill: Spill,
+}
 
 /// A statement's first row, with the text of all its rows. Pieces are bytes: one can end inside a character.
 pub struct Joined {
     first: RedoRow<'static>,
     names: [String; 5],
+    /// The start of the text, until the statement is finished.
+    spilled: Vec<Chunk>,
     sql: Vec<u8>,
+    length: usize,
     pins: Pins,
     /// Why the text is not whole.
     pub fault: Option<Error>,
 }
 
 impl Pieces {
+    pub fn new(spill: Spill, budget: Size) -> Self {
+        let most_memory = usize::try_from(budget.0 / 4).unwrap_or(usize::MAX);
+        Self { unfinished: HashMap::default(), memory: 0, most_memory, spill }
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.unfinished.is_empty()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.memory
     }
 
     /// Whether a row is a whole statement, and no piece waits for it.
@@ -35,31 +54,52 @@ impl Pieces {
     pub fn is_whole(&self, row: &RedoRow<'_>) -> bool {
         !row.continues
             && row.sql.len() as u64 <= LARGEST_STATEMENT.0
-            && (self.is_empty() || !self.0.contains_key(&row.transaction))
+            && (self.is_empty() || !self.unfinished.contains_key(&row.transaction))
     }
 
     /// The statement that this row shows to have broken off.
     pub fn take_broken(&mut self, row: &RedoRow<'_>) -> Option<Joined> {
-        self.0.get(&row.transaction).filter(|joined| joined.first.operation != row.operation)?;
-        let fault = Flaw::new("its text is marked as continued, and the next row does not continue it").into();
-        self.0.remove(&row.transaction).map(|joined| Joined { fault: Some(fault), ..joined })
+        self.unfinished.get(&row.transaction).filter(|joined| joined.first.operation != row.operation)?;
+        let mut joined = self.remove(row.transaction)?;
+        joined.fault = Some(Flaw::new("its text is marked as continued, and the next row does not continue it").into());
+        Some(joined)
     }
 
     /// Returns the statement once its last piece has come.
-    pub fn add(&mut self, row: &RedoRow<'_>) -> Option<Joined> {
-        let joined = self.0.entry(row.transaction).or_insert_with(|| Joined::new(row));
-        if (joined.sql.len() + row.sql.len()) as u64 > LARGEST_STATEMENT.0 {
-            let error = Error::new(TOO_LARGE, format!("a statement is longer than {LARGEST_STATEMENT}"));
-            joined.fault = Some(error.with_remedy("check that CSF is 0 on each statement's last row"));
-            joined.sql = Vec::new();
-        } else if joined.fault.is_none() {
-            joined.sql.extend_from_slice(row.sql);
+    pub fn add(&mut self, row: &RedoRow<'_>) -> Result<Option<Joined>> {
+        let joined = self.unfinished.entry(row.transaction).or_insert_with(|| Joined::new(row));
+        self.memory -= joined.sql.capacity();
+        joined.push(row.sql);
+        self.memory += joined.sql.capacity();
+        if !row.continues {
+            return self.remove(row.transaction).map(Joined::read_back).transpose();
         }
-        if row.continues { None } else { self.0.remove(&row.transaction) }
+        if self.memory > self.most_memory {
+            self.spill_largest()?;
+        }
+        Ok(None)
+    }
+
+    fn remove(&mut self, id: TransactionId) -> Option<Joined> {
+        self.unfinished.remove(&id).inspect(|joined| self.memory -= joined.sql.capacity())
+    }
+
+    /// Spills each text of at least half the mean size. That frees half of the memory or more, so that many
+    /// pieces pay for the search.
+    #[cold]
+    fn spill_largest(&mut self) -> Result<()> {
+        let least = (self.memory / self.unfinished.len() / 2).max(1);
+        for joined in self.unfinished.values_mut().filter(|joined| joined.sql.capacity() >= least) {
+            self.memory -= joined.sql.capacity();
+            let mut chunk = Chunk::new(self.spill.new_id(), std::mem::take(&mut joined.sql));
+            chunk.spill(&self.spill)?;
+            joined.spilled.push(chunk);
+        }
+        Ok(())
     }
 
     pub fn pins(&self) -> impl Iterator<Item = &Pins> {
-        self.0.values().map(|joined| &joined.pins)
+        self.unfinished.values().map(|joined| &joined.pins)
     }
 }
 
@@ -78,7 +118,30 @@ impl Joined {
         };
         let mut pins = Pins::default();
         pins.add(row);
-        Self { first, names, sql: Vec::new(), pins, fault: None }
+        Self { first, names, spilled: Vec::new(), sql: Vec::new(), length: 0, pins, fault: None }
+    }
+
+    fn push(&mut self, piece: &[u8]) {
+        self.length += piece.len();
+        if self.length as u64 <= LARGEST_STATEMENT.0 {
+            self.sql.extend_from_slice(piece);
+        } else if self.fault.is_none() {
+            let error = Error::new(TOO_LARGE, format!("a statement is longer than {LARGEST_STATEMENT}"));
+            self.fault = Some(error.with_remedy("check that CSF is 0 on each statement's last row"));
+            (self.spilled, self.sql) = Default::default();
+        }
+    }
+
+    fn read_back(mut self) -> Result<Self> {
+        if !self.spilled.is_empty() {
+            let (mut whole, mut buffer) = (Vec::with_capacity(self.length), Vec::new());
+            for chunk in self.spilled.drain(..) {
+                whole.extend_from_slice(chunk.bytes(&mut buffer)?);
+            }
+            whole.append(&mut self.sql);
+            self.sql = whole;
+        }
+        Ok(self)
     }
 
     pub fn row(&self) -> RedoRow<'_> {

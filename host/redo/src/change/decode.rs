@@ -8,6 +8,10 @@ use crate::raw::Decoder;
 use crate::sql::dml::{self, ColumnList, Receiver, Side};
 use crate::sql::{self, Flaw, Literal, Parsed, interval, time};
 
+/// What LogMiner writes in place of a value that is too large for its statement.
+const EXTENDED_STAND_IN: &str = "LM_EMPTY_STRING";
+const LONG_STAND_IN: &str = "LONG DATA";
+
 /// A column as a statement names it.
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -159,6 +163,9 @@ impl Receiver for Decoding<'_> {
         let Slot::Column(index) = target.slot else { return Ok(()) };
         let column = &self.layout.table.columns[index];
         match (&column.data_type, literal) {
+            (data_type, Literal::Text(text)) if self.layout.has_lobs && is_stand_in(data_type, text.as_bytes()) => {
+                self.cells.push(side, index, Item::NotInRedo);
+            }
             (DataType::Text { .. }, Literal::Text(text)) if !text.is_empty() && !target.is_raw => {
                 self.cells.push(side, index, Item::Text(text));
             }
@@ -174,6 +181,18 @@ impl Receiver for Decoding<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Only a column that can have a stand-in is compared with it. In any other the same text is a value.
+#[inline]
+fn is_stand_in(data_type: &DataType, value: &[u8]) -> bool {
+    match data_type {
+        DataType::Lob(LobKind::Long | LobKind::LongRaw) => value == LONG_STAND_IN.as_bytes(),
+        DataType::Text { .. } | DataType::Raw { .. } => {
+            value == EXTENDED_STAND_IN.as_bytes() && data_type.is_logged_only_when_written()
+        }
+        _ => false,
     }
 }
 
@@ -202,6 +221,8 @@ fn item<'a>(
     Ok(match (data_type, literal) {
         (_, L::Null) => Item::Null,
         (T::Unsupported(_), _) | (_, L::Unknown) => Item::NotInRedo,
+        // No document is empty, so its text is in another row.
+        (T::Lob(LobKind::Xml), L::EmptyLob) => Item::NotInRedo,
         (T::Lob(_), L::EmptyLob) => Item::Lob(&[]),
         (_, L::EmptyLob) if data_type.is_logged_only_when_written() => Item::NotInRedo,
         (T::Lob(kind), L::Text(text)) if kind.is_text() => Item::Lob(text.as_bytes()),
@@ -212,7 +233,7 @@ fn item<'a>(
         (T::Number { .. } | T::Float { .. }, L::Text(text)) => {
             Item::Number(plain_number(text, &mut scratch.text).ok_or_else(misfit)?)
         }
-        (T::BinaryFloat, L::Text(text)) => Item::Float(f64::from(float::<f32>(text).ok_or_else(misfit)?).to_bits()),
+        (T::BinaryFloat, L::Text(text)) => Item::Float(float::<f32>(text).ok_or_else(misfit)?.to_bits()),
         (T::BinaryDouble, L::Text(text)) => Item::Float(float::<f64>(text).ok_or_else(misfit)?.to_bits()),
         (T::Boolean, L::Text("1" | "TRUE")) => Item::Int(1),
         (T::Boolean, L::Text("0" | "FALSE")) => Item::Int(0),
@@ -245,8 +266,12 @@ fn plain_number<'a>(text: &str, out: &'a mut String) -> Option<&'a str> {
     Some(out)
 }
 
-fn float<F: std::str::FromStr>(text: &str) -> Option<F> {
-    text.parse().ok().or_else(|| text.replace(',', ".").parse().ok())
+/// `None` also for a number beyond the type's range, which parsing turns into an infinity or zero.
+fn float<F: std::str::FromStr + Into<f64>>(text: &str) -> Option<f64> {
+    let value: f64 = text.parse::<F>().ok().or_else(|| text.replace(',', ".").parse().ok())?.into();
+    let mut mantissa = text.bytes().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
+    let is_out_of_range = (value.is_infinite() || value == 0.0) && mantissa.any(|byte| matches!(byte, b'1'..=b'9'));
+    (!is_out_of_range).then_some(value)
 }
 
 #[inline]
@@ -275,6 +300,7 @@ fn stored<'a>(
     sql::decode_hex(digits, bytes)?;
     text.clear();
     Ok(match *data_type {
+        _ if is_stand_in(data_type, bytes) => Item::NotInRedo,
         DataType::Lob(kind) if is_raw => match decoder.inline_lob(kind, bytes)? {
             Some(content) => {
                 *bytes = content;
@@ -287,7 +313,8 @@ fn stored<'a>(
         }
         DataType::Lob(_) => Item::Lob(bytes),
         _ if is_raw && data_type.is_logged_only_when_written() => {
-            decoder.extended(data_type, bytes, text)?.map_or(Item::NotInRedo, decoded)
+            let value = decoder.extended(data_type, bytes, text)?;
+            value.filter(|value| !matches!(value, Value::Text(EXTENDED_STAND_IN))).map_or(Item::NotInRedo, decoded)
         }
         _ => decoded(decoder.value(data_type, bytes, text)?),
     })

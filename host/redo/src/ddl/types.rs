@@ -36,7 +36,7 @@ const PLAIN_TYPES: [(&str, DataType); 17] = [
     ("DATE", DataType::Date),
     ("BOOLEAN", DataType::Boolean),
     ("BOOL", DataType::Boolean),
-    ("ROWID", DataType::Text { kind: TextKind::RowId, length: None }),
+    ("ROWID", DataType::text(TextKind::RowId, None)),
     ("BLOB", DataType::Lob(LobKind::Blob)),
     ("CLOB", DataType::Lob(LobKind::Clob)),
     ("NCLOB", DataType::Lob(LobKind::NClob)),
@@ -70,8 +70,7 @@ pub fn follows_next_word(mut cursor: Cursor<'_>) -> bool {
 
 fn built_in(cursor: &mut Cursor<'_>) -> Parsed<Option<DataType>> {
     if let Some(&(_, kind)) = TEXT_TYPES.iter().find(|(spelling, _)| cursor.take(spelling)) {
-        let is_fixed = matches!(kind, TextKind::Char | TextKind::NChar);
-        return Ok(Some(DataType::Text { kind, length: size(cursor)?.or(is_fixed.then_some(1)) }));
+        return text(cursor, kind).map(Some);
     }
     if let Some((_, plain)) = PLAIN_TYPES.iter().find(|(spelling, _)| cursor.take(spelling)) {
         return Ok(Some(plain.clone()));
@@ -97,6 +96,18 @@ fn built_in(cursor: &mut Cursor<'_>) -> Parsed<Option<DataType>> {
     } else {
         return Ok(None);
     }))
+}
+
+fn text(cursor: &mut Cursor<'_>, kind: TextKind) -> Parsed<DataType> {
+    let is_fixed = matches!(kind, TextKind::Char | TextKind::NChar);
+    if !cursor.is_at("(") {
+        return Ok(DataType::text(kind, is_fixed.then_some(1)));
+    }
+    let mut inside = cursor.group()?;
+    let length: u32 = figure(&mut inside)?;
+    // A character takes up to four bytes, and a column of more than 4,000 bytes is an extended string.
+    let may_be_extended = !is_fixed && inside.take("CHAR") && (1001..=4000).contains(&length);
+    Ok(DataType::Text { kind, length: Some(length), may_be_extended })
 }
 
 fn number(cursor: &mut Cursor<'_>, bare: DataType) -> Parsed<DataType> {
@@ -131,7 +142,7 @@ fn fraction_digits(cursor: &mut Cursor<'_>) -> Parsed<u8> {
     if digits <= 9 { Ok(digits) } else { Err(Fault::new(cursor.line(), "a second has at most 9 fractional digits")) }
 }
 
-/// An optional `(10)` or `(10 CHAR)`.
+/// An optional `(10)`.
 fn size<T: TryFrom<i64>>(cursor: &mut Cursor<'_>) -> Parsed<Option<T>> {
     if cursor.is_at("(") { figure(&mut cursor.group()?).map(Some) } else { Ok(None) }
 }

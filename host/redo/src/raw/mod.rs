@@ -143,8 +143,8 @@ pub fn fuzz(input: &[u8]) {
     let types = [
         DataType::NUMBER,
         DataType::TEXT,
-        DataType::Text { kind: TextKind::NChar, length: None },
-        DataType::Text { kind: TextKind::RowId, length: None },
+        DataType::text(TextKind::NChar, None),
+        DataType::text(TextKind::RowId, None),
         DataType::BinaryFloat,
         DataType::BinaryDouble,
         DataType::Date,

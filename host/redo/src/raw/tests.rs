@@ -56,14 +56,15 @@ fn floats_booleans_and_rowids() {
     check(DataType::BinaryFloat, &[("bfc00000", "1.5"), ("403fffff", "-1.5"), ("ff800000", "inf")], &["bfc0"]);
     check(DataType::BinaryDouble, &[("bff8000000000000", "1.5"), ("4007ffffffffffff", "-1.5")], &["bfc00000"]);
     check(DataType::Boolean, &[("00", "0"), ("01", "1")], &["02", ""]);
-    let row_id = DataType::Text { kind: TextKind::RowId, length: None };
+    let row_id = DataType::text(TextKind::RowId, None);
     check(row_id, &[("00000041 01000083 0002", "AAAABBAAEAAAACDAAC")], &["00"]);
 }
 
 #[test]
 fn dates_and_timestamps() {
     let dates = [("787c021d183c3c", "2024-02-29T23:59:59Z"), ("6463 0c1f 010101", "0000-12-31T00:00:00Z")];
-    check(DataType::Date, &dates, &["787d021d010101", "64640101010101", "787c0101000101", "787c021d183c3c00000001"]);
+    check(DataType::Date, &dates, &["787d021d010101", "64640001010101", "787c0101000101", "787c021d183c3c00000001"]);
+    check(DataType::Date, &[("6464 0605 010101", "0000-06-05T00:00:00Z")], &[]);
     let stamp = [("787c021d183c3c 00000001", "2024-02-29T23:59:59.000000001Z")];
     check(DataType::Timestamp { precision: 9 }, &stamp, &["787c021d183c3c 3b9aca00", "787c021d183c3c 00"]);
     let zoned = [
@@ -112,7 +113,7 @@ fn text_follows_the_character_set() {
     for (set, hex) in [("AL32UTF8", "f8"), ("UTF8", "eda0bc"), ("US7ASCII", "e9"), ("WE8EBCDIC500", "41")] {
         assert!(text(set, hex).is_err(), "{set}");
     }
-    check(DataType::Text { kind: TextKind::NVarchar, length: None }, &[("00f8 d83cdf81", "ø🎁")], &["00", "d83c"]);
+    check(DataType::text(TextKind::NVarchar, None), &[("00f8 d83cdf81", "ø🎁")], &["00", "d83c"]);
 }
 
 fn lob_cell(inode: &[u8], content: &[u8]) -> Vec<u8> {
@@ -147,7 +148,7 @@ fn arbitrary_bytes_never_panic_or_make_a_malformed_number() {
 
 #[test]
 fn an_extended_string_loses_its_lob_header() {
-    let extended = DataType::Text { kind: TextKind::Varchar, length: Some(32767) };
+    let extended = DataType::text(TextKind::Varchar, Some(32767));
     let read = |hex: String| {
         let (bytes, mut scratch) = (const_hex::decode(hex).unwrap(), String::new());
         match decoder("WE8ISO8859P1", "+00:00").extended(&extended, &bytes, &mut scratch).unwrap() {

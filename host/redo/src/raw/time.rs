@@ -35,9 +35,9 @@ fn fields(bytes: &[u8]) -> Option<(Civil, u32)> {
     if year.abs() > 99 || century * year < 0 {
         return None;
     }
-    // Oracle has no year 0: its -1 is 1 BC, which is our 0.
+    // Oracle's -1 is 1 BC, which is our 0. Its calendar has no year 0, but a client can store one.
     let year = match century * 100 + year {
-        year @ 1.. => year,
+        year @ 0.. => year,
         year @ -4712..=-1 => year + 1,
         _ => return None,
     };

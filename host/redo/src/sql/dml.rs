@@ -10,6 +10,9 @@ pub enum Side {
     After,
 }
 
+/// The one column of a table `OF XMLTYPE`, which its inserts do not name.
+pub const XML_TABLE_COLUMN: &str = "SYS_NC_ROWINFO$";
+
 /// Takes a statement's values as they are read, so that none need be kept.
 pub trait Receiver {
     type Column: Copy;
@@ -65,14 +68,17 @@ fn insert_head<R: Receiver>(cursor: &mut Cursor<'_>, receiver: &mut R, list: &mu
     cursor.expect_word("insert")?;
     cursor.expect_word("into")?;
     table(cursor)?;
-    cursor.expect(b'(')?;
-    loop {
-        list.columns.push(receiver.column(column_name(cursor)?)?);
-        if !cursor.eat(b',') {
-            break;
+    if cursor.eat(b'(') {
+        loop {
+            list.columns.push(receiver.column(column_name(cursor)?)?);
+            if !cursor.eat(b',') {
+                break;
+            }
         }
+        cursor.expect(b')')?;
+    } else {
+        list.columns.push(receiver.column(XML_TABLE_COLUMN).map_err(|_| cursor.expected("a list of columns"))?);
     }
-    cursor.expect(b')')?;
     cursor.expect_word("values")?;
     cursor.expect(b'(')?;
     list.text.push_str(cursor.since(&start));
@@ -113,7 +119,7 @@ pub(super) fn table(cursor: &mut Cursor<'_>) -> Parsed<()> {
     }
     let mut ahead = *cursor;
     let word = ahead.word();
-    if !["set", "where", "for"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword)) {
+    if !["set", "where", "for", "values"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword)) {
         *cursor = ahead;
     }
     Ok(())

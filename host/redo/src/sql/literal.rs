@@ -18,12 +18,12 @@ pub enum Literal<'a> {
     Text(&'a str),
     /// The digits of `HEXTORAW`.
     Hex(&'a str),
-    /// `TO_DATE`, `TO_TIMESTAMP` or `TO_TIMESTAMP_TZ`.
+    /// `TO_DATE`, `TO_TIMESTAMP`, `TO_TIMESTAMP_TZ`, `DATE '…'` or `TIMESTAMP '…'`.
     Time {
         text: &'a str,
         mask: Option<&'a str>,
     },
-    /// `TO_YMINTERVAL` or `TO_DSINTERVAL`.
+    /// `TO_YMINTERVAL`, `TO_DSINTERVAL` or `INTERVAL '…'`.
     Interval(&'a str),
 }
 
@@ -77,10 +77,44 @@ impl<'a> Cursor<'a> {
             self.eat_word("type");
             return Ok(Literal::Unknown);
         }
-        self.call()
+        // LogMiner writes these three under STRING_LITERALS_IN_STMT.
+        if self.eat_word("timestamp") {
+            return Ok(Literal::Time { text: self.string()?.text, mask: None });
+        }
+        if self.eat_word("date") {
+            scratch.clear();
+            scratch.extend([self.string()?.text, " 00:00:00"]);
+            return Ok(Literal::Time { text: scratch, mask: None });
+        }
+        if self.eat_word("interval") {
+            return self.interval();
+        }
+        self.call(scratch)
     }
 
-    fn call(&mut self) -> Parsed<Literal<'a>> {
+    /// What follows `INTERVAL`. A column has one of two ranges of fields, so no other is read.
+    fn interval(&mut self) -> Parsed<Literal<'a>> {
+        let text = self.string()?.text;
+        let last_field = if self.eat_word("year") { "month" } else { self.expect_word("day").map(|()| "second")? };
+        self.skip_precision()?;
+        self.expect_word("to")?;
+        self.expect_word(last_field)?;
+        self.skip_precision()?;
+        Ok(Literal::Interval(text))
+    }
+
+    fn skip_precision(&mut self) -> Parsed<()> {
+        if self.eat(b'(') {
+            self.run_of(|byte| byte.is_ascii_digit());
+            self.expect(b')')?;
+        }
+        Ok(())
+    }
+
+    fn call<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
+    where
+        'a: 's,
+    {
         let start = *self;
         let name = self.word();
         let is_any = |names: &[&str]| names.iter().any(|known| name.eq_ignore_ascii_case(known));
@@ -98,8 +132,7 @@ impl<'a> Cursor<'a> {
         } else if is_any(&["xmltype"]) && self.eat(b':') {
             self.bind_name()?
         } else if is_any(&["xmltype", "chartorowid"]) {
-            let quoted = Some(self.string()?).filter(|quoted| !quoted.has_quotes);
-            Literal::Text(quoted.ok_or_else(|| start.expected("an argument without quotes"))?.text)
+            self.joined_text(scratch)?
         } else {
             return Err(start.expected("a function that LogMiner writes"));
         };
@@ -228,6 +261,20 @@ mod tests {
         check("XMLType(:1)", Literal::Bind);
         check("to_date ( 'x' , 'y' )", Literal::Time { text: "x", mask: Some("y") });
         check("TO_DSINTERVAL('x')", Literal::Interval("x"));
+    }
+
+    #[test]
+    fn an_xml_argument_is_a_string_like_any_other() {
+        check("XMLTYPE('<a b=''c''/>' || '<!-- ) -->')", Literal::Text("<a b='c'/><!-- ) -->"));
+    }
+
+    #[test]
+    fn ansi_literals_are_known() {
+        check("TIMESTAMP ' 2030-01-02 03:04:05'", Literal::Time { text: " 2030-01-02 03:04:05", mask: None });
+        check("DATE '2030-01-02'", Literal::Time { text: "2030-01-02 00:00:00", mask: None });
+        check("INTERVAL '+12-03' YEAR(4) TO MONTH", Literal::Interval("+12-03"));
+        check("interval'-1 02:03:04.5'day to second (6)", Literal::Interval("-1 02:03:04.5"));
+        assert!(Cursor::new("INTERVAL '1 02:03' DAY TO MINUTE").literal(&mut String::new()).is_err());
     }
 
     #[test]

@@ -26,6 +26,14 @@ impl Flaw {
             .with_remedy("look at this row in V$LOGMNR_CONTENTS or in the capture")
     }
 
+    #[cold]
+    pub fn unexpected_pieces() -> Self {
+        Self::new("a value comes in pieces, and its column is not known to be a LOB or an extended string").with_remedy(
+            "in a capture's schema.sql, write a length that counts characters as in VARCHAR2(4000 CHAR); \
+             on a database, quarantine the table and take a new snapshot of it",
+        )
+    }
+
     #[must_use]
     pub fn in_column(self, name: &str) -> Self {
         Self(self.0.at(format_args!("column {name}")))

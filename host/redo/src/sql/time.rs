@@ -35,7 +35,7 @@ fn in_our_format(text: &[u8]) -> Option<Moment> {
         let (tens, ones) = (fields[at].wrapping_sub(b'0'), fields[at + 1].wrapping_sub(b'0'));
         (tens < 10 && ones < 10).then(|| tens * 10 + ones)
     };
-    let year = Some(i32::from(pair(0)?) * 100 + i32::from(pair(2)?)).filter(|&year| year > 0)?;
+    let year = i32::from(pair(0)?) * 100 + i32::from(pair(2)?);
     let civil = Civil { year, month: pair(5)?, day: pair(8)?, hour: pair(11)?, minute: pair(14)?, second: pair(17)? };
     let nanos = if rest.is_empty() { 0 } else { nanoseconds(rest.strip_prefix(b".")?)? };
     Moment::from_civil(civil, nanos, 0)
@@ -87,10 +87,8 @@ fn in_any_format(text: &str, mask: Option<&str>) -> Reading<(Moment, bool)> {
         None => {}
     }
     const NO_SUCH_DAY: &str = "a date or time does not exist in the calendar";
-    if civil.year == 0 {
-        return Err(NO_SUCH_DAY);
-    }
-    if is_before_christ {
+    // Oracle's calendar has no year 0, but a client can store one, and it is published as it is printed.
+    if is_before_christ && civil.year > 0 {
         civil.year = 1 - civil.year;
     }
     let offset = zone_offset(scanner.0.trim(), civil)?;
@@ -278,6 +276,8 @@ mod tests {
         for (text, mask, expected) in [
             (" 9999-12-31 23:59:59", Some("SYYYY-MM-DD HH24:MI:SS"), "9999-12-31T23:59:59"),
             ("-0001-01-02 03:04:05", Some("SYYYY-MM-DD HH24:MI:SS"), "0000-01-02T03:04:05"),
+            (" 0000-06-05 03:04:05", Some("SYYYY-MM-DD HH24:MI:SS"), "0000-06-05T03:04:05"),
+            ("05-JUN-0000 03:04:05", None, "0000-06-05T03:04:05"),
             ("2024-02-03 04:05:06", Some("YYYY-DD-MM HH24:MI:SS"), "2024-03-02T04:05:06"),
             ("20240203040506", Some("yyyymmddhh24miss"), "2024-02-03T04:05:06"),
             ("02/03/2024 12:05:06 A.M.", Some("MM/DD/YYYY HH:MI:SS A.M."), "2024-02-03T00:05:06"),
@@ -300,7 +300,7 @@ mod tests {
             ("2024-02-03 04:05:06", Some("YYYY-MM-DD HH:MI:SS"), "12-hour clock"),
             ("02/03/2024 04:05:06", None, "day or its month"),
             ("2024-10-27 02:30:00 Europe/Paris", None, "repeats"),
-            ("0000-01-01 00:00:00", None, "does not exist"),
+            ("2023-02-29 00:00:00", None, "does not exist"),
         ] {
             let message = read(text, mask);
             assert!(message.contains(cause) && message.contains("NLS_DATE_FORMAT"), "{message}");

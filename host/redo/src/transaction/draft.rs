@@ -9,7 +9,7 @@ use super::{Incoming, Log, is_fatal};
 use crate::change::{Cells, CellsRef, Header, Item, Kind, flags};
 use crate::layout::Layout;
 use crate::sql::Flaw;
-use crate::sql::dml::Side;
+use crate::sql::dml::{Side, XML_TABLE_COLUMN};
 
 pub struct Draft {
     pub header: Header,
@@ -71,7 +71,26 @@ impl Draft {
 
     /// Whether the statement's own row announces a value that other rows bring.
     pub fn has_stand_in(&self, column: usize) -> bool {
-        !self.has_literal(column) && (self.header.kind == Kind::Insert || self.literal(column).is_some())
+        match self.layout.table.columns[column].data_type {
+            // The column may well be an ordinary one, whose NULL announces nothing.
+            DataType::Text { may_be_extended: true, .. } => self.awaits_string(column),
+            _ => !self.has_literal(column) && (self.header.kind == Kind::Insert || self.literal(column).is_some()),
+        }
+    }
+
+    /// Whether the statement's own row had an extended string's stand-in, and the value has not come yet.
+    pub fn awaits_string(&self, column: usize) -> bool {
+        matches!(self.layout.table.columns[column].data_type, DataType::Text { .. } | DataType::Raw { .. })
+            && self.literal(column) == Some(Item::NotInRedo)
+            && self.value(column).is_none()
+    }
+
+    /// Whether this is the first of the two INSERT rows that a table `OF XMLTYPE` has for one document.
+    pub fn awaits_document(&self) -> bool {
+        matches!(&self.layout.table.columns[..], [column] if column.name == XML_TABLE_COLUMN)
+            && self.header.kind == Kind::Insert
+            && self.literal(0) == Some(Item::NotInRedo)
+            && self.value(0).is_none()
     }
 
     /// The column's value once this change is made.
@@ -92,7 +111,7 @@ impl Draft {
         Ok(value.continued())
     }
 
-    /// Adds the values of the UPDATE that ends a statement.
+    /// Adds the values of the row that ends a statement.
     pub fn fold_update(&mut self, update: &Header, cells: CellsRef<'_>) {
         self.cells.extend(cells.on(Side::After));
         self.header.flags |= flags::FOLDED;

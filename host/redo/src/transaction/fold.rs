@@ -3,12 +3,12 @@
 //! Such a statement shows placeholder ROWIDs until it ends. A LOB row therefore joins the newest
 //! change if that has not ended, is on the same row, and has no value for the column yet.
 
-use orefine_model::{DataType, LobKind, RedoRow, Result, RowId, operation};
+use orefine_model::{Column, DataType, LobKind, RedoRow, Result, RowId, operation};
 
 use super::draft::{Draft, unclaimed_writes};
 use super::lob_value::LobValue;
 use super::{Incoming, Log, is_fatal, kind_of};
-use crate::change::{Cells, Decoding, Kind, Target, flags};
+use crate::change::{Cells, Decoding, Item, Kind, Target, flags};
 use crate::layout::{Layout, LayoutId, Slot};
 use crate::sql::dml::{self, Side};
 use crate::sql::lob::{self, Call, XmlPiece};
@@ -57,8 +57,8 @@ impl Folding {
     fn take_statement(&mut self, kind: Kind, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
         (self.locator, self.located_row) = (None, None);
         let (header, fault) = (incoming.header(kind), incoming.decode(kind).err());
-        let may_fold = kind == Kind::Update && fault.is_none() && self.unclaimed.is_none();
-        if let Some(draft) = self.draft.as_mut().filter(|draft| may_fold && ends_statement(draft, incoming)) {
+        let may_fold = fault.is_none() && self.unclaimed.is_none();
+        if let Some(draft) = self.draft.as_mut().filter(|draft| may_fold && ends_statement(draft, kind, incoming)) {
             draft.fold_update(&header, incoming.cells.as_ref());
             return Ok(());
         }
@@ -93,8 +93,24 @@ impl Folding {
                 self.locator = None;
                 Ok(())
             }
+            operation::LONG_DATA => self.take_long_piece(incoming),
             code => Err(Flaw::new(format!("operation {code} is not known")).into()),
         }
+    }
+
+    /// The form of a LONG's pieces is not known, so they show only that the statement before them lacks its value.
+    fn take_long_piece(&mut self, incoming: &Incoming<'_>) -> Result<()> {
+        let is_long = |column: &Column| matches!(column.data_type, DataType::Lob(LobKind::Long | LobKind::LongRaw));
+        let column = incoming.layout.table.columns.iter().position(is_long);
+        let column = column.ok_or_else(|| Flaw::new("a piece of a LONG is for a table without one"))?;
+        let on_row =
+            |draft: &&mut Draft| draft.is_on_row(incoming.layout, Default::default(), real_row_id(incoming.row));
+        let draft = self.draft.as_mut().filter(on_row);
+        let draft = draft.ok_or_else(|| Flaw::new("a piece of a LONG has no INSERT or UPDATE of its row before it"))?;
+        if draft.cells.as_ref().get(Side::After, column) != Some(Item::NotInRedo) {
+            draft.cells.push(Side::After, column, Item::NotInRedo);
+        }
+        Ok(())
     }
 
     fn take_block(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
@@ -181,7 +197,7 @@ impl Folding {
         let Some(locator) = &mut self.locator else { return Ok(()) };
         let described = &incoming.layout.table.columns[column];
         if !described.data_type.is_logged_only_when_written() {
-            return Err(Flaw::new("a LOB is written to a column of another type").in_column(&described.name).into());
+            return Err(Flaw::unexpected_pieces().in_column(&described.name).into());
         }
         locator.is_bound = true;
         let unknown = LobValue::unknown(&described.data_type, incoming.spill, incoming.keeps_lobs);
@@ -331,15 +347,21 @@ fn continues(draft: &Draft, column: usize, is_call: bool, begins_value: bool) ->
     if is_call || draft.header.calls > 0 {
         return is_call && draft.header.calls > 0 && value.is_some();
     }
-    !draft.is_closed && !draft.has_literal(column) && !value.is_some_and(|value| begins_value && value.has_writes)
+    let is_open = !draft.is_closed || draft.awaits_string(column);
+    is_open && !draft.has_literal(column) && !value.is_some_and(|value| begins_value && value.has_writes)
 }
 
-/// Whether an UPDATE brings the small LOBs of the statement before it, which it then ends.
-fn ends_statement(draft: &Draft, incoming: &Incoming<'_>) -> bool {
+/// Whether a row brings the small LOBs of the statement before it, which it then ends.
+fn ends_statement(draft: &Draft, kind: Kind, incoming: &Incoming<'_>) -> bool {
     let (cells, row_id) = (incoming.cells.as_ref(), real_row_id(incoming.row));
     let mut columns = cells.on(Side::After).map(|entry| entry.column);
     if draft.is_closed || draft.header.calls > 0 || !draft.is_on_row(incoming.layout, cells, row_id) {
         return false;
+    }
+    if kind != Kind::Update {
+        return kind == Kind::Insert
+            && draft.awaits_document()
+            && matches!(cells.get(Side::After, 0), Some(Item::Lob(_)));
     }
     let is_awaited = if incoming.row.row_id.is_none() || incoming.layout.is_index_organized {
         // No ROWID marks a statement's end here, so the statement must have announced the values.

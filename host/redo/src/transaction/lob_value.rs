@@ -15,14 +15,14 @@ const LARGEST_GAP: Size = Size::mib(64);
 
 #[derive(Clone)]
 pub struct LobValue {
-    /// `None` for an extended string or RAW.
+    /// `None` for an extended string or RAW, and for a type that is not published.
     kind: Option<LobKind>,
     is_text: bool,
     /// The value's start, as far as it is known.
     pub known: Content,
     /// The value's length, if that is known.
     length: Option<u64>,
-    /// `false` when LOBs are not published: their rows are still folded, but nothing is stored.
+    /// `false` when the value is not published: its rows are still folded, but nothing is stored.
     is_kept: bool,
     /// Characters beyond the BMP, which some of Oracle's offsets count twice.
     wide_characters: u64,
@@ -41,7 +41,7 @@ impl LobValue {
             is_text,
             known: Content::new(spill.clone(), is_text),
             length: None,
-            is_kept: keeps_lobs || kind.is_none(),
+            is_kept: if kind.is_some() { keeps_lobs } else { !matches!(data_type, DataType::Unsupported(_)) },
             wide_characters: 0,
             carry: Vec::new(),
             has_writes: false,

@@ -1,5 +1,6 @@
 //! An open transaction: its changes so far, less those that were undone.
 
+mod chained;
 mod draft;
 mod fold;
 mod lob_value;
@@ -19,7 +20,8 @@ pub use undo::Undo;
 
 use crate::Spill;
 use crate::change::{Cells, Decoding, Header, Kind, Scratch, Version};
-use crate::codes::SPILL_FULL;
+use crate::codes::{SPILL_FULL, UNDO_UNMATCHED};
+use crate::journal::Versions;
 use crate::layout::Layout;
 use crate::raw::Decoder;
 use crate::sql::Flaw;
@@ -109,7 +111,10 @@ impl Transaction {
         }
         self.finish_statement()?;
         let Some(kind) = kind_of(incoming.row) else {
-            let flaw = Flaw::new(format!("operation {} is not known for this table", incoming.row.operation));
+            let flaw = match incoming.row.operation {
+                operation::STRING_32K_BEGIN => Flaw::unexpected_pieces(),
+                code => Flaw::new(format!("operation {code} is not known for this table")),
+            };
             self.log.push_fault(incoming.header(Kind::Update), &flaw.0.in_table(&incoming.layout.table.name));
             return Ok(());
         };
@@ -153,6 +158,12 @@ impl Transaction {
         self.journaled.iter().any(|span| span.thread == place.thread && place.address <= span.last)
     }
 
+    /// Whether the journal restored it, and a row that comes again after the restart is older than its first.
+    pub fn is_restored_from_after(&self, row: &RedoRow<'_>) -> bool {
+        let is_earlier_in_log = row.place.thread == self.first_row.thread && row.place < self.first_row;
+        !self.journaled.is_empty() && (row.scn < self.first_scn || (row.scn == self.first_scn && is_earlier_in_log))
+    }
+
     pub fn is_folding(&self) -> bool {
         self.folding.is_some()
     }
@@ -179,6 +190,23 @@ impl Transaction {
     fn finish_statement_for_undo(&mut self) -> Result<()> {
         self.folding.iter_mut().for_each(|folding| folding.drop_unclaimed());
         self.finish_statement()
+    }
+
+    /// Ends the transaction's last statement, and works out which changes its strays undo.
+    /// Where that cannot be told, the log gains a fault of the table.
+    pub fn settle(&mut self, versions: &Versions) -> Result<Fates> {
+        self.finish_statement()?;
+        let fates = Fates::settle(&self.log, &self.strays)?;
+        for suspect in &fates.suspects {
+            let cause =
+                "an undo row matches no change of its transaction, so redo does not show whether this one stands";
+            let error = Error::new(UNDO_UNMATCHED, cause).with_remedy(
+                "set `on_table_fault = \"quarantine\"` and take a new snapshot of the table; export a capture again, \
+                 with ROW_ID and from the transaction's start",
+            );
+            self.log.push_fault(*suspect, &error.in_table(&versions[&suspect.version].name));
+        }
+        Ok(fates)
     }
 
     pub fn is_all_undone(&self) -> Result<bool> {

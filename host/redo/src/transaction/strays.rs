@@ -3,16 +3,16 @@
 use foldhash::{HashMap, HashSet};
 use orefine_model::{Result, RowId, TableId};
 
-use super::{Log, Undo};
-use crate::change::{Header, Kind};
+use super::{Log, Undo, chained};
+use crate::change::{Header, Kind, flags};
 
 /// What the strays do to a transaction's changes.
 #[derive(Default)]
 pub struct Fates {
     cancelled: HashSet<u64>,
     doubted: HashSet<u64>,
-    /// The strays that match no change.
-    pub unmatched: usize,
+    /// For each table with a stray that matches nothing, a change that the stray could be for all the same.
+    pub suspects: Vec<Header>,
 }
 
 impl Fates {
@@ -34,9 +34,39 @@ impl Fates {
             let mut waiting = Waiting { strays, is_taken: vec![false; strays.len()], stacks: HashMap::default() };
             fates.match_earlier_changes(log, &mut waiting)?;
             fates.match_later_changes(log, &mut waiting)?;
-            fates.unmatched = waiting.is_taken.iter().filter(|&&is_taken| !is_taken).count();
+            let untaken = strays.iter().zip(waiting.is_taken).filter(|(_, is_taken)| !is_taken);
+            let left = chained::cancel(log, untaken.map(|(stray, _)| *stray).collect(), &mut fates.cancelled)?;
+            fates.find_suspects(log, &left)?;
         }
         Ok(fates)
+    }
+
+    /// A row can move, so any earlier change of a stray's kind and table is a suspect. A later change is
+    /// one only if no ROWID rules it out.
+    fn find_suspects(&mut self, log: &Log, unmatched: &[Undo]) -> Result<()> {
+        if unmatched.is_empty() {
+            return Ok(());
+        }
+        // For each table and kind: the last stray's serial, and whether any stray lacks a ROWID.
+        let mut reach: HashMap<(TableId, Kind), (u64, bool)> = HashMap::default();
+        for stray in unmatched {
+            let (serial, lacks_row_id) = reach.entry((stray.table, stray.kind)).or_default();
+            (*serial, *lacks_row_id) = (stray.serial.max(*serial), *lacks_row_id || stray.row_id.is_none());
+        }
+        let mut tables = HashSet::default();
+        log.backwards(|change| {
+            let table = change.version.table;
+            let is_reached = |kind: &Kind| {
+                reach.get(&(table, *kind)).is_some_and(|&(serial, lacks_row_id)| {
+                    change.serial < serial || lacks_row_id || change.real_row_id().is_none()
+                })
+            };
+            // A change that is a fault already stops the transaction by itself.
+            let stands = !self.is_cancelled(change) && !change.has(flags::FAULT) && change.kind != Kind::Truncate;
+            if stands && [change.kind, Kind::Unsupported].iter().any(is_reached) && tables.insert(table) {
+                self.suspects.push(*change);
+            }
+        })
     }
 
     fn match_earlier_changes(&mut self, log: &Log, waiting: &mut Waiting<'_>) -> Result<()> {
@@ -67,7 +97,9 @@ impl Fates {
         log.forwards(|record| {
             let change = &record.header;
             while let Some((index, stray)) = earlier.next_if(|(_, stray)| stray.serial <= change.serial) {
-                stray.row_id.into_iter().for_each(|id| waiting.add(index, Row::Real(id)));
+                if let Some(id) = stray.row_id {
+                    waiting.add(index, Row::Real(id));
+                }
             }
             if !self.is_cancelled(change) && change.real_row_id().is_some_and(|id| waiting.take(change, Row::Real(id)))
             {
@@ -100,7 +132,7 @@ impl Waiting<'_> {
 
     fn take(&mut self, change: &Header, row: Row) -> bool {
         let kinds = if change.kind == Kind::Unsupported {
-            &[Kind::Insert, Kind::Update, Kind::Delete][..]
+            &[Kind::Insert, Kind::Update, Kind::Delete, Kind::Unsupported][..]
         } else {
             &[change.kind]
         };

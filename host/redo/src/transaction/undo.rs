@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::log::Popped;
 use super::{Incoming, Log, kind_of};
-use crate::change::{Entry, Header, Item, Kind, flags};
+use crate::change::{Entry, Header, Item, Kind, Version, flags};
 use crate::sql::dml::Side;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Undo {
-    /// The kind of change that it cancels.
+    /// The kind of change that it cancels, or `Unsupported` if the undo row does not say.
     pub kind: Kind,
     pub table: TableId,
     /// `None` unless it is a real one.
@@ -56,14 +56,19 @@ pub fn take(log: &mut Log, strays: &mut Vec<Undo>, incoming: &mut Incoming<'_>) 
     };
     let mut undo = Undo::of(kind, table.id, incoming.row);
     if kind == Kind::Unsupported {
-        // Unless it undoes another of its kind, there is no telling what it undoes.
-        if log.last()?.is_some_and(|last| last.header.kind == kind && undo.is_on_row_of(&last.header)) {
+        // On a real ROWID it can come late, so which update it is for is left to the commit.
+        let is_for = |last: &Header| last.kind == kind || (last.kind == Kind::Update && last.real_row_id().is_none());
+        if log
+            .last()?
+            .is_some_and(|last| is_for(&last.header) && last.header.calls == 0 && undo.is_on_row_of(&last.header))
+        {
             return log.discard();
         }
-        if let Err(error) = incoming.decode(kind) {
-            log.push_fault(incoming.header(kind), &error.in_table(&table.name));
-        }
+        strays.push(Undo { serial: log.next_serial(), ..undo });
         return Ok(());
+    }
+    if undo.kind == Kind::Delete && restores_last_delete(log, &undo, incoming)? {
+        return log.discard();
     }
     // The values in an undo row are unreliable, but its columns show which statement it is for.
     let mut restored = Vec::new();
@@ -72,6 +77,25 @@ pub fn take(log: &mut Log, strays: &mut Vec<Undo>, incoming: &mut Incoming<'_>) 
         undo.restores_scalars = restored.iter().any(|&column| !is_lob(table, column));
     }
     cancel(log, strays, undo, &restored, Some(table))
+}
+
+/// A deleted row can be put back under another ROWID. Its key then shows that it is the same row.
+fn restores_last_delete(log: &mut Log, undo: &Undo, incoming: &mut Incoming<'_>) -> Result<bool> {
+    let Some(last) = log.last()? else { return Ok(false) };
+    let (header, table) = (last.header, &incoming.layout.table);
+    if header.kind != Kind::Delete
+        || header.has(flags::FAULT)
+        || header.version != Version::of(table)
+        || undo.is_on_row_of(&header)
+        || table.key.is_empty()
+        || incoming.decode(Kind::Insert).is_err()
+    {
+        return Ok(false);
+    }
+    Ok(table.key.iter().all(|&column| {
+        let restored = incoming.cells.as_ref().get(Side::After, column);
+        restored.is_some() && restored == last.cells().get(Side::Before, column)
+    }))
 }
 
 pub fn cancel(

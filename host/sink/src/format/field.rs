@@ -133,7 +133,7 @@ pub fn schema_default(column: &Column, wire: &Wire) -> Option<Json> {
         }
         (ColumnDefault::Literal(literal), DataType::BinaryFloat) => Value::Float(literal.parse::<f32>().ok()?.into()),
         (ColumnDefault::Literal(literal), DataType::BinaryDouble) => Value::Float(literal.parse().ok()?),
-        (ColumnDefault::Literal(literal), DataType::Text { kind, length }) => {
+        (ColumnDefault::Literal(literal), DataType::Text { kind, length, .. }) => {
             let width = if matches!(kind, TextKind::Char | TextKind::NChar) { length.unwrap_or(1) } else { 0 };
             text = format!("{literal:width$}", width = width.min(4000) as usize);
             Value::Text(&text)

@@ -82,7 +82,7 @@ fn what_redo_lacks_is_marked_or_stops() {
     assert_eq!(written("", DataType::Lob(LobKind::Clob), Cell::Value(Value::Lob(&Lob::inline([])))).unwrap(), "");
 
     let advice = r#"ALTER TABLE "HR"."STAFF" ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS"#;
-    for data_type in [DataType::Date, DataType::Text { kind: TextKind::Varchar, length: Some(9) }] {
+    for data_type in [DataType::Date, DataType::text(TextKind::Varchar, Some(9))] {
         assert_stops(written("", data_type, Cell::NotInRedo), codes::NOT_IN_REDO, advice);
     }
     let dated = table(&[("HIRED", DataType::Date)]);

@@ -213,6 +213,10 @@ fn column(row: Fields<'_>) -> Attempt<DictionaryColumn> {
     let type_text = match (kind, precision, scale) {
         ("NUMBER", _, Some(scale)) => format!("NUMBER({},{scale})", precision.unwrap_or(38)),
         ("NUMBER" | "FLOAT", Some(precision), _) => format!("{kind}({precision})"),
+        // More than 4,000 bytes make an extended string, however few characters they are for.
+        ("VARCHAR2" | "NVARCHAR2", ..) if row.number::<u32>(3)? > row.number::<u32>(4)?.max(4000) => {
+            format!("{kind}({} CHAR)", row.number::<u32>(4)?)
+        }
         ("CHAR" | "VARCHAR2" | "NCHAR" | "NVARCHAR2", ..) => format!("{kind}({})", row.number::<u32>(4)?),
         ("RAW", ..) => format!("RAW({})", row.number::<u32>(3)?),
         _ if kind == "XMLTYPE" || row.text(2)?.is_empty() => kind.to_owned(),

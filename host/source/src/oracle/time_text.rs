@@ -5,16 +5,17 @@ use std::fmt::Write;
 use orefine_model::Moment;
 use orefine_model::time::{Civil, push_offset};
 
-/// Reads `[-]YYYY-MM-DD[ HH:MI:SS[.F]][ +TZH:TZM]`. Oracle has no year 0: its -1 is 1 BC.
+/// Reads `[-]YYYY-MM-DD[ HH:MI:SS[.F]][ +TZH:TZM]`. Oracle's -1 is 1 BC, which is our year 0.
+/// Its calendar has no year 0, but stored dates can.
 pub fn parse_time(text: &str) -> Option<Moment> {
     let (is_negative, text) = signed(text);
     let mut words = text.split([' ', 'T']).filter(|word| !word.is_empty());
     let [year, month, day] = fields(words.next()?, '-')?;
     let ([hour, minute, second], nanos) = words.next().map_or(Some(([0; 3], 0)), clock)?;
     let offset = words.next().map_or(Some(0), parse_offset)?;
-    let year = i32::try_from(year).ok().filter(|&year| year != 0 && words.next().is_none())?;
+    let year = i32::try_from(year).ok().filter(|_| words.next().is_none())?;
     let [month, day, hour, minute, second] = [month, day, hour, minute, second].map(|field| field.min(99) as u8);
-    let year = if is_negative { 1 - year } else { year };
+    let year = if is_negative && year > 0 { 1 - year } else { year };
     Moment::from_civil(Civil { year, month, day, hour, minute, second }, nanos, offset)
 }
 
@@ -122,7 +123,7 @@ mod tests {
 
     #[test]
     fn what_is_no_time_is_refused() {
-        for text in ["", "0000-01-01", "2023-02-29", "2023-01-01 24:00:00", "2023-01-01 1:2:3.0123456789", "1-1-257"] {
+        for text in ["", "0000-00-00", "2023-02-29", "2023-01-01 24:00:00", "2023-01-01 1:2:3.0123456789", "1-1-257"] {
             assert_eq!(parse_time(text), None, "{text}");
         }
     }

@@ -75,6 +75,7 @@ impl Mined<'_> {
             code::LOB_WRITE => "LOB_WRITE",
             code::LOB_TRIM => "LOB_TRIM",
             code::LOB_ERASE => "LOB_ERASE",
+            code::LONG_DATA => "LONG DATA",
             code::SELECT_FOR_UPDATE => "SELECT_FOR_UPDATE",
             code::MISSING_SCN => "MISSING_SCN",
             code::ROLLBACK => "ROLLBACK",

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::lob::is_large_long;
 use super::redo::{Body, Cells, Placement, Record, code};
 use super::table::Slot;
 use super::transaction::Step;
@@ -10,7 +11,11 @@ use super::{Cell, Change, Column, Database, Image, InRedo, Layout, Op, Row, RowI
 pub(super) fn image(layout: &Layout, row: &Row, in_redo: impl Fn(&Column) -> bool) -> Image {
     let cell = |column: &Column| Cell {
         value: row.get(column.id).clone(),
-        in_redo: if column.is_writable() && in_redo(column) { InRedo::Yes } else { InRedo::No },
+        in_redo: match column.is_writable() && in_redo(column) {
+            true if is_large_long(column.kind, row.get(column.id)) => InRedo::Perhaps,
+            true => InRedo::Yes,
+            false => InRedo::No,
+        },
     };
     layout.columns.iter().map(cell).collect()
 }
@@ -24,11 +29,12 @@ pub(super) fn cells(layout: &Layout, row: &Row, wanted: impl Fn(&Column) -> bool
     layout.stored().filter(|column| wanted(column)).map(|column| (column.id, row.get(column.id).clone())).collect()
 }
 
-/// What stands for a LOB whose content follows.
+/// What stands for a LOB or an extended string whose content follows.
 pub(super) fn empty(kind: Type) -> Value {
     match kind {
         Type::Blob => Value::Bytes(vec![]),
         Type::Clob | Type::NClob => Value::Text(String::new()),
+        _ if kind.is_extended() => "LM_EMPTY_STRING".into(),
         _ => Value::Null,
     }
 }
@@ -81,7 +87,7 @@ impl Database {
         let small = cells(&layout, &new, |column| column.is_writable() && column.kind.is_lob() && !is_large(column));
         let mut open_ended = false;
         if large.is_empty() && small.is_empty() {
-            self.log(tx, self.at(row, code::INSERT, Body::Insert(listed)));
+            self.log_with_long(tx, self.at(row, code::INSERT, Body::Insert(listed)));
         } else if self.write_before_insert(tx, row, &new) {
             self.log(tx, self.about(row, code::INSERT, Body::Insert(listed)));
             open_ended = true;
@@ -158,7 +164,7 @@ impl Database {
             self.log(tx, self.about(row, code::UPDATE, emptied));
             self.end_statement(tx, row, if value.length() == 0 { vec![] } else { set }, &matching);
         } else {
-            self.log(tx, self.at(row, code::UPDATE, Body::Update { set, matching }));
+            self.log_with_long(tx, self.at(row, code::UPDATE, Body::Update { set, matching }));
         }
     }
 
@@ -175,7 +181,7 @@ impl Database {
         };
 
         let mut leading = values(&ordinary);
-        let were_null = large.iter().filter(|column| column.kind.is_lob() && old.get(column.id).is_null());
+        let were_null = large.iter().filter(|column| column.kind != Type::Xml && old.get(column.id).is_null());
         leading.extend(were_null.map(|column| (column.id, empty(column.kind))));
         if !leading.is_empty() {
             self.log(tx, self.about(row, code::UPDATE, Body::Update { set: leading, matching }));

@@ -52,7 +52,26 @@ impl LobCall {
     }
 }
 
+/// Whether the value is a LONG that its statement has no room for.
+pub(super) fn is_large_long(kind: Type, value: &Value) -> bool {
+    kind == Type::Long && !value.is_null() && value.length() > 4000
+}
+
 impl Database {
+    /// Logs an INSERT or UPDATE. A large LONG is a stand-in there, and rows of its own follow. No source shows
+    /// their text, so they have none.
+    pub(super) fn log_with_long(&mut self, tx: Tx, mut record: Record) {
+        let piece = Record { code: code::LONG_DATA, body: Body::Nothing, ..record.clone() };
+        let mut pieces = 0;
+        if let (Some(object), Body::Insert(set) | Body::Update { set, .. }) = (&record.object, &mut record.body) {
+            for (_, value) in set.iter_mut().filter(|(id, value)| is_large_long(object.layout.by_id(*id).kind, value)) {
+                pieces = std::mem::replace(value, "LONG DATA".into()).length().div_ceil(4000);
+            }
+        }
+        self.log(tx, record);
+        (0..pieces).for_each(|_| self.log(tx, Record { placement: Placement::WithPrevious, ..piece.clone() }));
+    }
+
     /// Whether the column's value is too large to stay in the row.
     pub(super) fn is_large(&self, column: &Column, row: &Row) -> bool {
         const IN_ROW_BYTES: usize = 3964;

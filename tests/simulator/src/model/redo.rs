@@ -20,6 +20,7 @@ pub(crate) mod code {
     pub const LOB_LOCATOR: u8 = 9;
     pub const LOB_WRITE: u8 = 10;
     pub const LOB_TRIM: u8 = 11;
+    pub const LONG_DATA: u8 = 24;
     pub const SELECT_FOR_UPDATE: u8 = 25;
     pub const LOB_ERASE: u8 = 29;
     pub const MISSING_SCN: u8 = 34;

@@ -14,7 +14,7 @@ pub enum Type {
     Float,
     BinaryFloat,
     BinaryDouble,
-    /// Beyond 4000, an extended string.
+    /// The length counts characters below 4000, and bytes from there. Beyond 4000 bytes it is an extended string.
     Varchar2(u16),
     Char(u16),
     NVarchar2(u16),
@@ -40,7 +40,7 @@ impl Type {
     }
 
     pub fn is_extended(self) -> bool {
-        matches!(self, Self::Varchar2(4001..))
+        matches!(self, Self::Varchar2(length @ 1001..) if length != 4000)
     }
 
     /// Whether supplemental logging can put the column in a WHERE clause.

@@ -202,6 +202,14 @@ impl Database {
         }
     }
 
+    /// The same for updates of chained rows, whose undo rows LogMiner reports as UNSUPPORTED.
+    pub fn rollback_chained_rows_to(&mut self, tx: Tx, savepoint: Savepoint) {
+        for step in self.transaction(tx).steps[savepoint.0..].iter_mut().filter(|step| step.change.op == Op::Update) {
+            (step.undo.code, step.undo.body) = (code::UNSUPPORTED, Body::Verbatim("Unsupported".into()));
+        }
+        self.rollback_to(tx, savepoint);
+    }
+
     fn undo(&mut self, tx: Tx, savepoint: Savepoint, partial_xid: bool) {
         for step in self.transaction(tx).steps.split_off(savepoint.0).into_iter().rev() {
             let earlier = self.transaction(tx).steps.iter_mut().rfind(|earlier| earlier.row == step.row);

@@ -4,6 +4,7 @@ mod commands;
 mod faults;
 mod mining;
 mod snapshots;
+mod stand_ins;
 mod topologies;
 mod verify;
 

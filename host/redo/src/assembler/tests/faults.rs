@@ -110,3 +110,20 @@ fn a_ddl_in_pieces_that_is_not_understood_stops_a_restart_too() {
     assert_eq!(Checkpoint::read(&state).unwrap().unwrap().threads[0].resume, address(0));
     assert_eq!(Run::from(&state, ordered).unwrap().push(&rows).unwrap_err().code(), error.code());
 }
+
+#[test]
+fn unfinished_statements_keep_to_the_budget_and_come_back_whole() {
+    let mut run = Run::new(|options| options.buffer.memory = Size(40_000));
+    let piece = |by: u32, sql: &str, continues| Row { continues, ..row(INSERT, "T", by, sql).by(by) };
+    let text = |by: u32, round: u32| format!("{:01000}", by * 100 + round);
+    for by in 1..=50 {
+        run.push(&[piece(by, &format!("insert into `S`.`T`(`K`,`V`) values ('{by}','"), true)]).unwrap();
+    }
+    for (round, by) in (0..20).flat_map(|round| (1..=50).map(move |by| (round, by))) {
+        run.push(&[piece(by, &text(by, round), true)]).unwrap();
+        assert!(run.assembler.pieces.memory() <= 10_000);
+    }
+    (1..=50).try_for_each(|by| run.push(&[piece(by, "')", false), commit().by(by)])).unwrap();
+    let expected = (1..=50).map(|by| format!("c T {by} {}", (0..20).map(|round| text(by, round)).collect::<String>()));
+    assert!(run.changes().into_iter().eq(expected));
+}

@@ -71,3 +71,24 @@ fn a_journal_of_format_1_is_read_whole() {
     run.push(&[commit()]).unwrap();
     assert_eq!(run.changes(), ["c T 1 one", "u T 1 two", "c L 1 v <text> <>", "d U 2 ?"]);
 }
+
+#[test]
+fn a_restart_tells_a_journaled_transaction_from_earlier_ones_in_its_slot() {
+    let configure = |options: &mut Options| {
+        with_key("a")(options);
+        options.database.rows_are_ordered = true;
+    };
+    let earlier = |sequence, row: Row| Row { xid: Xid { sequence, ..row.xid }, ..row };
+    let mut rows = vec![commit().partial(), earlier(5, insert("T", 1, "a")), earlier(5, commit())];
+    rows.extend([earlier(6, insert("T", 8, "x")), delete("T", 8).undo().partial(), rollback().partial()]);
+    rows.extend([insert("T", 2, "b"), insert("T", 3, "c")]);
+    rows.extend(vec![commit().by(2); 4]);
+    let mut run = Run::new(configure);
+    run.push(&rows).unwrap();
+    let state = run.state();
+    assert!(state.records.keys().any(|key| key.starts_with("journal/")));
+
+    let mut run = Run::from(&state, configure).unwrap();
+    run.push(&rows).and_then(|()| run.push(&[delete("T", 3).undo().partial(), commit()])).unwrap();
+    assert_eq!(run.changes(), ["c T 2 b"]);
+}

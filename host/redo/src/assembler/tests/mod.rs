@@ -5,6 +5,7 @@ mod journal;
 mod lobs;
 mod restart;
 mod rows;
+mod stand_ins;
 mod undo;
 
 use std::sync::{Arc, Mutex};
@@ -22,6 +23,9 @@ const SCHEMA: &str = "
     create table S.L (K number primary key, V varchar2(100), C clob, B blob);
     create table S.N (K number, V varchar2(100), C clob, B blob);
     create table S.X (K number primary key, D xmltype, E varchar2(9000));
+    create table S.E (K number primary key, V varchar2(4000 byte), C varchar2(1500 char), N nvarchar2(3000));
+    create table S.G (K number primary key, V varchar2(100), G long);
+    create table S.J (K number primary key, J json, F binary_float, D binary_double);
     create table S.I (K number primary key, V varchar2(100), C clob) organization index;";
 
 /// A LogMiner row. Its address and SCN are its place among the rows, unless it has an SCN of its own.

@@ -70,3 +70,57 @@ fn any_savepoints_leave_what_a_stack_would() {
         assert!(committed(&rows).into_iter().eq(stuck.into_iter().map(|(_, line)| line)), "seed {seed}");
     }
 }
+
+fn unsupported(row_id: u32) -> Row {
+    row(UNSUPPORTED, "T", row_id, "Unsupported").undo()
+}
+
+fn change(key: u32, old: &str, new: &str) -> Row {
+    row(UPDATE, "T", key, &format!("update `S`.`T` set `V` = '{new}' where `K` = '{key}' and `V` = '{old}'"))
+}
+
+#[test]
+fn an_undo_row_that_matches_nothing_stops_if_any_change_could_be_the_one() {
+    for rows in [
+        vec![insert("T", 1, "a"), insert("U", 1, "a"), delete("T", 9).undo()],
+        vec![change(1, "a", "b"), change(9, "b", "a").undo()],
+        vec![delete("T", 1), insert("T", 9, "a").undo()],
+        vec![delete("T", 9).undo(), insert("T", 1, "a").placeholder()],
+        vec![change(1, "a", "b"), unsupported(9)],
+        vec![change(1, "a", "b"), unsupported(0)],
+        vec![change(1, "a", "b"), delete("T", 1), unsupported(1)],
+    ] {
+        let error = fault(&rows);
+        assert_eq!(
+            (error.code(), error.table()),
+            (Some(crate::codes::UNDO_UNMATCHED), Some(&TableName::new("S", "T")))
+        );
+    }
+    assert_eq!(committed(&[change(1, "a", "b"), insert("U", 1, "a"), delete("T", 9).undo()]), ["u T 1 b", "c U 1 a"]);
+    assert_eq!(committed(&[insert("U", 1, "a"), unsupported(9)]), ["c U 1 a"]);
+}
+
+#[test]
+fn an_unmatched_undo_row_quarantines_only_its_table() {
+    let mut run = Run::with_outlet(|options| options.quarantine = true);
+    run.push(&[insert("T", 1, "a"), insert("U", 1, "a"), delete("T", 9).undo(), commit()]).unwrap();
+    assert_eq!(run.changes(), ["c U 1 a"]);
+}
+
+#[test]
+fn a_deleted_row_that_is_put_back_elsewhere_is_known_by_its_key() {
+    assert_eq!(
+        committed(&[delete("T", 1), delete("T", 2), Row { row_id: 9, ..insert("T", 2, "b").undo() }]),
+        ["d T 1 ?"]
+    );
+}
+
+#[test]
+fn an_unsupported_undo_row_cancels_an_update_of_its_chained_row() {
+    let (first, second, other) = (change(1, "a", "b"), change(1, "b", "c"), change(2, "x", "y"));
+    assert_eq!(committed(&[first.clone(), second, other.clone(), unsupported(2), unsupported(1)]), ["u T 1 b"]);
+    assert_eq!(committed(&[other.clone(), first.clone().placeholder(), unsupported(1)]), ["u T 2 y"]);
+    assert_eq!(committed(&[insert("T", 1, "a"), first.clone(), unsupported(1), delete("T", 1).undo()]), [""; 0]);
+    // It has the commit's SCN, so it can come after the update that followed the rollback.
+    assert_eq!(committed(&[first, change(1, "a", "again"), other, unsupported(1)]), ["u T 1 again", "u T 2 y"]);
+}

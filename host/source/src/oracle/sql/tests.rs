@@ -12,8 +12,8 @@ fn keyed() -> Table {
     let ordered = [
         DataType::NUMBER,
         DataType::TEXT,
-        DataType::Text { kind: TextKind::NChar, length: Some(3) },
-        DataType::Text { kind: TextKind::RowId, length: None },
+        DataType::text(TextKind::NChar, Some(3)),
+        DataType::text(TextKind::RowId, None),
         DataType::BinaryFloat,
         DataType::BinaryDouble,
         DataType::Raw { length: Some(16) },

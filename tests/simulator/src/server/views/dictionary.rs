@@ -161,7 +161,7 @@ fn data_type(kind: Type) -> (String, u16, u16, Option<i32>, Option<i32>) {
         Type::BinaryFloat => (stem, 4, 0, None, None),
         Type::BinaryDouble => (stem, 8, 0, None, None),
         Type::Varchar2(length @ 4000..) => (stem, length, length, None, None),
-        Type::Varchar2(length) | Type::Char(length) => (stem, (length * 4).min(4000), length, None, None),
+        Type::Varchar2(length) | Type::Char(length) => (stem, length * 4, length, None, None),
         Type::NVarchar2(length) | Type::NChar(length) => (stem, length * 2, length, None, None),
         Type::Raw(length) => (stem, length, 0, None, None),
         Type::Date => (stem, 7, 0, None, None),
