@@ -30,8 +30,8 @@ pub use mark::{Bookmark, LogNumber, Mark, Position, Sent};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
 pub use stage::{
-    CatalogColumn, CharacterSets, Database, DatabaseIdentity, ObjectId, OpenTransaction, Progress, Reselect, Signal,
-    Sink, SnapshotChunk, Stop, TableDefinition,
+    CatalogColumn, CatalogConstraint, CatalogIndex, CharacterSets, ConstraintKind, Database, DatabaseIdentity,
+    ObjectId, OpenTransaction, Progress, Reselect, Signal, Sink, SnapshotChunk, Stop, TableDefinition,
 };
 pub use state::{StateRecord, StoredState};
 pub use table::{Column, ColumnDefault, ColumnId, DataType, LobKind, Table, TableId, TableName, TextKind};

@@ -61,10 +61,44 @@ pub struct TableDefinition {
     pub last_ddl_time: i64,
     /// All of `DBA_TAB_COLS`, in the order that `SELECT *` gives, hidden ones last.
     pub columns: Vec<CatalogColumn>,
-    /// The primary key's constraint name and columns.
-    pub primary_key: Option<(String, Vec<String>)>,
-    pub unique_keys: Vec<(String, Vec<String>)>,
+    pub constraints: Vec<CatalogConstraint>,
+    /// Its B-tree indexes, those of its keys too.
+    pub indexes: Vec<CatalogIndex>,
+    /// The cluster that holds it, which has the same owner.
+    pub cluster: Option<String>,
     pub is_index_organized: bool,
+}
+
+/// A row of `DBA_CONSTRAINTS`, with its columns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CatalogConstraint {
+    pub name: String,
+    pub kind: ConstraintKind,
+    pub columns: Vec<String>,
+    /// The owner and the name of the table that a foreign key refers to.
+    pub parent: Option<(String, String)>,
+    pub is_enabled: bool,
+    pub is_validated: bool,
+    pub is_deferrable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ConstraintKind {
+    PrimaryKey,
+    Unique,
+    NotNull,
+    Check,
+    ForeignKey,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CatalogIndex {
+    pub owner: String,
+    pub name: String,
+    /// An expression, or a descending column, goes by the name of a hidden column.
+    pub columns: Vec<String>,
+    pub is_unique: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -1,11 +1,12 @@
 //! Sends each LogMiner row where it belongs.
 
-use orefine_model::{Code, Error, RedoAddress, RedoRow, Result, operation};
+use orefine_model::{Code, Error, Event, RedoAddress, RedoRow, Result, operation};
 use orefine_outlet::Outlet;
 
 use super::Assembler;
 use crate::Spill;
 use crate::change::{Cells, Scratch, Version};
+use crate::layout::{BulkChange, BulkKind};
 use crate::transaction::Incoming;
 
 /// `STATUS` values for a hole in the logs and for a corrupt block.
@@ -137,10 +138,19 @@ impl Assembler {
             self.hand_over(outlet)?;
             outlet.announce(event);
         }
-        let Some(layout) = outcome.truncated else { return Ok(()) };
-        let version = Version::of(&layout.table);
-        self.versions.entry(version).or_insert_with(|| layout.table.clone());
-        self.open.with(row.transaction, row, |open| open.take_truncate(row, version))
+        for BulkChange { layout, kind, operation } in outcome.bulk_changes {
+            let (name, version) = (&layout.table.name, Version::of(&layout.table));
+            if kind == BulkKind::Truncated {
+                self.versions.entry(version).or_insert_with(|| layout.table.clone());
+                self.open.with(row.transaction, row, |open| open.take_truncate(row, version))?;
+            } else if matches!(kind, BulkKind::RowsRemoved | BulkKind::RowsExchanged) {
+                let detail = format!("{operation} changed the table's rows, and redo does not say which");
+                tracing::warn!("{name}, SCN {}: {detail}; take a new snapshot if consumers must match", row.scn);
+                self.hand_over(outlet)?;
+                outlet.announce(Event::new("ddl", Some(name), detail));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use orefine_model::{DataType, LobKind, Moment, RedoRow, Value, number};
 
+use super::old_row::OldRow;
 use super::{Cells, Item, Kind};
 use crate::layout::{Layout, LayoutId, Numbering, Slot};
 use crate::raw::Decoder;
@@ -46,6 +47,7 @@ pub struct Decoding<'a> {
     numbering: Option<Numbering<'a>>,
     /// Statements mostly name columns in order, so this one is tried before the hash table.
     next_column: usize,
+    old_row: OldRow,
     /// The column that was given a bind variable, whose value follows in other rows.
     pub bound: Option<Target>,
 }
@@ -59,7 +61,17 @@ impl<'a> Decoding<'a> {
         cells: &'a mut Cells,
     ) -> Self {
         cells.clear();
-        Self { row, layout, decoder, scratch, cells, numbering: None, next_column: 0, bound: None }
+        Self {
+            row,
+            layout,
+            decoder,
+            scratch,
+            cells,
+            numbering: None,
+            next_column: 0,
+            old_row: OldRow::default(),
+            bound: None,
+        }
     }
 
     /// Decodes an INSERT, UPDATE or DELETE.
@@ -82,7 +94,6 @@ impl<'a> Decoding<'a> {
                     list.forget();
                 }
                 outcome?;
-                decoding.complete_insert();
             }
             Kind::Update => dml::update(sql, &mut decoding, &mut scratch.literal)?,
             Kind::Delete => dml::delete(sql, &mut decoding, &mut scratch.literal)?,
@@ -91,6 +102,13 @@ impl<'a> Decoding<'a> {
                 return Err(Flaw::new("LogMiner reports it as UNSUPPORTED")
                     .with_remedy("run `orefine check`, which names the types and names that LogMiner cannot mine"));
             }
+        }
+        if decoding.numbering.is_some() {
+            decoding.old_row.take_unlisted(kind, layout, decoding.cells);
+        }
+        decoding.old_row.fill(layout, row.is_undo, decoding.cells);
+        if kind == Kind::Insert {
+            decoding.complete_insert();
         }
         if decoding.bound.is_some() { Err(Flaw::new("a bind variable stands where a value should")) } else { Ok(()) }
     }
@@ -160,7 +178,12 @@ impl Receiver for Decoding<'_> {
 
     #[inline]
     fn value(&mut self, side: Side, target: Target, literal: Literal<'_>) -> Parsed<()> {
-        let Slot::Column(index) = target.slot else { return Ok(()) };
+        let Slot::Column(index) = target.slot else {
+            if target.slot == Slot::Guard {
+                self.old_row.take_guard(side, literal);
+            }
+            return Ok(());
+        };
         let column = &self.layout.table.columns[index];
         match (&column.data_type, literal) {
             (data_type, Literal::Text(text)) if self.layout.has_lobs && is_stand_in(data_type, text.as_bytes()) => {
@@ -172,6 +195,7 @@ impl Receiver for Decoding<'_> {
             (DataType::Number { .. }, Literal::Text(text)) if number::is_plain(text) => {
                 self.cells.push(side, index, Item::Number(text));
             }
+            (_, Literal::Null) if self.layout.has_added_default(index) => self.old_row.take_null(side, index),
             (_, Literal::Bind) => self.bound = Some(target),
             // Redo has no old LOB, and can show a false NULL or a stand-in for it.
             (DataType::Lob(_), Literal::Null | Literal::EmptyLob) if side == Side::Before => {}

@@ -2,6 +2,7 @@
 
 mod cells;
 mod decode;
+mod old_row;
 mod record;
 
 pub use cells::{Cells, CellsRef, Entry, Item};

@@ -1,6 +1,9 @@
 //! The clauses of ALTER TABLE. One that is neither handled nor known to be harmless is a fault.
 
+use super::constraint::{self, ConstraintRef, IndexSpec, StateSpec};
 use super::cursor::Cursor;
+use super::lexer::Kind;
+use super::reorganization::{self, Reorganization};
 use super::{Elements, Parsed, types};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,66 +17,51 @@ pub enum Alteration {
         from: String,
         to: String,
     },
-    DropPrimaryKey,
-    DropUniqueKey(Vec<String>),
-    DropConstraint(String),
-    DisableConstraint(String),
+    SetConstraintState(ConstraintRef, StateSpec),
+    DropConstraint {
+        constraint: ConstraintRef,
+        keeps_index: Option<bool>,
+    },
     RenameConstraint {
+        from: String,
+        to: String,
+    },
+    AddIndex(IndexSpec),
+    DropIndex(String),
+    RenameIndex {
         from: String,
         to: String,
     },
     RenameTable(String),
     /// Adds or removes the hidden column `ORA_ARCHIVE_STATE`.
     RowArchival(bool),
-    /// An operation, named here, that adds or removes rows without redo for them.
-    ChangeContent(&'static str),
+    Reorganize(Reorganization),
 }
 
-const CONTENT_CHANGES: [&str; 10] = [
-    "TRUNCATE PARTITION",
-    "TRUNCATE PARTITIONS",
-    "TRUNCATE SUBPARTITION",
-    "TRUNCATE SUBPARTITIONS",
-    "DROP PARTITION",
-    "DROP PARTITIONS",
-    "DROP SUBPARTITION",
-    "DROP SUBPARTITIONS",
-    "EXCHANGE PARTITION",
-    "EXCHANGE SUBPARTITION",
-];
-
-/// These take the rest of the statement, and move rows at most.
-const REORGANISATIONS: [&str; 15] = [
-    "MOVE",
-    "SPLIT",
-    "MERGE",
-    "COALESCE",
-    "SHRINK",
+/// These take the rest of the statement, and change neither the layout nor a row.
+const HARMLESS_TO_THE_END: [&str; 10] = [
     "ADD PARTITION",
     "ADD SUBPARTITION",
     "MODIFY PARTITION",
     "MODIFY PARTITIONS",
     "MODIFY SUBPARTITION",
-    "MODIFY NONPARTITIONED",
     "MODIFY DEFAULT ATTRIBUTES",
     "RENAME PARTITION",
     "RENAME SUBPARTITION",
     "RENAME LOB",
+    "ILM",
 ];
 
 /// Words that start a clause about storage, logging or access.
 const PROPERTIES: &str = "ALLOCATE ANNOTATIONS CACHE COLUMN COMPRESS DEALLOCATE DEFAULT DISABLE ENABLE \
-    FILESYSTEM_LIKE_LOGGING FLASHBACK FOR ILM INDEXING INITRANS INMEMORY LOGGING MAPPING MAXTRANS MEMOPTIMIZE MINIMIZE \
-    MONITORING NO NOCACHE NOCOMPRESS NOLOGGING NOMAPPING NOMINIMIZE NOMONITORING NOPARALLEL OVERFLOW PARALLEL PCTFREE \
-    PCTTHRESHOLD PCTUSED READ RESULT_CACHE ROW STORAGE";
+    FILESYSTEM_LIKE_LOGGING FLASHBACK FOR INDEXING INITRANS INMEMORY LOGGING MAPPING MAXTRANS MEMOPTIMIZE MINIMIZE \
+    MONITORING NO NOCACHE NOCOMPRESS NOLOGGING NOMAPPING NOMINIMIZE NOMONITORING NOPARALLEL NOT OVERFLOW PARALLEL PCTFREE \
+    PCTTHRESHOLD PCTUSED READ REKEY RESULT_CACHE ROW STORAGE";
 
-const OTHER_HARMLESS: [&str; 22] = [
+const OTHER_HARMLESS: [&str; 19] = [
     "ADD OVERFLOW",
     "ADD CLUSTERING",
     "MODIFY CLUSTERING",
-    "MODIFY CONSTRAINT",
-    "MODIFY PRIMARY KEY",
-    "MODIFY UNIQUE",
     "MODIFY LOB (",
     "MODIFY NESTED TABLE",
     "MODIFY VARRAY",
@@ -92,6 +80,12 @@ const OTHER_HARMLESS: [&str; 22] = [
     "UPGRADE",
 ];
 
+/// These start like a clause, and belong to the one before.
+const CONTINUATIONS: [&str; 5] = ["DROP IDENTITY", "DROP INDEX", "DROP DOMAIN", "DROP UNTIL", "ADD POLICY"];
+
+/// What ENABLE and DISABLE switch, other than a constraint.
+const SWITCHES: [&str; 3] = ["ALL TRIGGERS", "TABLE LOCK", "ROW MOVEMENT"];
+
 pub fn alterations(mut cursor: Cursor<'_>) -> Parsed<Vec<Alteration>> {
     let mut alterations = Vec::new();
     loop {
@@ -104,24 +98,28 @@ pub fn alterations(mut cursor: Cursor<'_>) -> Parsed<Vec<Alteration>> {
     }
 }
 
-fn starts_clause(at: &Cursor<'_>) -> bool {
-    at.is_at_any(&["ADD", "MODIFY", "DROP", "RENAME", "SET UNUSED"]) && !at.is_at("DROP IDENTITY")
+pub fn starts_clause(at: &Cursor<'_>) -> bool {
+    let mut switched = *at;
+    let is_continuation = at.is_at_any(&CONTINUATIONS) && !is_about_column(*at);
+    (at.is_at_any(&["ADD", "MODIFY", "DROP", "RENAME", "SET UNUSED"]) && !is_continuation)
+        || constraint::is_at_enable_clause(*at)
+        || (switched.take_any(&["ENABLE", "DISABLE"]) && switched.is_at_any(&SWITCHES))
+        || at.peek() == Some(&Kind::Omitted)
 }
 
 fn clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
-    if let Some(operation) = CONTENT_CHANGES.into_iter().find(|operation| cursor.is_at(operation)) {
-        cursor.finish();
-        return Ok(Some(Alteration::ChangeContent(operation)));
-    }
     if !is_about_column(*cursor) {
-        if cursor.is_at_any(&REORGANISATIONS) {
-            let filters = cursor.holds("INCLUDING ROWS")?;
+        let reorganization = reorganization::parse(*cursor)?;
+        if reorganization.is_some() || cursor.is_at_any(&HARMLESS_TO_THE_END) {
             cursor.finish();
-            return Ok(filters.then_some(Alteration::ChangeContent("a move that keeps only some rows")));
+            return Ok(reorganization.map(Alteration::Reorganize));
         }
         if cursor.is_at_any(&OTHER_HARMLESS) {
             cursor.advance();
             return Ok(None);
+        }
+        if let Some(alteration) = constraint_clause(cursor)? {
+            return Ok(Some(alteration));
         }
     }
     if let Some(alteration) = layout_clause(cursor)? {
@@ -139,6 +137,28 @@ fn is_about_column(mut cursor: Cursor<'_>) -> bool {
     cursor.take_any(&["ADD", "MODIFY"]) && types::follows_next_word(cursor)
 }
 
+/// A clause about a constraint that exists. `None`, with nothing read, for any other.
+fn constraint_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
+    if let Some((constraint, state)) = constraint::enable_clause(cursor, starts_clause)? {
+        return Ok(Some(Alteration::SetConstraintState(constraint, state)));
+    }
+    if cursor.take_any(&["RENAME CONSTRAINT", "RENAME CONSTRAINTS"]) {
+        let (from, to) = renaming(cursor)?;
+        return Ok(Some(Alteration::RenameConstraint { from, to }));
+    }
+    let (mut after, is_drop) = (*cursor, cursor.is_at("DROP"));
+    if !after.take_any(&["DROP", "MODIFY"]) {
+        return Ok(None);
+    }
+    let Some(constraint) = ConstraintRef::parse(&mut after)? else { return Ok(None) };
+    let state = StateSpec::parse(&mut after, starts_clause)?;
+    *cursor = after;
+    Ok(Some(match is_drop {
+        true => Alteration::DropConstraint { constraint, keeps_index: state.keeps_index },
+        false => Alteration::SetConstraintState(constraint, state),
+    }))
+}
+
 fn layout_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
     Ok(Some(if cursor.take("ADD") {
         Alteration::Add(elements(cursor)?)
@@ -151,20 +171,9 @@ fn layout_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
     } else if cursor.is_at_any(&["DROP COLUMN", "DROP ("]) {
         cursor.advance();
         Alteration::DropColumns(column_names(cursor)?)
-    } else if cursor.take("DROP PRIMARY KEY") {
-        Alteration::DropPrimaryKey
-    } else if cursor.take("DROP UNIQUE") {
-        Alteration::DropUniqueKey(cursor.identifiers()?)
-    } else if cursor.take("DROP CONSTRAINT") {
-        Alteration::DropConstraint(cursor.identifier()?)
-    } else if cursor.take_any(&["DISABLE CONSTRAINT", "DISABLE NOVALIDATE CONSTRAINT"]) {
-        Alteration::DisableConstraint(cursor.identifier()?)
     } else if cursor.take("RENAME COLUMN") {
         let (from, to) = renaming(cursor)?;
         Alteration::RenameColumn { from, to }
-    } else if cursor.take("RENAME CONSTRAINT") {
-        let (from, to) = renaming(cursor)?;
-        Alteration::RenameConstraint { from, to }
     } else if cursor.take("RENAME TO") {
         Alteration::RenameTable(cursor.name()?.object)
     } else if cursor.take("ROW ARCHIVAL") {
@@ -178,12 +187,19 @@ fn layout_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
 
 /// A list in parentheses, or one element without them.
 fn elements(cursor: &mut Cursor<'_>) -> Parsed<Elements> {
-    if cursor.is_at("(") { Elements::parse(cursor.list()?) } else { Elements::parse([cursor.until(starts_clause)?]) }
+    if cursor.is_at("(") {
+        return Elements::parse(cursor.list()?);
+    }
+    // In `NOT NULL ENABLE PRIMARY KEY`, ENABLE is a state and the key is the column's.
+    let ends = |at: &Cursor<'_>| starts_clause(at) && !at.is_at("ENABLE PRIMARY KEY");
+    Elements::parse([cursor.until(ends)?])
 }
 
 fn column_names(cursor: &mut Cursor<'_>) -> Parsed<Vec<String>> {
     cursor.take("COLUMN");
-    if cursor.is_at("(") { cursor.identifiers() } else { Ok(vec![cursor.identifier()?]) }
+    let names = if cursor.is_at("(") { cursor.identifiers()? } else { vec![cursor.identifier()?] };
+    cursor.take_any(&["CASCADE CONSTRAINTS", "CASCADE CONSTRAINT"]);
+    Ok(names)
 }
 
 fn renaming(cursor: &mut Cursor<'_>) -> Parsed<(String, String)> {

@@ -87,6 +87,7 @@ impl<'a> Cursor<'a> {
             Some(Kind::Symbol(symbol)) => format!("`{}`", symbol.escape_debug()),
             Some(Kind::Text(_) | Kind::Number(_)) => "a literal".to_owned(),
             Some(Kind::Note(_)) => "a comment".to_owned(),
+            Some(Kind::Omitted) => "more text than orefine reads of one statement".to_owned(),
             Some(Kind::End) | None => "the end".to_owned(),
         };
         Fault::new(self.line(), format!("expected {what}, found {found}"))
@@ -102,8 +103,15 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// `[[CONTAINER.]OWNER.]NAME`.
+    /// `[[CONTAINER.]OWNER.]NAME`. An owner that SQL*Plus would substitute, as in `&owner..NAME`, counts as none.
     pub fn name(&mut self) -> Parsed<Name> {
+        let mut after_variable = *self;
+        while after_variable.take_symbol('&') {
+            let mut after = after_variable;
+            if after.identifier().is_ok() && after.take_symbol('.') && after.take_symbol('.') {
+                *self = after;
+            }
+        }
         let mut name = Name { container: None, owner: None, object: self.identifier()? };
         while name.container.is_none() && self.take_symbol('.') {
             name = Name { container: name.owner, owner: Some(name.object), object: self.identifier()? };

@@ -2,48 +2,48 @@
 
 use orefine_model::DataType;
 
+use super::constraint::{self, CONSTRAINT};
 use super::cursor::Cursor;
 use super::lexer::Kind;
-use super::{DefaultValue, Fault, Parsed, types};
+use super::{ConstraintSpec, DefaultValue, Fault, Parsed, types};
 
 /// A column as a statement describes it. What the statement leaves out is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ColumnSpec {
     pub name: String,
     pub data_type: Option<DataType>,
+    /// The domain that gives the column its type, where the statement names no type.
+    pub domain: Option<String>,
+    /// Whether `data_type` only stands in for a type that nothing told us.
+    pub is_type_assumed: bool,
     pub default: Option<DefaultValue>,
-    /// Whether the default is anything but NULL.
-    pub fills_old_rows: bool,
-    pub not_null: Option<bool>,
-    pub not_null_name: Option<String>,
+    /// `DEFAULT ON NULL`.
+    pub defaults_on_null: bool,
+    /// Whether it says NULL, which removes a NOT NULL constraint.
+    pub allows_null: bool,
     pub is_virtual: bool,
     /// From an `/* orefine: COL 3 */` or `/* orefine: SYSTEM COL 3 */` comment.
     pub stored_as: Option<u32>,
     pub is_system: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct KeySpec {
-    pub name: Option<String>,
-    pub is_primary: bool,
-    pub columns: Vec<String>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Elements {
     pub columns: Vec<ColumnSpec>,
-    pub keys: Vec<KeySpec>,
+    /// Those within a column's definition too.
+    pub constraints: Vec<ConstraintSpec>,
 }
 
-const CONSTRAINTS: [&str; 7] =
-    ["PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "CHECK", "SUPPLEMENTAL LOG", "SCOPE FOR", "REF ("];
+/// Elements that are neither columns nor constraints.
+const IRRELEVANT: [&str; 3] = ["SUPPLEMENTAL LOG", "SCOPE FOR", "REF ("];
 
 /// What may follow a column's name or its default.
-const OPTIONS: [&str; 22] = [
+const OPTIONS: [&str; 25] = [
     "DEFAULT",
     "NOT NULL",
     "NULL",
     "CONSTRAINT",
+    "CONSTRAINTS",
     "PRIMARY KEY",
     "UNIQUE",
     "CHECK",
@@ -58,6 +58,8 @@ const OPTIONS: [&str; 22] = [
     "COLLATE",
     "ANNOTATIONS",
     "DROP IDENTITY",
+    "DROP DOMAIN",
+    "ADD DOMAIN",
     "RESERVABLE",
     "NOT RESERVABLE",
     "LOB (",
@@ -71,28 +73,27 @@ impl Elements {
             if item.is_at("PERIOD FOR") {
                 return Err(Fault::new(item.line(), "LogMiner does not support tables with a valid-time period"));
             }
-            if is_constraint(item) { elements.constraint(item)? } else { elements.column(item)? }
+            if is_irrelevant(item) {
+                continue;
+            }
+            if is_constraint(item) { elements.constraints(item)? } else { elements.column(item)? }
         }
         Ok(elements)
     }
 
-    fn constraint(&mut self, mut item: Cursor<'_>) -> Parsed<()> {
-        let name = if item.take("CONSTRAINT") { Some(item.identifier()?) } else { None };
-        let is_primary = item.take("PRIMARY KEY");
-        if is_primary || item.take("UNIQUE") {
-            let columns = item.identifiers()?;
-            if !item.holds("DISABLE")? {
-                self.keys.push(KeySpec { name, is_primary, columns });
-            }
-        } else if !item.is_at_any(&CONSTRAINTS) {
-            return Err(item.expected("a constraint"));
+    /// Constraints need no commas between them.
+    fn constraints(&mut self, mut item: Cursor<'_>) -> Parsed<()> {
+        while !item.is_done() {
+            self.constraints.push(ConstraintSpec::parse(&mut item, None, |at| constraint::is_at_definition(*at))?);
         }
         Ok(())
     }
 
     fn column(&mut self, mut item: Cursor<'_>) -> Parsed<()> {
         let mut column = ColumnSpec { name: item.identifier()?, ..ColumnSpec::default() };
-        if !item.is_done() && !is_option(&item) {
+        if item.take("DOMAIN") {
+            column.domain = Some(item.name()?.object);
+        } else if !item.is_done() && !is_option(&item) {
             column.data_type = Some(types::data_type(&mut item)?);
         }
         while !item.is_done() {
@@ -103,76 +104,70 @@ impl Elements {
     }
 
     fn option(&mut self, column: &mut ColumnSpec, item: &mut Cursor<'_>) -> Parsed<()> {
-        let name = if item.take("CONSTRAINT") { Some(item.identifier()?) } else { None };
-        let is_primary = item.take("PRIMARY KEY");
-        if is_primary || item.take("UNIQUE") {
-            if !constraint_state(item)?.holds("DISABLE")? {
-                self.keys.push(KeySpec { name, is_primary, columns: vec![column.name.clone()] });
-            }
-        } else if item.take("NOT NULL") {
-            // Under any of these the column can still hold NULL.
-            let state = constraint_state(item)?;
-            let is_deferrable = state.holds("DEFERRABLE")? && !state.holds("NOT DEFERRABLE")?;
-            let is_loose = is_deferrable || state.holds("DISABLE")? || state.holds("NOVALIDATE")?;
-            (column.not_null, column.not_null_name) = (Some(!is_loose), name);
+        if constraint::is_at_definition(*item) {
+            self.constraints.push(ConstraintSpec::parse(item, Some(&column.name), is_option)?);
         } else if item.take("NULL") {
-            column.not_null = Some(false);
+            column.allows_null = true;
         } else if item.take_any(&["GENERATED ALWAYS", "GENERATED BY DEFAULT", "GENERATED"]) {
             take_on_null(item);
         } else if item.take("AS IDENTITY") {
-            column.not_null = Some(true);
+            self.constraints.push(ConstraintSpec::not_null(&column.name));
         } else if item.take("AS") {
             if item.is_at("(") {
                 item.skip()?;
                 column.is_virtual = !item.take_any(&["MATERIALIZED", "STORED"]);
             }
         } else if item.take("DEFAULT") {
-            default(column, item)?;
+            column.defaults_on_null = take_on_null(item);
+            if column.defaults_on_null {
+                self.constraints.push(ConstraintSpec::not_null(&column.name));
+            }
+            column.default = Some(default(item)?);
         } else if let Some(Kind::Note(note)) = item.peek() {
             column.is_system = note.starts_with("SYSTEM");
             column.stored_as = note.rsplit_once("COL ").and_then(|(_, number)| number.parse().ok());
             item.advance();
-        } else if !item.take_any(&["ON DELETE SET NULL", "TABLESPACE DEFAULT", "STORE AS"]) {
+        } else if matches!(item.peek(), Some(Kind::Symbol(',') | Kind::Omitted)) {
+            return Err(item.expected("the end of the column's definition"));
+        } else if !item.take_any(&["TABLESPACE DEFAULT", "STORE AS"]) {
             item.skip()?;
         }
         Ok(())
     }
 }
 
+fn is_irrelevant(mut item: Cursor<'_>) -> bool {
+    if item.is_at("DOMAIN") && !types::follows_next_word(item) {
+        // `DOMAIN name (columns)` ties columns to a domain. `DOMAIN type` is a column of that name.
+        item.advance();
+        return item.name().is_ok() && item.is_at("(");
+    }
+    if item.take_any(&CONSTRAINT) {
+        item.advance();
+    }
+    item.is_at_any(&IRRELEVANT)
+}
+
 fn is_constraint(item: Cursor<'_>) -> bool {
-    item.is_at_any(&CONSTRAINTS) || (item.is_at("CONSTRAINT") && !types::follows_next_word(item))
+    (item.is_at_any(&CONSTRAINT) || constraint::is_at_definition(item)) && !types::follows_next_word(item)
 }
 
 fn is_option(at: &Cursor<'_>) -> bool {
-    at.is_at_any(&OPTIONS) || matches!(at.peek(), Some(Kind::Note(_)))
-}
-
-/// `ENABLE`, `USING INDEX …` and their kin.
-fn constraint_state<'a>(item: &mut Cursor<'a>) -> Parsed<Cursor<'a>> {
-    item.until(|at| is_option(at) && !at.is_at("DEFAULT"))
+    at.is_at_any(&OPTIONS) || matches!(at.peek(), Some(Kind::Note(_) | Kind::Symbol(',') | Kind::Omitted))
 }
 
 fn take_on_null(item: &mut Cursor<'_>) -> bool {
     item.take_any(&["ON NULL FOR INSERT ONLY", "ON NULL FOR INSERT AND UPDATE", "ON NULL"])
 }
 
-fn default(column: &mut ColumnSpec, item: &mut Cursor<'_>) -> Parsed<()> {
-    if take_on_null(item) {
-        column.not_null = Some(true);
-    }
+fn default(item: &mut Cursor<'_>) -> Parsed<DefaultValue> {
     if item.take("NULL") {
-        column.default = Some(DefaultValue::Other);
-        return Ok(());
+        return Ok(DefaultValue::Null);
     }
     let mut open_cases = 0;
     let expression = item.until(|at| {
         open_cases += i32::from(at.is_at("CASE")) - i32::from(at.is_at("END"));
         open_cases <= 0 && is_option(at)
     })?;
-    if expression.is_done() {
-        return Err(item.expected("a default value"));
-    }
-    column.fills_old_rows = true;
-    column.default = Some(DefaultValue::parse(expression));
-    Ok(())
+    if expression.is_done() { Err(item.expected("a default value")) } else { Ok(DefaultValue::parse(expression)) }
 }

@@ -14,12 +14,15 @@ pub enum Kind {
     Note(String),
     /// A semicolon, or a slash on a line of its own.
     End,
+    /// Stands for the tokens that [`Tokens`] had no room for.
+    Omitted,
 }
 
 #[derive(Clone, Debug)]
 pub struct Token {
     pub kind: Kind,
     pub line: u32,
+    pub starts_line: bool,
 }
 
 impl Token {
@@ -29,50 +32,79 @@ impl Token {
     }
 }
 
-struct Lexer<'a> {
+/// A place in the text. Copy it to look ahead.
+#[derive(Clone, Copy)]
+pub struct Lexer<'a> {
     rest: &'a str,
     line: u32,
     starts_line: bool,
-    tokens: Vec<Token>,
 }
 
-/// The tokens up to the first fault, so that a caller can still see which table a statement is about.
-pub fn tokenize(text: &str) -> (Vec<Token>, Option<Fault>) {
-    let mut lexer = Lexer { rest: text, line: 1, starts_line: true, tokens: Vec::new() };
-    let fault = lexer.run().err();
-    (lexer.tokens, fault)
-}
+impl<'a> Lexer<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { rest: text, line: 1, starts_line: true }
+    }
 
-impl Lexer<'_> {
-    fn run(&mut self) -> Parsed<()> {
+    pub fn rest(&self) -> &'a str {
+        self.rest
+    }
+
+    /// Passes over so many bytes, whatever they hold.
+    pub fn skip(&mut self, length: usize) {
+        let (text, rest) = self.rest.split_at(length);
+        self.line += text.bytes().filter(|&byte| byte == b'\n').count() as u32;
+        self.starts_line |= text.ends_with('\n');
+        self.rest = rest;
+    }
+
+    /// Passes over blanks and comments, up to the next token.
+    pub fn skip_blanks(&mut self) -> Parsed<()> {
         while let Some(first) = self.rest.chars().next() {
-            let (length, kind) = self.scan(first)?;
-            let (text, rest) = self.rest.split_at(length);
-            if let Some(kind) = kind {
-                self.tokens.push(Token { kind, line: self.line });
-                self.starts_line = false;
+            if first.is_whitespace() || matches!(first, '\0' | '\u{1a}' | '\u{feff}') {
+                self.skip(first.len_utf8());
+            } else if self.rest.starts_with("--") {
+                self.skip(self.rest.find('\n').unwrap_or(self.rest.len()));
+            } else if let Some(comment) = self.comment()?.filter(|comment| note(comment).is_none()) {
+                self.skip(comment.len() + 4);
+            } else {
+                break;
             }
-            self.line += text.bytes().filter(|&byte| byte == b'\n').count() as u32;
-            self.starts_line |= first == '\n';
-            self.rest = rest;
         }
         Ok(())
     }
 
-    /// The length of what comes next, and its token unless it is blank or a comment.
-    fn scan(&self, first: char) -> Parsed<(usize, Option<Kind>)> {
+    /// `None` at the end of the text.
+    pub fn next_token(&mut self) -> Parsed<Option<Token>> {
+        self.skip_blanks()?;
+        let Some(first) = self.rest.chars().next() else { return Ok(None) };
+        let (length, kind) = self.scan(first)?;
+        let token = Token { kind, line: self.line, starts_line: self.starts_line };
+        self.skip(length);
+        self.starts_line = false;
+        Ok(Some(token))
+    }
+
+    /// The next tokens, up to `count` of them or to the first fault.
+    pub fn preview(mut self, count: usize) -> Vec<Token> {
+        std::iter::from_fn(|| self.next_token().ok().flatten()).take(count).collect()
+    }
+
+    /// The inside of the comment that opens here.
+    fn comment(&self) -> Parsed<Option<&'a str>> {
+        let Some(inside) = self.rest.strip_prefix("/*") else { return Ok(None) };
+        Ok(Some(&inside[..inside.find("*/").ok_or_else(|| self.unclosed("a comment"))?]))
+    }
+
+    fn unclosed(&self, what: &str) -> Fault {
+        Fault::new(self.line, format!("{what} is never closed"))
+    }
+
+    /// The token that starts here, and its length.
+    fn scan(&self, first: char) -> Parsed<(usize, Kind)> {
         let rest = self.rest;
-        let line_end = || rest.find('\n').unwrap_or(rest.len());
-        let unclosed = |what: &str| Fault::new(self.line, format!("{what} is never closed"));
-        let (length, kind) = match first {
-            _ if first.is_whitespace() || matches!(first, '\0' | '\u{1a}' | '\u{feff}') => {
-                return Ok((first.len_utf8(), None));
-            }
-            _ if rest.starts_with("--") || self.is_at_client_line() => return Ok((line_end(), None)),
-            _ if rest.starts_with("/*") => {
-                let inside = &rest[2..][..rest[2..].find("*/").ok_or_else(|| unclosed("a comment"))?];
-                let note = inside.trim().strip_prefix("orefine:").map(|note| Kind::Note(note.trim().to_owned()));
-                return Ok((inside.len() + 4, note));
+        Ok(match first {
+            _ if let Some(comment) = self.comment()? => {
+                (comment.len() + 4, Kind::Note(note(comment).unwrap_or_default().to_owned()))
             }
             ';' => (1, Kind::End),
             '/' if self.starts_line
@@ -81,13 +113,13 @@ impl Lexer<'_> {
                 (1, Kind::End)
             }
             '"' => {
-                let name = &rest[1..][..rest[1..].find('"').ok_or_else(|| unclosed("a quoted name"))?];
+                let name = &rest[1..][..rest[1..].find('"').ok_or_else(|| self.unclosed("a quoted name"))?];
                 (name.len() + 2, Kind::Quoted(name.to_owned()))
             }
             _ if let Some((prefix, custom)) = text_opening(rest) => {
                 let inside = &rest[prefix..];
                 let found = if custom { custom_quoted_text(inside) } else { plain_text(inside) };
-                let (length, text) = found.ok_or_else(|| unclosed("a text literal"))?;
+                let (length, text) = found.ok_or_else(|| self.unclosed("a text literal"))?;
                 (prefix + length, Kind::Text(text))
             }
             _ if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) => {
@@ -95,21 +127,98 @@ impl Lexer<'_> {
                 (length, Kind::Number(rest[..length].to_owned()))
             }
             _ if first.is_alphabetic() => {
-                let length = rest.find(|c| !is_name_part(c)).unwrap_or(rest.len());
-                (length, Kind::Word(upper_case(&rest[..length])))
+                let word = leading_word(rest);
+                (word.len(), Kind::Word(upper_case(word)))
             }
-            _ => (first.len_utf8(), Kind::Symbol(first)),
-        };
-        Ok((length, Some(kind)))
+            _ => (first.len_utf8(), Kind::Symbol(half_width(first))),
+        })
+    }
+}
+
+/// Enough for a table of 4,096 columns with long definitions, in about 15 MB.
+const MOST_TOKENS: usize = 250_000;
+
+/// One statement's tokens, in bounded memory.
+///
+/// What makes a statement huge is a list, such as that of its partitions, which has no bearing on the
+/// layout. [`Kind::Omitted`] replaces the inside of such a list, or else the end of the statement.
+#[derive(Default)]
+pub struct Tokens {
+    kept: Vec<Token>,
+    /// Where the inside of each open parenthesis starts in `kept`.
+    open: Vec<usize>,
+    /// While tokens are left out, the depth of parentheses among them.
+    omitted_depth: Option<usize>,
+}
+
+impl Tokens {
+    pub fn as_slice(&self) -> &[Token] {
+        &self.kept
     }
 
-    /// Whether a line of SQL*Plus prose starts here. Its apostrophes open no literal.
-    fn is_at_client_line(&self) -> bool {
-        if !self.starts_line || self.tokens.last().is_some_and(|token| token.kind != Kind::End) {
-            return false;
+    pub fn is_in_parentheses(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn push(&mut self, token: Token) {
+        match (&token.kind, &mut self.omitted_depth) {
+            (Kind::Symbol(')'), None | Some(0)) if !self.open.is_empty() => {
+                self.open.pop();
+                self.omitted_depth = None;
+            }
+            (kind, Some(depth)) => {
+                *depth = (*depth + usize::from(*kind == Kind::Symbol('(')))
+                    .saturating_sub(usize::from(*kind == Kind::Symbol(')')));
+                return;
+            }
+            (Kind::Symbol('('), None) => self.open.push(self.kept.len() + 1),
+            _ => {}
         }
-        let word = &self.rest[..self.rest.find(|c| !is_name_part(c)).unwrap_or(self.rest.len())];
-        ["REM", "REMARK", "PROMPT", "SPOOL"].iter().any(|command| word.eq_ignore_ascii_case(command))
+        let line = token.line;
+        self.kept.push(token);
+        if self.kept.len() >= MOST_TOKENS {
+            self.make_room(line);
+        }
+    }
+
+    fn make_room(&mut self, line: u32) {
+        let long_lists = self.open.partition_point(|&start| start <= MOST_TOKENS / 2);
+        self.omitted_depth = Some(self.open.len() - long_lists);
+        self.open.truncate(long_lists);
+        if let Some(&start) = self.open.last() {
+            self.kept.truncate(start);
+        }
+        self.kept.push(Token { kind: Kind::Omitted, line, starts_line: false });
+    }
+}
+
+/// The tokens up to the first fault, so that a caller can still see which table a statement is about.
+/// A slash on a line of its own is a division here, and the notes are for scripts alone.
+pub fn tokenize(text: &str) -> (Tokens, Option<Fault>) {
+    let (mut lexer, mut tokens) = (Lexer::new(text), Tokens::default());
+    loop {
+        match lexer.next_token() {
+            Ok(Some(Token { kind: Kind::End | Kind::Note(_), .. })) => {}
+            Ok(Some(token)) => tokens.push(token),
+            Ok(None) => return (tokens, None),
+            Err(fault) => return (tokens, Some(fault)),
+        }
+    }
+}
+
+pub fn leading_word(text: &str) -> &str {
+    &text[..text.find(|c| !is_name_part(c)).unwrap_or(text.len())]
+}
+
+fn note(comment: &str) -> Option<&str> {
+    comment.trim_start().strip_prefix("orefine:").map(str::trim)
+}
+
+/// Oracle reads the full-width punctuation of East Asian keyboards as its ASCII counterpart.
+fn half_width(symbol: char) -> char {
+    match symbol {
+        '！'..='～' => char::from((u32::from(symbol) - u32::from('！')) as u8 + b'!'),
+        _ => symbol,
     }
 }
 

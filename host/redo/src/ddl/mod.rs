@@ -4,19 +4,27 @@
 //! is captured. General SQL parsers lack most of Oracle's clauses, and we need only a few of them.
 
 mod alter;
+mod constraint;
+mod create;
 mod cursor;
 mod default;
 mod element;
 mod lexer;
+mod reorganization;
+mod script;
 mod types;
 
 use orefine_model::DataType;
 
 pub use alter::Alteration;
+pub use constraint::{ConstraintRef, ConstraintSpec, IndexSpec, ParentKey, StateSpec, UsingIndex};
+pub use create::{TableSpec, XML_TABLE_COLUMN};
 use cursor::Cursor;
 pub use default::DefaultValue;
-pub use element::{ColumnSpec, Elements, KeySpec};
-use lexer::{Kind, Token};
+pub use element::{ColumnSpec, Elements};
+use lexer::{Kind, Lexer};
+pub use reorganization::{Effect, Reorganization};
+pub use script::Script;
 
 /// Why a statement is not understood. It names keywords and identifiers, never a literal.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,38 +51,48 @@ pub struct Name {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct TableSpec {
-    pub elements: Elements,
-    pub is_index_organized: bool,
-    pub has_row_archival: bool,
-    /// The SCN and `LAST_DDL_TIME` in an `/* orefine: AS OF … */` comment, for a statement made from the dictionary.
-    pub as_of: Option<(u64, i64)>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
     Create {
         table: Name,
         spec: Parsed<TableSpec>,
         if_not_exists: bool,
     },
-    /// Also RENAME and CREATE UNIQUE INDEX.
+    /// Also RENAME and CREATE INDEX.
     Alter(Name, Parsed<Vec<Alteration>>),
-    Drop(Name),
+    Drop(Name, Disposal),
     /// `FLASHBACK TABLE … TO BEFORE DROP`, with the new name if it gives one.
     Undrop(Name, Option<String>),
-    Truncate(Name),
+    Truncate {
+        table: Name,
+        cascades: bool,
+    },
+    TruncateCluster(Name),
     /// DROP INDEX or ALTER INDEX … RENAME, which do not name their table.
     AlterIndex(Name, Alteration),
+    /// A domain of one column, and its type.
+    CreateDomain(Name, DataType),
     Other,
+}
+
+/// Where a dropped table went.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Disposal {
+    #[default]
+    Unknown,
+    Purged,
+    /// To the recycle bin, under this name.
+    Recycled(String),
 }
 
 /// One statement from redo. The error is for one whose table cannot be made out.
 pub fn parse_statement(text: &str) -> Parsed<Statement> {
-    let (mut tokens, fault) = lexer::tokenize(text);
-    // A slash on a line of its own is a division here, and the notes are for scripts alone.
-    tokens.retain(|token| !matches!(token.kind, Kind::End | Kind::Note(_)));
-    match (statement(Cursor::new(&tokens))?, fault) {
+    // Programs can be huge, and their first words show that they do not matter.
+    if script::program_kind(Cursor::new(&Lexer::new(text).preview(8))).is_some() {
+        return Ok(Statement::Other);
+    }
+    let (tokens, fault) = lexer::tokenize(text);
+    match (statement(Cursor::new(tokens.as_slice()))?, fault) {
         (Statement::Alter(table, _), Some(fault)) => Ok(Statement::Alter(table, Err(fault))),
         (Statement::Create { table, if_not_exists, .. }, Some(fault)) => {
             Ok(Statement::Create { table, spec: Err(fault), if_not_exists })
@@ -83,46 +101,17 @@ pub fn parse_statement(text: &str) -> Parsed<Statement> {
     }
 }
 
-/// A script's statements, each with its first line.
-pub fn parse_script(text: &str) -> Parsed<Vec<(u32, Statement)>> {
-    let (tokens, fault) = lexer::tokenize(text);
-    fault.map_or(Ok(()), Err)?;
-    let mut statements = Vec::new();
-    for terminated in tokens.split(|token| token.kind == Kind::End) {
-        let mut depth = 0i64;
-        // GET_DDL ends a statement with nothing, unless it is asked for terminators.
-        let belong_together = |before: &Token, next: &Token| {
-            depth += i64::from(before.kind == Kind::Symbol('(')) - i64::from(before.kind == Kind::Symbol(')'));
-            let is_privilege =
-                matches!(before.word(), "GRANT" | "REVOKE" | "AUDIT") || before.kind == Kind::Symbol(',');
-            depth > 0 || is_privilege || !matches!(next.word(), "CREATE" | "ALTER" | "GRANT")
-        };
-        for tokens in terminated.chunk_by(belong_together) {
-            statements.push((tokens[0].line, script_statement(Cursor::new(tokens))?));
-        }
-    }
-    Ok(statements)
-}
-
-/// Other statements are passed over, but not a mistyped CREATE TABLE: its rows would be too.
-fn script_statement(cursor: Cursor<'_>) -> Parsed<Statement> {
-    let parsed = statement(cursor)?;
-    let mut after_name = cursor;
-    after_name.advance();
-    let is_like_create = after_name.take("TABLE") && after_name.name().is_ok() && after_name.is_at("(");
-    if parsed == Statement::Other && is_like_create { Err(cursor.expected("CREATE")) } else { Ok(parsed) }
-}
-
 /// A type as the dictionary spells it. One that cannot be read is one that LogMiner does not render.
 pub fn parse_type(text: &str) -> DataType {
-    types::data_type(&mut Cursor::new(&lexer::tokenize(text).0)).unwrap_or_else(|_| DataType::Unsupported(text.into()))
+    let tokens = lexer::tokenize(text).0;
+    types::data_type(&mut Cursor::new(tokens.as_slice())).unwrap_or_else(|_| DataType::Unsupported(text.into()))
 }
 
 /// The dictionary's `DATA_DEFAULT`.
 pub fn parse_default(text: &str) -> DefaultValue {
     match lexer::tokenize(text) {
-        (tokens, None) => DefaultValue::parse(Cursor::new(&tokens)),
-        (_, Some(_)) => DefaultValue::Other,
+        (tokens, None) => DefaultValue::parse(Cursor::new(tokens.as_slice())),
+        (_, Some(_)) => DefaultValue::Expression,
     }
 }
 
@@ -132,9 +121,11 @@ fn statement(mut cursor: Cursor<'_>) -> Parsed<Statement> {
     } else if cursor.take_any(&["ALTER TABLE IF EXISTS", "ALTER TABLE"]) {
         Statement::Alter(cursor.name()?, alter::alterations(cursor))
     } else if cursor.take_any(&["DROP TABLE IF EXISTS", "DROP TABLE"]) {
-        Statement::Drop(cursor.name()?)
+        Statement::Drop(cursor.name()?, disposal(cursor))
     } else if cursor.take("TRUNCATE TABLE") {
-        Statement::Truncate(cursor.name()?)
+        Statement::Truncate { table: cursor.name()?, cascades: cursor.holds("CASCADE")? }
+    } else if cursor.take("TRUNCATE CLUSTER") {
+        Statement::TruncateCluster(cursor.name()?)
     } else if cursor.take("RENAME") {
         let table = cursor.name()?;
         cursor.expect("TO")?;
@@ -145,22 +136,32 @@ fn statement(mut cursor: Cursor<'_>) -> Parsed<Statement> {
         Statement::Undrop(table, is_renamed.then(|| cursor.identifier()).transpose()?)
     } else if cursor.take_any(&["DROP INDEX IF EXISTS", "DROP INDEX"]) {
         let index = cursor.name()?;
-        Statement::AlterIndex(index.clone(), Alteration::DropConstraint(index.object))
-    } else if cursor.take("ALTER INDEX") && cursor.holds("RENAME TO")? {
+        Statement::AlterIndex(index.clone(), Alteration::DropIndex(index.object))
+    } else if cursor.take_any(&["ALTER INDEX IF EXISTS", "ALTER INDEX"]) {
         let index = cursor.name()?;
-        cursor.expect("RENAME TO")?;
-        Statement::AlterIndex(
-            index.clone(),
-            Alteration::RenameConstraint { from: index.object, to: cursor.identifier()? },
-        )
+        if !cursor.take("RENAME TO") {
+            return Ok(Statement::Other);
+        }
+        Statement::AlterIndex(index.clone(), Alteration::RenameIndex { from: index.object, to: cursor.identifier()? })
     } else {
         Statement::Other
     })
 }
 
 fn create(mut cursor: Cursor<'_>) -> Parsed<Statement> {
-    if cursor.take_any(&["UNIQUE INDEX IF NOT EXISTS", "UNIQUE INDEX"]) {
-        return unique_index(cursor);
+    if cursor.is_at_any(&["UNIQUE INDEX", "INDEX"]) {
+        // An index that we cannot read costs at most a key that could have stood in for a primary key.
+        return Ok(match IndexSpec::parse(cursor) {
+            Ok(Some((table, index))) => Statement::Alter(table, Ok(vec![Alteration::AddIndex(index)])),
+            Ok(None) | Err(_) => Statement::Other,
+        });
+    }
+    if cursor.take_any(&["USECASE DOMAIN", "DOMAIN"]) {
+        cursor.take("IF NOT EXISTS");
+        let name = cursor.name()?;
+        let data_type =
+            if cursor.take("AS") && !cursor.is_at("ENUM") { types::data_type(&mut cursor).ok() } else { None };
+        return Ok(data_type.map_or(Statement::Other, |data_type| Statement::CreateDomain(name, data_type)));
     }
     // Temporary tables are not among these: their rows are not in redo.
     while cursor.take_any(&["SHARDED", "DUPLICATED", "IMMUTABLE", "BLOCKCHAIN"]) {}
@@ -168,44 +169,17 @@ fn create(mut cursor: Cursor<'_>) -> Parsed<Statement> {
         return Ok(Statement::Other);
     }
     let if_not_exists = cursor.take("IF NOT EXISTS");
-    Ok(Statement::Create { table: cursor.name()?, spec: table_spec(cursor), if_not_exists })
+    Ok(Statement::Create { table: cursor.name()?, spec: TableSpec::parse(cursor), if_not_exists })
 }
 
-fn table_spec(mut cursor: Cursor<'_>) -> Parsed<TableSpec> {
-    let line = cursor.line();
-    if cursor.take("SHARING") {
-        cursor.until(|at| at.is_at("("))?;
+/// Oracle adds `AS "BIN$…"` to the statement of a drop that can be undone.
+fn disposal(mut cursor: Cursor<'_>) -> Disposal {
+    while let Some(kind) = cursor.advance() {
+        match kind {
+            Kind::Word(word) if word == "PURGE" => return Disposal::Purged,
+            Kind::Quoted(name) => return Disposal::Recycled(name.clone()),
+            _ => {}
+        }
     }
-    let elements = if cursor.is_at("(") { Elements::parse(cursor.list()?)? } else { Elements::default() };
-    let is_untyped = |column: &ColumnSpec| column.data_type.is_none() && !column.is_virtual;
-    if let Some(column) = elements.columns.iter().find(|column| is_untyped(column)) {
-        return Err(Fault::new(line, format!("the statement gives no type for the column {}", column.name)));
-    }
-    if elements.columns.is_empty() {
-        return Err(Fault::new(line, "the statement does not list the table's columns"));
-    }
-    let (is_index_organized, has_row_archival) = (cursor.holds("ORGANIZATION INDEX")?, cursor.holds("ROW ARCHIVAL")?);
-    Ok(TableSpec { elements, is_index_organized, has_row_archival, as_of: as_of(cursor) })
-}
-
-fn as_of(cursor: Cursor<'_>) -> Option<(u64, i64)> {
-    let Kind::Note(note) = cursor.peek()? else { return None };
-    let (scn, time) = note.strip_prefix("AS OF SCN ")?.split_once(", LAST DDL ")?;
-    Some((scn.parse().ok()?, time.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
-}
-
-/// An index on plain columns is a unique key. One on expressions is not.
-fn unique_index(mut cursor: Cursor<'_>) -> Parsed<Statement> {
-    let name = Some(cursor.name()?.object);
-    cursor.expect("ON")?;
-    let table = cursor.name()?;
-    cursor.until(|at| at.is_at("("))?;
-    let plain_column = |mut item: Cursor<'_>| {
-        let column = item.identifier().ok();
-        item.take_any(&["ASC", "DESC"]);
-        column.filter(|_| item.is_done())
-    };
-    let columns = cursor.list()?.into_iter().map(plain_column).collect::<Option<_>>();
-    let keys = columns.map(|columns| KeySpec { name, is_primary: false, columns }).into_iter().collect();
-    Ok(Statement::Alter(table, Ok(vec![Alteration::Add(Elements { columns: Vec::new(), keys })])))
+    Disposal::Unknown
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use orefine_model::{CharacterSets, Error, RedoRow, Result, Scn, Table, TableDefinition, TableName};
+use orefine_model::{CharacterSets, Error, RedoRow, Result, Scn, Table, TableDefinition, TableId, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
 use super::decoders::Decoders;
@@ -13,7 +13,8 @@ use super::named::Named;
 use super::objects::ObjectMap;
 use super::scope::Scope;
 use super::store::Pending;
-use super::{Layout, LayoutId, define};
+use super::untyped::Domains;
+use super::{Layout, LayoutId, script};
 use crate::raw::Decoder;
 
 #[derive(Default)]
@@ -23,6 +24,7 @@ pub struct Catalog {
     pub(super) objects: ObjectMap,
     /// What the dictionary shows for tables that we knew, in case redo makes them anew without saying how.
     pub(super) offered: HashMap<TableName, TableDefinition>,
+    pub(super) domains: Domains,
     pub(super) pending: Pending,
     decoders: Decoders,
 }
@@ -45,10 +47,10 @@ impl Catalog {
     pub fn define_by_script(&mut self, script: &str, origin: &str) -> Result<()> {
         self.scope.is_scripted = true;
         let known: HashSet<TableName> = self.histories.iter().map(|history| history.first_name.clone()).collect();
-        for version in define::from_script(script, origin)? {
-            if !known.contains(&version.shape.name) {
-                self.add_history(None, version);
-            }
+        let schema = script::read(script, origin, &self.scope.filter)?;
+        (self.scope.undefined, self.domains) = (schema.undefined, schema.domains);
+        for version in schema.tables.into_iter().filter(|version| !known.contains(&version.shape.name)) {
+            self.add_history(None, version);
         }
         Ok(())
     }
@@ -57,6 +59,12 @@ impl Catalog {
         let captured =
             self.histories.iter().map(History::newest).filter(|version| version.is_selected && !version.is_dropped);
         captured.map(|version| self.histories.layout_of(version).table.clone()).collect()
+    }
+
+    /// Whether two rows of a table can share a primary or unique key until their transaction commits.
+    pub fn has_deferrable_key(&self, table: TableId) -> bool {
+        let history = self.histories.iter().nth((table.0 as usize).wrapping_sub(1));
+        history.is_some_and(|history| history.newest().shape.constraints.has_deferrable_key())
     }
 
     pub fn layout(&self, id: LayoutId) -> &Arc<Layout> {
@@ -92,21 +100,18 @@ impl Catalog {
                 return Err(no_layout(&version.shape.name));
             }
         }
+        for (name, error) in &self.scope.undefined {
+            let is_named = name.table == row.table && (name.owner == row.owner || name.owner.is_empty());
+            if is_named || self.objects.is_awaited_object(name, row) {
+                return Err(error.clone().in_table(name));
+            }
+        }
         self.scope.pass_over(row);
         Ok(())
     }
 
     pub(super) fn add_history(&mut self, container: Option<u32>, first: Version) -> usize {
-        let first_name = first.shape.name.clone();
-        let (versions, objects) = (Vec::new(), Vec::new());
-        let index = self.histories.push(History {
-            container,
-            first_name,
-            versions,
-            altered_at: None,
-            is_distrusted: false,
-            objects,
-        });
+        let index = self.histories.push(History::new(container, first.shape.name.clone()));
         self.add_version(index, first);
         index
     }
@@ -119,11 +124,15 @@ impl Catalog {
         let is_new = table_before.is_none_or(|table| *table != version.shape.to_table(table.id, version.number));
         version.number += u32::from(is_new);
         let (name, since) = (version.shape.name.clone(), version.since);
+        let left = before.filter(|before| !before.is_dropped && (version.is_dropped || before.shape.name != name));
+        if let Some(left) = left.map(|before| before.shape.name.table.clone()) {
+            self.histories[index].leave_name(&left, since);
+        }
         self.install(index, version);
 
         let history = &mut self.histories[index];
         history.altered_at = since.or(history.altered_at);
-        self.pending.unsaved.insert(index);
+        self.save_newest(index);
         if is_new {
             self.announce(index);
         }
@@ -134,9 +143,7 @@ impl Catalog {
     pub(super) fn install(&mut self, index: usize, mut version: Version) {
         version.is_selected = self.scope.filter.matches(&version.shape.name);
         self.histories.install(index, version);
-        if self.histories[index].versions.len() > 1 {
-            self.pending.prunable.insert(index);
-        }
+        self.pending.watch(index, &self.histories[index]);
     }
 }
 

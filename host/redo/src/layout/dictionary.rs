@@ -1,10 +1,11 @@
 //! Layouts that come from the data dictionary.
 
-use orefine_model::{Error, Result, TableDefinition, TableName};
+use orefine_model::{DataType, Error, Result, TableDefinition, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
 use super::history::{Observed, Position, Version};
 use super::{Catalog, define};
+use crate::ddl;
 
 impl Catalog {
     pub fn define(&mut self, definition: TableDefinition) -> Result<()> {
@@ -36,10 +37,16 @@ impl Catalog {
         let offered = self.offered.get(name).filter(|definition| definition.as_of >= position.scn);
         offered.map(|definition| Version::from_dictionary(definition, Some(position))).transpose()
     }
+
+    /// A column's type as the dictionary showed it after the DDL at `position`.
+    pub(super) fn offered_type(&self, table: &TableName, column: &str, position: Position) -> Option<DataType> {
+        let offered = self.offered.get(table).filter(|definition| definition.as_of >= position.scn)?;
+        offered.columns.iter().find(|own| own.name == column).map(|own| ddl::parse_type(&own.type_text))
+    }
 }
 
 impl Version {
-    fn from_dictionary(definition: &TableDefinition, since: Option<Position>) -> Result<Self> {
+    pub(super) fn from_dictionary(definition: &TableDefinition, since: Option<Position>) -> Result<Self> {
         let shape = define::from_dictionary(definition).map_err(|conflict| {
             Error::new(LAYOUT_UNKNOWN, format!("the dictionary's description of the table cannot be used: {conflict}"))
                 .in_table(&definition.name)

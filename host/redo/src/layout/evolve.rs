@@ -2,12 +2,13 @@
 
 use orefine_model::{Error, Event, RedoId, RedoRow, Result, TableName, operation};
 
+use super::alter::Conflict;
 use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN};
 use super::history::{Position, Version};
 use super::named::Named;
 use super::shape::Shape;
-use super::{Catalog, DdlOutcome, define};
-use crate::ddl::{self, Alteration, Name, Statement};
+use super::{Catalog, DdlOutcome, script, untyped};
+use crate::ddl::{self, Alteration, ColumnSpec, Disposal, Elements, Name, Statement};
 
 /// Only a drop gives a table a name that starts so.
 pub(super) const RECYCLE_BIN: &str = "BIN$";
@@ -18,42 +19,55 @@ impl Catalog {
         if row.info.starts_with("INTERNAL DDL") {
             return Ok(DdlOutcome::default());
         }
-        self.follow(row).map_err(|error| error.at(format_args!("SCN {}, {}", row.scn, row.place)))
+        self.read_and_follow(row).map_err(|error| error.at(format_args!("SCN {}, {}", row.scn, row.place)))
     }
 
-    fn follow(&mut self, row: &RedoRow<'_>) -> Result<DdlOutcome> {
-        let statement = match ddl::parse_statement(&String::from_utf8_lossy(row.sql)) {
-            Ok(statement) => statement,
+    fn read_and_follow(&mut self, row: &RedoRow<'_>) -> Result<DdlOutcome> {
+        match ddl::parse_statement(&String::from_utf8_lossy(row.sql)) {
+            Ok(statement) => {
+                let event = self.follow(&statement, row)?;
+                Ok(DdlOutcome { bulk_changes: self.bulk_changes(&statement, row), event })
+            }
             Err(fault) => {
-                let index = self.histories.resolve(Named::of(row), Position::of(row));
-                return index.map_or(Ok(DdlOutcome::default()), |index| self.not_understood(index, row, &fault.cause));
+                if let Some(index) = self.histories.resolve(Named::of(row), Position::of(row)) {
+                    self.not_understood(index, row, &fault.cause)?;
+                }
+                Ok(DdlOutcome::default())
             }
-        };
+        }
+    }
+
+    fn follow(&mut self, statement: &Statement, row: &RedoRow<'_>) -> Result<Option<Event>> {
         match statement {
-            Statement::Create { table, spec, if_not_exists } => {
-                let is_idle = if_not_exists && self.target(&table, row).is_some();
-                if is_idle { Ok(DdlOutcome::default()) } else { self.create(&table, spec, row) }
-            }
-            Statement::Alter(table, alterations) => match (self.target(&table, row), alterations) {
-                (Some(index), Ok(alterations)) => self.alter(index, &alterations, row),
-                (Some(index), Err(fault)) => self.not_understood(index, row, &fault.cause),
-                (None, alterations) => match alterations.as_deref() {
-                    Ok([Alteration::RenameTable(to)]) => self.rename_in(&Name { object: to.clone(), ..table }, row),
-                    _ => Ok(DdlOutcome::default()),
-                },
+            Statement::Create { table, if_not_exists: true, .. } if self.target(table, row).is_some() => Ok(None),
+            Statement::Create { table, spec, .. } => self.create(table, spec.clone(), row),
+            Statement::Alter(table, alterations) => match (self.target(table, row), alterations.as_deref()) {
+                (Some(index), Ok(alterations)) => self.alter(index, alterations, row),
+                (Some(index), Err(fault)) => self.not_understood(index, row, &fault.cause).map(|()| None),
+                (None, Ok([Alteration::RenameTable(to)])) => {
+                    self.rename_in(&Name { object: to.clone(), ..table.clone() }, row)
+                }
+                (None, _) => Ok(None),
             },
-            Statement::Drop(table) => {
-                Ok(self.target(&table, row).map(|index| self.drop_table(index, row)).unwrap_or_default())
+            Statement::Drop(table, disposal) => {
+                Ok(self.target(table, row).and_then(|index| self.drop_table(index, disposal.clone(), row)))
             }
-            Statement::Undrop(table, new_name) => Ok(self.undrop(&table, new_name, row)),
-            Statement::Truncate(table) => {
-                Ok(self.target(&table, row).map(|index| self.truncate(index, row)).unwrap_or_default())
+            Statement::Undrop(table, new_name) => self.undrop(table, new_name.as_deref(), row),
+            Statement::AlterIndex(name, alteration) => {
+                let owner = named(name, row).owner;
+                let holders = self.tables_at(row).filter(|(_, version)| version.shape.has_index(name, owner));
+                let holders: Vec<usize> = holders.map(|(index, _)| index).collect();
+                let alterations = std::slice::from_ref(alteration);
+                holders.into_iter().try_fold(None, |event, index| Ok(self.alter(index, alterations, row)?.or(event)))
             }
-            Statement::AlterIndex(name, alteration) => match self.owner_of_index(&name, row) {
-                Some(index) => self.alter(index, &[alteration], row),
-                None => Ok(DdlOutcome::default()),
-            },
-            Statement::Other => Ok(DdlOutcome::default()),
+            Statement::CreateDomain(name, data_type) if self.scope.is_scripted => {
+                self.domains.insert(name.object.clone(), data_type.clone());
+                Ok(None)
+            }
+            Statement::CreateDomain(..)
+            | Statement::Truncate { .. }
+            | Statement::TruncateCluster(_)
+            | Statement::Other => Ok(None),
         }
     }
 
@@ -64,65 +78,80 @@ impl Catalog {
 
     /// The statement has the table's name of its own time. Only a table that the dictionary showed
     /// later can be known to us by another.
-    fn target(&mut self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
+    pub(super) fn target(&mut self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
         let position = Position::of(row);
         let by_name = self.histories.resolve(named(name, row), position);
         by_name
             .or_else(|| self.owner_of_object(row).filter(|&index| self.histories[index].was_observed_after(position)))
     }
 
-    fn owner_of_index(&self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
-        self.histories.iter().position(|history| {
-            let shape = &history.newest().shape;
-            shape.keys.iter().any(|key| !key.is_primary && key.name.as_ref() == Some(&name.object))
-                && Named { table: &shape.name.table, ..named(name, row) }.fits(history, &shape.name)
-        })
-    }
-
-    fn alter(&mut self, index: usize, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<DdlOutcome> {
+    fn alter(&mut self, index: usize, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<Option<Event>> {
         let (position, history) = (Position::of(row), &self.histories[index]);
         match alterations {
-            [Alteration::ChangeContent(operation)] => return Ok(self.warn_of_content(index, operation, row)),
-            [Alteration::RenameTable(to)] if to.starts_with(RECYCLE_BIN) => return Ok(self.drop_table(index, row)),
-            _ if history.covers(position) => return self.check_nothing_was_misread(index, alterations, row),
+            [Alteration::RenameTable(to)] if to.starts_with(RECYCLE_BIN) => {
+                return Ok(self.drop_table(index, Disposal::Recycled(to.clone()), row));
+            }
+            _ if history.covers(position) => {
+                return self.check_nothing_was_misread(index, alterations, row).map(|()| None);
+            }
             _ => {}
         }
-        let before = history.newest().shape.clone();
-        let mut shape = before.clone();
-        if let Err(conflict) = alterations.iter().try_for_each(|alteration| shape.alter(alteration)) {
-            return self.not_understood(index, row, &conflict);
+        let before = history.newest().clone();
+        let mut version = match self.altered(&before.shape, alterations, row) {
+            Ok(shape) if shape == before.shape => return Ok(None),
+            Ok(shape) => Version::new(shape, Some(position), None),
+            Err(conflict) => return self.not_understood(index, row, &conflict).map(|()| None),
+        };
+        if version.shape.name != before.shape.name {
+            version.took_over_name = self.was_in_use(&version.shape.name, position);
+            self.prepare_rename(index, &version.shape.name, row)?;
         }
-        if shape == before {
-            return Ok(DdlOutcome::default());
-        }
-        if shape.name != before.name {
-            self.prepare_rename(index, &shape.name, row)?;
-        }
-        self.add_version(index, Version::new(shape, Some(position), None));
+        self.add_version(index, version);
         Ok(self.report_change(index, &before))
     }
 
-    fn report_change(&self, index: usize, before: &Shape) -> DdlOutcome {
-        let newest = self.histories[index].newest();
-        let (name, number) = (&newest.shape.name, newest.number);
-        match (self.scope.filter.matches(&before.name), newest.is_selected) {
-            (false, false) => DdlOutcome::default(),
-            (true, false) => {
-                tracing::warn!("{} was renamed to {name}, which `source.tables` does not select", before.name);
-                event(&before.name, format!("renamed to {name}, and no longer captured"))
+    fn altered(&self, shape: &Shape, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<Shape, Conflict> {
+        let mut shape = shape.clone();
+        for mut alteration in alterations.iter().cloned() {
+            if let Alteration::Add(elements) = &mut alteration {
+                self.complete_types(elements, &shape.name, row);
             }
-            _ if *name != before.name => event(name, format!("renamed from {}; layout version {number}", before.name)),
+            shape.alter(&alteration)?;
+        }
+        Ok(shape)
+    }
+
+    /// Gives a table's new columns the types that their statement leaves out.
+    pub(super) fn complete_types(&self, elements: &mut Elements, table: &TableName, row: &RedoRow<'_>) {
+        let position = Position::of(row);
+        let table_named = |name: &Name| {
+            let index = self.histories.resolve(named(name, row), position)?;
+            Some(&self.histories[index].at(position)?.shape)
+        };
+        let fallback = |column: &mut ColumnSpec| match self.scope.is_scripted {
+            true => untyped::assume_text(column),
+            false => column.data_type = self.offered_type(table, &column.name, position),
+        };
+        untyped::complete_types(elements, &self.domains, table_named, fallback);
+    }
+
+    fn report_change(&self, index: usize, before: &Version) -> Option<Event> {
+        let newest = self.histories[index].newest();
+        let (name, old_name, number) = (&newest.shape.name, &before.shape.name, newest.number);
+        match (before.is_selected, newest.is_selected) {
+            (false, false) => None,
+            (true, false) => {
+                tracing::warn!("{old_name} was renamed to {name}, which `source.tables` does not select");
+                event(old_name, format!("renamed to {name}, and no longer captured"))
+            }
+            _ if name != old_name => event(name, format!("renamed from {old_name}; layout version {number}")),
+            _ if newest.layout == before.layout => None,
             _ => event(name, format!("altered; layout version {number}")),
         }
     }
 
     /// Rows are checked against the time of the table's last DDL, which has whole seconds only.
-    fn check_nothing_was_misread(
-        &self,
-        index: usize,
-        alterations: &[Alteration],
-        row: &RedoRow<'_>,
-    ) -> Result<DdlOutcome> {
+    fn check_nothing_was_misread(&self, index: usize, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<()> {
         let history = &self.histories[index];
         let moves_columns = |alteration: &Alteration| match alteration {
             Alteration::Modify(elements) => elements.columns.iter().any(|column| column.data_type.is_some()),
@@ -138,39 +167,18 @@ impl Catalog {
             .in_table(&history.newest().shape.name)
             .with_remedy("take a new snapshot of the table"));
         }
-        Ok(DdlOutcome::default())
+        Ok(())
     }
 
-    fn truncate(&self, index: usize, row: &RedoRow<'_>) -> DdlOutcome {
-        match self.histories[index].at(Position::of(row)).filter(|version| version.is_selected) {
-            Some(version) => DdlOutcome { truncated: Some(self.histories.layout_of(version).clone()), event: None },
-            None => DdlOutcome::default(),
-        }
-    }
-
-    fn warn_of_content(&self, index: usize, operation: &str, row: &RedoRow<'_>) -> DdlOutcome {
-        let version = self.histories[index].at(Position::of(row));
-        let Some(version) = version.filter(|version| version.is_selected && !self.precedes_start(row)) else {
-            return DdlOutcome::default();
-        };
-        let detail = format!("{operation} changed the table's rows, and redo does not say which");
-        tracing::warn!(
-            "{}, SCN {}: {detail}; take a new snapshot if consumers must match",
-            version.shape.name,
-            row.scn
-        );
-        event(&version.shape.name, detail)
-    }
-
-    fn not_understood(&mut self, index: usize, row: &RedoRow<'_>, cause: &str) -> Result<DdlOutcome> {
+    fn not_understood(&mut self, index: usize, row: &RedoRow<'_>, cause: &str) -> Result<()> {
         let history = &self.histories[index];
         let name = history.newest().shape.name.clone();
         if history.covers(Position::of(row)) {
-            return Ok(DdlOutcome::default());
+            return Ok(());
         }
         if !history.newest().is_selected {
             self.distrust(&name);
-            return Ok(DdlOutcome::default());
+            return Ok(());
         }
         Err(Error::new(DDL_NOT_UNDERSTOOD, format!("DDL on a captured table is not understood: {cause}"))
             .in_table(&name)
@@ -185,14 +193,14 @@ pub(super) fn named<'a>(name: &'a Name, row: &RedoRow<'a>) -> Named<'a> {
     Named { owner, table: &name.object, ..Named::of(row) }
 }
 
-pub(super) fn event(table: &TableName, detail: impl Into<String>) -> DdlOutcome {
-    DdlOutcome { truncated: None, event: Some(Event::new("ddl", Some(table), detail)) }
+pub(super) fn event(table: &TableName, detail: impl Into<String>) -> Option<Event> {
+    Some(Event::new("ddl", Some(table), detail))
 }
 
 /// Reads arbitrary text as a script, and each of its lines as DDL on a table `T`.
 #[doc(hidden)]
 pub fn fuzz(input: &[u8]) {
-    let _ = define::from_script(&String::from_utf8_lossy(input), "fuzz");
+    let _ = script::read(&String::from_utf8_lossy(input), "fuzz", &Default::default());
     let mut catalog = Catalog::default();
     let script = "create table S.T (A number constraint K primary key, B varchar2(9) default 'b', C date)";
     catalog.define_by_script(script, "fuzz").expect("the script is valid");

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use orefine_model::{TableId, TableName};
 
-use super::history::{History, Position, Version};
+use super::history::{History, LeftName, Position, Version};
 use super::named::Named;
+use super::shape::Shape;
 use super::{Layout, LayoutId};
 
 /// A table's id is its index here, plus one.
@@ -22,6 +23,7 @@ pub struct Histories {
 impl Histories {
     /// Returns the new history's index.
     pub fn push(&mut self, history: History) -> usize {
+        history.left_names.iter().for_each(|left| self.index_name(&left.table, self.all.len()));
         self.all.push(history);
         self.all.len() - 1
     }
@@ -63,21 +65,53 @@ impl Histories {
         })
     }
 
+    /// The histories that have left exactly this name, and when.
+    pub fn former_holders(&self, name: &TableName) -> impl Iterator<Item = (usize, &LeftName)> {
+        self.candidates(&name.table).filter_map(|index| {
+            let (history, first) = (&self.all[index], &self.all[index].first_name);
+            let is_neighbour = first.owner == name.owner && first.container == name.container;
+            Some((index, history.left_name(&name.table).filter(|_| is_neighbour)?))
+        })
+    }
+
     /// Makes a numbered version the newest, with its layout.
     pub fn install(&mut self, index: usize, mut version: Version) {
+        self.index_name(&version.shape.name.table, index);
         let history = &mut self.all[index];
-        let table = match history.versions.last().filter(|before| before.number == version.number) {
-            Some(before) => self.layouts[before.layout].table.clone(),
-            None => Arc::new(version.shape.to_table(TableId(index as u32 + 1), version.number)),
+        // A version that holds from the start hides all before it.
+        if version.since.is_none() {
+            history.versions.iter_mut().for_each(|hidden| hidden.since = None);
+        }
+        let before = history.versions.last().filter(|before| before.number == version.number);
+        version.layout = match before {
+            // DDL on an index runs beside DML, whose rows must keep their layout.
+            Some(before) if version.observed.is_none() && before.shape.has_same_rows(&version.shape) => before.layout,
+            _ => {
+                let table = match before {
+                    Some(before) => self.layouts[before.layout].table.clone(),
+                    None => Arc::new(version.shape.to_table(TableId(index as u32 + 1), version.number)),
+                };
+                let id = LayoutId(self.layouts.len() as u32);
+                self.layouts.push(Arc::new(Layout::new(id, table, history, &version)));
+                id.0 as usize
+            }
         };
-        version.layout = self.layouts.len();
-        let holders = self.by_name.entry(table.name.table.clone()).or_default();
+        history.versions.push(version);
+    }
+
+    /// Replaces the newest version's shape by one that publishes the same table.
+    pub fn refine(&mut self, index: usize, shape: Shape) {
+        let history = &mut self.all[index];
+        history.versions.last_mut().expect("a history has a version").shape = shape;
+        let layout = &mut self.layouts[history.newest().layout];
+        *layout = Arc::new(Layout::new(layout.id, layout.table.clone(), history, history.newest()));
+    }
+
+    fn index_name(&mut self, table: &str, index: usize) {
+        let holders = self.by_name.entry(table.to_owned()).or_default();
         if !holders.contains(&index) {
             holders.push(index);
         }
-        let id = LayoutId(version.layout as u32);
-        self.layouts.push(Arc::new(Layout::new(id, table, &version.shape, version.observed)));
-        history.versions.push(version);
     }
 }
 

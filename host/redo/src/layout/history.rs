@@ -4,6 +4,10 @@ use orefine_model::{ObjectId, RedoId, RedoRow, Scn, TableName};
 use serde::{Deserialize, Serialize};
 
 use super::shape::Shape;
+use crate::ddl::Disposal;
+
+/// How many of the names that a table has left it remembers.
+const MOST_LEFT_NAMES: usize = 64;
 
 /// A place in redo, for ordering one table's rows against its DDL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,14 +22,16 @@ impl Position {
         Self { scn: row.scn, place: row.place }
     }
 
+    #[inline]
+    pub fn is_before(self, other: Self) -> bool {
+        self.sort_key() < other.sort_key()
+    }
+
     /// A capture's lines are in order whatever SCNs it has or lacks. Addresses do not compare across
     /// threads, but a DDL's lock keeps the SCNs of its own table in order.
-    pub fn is_before(self, other: Self) -> bool {
-        if self.place.line().is_some() {
-            self.place < other.place
-        } else {
-            (self.scn, self.place) < (other.scn, other.place)
-        }
+    #[inline]
+    pub fn sort_key(self) -> (Scn, RedoId) {
+        (if self.place.line().is_some() { Scn(0) } else { self.scn }, self.place)
     }
 }
 
@@ -46,6 +52,10 @@ pub struct Version {
     /// [`orefine_model::Table::version`], which stays as it is when only storage changes.
     pub number: u32,
     pub is_dropped: bool,
+    /// Where the table went, if it is dropped.
+    pub disposal: Disposal,
+    /// Whether its DDL gave the table a name under which other rows were published.
+    pub took_over_name: bool,
     pub shape: Shape,
     /// An index into the catalog's layouts.
     #[serde(skip)]
@@ -53,11 +63,25 @@ pub struct Version {
     /// Whether the configured patterns select the table under this version's name.
     #[serde(skip)]
     pub is_selected: bool,
+    /// How many state records hold it.
+    #[serde(skip)]
+    pub stored_pages: usize,
 }
 
 impl Version {
     pub fn new(shape: Shape, since: Option<Position>, observed: Option<Observed>) -> Self {
-        Self { since, observed, number: 0, is_dropped: false, shape, layout: 0, is_selected: false }
+        Self {
+            since,
+            observed,
+            number: 0,
+            is_dropped: false,
+            disposal: Disposal::Unknown,
+            took_over_name: false,
+            shape,
+            layout: 0,
+            is_selected: false,
+            stored_pages: 0,
+        }
     }
 }
 
@@ -68,16 +92,36 @@ pub struct History {
     pub container: Option<u32>,
     /// Tells a script's tables from those that redo has renamed since.
     pub first_name: TableName,
-    /// Oldest first, and never empty.
+    /// Oldest first, and never empty. Each is stored in records of its own, as are the objects.
+    #[serde(skip)]
     pub versions: Vec<Version>,
+    /// How many versions before these were forgotten.
+    pub pruned: usize,
+    /// The names that the table has left by a rename or a drop, the latest last.
+    pub left_names: Vec<LeftName>,
     /// The last DDL applied. It outlasts the versions that are no longer needed.
     pub altered_at: Option<Position>,
     /// Whether DDL may have been missed, so that the dictionary's word replaces ours.
     pub is_distrusted: bool,
+    #[serde(skip)]
     pub objects: Vec<ObjectId>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LeftName {
+    pub table: String,
+    /// `None` if an earlier release saw it.
+    pub at: Option<Position>,
+}
+
 impl History {
+    /// It has no version yet.
+    pub fn new(container: Option<u32>, first_name: TableName) -> Self {
+        let (versions, left_names, objects) = Default::default();
+        Self { container, first_name, versions, pruned: 0, left_names, altered_at: None, is_distrusted: false, objects }
+    }
+
     pub fn newest(&self) -> &Version {
         self.versions.last().expect("a history has a version")
     }
@@ -86,8 +130,29 @@ impl History {
     #[inline]
     pub fn at(&self, position: Position) -> Option<&Version> {
         // In a capture, a row from a private strand can follow a DDL that it is older than.
-        let applies = |since: Position| since.is_before(position) && since.scn <= position.scn;
-        self.versions.iter().rev().find(|version| version.since.is_none_or(applies))
+        let earlier = &self.versions[..self.count_before(position)];
+        earlier.iter().rev().find(|version| version.since.is_none_or(|since| since.scn <= position.scn))
+    }
+
+    /// The version that the DDL at `position` made.
+    pub fn made_by(&self, position: Position) -> Option<&Version> {
+        let later = &self.versions[self.count_before(position)..];
+        later.iter().take_while(|version| version.since == Some(position)).last()
+    }
+
+    #[inline]
+    fn count_before(&self, position: Position) -> usize {
+        self.versions.partition_point(|version| version.since.is_none_or(|since| since.is_before(position)))
+    }
+
+    pub fn left_name(&self, table: &str) -> Option<&LeftName> {
+        self.left_names.iter().find(|left| left.table == table)
+    }
+
+    pub fn leave_name(&mut self, table: &str, at: Option<Position>) {
+        self.left_names.retain(|left| left.table != table);
+        self.left_names.drain(..self.left_names.len().saturating_sub(MOST_LEFT_NAMES - 1));
+        self.left_names.push(LeftName { table: table.to_owned(), at });
     }
 
     /// Whether a DDL's effect is already here, since redo is being read again or the dictionary showed it.
@@ -103,7 +168,9 @@ impl History {
     /// from its top each time, so it needs them all.
     pub fn prune(&mut self, resume: Scn) -> Vec<Version> {
         let is_past = |since: Position| since.place.line().is_none() && since.scn < resume;
-        let oldest_needed = self.versions.iter().rposition(|version| version.since.is_none_or(is_past)).unwrap_or(0);
+        let past = self.versions.partition_point(|version| version.since.is_none_or(is_past));
+        let oldest_needed = past.saturating_sub(1);
+        self.pruned += oldest_needed;
         if oldest_needed > 0 {
             self.versions[oldest_needed].since = None;
         }

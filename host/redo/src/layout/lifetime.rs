@@ -1,13 +1,13 @@
 //! Tables that come and go: CREATE, RENAME, DROP and FLASHBACK, with the dictionary often ahead of redo.
 
-use orefine_model::{Error, RedoRow, Result, TableName};
+use orefine_model::{Error, Event, RedoRow, Result, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
 use super::evolve::{RECYCLE_BIN, event, named};
 use super::history::{Position, Version};
 use super::shape::Shape;
-use super::{Catalog, DdlOutcome, define};
-use crate::ddl::{Name, Parsed, TableSpec};
+use super::{Catalog, define};
+use crate::ddl::{Disposal, Name, Parsed, TableSpec};
 
 impl Catalog {
     /// With redo behind the dictionary, the source has defined the table a second time under its new name.
@@ -15,17 +15,17 @@ impl Catalog {
         self.objects.check_no_rows_passed_over(to, row)?;
         if let Some(twin) = self.histories.holder_of(to) {
             self.move_objects(twin, index);
-            self.retire(twin, Position::of(row));
+            self.retire(twin, Disposal::Purged, Position::of(row));
         }
         Ok(())
     }
 
     /// A table that we do not follow takes a name. If that is captured, its layout must come from the dictionary.
-    pub(super) fn rename_in(&mut self, to: &Name, row: &RedoRow<'_>) -> Result<DdlOutcome> {
+    pub(super) fn rename_in(&mut self, to: &Name, row: &RedoRow<'_>) -> Result<Option<Event>> {
         let (name, position) = (self.full_name(to, row), Position::of(row));
         let is_known = self.histories.holder_of(&name).is_some_and(|index| self.histories[index].covers(position));
         if is_known || self.precedes_start(row) || to.object.starts_with(RECYCLE_BIN) || !self.is_wanted(&name) {
-            return Ok(DdlOutcome::default());
+            return Ok(None);
         }
         let cause = "a table whose columns are not known was renamed to a name that is captured";
         let is_mistaken = self.owner_of_object(row).is_some();
@@ -34,21 +34,24 @@ impl Catalog {
         Ok(self.begin_table(version, row))
     }
 
-    pub(super) fn create(&mut self, table: &Name, spec: Parsed<TableSpec>, row: &RedoRow<'_>) -> Result<DdlOutcome> {
+    pub(super) fn create(&mut self, table: &Name, spec: Parsed<TableSpec>, row: &RedoRow<'_>) -> Result<Option<Event>> {
         let (name, position) = (self.full_name(table, row), Position::of(row));
         if self.precedes_start(row) && self.owner_of_object(row).is_some() {
-            return Ok(DdlOutcome::default());
+            return Ok(None);
         }
-        let parsed = spec.map_err(|fault| fault.cause).and_then(|spec| define::from_statement(name.clone(), &spec));
         let is_replayed = |index: usize| self.histories[index].altered_at.is_some_and(|last| !last.is_before(position));
         let mut namesakes = self
             .histories
             .candidates(&name.table)
             .filter(|&index| self.histories[index].versions.iter().any(|version| version.shape.name == name));
         if !self.is_wanted(&name) || namesakes.any(is_replayed) {
-            return Ok(DdlOutcome::default());
+            return Ok(None);
         }
         drop(namesakes);
+        let parsed = spec.map_err(|fault| fault.cause).and_then(|mut spec| {
+            spec.elements.iter_mut().for_each(|elements| self.complete_types(elements, &name, row));
+            define::from_statement(name.clone(), &spec)
+        });
         let observed =
             self.histories.holder_of(&name).filter(|&index| self.histories[index].was_observed_after(position));
         let version = match (parsed, observed) {
@@ -62,13 +65,13 @@ impl Catalog {
                     Version::new(known.shape, Some(position), known.observed)
                 }
             }
-            (_, Some(_)) => return Ok(DdlOutcome::default()),
+            (_, Some(_)) => return Ok(None),
             (Ok(shape), None) => Version::new(shape, Some(position), None),
             (Err(cause), None) => match (self.offered_version(&name, position)?, self.histories.holder_of(&name)) {
                 (Some(version), _) => version,
                 // A script describes the table that CREATE TABLE … AS SELECT makes.
-                (None, Some(_)) if self.scope.is_scripted => return Ok(DdlOutcome::default()),
-                (None, _) if self.precedes_start(row) => return Ok(DdlOutcome::default()),
+                (None, Some(_)) if self.scope.is_scripted => return Ok(None),
+                (None, _) if self.precedes_start(row) => return Ok(None),
                 (None, _) => return Err(unknown(&name, &format!("a captured table was created, but {cause}"))),
             },
         };
@@ -76,10 +79,15 @@ impl Catalog {
     }
 
     /// A table made under an earlier one's name goes on with its ids, so that what plugins hid stays hidden.
-    fn begin_table(&mut self, mut version: Version, row: &RedoRow<'_>) -> DdlOutcome {
+    fn begin_table(&mut self, mut version: Version, row: &RedoRow<'_>) -> Option<Event> {
         let name = version.shape.name.clone();
         let container = (!self.scope.is_scripted).then_some(row.transaction.container);
-        let earlier = self.histories.holder_of(&name).or_else(|| self.dropped_namesake(&name));
+        let holder = self.histories.holder_of(&name);
+        // A script can describe a table that the capture then creates.
+        let is_described =
+            self.scope.is_scripted && holder.is_some_and(|index| self.histories[index].altered_at.is_none());
+        version.took_over_name = !is_described && self.was_in_use(&name, Position::of(row));
+        let earlier = holder.or_else(|| self.dropped_namesake(&name));
         let index = match earlier {
             Some(index) => {
                 version.shape.inherit_ids(&self.histories[index].newest().shape);
@@ -92,12 +100,20 @@ impl Catalog {
         event(&name, format!("created; layout version {}", self.histories[index].newest().number))
     }
 
+    /// Whether a table had this name before `position`, so that its rows can have been published under it.
+    pub(super) fn was_in_use(&self, name: &TableName, position: Position) -> bool {
+        let holder = self.histories.holder_of(name);
+        self.histories.former_holders(name).next().is_some()
+            || holder.is_some_and(|index| !self.histories[index].was_observed_after(position))
+    }
+
+    /// The table that was dropped under this name last.
     fn dropped_namesake(&self, name: &TableName) -> Option<usize> {
-        let was_last_called = |&index: &usize| self.histories[index].newest().shape.name == *name;
-        self.histories
-            .candidates(&name.table)
-            .rfind(was_last_called)
-            .filter(|&index| self.histories[index].newest().is_dropped)
+        let dropped = self.histories.candidates(&name.table).filter(|&index| {
+            let newest = self.histories[index].newest();
+            newest.is_dropped && newest.shape.name == *name
+        });
+        dropped.max_by_key(|&index| self.histories[index].altered_at.map(Position::sort_key))
     }
 
     /// The name in the form that the pipeline's tables have: a script may leave out container and owner.
@@ -117,36 +133,69 @@ impl Catalog {
         known.cloned().unwrap_or(if is_qualified { qualified } else { plain })
     }
 
-    pub(super) fn drop_table(&mut self, index: usize, row: &RedoRow<'_>) -> DdlOutcome {
+    pub(super) fn drop_table(&mut self, index: usize, disposal: Disposal, row: &RedoRow<'_>) -> Option<Event> {
         let position = Position::of(row);
         if self.histories[index].covers(position) {
-            return DdlOutcome::default();
+            return None;
         }
-        self.retire(index, position);
+        self.retire(index, disposal, position);
         let newest = self.histories[index].newest();
-        if newest.is_selected { event(&newest.shape.name, "dropped") } else { DdlOutcome::default() }
+        event(&newest.shape.name, "dropped").filter(|_| newest.is_selected)
     }
 
-    fn retire(&mut self, index: usize, position: Position) {
+    fn retire(&mut self, index: usize, disposal: Disposal, position: Position) {
         let shape = self.histories[index].newest().shape.clone();
-        self.add_version(index, Version { is_dropped: true, ..Version::new(shape, Some(position), None) });
+        self.add_version(index, Version { is_dropped: true, disposal, ..Version::new(shape, Some(position), None) });
     }
 
-    pub(super) fn undrop(&mut self, table: &Name, new_name: Option<String>, row: &RedoRow<'_>) -> DdlOutcome {
-        let position = Position::of(row);
-        let dropped = self.dropped_namesake(&self.full_name(table, row)).or_else(|| self.owner_of_object(row));
-        let is_due =
-            |&index: &usize| self.histories[index].newest().is_dropped && !self.histories[index].covers(position);
-        let Some(index) = dropped.filter(is_due) else { return DdlOutcome::default() };
-        let mut shape = self.histories[index].newest().shape.clone();
-        shape.name.table = new_name.unwrap_or(shape.name.table);
-        let outcome = event(&shape.name, "restored from the recycle bin");
-        if let Some(twin) = self.histories.holder_of(&shape.name) {
+    /// The table that `FLASHBACK TABLE` means, and its version in the recycle bin. Of several that had one
+    /// name, Oracle restores the one that was dropped last.
+    fn in_recycle_bin(&self, table: &Name, row: &RedoRow<'_>) -> Option<(usize, &Version)> {
+        let (named, position) = (named(table, row), Position::of(row));
+        let dropped = self.histories.iter().enumerate().filter_map(|(index, history)| {
+            let version = history.at(position).filter(|version| version.is_dropped)?;
+            let is_meant = match &version.disposal {
+                Disposal::Purged => false,
+                Disposal::Recycled(name) if *name == table.object => true,
+                Disposal::Recycled(_) | Disposal::Unknown => named.fits(history, &version.shape.name),
+            };
+            is_meant.then_some((index, version))
+        });
+        dropped.max_by_key(|(index, version)| {
+            self.histories[*index].left_name(&version.shape.name.table).and_then(|left| left.at).map(Position::sort_key)
+        })
+    }
+
+    /// The name that `FLASHBACK TABLE` gives a table.
+    pub(super) fn restored_name(&self, table: &Name, new_name: Option<&str>, row: &RedoRow<'_>) -> String {
+        let old_name = || self.in_recycle_bin(table, row).map(|(_, version)| version.shape.name.table.as_str());
+        let by_row = if table.object.starts_with(RECYCLE_BIN) { row.table } else { &table.object };
+        new_name.or_else(old_name).unwrap_or(by_row).to_owned()
+    }
+
+    pub(super) fn undrop(&mut self, table: &Name, new_name: Option<&str>, row: &RedoRow<'_>) -> Result<Option<Event>> {
+        let (position, restored) = (Position::of(row), self.restored_name(table, new_name, row));
+        let by_name = self.in_recycle_bin(table, row).map(|(index, _)| index);
+        let found = by_name.or_else(|| self.owner_of_object(row).filter(|_| table.object.starts_with(RECYCLE_BIN)));
+        let index = match found {
+            Some(index) if self.histories[index].covers(position) => return Ok(None),
+            Some(index) if self.histories[index].newest().is_dropped => index,
+            // It was dropped before we began, or a later table of its name has taken its place in our records.
+            _ => return self.rename_in(&Name { object: restored, ..table.clone() }, row),
+        };
+        let mut version = Version::new(self.histories[index].newest().shape.clone(), Some(position), None);
+        let old_name = std::mem::replace(&mut version.shape.name.table, restored);
+        version.shape.constraints.restore_from_recycle_bin();
+        let name = version.shape.name.clone();
+        let last_holder = self.histories.former_holders(&name).max_by_key(|(_, left)| left.at.map(Position::sort_key));
+        let is_as_published = old_name == name.table && last_holder.is_some_and(|(last, _)| last == index);
+        version.took_over_name = !is_as_published && self.was_in_use(&name, position);
+        if let Some(twin) = self.histories.holder_of(&name) {
             self.move_objects(twin, index);
-            self.retire(twin, position);
+            self.retire(twin, Disposal::Purged, position);
         }
-        self.add_version(index, Version::new(shape, Some(position), None));
-        outcome
+        self.add_version(index, version);
+        Ok(event(&name, "restored from the recycle bin"))
     }
 }
 

@@ -3,8 +3,13 @@
 //! The database's dictionary knows only today's layout, so we keep our own: a table's first one comes
 //! from the dictionary or a script, and each later one from the text of a DDL.
 
+mod added_default;
+mod alter;
+mod bulk;
 mod catalog;
+mod check;
 mod codes;
+mod constraints;
 mod decoders;
 mod define;
 mod dictionary;
@@ -16,24 +21,29 @@ mod named;
 mod numbering;
 mod objects;
 mod scope;
+mod script;
 mod shape;
 mod store;
 #[cfg(test)]
 mod tests;
+mod untyped;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use orefine_model::{Event, Table};
 
+pub use added_default::NullMeaning;
+pub use bulk::{BulkChange, BulkKind};
 pub use catalog::Catalog;
 pub use evolve::fuzz;
 pub use numbering::Numbering;
 pub use store::distrust_layouts;
 
-use history::Observed;
+use added_default::AddedDefault;
+use history::{History, Version};
 use numbering::Storage;
-use shape::{Role, Shape};
+use shape::Role;
 
 /// A layout's place in its [`Catalog`]. It holds for one run, and is never stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +54,9 @@ pub struct LayoutId(pub u32);
 pub enum Slot {
     /// An index into the table's columns.
     Column(usize),
-    /// A virtual, unused or system column, which is never published.
+    /// The hidden column that tells which added columns a row is older than.
+    Guard,
+    /// Any other virtual, unused or system column, which is never published.
     Ignored,
 }
 
@@ -58,22 +70,26 @@ pub struct Layout {
     pub has_lobs: bool,
     by_name: HashMap<Box<[u8]>, Slot>,
     storage: Storage,
+    /// Parallel to the table's columns, or empty.
+    added_defaults: Vec<Option<AddedDefault>>,
+    is_from_database: bool,
 }
 
 /// What a DDL row means for the stream.
 #[derive(Debug, Default)]
 pub struct DdlOutcome {
-    /// The table that the statement emptied.
-    pub truncated: Option<Arc<Layout>>,
+    pub bulk_changes: Vec<BulkChange>,
     pub event: Option<Event>,
 }
 
 impl Layout {
-    fn new(id: LayoutId, table: Arc<Table>, shape: &Shape, observed: Option<Observed>) -> Self {
+    fn new(id: LayoutId, table: Arc<Table>, history: &History, version: &Version) -> Self {
+        let shape = &version.shape;
         let mut published = 0..;
         let slots: Vec<Slot> = (shape.columns.iter())
             .map(|column| match column.role {
                 Role::Published => published.next().map_or(Slot::Ignored, Slot::Column),
+                Role::System if column.is_guard() => Slot::Guard,
                 Role::Virtual | Role::Unused | Role::System => Slot::Ignored,
             })
             .collect();
@@ -83,7 +99,9 @@ impl Layout {
             is_index_organized: shape.is_index_organized,
             has_lobs: table.columns.iter().any(|column| column.data_type.is_logged_only_when_written()),
             by_name: named.map(|(column, &slot)| (column.name.as_bytes().into(), slot)).collect(),
-            storage: Storage::new(shape, &slots, observed),
+            storage: Storage::new(shape, &slots, version.observed),
+            added_defaults: shape.added_defaults(&table),
+            is_from_database: history.container.is_some(),
             table,
         }
     }
@@ -91,6 +109,8 @@ impl Layout {
     /// The column that redo calls `name`.
     pub fn named(&self, name: &[u8]) -> Option<Slot> {
         let is_oracles_own = || name == shape::ARCHIVE_STATE.as_bytes() || shape::is_generated_name(name);
-        self.by_name.get(name).copied().or_else(|| is_oracles_own().then_some(Slot::Ignored))
+        let own_slot =
+            || if shape::is_guard_name(name) && self.may_have_unlisted_guard() { Slot::Guard } else { Slot::Ignored };
+        self.by_name.get(name).copied().or_else(|| is_oracles_own().then(own_slot))
     }
 }

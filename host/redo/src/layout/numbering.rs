@@ -8,20 +8,26 @@ use orefine_model::{DataType, Error, Result, Scn};
 
 use super::codes::LAYOUT_UNKNOWN;
 use super::history::Observed;
-use super::shape::Shape;
+use super::shape::{Shape, ShapeColumn};
 use super::{Layout, Slot};
 
 #[derive(Debug)]
 pub struct Storage {
     slots: Vec<Slot>,
-    /// From this position on the numbers are unknown, since an object type takes several.
+    /// From this position on values cannot be read: an object type takes several numbers, and bytes need a type.
     unknown_from: Option<u32>,
+    /// Whether the table ends in an object type, whose numbers can all be passed over.
+    has_open_end: bool,
     possible_guard: Option<u32>,
     /// Whether the column that would otherwise be there can hold a guard's bytes.
     could_pass_for_guard: bool,
-    /// What earlier rows have shown about that guard.
+    /// In hex digits, where the guard can have more than four bits, and else 0.
+    longest_guard: usize,
+    ends_in_lob: bool,
+    /// What the shape, or else earlier rows, have shown about a guard.
     has_guard: OnceLock<bool>,
     observed: Option<Observed>,
+    was_used: AtomicBool,
     was_used_before_observed: AtomicBool,
 }
 
@@ -30,16 +36,20 @@ pub struct Storage {
 pub struct Numbering<'a> {
     slots: &'a [Slot],
     guard: Option<u32>,
+    has_open_end: bool,
 }
 
 impl Numbering<'_> {
     /// `None` if the table had no such column.
     pub fn slot(&self, number: u32) -> Option<Slot> {
         if self.guard == Some(number) {
-            return Some(Slot::Ignored);
+            return Some(Slot::Guard);
         }
         let skipped = u32::from(self.guard.is_some_and(|guard| guard < number));
-        self.slots.get((number - skipped).checked_sub(1)? as usize).copied()
+        self.slots
+            .get((number - skipped).checked_sub(1)? as usize)
+            .copied()
+            .or(self.has_open_end.then_some(Slot::Ignored))
     }
 }
 
@@ -47,26 +57,46 @@ impl Storage {
     /// `slots` is parallel to the shape's columns.
     pub fn new(shape: &Shape, slots: &[Slot], observed: Option<Observed>) -> Self {
         let mut stored = vec![Slot::Ignored; shape.stored_count() as usize];
-        let mut unknown_from = None;
         for (column, &slot) in shape.columns.iter().zip(slots) {
-            let Some(position) = column.stored_as else { continue };
-            stored[position as usize - 1] = slot;
-            if matches!(&column.data_type, DataType::Unsupported(name) if name != "UROWID") {
-                unknown_from = unknown_from.or(Some(position));
+            if let Some(position) = column.stored_as {
+                stored[position as usize - 1] = slot;
             }
         }
+        let first = |wanted: &dyn Fn(&ShapeColumn) -> bool| {
+            shape.columns.iter().filter(|column| wanted(column)).filter_map(|column| column.stored_as).min()
+        };
+        let object = first(&|column| matches!(&column.data_type, DataType::Unsupported(name) if name != "UROWID"));
+        let has_open_end =
+            object.is_some() && first(&|column| column.has_values() && column.stored_as > object).is_none();
+        let after_object = object.filter(|_| !has_open_end).map(|position| position + 1);
         Self {
             slots: stored,
-            unknown_from,
+            unknown_from: after_object.into_iter().chain(first(&|column| column.is_type_assumed)).min(),
+            has_open_end,
             possible_guard: shape.possible_guard,
             could_pass_for_guard: shape.columns.iter().any(|column| {
                 column.stored_as == shape.possible_guard
                     && matches!(column.data_type, DataType::Raw { .. } | DataType::Boolean)
             }),
-            has_guard: OnceLock::new(),
+            longest_guard: shape
+                .next_guard_bit
+                .filter(|&bits| bits > 4)
+                .map_or(0, |bits| bits.div_ceil(8) as usize * 2),
+            ends_in_lob: (shape.columns.iter().max_by_key(|column| column.stored_as))
+                .is_some_and(|last| last.data_type.is_logged_only_when_written()),
+            has_guard: match shape.possible_guard {
+                Some(_) => OnceLock::new(),
+                None => OnceLock::from(shape.guard_position().is_some()),
+            },
             observed,
+            was_used: AtomicBool::new(false),
             was_used_before_observed: AtomicBool::new(false),
         }
+    }
+
+    /// Whether any row with numbered columns was read with it.
+    pub fn was_used(&self) -> bool {
+        self.was_used.load(Ordering::Relaxed)
     }
 
     pub fn was_used_before_observed(&self) -> bool {
@@ -77,12 +107,15 @@ impl Storage {
     fn shows_guard(&self, guard: u32, sql: &[u8]) -> Option<bool> {
         let (highest, count) = (column_numbers(sql).max().unwrap_or(0), self.slots.len() as u32);
         let shown = match value_of(guard, sql) {
-            _ if highest > count => Some(true),
+            _ if highest > count && !self.has_open_end => Some(true),
             // A tab or a line break is text. As a guard it would have the bit of a fourth column.
             Some(b"09" | b"0a" | b"0d") => (count < guard + 3).then_some(false),
             // A guard is a few bits, one for each column added this way: no number, date or other text looks so.
             Some([b'0', _]) => (!self.could_pass_for_guard).then_some(true),
-            Some(value) if !value.is_empty() || highest == count => Some(false),
+            // A guard with more bits than that looks like any other short value.
+            Some(value) if !value.is_empty() => (value.len() > self.longest_guard).then_some(false),
+            // An old row has no guard, and a WHERE clause leaves out a LOB, so it too can end at `count`.
+            Some(_) if highest == count && (sql.starts_with(b"insert") || !self.ends_in_lob) => Some(false),
             _ => None,
         };
         if let Some(shown) = shown {
@@ -94,6 +127,15 @@ impl Storage {
 }
 
 impl Layout {
+    /// Whether the table has a guard column. `None` while no row has shown it.
+    pub fn has_guard(&self) -> Option<bool> {
+        self.storage.has_guard.get().copied()
+    }
+
+    pub(super) fn may_have_unlisted_guard(&self) -> bool {
+        self.storage.possible_guard.is_some()
+    }
+
     /// How to read a row whose columns are numbered. `time` is the row's, in milliseconds.
     pub fn numbering(&self, scn: Scn, time: i64, sql: &[u8]) -> Result<Numbering<'_>> {
         let storage = &self.storage;
@@ -117,7 +159,8 @@ impl Layout {
                 .ok_or_else(|| unknown("and it does not show whether ADD … DEFAULT made a guard column before them"))?
                 .then_some(guard),
         };
-        Ok(Numbering { slots: &storage.slots, guard })
+        storage.was_used.store(true, Ordering::Relaxed);
+        Ok(Numbering { slots: &storage.slots, guard, has_open_end: storage.has_open_end })
     }
 }
 

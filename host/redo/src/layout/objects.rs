@@ -28,6 +28,13 @@ impl ObjectMap {
         self.awaited.contains_key(table)
     }
 
+    /// Whether a row's object is listed under the name of a table that we have no layout for.
+    pub fn is_awaited_object(&self, table: &TableName, row: &RedoRow<'_>) -> bool {
+        let is_of_row =
+            |id: &ObjectId| id.object == row.object && id.container.is_none_or(|of| of == row.transaction.container);
+        self.awaited.get(table).is_some_and(|objects| objects.iter().any(is_of_row))
+    }
+
     /// For the DDL that renames a table.
     pub fn check_no_rows_passed_over(&self, new_name: &TableName, row: &RedoRow<'_>) -> Result<()> {
         if !self.strangers.contains(&(row.transaction.container, row.object)) {

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use orefine_model::settings::TableFilter;
-use orefine_model::{RedoRow, Scn, TableName, operation};
+use orefine_model::{Error, RedoRow, Scn, TableName, operation};
 
 use super::Catalog;
 
@@ -15,6 +15,8 @@ pub struct Scope {
     /// Whether a script lists the captured tables. If not, the patterns select new ones too.
     pub is_scripted: bool,
     pub start_scn: Scn,
+    /// The script's tables whose columns it does not give, each with the error for its rows.
+    pub undefined: Vec<(TableName, Error)>,
     /// The tables outside a script that the log has named.
     passed_over: HashSet<String>,
 }
@@ -23,10 +25,15 @@ impl Scope {
     /// Logs the table of a row that no layout claims, since a name that the script has slightly wrong looks just the same.
     pub fn pass_over(&mut self, row: &RedoRow<'_>) {
         let is_change = matches!(row.operation, operation::INSERT | operation::UPDATE | operation::DELETE);
-        if self.is_scripted && is_change && self.passed_over.len() < MOST_NAMED && !self.passed_over.contains(row.table)
+        let is_users = !matches!(row.owner, "SYS" | "SYSTEM" | "AUDSYS");
+        if self.is_scripted
+            && is_change
+            && is_users
+            && self.passed_over.len() < MOST_NAMED
+            && !self.passed_over.contains(row.table)
         {
             self.passed_over.insert(row.table.to_owned());
-            tracing::info!(
+            tracing::warn!(
                 "passing over the rows of {:?}.{:?}, which the capture does not define",
                 row.owner,
                 row.table
@@ -39,7 +46,12 @@ impl Catalog {
     /// A script fixes the captured names: its own, and those that the capture's catalog lists.
     pub(super) fn is_wanted(&self, name: &TableName) -> bool {
         let had_name = |index: usize| self.histories[index].versions.iter().any(|version| version.shape.name == *name);
-        let is_listed = || self.objects.is_awaited(name) || self.histories.candidates(&name.table).any(had_name);
+        // Blanks around a name in the catalog are not kept, though a quoted name can have them.
+        let trimmed = TableName { table: name.table.trim().to_owned(), ..name.clone() };
+        let is_listed = || {
+            [name, &trimmed].into_iter().any(|name| self.objects.is_awaited(name))
+                || self.histories.candidates(&name.table).any(had_name)
+        };
         self.scope.filter.matches(name) && (!self.scope.is_scripted || is_listed())
     }
 }

@@ -1,28 +1,32 @@
-//! All that we know of one version of a table, and what each alteration does to it.
+//! All that we know of one version of a table.
 
+use foldhash::HashMap;
 use orefine_model::{Column, ColumnDefault, ColumnId, DataType, Table, TableId, TableName};
 use serde::{Deserialize, Serialize};
 
-use crate::ddl::{Alteration, ColumnSpec, DefaultValue, Elements, KeySpec};
+use super::added_default::AddedDefault;
+use super::constraints::{Constraints, ObjectName};
+use crate::ddl::{Name, XML_TABLE_COLUMN};
 
 pub const ARCHIVE_STATE: &str = "ORA_ARCHIVE_STATE";
 /// Oracle's own limit.
 pub const MOST_COLUMNS: usize = 4096;
 
-/// Why an alteration does not fit the table.
-pub type Conflict = String;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Shape {
     pub name: TableName,
-    /// Published columns come out in this order.
+    /// Published columns come out in this order. They are stored in pages.
+    #[serde(skip)]
     pub columns: Vec<ShapeColumn>,
-    pub keys: Vec<Key>,
+    pub constraints: Constraints,
     pub is_index_organized: bool,
+    pub cluster: Option<ObjectName>,
     pub next_column: u32,
     /// The stored position before which Oracle may have put a guard column. No column counts it.
     pub possible_guard: Option<u32>,
+    /// The guard's bit for the next column that needs one. `None` if we did not see every bit given out.
+    pub next_guard_bit: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,15 +35,20 @@ pub struct ShapeColumn {
     pub id: ColumnId,
     pub name: String,
     pub data_type: DataType,
+    /// Whether the type is text only because nothing told us the real one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_type_assumed: bool,
     pub role: Role,
     /// The n of `"COL n"`.
     pub stored_as: Option<u32>,
-    pub not_null: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub not_null_name: Option<String>,
     /// Stored in a record of its own, which is left out if a plugin hides the column.
     #[serde(skip)]
     pub default: Option<ColumnDefault>,
+    /// `DEFAULT ON NULL`, whose NOT NULL constraint goes when the default is replaced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub defaults_on_null: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_default: Option<AddedDefault>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,230 +61,138 @@ pub enum Role {
     System,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Key {
-    pub name: Option<String>,
-    pub is_primary: bool,
-    pub columns: Vec<ColumnId>,
+/// `SYS_NC00004$` for a guard or other system column, `SYS_C00003_…$` for an unused one, and
+/// `SYS_STU…` or `SYS_STS…` for one of extended statistics.
+pub fn is_generated_name(name: &[u8]) -> bool {
+    let is_for_statistics = name.len() == 30 && (name.starts_with(b"SYS_STU") || name.starts_with(b"SYS_STS"));
+    let is_system = (name.starts_with(b"SYS_NC") || name.starts_with(b"SYS_C0")) && name.ends_with(b"$");
+    is_for_statistics || (is_system && name != XML_TABLE_COLUMN.as_bytes())
 }
 
-/// `SYS_NC00004$` for a guard or other system column, `SYS_C00003_…$` for an unused one.
-pub fn is_generated_name(name: &[u8]) -> bool {
-    (name.starts_with(b"SYS_NC") || name.starts_with(b"SYS_C0")) && name.ends_with(b"$")
+pub fn is_guard_name(name: &[u8]) -> bool {
+    let number = name.strip_prefix(b"SYS_NC").and_then(|rest| rest.strip_suffix(b"$"));
+    number.is_some_and(|digits| digits.iter().all(u8::is_ascii_digit))
+}
+
+impl ShapeColumn {
+    pub fn is_guard(&self) -> bool {
+        self.role == Role::System
+            && self.stored_as.is_some()
+            && matches!(self.data_type, DataType::Raw { length: None | Some(126) })
+    }
+
+    /// Whether records can have its values.
+    pub fn has_values(&self) -> bool {
+        self.role == Role::Published && !matches!(self.data_type, DataType::Unsupported(_))
+    }
 }
 
 impl Shape {
     pub fn empty(name: TableName, is_index_organized: bool) -> Self {
-        Self { name, columns: Vec::new(), keys: Vec::new(), is_index_organized, next_column: 1, possible_guard: None }
+        Self {
+            name,
+            columns: Vec::new(),
+            constraints: Constraints::default(),
+            is_index_organized,
+            cluster: None,
+            next_column: 1,
+            possible_guard: None,
+            next_guard_bit: Some(0),
+        }
     }
 
     pub fn published(&self) -> impl Iterator<Item = &ShapeColumn> {
         self.columns.iter().filter(|column| column.role == Role::Published)
     }
 
-    pub fn to_table(&self, id: TableId, version: u32) -> Table {
-        let primary = self.keys.iter().find(|key| key.is_primary);
-        let columns: Vec<Column> = (self.published())
-            .map(|column| Column {
-                id: column.id,
-                name: column.name.clone(),
-                data_type: column.data_type.clone(),
-                nullable: !column.not_null && !primary.is_some_and(|key| key.columns.contains(&column.id)),
-                default: column.default.clone(),
-            })
-            .collect();
-        // A key on a virtual column is no key of the rows that we publish.
-        let indexes = |key: &Key| -> Option<Vec<usize>> {
-            key.columns.iter().map(|&id| columns.iter().position(|column| column.id == id)).collect()
-        };
-        let key = primary.and_then(indexes).unwrap_or_default();
-        let mut unique_keys = Vec::new();
-        for unique in self.keys.iter().filter_map(indexes) {
-            if unique != key && !unique_keys.contains(&unique) && unique.iter().all(|&at| !columns[at].nullable) {
-                unique_keys.push(unique);
-            }
-        }
-        Table { id, version, name: self.name.clone(), columns, key, unique_keys }
+    pub fn column_named(&self, name: &str) -> Option<&ShapeColumn> {
+        self.columns.iter().find(|column| column.name == name && column.role != Role::Unused)
     }
 
-    pub fn alter(&mut self, alteration: &Alteration) -> Result<(), Conflict> {
-        match alteration {
-            Alteration::Add(elements) => self.add(elements)?,
-            Alteration::Modify(elements) => {
-                elements.columns.iter().try_for_each(|spec| self.modify(spec))?;
-                elements.keys.iter().try_for_each(|key| self.add_key(key))?;
-            }
-            Alteration::DropColumns(names) => {
-                names.iter().try_for_each(|name| self.set_unused(name))?;
-                self.remove(|column| column.role == Role::Unused);
-            }
-            Alteration::SetUnused(names) => names.iter().try_for_each(|name| self.set_unused(name))?,
-            Alteration::RenameColumn { from, to } => {
-                self.check_is_free(to)?;
-                self.column(from)?.name.clone_from(to);
-            }
-            Alteration::DropPrimaryKey => self.keys.retain(|key| !key.is_primary),
-            Alteration::DropUniqueKey(names) => {
-                let columns = self.ids(names)?;
-                self.keys.retain(|key| key.is_primary || key.columns != columns);
-            }
-            Alteration::DropConstraint(name) => {
-                self.keys.retain(|key| key.name.as_ref() != Some(name));
-                self.allow_null(name);
-            }
-            Alteration::DisableConstraint(name) => self.allow_null(name),
-            Alteration::RenameConstraint { from, to } => self.rename_constraint(from, to),
-            Alteration::RenameTable(name) => self.name.table.clone_from(name),
-            Alteration::RowArchival(true) => self.add_archive_state()?,
-            Alteration::RowArchival(false) => self.remove(|column| column.name == ARCHIVE_STATE),
-            Alteration::ChangeContent(_) => {}
-        }
-        if self.published().next().is_none() { Err("it would leave the table with no column".into()) } else { Ok(()) }
+    /// Whether a statement can mean one of this table's indexes. `session_owner` is empty if it is not known.
+    pub fn has_index(&self, index: &Name, session_owner: &str) -> bool {
+        let Some(at) = self.constraints.droppable_index(&index.object) else { return false };
+        let owner = self.constraints.indexes[at].name.as_ref().and_then(|name| name.owner.as_deref());
+        self.is_same_owner(owner, index.owner.as_deref().unwrap_or(session_owner))
     }
 
-    fn add(&mut self, elements: &Elements) -> Result<(), Conflict> {
-        // Oracle can add a nullable column with a default without touching the rows. It then keeps a
-        // hidden column, once for each table, that tells the old rows from those that hold NULL.
-        let is_guarded = |spec: &ColumnSpec| spec.fills_old_rows && spec.not_null != Some(true);
-        for spec in &elements.columns {
-            if is_guarded(spec) {
-                self.expect_guard();
-            }
-            self.add_column(spec)?;
-        }
-        elements.keys.iter().try_for_each(|key| self.add_key(key))
-    }
-
-    fn expect_guard(&mut self) {
-        let is_guard = |column: &ShapeColumn| {
-            column.role == Role::System
-                && column.stored_as.is_some()
-                && matches!(column.data_type, DataType::Raw { .. })
-        };
-        if self.possible_guard.is_none() && !self.is_index_organized && !self.columns.iter().any(is_guard) {
-            self.possible_guard = Some(self.stored_count() + 1);
-        }
-    }
-
-    pub fn add_archive_state(&mut self) -> Result<(), Conflict> {
-        if !self.columns.is_empty() {
-            self.expect_guard();
-        }
-        let name = ARCHIVE_STATE.to_owned();
-        self.add_column(&ColumnSpec { name, data_type: Some(DataType::TEXT), is_system: true, ..ColumnSpec::default() })
+    /// Whether an object that this table refers to, with or without an owner, can belong to `owner`.
+    pub fn is_same_owner(&self, given: Option<&str>, owner: &str) -> bool {
+        let given = given.unwrap_or(&self.name.owner);
+        given == owner || given.is_empty() || owner.is_empty()
     }
 
     pub fn stored_count(&self) -> u32 {
         self.columns.iter().filter_map(|column| column.stored_as).max().unwrap_or(0)
     }
 
-    /// Adds a column after all others, in the order published and in the order stored.
-    pub fn add_column(&mut self, spec: &ColumnSpec) -> Result<(), Conflict> {
-        self.check_is_free(&spec.name)?;
-        if self.columns.len() >= MOST_COLUMNS || self.stored_count() as usize >= MOST_COLUMNS {
-            return Err(format!("a table has at most {MOST_COLUMNS} columns"));
-        }
-        let data_type = spec.data_type.clone().or(spec.is_virtual.then_some(DataType::TEXT));
-        let data_type = data_type.ok_or_else(|| format!("the column {} has no type", spec.name))?;
-        let role = match spec.name.as_bytes() {
-            name if name.starts_with(b"SYS_C0") && is_generated_name(name) => Role::Unused,
-            name if spec.is_system || is_generated_name(name) => Role::System,
-            _ if spec.is_virtual => Role::Virtual,
-            _ => Role::Published,
+    /// The stored position of the guard column, if the table has one or may have.
+    pub fn guard_position(&self) -> Option<u32> {
+        self.possible_guard.or_else(|| self.columns.iter().find(|column| column.is_guard())?.stored_as)
+    }
+
+    /// Whether a row reads the same under both.
+    pub fn has_same_rows(&self, other: &Self) -> bool {
+        self.columns == other.columns && self.possible_guard == other.possible_guard
+    }
+
+    pub fn to_table(&self, id: TableId, version: u32) -> Table {
+        let not_null = self.constraints.not_null_columns();
+        let to_column = |column: &ShapeColumn| {
+            let nullable = !not_null.contains(&column.id);
+            // Records older than a required column still need the value that their rows got.
+            let added = column.added_default.as_ref().filter(|added| !nullable && added.outlives_default);
+            let default = column.default.clone().or_else(|| added?.value.clone());
+            Column { id: column.id, name: column.name.clone(), data_type: column.data_type.clone(), nullable, default }
         };
-        self.columns.push(ShapeColumn {
-            id: ColumnId(self.next_column),
-            name: spec.name.clone(),
-            role,
-            stored_as: (!spec.is_virtual).then(|| self.stored_count() + 1),
-            not_null: spec.not_null.unwrap_or(false),
-            not_null_name: spec.not_null_name.clone(),
-            default: spec.default.as_ref().and_then(|default| default.of_type(&data_type)),
-            data_type,
-        });
-        self.next_column += 1;
-        Ok(())
-    }
-
-    pub fn add_key(&mut self, spec: &KeySpec) -> Result<(), Conflict> {
-        let columns = self.ids(&spec.columns)?;
-        // Oracle allows one primary key, so an older one has gone under a name that we never saw.
-        self.keys.retain(|key| !(key.is_primary && spec.is_primary));
-        self.keys.push(Key { name: spec.name.clone(), is_primary: spec.is_primary, columns });
-        Ok(())
-    }
-
-    fn modify(&mut self, spec: &ColumnSpec) -> Result<(), Conflict> {
-        let column = self.column(&spec.name)?;
-        if let Some(data_type) = &spec.data_type {
-            column.data_type = data_type.clone();
-        }
-        let default = spec.default.clone().or_else(|| column.default.take().map(DefaultValue::from));
-        column.default = default.and_then(|default| default.of_type(&column.data_type));
-        if let Some(not_null) = spec.not_null {
-            (column.not_null, column.not_null_name) = (not_null, spec.not_null_name.clone());
-        }
-        Ok(())
-    }
-
-    fn set_unused(&mut self, name: &str) -> Result<(), Conflict> {
-        let column = self.column(name)?;
-        (column.role, column.default) = (Role::Unused, None);
-        let id = column.id;
-        self.keys.retain(|key| !key.columns.contains(&id));
-        Ok(())
-    }
-
-    /// Takes columns out of storage, which renumbers the ones after them.
-    fn remove(&mut self, goes: impl Fn(&ShapeColumn) -> bool) {
-        let freed: Vec<u32> =
-            self.columns.extract_if(.., |column| goes(column)).filter_map(|gone| gone.stored_as).collect();
-        let stored = self.columns.iter_mut().map(|column| &mut column.stored_as);
-        for position in stored.chain([&mut self.possible_guard]).flatten() {
-            *position -= freed.iter().filter(|&&gone| gone < *position).count() as u32;
+        let positions: HashMap<ColumnId, usize> = self.published().map(|column| column.id).zip(0..).collect();
+        let (key, unique_keys) = self.keys();
+        let indexes = |key: &[ColumnId]| key.iter().map(|id| positions[id]).collect();
+        Table {
+            id,
+            version,
+            name: self.name.clone(),
+            columns: self.published().map(to_column).collect(),
+            key: indexes(key),
+            unique_keys: unique_keys.into_iter().map(indexes).collect(),
         }
     }
 
-    fn allow_null(&mut self, constraint: &str) {
-        for column in self.columns.iter_mut().filter(|column| column.not_null_name.as_deref() == Some(constraint)) {
-            column.not_null = false;
-        }
-    }
-
-    fn rename_constraint(&mut self, from: &str, to: &str) {
-        let not_nulls = self.columns.iter_mut().map(|column| &mut column.not_null_name);
-        for name in self.keys.iter_mut().map(|key| &mut key.name).chain(not_nulls).flatten() {
-            if name == from {
-                to.clone_into(name);
+    /// The primary key and the other keys that tell published rows apart. A key does so only if none of
+    /// its columns is nullable, virtual or of a type that redo does not show.
+    fn keys(&self) -> (&[ColumnId], Vec<&[ColumnId]>) {
+        let mut usable = self.constraints.not_null_columns();
+        let with_values: foldhash::HashSet<_> =
+            self.columns.iter().filter(|column| column.has_values()).map(|column| column.id).collect();
+        usable.retain(|id| with_values.contains(id));
+        let is_usable = |key: &&[ColumnId]| !key.is_empty() && key.iter().all(|id| usable.contains(id));
+        let primary = self.constraints.primary_key().filter(is_usable).unwrap_or_default();
+        let mut others = Vec::new();
+        for unique in self.constraints.unique_column_lists().into_iter().filter(is_usable) {
+            if unique != primary && !others.contains(&unique) {
+                others.push(unique);
             }
         }
+        (primary, others)
     }
 
-    fn column(&mut self, name: &str) -> Result<&mut ShapeColumn, Conflict> {
-        let found = self.columns.iter_mut().find(|column| column.name == name && column.role != Role::Unused);
-        found.ok_or_else(|| format!("the table has no column {name}"))
-    }
-
-    fn ids(&mut self, names: &[String]) -> Result<Vec<ColumnId>, Conflict> {
-        names.iter().map(|name| Ok(self.column(name)?.id)).collect()
-    }
-
-    fn check_is_free(&self, name: &str) -> Result<(), Conflict> {
-        let is_taken = self.columns.iter().any(|column| column.name == name && column.role != Role::Unused);
-        if is_taken { Err(format!("the table already has a column {name}")) } else { Ok(()) }
+    /// Keeps the unique key that is first now ahead of those that later DDL makes usable.
+    pub fn pin_first_unique_key(&mut self) {
+        self.constraints.first_unique_key = self.keys().1.first().map(|key| key.to_vec()).unwrap_or_default();
     }
 
     /// Gives each column the id of its namesake in an earlier shape, and the others ids never used.
     pub fn inherit_ids(&mut self, earlier: &Self) {
         self.next_column = earlier.next_column;
-        let mut renumbered = foldhash::HashMap::default();
+        let mut renumbered = HashMap::default();
         for column in &mut self.columns {
-            let namesake = earlier.published().find(|old| old.name == column.name && column.role == Role::Published);
+            let namesake = earlier.columns.iter().find(|old| old.name == column.name && old.role == column.role);
             let id = namesake.map_or(ColumnId(self.next_column), |old| old.id);
             self.next_column += u32::from(namesake.is_none());
             renumbered.insert(std::mem::replace(&mut column.id, id), id);
         }
-        self.keys.iter_mut().flat_map(|key| &mut key.columns).for_each(|id| *id = renumbered[id]);
+        self.constraints.column_lists().flatten().for_each(|id| *id = renumbered[id]);
+        self.constraints.first_unique_key.clone_from(&earlier.constraints.first_unique_key);
+        self.pin_first_unique_key();
     }
 }

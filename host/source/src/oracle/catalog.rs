@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use orefine_model::settings::{Pattern, TableFilter};
-use orefine_model::{CatalogColumn, CharacterSets, Scn, Stop, TableDefinition, TableName};
+use orefine_model::{
+    CatalogColumn, CatalogConstraint, CatalogIndex, CharacterSets, Scn, Stop, TableDefinition, TableName,
+};
 
+use super::constraints;
 use super::fault::{Attempt, Class, Fault};
 use super::session::{Fields, Session};
 use super::site::{Reader, Scope};
@@ -166,14 +169,13 @@ pub struct DictionaryColumn {
     default_text: Option<String>,
 }
 
-type Keys = Vec<(String, Vec<String>)>;
-
 /// What the dictionary says of a table's columns and keys.
 #[derive(PartialEq)]
 pub struct Shape {
     pub columns: Vec<DictionaryColumn>,
-    primary_key: Keys,
-    unique_keys: Keys,
+    constraints: Vec<CatalogConstraint>,
+    indexes: Vec<CatalogIndex>,
+    cluster: Option<String>,
 }
 
 pub fn name_binds(name: &TableName) -> [Bind; 2] {
@@ -184,28 +186,14 @@ impl Shape {
     pub fn read(session: &Session, name: &TableName) -> Attempt<Self> {
         let binds = name_binds(name);
         let columns = session.rows(sql::COLUMNS, &binds, column)?;
-        let read = |row: Fields<'_>| Ok((row.text(1)? == "P", (row.string(0)?, row.string(2)?)));
-        let (primary, unique): (Vec<_>, Vec<_>) =
-            session.rows(sql::KEY_CONSTRAINTS, &binds, read)?.into_iter().partition(|&(is_primary, _)| is_primary);
-        let [primary_key, mut unique_keys] = [primary, unique].map(|rows| keys(rows.into_iter().map(|(_, row)| row)));
-        for index in keys(session.rows(sql::UNIQUE_INDEXES, &binds, |row| Ok((row.string(0)?, row.string(1)?)))?) {
-            if primary_key.iter().chain(&unique_keys).all(|(_, columns)| *columns != index.1) {
-                unique_keys.push(index);
-            }
-        }
-        Ok(Self { columns, primary_key, unique_keys })
+        let is_required = |name: &str| columns.iter().any(|column| column.name == name && !column.nullable);
+        Ok(Self {
+            constraints: constraints::read(session, &binds, is_required)?,
+            indexes: constraints::read_indexes(session, &binds)?,
+            cluster: session.rows(sql::CLUSTER, &binds, |row| row.string(0))?.pop(),
+            columns,
+        })
     }
-}
-
-fn keys(rows: impl IntoIterator<Item = (String, String)>) -> Keys {
-    let mut keys = Keys::new();
-    for (name, column) in rows {
-        match keys.last_mut() {
-            Some((last, columns)) if *last == name => columns.push(column),
-            _ => keys.push((name, vec![column])),
-        }
-    }
-    keys
 }
 
 fn column(row: Fields<'_>) -> Attempt<DictionaryColumn> {
@@ -265,8 +253,9 @@ pub fn define(
         as_of,
         last_ddl_time: zone.instant(listed.last_ddl_time),
         columns: columns.collect(),
-        primary_key: shape.primary_key.into_iter().next(),
-        unique_keys: shape.unique_keys,
+        constraints: shape.constraints,
+        indexes: shape.indexes,
+        cluster: shape.cluster,
         is_index_organized: listed.is_index_organized,
     };
     Ok((!definition.columns.is_empty()).then_some(definition))

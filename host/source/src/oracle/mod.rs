@@ -7,6 +7,7 @@ mod catalog;
 mod check;
 pub mod codes;
 mod config;
+mod constraints;
 mod fault;
 mod logs;
 mod mine;

@@ -2,7 +2,7 @@
 
 use super::{Miner, literal, stored};
 use crate::model::redo::{Body, Cells, Record, code};
-use crate::model::{Column, Layout, LobCall, Options, Storage, Type, Value};
+use crate::model::{Column, Guarding, Layout, LobCall, Options, Storage, Type, Value};
 
 const DECLARATIONS: &str = "DECLARE \n loc_c CLOB; \n buf_c VARCHAR2(6162); \n loc_b BLOB; \n buf_b RAW(6162); \n \
     loc_nc NCLOB; \n buf_nc NVARCHAR2(6162); \n e_len NUMBER; \nBEGIN\n";
@@ -52,7 +52,11 @@ impl Writer<'_> {
     /// A dictionary hides unused columns.
     fn shown<'c>(&'c self, cells: &'c Cells) -> impl Iterator<Item = (&'c Column, &'c Value)> {
         let cells = cells.iter().map(|(id, value)| (self.layout.by_id(*id), value));
-        cells.filter(|(column, _)| self.raw || column.storage != Storage::Unused)
+        cells.filter(|(column, _)| match column.storage {
+            Storage::Unused => self.raw,
+            Storage::Guard => self.raw || self.layout.guarding == Guarding::Shown,
+            _ => true,
+        })
     }
 
     /// What follows the table's name, and what goes before each column's.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::redo::{Body, Object, Record, code};
 use super::table::Segment;
-use super::{Change, Column, Database, Layout, LobStorage, Op, Options, Storage, Table, TableId, Type, Value};
+use super::{
+    Change, Column, Database, Guarding, Layout, LobStorage, Op, Options, Row, Storage, Table, TableId, Type, Value,
+};
 use crate::logminer::{Formats, literal};
 
 #[derive(Clone, Debug)]
@@ -32,6 +34,9 @@ pub enum Alteration {
         visible: bool,
     },
     DropKey,
+    /// By the name that the dictionary shows, as is the next.
+    DisableKey,
+    DisableNotNull(String),
     AddKey(Vec<String>),
     RenameTable(String),
     AddPartition,
@@ -83,7 +88,8 @@ impl Database {
     pub fn alter(&mut self, table: TableId, alteration: Alteration) {
         assert!(!self.is_locked(table), "an open transaction holds the table");
         let old = self.layout(table);
-        let text = Spelling { random: self.random.fork(), layout: &old }.of(&alteration);
+        let text =
+            Spelling { random: self.random.fork(), layout: &old, object: self.table(table).object }.of(&alteration);
         self.change_layout(table, &alteration);
         self.change_segments(table, &alteration);
         let scn = self.commit_ddl(table, old.clone(), text);
@@ -111,11 +117,20 @@ impl Database {
                 }
             }
             Alteration::AddWithDefault { column, value } => {
-                layout.columns.push(Column { id: table.next_column, ..column.clone() });
+                let is_guarded = !column.not_null && layout.guarding != Guarding::None;
+                let bits = layout.columns.iter().filter_map(|each| each.guard_bit);
+                let guard_bit = is_guarded.then(|| bits.max().map_or(0, |last| last + 1));
+                if guard_bit == Some(0) {
+                    let guard = Column::new(&format!("SYS_NC{:05}$", layout.columns.len() + 1), Type::Raw(126));
+                    layout.columns.push(Column { id: table.next_column, storage: Storage::Guard, ..guard });
+                    table.next_column += 1;
+                }
+                let (id, default) = (table.next_column, Some(default_text(column, value)));
+                layout.columns.push(Column { id, default, guard_bit, ..column.clone() });
+                let fill = if column.not_null || is_guarded { Row::set_unstored } else { Row::set };
                 for slot in &mut table.slots {
                     let past = slot.history.iter_mut().filter_map(|(_, row)| row.as_mut());
-                    past.chain(&mut slot.current)
-                        .for_each(|row| Arc::make_mut(row).set(table.next_column, value.clone()));
+                    past.chain(&mut slot.current).for_each(|row| fill(Arc::make_mut(row), id, value.clone()));
                 }
                 table.next_column += 1;
             }
@@ -136,7 +151,8 @@ impl Database {
             Alteration::SetVisible { column, visible } => {
                 layout.columns[index(column)].storage = if *visible { Storage::Visible } else { Storage::Invisible };
             }
-            Alteration::DropKey => layout.key.clear(),
+            Alteration::DropKey | Alteration::DisableKey => layout.key.clear(),
+            Alteration::DisableNotNull(name) => layout.columns[index(name)].not_null = false,
             Alteration::AddKey(names) => layout.key = names.iter().map(|name| table.layout.named(name).id).collect(),
             Alteration::RenameTable(name) => layout.name.clone_from(name),
             Alteration::DropTable => table.dropped = true,
@@ -173,13 +189,18 @@ impl Database {
     }
 }
 
+fn default_text(column: &Column, value: &Value) -> String {
+    literal::of(&Options::default(), &Formats::default(), column.kind, value)
+}
+
 fn column_text(name: &str, column: &Column) -> String {
     let storage = match column.storage {
         Storage::Invisible => " INVISIBLE",
         Storage::Virtual => " GENERATED ALWAYS AS (\"ID\"*2) VIRTUAL",
-        Storage::Visible | Storage::Unused => "",
+        Storage::Visible | Storage::Unused | Storage::Guard => "",
     };
-    format!("{name} {}{storage}{}", column.kind, if column.not_null { " NOT NULL ENABLE" } else { "" })
+    let default = column.default.as_ref().map(|text| format!(" DEFAULT {text}")).unwrap_or_default();
+    format!("{name} {}{storage}{default}{}", column.kind, if column.not_null { " NOT NULL ENABLE" } else { "" })
 }
 
 /// In the manner of `DBMS_METADATA.GET_DDL`.
@@ -214,6 +235,7 @@ pub(crate) fn create_table_text(layout: &Layout) -> String {
 struct Spelling<'a> {
     random: fastrand::Rng,
     layout: &'a Layout,
+    object: u32,
 }
 
 impl Spelling<'_> {
@@ -250,10 +272,7 @@ impl Spelling<'_> {
             }
             Alteration::SetUnused(names) => ("set unused", self.names(names, "column ")),
             Alteration::AddWithDefault { column, value } => {
-                let (name, value) = (
-                    self.name(&column.name),
-                    literal::of(&Options::default(), &Formats::default(), column.kind, value),
-                );
+                let (name, value) = (self.name(&column.name), default_text(column, value));
                 let constraint = if column.not_null { " not null" } else { "" };
                 ("add", self.list(&[format!("{name} {} default {value}{constraint}", column.kind)], ""))
             }
@@ -270,6 +289,10 @@ impl Spelling<'_> {
                 ("modify", self.list(&[column], ""))
             }
             Alteration::DropKey => ("drop primary key", String::new()),
+            Alteration::DisableKey => ("disable constraint", format!("SYS_C{}", self.object)),
+            Alteration::DisableNotNull(name) => {
+                ("modify constraint", format!("{} disable", self.layout.named(name).not_null_name(self.object)))
+            }
             Alteration::AddKey(names) => {
                 let names: Vec<String> = names.iter().map(|name| self.name(name)).collect();
                 (self.any(&["add primary key", "add constraint new_pk primary key"]), format!("({})", names.join(", ")))

@@ -26,7 +26,7 @@ pub(super) fn is_always_logged(layout: &Layout, column: &Column) -> bool {
 }
 
 pub(super) fn cells(layout: &Layout, row: &Row, wanted: impl Fn(&Column) -> bool) -> Cells {
-    layout.stored().filter(|column| wanted(column)).map(|column| (column.id, row.get(column.id).clone())).collect()
+    layout.stored().filter(|column| wanted(column)).map(|column| (column.id, row.stored(layout, column))).collect()
 }
 
 /// What stands for a LOB or an extended string whose content follows.

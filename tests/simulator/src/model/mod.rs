@@ -15,7 +15,7 @@ pub use ddl::Alteration;
 pub(crate) use ddl::create_table_text;
 pub use lob::LobCall;
 pub use redo::{Archive, Log, RedoThread, Xid};
-pub use table::{Column, Layout, LobStorage, Row, RowId, Storage, Table, TableId, Type};
+pub use table::{Column, Guarding, Layout, LobStorage, Row, RowId, Storage, Table, TableId, Type};
 pub use transaction::{Cell, Change, Commit, Image, InRedo, Op, Savepoint, Tx};
 pub use value::Value;
 pub(crate) use value::shift;

@@ -92,6 +92,8 @@ pub enum Storage {
     Virtual,
     /// Gone for users, but still holding its place in the stored row.
     Unused,
+    /// Hidden. It has a bit for each nullable column that was added with a default, set in the rows that store it.
+    Guard,
 }
 
 #[derive(Clone, Debug)]
@@ -102,11 +104,27 @@ pub struct Column {
     pub kind: Type,
     pub storage: Storage,
     pub not_null: bool,
+    /// The text of its `DEFAULT`.
+    pub default: Option<String>,
+    pub guard_bit: Option<u8>,
 }
 
 impl Column {
     pub fn new(name: &str, kind: Type) -> Self {
-        Self { id: 0, name: name.into(), kind, storage: Storage::Visible, not_null: false }
+        Self {
+            id: 0,
+            name: name.into(),
+            kind,
+            storage: Storage::Visible,
+            not_null: false,
+            default: None,
+            guard_bit: None,
+        }
+    }
+
+    /// The name that Oracle made up for its NOT NULL constraint, in the table with this object id.
+    pub(crate) fn not_null_name(&self, object: u32) -> String {
+        format!("SYS_C{object}{:04}", self.id)
     }
 
     /// Whether statements can give it a value.
@@ -124,6 +142,18 @@ pub enum LobStorage {
     BasicFileOutOfRow,
 }
 
+/// How a nullable column with a default is added.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Guarding {
+    /// Every row is rewritten.
+    #[default]
+    None,
+    /// With a guard column, which LogMiner shows in all rows.
+    Shown,
+    /// With a guard column, which LogMiner shows only in rows without names.
+    Hidden,
+}
+
 /// A table's definition between two DDL statements.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
@@ -134,6 +164,9 @@ pub struct Layout {
     pub columns: Vec<Column>,
     /// Column ids.
     pub key: Vec<usize>,
+    /// Whether the key is NOVALIDATE over an index that is not unique, so that older rows can share it.
+    pub key_is_unproven: bool,
+    pub guarding: Guarding,
     pub index_organized: bool,
     /// 0 for a table that is not partitioned.
     pub partitions: usize,
@@ -193,16 +226,36 @@ impl Layout {
 
 /// Values by column id.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Row(Vec<Value>);
+pub struct Row {
+    values: Vec<Value>,
+    /// The columns that the row is older than. A query shows their defaults, and redo shows NULL.
+    unstored: Vec<usize>,
+}
 
 impl Row {
     pub fn get(&self, column: usize) -> &Value {
-        self.0.get(column).unwrap_or(&Value::Null)
+        self.values.get(column).unwrap_or(&Value::Null)
     }
 
     pub(crate) fn set(&mut self, column: usize, value: Value) {
-        self.0.resize(self.0.len().max(column + 1), Value::Null);
-        self.0[column] = value;
+        self.values.resize(self.values.len().max(column + 1), Value::Null);
+        self.values[column] = value;
+        self.unstored.retain(|&id| id != column);
+    }
+
+    pub(crate) fn set_unstored(&mut self, column: usize, default: Value) {
+        self.set(column, default);
+        self.unstored.push(column);
+    }
+
+    /// What the row's bytes hold.
+    pub(crate) fn stored(&self, layout: &Layout, column: &Column) -> Value {
+        if column.storage == Storage::Guard {
+            let stored = layout.columns.iter().filter(|each| !self.unstored.contains(&each.id));
+            let bits = stored.filter_map(|each| each.guard_bit).fold(0, |bits, bit| bits | 1 << bit);
+            return if bits == 0 { Value::Null } else { Value::Bytes(vec![bits]) };
+        }
+        if self.unstored.contains(&column.id) { Value::Null } else { self.get(column.id).clone() }
     }
 }
 

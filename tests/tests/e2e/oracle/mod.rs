@@ -1,6 +1,7 @@
 //! The binary against the simulator, through the real driver and the stand-in client library.
 
 mod commands;
+mod ddl;
 mod faults;
 mod mining;
 mod snapshots;

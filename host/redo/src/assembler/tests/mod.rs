@@ -1,5 +1,6 @@
 //! Tests of the whole assembler, on rows written in a shorthand.
 
+mod added_defaults;
 mod faults;
 mod journal;
 mod lobs;

@@ -1,37 +1,10 @@
 //! Which layout a row gets, across DDL, restarts and a dictionary that is ahead of redo.
 
 use orefine_model::settings::Pattern;
-use orefine_model::{Batch, CatalogColumn, Code, ObjectId, TableDefinition, TableName};
+use orefine_model::{Batch, Code, ObjectId};
 
 use super::*;
 use crate::layout::codes::LAYOUT_UNKNOWN;
-
-fn definition(table: &str, columns: &[&str], as_of: u64, last_ddl: i64) -> TableDefinition {
-    let column = |(name, position): (&&str, u32)| CatalogColumn {
-        name: name.to_string(),
-        type_text: "NUMBER".into(),
-        nullable: true,
-        default_text: None,
-        stored_as: Some(position),
-        is_system: false,
-    };
-    TableDefinition {
-        name: TableName::new("LIB", table),
-        container: 0,
-        as_of: Scn(as_of),
-        last_ddl_time: last_ddl * 1000,
-        columns: columns.iter().zip(1..).map(column).collect(),
-        primary_key: None,
-        unique_keys: Vec::new(),
-        is_index_organized: false,
-    }
-}
-
-fn live(definition: TableDefinition) -> Catalog {
-    let mut catalog = Catalog::default();
-    catalog.define(definition).unwrap();
-    catalog
-}
 
 fn map(catalog: &mut Catalog, container: Option<u32>, object: u64, table: &str) {
     catalog.map_object(ObjectId { container, object }, &TableName::new("LIB", table)).unwrap();
@@ -83,11 +56,12 @@ fn layouts_behind_the_resume_position_are_forgotten() {
     let (mut catalog, mut state) =
         (scripted("create table LIB.BOOK (A int, OLD int default 4)"), StoredState::default());
     ddl(&mut catalog, 10, "alter table book drop column old").unwrap();
-    let mentions_old = |state: &StoredState| String::from_utf8_lossy(&state.records["layout/1"]).contains("OLD");
+    let mentions_old =
+        |state: &StoredState| state.records.values().any(|value| String::from_utf8_lossy(value).contains("OLD"));
     save(&mut catalog, &mut state, 10);
-    assert!(mentions_old(&state) && state.records.len() == 2);
+    assert!(mentions_old(&state) && state.records.len() == 4);
     save(&mut catalog, &mut state, 11);
-    assert!(!mentions_old(&state) && state.records.len() == 1);
+    assert!(!mentions_old(&state) && state.records.len() == 2);
     assert!(catalog.take_state(Scn(12)).is_empty());
 }
 
@@ -118,7 +92,7 @@ fn ddl_that_the_dictionary_showed_is_not_applied_again_and_older_rows_are_refuse
     assert_eq!(layout.numbering(Scn(10), 10_000, b"").unwrap_err().code(), Some(LAYOUT_UNKNOWN));
     ddl(&mut catalog, 20, "alter table book drop column b").unwrap();
     assert!(layout.numbering(Scn(30), 30_000, b"").is_ok());
-    assert!(ddl(&mut catalog, 40, "truncate table book").unwrap().truncated.is_some());
+    assert_eq!(ddl(&mut catalog, 40, "truncate table book").unwrap().bulk_changes.len(), 1);
     ddl(&mut catalog, 51, "alter table book add b date").unwrap();
     assert_eq!(numbered(&layout_at(&mut catalog, 52, "BOOK"), ""), "A C B");
 }
@@ -275,9 +249,34 @@ fn a_distrusted_layout_gives_way_to_the_dictionary_and_keeps_its_ids() {
 }
 
 #[test]
-fn emptying_a_partition_is_announced_and_is_no_truncate() {
-    let outcome = ddl(&mut scripted(BOOKS), 10, "alter table book truncate partition old update indexes").unwrap();
-    assert!(outcome.truncated.is_none() && outcome.event.unwrap().detail.starts_with("TRUNCATE PARTITION"));
+fn of_two_dropped_namesakes_the_later_comes_back_also_after_a_restart() {
+    let script = "create table LIB.DRAFT (NEW int); create table LIB.BOOK (OLD int)";
+    let (mut catalog, mut state) = (scripted(script), StoredState::default());
+    for (scn, sql) in [(10, "drop table book"), (20, "rename draft to book"), (30, "drop table book")] {
+        ddl(&mut catalog, scn, sql).unwrap();
+    }
+    save(&mut catalog, &mut state, 35);
+    let mut catalog = restart(&state);
+    ddl(&mut catalog, 40, "flashback table book to before drop rename to tome").unwrap();
+    ddl(&mut catalog, 50, "flashback table book to before drop").unwrap();
+    let column = |catalog: &mut Catalog, table| numbered(&layout_at(catalog, 60, table), "");
+    assert_eq!([column(&mut catalog, "TOME"), column(&mut catalog, "BOOK")], ["NEW", "OLD"]);
+}
+
+#[test]
+fn a_flashback_never_gives_a_table_the_layout_of_a_purged_namesake() {
+    let mut catalog = scripted(BOOKS);
+    let statements = ["drop table book AS \"BIN$x==$0\"", "create table book (other date)", "drop table book purge"];
+    statements.iter().zip(1..).for_each(|(sql, scn)| drop(ddl(&mut catalog, scn, sql).unwrap()));
+    assert_eq!(ddl(&mut catalog, 9, "flashback table book to before drop").unwrap_err().code(), Some(LAYOUT_UNKNOWN));
+}
+
+#[test]
+fn a_created_table_may_end_in_a_blank_that_the_catalog_does_not_keep() {
+    let mut catalog = scripted(BOOKS);
+    map(&mut catalog, None, 8, "LOAN");
+    ddl(&mut catalog, 10, "create table \"LOAN \" (n int)").unwrap();
+    assert!(catalog.find(&row(20, "LOAN ")).unwrap().is_some());
 }
 
 #[test]

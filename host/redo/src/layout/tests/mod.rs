@@ -1,8 +1,15 @@
+mod bulk;
+mod constraints;
+mod dictionary;
 mod history;
+mod scripts;
 mod statements;
+mod store;
 
 use orefine_model::settings::TableFilter;
-use orefine_model::{RedoAddress, RedoId, RedoRow, Result, Scn, StoredState, operation};
+use orefine_model::{
+    CatalogColumn, RedoAddress, RedoId, RedoRow, Result, Scn, StoredState, TableDefinition, TableName, operation,
+};
 
 use super::*;
 
@@ -11,6 +18,34 @@ const BOOKS: &str = "create table LIB.BOOK (ID number(9) primary key, TITLE varc
 fn scripted(script: &str) -> Catalog {
     let mut catalog = Catalog::default();
     catalog.define_by_script(script, "schema.sql").unwrap();
+    catalog
+}
+
+fn definition(table: &str, columns: &[&str], as_of: u64, last_ddl: i64) -> TableDefinition {
+    let column = |(name, position): (&&str, u32)| CatalogColumn {
+        name: name.to_string(),
+        type_text: "NUMBER".into(),
+        nullable: true,
+        default_text: None,
+        stored_as: Some(position),
+        is_system: false,
+    };
+    TableDefinition {
+        name: TableName::new("LIB", table),
+        container: 0,
+        as_of: Scn(as_of),
+        last_ddl_time: last_ddl * 1000,
+        columns: columns.iter().zip(1..).map(column).collect(),
+        constraints: Vec::new(),
+        indexes: Vec::new(),
+        cluster: None,
+        is_index_organized: false,
+    }
+}
+
+fn live(definition: TableDefinition) -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.define(definition).unwrap();
     catalog
 }
 
@@ -49,7 +84,7 @@ fn numbered(layout: &Layout, sql: &str) -> String {
     let numbering = layout.numbering(Scn(u64::MAX), 0, sql.as_bytes()).unwrap();
     let names = (1..).map_while(|number| numbering.slot(number)).map(|slot| match slot {
         Slot::Column(at) => layout.table.columns[at].name.as_str(),
-        Slot::Ignored => "-",
+        Slot::Guard | Slot::Ignored => "-",
     });
     names.collect::<Vec<_>>().join(" ")
 }

@@ -3,7 +3,7 @@
 use orefine_model::{ColumnDefault, Moment};
 
 use super::*;
-use crate::layout::codes::{BAD_SCRIPT, DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN};
+use crate::layout::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN};
 
 fn after(statements: &[&str]) -> Arc<Layout> {
     let mut catalog = scripted(BOOKS);
@@ -64,6 +64,15 @@ fn columns_are_added_changed_and_removed() {
             "alter table book add shelf int default case when 1 is not null then 2 end references shelf on delete set null",
             "TITLE VARCHAR2(40), PRICE NUMBER(6,2), SHELF NUMBER(38,0)",
         ),
+        ("alter table book add （a date，b date）", "TITLE VARCHAR2(40), PRICE NUMBER(6,2), A DATE, B DATE"),
+        (
+            "alter table book add (sequel references book, cost, foreign key (cost) references lib.book (price))",
+            "TITLE VARCHAR2(40), PRICE NUMBER(6,2), SEQUEL NUMBER(9,0), COST NUMBER(6,2)",
+        ),
+        (
+            "alter table book add (constraints date, references date, domain date, policy date)",
+            "TITLE VARCHAR2(40), PRICE NUMBER(6,2), CONSTRAINTS DATE, REFERENCES DATE, DOMAIN DATE, POLICY DATE",
+        ),
         (
             "alter table book nologging add (n nchar(2) default q'[',)]' constraint nn not null check (n is not null))",
             "TITLE VARCHAR2(40), PRICE NUMBER(6,2), N NCHAR(2)!",
@@ -87,6 +96,11 @@ fn statements_that_change_no_column_keep_the_version() {
         "alter table book shrink space cascade",
         "alter table book enable row movement",
         "alter table book read only",
+        "alter table book rekey using 'AES256'",
+        "alter table book ilm add policy tier to cold",
+        "alter table book ilm add policy row store compress advanced row after 9 days of no modification",
+        "alter table book disable all triggers",
+        "alter table book drop (\"SYS_STU0123456789ABCDEFGHIJK$#\")",
         "alter table book add partition p9 values less than (maxvalue)",
         "alter table book split partition p9 at (5) into (partition a, partition b)",
         "alter table book modify partition a add values ('x')",
@@ -132,8 +146,20 @@ fn defaults_are_kept_where_they_are_values() {
         ("varchar2(9) default n'o''k'", literal("o'k")),
         ("raw(2) default hextoraw('0aFF')", Some(ColumnDefault::Bytes(vec![10, 255]))),
         ("date default date '1970-01-02'", second_day.clone()),
-        ("date default to_date('1970-01-02', 'yyyy-mm-dd')", second_day),
-        ("date default to_date('1970-01-02', 'yyyy-dd-mm')", None),
+        ("date default to_date('1970-01-02', 'yyyy-mm-dd hh24:mi:ss')", second_day.clone()),
+        ("date default to_date('02.01.1970', 'DD.MM.YYYY')", second_day.clone()),
+        ("timestamp(0) default timestamp '1970-01-01 23:59:59.5'", second_day.clone()),
+        ("timestamp with local time zone default timestamp '1970-01-02 01:00:00 +01:00'", second_day.clone()),
+        ("timestamp with time zone default timestamp '1970-01-02 00:00:00'", None),
+        ("date default to_date('02-JAN-70', 'DD-MON-RR')", None),
+        ("interval day to second default '1 00:00:00'", second_day.clone()),
+        ("interval day to second default interval '23:60' hour(3) to minute", second_day),
+        ("interval year to month default interval '-1-6' year to month", literal("-18")),
+        ("number(4,2) default 0.125", literal("0.13")),
+        ("number(4,-1) default -15", literal("-20")),
+        ("number(4) default -0.4", literal("0")),
+        ("varchar2(9) default 0.50", literal(".5")),
+        ("boolean default 'yes'", literal("1")),
         ("timestamp default current_timestamp(3)", Some(ColumnDefault::CurrentTime)),
         ("date default sysdate + 1", None),
         ("number default seq.nextval", None),
@@ -199,6 +225,7 @@ fn ddl_that_is_not_understood_stops_without_showing_a_literal() {
         ("alter table book add title date", "already has a column TITLE"),
         ("alter table book add (pin 'secret')", "a literal"),
         ("alter table book add (pin char(6) default 'secret)", "never closed"),
+        ("alter table book add a date, b date", "`,`"),
         ("alter table book add period for validity", "valid-time"),
         ("alter table", "a name"),
     ] {
@@ -209,52 +236,32 @@ fn ddl_that_is_not_understood_stops_without_showing_a_literal() {
 }
 
 #[test]
-fn a_script_reads_as_get_ddl_prints_it() {
-    let exported = r#"
-        PROMPT the clerk's tables
-        SQL> select dbms_metadata.get_ddl('TABLE', table_name) from user_tables;
-        DBMS_METADATA.GET_DDL('TABLE',TABLE_NAME)
-        -----------------------------------------
-          CREATE TABLE "LIB"."LOAN"
-           (	"ID" NUMBER(*,0) GENERATED ALWAYS AS IDENTITY MINVALUE 1 MAXVALUE 9999999999999999999999999999 NOCYCLE  NOT NULL ENABLE,
-            "WHO" VARCHAR2(30 CHAR) COLLATE "USING_NLS_COMP" DEFAULT 'a;b' CONSTRAINT "NN" NOT NULL ENABLE,
-            "NOTE" CLOB,
-             SUPPLEMENTAL LOG DATA (ALL) COLUMNS
-           )  DEFAULT COLLATION "USING_NLS_COMP" SEGMENT CREATION IMMEDIATE PCTFREE 10 NOCOMPRESS LOGGING
-          STORAGE(INITIAL 65536 BUFFER_POOL DEFAULT) TABLESPACE "USERS"
-         LOB ("NOTE") STORE AS SECUREFILE (TABLESPACE "USERS" ENABLE STORAGE IN ROW CHUNK 8192)
-          CREATE UNIQUE INDEX "LIB"."LOAN_PK" ON "LIB"."LOAN" ("ID") PCTFREE 10 COMPUTE STATISTICS
-        ALTER TABLE "LIB"."LOAN" ADD CONSTRAINT "LOAN_PK" PRIMARY KEY ("ID") USING INDEX "LIB"."LOAN_PK"  ENABLE
-        /
-          CREATE OR REPLACE EDITIONABLE TRIGGER "LIB"."STAMP" before insert on loan for each row
-        begin :new.who := user; execute immediate 'drop table loan'; end;
-        /
-          CREATE GLOBAL TEMPORARY TABLE "LIB"."SCRATCH" ("N" NUMBER) ON COMMIT DELETE ROWS ;
-          CREATE TABLE "PDB"."LIB"."FINE" ("N" NUMBER, PRIMARY KEY ("N") DISABLE) PARTITION BY RANGE ("N") (PARTITION "P" VALUES LESS THAN (9))
-        3 rows selected.
-    "#;
-    let tables = scripted(exported).tables();
-    let shown: Vec<_> = tables.iter().map(|table| format!("{}: {}", table.name, described(table))).collect();
-    assert_eq!(shown, ["LIB.LOAN: ID NUMBER(38,0)*, WHO VARCHAR2(30)!, NOTE CLOB", "PDB.LIB.FINE: N NUMBER"]);
-    assert!(tables[0].unique_keys.is_empty());
+fn an_object_column_spoils_only_the_numbers_of_published_columns_after_it() {
+    let row = "insert into T(\"COL 1\",\"COL 2\",\"COL 7\") values (HEXTORAW('80'),NULL,NULL)".as_bytes();
+    let layout = |columns: &str| layout_at(&mut scripted(&format!("create table T ({columns})")), 1, "T");
+    let last = layout("A int, G mdsys.sdo_geometry");
+    let numbering = last.numbering(Scn(1), 0, row).unwrap();
+    assert_eq!([numbering.slot(1), numbering.slot(7)], [Some(Slot::Column(0)), Some(Slot::Ignored)]);
+    assert!(layout("A int, G mdsys.sdo_geometry, B int").numbering(Scn(1), 0, row).is_err());
 }
 
 #[test]
-fn a_bad_script_names_its_line() {
-    for (script, place, cause) in [
-        ("create table T (A int);\ncreat table U (A int);", "schema.sql, line 2", "`CREAT`"),
-        ("create table T (\nA int,\nB number(99))", "schema.sql, line 3", "precision"),
-        ("create table T (\nA int,)", "schema.sql, line 2", "a name"),
-        ("\ncreate table T (A int", "schema.sql, line 2", "never closed"),
-        ("create table T (A int);\ncreate table t (B int)", "schema.sql, line 2", "twice"),
-        ("create table T (A int, primary key (B))", "schema.sql, line 1", "no column B"),
-        ("create table T as select * from U", "schema.sql, line 1", "columns"),
-        ("-- nothing", "schema.sql", "no table"),
-    ] {
-        let error = Catalog::default().define_by_script(script, "schema.sql").unwrap_err();
-        assert_eq!((error.code(), error.place()), (Some(BAD_SCRIPT), Some(place)), "{script}");
-        assert!(error.cause().contains(cause), "{error}");
-    }
+fn a_type_that_nothing_gives_is_read_as_text_but_never_from_bytes() {
+    let layout =
+        after(&["create domain code as char(5)", "alter table book add (a domain code, b code, c domain lost)"]);
+    assert!(described(&layout.table).ends_with("A CHAR(5), B CHAR(5), C VARCHAR2"));
+    assert!(layout.numbering(Scn(9), 0, b"update T set \"COL 6\" = HEXTORAW('c102')").is_err());
+}
+
+#[test]
+fn a_huge_statement_is_read_without_its_lists() {
+    let partitions = "partition p values less than (1), ".repeat(50_000);
+    let create = format!("create table book (a int) partition by range (a) ({partitions} partition z) row archival");
+    let check = format!("alter table book add (b int check (b in ({}0)), c date)", "1, ".repeat(150_000));
+    assert_eq!(numbered(&after(&["drop table book", &create, &check]), ""), "- A B C");
+
+    let endless = format!("alter table book {} drop column title", "logging ".repeat(300_000));
+    assert!(ddl(&mut scripted(BOOKS), 1, &endless).unwrap_err().cause().contains("more text"));
 }
 
 #[test]
@@ -278,7 +285,7 @@ fn shuffled_words_never_panic_and_what_they_leave_reads_back() {
         "",
     ];
     let words: Vec<_> =
-        "( ) ( ) , a b c d k t column number date clob default 1 'x' not null primary key unique constraint \
+        "( ) ( ) , a b c d k t column number date clob default 1 'x' not null primary key unique constraint enable disable novalidate index sys_c1 using references \
         rename to set unused drop table as \" ' /* q'[ \"COL 2\" é . row archival"
             .split(' ')
             .collect();

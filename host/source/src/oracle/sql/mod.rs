@@ -80,14 +80,17 @@ statements! {
     COLUMNS = "SELECT column_name, data_type, data_type_owner, data_length, char_length, data_precision, data_scale, \
         nullable, segment_column_id, virtual_column, user_generated, identity_column, data_default \
         FROM dba_tab_cols WHERE owner = :1 AND table_name = :2 ORDER BY column_id NULLS LAST, internal_column_id";
-    KEY_CONSTRAINTS = "SELECT c.constraint_name, c.constraint_type, k.column_name \
+    CONSTRAINTS = "SELECT c.constraint_name, c.constraint_type, k.column_name, c.status, c.validated, c.deferrable, \
+        c.search_condition_vc, p.owner, p.table_name \
         FROM dba_constraints c JOIN dba_cons_columns k ON k.owner = c.owner AND k.constraint_name = c.constraint_name \
-        WHERE c.owner = :1 AND c.table_name = :2 AND c.constraint_type IN ('P', 'U') AND c.status = 'ENABLED' \
-        ORDER BY c.constraint_name, k.position";
-    UNIQUE_INDEXES = "SELECT i.index_name, k.column_name \
+        LEFT JOIN dba_constraints p ON p.owner = c.r_owner AND p.constraint_name = c.r_constraint_name \
+        WHERE c.owner = :1 AND c.table_name = :2 AND c.constraint_type IN ('P', 'U', 'R', 'C') \
+        ORDER BY c.constraint_name, k.position, k.column_name";
+    CLUSTER = "SELECT cluster_name FROM dba_tables WHERE owner = :1 AND table_name = :2 AND cluster_name IS NOT NULL";
+    INDEXES = "SELECT i.owner, i.index_name, k.column_name, i.uniqueness \
         FROM dba_indexes i JOIN dba_ind_columns k ON k.index_owner = i.owner AND k.index_name = i.index_name \
-        WHERE i.table_owner = :1 AND i.table_name = :2 AND i.uniqueness = 'UNIQUE' AND i.index_type = 'NORMAL' \
-        ORDER BY i.index_name, k.column_position";
+        WHERE i.table_owner = :1 AND i.table_name = :2 AND (i.index_type LIKE '%NORMAL%' OR i.index_type = 'IOT - TOP') \
+        ORDER BY i.index_name, i.owner, k.column_position";
 
     // Only `orefine check` runs these.
     LOGGING = "SELECT log_mode, force_logging, supplemental_log_data_min, supplemental_log_data_pk, \

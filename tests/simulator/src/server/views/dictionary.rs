@@ -42,7 +42,8 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
         "ALL_USERS" => View::new("USERNAME", [row!["SYS"], row![Simulator::USER]]),
         "DBA_OBJECTS" => objects(viewer),
         "DBA_TABLES" => of_tables(
-            "OWNER TABLE_NAME IOT_TYPE IOT_NAME NUM_ROWS AVG_ROW_LEN TEMPORARY NESTED SECONDARY DROPPED PARTITIONED LOGGING",
+            "OWNER TABLE_NAME IOT_TYPE IOT_NAME NUM_ROWS AVG_ROW_LEN TEMPORARY NESTED SECONDARY DROPPED PARTITIONED LOGGING \
+             CLUSTER_NAME",
             &|table| {
                 let (kind, rows) = (table.layout.index_organized.then_some("IOT"), table.rows_as_of(u64::MAX).count());
                 vec![row![
@@ -55,7 +56,8 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
                     "N",
                     "NO",
                     yes_or_no(table.layout.partitions > 0),
-                    "YES"
+                    "YES",
+                    Sql::Null
                 ]]
             },
         ),
@@ -65,13 +67,19 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
              IDENTITY_COLUMN DATA_DEFAULT",
             &|table| table.layout.columns.iter().map(|each| column(&table.layout, each)).collect(),
         ),
-        "DBA_CONSTRAINTS" => of_tables("OWNER TABLE_NAME CONSTRAINT_NAME CONSTRAINT_TYPE STATUS", &|table| {
-            key_name(table).map(|name| row![name, "P", "ENABLED"]).into_iter().collect()
+        "DBA_CONSTRAINTS" => of_tables(
+            "OWNER TABLE_NAME CONSTRAINT_NAME CONSTRAINT_TYPE STATUS VALIDATED DEFERRABLE SEARCH_CONDITION_VC R_OWNER \
+             R_CONSTRAINT_NAME",
+            &constraints,
+        ),
+        "DBA_CONS_COLUMNS" => of_tables("OWNER TABLE_NAME CONSTRAINT_NAME COLUMN_NAME POSITION", &|table| {
+            let row = |column: &Column| row![column.not_null_name(table.object), column.name.as_str(), Sql::Null];
+            key_columns(table).into_iter().chain(required(table).map(row)).collect()
         }),
-        "DBA_CONS_COLUMNS" => of_tables("OWNER TABLE_NAME CONSTRAINT_NAME COLUMN_NAME POSITION", &key_columns),
         "DBA_INDEXES" => of_tables("TABLE_OWNER TABLE_NAME OWNER INDEX_NAME INDEX_TYPE UNIQUENESS", &|table| {
             let kind = if table.layout.index_organized { "IOT - TOP" } else { "NORMAL" };
-            key_name(table).map(|name| row![table.layout.owner.as_str(), name, kind, "UNIQUE"]).into_iter().collect()
+            let uniqueness = if table.layout.key_is_unproven { "NONUNIQUE" } else { "UNIQUE" };
+            key_name(table).map(|name| row![table.layout.owner.as_str(), name, kind, uniqueness]).into_iter().collect()
         }),
         "DBA_IND_COLUMNS" => of_tables("INDEX_OWNER TABLE_NAME INDEX_NAME COLUMN_NAME COLUMN_POSITION", &key_columns),
         "DBA_LOG_GROUPS" => of_tables("OWNER TABLE_NAME LOG_GROUP_TYPE", &|table| {
@@ -91,6 +99,22 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
 
 fn key_name(table: &Table) -> Option<String> {
     (!table.layout.key.is_empty()).then(|| format!("SYS_C{}", table.object))
+}
+
+fn required(table: &Table) -> impl Iterator<Item = &Column> {
+    table.layout.columns.iter().filter(|column| column.not_null)
+}
+
+/// NOT NULL is listed as a check.
+fn constraints(table: &Table) -> Vec<Vec<Sql>> {
+    let row = |name: String, kind: &str, validated: &str, condition: Option<String>| {
+        row![name, kind, "ENABLED", validated, "NOT DEFERRABLE", condition, Sql::Null, Sql::Null]
+    };
+    let validated = if table.layout.key_is_unproven { "NOT VALIDATED" } else { "VALIDATED" };
+    let not_null = |column: &Column| {
+        row(column.not_null_name(table.object), "C", "VALIDATED", Some(format!("\"{}\" IS NOT NULL", column.name)))
+    };
+    required(table).map(not_null).chain(key_name(table).map(|name| row(name, "P", validated, None))).collect()
 }
 
 fn key_columns(table: &Table) -> Vec<Vec<Sql>> {
@@ -144,9 +168,9 @@ fn column(layout: &Layout, column: &Column) -> Vec<Sql> {
         place(&mut layout.columns.iter()),
         yes_or_no(!is_shown(&column)),
         yes_or_no(is_virtual),
-        yes_or_no(column.storage != Storage::Unused),
+        yes_or_no(!matches!(column.storage, Storage::Unused | Storage::Guard)),
         "NO",
-        is_virtual.then_some("\"ID\"*2"),
+        column.default.as_deref().or(is_virtual.then_some("\"ID\"*2")),
     ]
 }
 

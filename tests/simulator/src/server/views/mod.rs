@@ -171,8 +171,12 @@ impl Viewer<'_> {
             Some(scn) if scn < self.state.database.oldest_undo => return fail(1555, "snapshot too old"),
             _ => {}
         }
-        let columns: Vec<&Column> =
-            table.layout.columns.iter().filter(|column| column.storage != Storage::Unused).collect();
+        let columns: Vec<&Column> = table
+            .layout
+            .columns
+            .iter()
+            .filter(|column| !matches!(column.storage, Storage::Unused | Storage::Guard))
+            .collect();
         let row = |(slot, row): (usize, &std::sync::Arc<Row>)| {
             columns
                 .iter()

@@ -1,0 +1,156 @@
+//! Bulk changes: DDL by which rows come, go or get new ROWIDs, with no row in redo for any of them.
+//!
+//! Nothing here depends on whether a DDL is new, so a restart that reads it again finds the same changes.
+
+use std::sync::Arc;
+
+use orefine_model::{RedoRow, Scn};
+
+use super::evolve::named;
+use super::history::{History, Position, Version};
+use super::named::Named;
+use super::{Catalog, Layout};
+use crate::ddl::{Alteration, Effect, Name, Reorganization, Statement};
+
+#[derive(Clone, Debug)]
+pub struct BulkChange {
+    /// The table whose published rows no longer match.
+    pub layout: Arc<Layout>,
+    pub kind: BulkKind,
+    /// The statement's keywords, such as `DROP PARTITION`.
+    pub operation: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BulkKind {
+    /// The table is empty now.
+    Truncated,
+    /// Some rows are gone, or all.
+    RowsRemoved,
+    /// A partition and a table have swapped their rows. Both sides get this.
+    RowsExchanged,
+    /// The table has taken a name under which the rows of another were published.
+    NameTakenOver,
+    /// The rows are the same, under new ROWIDs.
+    RowsMoved,
+}
+
+impl Catalog {
+    /// What a statement, which the catalog has just followed, did to the rows of captured tables.
+    pub(super) fn bulk_changes(&mut self, statement: &Statement, row: &RedoRow<'_>) -> Vec<BulkChange> {
+        if self.scope.start_scn != Scn(0) && row.scn <= self.scope.start_scn {
+            return Vec::new();
+        }
+        let (operation, affected) = match statement {
+            Statement::Create { table, .. } => return self.takeover(&table.object, "CREATE TABLE", row),
+            Statement::Undrop(table, new_name) => {
+                let restored = self.restored_name(table, new_name.as_deref(), row);
+                return self.takeover(&restored, "FLASHBACK TABLE", row);
+            }
+            Statement::Alter(table, Ok(alterations)) => match alterations.last() {
+                Some(Alteration::RenameTable(to)) => return self.takeover(to, "RENAME", row),
+                Some(Alteration::Reorganize(clause)) => (clause.operation, self.reorganized(table, clause, row)),
+                _ => return Vec::new(),
+            },
+            Statement::Truncate { table, cascades } => {
+                let mut affected = Vec::from_iter(self.target(table, row).map(|index| (index, BulkKind::Truncated)));
+                // Our foreign keys can be out of date, so consumers are never told to empty a child.
+                if *cascades {
+                    self.add_descendants(&mut affected, named(table, row), BulkKind::RowsRemoved, row);
+                }
+                ("TRUNCATE TABLE", affected)
+            }
+            Statement::TruncateCluster(cluster) => ("TRUNCATE CLUSTER", self.clustered(named(cluster, row), row)),
+            _ => return Vec::new(),
+        };
+        let change = |(index, kind): (usize, BulkKind)| {
+            self.bulk_change(self.histories[index].at(Position::of(row))?, kind, operation)
+        };
+        affected.into_iter().filter_map(change).collect()
+    }
+
+    fn bulk_change(&self, version: &Version, kind: BulkKind, operation: &'static str) -> Option<BulkChange> {
+        let layout = self.histories.layout_of(version).clone();
+        version.is_selected.then_some(BulkChange { layout, kind, operation })
+    }
+
+    fn takeover(&self, name: &str, operation: &'static str, row: &RedoRow<'_>) -> Vec<BulkChange> {
+        let made = self.histories.candidates(name).filter_map(|index| self.histories[index].made_by(Position::of(row)));
+        let new_holders = made.filter(|version| version.took_over_name);
+        new_holders.filter_map(|version| self.bulk_change(version, BulkKind::NameTakenOver, operation)).collect()
+    }
+
+    fn reorganized(&mut self, table: &Name, clause: &Reorganization, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {
+        let (kind, other) = match &clause.effect {
+            Effect::RemovesRows => (BulkKind::RowsRemoved, None),
+            Effect::MovesRows => (BulkKind::RowsMoved, None),
+            Effect::ExchangesRowsWith(other) => (BulkKind::RowsExchanged, Some(other)),
+        };
+        let mut affected = Vec::from_iter(self.target(table, row).map(|index| (index, kind)));
+        if let Some(other) = other {
+            // A name without an owner is in the session's schema, which need not be that of the first table.
+            let position = Position::of(row);
+            let of_user = Named { owner: row.user, ..named(other, row) };
+            let by_user =
+                || self.histories.resolve(of_user, position).filter(|_| other.owner.is_none() && table.owner.is_some());
+            affected.extend(
+                self.histories.resolve(named(other, row), position).or_else(by_user).map(|index| (index, kind)),
+            );
+            for &(index, _) in &affected {
+                self.histories[index].newest().shape.expect_unseen_rows();
+            }
+        }
+        if clause.reaches_children {
+            self.add_descendants(&mut affected, named(table, row), kind, row);
+            if let Some(other) = other {
+                self.add_descendants(&mut affected, named(other, row), kind, row);
+            }
+        }
+        affected
+    }
+
+    /// Adds the tables that refer to `parent` by enabled foreign keys, directly or through tables that we know.
+    fn add_descendants(
+        &self,
+        affected: &mut Vec<(usize, BulkKind)>,
+        parent: Named<'_>,
+        kind: BulkKind,
+        row: &RedoRow<'_>,
+    ) {
+        let mut parents = vec![parent];
+        while let Some(parent) = parents.pop() {
+            // A foreign key keeps the name that its parent had when we learned of it.
+            let known = self.histories.resolve(parent, Position::of(row)).map(|index| &self.histories[index]);
+            let is_parent =
+                |name: &str| name == parent.table || known.is_some_and(|history| history.left_name(name).is_some());
+            for (index, version) in self.tables_at(row) {
+                let shape = &version.shape;
+                let is_child = (shape.constraints.parents())
+                    .any(|to| is_parent(&to.name) && shape.is_same_owner(to.owner.as_deref(), parent.owner));
+                if is_child && !affected.iter().any(|&(seen, _)| seen == index) {
+                    affected.push((index, kind));
+                    parents.push(Named { owner: &shape.name.owner, table: &shape.name.table, ..parent });
+                }
+            }
+        }
+    }
+
+    fn clustered(&self, cluster: Named<'_>, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {
+        let is_inside = |(_, version): &(usize, &Version)| {
+            let shape = &version.shape;
+            (shape.cluster.as_ref()).is_some_and(|own| {
+                own.name == cluster.table && shape.is_same_owner(own.owner.as_deref(), cluster.owner)
+            })
+        };
+        self.tables_at(row).filter(is_inside).map(|(index, _)| (index, BulkKind::Truncated)).collect()
+    }
+
+    /// The tables that existed in a row's container at its time.
+    pub(super) fn tables_at<'a>(&'a self, row: &RedoRow<'_>) -> impl Iterator<Item = (usize, &'a Version)> {
+        let (named, position) = (Named::of(row), Position::of(row));
+        self.histories.iter().enumerate().filter_map(move |(index, history): (usize, &'a History)| {
+            let version = history.at(position).filter(|version| !version.is_dropped)?;
+            named.is_in_container_of(history, &version.shape.name).then_some((index, version))
+        })
+    }
+}
