@@ -13,5 +13,5 @@ mod source;
 mod tests;
 
 pub use batcher::{ChangeHeader, TransactionSize};
-pub use outlet::{Outlet, OutletOptions, Output};
+pub use outlet::{KeyColumns, Outlet, OutletOptions, Output};
 pub use source::{Durable, Link, Run, Source};

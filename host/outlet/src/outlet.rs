@@ -18,6 +18,9 @@ const LARGEST_BATCH: Size = Size::mib(1024);
 /// Takes each batch. It may block on a slow sink.
 pub type Output = Box<dyn FnMut(Batch) -> Result<()> + Send>;
 
+/// Gives the columns of a source table that its message key is made from. It may wait for the plugins.
+pub type KeyColumns = Box<dyn FnMut(&Arc<Table>) -> Arc<[usize]> + Send>;
+
 pub struct OutletOptions {
     /// A batch is closed at this many changes, or at this size.
     pub batch_changes: u32,
@@ -46,6 +49,7 @@ pub struct Outlet {
     /// The transaction between `begin` and `end`.
     current: Option<Current>,
     output: Output,
+    key_columns: Option<KeyColumns>,
     /// Why a batch was not taken. No later mark may be sent then, since it would cover that batch too.
     loss: Option<Error>,
 }
@@ -69,8 +73,23 @@ impl Outlet {
             order: CommitOrder::default(),
             current: None,
             output,
+            key_columns: None,
             loss: None,
         })
+    }
+
+    /// Says that consumers upsert and delete by key, so that producers must order their changes for that.
+    pub fn set_message_keys(&mut self, key_columns: KeyColumns) {
+        self.key_columns = Some(key_columns);
+    }
+
+    pub fn has_message_keys(&self) -> bool {
+        self.key_columns.is_some()
+    }
+
+    /// The columns that a table's message key is made from. There are none where it is the ROWID or null.
+    pub fn message_key(&mut self, table: &Arc<Table>) -> Arc<[usize]> {
+        self.key_columns.as_mut().map(|key_columns| key_columns(table)).unwrap_or_default()
     }
 
     /// Goes on after the last transaction that an earlier run sent whole.

@@ -90,6 +90,22 @@ pub struct HalfSent {
     pub last_change: RedoId,
 }
 
+impl HalfSent {
+    /// A key change that is sent as a delete and a later insert needs two places. So a change that is postponed to
+    /// the end of its transaction has this bit in its ordinal, which no count of rows reaches.
+    const POSTPONED: u32 = 1 << 31;
+
+    pub(crate) fn postponed(place: RedoId) -> RedoId {
+        RedoId { ordinal: place.ordinal | Self::POSTPONED, ..place }
+    }
+
+    /// The place that the last change has in redo, and whether it was postponed.
+    pub(crate) fn last_in_redo(&self) -> (RedoId, bool) {
+        let ordinal = self.last_change.ordinal;
+        (RedoId { ordinal: ordinal & !Self::POSTPONED, ..self.last_change }, ordinal & Self::POSTPONED != 0)
+    }
+}
+
 impl Checkpoint {
     const FORMAT: u32 = 1;
 

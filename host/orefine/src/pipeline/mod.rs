@@ -5,6 +5,7 @@
 
 mod assemble;
 mod deliver;
+mod keys;
 mod transform;
 
 use std::sync::Arc;
@@ -153,6 +154,11 @@ impl<'a> Pipeline<'a> {
         let (to_sink, transformed) = crossbeam_channel::bounded(SINK_QUEUE);
         let outcome = thread::scope(|scope| {
             let mut outlet = input.outlet(config, state, &controls.metrics, to_plugins)?;
+            let (assembled, key_columns) = keys::Inbox::new(assembled);
+            // A preview shows changes as redo has them.
+            if !controls.is_preview {
+                outlet.set_message_keys(key_columns);
+            }
             let source = input.start(config, state, &mut outlet)?;
             let tables = outlet.tables().to_vec();
             chain.start(&tables, state, half_sent(state)?)?;

@@ -3,22 +3,24 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Sender;
 use orefine_model::{Event, Result};
 use orefine_plugin::Chain;
 
+use super::keys::Inbox;
 use super::{Controls, InFlight, next_stage_has_gone};
 use crate::config::Config;
 
 pub(super) fn run(
     mut chain: Chain,
-    input: Receiver<InFlight>,
+    mut input: Inbox,
     output: Sender<InFlight>,
     config: &Config,
     controls: &Controls,
 ) -> Result<()> {
-    for InFlight { mut batch, assembled, .. } in input {
+    while let Some(InFlight { mut batch, assembled, .. }) = input.next(&mut chain) {
         if controls.reload.swap(false, Ordering::Relaxed) {
+            input.forget_answers();
             batch.events.push(reload(&mut chain, config));
         }
         let (batch, outcome) =

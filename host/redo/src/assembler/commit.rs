@@ -7,6 +7,7 @@ use super::Assembler;
 use super::images::Buffered;
 use super::open::is_named;
 use super::position::not_as_before;
+use crate::change::Record;
 use crate::checkpoint::{HalfSent, SentCommit};
 use crate::codes::ORPHAN_COMMITTED;
 use crate::transaction::{Fates, Transaction};
@@ -127,7 +128,7 @@ impl Assembler {
         if !transaction.is_excluded {
             let fates = transaction.settle(&self.versions)?;
             self.raise_faults(&transaction, &fates, commit, outlet)?;
-            let first_unsent = half.map_or(Ok(0), |half| first_unsent(&transaction, half))?;
+            let first_unsent = half.map_or(Ok(Turn::default()), |half| first_unsent(&transaction, half))?;
             self.add_changes(&transaction, &fates, commit, first_unsent, outlet)?;
         }
         self.position.sent_whole(commit.sent);
@@ -160,15 +161,21 @@ impl Assembler {
         transaction: &Transaction,
         fates: &Fates,
         commit: Commit,
-        first_unsent: u64,
+        first_unsent: Turn,
         outlet: &mut Outlet,
     ) -> Result<()> {
         let (log, mut sequence) = (&transaction.log, 0);
-        log.forwards(|record| {
+        let mut key_order = self.plan_key_order(log, fates, outlet)?;
+        let has_second_pass = key_order.is_some();
+        let mut add = |record: &Record<'_>, is_postponed: bool| {
             let header = &record.header;
-            if fates.is_cancelled(header) || header.has(crate::change::flags::FAULT) {
-                return Ok(());
-            }
+            let kind = match &mut key_order {
+                _ if !fates.stands(header) => None,
+                None => Some(header.kind),
+                Some(order) if is_postponed => order.at_end(record)?,
+                Some(order) => order.in_place(record)?,
+            };
+            let Some(kind) = kind else { return Ok(()) };
             sequence += 1;
             if sequence == 1 {
                 let summary = orefine_model::Transaction {
@@ -178,25 +185,39 @@ impl Assembler {
                     commit_scn: commit.sent.scn,
                     commit_time: commit.time,
                     user: transaction.user.clone(),
-                    begins_here: first_unsent == 0,
+                    begins_here: first_unsent == Turn::default(),
                     ..Default::default()
                 };
                 let size = TransactionSize { changes: log.count(), bytes: log.size() };
                 outlet.begin(summary, size, self.position.freeze())?;
             }
-            if header.serial < first_unsent {
+            if (Turn { is_postponed, serial: header.serial }) < first_unsent {
                 return Ok(());
             }
             let hides_lobs = !self.decoding.keeps_lobs || fates.is_doubted(header);
-            Buffered { record, log, table: &self.versions[&header.version], hides_lobs, sequence }.send(outlet)
-        })?;
+            let place = if is_postponed { HalfSent::postponed(header.place) } else { header.place };
+            Buffered { record, kind, place, log, table: &self.versions[&header.version], hides_lobs, sequence }
+                .send(outlet)
+        };
+        log.forwards(|record| add(record, false))?;
+        if has_second_pass {
+            log.forwards(|record| add(record, true))?;
+        }
         if sequence > 0 { outlet.end() } else { Ok(()) }
     }
 }
 
-/// The serial after that of the last change that an earlier run sent.
-fn first_unsent(transaction: &Transaction, half: &HalfSent) -> Result<u64> {
-    let (last, mut exact, mut earlier, mut is_in_doubt) = (half.last_change, None, 0, transaction.pins.spans.len() > 1);
+/// Sorts as a transaction's changes are sent: in the order of redo, and then the postponed ones.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Turn {
+    is_postponed: bool,
+    serial: u64,
+}
+
+/// The turn after that of the last change that an earlier run sent.
+fn first_unsent(transaction: &Transaction, half: &HalfSent) -> Result<Turn> {
+    let (last, is_postponed) = half.last_in_redo();
+    let (mut exact, mut earlier, mut is_in_doubt) = (None, 0, transaction.pins.spans.len() > 1);
     transaction.log.forwards(|record| {
         let (place, next) = (record.header.place, record.header.serial + 1);
         if place == last {
@@ -208,5 +229,6 @@ fn first_unsent(transaction: &Transaction, half: &HalfSent) -> Result<u64> {
         Ok(())
     })?;
     // The change itself is gone if the config now leaves out its table.
-    exact.or((!is_in_doubt).then_some(earlier)).ok_or_else(|| not_as_before(half))
+    let serial = exact.or((!is_in_doubt).then_some(earlier)).ok_or_else(|| not_as_before(half))?;
+    Ok(Turn { is_postponed, serial })
 }

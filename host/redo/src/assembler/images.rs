@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orefine_model::{Cell, ColumnData, DataType, Lob, LobStorage, Op, Result, Table, Value};
+use orefine_model::{Cell, ColumnData, DataType, Lob, LobStorage, Op, RedoId, Result, Table, Value};
 use orefine_outlet::{ChangeHeader, Outlet};
 use smallvec::{SmallVec, smallvec};
 
@@ -13,6 +13,9 @@ use crate::transaction::Log;
 /// A change as its transaction holds it.
 pub struct Buffered<'a> {
     pub record: &'a Record<'a>,
+    /// What it is sent as, and its place in marks. They differ from the record's for a key change that is split.
+    pub kind: Kind,
+    pub place: RedoId,
     pub log: &'a Log,
     pub table: &'a Arc<Table>,
     /// Whether its LOBs are published as not in redo: they are not wanted, or an undo has put them in doubt.
@@ -24,7 +27,7 @@ impl Buffered<'_> {
     #[inline]
     pub fn send(&self, outlet: &mut Outlet) -> Result<()> {
         let header = &self.record.header;
-        let (op, sides): (_, &[Side]) = match header.kind {
+        let (op, sides): (_, &[Side]) = match self.kind {
             Kind::Insert => (Op::Insert, &[Side::After]),
             Kind::Update | Kind::Unsupported => (Op::Update, &[Side::Before, Side::After]),
             Kind::Delete => (Op::Delete, &[Side::Before]),
@@ -35,7 +38,7 @@ impl Buffered<'_> {
             sequence: self.sequence,
             scn: header.scn,
             time: header.time,
-            place: header.place,
+            place: self.place,
             thread: header.thread,
             rs_id: header.rs_id,
             row_id: header.row_id,
@@ -45,6 +48,9 @@ impl Buffered<'_> {
             // An update's after image is its before image, overlaid with the cells that it sets.
             let mut image: SmallVec<[Item<'_>; 24]> = smallvec![Item::NotInRedo; columns.len()];
             let (image, cells, mut size) = (image.as_mut_slice(), self.record.cells(), self.record.size() as u64);
+            if self.kind != self.record.header.kind {
+                cells.on(Side::Before).for_each(|entry| image[entry.column] = entry.item);
+            }
             for &side in sides {
                 cells.on(side).for_each(|entry| image[entry.column] = entry.item);
                 size += self.push_image(image, columns);

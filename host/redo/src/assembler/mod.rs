@@ -4,6 +4,7 @@ mod commit;
 mod images;
 mod intake;
 mod journaling;
+mod keys;
 mod open;
 mod pieces;
 mod position;

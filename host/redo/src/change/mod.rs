@@ -10,35 +10,35 @@ pub use decode::{Decoding, Scratch, Target};
 pub use record::{Header, Kind, Record, Version, flags};
 
 /// Reads bytes that this crate wrote itself. They are authenticated whenever they leave memory.
-struct Reader<'a>(&'a [u8]);
+pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     #[inline]
-    fn array<const N: usize>(&mut self) -> [u8; N] {
+    pub fn array<const N: usize>(&mut self) -> [u8; N] {
         let (start, rest) = self.0.split_first_chunk().expect("a whole record");
         self.0 = rest;
         *start
     }
 
     #[inline]
-    fn bytes(&mut self, length: usize) -> &'a [u8] {
+    pub fn bytes(&mut self, length: usize) -> &'a [u8] {
         let (start, rest) = self.0.split_at(length);
         self.0 = rest;
         start
     }
 
     #[inline]
-    fn u16(&mut self) -> u16 {
+    pub fn u16(&mut self) -> u16 {
         u16::from_le_bytes(self.array())
     }
 
     #[inline]
-    fn u32(&mut self) -> u32 {
+    pub fn u32(&mut self) -> u32 {
         u32::from_le_bytes(self.array())
     }
 
     #[inline]
-    fn u64(&mut self) -> u64 {
+    pub fn u64(&mut self) -> u64 {
         u64::from_le_bytes(self.array())
     }
 }

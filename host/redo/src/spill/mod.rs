@@ -6,6 +6,7 @@
 mod content;
 mod extents;
 mod file;
+mod sort;
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,6 +19,7 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 
 pub use content::{Content, Stored};
+pub use sort::{Sorted, Sorter};
 
 use crate::BufferConfig;
 use crate::codes::SPILL_FULL;

@@ -69,6 +69,10 @@ impl Log {
         &self.chunks
     }
 
+    pub fn spill_file(&self) -> &Spill {
+        &self.spill
+    }
+
     pub fn lobs(&self) -> &Lobs {
         &self.lobs
     }

@@ -3,6 +3,7 @@
 mod chained;
 mod draft;
 mod fold;
+mod keys;
 mod lob_value;
 mod log;
 mod pins;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use orefine_model::{Code, Error, RedoId, RedoRow, Result, Scn, TransactionId, operation};
 
+pub use keys::{KeyConstraint, KeyOrder, MessageKeys};
 pub use log::Log;
 pub use pins::{Pins, Span};
 pub use strays::Fates;

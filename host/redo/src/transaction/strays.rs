@@ -21,6 +21,12 @@ impl Fates {
         !self.cancelled.is_empty() && self.cancelled.contains(&change.serial)
     }
 
+    /// Whether the change is sent: it is neither undone nor a fault.
+    #[inline]
+    pub fn stands(&self, change: &Header) -> bool {
+        !self.is_cancelled(change) && !change.has(flags::FAULT)
+    }
+
     /// Whether some of the change's `DBMS_LOB` calls were undone, so that its LOB is unknown.
     #[inline]
     pub fn is_doubted(&self, change: &Header) -> bool {
@@ -62,7 +68,7 @@ impl Fates {
                 })
             };
             // A change that is a fault already stops the transaction by itself.
-            let stands = !self.is_cancelled(change) && !change.has(flags::FAULT) && change.kind != Kind::Truncate;
+            let stands = self.stands(change) && change.kind != Kind::Truncate;
             if stands && [change.kind, Kind::Unsupported].iter().any(is_reached) && tables.insert(table) {
                 self.suspects.push(*change);
             }

@@ -1,6 +1,7 @@
 //! The sinks against a real broker, and their formats against readers that we did not write.
 
 mod delivery;
+mod keys;
 mod readers;
 mod security;
 

@@ -3,6 +3,7 @@
 mod added_defaults;
 mod faults;
 mod journal;
+mod keys;
 mod lobs;
 mod restart;
 mod rows;
@@ -27,6 +28,8 @@ const SCHEMA: &str = "
     create table S.E (K number primary key, V varchar2(4000 byte), C varchar2(1500 char), N nvarchar2(3000));
     create table S.G (K number primary key, V varchar2(100), G long);
     create table S.J (K number primary key, J json, F binary_float, D binary_double);
+    create table S.D (K number primary key deferrable initially deferred, V varchar2(100));
+    create table S.C (K number, V varchar2(100));
     create table S.I (K number primary key, V varchar2(100), C clob) organization index;";
 
 /// A LogMiner row. Its address and SCN are its place among the rows, unless it has an SCN of its own.
