@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use orefine_model::{CharacterSets, Error, RedoRow, Result, Scn, Table, TableDefinition, TableId, TableName};
+use orefine_model::{ColumnId, CharacterSets, Error, RedoRow, Result, Scn, Table, TableDefinition, TableId, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
 use super::decoders::Decoders;
@@ -16,6 +16,7 @@ use super::store::Pending;
 use super::untyped::Domains;
 use super::{Layout, LayoutId, script};
 use crate::raw::Decoder;
+use crate::transaction::KeyConstraint;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -61,10 +62,10 @@ impl Catalog {
         captured.map(|version| self.histories.layout_of(version).table.clone()).collect()
     }
 
-    /// Whether two rows of a table can share a primary or unique key until their transaction commits.
-    pub fn has_deferrable_key(&self, table: TableId) -> bool {
+    /// What keeps two rows of a table from having the same values in all of these columns.
+    pub fn constraint_on(&self, table: TableId, columns: &[ColumnId]) -> KeyConstraint {
         let history = self.histories.iter().nth((table.0 as usize).wrapping_sub(1));
-        history.is_some_and(|history| history.newest().shape.constraints.has_deferrable_key())
+        history.map_or(KeyConstraint::Immediate, |history| history.newest().shape.constraints.constraint_on(columns))
     }
 
     pub fn layout(&self, id: LayoutId) -> &Arc<Layout> {

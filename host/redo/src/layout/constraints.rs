@@ -321,8 +321,19 @@ impl Constraints {
         declared.chain(self.primary_key().unwrap_or_default()).copied().collect()
     }
 
-    pub fn has_deferrable_key(&self) -> bool {
-        self.all.iter().any(|constraint| constraint.is_key() && constraint.is_enabled && constraint.is_deferrable)
+    /// What keeps two rows from having the same values in all of these columns.
+    pub fn constraint_on(&self, columns: &[ColumnId]) -> KeyConstraint {
+        let is_within = |key: &[ColumnId]| key.iter().all(|column| columns.contains(column));
+        let keys = self.all.iter().filter(|key| key.is_key() && key.is_enabled && is_within(&key.columns));
+        let (deferrable, immediate): (Vec<_>, Vec<_>) = keys.partition(|key| key.is_deferrable);
+        let has_unique_index = self.indexes.iter().any(|index| index.is_unique && is_within(&index.columns));
+        if has_unique_index || !immediate.is_empty() {
+            KeyConstraint::Immediate
+        } else if deferrable.is_empty() {
+            KeyConstraint::None
+        } else {
+            KeyConstraint::Deferrable
+        }
     }
 
     /// The tables that enabled foreign keys refer to.

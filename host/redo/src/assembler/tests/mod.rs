@@ -28,6 +28,7 @@ const SCHEMA: &str = "
     create table S.E (K number primary key, V varchar2(4000 byte), C varchar2(1500 char), N nvarchar2(3000));
     create table S.G (K number primary key, V varchar2(100), G long);
     create table S.J (K number primary key, J json, F binary_float, D binary_double);
+    create table S.M of xmltype;
     create table S.D (K number primary key deferrable initially deferred, V varchar2(100));
     create table S.C (K number, V varchar2(100));
     create table S.I (K number primary key, V varchar2(100), C clob) organization index;";

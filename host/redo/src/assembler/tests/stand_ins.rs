@@ -48,6 +48,19 @@ fn the_rows_of_a_json_value_belong_to_its_statement() {
 }
 
 #[test]
+fn a_document_that_an_xml_table_inserts_twice_is_one_change() {
+    let insert = |row_id, value: &str| row(INSERT, "M", row_id, &format!("insert into `S`.`M` values ({value})"));
+    let rows = [
+        insert(0, "EMPTY_CLOB()"),
+        insert(1, "XMLTYPE('<a/>')"),
+        insert(2, "XMLTYPE('<b/>')"),
+        insert(0, "EMPTY_CLOB()"),
+    ];
+    assert_eq!(committed(&rows), ["c M <<a/>>", "c M <<b/>>", "c M ?"]);
+    assert!(fault(&[row(INSERT, "T", 1, "insert into `S`.`T` values ('1')")]).cause().contains("list of columns"));
+}
+
+#[test]
 fn a_number_beyond_the_range_of_a_float_is_neither_infinity_nor_zero() {
     let set = |column: &str, text: &str| [update("J", 1, &format!("`{column}` = '{text}'"))];
     for (column, text) in [("F", "3.5E+038"), ("F", "-1E-50"), ("D", "-2E+308"), ("D", "1,5E-400")] {
