@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::TableName;
+use crate::internal_tables::internal_table_prefix;
 
 /// A password, token or key. It never prints.
 #[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -119,6 +120,34 @@ impl Pattern {
         }
         self.matches(&TableName::new(&name.owner, &name.table).to_string())
     }
+
+    /// Whether it can match a table in this container. In doubt it can.
+    pub fn may_match_container(&self, container: &str) -> bool {
+        match self.parts()[..] {
+            [part, _, _] => part_may_match(part, container),
+            _ => true,
+        }
+    }
+
+    /// Whether it can match a table of this owner. In doubt it can.
+    fn may_match_owner(&self, owner: &str) -> bool {
+        match self.parts()[..] {
+            _ if owner.contains('.') => true,
+            [part, _] => part_may_match(part, owner),
+            // The second dot may be part of a table's name.
+            [first, second, _] => part_may_match(first, owner) || part_may_match(second, owner),
+            _ => true,
+        }
+    }
+
+    fn parts(&self) -> Vec<&str> {
+        self.as_str().split('.').collect()
+    }
+}
+
+/// A part that is no glob by itself was cut from between braces, so it says nothing.
+fn part_may_match(part: &str, name: &str) -> bool {
+    Pattern::new(part).map_or(true, |pattern| pattern.matches(name))
 }
 
 impl TryFrom<String> for Pattern {
@@ -136,6 +165,8 @@ impl fmt::Display for Pattern {
 }
 
 /// The tables that match one of `include`, or any if it is empty, and none of `exclude`.
+///
+/// A table that Oracle keeps for itself matches only a pattern that spells out how its name begins.
 #[derive(Clone, Debug, Default)]
 pub struct TableFilter {
     pub include: Vec<Pattern>,
@@ -144,8 +175,20 @@ pub struct TableFilter {
 
 impl TableFilter {
     pub fn matches(&self, name: &TableName) -> bool {
-        let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches_table(name));
-        (self.include.is_empty() || any(&self.include)) && !any(&self.exclude)
+        let mut matching = self.include.iter().filter(|pattern| pattern.matches_table(name));
+        let is_included = match internal_table_prefix(&name.table) {
+            Some(prefix) => matching.any(|pattern| pattern.as_str().to_uppercase().contains(prefix)),
+            None => self.include.is_empty() || matching.next().is_some(),
+        };
+        is_included && !self.exclude.iter().any(|pattern| pattern.matches_table(name))
+    }
+
+    pub fn may_match_container(&self, container: &str) -> bool {
+        self.include.is_empty() || self.include.iter().any(|pattern| pattern.may_match_container(container))
+    }
+
+    pub fn may_match_owner(&self, owner: &str) -> bool {
+        self.include.is_empty() || self.include.iter().any(|pattern| pattern.may_match_owner(owner))
     }
 }
 
@@ -159,6 +202,28 @@ mod tests {
         let matches = |text| Pattern::new(text).unwrap().matches_table(&name);
         assert!(matches("hr.*") && matches("SHOP.HR.*") && matches("*"));
         assert!(!matches("SHOP.*") && !matches("OTHER.HR.*"));
+    }
+
+    fn filter(pattern: &str) -> TableFilter {
+        TableFilter { include: vec![Pattern::new(pattern).unwrap()], exclude: Vec::new() }
+    }
+
+    #[test]
+    fn only_owners_that_no_pattern_can_match_are_ruled_out() {
+        for pattern in ["shop.*", "*.ORDERS", "S*", "PDB.SHOP.T", "{HR,SHOP}.T", "{HR.A,SHOP.B}", "{HR.A,X.B,SHOP.C}"] {
+            assert!(filter(pattern).may_match_owner("SHOP"), "{pattern}");
+        }
+        for pattern in ["HR.*", "PDB.HR.*", "{HR,SHOPS}.T"] {
+            assert!(!filter(pattern).may_match_owner("SHOP"), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn oracles_own_tables_match_only_when_they_are_asked_for() {
+        let log = TableName::new("SHOP", "MLOG$_ORDERS");
+        assert!(!filter("SHOP.*").matches(&log) && !filter("*.*ORDERS").matches(&log));
+        assert!(!TableFilter::default().matches(&log));
+        assert!(filter("shop.mlog$_*").matches(&log) && filter("SHOP.MLOG$_ORDERS").matches(&log));
     }
 
     #[test]

@@ -23,5 +23,5 @@ pub use assembler::{Assembler, Options};
 pub use checkpoint::{Checkpoint, ThreadPosition};
 pub use config::{BufferConfig, JournalConfig};
 pub use journal::discard_journal;
-pub use layout::distrust_layouts;
+pub use layout::{NewName, distrust_layouts, new_name};
 pub use spill::Spill;

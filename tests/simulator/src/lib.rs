@@ -13,6 +13,7 @@ mod workload;
 
 pub use capture::{Capture, Export};
 pub use logminer::Dictionary;
+pub use model::Pdb;
 pub use model::{
     Alteration, Archive, Cell, Change, Charset, Column, Commit, Database, Dialect, Guarding, Image, InRedo, Layout,
     LobCall, LobStorage, Log, Op, Options, RedoThread, Row, RowId, Savepoint, Settings, Storage, Table, TableId, Tx,

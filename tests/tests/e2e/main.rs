@@ -2,6 +2,7 @@
 
 mod authoring;
 mod bundled;
+mod capture_ids;
 mod captures;
 mod commands;
 mod compatibility;

@@ -36,8 +36,10 @@ pub fn run(args: Args) -> Result<()> {
     let mut config = args.config.load()?;
     config.sink()?;
     config.source.oracle.iter_mut().for_each(|oracle| oracle.retry_for = Span::seconds(0));
-    let mut checks = config.source.oracle.as_ref().map(oracle::check_database).unwrap_or_default();
-    let sink = check_pipeline(&config, &mut checks)?;
+    let database = config.source.oracle.as_ref().map(|login| oracle::check_database(login, &config.source.filter()));
+    let can_log_in = database.as_ref().is_none_or(|database| database.has_logged_in);
+    let mut checks = database.map(|database| database.findings).unwrap_or_default();
+    let sink = check_pipeline(&config, can_log_in, &mut checks)?;
 
     let outcome = match checks.iter().filter(|check| check.verdict == Verdict::Fail).count() {
         0 => Ok(()),
@@ -50,11 +52,10 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// Tests the tables, the plugins and the sink, each as far as what is before it allows.
-fn check_pipeline(config: &Config, checks: &mut Vec<Finding>) -> Result<Option<SinkPlan>> {
+fn check_pipeline(config: &Config, can_log_in: bool, checks: &mut Vec<Finding>) -> Result<Option<SinkPlan>> {
     let (sink, mut context) = (config.sink()?, config.sink_context(""));
     let sink_checks =
         |context: &_, tables: &[Arc<Table>]| orefine_sink::check(sink, context, tables).into_iter().map(of_sink);
-    let can_log_in = checks.iter().all(|check| check.name != "login" || check.verdict == Verdict::Pass);
     let controls = Controls::default();
     let opened =
         can_log_in.then(|| Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true));

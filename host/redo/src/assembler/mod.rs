@@ -120,9 +120,33 @@ impl Assembler {
         self.catalog_mut().define(definition)
     }
 
+    /// Keeps a definition for the DDL that gives a table its name without saying what its columns are.
+    pub fn offer(&mut self, definition: TableDefinition) {
+        self.catalog.offer(definition);
+    }
+
+    pub fn has_had_table(&self, name: &TableName) -> bool {
+        self.catalog.has_had_table(name)
+    }
+
     /// Says that redo of `object` belongs to a table. Earlier mappings stay in force.
     pub fn map_object(&mut self, object: ObjectId, table: &TableName) -> Result<()> {
         self.catalog_mut().map_object(object, table)
+    }
+
+    /// Says that from here on, redo of `object` belongs to another table, or to none that is captured.
+    pub fn move_object(&mut self, object: ObjectId, table: Option<&TableName>) {
+        self.catalog.move_object(object, table);
+    }
+
+    /// The existing table that an object belongs to at this point of the stream.
+    pub fn table_of(&self, object: ObjectId) -> Option<&TableName> {
+        self.catalog.table_of(object)
+    }
+
+    /// `None` if no table has the name at this point of the stream.
+    pub fn objects_of(&self, table: &TableName) -> Option<&[ObjectId]> {
+        self.catalog.objects_of(table)
     }
 
     /// The newest version of each captured table that exists. The outlet learns of them at the next [`Self::mark`].
@@ -233,7 +257,7 @@ impl Assembler {
     }
 
     /// Quarantines the table of a fault, or returns the fault if that is not allowed.
-    fn quarantine(&mut self, fault: Error, scn: Scn, outlet: &mut Outlet) -> Result<()> {
+    pub fn quarantine(&mut self, fault: Error, scn: Scn, outlet: &mut Outlet) -> Result<()> {
         if self.has_new_layouts {
             self.hand_over(outlet)?;
         }

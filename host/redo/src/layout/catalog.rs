@@ -47,6 +47,7 @@ impl Catalog {
 
     pub fn define_by_script(&mut self, script: &str, origin: &str) -> Result<()> {
         self.scope.is_scripted = true;
+        self.objects.forget_stored();
         let known: HashSet<TableName> = self.histories.iter().map(|history| history.first_name.clone()).collect();
         let schema = script::read(script, origin, &self.scope.filter)?;
         (self.scope.undefined, self.domains) = (schema.undefined, schema.domains);
@@ -81,7 +82,7 @@ impl Catalog {
     #[inline]
     pub fn find(&mut self, row: &RedoRow<'_>) -> Result<Option<&Arc<Layout>>> {
         let position = Position::of(row);
-        let Some(index) = self.owner_of_object(row).or_else(|| self.histories.resolve(Named::of(row), position)) else {
+        let Some(index) = self.owner_of_row(row)?.or_else(|| self.histories.resolve(Named::of(row), position)) else {
             return self.check_is_foreign(row).map(|()| None);
         };
         match self.histories[index].at(position) {

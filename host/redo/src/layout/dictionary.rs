@@ -22,7 +22,21 @@ impl Catalog {
         version.shape.inherit_ids(&self.histories[index].newest().shape);
         self.add_version(index, version);
         self.histories[index].is_distrusted = false;
+        self.histories[index].container = Some(definition.container);
+        self.release_objects(index);
         Ok(())
+    }
+
+    /// Keeps a definition for the DDL that gives a table its name without saying what its columns are.
+    pub fn offer(&mut self, definition: TableDefinition) {
+        self.offered.insert(definition.name.clone(), definition);
+    }
+
+    /// Whether a table that we followed had this name at some time.
+    pub fn has_had_table(&self, name: &TableName) -> bool {
+        self.histories.iter().any(|history| {
+            history.first_name == *name || history.versions.iter().any(|version| version.shape.name == *name)
+        })
     }
 
     /// Lets the next [`Self::define`] replace a table's layout. Its id, and those of columns that keep their names, stay.

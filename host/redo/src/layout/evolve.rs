@@ -19,7 +19,10 @@ impl Catalog {
         if row.info.starts_with("INTERNAL DDL") {
             return Ok(DdlOutcome::default());
         }
-        self.read_and_follow(row).map_err(|error| error.at(format_args!("SCN {}, {}", row.scn, row.place)))
+        let outcome =
+            self.read_and_follow(row).map_err(|error| error.at(format_args!("SCN {}, {}", row.scn, row.place)))?;
+        self.follow_object(row);
+        Ok(outcome)
     }
 
     fn read_and_follow(&mut self, row: &RedoRow<'_>) -> Result<DdlOutcome> {

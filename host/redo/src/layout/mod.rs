@@ -18,6 +18,7 @@ mod histories;
 mod history;
 mod lifetime;
 mod named;
+mod new_name;
 mod numbering;
 mod objects;
 mod scope;
@@ -37,6 +38,7 @@ pub use added_default::NullMeaning;
 pub use bulk::{BulkChange, BulkKind};
 pub use catalog::Catalog;
 pub use evolve::fuzz;
+pub use new_name::{NewName, new_name};
 pub use numbering::Numbering;
 pub use store::distrust_layouts;
 

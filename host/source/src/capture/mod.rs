@@ -12,6 +12,7 @@ mod extent;
 mod fields;
 mod folder;
 mod json;
+mod later_names;
 mod lines;
 mod names;
 mod repeats;
@@ -29,6 +30,7 @@ use orefine_redo::{Assembler, Options};
 use catalog::CaptureCatalog;
 use extent::{Checksums, Extent};
 use folder::Files;
+use later_names::LaterNames;
 use rows::Rows;
 pub use rows::fuzz;
 pub use writer::CaptureWriter;
@@ -128,11 +130,13 @@ impl CaptureSource {
         };
         let (mut rows, mut checksums) = (Rows::open(&self.redo_path)?, Checksums::default());
         let (mut taken, mut count) = (Extent::default(), 0);
+        let mut later_names = LaterNames::new(&self.catalog, &self.redo_path);
         let mut push_rows = || {
-            while let Some(row) = rows.next()? {
+            while let Some(mut row) = rows.next()? {
                 if checksums.add(&row) {
                     store(checksums.extent, outlet);
                 }
+                later_names.strip(&mut row)?;
                 assembly.row(&row, outlet).map_err(|error| error.at(self.redo_path.display()))?;
                 taken = checksums.extent;
                 count += 1;

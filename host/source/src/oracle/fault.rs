@@ -16,7 +16,7 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
-    /// The session is lost or spent, or the instance, listener or PDB is not there.
+    /// The session is lost or spent, or the instance, listener or PDB cannot serve one now.
     Unreachable,
     /// An online log was reused, or the dictionary was busy.
     Raced,
@@ -32,6 +32,8 @@ pub enum Class {
     TooOld,
     /// The table is not what the query took it for, or may not be read.
     TableChanged,
+    /// Trying the login again would not help, and could lock the account.
+    BadCredentials,
     Refused,
     Other,
 }
@@ -39,37 +41,20 @@ pub enum Class {
 impl Class {
     fn of(number: i32, message: &str) -> Self {
         match number {
-            28
-            | 31
-            | 1012
-            | 1033
-            | 1034
-            | 1089
-            | 1090
-            | 1092
-            | 1109
-            | 1219
-            | 2396
-            | 3113
-            | 3114
-            | 3135
-            | 4030
-            | 4036
-            | 4068
-            | 12170
-            | 12514
-            | 12516
-            | 12518..=12521
-            | 12526..=12528
-            | 12537
-            | 12541
-            | 12543
-            | 12547
-            | 12571
-            | 16331
-            | 25408
-            | 27101 => Self::Unreachable,
-            310 | 334 | 1001 | 1289 | 1327 | 1333 | 1368 => Self::Raced,
+            // The session was ended or lost.
+            28 | 31 | 1012 | 2396 | 3113 | 3114 | 3135 | 4068 | 12537 | 12547 | 12571 | 25408 => Self::Unreachable,
+            // The instance or a PDB is starting, stopping, restricted or changing its role.
+            1033..=1035 | 1089 | 1090 | 1092 | 1109 | 1219 | 1507 | 16331 | 16456 | 27101 => Self::Unreachable,
+            // The database is out of sessions, processes, archive space, memory or parallel servers.
+            18 | 20 | 257 | 4030 | 4031 | 4036 | 12850 => Self::Unreachable,
+            // The host cannot be resolved or reached.
+            12154 | 12170 | 12262 | 12541 | 12543 | 12545 | 12564 => Self::Unreachable,
+            // The listener or the instance does not offer the service yet.
+            12505 | 12514 | 12516 | 12518..=12521 | 12526..=12528 | 12757 => Self::Unreachable,
+            // An online log was reused or added twice.
+            310 | 334 | 1289 | 1368 => Self::Raced,
+            // The control file or the dictionary was busy.
+            235 | 1001 | 1327 | 1333 | 4021 => Self::Raced,
             600 if ["krvrdGetUID", "krvrdccs10", "krvrdccs30"].iter().any(|name| message.contains(name)) => Self::Raced,
             1013 | 3156 => Self::TimedOut,
             1291 | 1292 => Self::LogMissing,
@@ -80,9 +65,8 @@ impl Class {
             1286 | 1287 | 1295 | 1299 => Self::OtherHistory,
             1555 | 8180 | 8181 | 22924 | 30052 => Self::TooOld,
             904 | 942 | 1410 | 1466 | 8103 => Self::TableChanged,
-            1005 | 1017 | 1031 | 1045 | 1300 | 1325 | 1435 | 6550 | 12154 | 28000 | 28001 | 28009 | 41900 | 65040 => {
-                Self::Refused
-            }
+            1005 | 1017 | 1045 | 28000 | 28001 | 28009 => Self::BadCredentials,
+            1031 | 1300 | 1325 | 1435 | 6550 | 41900 | 65040 => Self::Refused,
             // Recursive SQL and parallel servers wrap the error that matters.
             604 | 12801 => wrapped(number, message).map_or(Self::Other, |inner| Self::of(inner, message)),
             _ => Self::Other,
@@ -99,7 +83,7 @@ impl Class {
             Self::LogUnreadable => (Code::LOG_UNAVAILABLE, "restore the archived log with RMAN"),
             Self::LogCorrupt => (Code::CORRUPTION, "restore a sound copy of the log with RMAN"),
             Self::OtherHistory => (codes::OTHER_DATABASE, "point the pipeline at the database that it began on"),
-            Self::DictionaryIncomplete | Self::TableChanged | Self::Refused => {
+            Self::DictionaryIncomplete | Self::TableChanged | Self::BadCredentials | Self::Refused => {
                 (codes::SET_UP, "run `orefine check`, which tests the login and prints the missing grants")
             }
             Self::TooOld | Self::Other => (codes::UNEXPECTED, "look the ORA- number up, and see the alert log"),
@@ -121,6 +105,31 @@ impl Fault {
     #[must_use]
     pub fn at(self, place: impl std::fmt::Display) -> Self {
         Self { error: self.error.at(place), ..self }
+    }
+
+    /// For a login to a database that has let us in before. Unless the credentials are bad, the cause is likely to be
+    /// maintenance or the network, which have more error numbers than can be listed.
+    #[must_use]
+    pub fn on_reconnecting(self) -> Self {
+        let is_from_oracle = self.error.code().is_some();
+        if is_from_oracle && self.class != Class::BadCredentials {
+            return self.with_class(Class::Unreachable);
+        }
+        self
+    }
+
+    /// For a query that is not as of an SCN. If its undo was overwritten, it only has to run again.
+    #[must_use]
+    pub fn of_current_read(self) -> Self {
+        if self.class == Class::TooOld { self.with_class(Class::Raced) } else { self }
+    }
+
+    fn with_class(self, class: Class) -> Self {
+        let fault = Self::new(class, self.error.cause());
+        match self.error.place() {
+            Some(place) => fault.at(place),
+            None => fault,
+        }
     }
 
     /// Keeps only the number of an unknown error, whose text can quote a row's value.

@@ -13,6 +13,7 @@ mod logs;
 mod mine;
 mod offsets;
 mod orphans;
+mod pdbs;
 mod record;
 mod reselect;
 mod session;
@@ -33,7 +34,7 @@ use orefine_outlet::{Link, Outlet, Run, Source};
 use orefine_redo::{Assembler, Checkpoint, Options};
 
 use self::catalog::Listing;
-pub use self::check::{Finding, Verdict, check_database};
+pub use self::check::{DatabaseReport, Finding, Verdict, check_database};
 pub use self::config::{Dictionary, Login, OracleConfig, SnapshotConfig, SnapshotMode, TableSnapshot};
 use self::fault::Attempt;
 use self::mine::{Context, Memory, Miner, Objects, Origin};
@@ -69,9 +70,10 @@ impl OracleSource {
         let listing = Listing::read(&mut reader, &options.tables, stop)?;
         let (identity, name) = (site.source.identity.clone(), site.source.name.clone());
         let database = Database { identity, name, rows_are_ordered: false };
+        let context = Context { site, spool: options.spill.clone(), metrics: options.metrics.clone() };
         Ok(Self {
-            tables: Tables::new(reader, listing, zone),
-            context: Context { site, spool: options.spill.clone(), metrics: options.metrics.clone() },
+            tables: Tables::new(context.clone(), reader, listing, zone),
+            context,
             options: Options { database, lobs: config.lobs, exclude_users: config.exclude_users.clone(), ..options },
             snapshot: snapshot.clone(),
             connected,
@@ -163,12 +165,24 @@ impl OracleSource {
         stored
             .iter()
             .try_for_each(|stored| site::expect_identity(&stored.database, &self.options.database.identity))?;
+        // `None` for a first start at the present, which no earlier redo concerns.
+        let position = stored.as_ref().map(|stored| stored.complete_scn).or(self.context.site.config.start_scn);
+        let is_mining = self.snapshot.mode != SnapshotMode::Only;
+        if is_mining {
+            self.tables.expect_minable(state, &self.options.tables, position.unwrap_or(self.tables.listing.ended))?;
+        }
         let arrival = if stored.is_some() { Arrival::AtRestart } else { Arrival::AtFirstStart };
         let checkpoint = stored.map_or_else(|| self.first_start(assembly, outlet, &link.stop), Ok)?;
 
-        let floors = checkpoint.threads.iter().map(|position| (position.thread, position.resume)).collect();
+        let floors: Vec<_> = checkpoint.threads.iter().map(|position| (position.thread, position.resume)).collect();
+        let (floor_scn, complete_scn) = (checkpoint.resume_scn, checkpoint.complete_scn);
+        let progress = Progress { floors: floors.clone(), floor_scn, complete_scn };
         let origin = Origin { floors, surveyed: checkpoint.complete_scn, until: None };
         let miner = self.miner(origin, &assembly.objects(), memory);
+        if is_mining {
+            let known_through = if position.is_some() { miner.memory().known_through } else { Default::default() };
+            self.tables.resume(progress, known_through, assembly, outlet, &link.stop)?;
+        }
         let mut snapshots =
             Snapshots::new(&self.context, &self.snapshot, &self.tables.listing, stream_start(&checkpoint));
         snapshots.restore(state, outlet, &self.tables)?;
@@ -177,7 +191,7 @@ impl OracleSource {
         assembly.flush(outlet)?;
 
         let stream = Stream { context: &self.context, assembly, outlet, tables: &mut self.tables, snapshots, link };
-        if self.snapshot.mode == SnapshotMode::Only { stream.run_snapshots_only() } else { stream.run(miner) }
+        if is_mining { stream.run(miner) } else { stream.run_snapshots_only() }
     }
 }
 
@@ -189,7 +203,7 @@ impl Source for OracleSource {
     /// Its signals are [`Request`]s. It checks each one, and stores its receipt together with its effect.
     fn start<'a>(&'a mut self, state: &'a StoredState, outlet: &mut Outlet) -> Result<Run<'a>> {
         let mut assembly = Assembler::new(self.options.clone(), state, outlet)?;
-        self.tables.adopt(&mut assembly, None, &self.stop)?;
+        self.tables.describe(state, &mut assembly, &self.stop)?;
         assembly.mark(outlet)?;
         Ok(Box::new(move |outlet, link| {
             let streamed = match self.stream(state, &mut assembly, outlet, link) {

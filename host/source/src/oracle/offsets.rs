@@ -4,6 +4,7 @@ use orefine_model::{Result, Scn, StateRecord, StoredState, TransactionId};
 use orefine_redo::Checkpoint;
 
 use super::mine::Memory;
+use super::pdbs::Pdbs;
 use super::{OracleSource, retry, site, snapshot};
 
 /// Where to go on from.
@@ -46,7 +47,13 @@ impl OracleSource {
         records.extend(orefine_redo::distrust_layouts(state)?);
         records.extend(orefine_redo::discard_journal(state));
         records.extend([StateRecord::deletion(Memory::KEY), after.to_record()]);
-        let consequences = consequences(before.as_ref(), &after, &start.incomplete);
+        let (listing, mut pdbs) = (&self.tables.listing, Pdbs::default());
+        pdbs.add_new(listing, after.start_scn)?;
+        records.push(pdbs.to_record());
+        let mut consequences = consequences(before.as_ref(), &after, &start.incomplete);
+        if let Ok(Err(change)) = Pdbs::read(state, &self.options.tables).map(|known| known.expect_same(listing)) {
+            consequences.insert(0, format!("The topics may hold rows that the tables lack, since {}.", change.cause()));
+        }
         Ok(MovePlan { start_scn: after.start_scn, consequences, records })
     }
 }

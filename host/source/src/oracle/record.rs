@@ -5,7 +5,7 @@ use orefine_model::{Error, RedoRow, Result, Scn, Stop, TransactionId, operation}
 
 use super::logs::Survey;
 use super::mine::{Memory, Objects, Origin};
-use super::tables::object_ids;
+use super::tables::{CLOCK_MARGIN, object_ids};
 use super::zone::ServerZone;
 use super::{OracleSource, retry};
 use crate::CaptureWriter;
@@ -76,9 +76,13 @@ impl OracleSource {
         let mut miner = self.miner(origin, &[], Memory::default());
         let mut recorder =
             Recorder { from, writer, slots: HashMap::default(), recorded: Recorded { tables, ..Recorded::default() } };
+        let created = self.creation_times();
+        // Such a row is of a dropped object, whose id a captured table has now.
+        let is_older_than_its_object =
+            |row: &RedoRow<'_>| created.get(&(row.transaction.container, row.object)).is_some_and(|&at| row.time < at);
         while let Some(step) = miner.next(stop)? {
             step.rows.replay(|row| {
-                if to.is_none_or(|to| to.compare(row).is_ge()) {
+                if to.is_none_or(|to| to.compare(row).is_ge()) && !is_older_than_its_object(row) {
                     recorder.take(row, &miner.objects)?;
                 }
                 Ok(true)
@@ -88,6 +92,17 @@ impl OracleSource {
             }
         }
         Ok(recorder.recorded)
+    }
+
+    /// The earliest time that a row of each listed object can have.
+    fn creation_times(&self) -> HashMap<(u32, u64), i64> {
+        let mut times = HashMap::default();
+        for table in self.tables.listing.tables.values() {
+            for (&object, &created) in table.objects.iter().zip(&table.created) {
+                times.insert((table.container, object), self.tables.zone.instant(created) - CLOCK_MARGIN);
+            }
+        }
+        times
     }
 
     fn record_tables(&mut self, writer: &mut CaptureWriter, stop: &Stop) -> Result<usize> {

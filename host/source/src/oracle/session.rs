@@ -60,12 +60,12 @@ impl Session {
     }
 
     pub fn execute(&self, text: &str, binds: &[Bind]) -> Attempt<()> {
-        Ok(self.prepare(text, binds, 1)?.execute(&[])?)
+        self.prepare(text, binds, 1)?.execute(&[]).map_err(|error| fault_of(text, error.into()))
     }
 
     /// Shows `visit` each row in the fetch buffer, until it returns `false`.
     pub fn scan(&self, query: &Query, fetch: u32, visit: impl FnMut(Fields<'_>) -> Attempt<bool>) -> Attempt<()> {
-        scan(self.prepare(&query.text, &query.binds, fetch)?, visit)
+        scan(self.prepare(&query.text, &query.binds, fetch)?, visit).map_err(|fault| fault_of(&query.text, fault))
     }
 
     pub fn rows<T>(&self, text: &str, binds: &[Bind], read: impl Fn(Fields<'_>) -> Attempt<T>) -> Attempt<Vec<T>> {
@@ -73,7 +73,22 @@ impl Session {
         scan(self.prepare(text, binds, SMALL_FETCH)?, |fields| {
             rows.push(read(fields)?);
             Ok(true)
-        })?;
+        })
+        .map_err(|fault| fault_of(text, fault))?;
+        Ok(rows)
+    }
+
+    /// The rows of a query that takes a list, which is asked for in parts that Oracle accepts.
+    pub fn rows_for_list<I, T>(
+        &self,
+        list: &[I],
+        query: impl Fn(&[I]) -> Query,
+        read: impl Fn(Fields<'_>) -> Attempt<T>,
+    ) -> Attempt<Vec<T>> {
+        let mut rows = Vec::new();
+        for query in list.chunks(sql::LONGEST_LIST).map(query) {
+            rows.extend(self.rows(&query.text, &query.binds, &read)?);
+        }
         Ok(rows)
     }
 
@@ -98,6 +113,10 @@ impl Session {
         }
         Ok(statement)
     }
+}
+
+fn fault_of(statement: &str, fault: Fault) -> Fault {
+    if statement.contains(" AS OF SCN ") { fault } else { fault.of_current_read() }
 }
 
 fn scan(mut statement: Statement, mut visit: impl FnMut(Fields<'_>) -> Attempt<bool>) -> Attempt<()> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use orefine_model::{Backoff, DatabaseIdentity, Error, Result, Stop, TableName};
 
@@ -80,6 +81,7 @@ pub struct Site {
     pub config: OracleConfig,
     /// As found at the start. Every later session must find the same identity.
     pub source: Facts,
+    logins: AtomicU64,
 }
 
 /// The sessions that list and mine logs. Roles are read anew with them, so a switchover is followed.
@@ -113,12 +115,23 @@ impl Mining {
 impl Site {
     pub fn discover(config: &OracleConfig) -> Attempt<Self> {
         validate(config)?;
-        let (_, mining) = connect(config, &config.login())?;
+        let (_, mining) = connect(config, &config.login(), |fault| fault)?;
         let source = match &config.primary {
-            Some(primary) if config.log_dir.is_some() || !mining.is_open => connect(config, primary)?.1,
+            Some(primary) if config.log_dir.is_some() || !mining.is_open => connect(config, primary, |fault| fault)?.1,
             _ => mining,
         };
-        Ok(Self { config: config.clone(), source })
+        Ok(Self { config: config.clone(), source, logins: AtomicU64::new(0) })
+    }
+
+    /// How many sessions have been opened since the start.
+    pub fn logins(&self) -> u64 {
+        self.logins.load(Ordering::Relaxed)
+    }
+
+    fn reconnect(&self, login: &Login) -> Attempt<(Session, Facts)> {
+        let opened = connect(&self.config, login, Fault::on_reconnecting)?;
+        self.logins.fetch_add(1, Ordering::Relaxed);
+        Ok(opened)
     }
 
     pub fn backoff(&self) -> Backoff {
@@ -128,7 +141,7 @@ impl Site {
     pub fn mining(&self) -> Attempt<Mining> {
         let is_downstream = self.config.log_dir.is_some();
         let (session, facts) =
-            if is_downstream { connect(&self.config, &self.config.login())? } else { self.open(&self.config.login())? };
+            if is_downstream { self.reconnect(&self.config.login())? } else { self.open(&self.config.login())? };
         let topology = match (facts.is_primary(), facts.is_open) {
             _ if is_downstream => Topology::Downstream,
             (true, true) => Topology::Primary,
@@ -141,7 +154,11 @@ impl Site {
             None if topology == Topology::MountedStandby => return Err(needs_primary().into()),
             _ => None,
         };
-        Ok(Mining { topology, session, facts, primary })
+        let mining = Mining { topology, session, facts, primary };
+        if is_downstream {
+            expect_character_set(&mining)?;
+        }
+        Ok(mining)
     }
 
     /// A session that can read the dictionary and the tables, away from the primary if possible.
@@ -159,7 +176,7 @@ impl Site {
     }
 
     fn open(&self, login: &Login) -> Attempt<(Session, Facts)> {
-        let (session, facts) = connect(&self.config, login)?;
+        let (session, facts) = self.reconnect(login)?;
         if !facts.is_primary() && facts.role != "PHYSICAL STANDBY" {
             let cause = format!("the database is a {}, whose redo is not the source's", facts.role.to_lowercase());
             return Err(Error::new(codes::SET_UP, cause).with_remedy("mine the primary or a physical standby").into());
@@ -174,6 +191,10 @@ impl Site {
                 Err(Error::usage(format!("a {topology} has no catalog of the source's tables"))
                     .with_remedy("leave `dictionary` out of [source.oracle]"))
             }
+            (Some(Dictionary::RedoLogs), _) if matches!(self.source.scope, Scope::Pdb(_)) => {
+                Err(Error::usage("inside a PDB, LogMiner cannot take its dictionary from the redo logs")
+                    .with_remedy("leave `dictionary` out of [source.oracle], or connect to the root"))
+            }
             (Some(chosen), _) => Ok(chosen),
             (None, Topology::Primary) => Ok(Dictionary::OnlineCatalog),
             (None, _) => Ok(Dictionary::None),
@@ -181,11 +202,25 @@ impl Site {
     }
 }
 
-fn connect(config: &OracleConfig, login: &Login) -> Attempt<(Session, Facts)> {
+/// `classify` decides what a failed login means.
+fn connect(config: &OracleConfig, login: &Login, classify: fn(Fault) -> Fault) -> Attempt<(Session, Facts)> {
     let place = if login.connect == config.connect { "[source.oracle]" } else { "[source.oracle.primary]" };
-    let session = Session::open(config, login).map_err(|fault| fault.at(format!("logging in by {place}")))?;
+    let session = Session::open(config, login).map_err(|fault| classify(fault).at(format!("logging in by {place}")))?;
     let facts = Facts::read(&session).map_err(|fault| fault.at("reading V$DATABASE"))?;
     Ok((session, facts))
+}
+
+/// LogMiner converts names, DDL and decoded values to the mining database's character set, and replaces what that lacks.
+fn expect_character_set(mining: &Mining) -> Attempt<()> {
+    let read = |session: &Session| session.row(sql::CHARACTER_SETS, |row| row.string(0));
+    let (own, source) = (read(&mining.session)?, read(mining.source())?);
+    let is_superset = matches!((&*own, &*source), ("AL32UTF8", _) | (_, "US7ASCII") | ("WE8MSWIN1252", "WE8ISO8859P1"));
+    if own == source || is_superset {
+        return Ok(());
+    }
+    let cause = format!("the mining database's character set {own} cannot hold all text of the source's {source}");
+    let remedy = format!("mine in a database that was created with {source} or AL32UTF8");
+    Err(Error::new(codes::SET_UP, cause).with_remedy(remedy).into())
 }
 
 fn validate(config: &OracleConfig) -> Result<()> {

@@ -81,8 +81,7 @@ impl Stream<'_> {
     fn push(&mut self, step: Step, traffic: &mut Traffic, orphans: &mut Orphans) -> Result<bool> {
         let Step { rows, progress, time, caught_up_at, listing, sightings, memory } = step;
         if let Some(listing) = listing {
-            self.tables.listing = listing;
-            self.tables.adopt(self.assembly, Some(&sightings), &self.link.stop)?;
+            self.tables.take_listing(listing, &sightings, self.assembly, self.outlet, &self.link.stop)?;
             self.assembly.mark(self.outlet)?;
             self.snapshots.add_tables(self.outlet, self.tables, Arrival::WhileMining)?;
         }
@@ -94,6 +93,7 @@ impl Stream<'_> {
         if traffic.has_ddl {
             self.snapshots.add_tables(self.outlet, self.tables, Arrival::ByDdl(&sightings.created_empty))?;
         }
+        self.tables.after_step(&progress, time, self.assembly);
         self.assembly.progress(&progress, self.outlet)?;
         if let Some(record) = memory {
             self.outlet.store(record);
@@ -112,6 +112,9 @@ impl Stream<'_> {
     /// Returns `false` if a stop was requested before the row's turn came.
     #[inline]
     fn push_row(&mut self, row: &RedoRow<'_>, traffic: &mut Traffic) -> Result<bool> {
+        if !self.tables.admits(row, self.assembly, self.outlet)? {
+            return Ok(true);
+        }
         let (is_ddl, is_commit) = (row.operation == operation::DDL, row.operation == operation::COMMIT);
         // A DDL waits too, since it changes a layout at once.
         while (is_ddl || is_commit) && self.snapshots.holds_back(row.scn) {
@@ -127,7 +130,7 @@ impl Stream<'_> {
         self.assembly.row(row, self.outlet)?;
         traffic.note(row);
         if is_ddl {
-            self.tables.after_ddl(self.assembly)?;
+            self.tables.after_ddl(row, self.assembly, self.outlet, &self.link.stop)?;
             self.assembly.mark(self.outlet)?;
             self.snapshots.follow_tables(self.outlet);
         }
@@ -137,7 +140,7 @@ impl Stream<'_> {
     fn obey_signals(&mut self) -> Result<()> {
         while let Ok(signal) = self.link.signals.try_recv() {
             for table in self.snapshots.obey(signal, self.outlet, self.tables, &self.link.stop)? {
-                self.tables.define(self.assembly, &table, &self.link.stop)?;
+                self.tables.redefine(&table, self.assembly, self.outlet, &self.link.stop)?;
             }
             self.assembly.flush(self.outlet)?;
         }

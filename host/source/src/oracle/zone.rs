@@ -50,6 +50,11 @@ impl ZoneMemory {
         let minute = |memory: &Self| memory.anchor.map(|(_, second)| second / 60);
         self.offsets != stored.offsets || minute(self) != minute(stored)
     }
+
+    /// A time that mining had reached, in milliseconds since 1970, or 0.
+    pub fn reached_time(&self) -> i64 {
+        self.anchor.map_or(0, |(_, second)| second * 1000)
+    }
 }
 
 #[derive(Clone, Debug)]

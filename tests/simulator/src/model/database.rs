@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
+use super::identity::Identities;
 use super::redo::{Body, Record, RedoThread, code};
 use super::transaction::Transaction;
 use super::{Archive, Commit, Layout, Log, Table, TableId, Tx};
@@ -131,6 +132,7 @@ pub struct Database {
     pub(crate) open: BTreeMap<Tx, Transaction>,
     pub(crate) begun: u32,
     pub(crate) objects: u32,
+    pub(crate) identities: Identities,
     pub(crate) random: fastrand::Rng,
 }
 
@@ -152,6 +154,7 @@ impl Database {
             open: BTreeMap::new(),
             begun: 0,
             objects: 70_000,
+            identities: Identities::default(),
             random: fastrand::Rng::with_seed(options.seed),
             options,
         };

@@ -77,7 +77,7 @@ impl Database {
 
     pub(super) fn new_segment(&mut self) -> Segment {
         self.objects += self.random.u32(1..5);
-        Segment { object: self.objects, data_object: self.objects }
+        Segment { object: self.give_out_id(), data_object: self.objects }
     }
 
     /// Whether an open transaction has changed the table, which makes DDL wait.

@@ -4,6 +4,8 @@ mod commands;
 mod ddl;
 mod faults;
 mod mining;
+mod object_ids;
+mod set_up;
 mod snapshots;
 mod stand_ins;
 mod topologies;

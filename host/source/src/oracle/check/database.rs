@@ -1,10 +1,13 @@
 //! The tests of the database as a whole.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use orefine_model::settings::{Size, TableFilter};
 use orefine_model::{RedoAddress, Stop};
 
 use super::{Finding, Verdict, or_refused};
+use crate::oracle::catalog::{Listing, Supplemental};
 use crate::oracle::config::Dictionary;
 use crate::oracle::fault::Attempt;
 use crate::oracle::logs::{Plan, Survey, Thread};
@@ -17,10 +20,12 @@ use crate::oracle::zone::{Clock, ServerZone};
 /// A pipeline that is down for a night and a morning should find its logs.
 const ENOUGH_HOURS: i64 = 24;
 
-pub fn check(site: &Arc<Site>, mining: &Mining, advice: &Advice) -> Vec<Finding> {
+pub fn check(site: &Arc<Site>, mining: &Mining, tables: &TableFilter, advice: &Advice) -> Vec<Finding> {
     let with_catalog = |name, outcome| or_refused(name, advice.grant_catalog(), outcome);
     let mut findings = with_catalog("container", container(site, mining));
-    findings.extend(with_catalog("logging", logging(mining, advice)));
+    let listing = Listing::read(&mut Reader::new(site.clone(), Interrupt::default()), tables, &Stop::default());
+    findings.extend(with_catalog("dictionary", listing.map(|listing| logging(&listing, advice))));
+    findings.extend(with_catalog("mining cost", mining_cost(site, mining)));
     findings.extend(with_catalog("time zone", zone(site)));
     match Survey::take(mining, site, |_| 0) {
         Ok(survey) => {
@@ -64,17 +69,43 @@ fn container(site: &Site, mining: &Mining) -> Attempt<Vec<Finding>> {
     Ok(vec![finding.with_remedy("connect to the root as a common user: a PDB mines only its own logs, from 19.10 on")])
 }
 
-fn logging(mining: &Mining, advice: &Advice) -> Attempt<Vec<Finding>> {
-    mining.source().row(sql::LOGGING, |row| {
-        let (mode, forced, minimal) = (row.text(0)?, row.text(1)?, row.text(2)?);
-        let archive = Finding::test("archive mode", mode == "ARCHIVELOG", mode, advice.archive_log());
-        Ok(vec![
-            if advice.is_rds { archive.with_remedy("turn automated backups on") } else { archive },
-            Finding::test("force logging", forced == "YES", forced, advice.force_logging())
-                .with_remedy("without it, direct-path loads and NOLOGGING LOBs never reach redo"),
-            Finding::test("supplemental logging", minimal != "NO", minimal, advice.supplemental_logging()),
-        ])
-    })
+/// A setting counts if the database has it, or else each PDB with captured tables does.
+fn logging(listing: &Listing, advice: &Advice) -> Vec<Finding> {
+    let (database, least) = (listing.logging, listing.least_logging());
+    let test = |name, in_database: bool, holds: bool, sql| {
+        let detail = match (in_database, holds) {
+            (true, _) => "on",
+            (false, true) => "on in each PDB that has captured tables",
+            (false, false) => "off",
+        };
+        Finding::test(name, holds, detail, sql)
+    };
+    let archive = test("archive mode", database.is_archiving, database.is_archiving, advice.archive_log());
+    let [in_database, holds] = [database, least].map(|logging| logging.supplemental > Supplemental::Off);
+    vec![
+        if advice.is_rds { archive.with_remedy("turn automated backups on") } else { archive },
+        test("force logging", database.is_forced, least.is_forced, advice.force_logging())
+            .with_remedy("without it, direct-path loads and NOLOGGING LOBs never reach redo"),
+        test("supplemental logging", in_database, holds, advice.supplemental_logging()),
+    ]
+}
+
+/// Tells the DBA what load to expect.
+fn mining_cost(site: &Site, mining: &Mining) -> Attempt<Vec<Finding>> {
+    let audit = "Each start can add a row to the audit trail";
+    if !mining.mines_online(site) {
+        let detail = format!("LogMiner starts when a log is archived, and reads all of it, captured or not. {audit}");
+        return Ok(vec![Finding::new("mining cost", Verdict::Pass, detail)]);
+    }
+    let (interval, size) =
+        (site.config.poll_interval, mining.session.row(sql::LARGEST_ONLINE_LOG, |row| row.number(0))?);
+    let detail = format!(
+        "once caught up, LogMiner starts at most every {interval} and runs at most half of the time. Each start reads \
+         the current online log from its top, up to {}. {audit}",
+        Size(size)
+    );
+    let verdict = if interval.0 < Duration::from_secs(1) { Verdict::Warn } else { Verdict::Pass };
+    Ok(vec![Finding::new("mining cost", verdict, detail).with_remedy("a longer `poll_interval` lowers the load")])
 }
 
 fn zone(site: &Arc<Site>) -> Attempt<Vec<Finding>> {

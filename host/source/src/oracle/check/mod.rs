@@ -6,6 +6,7 @@ mod table;
 use std::sync::Arc;
 
 use orefine_model::Error;
+use orefine_model::settings::TableFilter;
 use serde::Serialize;
 
 use super::config::OracleConfig;
@@ -61,7 +62,7 @@ impl Finding {
 /// What one test found, or else why it could not run, with the grants that would let it.
 fn or_refused(name: &str, grants: Vec<String>, outcome: Attempt<Vec<Finding>>) -> Vec<Finding> {
     outcome.unwrap_or_else(|fault| {
-        let is_refused = matches!(fault.class, Class::Refused | Class::TableChanged);
+        let is_refused = matches!(fault.class, Class::BadCredentials | Class::Refused | Class::TableChanged);
         vec![Finding { sql: if is_refused { grants } else { Vec::new() }, ..Finding::of_error(name, &fault.error) }]
     })
 }
@@ -75,23 +76,30 @@ fn advice(site: &Site) -> Advice {
     }
 }
 
-/// Tests all that does not depend on the tables. [`super::OracleSource::check_tables`] tests the rest.
-pub fn check_database(config: &OracleConfig) -> Vec<Finding> {
+/// What the tests of the database found.
+pub struct DatabaseReport {
+    pub findings: Vec<Finding>,
+    /// If not, another try could lock the account.
+    pub has_logged_in: bool,
+}
+
+/// Tests the database and its containers. [`super::OracleSource::check_tables`] tests each table.
+pub fn check_database(config: &OracleConfig, tables: &TableFilter) -> DatabaseReport {
     let site = match Site::discover(config) {
         Ok(site) => Arc::new(site),
         Err(fault) => {
             let user = config.user.as_deref().unwrap_or("OREFINE").to_uppercase();
             let advice = Advice { is_common: user.starts_with("C##"), user, is_rds: false };
             let grants = [vec![advice.grant("CREATE SESSION")], advice.grant_catalog()].concat();
-            return or_refused("login", grants, Err(fault));
+            return DatabaseReport { findings: or_refused("login", grants, Err(fault)), has_logged_in: false };
         }
     };
     let advice = advice(&site);
     let detail = format!("{} at {}, DBID {}", site.source.user, site.source.name, site.source.identity.id);
     let mut findings = vec![Finding::new("login", Verdict::Pass, detail)];
     match site.mining() {
-        Ok(mining) => findings.extend(database::check(&site, &mining, &advice)),
+        Ok(mining) => findings.extend(database::check(&site, &mining, tables, &advice)),
         Err(fault) => findings.extend(or_refused("topology", advice.grant_catalog(), Err(fault))),
     }
-    findings
+    DatabaseReport { findings, has_logged_in: true }
 }

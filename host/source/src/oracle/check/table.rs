@@ -6,7 +6,7 @@ use orefine_model::{DataType, Stop, Table};
 
 use super::{Finding, Verdict, or_refused};
 use crate::oracle::OracleSource;
-use crate::oracle::catalog::{Shape, name_binds};
+use crate::oracle::catalog::{Shape, Supplemental, name_binds};
 use crate::oracle::fault::{Attempt, Class};
 use crate::oracle::session::{Interrupt, Session};
 use crate::oracle::site::Reader;
@@ -75,7 +75,7 @@ impl OracleSource {
 impl Examiner<'_> {
     fn examine(&self) -> Attempt<Vec<Finding>> {
         let mut findings = self.support()?;
-        findings.extend(self.logging()?);
+        findings.extend(self.logging());
         findings.extend(self.lobs()?);
         findings.extend(self.access()?);
         if self.table.key.is_empty() {
@@ -86,23 +86,15 @@ impl Examiner<'_> {
         Ok(findings)
     }
 
-    fn logging(&self) -> Attempt<Option<Finding>> {
-        let groups = self.session.rows(sql::LOG_GROUPS, &name_binds(&self.table.name), |row| row.string(0))?;
-        let (has_key, has_all) =
-            self.session.row(sql::LOGGING, |row| Ok((row.text(3)? == "YES", row.text(4)? == "YES")))?;
-        let has = |kind: &str| groups.iter().any(|group| group == kind);
-        let (verdict, detail) = match has_key || has("PRIMARY KEY LOGGING") {
-            _ if has_all || has("ALL COLUMN LOGGING") => return Ok(None),
-            true if self.source.context.site.config.reselect => {
-                (Verdict::Warn, "only the key is logged, so each update is reselected")
-            }
-            true => (Verdict::Fail, "only the key is logged, so updates lack the columns that they leave alone"),
-            false => (Verdict::Fail, "no supplemental logging, so updates do not say which row they change"),
+    fn logging(&self) -> Option<Finding> {
+        let level = self.source.tables.listing.tables.get(&self.table.name)?.supplemental;
+        let (verdict, detail) = match level.shortfall(self.source.context.site.config.reselect) {
+            Some(shortfall) => (Verdict::Fail, shortfall),
+            None if level == Supplemental::All => return None,
+            None => (Verdict::Warn, "only the key is logged, so each update is reselected"),
         };
-        Ok(Some(Finding {
-            sql: self.advice.log_all_columns(&self.table.name),
-            ..Finding::new("table logging", verdict, detail)
-        }))
+        let sql = self.advice.log_all_columns(&self.table.name);
+        Some(Finding { sql, ..Finding::new("table logging", verdict, detail) })
     }
 
     fn support(&self) -> Attempt<Vec<Finding>> {
@@ -146,7 +138,7 @@ impl Examiner<'_> {
         if !site.config.lobs {
             return Ok(Vec::new());
         }
-        let is_forced = self.session.row(sql::LOGGING, |row| Ok(row.text(1)? == "YES"))?;
+        let is_forced = self.source.tables.listing.least_logging().is_forced;
         let found = self.session.rows(sql::LOBS, &name_binds(&self.table.name), |row| {
             let column = row.text(0)?;
             let unlogged = (row.text(1)? == "NO" && !is_forced).then(|| {

@@ -307,13 +307,7 @@ impl Miner {
 
     /// Reads the dictionary if the rows call for it. Returns whether they must be fetched again.
     fn list_again(&mut self, sightings: &Sightings, bound: Scn, stop: &Stop) -> Attempt<bool> {
-        if !self.objects.needs_listing(sightings, bound) {
-            return Ok(false);
-        }
-        let listing = Listing::read(&mut self.reader, &self.objects.tables, stop)?;
-        let was_hiding = self.objects.take(&listing, sightings);
-        self.listing = Some(listing);
-        Ok(was_hiding)
+        self.objects.refresh(&mut self.reader, sightings, bound, &mut self.listing, stop)
     }
 
     fn changed_memory(&mut self) -> Option<StateRecord> {

@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use orefine_model::settings::TableFilter;
-use orefine_model::{ObjectId, RedoRow, Scn, TableName, TransactionId, operation};
+use orefine_model::{ObjectId, RedoRow, Scn, Stop, TableName, TransactionId, operation};
+use orefine_redo::new_name;
 
-use crate::oracle::catalog::{Container, Listing};
+use crate::oracle::catalog::Listing;
+use crate::oracle::fault::Attempt;
+use crate::oracle::site::Reader;
 use crate::oracle::sql::{ContainerObjects, ObjectFilter};
 
 /// Each RAC instance draws object ids from a cache of its own, so a new one can lie a little below the highest.
@@ -17,11 +20,15 @@ const NO_OBJECT_PASSES: u64 = u32::MAX as u64;
 
 pub struct Objects {
     pub filter: ObjectFilter,
-    pub tables: TableFilter,
-    containers: Vec<Container>,
-    /// Of the newest listing.
-    listed: (Scn, Scn, Instant),
-    /// New objects that a listing has shown not to be captured.
+    /// `None` if only DDL is wanted, for which the dictionary is never read.
+    tables: Option<TableFilter>,
+    listing: Listing,
+    listed_at: Instant,
+    /// Up to this SCN, the listing is known to lack nothing.
+    confirmed: Scn,
+    /// How many logins there had been by then. Anything may have happened to a database that was out of reach.
+    logins: u64,
+    /// New objects that the dictionary has shown not to be captured.
     strangers: HashSet<(u32, u64)>,
     /// Transactions whose DDL shows in the dictionary once they commit.
     running_ddl: HashSet<TransactionId>,
@@ -33,6 +40,9 @@ pub struct Sightings {
     unknown: HashSet<(u32, u64)>,
     /// The transactions with DDL, and whether they began or ended.
     ddl: Vec<(TransactionId, bool)>,
+    has_commit: bool,
+    /// Tables that were created under a captured name.
+    created: HashSet<(u32, u64)>,
     /// Tables whose CREATE TABLE has no query, so that redo holds all their rows.
     pub created_empty: HashSet<(u32, u64)>,
 }
@@ -46,31 +56,44 @@ impl Objects {
         mapped: &[ObjectId],
         known_through: &BTreeMap<u32, u64>,
     ) -> Self {
-        let mut objects = Self {
-            filter: ObjectFilter { by_container, containers: BTreeMap::new() },
-            tables,
-            containers: Vec::new(),
-            listed: (listing.begun, listing.ended, Instant::now()),
-            strangers: HashSet::default(),
-            running_ddl: HashSet::default(),
-        };
-        objects.take(listing, &Sightings::default());
-        for container in listing.containers.iter().filter(|container| container.may_match(&objects.tables)) {
+        let mut objects = Self { tables: Some(tables), ..Self::for_ddl_only(by_container, listing) };
+        objects.filter.containers.clear();
+        objects.take(listing.clone());
+        for container in &listing.containers {
             let of = objects.filter.containers.entry(container.id).or_default();
-            let highest = container.contents.as_ref().map(|contents| contents.highest_object);
-            of.known_through = known_through.get(&container.id).copied().or(highest).unwrap_or(0);
+            if of.known_through != NO_OBJECT_PASSES {
+                let highest = container.contents.as_ref().map(|contents| contents.highest_object);
+                of.known_through = known_through.get(&container.id).copied().or(highest).unwrap_or(0);
+            }
         }
         for id in mapped {
-            let container = objects.filter.containers.get_mut(&id.container.unwrap_or(0));
-            container.into_iter().for_each(|of| of.captured.extend([id.object]));
+            if let Some(of) = objects.filter.containers.get_mut(&id.container.unwrap_or(0)) {
+                of.captured.insert(id.object);
+            }
         }
         objects
+    }
+
+    /// Lets no table's rows pass.
+    pub fn for_ddl_only(by_container: bool, listing: &Listing) -> Self {
+        let closed = |uid| ContainerObjects { uid, known_through: NO_OBJECT_PASSES, ..ContainerObjects::default() };
+        let containers = listing.containers.iter().map(|container| (container.id, closed(container.uid))).collect();
+        Self {
+            filter: ObjectFilter { by_container, containers },
+            tables: None,
+            listing: Listing { containers: listing.containers.clone(), ..Listing::default() },
+            listed_at: Instant::now(),
+            confirmed: listing.begun,
+            logins: 0,
+            strangers: HashSet::default(),
+            running_ddl: HashSet::default(),
+        }
     }
 
     /// The container of a row, which a database with no dictionary gives only by its UID.
     #[inline]
     pub fn container(&self, reported: u32, uid: u64) -> (u32, &str) {
-        let found = match &self.containers[..] {
+        let found = match &self.listing.containers[..] {
             [only] if !self.filter.by_container => Some(only),
             all => {
                 all.iter().find(|known| uid != 0 && known.uid == uid).or(all.iter().find(|known| known.id == reported))
@@ -90,6 +113,7 @@ impl Objects {
         match row.operation {
             operation::START => {}
             operation::COMMIT | operation::ROLLBACK => {
+                sightings.has_commit = true;
                 if self.running_ddl.contains(&row.transaction) || sightings.ddl.contains(&(row.transaction, true)) {
                     sightings.ddl.push((row.transaction, false));
                 }
@@ -99,8 +123,11 @@ impl Objects {
                 if !(self.is_captured(row) || text.contains("rename") || self.may_name_a_captured_table(row)) {
                     return;
                 }
-                if text.trim_start().starts_with("create") && !text.contains("select") && !row.continues {
-                    sightings.created_empty.insert(id);
+                if new_name(row.sql).is_some_and(|name| name.is_created) && self.may_name_a_captured_table(row) {
+                    sightings.created.insert(id);
+                    if !text.contains("select") && !row.continues {
+                        sightings.created_empty.insert(id);
+                    }
                 }
                 sightings.ddl.push((row.transaction, true));
             }
@@ -113,38 +140,101 @@ impl Objects {
         }
     }
 
-    pub fn may_name_a_captured_table(&self, row: &RedoRow<'_>) -> bool {
+    fn may_name_a_captured_table(&self, row: &RedoRow<'_>) -> bool {
         let container = Some(row.container_name).filter(|name| !name.is_empty()).map(str::to_owned);
-        matches!(row.owner, "" | "UNKNOWN")
-            || self.tables.matches(&TableName { container, ..TableName::new(row.owner, row.table) })
+        let name = TableName { container, ..TableName::new(row.owner, row.table) };
+        matches!(row.owner, "" | "UNKNOWN") || self.tables.as_ref().is_some_and(|tables| tables.matches(&name))
     }
 
-    /// Whether the dictionary must be read before a step up to `bound` can count.
-    pub fn needs_listing(&self, sightings: &Sightings, bound: Scn) -> bool {
-        let (begun, _, read_at) = self.listed;
-        let is_news = !sightings.ddl.is_empty() || !sightings.unknown.is_empty();
-        begun < bound && (is_news || read_at.elapsed() > LISTING_LIFE)
+    /// Brings the filter up to date for a step that reaches `bound`, and puts any new listing in `newest`.
+    /// Returns whether the filter had been hiding rows, so that they must be fetched again.
+    pub fn refresh(
+        &mut self,
+        reader: &mut Reader,
+        sightings: &Sightings,
+        bound: Scn,
+        newest: &mut Option<Listing>,
+        stop: &Stop,
+    ) -> Attempt<bool> {
+        let Some(tables) = self.tables.clone() else { return Ok(false) };
+        let mut was_hiding = false;
+        if self.is_outdated(reader, &tables, sightings, bound, stop)? {
+            let listing = Listing::read(reader, &tables, stop)?;
+            self.strangers.extend(&sightings.unknown);
+            was_hiding = self.take(newest.insert(listing).clone());
+        }
+        // A table with a reused id may have been dropped again before any listing could show it.
+        for &(container, object) in sightings.created.iter().filter(|&&(_, object)| object != 0) {
+            was_hiding |= self.capture(container, object);
+        }
+        Ok(was_hiding)
+    }
+
+    /// Whether the dictionary may have changed below `bound`. It asks the cheapest questions that can tell.
+    fn is_outdated(
+        &mut self,
+        reader: &mut Reader,
+        tables: &TableFilter,
+        sightings: &Sightings,
+        bound: Scn,
+        stop: &Stop,
+    ) -> Attempt<bool> {
+        let is_past_listing = self.listing.begun < bound;
+        if is_past_listing && (!sightings.ddl.is_empty() || self.listed_at.elapsed() > LISTING_LIFE) {
+            return Ok(true);
+        }
+        // A change to the dictionary always commits, even if it has no DDL row.
+        if (sightings.has_commit && self.confirmed < bound) || self.logins != reader.site.logins() {
+            let Some(now) = self.listing.confirm(reader, stop)? else { return Ok(true) };
+            (self.confirmed, self.logins) = (now, reader.site.logins());
+        }
+        if !is_past_listing {
+            return Ok(false);
+        }
+        let mut unknown: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
+        for &(container, object) in sightings.unknown.difference(&self.strangers) {
+            unknown.entry(container).or_default().push(object);
+        }
+        for (container, ids) in unknown {
+            let found = self.listing.look_up(reader, container, &ids, stop)?;
+            if !self.filter.containers.contains_key(&container) || found.iter().any(|it| tables.matches(&it.name)) {
+                return Ok(true);
+            }
+        }
+        self.strangers.extend(&sightings.unknown);
+        Ok(false)
     }
 
     /// Takes in a listing. Returns whether the filter had been hiding rows that it must not.
-    pub fn take(&mut self, listing: &Listing, sightings: &Sightings) -> bool {
-        let was_hiding = listing
-            .tables
-            .values()
-            .any(|table| table.objects.iter().any(|&object| !self.filter.passes(table.container, object)));
-        let lacked_container = listing.containers.iter().any(|new| self.containers.iter().all(|old| old.id != new.id));
+    fn take(&mut self, listing: Listing) -> bool {
+        let mut was_hiding = false;
         for container in &listing.containers {
-            let known_through = if container.may_match(&self.tables) { 0 } else { NO_OBJECT_PASSES };
-            let unseen = ContainerObjects { known_through, ..ContainerObjects::default() };
-            self.filter.containers.entry(container.id).or_insert(unseen).uid = container.uid;
+            let may_match = self.tables.as_ref().is_some_and(|tables| container.may_match(tables));
+            let known_through = if may_match { 0 } else { NO_OBJECT_PASSES };
+            if self.filter.containers.get(&container.id).is_none_or(|of| of.uid != container.uid) {
+                // The rows of a new container could not be told from another's.
+                was_hiding = true;
+                let unseen = ContainerObjects { uid: container.uid, known_through, ..ContainerObjects::default() };
+                self.filter.containers.insert(container.id, unseen);
+            }
         }
         for table in listing.tables.values() {
-            self.filter.containers.entry(table.container).or_default().captured.extend(&table.objects);
+            for &object in &table.objects {
+                was_hiding |= self.capture(table.container, object);
+            }
         }
-        self.strangers.extend(&sightings.unknown);
-        self.containers.clone_from(&listing.containers);
-        self.listed = (listing.begun, listing.ended, Instant::now());
-        was_hiding || lacked_container
+        (self.confirmed, self.listed_at) = (listing.begun, Instant::now());
+        self.listing = listing;
+        was_hiding
+    }
+
+    /// Lets an object's rows pass. Returns whether they did not before.
+    fn capture(&mut self, container: u32, object: u64) -> bool {
+        let was_hidden = !self.filter.passes(container, object);
+        if let Some(of) = self.filter.containers.get_mut(&container) {
+            of.captured.insert(object);
+        }
+        was_hidden
     }
 
     /// Ends a step that counts. Once mining has passed a listing, no object that it lacks can have rows to come.
@@ -156,11 +246,11 @@ impl Objects {
                 self.running_ddl.remove(&transaction);
             }
         }
-        if bound < self.listed.1 {
+        if bound < self.listing.ended || self.tables.is_none() {
             return;
         }
         let margin = if threads > 1 { RAC_MARGIN } else { 0 };
-        for container in &self.containers {
+        for container in &self.listing.containers {
             if let (Some(of), Some(contents)) = (self.filter.containers.get_mut(&container.id), &container.contents) {
                 of.known_through = contents.highest_object.saturating_sub(margin);
             }

@@ -7,7 +7,7 @@ use orefine_model::{RedoAddress, Scn};
 use super::Query;
 
 /// Oracle's limit for one IN list.
-const LONGEST_LIST: usize = 1000;
+pub const LONGEST_LIST: usize = 1000;
 /// Past this many objects in a container, ranges stand in for lists, to keep the statement small.
 const MOST_LISTED: usize = 5000;
 const MOST_RANGES: usize = 200;

@@ -2,11 +2,12 @@
 
 pub mod advice;
 mod contents;
+pub mod dictionary;
 mod rows;
 
 use std::fmt::Write;
 
-pub use contents::{ContainerObjects, ObjectFilter, column, contents};
+pub use contents::{ContainerObjects, LONGEST_LIST, ObjectFilter, column, contents};
 pub use rows::{Extras, Position, Range, RowQuery, typed_value};
 
 /// Declares the fixed statements, and lists them for the test that parses each one.
@@ -36,6 +37,11 @@ statements! {
         SYS_CONTEXT('USERENV', 'CON_ID'), SYS_CONTEXT('USERENV', 'SESSION_USER') FROM v$database";
     CLOCK = "SELECT current_scn, TO_CHAR(SYSTIMESTAMP, 'YYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM') FROM v$database";
     CONTAINERS = "SELECT con_id, con_uid, name, open_mode, RAWTOHEX(guid) FROM v$containers ORDER BY con_id";
+    /// A PDB's first incarnation has the number 0.
+    PDB_RESETS = "SELECT con_id, MAX(begin_resetlogs_scn) FROM v$pdb_incarnation \
+        WHERE status = 'CURRENT' AND pdb_incarnation# > 0 GROUP BY con_id";
+    LOGGING = "SELECT supplemental_log_data_min, supplemental_log_data_pk, supplemental_log_data_all, log_mode, \
+        force_logging FROM v$database";
     THREADS = "SELECT thread#, status, enabled, sequence#, enable_change#, last_redo_change#, checkpoint_change# \
         FROM v$thread ORDER BY thread#";
     ARCHIVED_THREADS = "SELECT DISTINCT a.thread# FROM v$archived_log a JOIN v$database d \
@@ -66,17 +72,9 @@ statements! {
         WHERE d.parameter = 'NLS_CHARACTERSET' AND n.parameter = 'NLS_NCHAR_CHARACTERSET'";
     SCHEDULER_ZONE = "SELECT value FROM dba_scheduler_global_attribute WHERE attribute_name = 'DEFAULT_TIMEZONE'";
     HIGHEST_OBJECT = "SELECT MAX(object_id) FROM dba_objects WHERE object_id < 4000000000";
-    /// One row for each table, partition and subpartition. An IOT's overflow table names it in `iot_name`.
-    TABLE_OBJECTS = "SELECT t.owner, t.table_name, t.iot_type, t.iot_name, t.num_rows, t.avg_row_len, o.object_id, \
-        o.last_ddl_time, o.object_type FROM dba_tables t JOIN dba_objects o ON o.owner = t.owner AND o.object_name = t.table_name \
-        WHERE o.object_type IN ('TABLE', 'TABLE PARTITION', 'TABLE SUBPARTITION') AND o.oracle_maintained = 'N' \
-        AND t.temporary = 'N' AND t.nested = 'NO' AND t.secondary = 'N' AND t.dropped = 'NO' \
-        ORDER BY t.owner, t.table_name, o.object_id";
-    /// Redo names an index-organized table by its top index.
-    TOP_INDEX_OBJECTS = "SELECT i.table_owner, i.table_name, o.object_id \
-        FROM dba_indexes i JOIN dba_objects o ON o.owner = i.owner AND o.object_name = i.index_name \
-        WHERE i.index_type = 'IOT - TOP' AND o.object_type IN ('INDEX', 'INDEX PARTITION') \
-        AND o.oracle_maintained = 'N'";
+    OWNERS = "SELECT username FROM all_users ORDER BY username";
+    PDB_SUPPLEMENTAL_LOGGING = "SELECT minimal, primary_key, all_column FROM dba_supplemental_logging";
+    PDBS_WITH_FORCE_LOGGING = "SELECT pdb_id FROM dba_pdbs WHERE force_logging = 'YES'";
     COLUMNS = "SELECT column_name, data_type, data_type_owner, data_length, char_length, data_precision, data_scale, \
         nullable, segment_column_id, virtual_column, user_generated, identity_column, data_default \
         FROM dba_tab_cols WHERE owner = :1 AND table_name = :2 ORDER BY column_id NULLS LAST, internal_column_id";
@@ -93,11 +91,9 @@ statements! {
         ORDER BY i.index_name, i.owner, k.column_position";
 
     // Only `orefine check` runs these.
-    LOGGING = "SELECT log_mode, force_logging, supplemental_log_data_min, supplemental_log_data_pk, \
-        supplemental_log_data_all FROM v$database";
+    LARGEST_ONLINE_LOG = "SELECT MAX(bytes) FROM v$log";
     VERSION = "SELECT version_full FROM v$instance";
     ANY_CONTENTS = "SELECT scn FROM v$logmnr_contents FETCH FIRST 1 ROWS ONLY";
-    LOG_GROUPS = "SELECT log_group_type FROM dba_log_groups WHERE owner = :1 AND table_name = :2";
     LOBS = "SELECT column_name, logging, format FROM dba_lobs WHERE owner = :1 AND table_name = :2";
     RDS_SCHEMA = "SELECT username FROM all_users WHERE username = 'RDSADMIN'";
 }

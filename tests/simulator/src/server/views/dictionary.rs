@@ -1,11 +1,15 @@
 //! The data dictionary of the session's container, as it is now.
 
+use std::collections::BTreeSet;
+
 use rusqlite::types::Value as Sql;
 
+use super::fixed::visible_containers;
 use super::{View, Viewer, row, yes_or_no};
+use crate::model::database::FIRST_PDB;
 use crate::model::{Column, Layout, LobStorage, Storage, Table, Type};
-use crate::server::Simulator;
 use crate::server::session::is_revoked;
+use crate::server::{Role, Simulator};
 
 const PRIVILEGES: [&str; 7] = [
     "CREATE SESSION",
@@ -28,10 +32,21 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
         View::new(columns, viewer.tables().flat_map(named))
     };
     Some(match name {
-        "NLS_DATABASE_PARAMETERS" => View::new(
-            "PARAMETER VALUE",
-            [row!["NLS_CHARACTERSET", database.options.charset.name()], row!["NLS_NCHAR_CHARACTERSET", "AL16UTF16"]],
-        ),
+        "NLS_DATABASE_PARAMETERS" => {
+            let is_miner = viewer.role == Role::Miner;
+            let charset = if is_miner { database.identities.miner_charset } else { database.options.charset };
+            let sets = [row!["NLS_CHARACTERSET", charset.name()], row!["NLS_NCHAR_CHARACTERSET", "AL16UTF16"]];
+            View::new("PARAMETER VALUE", sets)
+        }
+        "DBA_SUPPLEMENTAL_LOGGING" => {
+            let pdb = database.pdb_by_id(viewer.container);
+            let flags = row![yes_or_no(pdb.logs_all_columns), "NO", yes_or_no(pdb.logs_all_columns)];
+            View::new("MINIMAL PRIMARY_KEY ALL_COLUMN", [flags])
+        }
+        "DBA_PDBS" => {
+            let pdbs = visible_containers(viewer).into_iter().filter(|&id| id >= FIRST_PDB);
+            View::new("PDB_ID FORCE_LOGGING", pdbs.map(|id| row![id, yes_or_no(database.pdb_by_id(id).force_logging)]))
+        }
         "DBA_SCHEDULER_GLOBAL_ATTRIBUTE" => {
             View::new("ATTRIBUTE_NAME VALUE", [row!["DEFAULT_TIMEZONE", database.options.server_zone.iana_name()]])
         }
@@ -39,7 +54,11 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
             "PRIVILEGE",
             PRIVILEGES.into_iter().filter(|name| !is_revoked(viewer.state, name)).map(|name| row![name]),
         ),
-        "ALL_USERS" => View::new("USERNAME", [row!["SYS"], row![Simulator::USER]]),
+        "ALL_USERS" => {
+            let owners = viewer.tables().map(|table| table.layout.owner.as_str());
+            let users: BTreeSet<&str> = owners.chain(["SYS", Simulator::USER]).collect();
+            View::new("USERNAME", users.into_iter().map(|user| row![user]))
+        }
         "DBA_OBJECTS" => objects(viewer),
         "DBA_TABLES" => of_tables(
             "OWNER TABLE_NAME IOT_TYPE IOT_NAME NUM_ROWS AVG_ROW_LEN TEMPORARY NESTED SECONDARY DROPPED PARTITIONED LOGGING \
@@ -123,11 +142,12 @@ fn key_columns(table: &Table) -> Vec<Vec<Sql>> {
 }
 
 fn objects(viewer: &Viewer) -> View {
-    let mut rows = vec![row!["SYS", "OBJ$", Sql::Null, "TABLE", 18, 18, viewer.date(0), "Y"]];
+    let mut rows = vec![row!["SYS", "OBJ$", Sql::Null, "TABLE", 18, 18, viewer.date(0), "Y", viewer.date(0)]];
     for table in viewer.tables() {
         let (layout, changed) = (&table.layout, viewer.date(table.last_ddl_time));
         let mut add = |name: &str, part: Option<String>, kind: &str, id: u32, data: Option<u32>| {
-            rows.push(row![layout.owner.as_str(), name, part, kind, id, data, changed.clone(), "N"]);
+            let created = viewer.date(viewer.state.database.created_at(id));
+            rows.push(row![layout.owner.as_str(), name, part, kind, id, data, changed.clone(), "N", created]);
         };
         let own = table.segments.iter().find(|segment| segment.object == table.object);
         add(&layout.name, None, "TABLE", table.object, own.map(|segment| segment.data_object));
@@ -142,7 +162,7 @@ fn objects(viewer: &Viewer) -> View {
         }
     }
     View::new(
-        "OWNER OBJECT_NAME SUBOBJECT_NAME OBJECT_TYPE OBJECT_ID DATA_OBJECT_ID LAST_DDL_TIME ORACLE_MAINTAINED",
+        "OWNER OBJECT_NAME SUBOBJECT_NAME OBJECT_TYPE OBJECT_ID DATA_OBJECT_ID LAST_DDL_TIME ORACLE_MAINTAINED CREATED",
         rows,
     )
 }

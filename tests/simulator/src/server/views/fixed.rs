@@ -5,6 +5,7 @@ use rusqlite::types::Value as Sql;
 use super::{View, Viewer, container_uid, row, yes_or_no};
 use crate::model::database::FIRST_PDB;
 use crate::model::{Archive, Database, Log, RedoThread, Type};
+use crate::server::session::is_revoked;
 use crate::server::sql::encode;
 use crate::server::{Role, archive};
 
@@ -18,6 +19,7 @@ pub(super) fn view(viewer: &mut Viewer, name: &str) -> Option<View> {
         "V$INSTANCE" => View::new("INSTANCE_NAME VERSION VERSION_FULL", [row!["sim", "19.0.0.0.0", "19.24.0.0.0"]]),
         "V$CONTAINERS" => containers(viewer, 0),
         "V$PDBS" => containers(viewer, FIRST_PDB),
+        "V$PDB_INCARNATION" => pdb_incarnations(viewer),
         "V$THREAD" => threads(viewer),
         "V$LOG" => online_logs(viewer),
         "V$LOGFILE" => members(viewer),
@@ -67,13 +69,29 @@ fn database(viewer: &mut Viewer) -> View {
     )
 }
 
-/// A session in a PDB sees only its own.
-fn containers(viewer: &Viewer, lowest: u32) -> View {
-    let database = &viewer.state.database;
-    let ids = match viewer.container {
-        1 => (1..FIRST_PDB + database.options.pdbs.len() as u32).collect(),
+/// A session in a PDB sees only its own container, and so does one in the root whose user lacks `CONTAINER_DATA`.
+pub(super) fn visible_containers(viewer: &Viewer) -> Vec<u32> {
+    match viewer.container {
+        1 if !is_revoked(viewer.state, "CONTAINER_DATA") => {
+            (1..FIRST_PDB + viewer.state.database.options.pdbs.len() as u32).collect()
+        }
         own => vec![own],
+    }
+}
+
+fn pdb_incarnations(viewer: &Viewer) -> View {
+    let of_pdb = |id: u32| {
+        let resets = viewer.state.database.pdb_by_id(id).resets;
+        let status = move |number, count| if number == count { "CURRENT" } else { "PARENT" };
+        let count = resets.len();
+        [1].into_iter().chain(resets).enumerate().map(move |(number, scn)| row![id, number, status(number, count), scn])
     };
+    let ids = visible_containers(viewer).into_iter().filter(|&id| id > 0);
+    View::new("CON_ID PDB_INCARNATION# STATUS BEGIN_RESETLOGS_SCN", ids.flat_map(of_pdb))
+}
+
+fn containers(viewer: &Viewer, lowest: u32) -> View {
+    let (database, ids) = (&viewer.state.database, visible_containers(viewer));
     let row = |id: u32| {
         let name = if id == 2 { "PDB$SEED" } else { database.container_name(id) };
         let mode = match viewer.role {
@@ -81,7 +99,10 @@ fn containers(viewer: &Viewer, lowest: u32) -> View {
             Role::Primary if id == 2 => "READ ONLY",
             role => open_mode(role),
         };
-        let guid = encode(Type::Raw(16), &[database.id, id, 0, 1].map(u32::to_be_bytes).concat().into());
+        let guid = encode(
+            Type::Raw(16),
+            &[database.id, id, database.pdb_by_id(id).clones, 1].map(u32::to_be_bytes).concat().into(),
+        );
         row![id, container_uid(id), name, mode, guid]
     };
     View::new("CON_ID CON_UID NAME OPEN_MODE GUID", ids.into_iter().filter(|&id| id >= lowest).map(row))
@@ -126,10 +147,14 @@ fn online_logs(viewer: &Viewer) -> View {
             next,
             viewer.date(log.first_time),
             status,
-            archived
+            archived,
+            200 << 20
         ]
     };
-    View::new("GROUP# THREAD# SEQUENCE# FIRST_CHANGE# NEXT_CHANGE# FIRST_TIME STATUS ARCHIVED", online(viewer).map(row))
+    View::new(
+        "GROUP# THREAD# SEQUENCE# FIRST_CHANGE# NEXT_CHANGE# FIRST_TIME STATUS ARCHIVED BYTES",
+        online(viewer).map(row),
+    )
 }
 
 fn members(viewer: &Viewer) -> View {
