@@ -96,7 +96,7 @@ fn line(database: &Database, mined: &Mined) -> Json {
         "XIDSLT": record.xid.slot,
         "XIDSQN": mined.xid_sequence(),
         "RS_ID": mined.rs_id(),
-        "SSN": 0,
+        "SSN": record.ssn,
         "OPERATION": mined.operation(),
         "OPERATION_CODE": record.code,
         "SEG_OWNER": mined.owner,

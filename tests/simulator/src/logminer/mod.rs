@@ -1,6 +1,7 @@
 //! Redo records as `V$LOGMNR_CONTENTS` shows them.
 
 pub(crate) mod literal;
+mod range;
 pub(crate) mod stored;
 mod text;
 
@@ -8,6 +9,7 @@ use crate::model::redo::{Record, code};
 use crate::model::{Database, Layout, Log, TableId, Type};
 
 pub(crate) use literal::Formats;
+pub(crate) use range::Range;
 
 const PIECE_BYTES: usize = 4000;
 

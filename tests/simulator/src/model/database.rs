@@ -41,6 +41,24 @@ impl Charset {
     }
 }
 
+/// What LogMiner shows of a statement whose redo is not all in its range. Only the first has been observed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CutStatement {
+    /// Nothing. A range that holds all of it shows each row under its own SCN and address.
+    #[default]
+    HeldBack,
+    /// INTERNAL rows at the same addresses.
+    Internal,
+    /// UNSUPPORTED rows at the same addresses.
+    Unsupported,
+    /// Nothing, and of any transaction that does not end in the range, only the START.
+    OnlyStart,
+}
+
+impl CutStatement {
+    pub const ALL: [Self; 4] = [Self::HeldBack, Self::Internal, Self::Unsupported, Self::OnlyStart];
+}
+
 /// The ways in which LogMiner's rows have been seen to differ between releases and options.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Dialect {
@@ -55,6 +73,7 @@ pub struct Dialect {
     pub unistr_pieces: bool,
     /// Rows are returned in SCN order rather than in the order of their addresses.
     pub scn_order: bool,
+    pub cut_statement: CutStatement,
 }
 
 /// What `orefine check` looks at. The defaults are all in order.

@@ -255,5 +255,6 @@ impl Database {
         assert!(slot.lock.is_none_or(|holder| holder == tx), "another transaction holds the row");
         (slot.current, slot.lock) = (new.map(Arc::new), Some(tx));
         self.transaction(tx).steps.push(step);
+        self.transaction(tx).statements.close();
     }
 }

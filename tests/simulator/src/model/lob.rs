@@ -106,8 +106,8 @@ impl Database {
         let piece = |call| Body::Piece { column: column.id, matching: matching.clone(), call };
         self.log(tx, self.about(row, begin, locator.clone()));
         let (length, size) = (value.length(), [1022, 1990, 3000][self.random.usize(..3)]);
-        for start in (0..length).step_by(size) {
-            let call = LobCall::Write { offset: start + 1, data: value.slice(start, size) };
+        for (start, data) in value.pieces(size) {
+            let call = LobCall::Write { offset: start + 1, data };
             let placement = if start == 0 || end.is_some() { Placement::WithPrevious } else { Placement::Own };
             self.log(tx, Record { placement, ..self.about(row, write, piece(call)) });
         }
@@ -133,13 +133,15 @@ impl Database {
             && self.open[&tx].start.is_none()
             && column.kind.is_lob()
             && self.is_large(column, new);
-        let value = new.get(column.id);
-        for start in (0..value.length()).step_by(1022).filter(|_| applies) {
-            let call = LobCall::Write { offset: start + 1, data: value.slice(start, 1022) };
+        if !applies {
+            return false;
+        }
+        for (start, data) in new.get(column.id).pieces(1022) {
+            let call = LobCall::Write { offset: start + 1, data };
             let piece = Body::Piece { column: column.id, matching: Arc::default(), call };
             self.log(tx, self.about(row, code::LOB_WRITE, piece));
         }
-        applies
+        true
     }
 
     /// Changes part of a LOB, so that redo holds only that part.

@@ -7,11 +7,12 @@ mod dml;
 mod identity;
 mod lob;
 pub(crate) mod redo;
+mod statement;
 pub(crate) mod table;
-mod transaction;
+pub(crate) mod transaction;
 mod value;
 
-pub use database::{Charset, Database, Dialect, Options, Settings};
+pub use database::{Charset, CutStatement, Database, Dialect, Options, Settings};
 pub use ddl::Alteration;
 pub(crate) use ddl::create_table_text;
 pub use identity::Pdb;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::statement::Extent;
 use super::table::{PLACEHOLDER_ROWID, Segment};
 use super::{Layout, LobCall, TableId, Value};
 
@@ -88,7 +89,7 @@ pub(crate) struct Object {
 pub(crate) enum Placement {
     #[default]
     Own,
-    /// Shares the `RS_ID` and `SSN` of the record before it.
+    /// Shares the `RS_ID` of the record before it.
     WithPrevious,
     /// An all-zero `RS_ID`.
     Nowhere,
@@ -114,6 +115,10 @@ pub(crate) struct Record {
     pub session: u32,
     pub thread: u32,
     pub address: Address,
+    pub ssn: u32,
+    /// The SCN of its transaction's START, or 0.
+    pub began: u64,
+    pub statement: Option<Arc<Extent>>,
 }
 
 impl Record {
@@ -204,12 +209,24 @@ impl RedoThread {
     pub(crate) fn append(&mut self, mut record: Record, random: &mut fastrand::Rng) {
         let log = self.logs.last_mut().filter(|log| log.next_change.is_none()).expect("the thread is open");
         record.thread = self.number;
-        record.address = match (record.placement, log.records.last()) {
-            (Placement::Nowhere, _) => Address::default(),
-            (Placement::WithPrevious, Some(last)) if last.xid == record.xid && last.scn == record.scn => last.address,
+        let previous = log.records.last().filter(|last| last.xid == record.xid && last.scn == record.scn);
+        let is_plain_insert =
+            |record: &Record| record.code == code::INSERT && record.rowid.is_some() && !record.is_undo;
+        (record.address, record.ssn) = match (record.placement, previous) {
+            (Placement::Nowhere, _) => (Address::default(), 0),
+            // The rows of an array DELETE share their SSN too. Pieces of a LOB may or may not.
+            (Placement::WithPrevious, Some(last)) => {
+                let is_numbered = record.code != code::DELETE && last.address.block.is_multiple_of(2);
+                (last.address, last.ssn + u32::from(is_numbered))
+            }
+            // The rows of a multi-row INSERT are numbered within one redo record.
+            (Placement::Own, Some(last)) if is_plain_insert(last) && is_plain_insert(&record) => {
+                (last.address, last.ssn + 1)
+            }
             _ => {
                 self.next_block += random.u32(1..4);
-                Address { sequence: log.sequence, block: self.next_block, byte: random.u16(4..128) * 4 }
+                let address = Address { sequence: log.sequence, block: self.next_block, byte: random.u16(4..128) * 4 };
+                (address, u32::from(address.byte.is_multiple_of(5)))
             }
         };
         self.last_change = self.last_change.max(record.scn);

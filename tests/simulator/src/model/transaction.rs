@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::redo::{Body, Object, Placement, Record, code};
+use super::statement::Statements;
 use super::{Database, Layout, Row, RowId, TableId, Value, Xid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +90,11 @@ pub(crate) struct Transaction {
     /// The SCN and time of its first change.
     pub start: Option<(u64, i64)>,
     pub steps: Vec<Step>,
+    pub statements: Statements,
+    /// When it last wrote redo, in seconds since 1970.
+    pub last_call: i64,
+    /// No session has it, as with a distributed transaction between two calls or in doubt.
+    pub is_detached: bool,
     /// Redo that waits in a private strand.
     strand: Option<Vec<Record>>,
 }
@@ -103,8 +109,19 @@ impl Database {
         self.begun += 1;
         let xid = self.free_xid();
         let (session, container) = (100 + self.begun, self.container_of(None));
-        let transaction =
-            Transaction { xid, thread, session, container, user, start: None, steps: vec![], strand: None };
+        let transaction = Transaction {
+            xid,
+            thread,
+            session,
+            container,
+            user,
+            start: None,
+            steps: vec![],
+            statements: Statements::default(),
+            last_call: self.now(),
+            is_detached: false,
+            strand: None,
+        };
         self.open.insert(Tx(self.begun), transaction);
         Tx(self.begun)
     }
@@ -127,6 +144,11 @@ impl Database {
         self.open.contains_key(&tx)
     }
 
+    /// Parts the transaction from its session, so that the views show neither that nor its locks.
+    pub fn detach(&mut self, tx: Tx) {
+        self.transaction(tx).is_detached = true;
+    }
+
     /// Keeps the transaction's redo in a private strand: it reaches the log at its end or at a log switch, late and
     /// with its old SCNs.
     pub fn hold_redo(&mut self, tx: Tx) {
@@ -144,7 +166,9 @@ impl Database {
         waiting.into_iter().for_each(|tx| self.flush_redo(tx));
     }
 
-    pub(crate) fn log(&mut self, tx: Tx, mut record: Record) {
+    pub(crate) fn log(&mut self, tx: Tx, record: Record) {
+        self.resume_statement(tx);
+        let Some(mut record) = self.transaction(tx).statements.intercept(record) else { return };
         if self.open[&tx].start.is_none() {
             let container = record.object.as_ref().map(|object| self.table(object.table).container);
             let start = (self.advance(), self.now());
@@ -162,7 +186,10 @@ impl Database {
         let time = self.now();
         let transaction = self.transaction(tx);
         let Transaction { xid, container, user, session, thread, .. } = *transaction;
-        let record = Record { scn, time, xid, container, user, session, ..record };
+        let (began, statement) =
+            (transaction.start.map_or(0, |start| start.0), transaction.statements.extend(&record, scn));
+        let record = Record { scn, time, xid, container, user, session, began, statement, ..record };
+        transaction.last_call = time;
         match &mut transaction.strand {
             Some(strand) => strand.push(record),
             None => self.append(thread, record),
@@ -256,6 +283,7 @@ impl Database {
     /// Returns the commit SCN.
     pub fn commit(&mut self, tx: Tx) -> u64 {
         self.flush_redo(tx);
+        self.resume_statement(tx);
         if self.threads.len() > 1 {
             // Across threads only the SCN orders commits, so there they must not tie.
             self.advance();

@@ -35,12 +35,16 @@ impl Value {
         }
     }
 
-    pub(crate) fn slice(&self, start: usize, length: usize) -> Self {
-        match self {
-            Self::Text(text) => Self::Text(text.chars().skip(start).take(length).collect()),
-            Self::Bytes(bytes) => Self::Bytes(bytes.iter().copied().skip(start).take(length).collect()),
-            other => other.clone(),
-        }
+    /// Pieces of `size` units, each with the number of units before it.
+    pub(crate) fn pieces(&self, size: usize) -> Vec<(usize, Self)> {
+        let pieces: Vec<Self> = match self {
+            Self::Text(text) => {
+                text.chars().collect::<Vec<_>>().chunks(size).map(|piece| Self::Text(piece.iter().collect())).collect()
+            }
+            Self::Bytes(bytes) => bytes.chunks(size).map(|piece| Self::Bytes(piece.into())).collect(),
+            _ => vec![],
+        };
+        (0..).step_by(size).zip(pieces).collect()
     }
 
     /// Equality under which NaN equals itself.

@@ -8,7 +8,7 @@ use super::session::is_revoked;
 use super::sql::{Token, text_bytes};
 use super::views::{View, Viewer, row};
 use super::{Outcome, Role, archive, fail};
-use crate::logminer::{Dictionary, Mined, Miner, merge};
+use crate::logminer::{Dictionary, Mined, Miner, Range, merge};
 use crate::model::database::FIRST_PDB;
 use crate::model::redo::code;
 use crate::model::{Archive, Database, Log};
@@ -276,12 +276,14 @@ pub(super) fn contents(viewer: &Viewer) -> Outcome<View> {
         return fail(1306, "dbms_logmnr.start_logmnr() must be invoked before selecting from v$logmnr_contents");
     };
     let database = &viewer.state.database;
-    let records = merge(database, &viewer.mining.open(database)?).into_iter().filter(|record| {
+    let logs = viewer.mining.open(database)?;
+    let records = merge(database, &logs).into_iter().filter(|record| {
         let is_visible =
             viewer.container < FIRST_PDB || record.container == viewer.container || record.code == code::MISSING_SCN;
         is_visible && (*low..=*high).contains(&record.scn)
     });
-    let rows = records.flat_map(|record| miner.rows(database, record, false));
+    let records = Range::new(&logs, *low, *high).show(database, records.collect());
+    let rows = records.iter().flat_map(|record| miner.rows(database, record, false));
     Ok(View::new(
         "SCN TIMESTAMP THREAD# RS_ID SSN XIDUSN XIDSLT XIDSQN OPERATION_CODE OPERATION ROLLBACK CSF STATUS INFO \
          DATA_OBJ# DATA_OBJD# DATA_OBJV# SEG_OWNER TABLE_NAME ROW_ID SRC_CON_ID SRC_CON_UID SRC_CON_NAME USERNAME \
@@ -300,7 +302,7 @@ fn contents_row(viewer: &Viewer, miner: &Miner, mined: &Mined) -> Vec<rusqlite::
         viewer.date(record.time),
         record.thread,
         mined.rs_id(),
-        0,
+        record.ssn,
         record.xid.undo_segment,
         record.xid.slot,
         mined.xid_sequence(),

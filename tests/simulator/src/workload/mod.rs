@@ -13,6 +13,8 @@ use schema::Designer;
 use values::Values;
 
 const MOST_OPEN: usize = 4;
+/// The engine keeps a LOB of more than 256 KiB on disk.
+const HUGE_LOB: usize = 270_000;
 
 /// What a workload may do.
 #[derive(Clone, Debug)]
@@ -72,6 +74,8 @@ pub struct Workload {
     last_id: i64,
     /// The IDs of rows whose deletion has committed, for new rows to take.
     free_ids: Vec<Value>,
+    /// Whether a LOB that is large enough to spill is still to come.
+    owes_huge_lob: bool,
 }
 
 impl Workload {
@@ -90,7 +94,16 @@ impl Workload {
 
     fn without_tables(seed: u64, mix: Mix) -> Self {
         let random = Rng::with_seed(seed);
-        Self { random, mix, tables: vec![], sessions: vec![], names: 0, last_id: 0, free_ids: vec![] }
+        Self {
+            random,
+            mix,
+            tables: vec![],
+            sessions: vec![],
+            names: 0,
+            last_id: 0,
+            free_ids: vec![],
+            owes_huge_lob: seed.is_multiple_of(4),
+        }
     }
 
     fn designer(&mut self) -> Designer<'_> {
@@ -214,6 +227,9 @@ impl Workload {
     fn statement(&mut self, database: &mut Database, session: usize) {
         let tx = self.sessions[session].tx;
         let (table, rows) = self.choose_rows(database, session);
+        if self.random.u8(..4) == 0 {
+            database.pause_next_statement(tx, self.random.usize(1..6));
+        }
         match (self.random.u8(..20), rows.first()) {
             (0..7, Some(&row)) => self.update(database, tx, row),
             (7 | 8, Some(&row)) => database.delete(tx, row),
@@ -246,6 +262,10 @@ impl Workload {
     }
 
     fn value(&mut self, database: &Database, column: &Column) -> Value {
+        if self.owes_huge_lob && column.kind.is_lob() && self.random.u8(..8) == 0 {
+            self.owes_huge_lob = false;
+            return self.values(database).of_length(column.kind, HUGE_LOB);
+        }
         match column.name.as_str() {
             "ID" | "CODE" => self.unused_id(),
             "REGION" => pick(&mut self.random, &Self::REGIONS).into(),

@@ -68,6 +68,7 @@ impl Options {
                 hex_pieces: random.u8(..4) == 0,
                 unistr_pieces: random.bool(),
                 scn_order: random.bool(),
+                cut_statement: pick(random, &crate::CutStatement::ALL),
             },
             ..Self::default()
         }

@@ -24,11 +24,6 @@ pub(super) fn view(viewer: &mut Viewer, name: &str) -> Option<View> {
         "V$LOG" => online_logs(viewer),
         "V$LOGFILE" => members(viewer),
         "V$ARCHIVED_LOG" => archived_logs(viewer),
-        "V$TRANSACTION" | "GV$TRANSACTION" => transactions(viewer, name == "V$TRANSACTION"),
-        "V$SESSION" | "GV$SESSION" => View::new(
-            "INST_ID SID SERIAL#",
-            viewer.state.database.open.values().map(|open| row![open.thread, open.session, 1]),
-        ),
         "V$STATNAME" => View::new("STATISTIC# NAME", [row![37, "session uga memory"], row![38, "session pga memory"]]),
         "V$MYSTAT" => View::new("STATISTIC# VALUE", [row![37, 1 << 20], row![38, 16 << 20]]),
         _ => return None,
@@ -44,6 +39,10 @@ fn open_mode(role: Role) -> &'static str {
 }
 
 fn database(viewer: &mut Viewer) -> View {
+    // Reading the SCN moves it on, so that it never shows an idle database.
+    if viewer.role == Role::Primary {
+        viewer.state.database.advance();
+    }
     let current_scn = viewer.current_scn();
     let Database { id, resetlogs_change, resetlogs_time, settings, options, .. } = &viewer.state.database;
     let is_miner = viewer.role == Role::Miner;
@@ -195,19 +194,5 @@ fn archived_logs(viewer: &Viewer) -> View {
         "THREAD# SEQUENCE# FIRST_CHANGE# NEXT_CHANGE# FIRST_TIME NEXT_TIME NAME DEST_ID STANDBY_DEST STATUS DELETED \
          DICTIONARY_BEGIN DICTIONARY_END BLOCKS BLOCK_SIZE RESETLOGS_CHANGE# RESETLOGS_TIME",
         listed.flat_map(|log| [Some(row(log, false)), sends.then(|| row(log, true))]).flatten(),
-    )
-}
-
-fn transactions(viewer: &Viewer, own_instance_only: bool) -> View {
-    let visible = viewer.state.database.open.values().filter(|open| {
-        let is_in_container = viewer.container < FIRST_PDB || open.container == viewer.container;
-        viewer.role == Role::Primary && is_in_container && (!own_instance_only || open.thread == 1)
-    });
-    View::new(
-        "INST_ID CON_ID XIDUSN XIDSLOT XIDSQN START_SCN START_DATE",
-        visible.filter_map(|open| {
-            let ((scn, time), xid) = (open.start?, open.xid);
-            Some(row![open.thread, open.container, xid.undo_segment, xid.slot, xid.sequence, scn, viewer.date(time)])
-        }),
     )
 }

@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod fixed;
+mod transactions;
 
 use rusqlite::types::Value as Sql;
 
@@ -92,6 +93,7 @@ impl Viewer<'_> {
             "V$LOGMNR_CONTENTS" => mining::contents(self)?,
             "V$LOGMNR_LOGS" => mining::added_logs(self),
             _ if let Some(view) = fixed::view(self, name) => view,
+            _ if let Some(view) = transactions::view(self, name) => view,
             _ if let Some(view) = dictionary::view(self, name) => self.require_open().map(|()| view)?,
             _ => return Ok(None),
         };
