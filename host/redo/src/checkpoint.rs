@@ -39,7 +39,7 @@ pub struct Checkpoint {
     pub sent_commits: Vec<SentCommit>,
     /// Commits up to this SCN are left out: they precede the first start, or the operator skipped them.
     pub start_scn: Scn,
-    /// Transactions given up as orphans. A later COMMIT of one stops the pipeline.
+    /// Transactions that an earlier release gave up as orphans, after dropping their changes.
     pub released_orphans: Vec<TransactionId>,
     /// Every commit up to this SCN is sent.
     pub complete_scn: Scn,
@@ -116,6 +116,18 @@ impl Checkpoint {
 
     pub fn to_record(&self) -> StateRecord {
         StateRecord::json(Mark::KEY, Self::FORMAT, self)
+    }
+
+    /// Whether all of the commit was sent, or it precedes the start.
+    pub fn has_sent(&self, commit: &SentCommit) -> bool {
+        let is_through = |limit: Scn| limit > Scn(0) && commit.scn <= limit;
+        let is_behind = match commit.address {
+            RedoAddress::NONE => is_through(self.complete_scn),
+            address => self.threads.iter().any(|known| known.thread == commit.thread && address < known.floor),
+        };
+        let is_half_sent = self.half_sent.as_ref().is_some_and(|half| half.transaction == commit.transaction);
+        !is_half_sent
+            && (is_behind || is_through(self.start_scn) || self.sent_commits.iter().any(|sent| sent.covers(commit)))
     }
 
     /// Notes that a transaction is sent whole.

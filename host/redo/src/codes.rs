@@ -2,7 +2,6 @@
 
 use orefine_model::Code;
 
-pub const ORPHAN_COMMITTED: Code = Code::new(3003);
 pub const JOURNAL_UNREADABLE: Code = Code::new(3004);
 pub const UNDO_UNMATCHED: Code = Code::new(3150);
 /// Also raised by the Oracle source, which sees a change of identity while it runs.

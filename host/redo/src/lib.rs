@@ -19,8 +19,8 @@ mod spill;
 mod sql;
 mod transaction;
 
-pub use assembler::{Assembler, Options};
-pub use checkpoint::{Checkpoint, ThreadPosition};
+pub use assembler::{Assembler, Options, Withheld};
+pub use checkpoint::{Checkpoint, SentCommit, ThreadPosition};
 pub use config::{BufferConfig, JournalConfig};
 pub use journal::discard_journal;
 pub use layout::{NewName, distrust_layouts, new_name};

@@ -1,6 +1,6 @@
 //! The end of a transaction.
 
-use orefine_model::{Error, RedoId, RedoRow, Result, TransactionId};
+use orefine_model::{RedoId, RedoRow, Result, TransactionId};
 use orefine_outlet::{Outlet, TransactionSize};
 
 use super::Assembler;
@@ -9,7 +9,6 @@ use super::open::is_named;
 use super::position::not_as_before;
 use crate::change::Record;
 use crate::checkpoint::{HalfSent, SentCommit};
-use crate::codes::ORPHAN_COMMITTED;
 use crate::transaction::{Fates, Transaction};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,14 +27,6 @@ impl Assembler {
         if !is_unfinished && self.position.was_sent(&sent) {
             self.drop_transaction(id, row);
             return Ok(());
-        }
-        if self.position.is_orphan(id) {
-            return Err(Error::new(
-                ORPHAN_COMMITTED,
-                format!("transaction {id} was given up as an orphan, and has now committed"),
-            )
-            .at(format_args!("SCN {}, {}", row.scn, row.place))
-            .with_remedy("mine it again from its start with `orefine offsets set`, or take a new snapshot"));
         }
         let transaction = self.open.remove(id).map(|mut transaction| {
             transaction.pins.add(row);
@@ -97,7 +88,6 @@ impl Assembler {
     pub(super) fn release(&mut self, id: TransactionId) {
         let Some(transaction) = self.open.remove(id) else { return };
         tracing::warn!("transaction {id}, open since SCN {}, never ended and is given up", transaction.first_scn);
-        self.position.remember_orphan(id);
         self.retire(*transaction, false);
     }
 

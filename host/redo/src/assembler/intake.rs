@@ -93,7 +93,7 @@ impl Assembler {
         let Some(id) = self.open.resolve(row).or((!row.is_undo).then_some(row.transaction)) else {
             return Ok(());
         };
-        if self.position.is_orphan(id) || row.sql.starts_with(b"/* No SQL_REDO for temporary tables */") {
+        if row.sql.starts_with(b"/* No SQL_REDO for temporary tables */") {
             return Ok(());
         }
         let layout = match found {

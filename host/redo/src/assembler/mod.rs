@@ -16,8 +16,8 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::TableFilter;
 use orefine_model::{
-    CharacterSets, Database, Error, ObjectId, OpenTransaction, Progress, RedoRow, Result, Scn, StoredState, Table,
-    TableDefinition, TableName, TransactionId,
+    CharacterSets, Database, Error, ObjectId, OpenTransaction, Progress, RedoAddress, RedoRow, Result, Scn,
+    StoredState, Table, TableDefinition, TableName, TransactionId,
 };
 use orefine_outlet::Outlet;
 
@@ -61,6 +61,17 @@ impl Options {
     }
 }
 
+/// The open transactions that the source knows of, and whose rows it pushes only once they have committed.
+#[derive(Clone, Debug, Default)]
+pub struct Withheld {
+    /// How many of them have shown a change.
+    pub transactions: u64,
+    /// The oldest SCN that reading them may need.
+    pub oldest_scn: Option<Scn>,
+    /// For each thread, where a restart must begin in order to find them. None is above its thread's floor.
+    pub resume: Vec<(u16, RedoAddress)>,
+}
+
 /// Turns LogMiner rows into committed changes. Any call that takes the outlet may block on a slow sink.
 pub struct Assembler {
     catalog: Catalog,
@@ -73,6 +84,7 @@ pub struct Assembler {
     open: Open,
     /// Commits that came before the half-sent transaction that a restart must finish first.
     held: Vec<(Box<Transaction>, Commit)>,
+    withheld: Withheld,
     position: Position,
     journaling: Journaling,
     /// After a fault no more rows are taken, but what committed before it can still be sent.
@@ -99,6 +111,7 @@ impl Assembler {
             pieces: Pieces::new(Spill::clone(&spill), buffer.memory),
             open,
             held: Vec::new(),
+            withheld: Withheld::default(),
             position,
             journaling: Journaling::new(recovered.journal, recovered.deletions),
             fault: None,
@@ -178,6 +191,11 @@ impl Assembler {
         })
     }
 
+    /// Says what redo the source still needs at its next [`Self::progress`].
+    pub fn withhold(&mut self, withheld: Withheld) {
+        self.withheld = withheld;
+    }
+
     /// Says how far the rows pushed so far reach.
     pub fn progress(&mut self, progress: &Progress, outlet: &mut Outlet) -> Result<()> {
         self.journaling.note_end_of_step();
@@ -194,7 +212,12 @@ impl Assembler {
         self.open.describe()
     }
 
-    /// Gives up a transaction that will never end, and remembers that it did.
+    /// Whether the transaction has rows here that the journal lacks.
+    pub fn needs_redo_of(&self, id: TransactionId) -> bool {
+        self.open.get(id).is_some_and(|open| !open.pins.spans.is_empty())
+    }
+
+    /// Drops what it has of a transaction that will never end.
     pub fn release_orphan(&mut self, id: TransactionId) -> Result<()> {
         self.step(|this| {
             this.release(id);
@@ -238,8 +261,9 @@ impl Assembler {
     /// Moves the resume addresses up to the oldest row that is still needed.
     fn survey(&mut self) {
         let held = self.held.iter().map(|(transaction, _)| &transaction.pins);
-        self.position.survey(self.open.all().map(|open| &open.pins).chain(self.pieces.pins()).chain(held));
-        self.open.note_survey();
+        self.position
+            .survey(self.open.all().map(|open| &open.pins).chain(self.pieces.pins()).chain(held), &self.withheld);
+        self.open.note_survey(&self.withheld);
     }
 
     /// Gives the outlet the position, and then the state that is true only together with it.

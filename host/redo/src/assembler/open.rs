@@ -9,6 +9,7 @@ use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{Error, OpenTransaction, RedoRow, Result, Scn, TransactionId, Xid};
 
+use super::Withheld;
 use crate::Spill;
 use crate::codes::SPILL_FULL;
 use crate::transaction::{Log, Transaction};
@@ -228,12 +229,13 @@ impl Open {
     }
 
     /// Counts changes anew, and updates the metrics, which take as long to compute as a survey.
-    pub fn note_survey(&mut self) {
+    pub fn note_survey(&mut self, withheld: &Withheld) {
         self.changes_since_survey = 0;
         let metrics = &self.metrics.buffer;
-        metrics.open_transactions.set(self.transactions.len() as u64);
+        metrics.open_transactions.set(withheld.transactions.max(self.transactions.len() as u64));
         metrics.memory_bytes.set((self.memory + self.reserved) as u64);
-        metrics.oldest_open_scn.set(self.transactions.values().map(|open| open.first_scn.0).min().unwrap_or(0));
+        let oldest = self.transactions.values().map(|open| open.first_scn).chain(withheld.oldest_scn).min();
+        metrics.oldest_open_scn.set(oldest.unwrap_or_default().0);
         metrics.largest_transaction_bytes.set(self.transactions.values().map(|open| open.size()).max().unwrap_or(0));
     }
 }

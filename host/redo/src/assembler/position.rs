@@ -10,13 +10,11 @@ use orefine_model::{
     Sent, TransactionId,
 };
 
+use super::Withheld;
 use super::commit::Commit;
 use crate::checkpoint::{Checkpoint, HalfSent, SentCommit, ThreadPosition};
 use crate::codes::OTHER_DATABASE;
 use crate::transaction::{Pins, Span};
-
-/// The checkpoint must stay one small record, so only this many released orphans are remembered.
-const MOST_ORPHANS: usize = 1000;
 
 type Ended = (TransactionId, Pins);
 
@@ -84,7 +82,7 @@ impl Position {
     }
 
     pub fn start_after(&mut self, scn: Scn) {
-        self.current.start_scn = scn;
+        (self.recovered.start_scn, self.current.start_scn) = (scn, scn);
     }
 
     /// Whether an earlier run dealt with the row.
@@ -94,14 +92,7 @@ impl Position {
 
     /// Whether an earlier run sent the commit, or it precedes the start.
     pub fn was_sent(&self, commit: &SentCommit) -> bool {
-        let is_through = |limit: Scn| limit > Scn(0) && commit.scn <= limit;
-        let is_behind = match commit.address {
-            RedoAddress::NONE => is_through(self.recovered.complete_scn),
-            address => is_below_floor(&self.recovered, commit.thread, address),
-        };
-        is_behind
-            || is_through(self.current.start_scn)
-            || self.recovered.sent_commits.iter().any(|sent| sent.covers(commit))
+        self.recovered.has_sent(commit)
     }
 
     /// The transaction that an earlier run sent in part, until its commit comes again.
@@ -134,16 +125,6 @@ impl Position {
     /// The rows that a transaction had before it seemed to end, as far as a restart would see them.
     pub fn earlier_spans(&self, id: TransactionId) -> impl Iterator<Item = Span> {
         self.ended.iter().filter(move |(ended, _)| *ended == id).flat_map(|(_, pins)| pins.spans.iter().copied())
-    }
-
-    pub fn remember_orphan(&mut self, id: TransactionId) {
-        let orphans = &mut self.current.released_orphans;
-        orphans.push(id);
-        orphans.drain(..orphans.len().saturating_sub(MOST_ORPHANS));
-    }
-
-    pub fn is_orphan(&self, id: TransactionId) -> bool {
-        self.current.released_orphans.contains(&id)
     }
 
     /// Raises the floor past a row of a source whose rows are in order.
@@ -188,11 +169,13 @@ impl Position {
     }
 
     /// Moves the resume addresses to the oldest row still needed.
-    pub fn survey<'a>(&mut self, open: impl Iterator<Item = &'a Pins>) {
+    pub fn survey<'a>(&mut self, open: impl Iterator<Item = &'a Pins>, withheld: &Withheld) {
         if self.is_held_back {
             return;
         }
         let mut oldest = Oldest { addresses: self.pushed.floors.iter().copied().collect(), scn: self.pushed.floor_scn };
+        oldest.addresses.extend(withheld.resume.iter().copied());
+        oldest.scn = withheld.oldest_scn.map_or(oldest.scn, |scn| scn.min(oldest.scn));
         open.for_each(|pins| oldest.include(pins));
         if let Some((pins, _)) = &self.sending {
             oldest.include(pins);

@@ -41,7 +41,8 @@ pub struct OracleConfig {
     pub dictionary_file: Option<String>,
     /// The first start sends the commits after this SCN. Default: the current one.
     pub start_scn: Option<Scn>,
-    /// Where open transactions cannot be listed, how far before the start to look for their redo. Default `"1h"`.
+    /// Where open transactions cannot be listed, how far before the start mining begins. An older transaction is
+    /// mined back to its start when it commits. Default `"1h"`.
     #[serde(default = "seconds::<3600>")]
     pub look_back: Span,
     /// Rows in each fetch. Each reserves about 20 KB. Default 1000.
@@ -58,8 +59,9 @@ pub struct OracleConfig {
     pub exclude_users: Vec<String>,
     /// The zone of the database host's clock, such as `"Europe/Oslo"` or `"+05:30"`. Default: detected.
     pub time_zone: Option<String>,
-    /// The pause between steps once mining has caught up. Default `"50ms"`.
-    #[serde(default = "default_poll_interval")]
+    /// The least time between two starts of LogMiner once mining has caught up. Less gives less latency, and more
+    /// load on the database. It grows up to fivefold while the captured tables are idle. Default `"1s"`.
+    #[serde(default = "seconds::<1>")]
     pub poll_interval: Span,
     /// How often the checkpoint is stored while the captured tables are idle. Default `"5s"`.
     #[serde(default = "seconds::<5>")]
@@ -213,8 +215,4 @@ fn yes() -> bool {
 
 fn default_fetch_size() -> NonZeroU16 {
     const { NonZeroU16::new(1000).unwrap() }
-}
-
-fn default_poll_interval() -> Span {
-    Span::millis(50)
 }

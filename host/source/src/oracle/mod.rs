@@ -12,7 +12,6 @@ mod fault;
 mod logs;
 mod mine;
 mod offsets;
-mod orphans;
 mod pdbs;
 mod record;
 mod reselect;
@@ -24,11 +23,13 @@ mod start;
 mod stream;
 mod tables;
 mod time_text;
+mod transactions;
 mod values;
 mod zone;
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use orefine_model::{Database, ObjectId, Progress, Reselect, Result, Scn, SnapshotChunk, Stop, StoredState, Table};
 use orefine_outlet::{Link, Outlet, Run, Source};
 use orefine_redo::{Assembler, Checkpoint, Options};
@@ -37,7 +38,7 @@ use self::catalog::Listing;
 pub use self::check::{DatabaseReport, Finding, Verdict, check_database};
 pub use self::config::{Dictionary, Login, OracleConfig, SnapshotConfig, SnapshotMode, TableSnapshot};
 use self::fault::Attempt;
-use self::mine::{Context, Memory, Miner, Objects, Origin};
+use self::mine::{Context, Memory, Miner, Objects, Origin, Resumptions};
 pub use self::offsets::{Move, MovePlan};
 pub use self::record::{Point, Recorded};
 use self::session::Interrupt;
@@ -47,6 +48,7 @@ pub use self::snapshot::{Request, SnapshotStatus, snapshot_status};
 use self::start::{Start, Starts};
 use self::stream::Stream;
 use self::tables::Tables;
+use self::transactions::Listed;
 use self::zone::{Clock, ServerZone};
 
 pub struct OracleSource {
@@ -99,10 +101,15 @@ impl OracleSource {
     }
 
     fn starts(&self) -> Attempt<Starts<'_>> {
-        let containers = &self.tables.listing.containers;
-        let is_captured =
-            |id| containers.iter().all(|container| container.id != id || container.may_match(&self.options.tables));
-        Starts::list(&self.context.site, is_captured)
+        let Listing { containers, tables, .. } = &self.tables.listing;
+        let objects = tables.values().flat_map(tables::object_ids);
+        let captured: HashSet<_> = objects.map(|id| (id.container.unwrap_or(0), id.object)).collect();
+        let may_change = |listed: &Listed| {
+            let id = listed.id.container;
+            containers.iter().all(|container| container.id != id || container.may_match(&self.options.tables))
+                && listed.may_have_changed(|object| captured.contains(&(id, object)))
+        };
+        Starts::list(&self.context.site, self.connected.scn, may_change)
     }
 
     fn miner(&self, origin: Origin, mapped: &[ObjectId], memory: Memory) -> Miner {
@@ -120,17 +127,18 @@ impl OracleSource {
     }
 
     /// Chooses the first position, and gives it to the assembler.
-    fn first_start(&self, assembly: &mut Assembler, outlet: &mut Outlet, stop: &Stop) -> Result<Checkpoint> {
+    fn first_start(
+        &self,
+        assembly: &mut Assembler,
+        outlet: &mut Outlet,
+        stop: &Stop,
+    ) -> Result<(Checkpoint, Resumptions)> {
         let config = &self.context.site.config;
         let start = retry(config, stop, || match config.start_scn {
             Some(scn) => self.starts()?.after(scn, true),
-            None => self.starts()?.now(self.connected),
+            None => self.starts()?.now(),
         })?;
-        for transaction in &start.incomplete {
-            tracing::warn!(
-                "the first redo of open transaction {transaction} is gone: only its later changes will be sent"
-            );
-        }
+        start.expect_complete()?;
         tracing::info!(scn = start.scn.0, "first start: sending the commits after this SCN");
         let checkpoint = self.checkpoint_at(&start);
         assembly.start_after(start.scn);
@@ -138,7 +146,7 @@ impl OracleSource {
             &Progress { floors: start.floors, floor_scn: start.floor_scn, complete_scn: start.scn },
             outlet,
         )?;
-        Ok(checkpoint)
+        Ok((checkpoint, start.resumptions))
     }
 
     fn checkpoint_at(&self, start: &Start) -> Checkpoint {
@@ -172,12 +180,28 @@ impl OracleSource {
             self.tables.expect_minable(state, &self.options.tables, position.unwrap_or(self.tables.listing.ended))?;
         }
         let arrival = if stored.is_some() { Arrival::AtRestart } else { Arrival::AtFirstStart };
-        let checkpoint = stored.map_or_else(|| self.first_start(assembly, outlet, &link.stop), Ok)?;
+        let (checkpoint, resumptions) = match (stored, Resumptions::read(state)?) {
+            (None, _) => self.first_start(assembly, outlet, &link.stop)?,
+            (Some(checkpoint), Some(resumptions)) => (checkpoint, resumptions),
+            (Some(checkpoint), None) => {
+                let journaled = assembly.open_transactions().into_iter().map(|open| open.id);
+                let resumptions = Resumptions::upgrade(checkpoint.resume_scn, journaled);
+                (checkpoint, resumptions)
+            }
+        };
+        outlet.store(resumptions.to_record());
 
         let floors: Vec<_> = checkpoint.threads.iter().map(|position| (position.thread, position.resume)).collect();
         let (floor_scn, complete_scn) = (checkpoint.resume_scn, checkpoint.complete_scn);
         let progress = Progress { floors: floors.clone(), floor_scn, complete_scn };
-        let origin = Origin { floors, surveyed: checkpoint.complete_scn, until: None };
+        let origin = Origin {
+            floors,
+            surveyed: checkpoint.complete_scn,
+            until: None,
+            checkpoint: Some(checkpoint.clone()),
+            resumptions,
+            journal_after: self.options.buffer.journal.as_ref().map(|journal| journal.after.0),
+        };
         let miner = self.miner(origin, &assembly.objects(), memory);
         if is_mining {
             let known_through = if position.is_some() { miner.memory().known_through } else { Default::default() };

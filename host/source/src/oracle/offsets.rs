@@ -1,10 +1,11 @@
 //! Moves a pipeline's position, after proving that the redo from there on can be read.
 
-use orefine_model::{Result, Scn, StateRecord, StoredState, TransactionId};
+use orefine_model::{Result, Scn, StateRecord, StoredState};
 use orefine_redo::Checkpoint;
 
 use super::mine::Memory;
 use super::pdbs::Pdbs;
+use super::transactions::Listed;
 use super::{OracleSource, retry, site, snapshot};
 
 /// Where to go on from.
@@ -46,7 +47,7 @@ impl OracleSource {
         let mut records = snapshot::discard_invalid(state, &self.tables.listing);
         records.extend(orefine_redo::distrust_layouts(state)?);
         records.extend(orefine_redo::discard_journal(state));
-        records.extend([StateRecord::deletion(Memory::KEY), after.to_record()]);
+        records.extend([StateRecord::deletion(Memory::KEY), start.resumptions.to_record(), after.to_record()]);
         let (listing, mut pdbs) = (&self.tables.listing, Pdbs::default());
         pdbs.add_new(listing, after.start_scn)?;
         records.push(pdbs.to_record());
@@ -59,7 +60,7 @@ impl OracleSource {
 }
 
 /// `incomplete` are the open transactions whose earlier redo is gone.
-fn consequences(before: Option<&Checkpoint>, after: &Checkpoint, incomplete: &[TransactionId]) -> Vec<String> {
+fn consequences(before: Option<&Checkpoint>, after: &Checkpoint, incomplete: &[Listed]) -> Vec<String> {
     let scn = after.start_scn;
     let remedy =
         "`orefine snapshot TABLE` then sends the rows as they are, and `orefine verify` lists the deletes missed.";
@@ -84,11 +85,10 @@ fn consequences(before: Option<&Checkpoint>, after: &Checkpoint, incomplete: &[T
             lines.push(format!("Transaction {id} is half sent: the rest is lost, or all of it is sent again."));
         }
     }
-    for id in incomplete {
-        lines.push(format!("Open transaction {id} began in redo that is gone: take the snapshot after it ends."));
+    for listed in incomplete {
+        lines.push(format!(
+            "Open {listed} began in redo that is gone. If it commits, the pipeline stops with CDC-2110."
+        ));
     }
-    lines.push(format!("Of a transaction that was open at SCN {scn}, changes in logs before these are lost:"));
-    let floors = after.threads.iter();
-    lines.extend(floors.map(|position| format!("  thread {}, sequence {}", position.thread, position.resume.sequence)));
     lines
 }

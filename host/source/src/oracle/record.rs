@@ -64,14 +64,14 @@ impl OracleSource {
             let starts = self.starts()?;
             let (survey, zone) = (&starts.survey, &self.tables.zone);
             let first = from.between(survey, zone).0;
-            let start = starts.start(first, starts.locate(first)?);
+            let start = starts.start(first, survey.locate(first)?);
             let until = to.map_or(survey.now.scn, |to| to.between(survey, zone).1).min(starts.minable(&start)?);
             if until < first {
                 let cause =
                     format!("the range begins at SCN {first}, after its end or the last redo that can be mined");
                 return Err(Error::usage(cause).into());
             }
-            Ok((Origin { floors: start.floors, surveyed: first, until: Some(until) }, until))
+            Ok((Origin { floors: start.floors, surveyed: first, until: Some(until), ..Origin::default() }, until))
         })?;
         let mut miner = self.miner(origin, &[], Memory::default());
         let mut recorder =

@@ -44,6 +44,10 @@ impl Session {
         sql::SET_FORMATS.iter().try_for_each(|text| self.execute(text, &[]))
     }
 
+    pub fn set_call_timeout(&self, timeout: Duration) -> Attempt<()> {
+        Ok(self.connection.set_call_timeout(Some(timeout))?)
+    }
+
     pub fn age(&self) -> Duration {
         self.opened.elapsed()
     }

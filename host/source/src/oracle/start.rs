@@ -1,16 +1,15 @@
 //! Chooses where mining begins, so that transactions which are already open are captured whole.
 
-use orefine_model::{Code, Error, RedoAddress, Result, Scn, TransactionId, Xid};
+use orefine_model::{Code, Error, RedoAddress, Result, Scn};
 
 use super::fault::{Attempt, Class};
-use super::logs::{Limits, Survey, Thread};
-use super::mine::LogMiner;
-use super::session::Session;
-use super::site::{Scope, Site};
-use super::sql;
-use super::zone::Clock;
+use super::logs::{Limits, Survey};
+use super::mine::{LogMiner, Resumption, Resumptions};
+use super::site::Site;
+use super::transactions::{Listed, list_open};
 
 const EVERYTHING: Limits = Limits { mined: Scn(0), most_logs: usize::MAX, until: None };
+const MOST_NAMED: usize = 5;
 
 /// A position to mine from.
 #[derive(Clone, Debug)]
@@ -19,54 +18,64 @@ pub struct Start {
     pub scn: Scn,
     pub floors: Vec<(u16, RedoAddress)>,
     pub floor_scn: Scn,
-    /// Open transactions whose earlier redo is gone. Only their later changes will be sent.
-    pub incomplete: Vec<TransactionId>,
+    /// Open transactions that may have changed a captured table in redo that is gone.
+    pub incomplete: Vec<Listed>,
+    /// Open transactions that have changed none, so that their redo so far is not needed.
+    pub resumptions: Resumptions,
 }
 
-/// The open transactions, each with the SCN at which it began.
-pub fn open_transactions(session: &Session, scope: Scope) -> Attempt<Vec<(TransactionId, Scn)>> {
-    session.rows(sql::OPEN_TRANSACTIONS, &[], |row| {
-        let container = if scope == Scope::NonCdb { 0 } else { row.number(0)? };
-        let xid = Xid { undo_segment: row.number(1)?, slot: row.number(2)?, sequence: row.number(3)? };
-        Ok((TransactionId { container, xid }, row.scn(4)?))
-    })
+impl Start {
+    /// Refuses a start at which a commit could not be sent whole.
+    pub fn expect_complete(&self) -> Result<()> {
+        if self.incomplete.is_empty() {
+            return Ok(());
+        }
+        let named: Vec<String> = self.incomplete.iter().take(MOST_NAMED).map(Listed::to_string).collect();
+        let cause = format!(
+            "open transactions began in redo that is gone, and may have changed captured tables: {}",
+            named.join("; ")
+        );
+        Err(Error::new(Code::LOG_UNAVAILABLE, cause).at("the first start").with_remedy(
+            "start again once they have committed or rolled back, or restore the archived logs from their SCN on",
+        ))
+    }
 }
 
 /// Finds starts in the logs of one moment.
 pub struct Starts<'a> {
     site: &'a Site,
     logminer: LogMiner,
-    open: Vec<(TransactionId, Scn)>,
+    /// The open transactions that may have changed a captured table, and the others.
+    changing: Vec<Listed>,
+    harmless: Vec<Resumption>,
+    earlier: Scn,
     pub survey: Survey,
 }
 
 impl<'a> Starts<'a> {
-    /// `is_captured` says which containers' transactions matter.
-    pub fn list(site: &'a Site, is_captured: impl Fn(u32) -> bool) -> Attempt<Self> {
+    /// `earlier` was read before the dictionary was. `may_change` says whether a transaction matters.
+    pub fn list(site: &'a Site, earlier: Scn, may_change: impl Fn(&Listed) -> bool) -> Attempt<Self> {
         let logminer = LogMiner::connect(site)?;
-        let mut open = match logminer.mining.sees_primary() {
-            true => open_transactions(logminer.mining.source(), site.source.scope)?,
+        let open = match logminer.mining.sees_primary() {
+            true => list_open(logminer.mining.source(), site.source.scope)?,
             false => Vec::new(),
         };
-        open.retain(|&(id, began)| began > Scn(0) && is_captured(id.container));
+        let older = open.into_iter().filter(|listed| listed.began <= earlier);
+        let (mut changing, harmless): (Vec<_>, Vec<_>) = older.partition(may_change);
+        // One whose start is not listed is mined back to it when it commits.
+        changing.retain(|listed| listed.began > Scn(0));
+        let harmless = harmless.iter().map(|listed| Resumption::after(earlier, listed)).collect();
         // The survey reads the clock after the list, so a transaction that the list lacks had ended or not begun.
         let survey = Survey::take(&logminer.mining, site, |_| 0)?;
-        Ok(Self { site, logminer, open, survey })
+        Ok(Self { site, logminer, changing, harmless, earlier, survey })
     }
 
-    /// A start at the present. `earlier` was read before the transactions were listed.
-    pub fn now(&mut self, earlier: Clock) -> Attempt<Start> {
-        let oldest = self.open.iter().map(|&(_, began)| began).fold(earlier.scn, Scn::min);
-        if self.logminer.mining.sees_primary() {
-            let explain = |error: Error| error.at(format!("the first start, which needs the redo from SCN {oldest}"));
-            return Ok(self.start(self.survey.now.scn, self.locate(oldest).map_err(explain)?));
-        }
-        tracing::warn!(
-            "a standby cannot list open transactions, so one that is older than `look_back` is captured only in part; \
-             [source.oracle.primary] lets them be listed"
-        );
-        let floors = self.locate(oldest)?;
-        self.extend(self.survey.now.scn, floors, true)
+    /// A start at the present.
+    pub fn now(&mut self) -> Attempt<Start> {
+        let explain =
+            |error: Error| error.at(format!("the first start, which needs the redo from SCN {}", self.earlier));
+        let floors = self.survey.locate(self.earlier).map_err(explain)?;
+        self.extend(self.survey.now.scn, floors, !self.logminer.mining.sees_primary())
     }
 
     /// A start after a chosen SCN. Transactions that were open then and have ended since cannot be listed.
@@ -75,7 +84,7 @@ impl<'a> Starts<'a> {
             let cause = format!("SCN {scn} lies in the future: the database is at SCN {}", self.survey.now.scn);
             return Err(Error::usage(cause).into());
         }
-        let floors = self.locate(Scn(scn.0 + 1))?;
+        let floors = self.survey.locate(Scn(scn.0 + 1))?;
         self.extend(scn, floors, looks_back)
     }
 
@@ -100,22 +109,9 @@ impl<'a> Starts<'a> {
         Ok(if plan.catches_up { plan.bound } else { self.survey.ceiling })
     }
 
-    pub fn locate(&self, scn: Scn) -> Result<Vec<(u16, u32)>> {
-        // Each thread's first log follows its enabling, but an earlier incarnation's redo is in none of them.
-        let begins = |thread: &Thread| thread.logs.values().next().map(|log| log.first);
-        let oldest = self.survey.threads.iter().filter_map(begins).min().filter(|&oldest| oldest > scn);
-        if let Some(oldest) = oldest {
-            let cause = format!("no listed log holds SCN {scn}; the oldest begins at SCN {oldest}");
-            let remedy = format!("in RMAN, `RESTORE ARCHIVELOG FROM SCN {scn};`, or choose a later position");
-            return Err(Error::new(Code::LOG_UNAVAILABLE, cause).with_remedy(remedy));
-        }
-        let of_thread = |thread: &Thread| Ok(thread.locate(scn)?.map(|sequence| (thread.number, sequence)));
-        self.survey.threads.iter().filter_map(|thread| of_thread(thread).transpose()).collect()
-    }
-
     /// Moves the floors back over readable logs, to the open transactions and through `look_back`.
     fn extend(&mut self, scn: Scn, mut floors: Vec<(u16, u32)>, looks_back: bool) -> Attempt<Start> {
-        let oldest = self.open.iter().map(|&(_, began)| began).fold(Scn(u64::MAX), Scn::min);
+        let oldest = self.changing.iter().map(|listed| listed.began).fold(Scn(u64::MAX), Scn::min);
         let window = if looks_back { self.site.config.look_back.0.as_secs() as i64 } else { 0 };
         let mut whole_from = Scn(0);
         for (number, floor) in &mut floors {
@@ -137,12 +133,13 @@ impl<'a> Starts<'a> {
             let first = begins(*floor).map(|(_, first)| first).filter(|&first| first > thread.enabled_at);
             whole_from = whole_from.max(first.unwrap_or_default());
         }
-        let incomplete = self.open.iter().filter(|&&(_, began)| began < whole_from).map(|&(id, _)| id).collect();
+        let incomplete = self.changing.iter().filter(|listed| listed.began < whole_from).cloned().collect();
         Ok(Start { incomplete, ..self.start(scn, floors) })
     }
 
     pub fn start(&self, scn: Scn, floors: Vec<(u16, u32)>) -> Start {
         let floors: Vec<_> = floors.into_iter().map(|(thread, at)| (thread, RedoAddress::start_of_log(at))).collect();
-        Start { scn, floor_scn: self.survey.floor_scn(&floors, scn), floors, incomplete: Vec::new() }
+        let resumptions = Resumptions { transactions: self.harmless.clone(), upgraded_at: None };
+        Start { scn, floor_scn: self.survey.floor_scn(&floors, scn), floors, incomplete: Vec::new(), resumptions }
     }
 }

@@ -4,14 +4,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use foldhash::HashSet;
-use orefine_model::{Error, RedoRow, Result, Stop, TransactionId, operation};
+use foldhash::{HashMap, HashSet};
+use orefine_model::{Error, RedoRow, Result, Scn, Stop, TransactionId, operation};
 use orefine_outlet::{Link, Outlet};
 use orefine_redo::Assembler;
 
 use super::codes;
 use super::mine::{Context, Miner, Step};
-use super::orphans::Orphans;
 use super::snapshot::{Arrival, Snapshots};
 use super::tables::Tables;
 
@@ -34,6 +33,7 @@ impl Stream<'_> {
     pub fn run(mut self, miner: Miner) -> Result<()> {
         let (steps, fetched) = crossbeam_channel::bounded(1);
         let (finish, interrupt) = (Stop::default(), miner.interrupt.clone());
+        let prefixes = Prefixes { unjournaled: HashMap::default(), journaled: miner.journaled.clone() };
         thread::scope(|scope| {
             let fetcher = thread::Builder::new().name("logminer".into());
             let fetcher = fetcher.spawn_scoped(scope, || fetch(miner, steps, &finish)).map_err(no_thread)?;
@@ -41,7 +41,7 @@ impl Stream<'_> {
                 finish.request();
                 interrupt.fire_until(|| fetcher.is_finished());
             });
-            self.follow(fetched)
+            self.follow(fetched, prefixes)
         })
     }
 
@@ -56,21 +56,21 @@ impl Stream<'_> {
         }
     }
 
-    fn follow(&mut self, steps: Receiver<Result<Step>>) -> Result<()> {
-        let mut orphans = Orphans::new(self.context.site.clone());
+    fn follow(&mut self, steps: Receiver<Result<Step>>, mut prefixes: Prefixes) -> Result<()> {
         let (mut flushed_at, mut traffic) = (Instant::now(), Traffic::default());
         while !self.link.stop.is_requested() {
             self.obey_signals()?;
             self.snapshots.advance(self.outlet, self.tables, &self.link.stop)?;
             let has_sent = match steps.recv_timeout(if self.snapshots.is_reading() { SNAPSHOT_WAIT } else { IDLE_WAIT })
             {
-                Ok(step) => self.push(step?, &mut traffic, &mut orphans)?,
+                Ok(step) => self.push(step?, &mut traffic, &mut prefixes)?,
                 Err(RecvTimeoutError::Timeout) => false,
                 // The fetching thread has panicked, which its scope passes on.
                 Err(RecvTimeoutError::Disconnected) => break,
             };
             if has_sent || flushed_at.elapsed() >= self.context.site.config.heartbeat.0 {
                 self.assembly.flush(self.outlet)?;
+                prefixes.report(self.assembly);
                 flushed_at = Instant::now();
             }
         }
@@ -78,14 +78,15 @@ impl Stream<'_> {
     }
 
     /// Returns whether the step left anything to send.
-    fn push(&mut self, step: Step, traffic: &mut Traffic, orphans: &mut Orphans) -> Result<bool> {
-        let Step { rows, progress, time, caught_up_at, listing, sightings, memory } = step;
+    fn push(&mut self, step: Step, traffic: &mut Traffic, handed: &mut Prefixes) -> Result<bool> {
+        let Step { rows, progress, withheld, prefixes, orphans, time, caught_up_at, listing, sightings, records } =
+            step;
         if let Some(listing) = listing {
             self.tables.take_listing(listing, &sightings, self.assembly, self.outlet, &self.link.stop)?;
             self.assembly.mark(self.outlet)?;
             self.snapshots.add_tables(self.outlet, self.tables, Arrival::WhileMining)?;
         }
-        let count = rows.rows;
+        let count = rows.count();
         (traffic.has_ddl, traffic.has_committed) = (false, false);
         if !rows.replay(|row| self.push_row(row, traffic))? {
             return Ok(false);
@@ -94,17 +95,20 @@ impl Stream<'_> {
             self.snapshots.add_tables(self.outlet, self.tables, Arrival::ByDdl(&sightings.created_empty))?;
         }
         self.tables.after_step(&progress, time, self.assembly);
-        self.assembly.progress(&progress, self.outlet)?;
-        if let Some(record) = memory {
-            self.outlet.store(record);
+        handed.unjournaled.extend(prefixes);
+        for id in orphans {
+            tracing::info!("forgetting transaction {id}, which the database no longer has and redo never ended");
+            self.assembly.release_orphan(id)?;
         }
+        self.assembly.withhold(withheld);
+        self.assembly.progress(&progress, self.outlet)?;
+        records.into_iter().for_each(|record| self.outlet.store(record));
         self.snapshots.reach(progress.complete_scn, caught_up_at);
         let metrics = &self.context.metrics.source;
         metrics.rows.add(count);
         if time > 0 {
             metrics.mined_through_time.set(time as u64);
             self.assembly.advance_clock(time);
-            orphans.tend(self.assembly, progress.complete_scn, time)?;
         }
         Ok(traffic.has_committed)
     }
@@ -148,6 +152,22 @@ impl Stream<'_> {
     }
 }
 
+/// The open transactions whose rows up to an SCN the assembler has been given for the journal.
+struct Prefixes {
+    unjournaled: HashMap<TransactionId, Scn>,
+    journaled: Sender<(TransactionId, Scn)>,
+}
+
+impl Prefixes {
+    /// Tells the miner of those that no longer need their redo. The journal's records have been sent on by now.
+    fn report(&mut self, assembly: &Assembler) {
+        for journaled in self.unjournaled.extract_if(|&id, _| !assembly.needs_redo_of(id)) {
+            // A miner that has gone has left its fault with the steps.
+            let _ = self.journaled.send(journaled);
+        }
+    }
+}
+
 /// Tells the steps that commit changes from those that hold only other tables' commits.
 #[derive(Default)]
 struct Traffic {
@@ -163,7 +183,6 @@ impl Traffic {
             operation::START => {}
             operation::COMMIT => self.has_committed |= self.changing.remove(&row.transaction),
             operation::ROLLBACK => _ = self.changing.remove(&row.transaction),
-            _ if row.transaction.xid.is_partial() => {}
             _ => _ = self.changing.insert(row.transaction),
         }
         self.has_ddl |= row.operation == operation::DDL;

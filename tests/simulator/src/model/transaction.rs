@@ -95,6 +95,7 @@ pub(crate) struct Transaction {
     pub last_call: i64,
     /// No session has it, as with a distributed transaction between two calls or in doubt.
     pub is_detached: bool,
+    pub is_unlisted: bool,
     /// Redo that waits in a private strand.
     strand: Option<Vec<Record>>,
 }
@@ -120,6 +121,7 @@ impl Database {
             statements: Statements::default(),
             last_call: self.now(),
             is_detached: false,
+            is_unlisted: false,
             strand: None,
         };
         self.open.insert(Tx(self.begun), transaction);
@@ -147,6 +149,11 @@ impl Database {
     /// Parts the transaction from its session, so that the views show neither that nor its locks.
     pub fn detach(&mut self, tx: Tx) {
         self.transaction(tx).is_detached = true;
+    }
+
+    /// Has every view leave the transaction out, so that it passes for an orphan.
+    pub fn unlist(&mut self, tx: Tx) {
+        self.transaction(tx).is_unlisted = true;
     }
 
     /// Keeps the transaction's redo in a private strand: it reaches the log at its end or at a log switch, late and

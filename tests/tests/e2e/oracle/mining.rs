@@ -172,30 +172,6 @@ fn an_old_or_large_session_is_replaced() {
 }
 
 #[test]
-fn an_orphan_is_released_and_a_quiet_transaction_is_not() {
-    let rig = Rig::new();
-    rig.configure("orphan_age = \"50ms\"", NO_SNAPSHOT);
-    let mut run = rig.start();
-    let quiet = rig.sim.with(|database| {
-        let [orphan, quiet] = [1, 2].map(|id: i64| {
-            let tx = database.begin();
-            database.insert(tx, rig.table, [id.into()]);
-            tx
-        });
-        database.abandon(orphan);
-        quiet
-    });
-    let released = || rig.offsets()["checkpoint"]["released_orphans"].as_array().unwrap().len();
-    rig.wait(&mut run, "the orphan is released", || {
-        rig.sim.with(Database::heartbeat);
-        released() > 0
-    });
-    rig.sim.with(|database| database.commit(quiet));
-    rig.finish(run);
-    assert_eq!((rig.changes("T"), released()), (each("c", [2]), 1));
-}
-
-#[test]
 fn a_journaled_transaction_outlives_its_log_and_a_kill() {
     let (rig, kafka, name) = (Rig::new(), Kafka::shared(), unique_name("long"));
     rig.sink.replace((name.clone(), format!("kafka = {{ brokers = \"{}\" }}", kafka.brokers)));
@@ -210,10 +186,10 @@ fn a_journaled_transaction_outlives_its_log_and_a_kill() {
         (0..5).for_each(|_| database.switch_log(1));
         (long, first_log)
     });
-    let next_log = format!("0x{:06x}.", first_log + 1);
     rig.wait(&mut run, "its log is no longer needed", || {
-        rig.sim.with(Database::heartbeat);
-        rig.offsets()["checkpoint"]["threads"][0]["resume"].as_str() > Some(&next_log)
+        // The session must be seen idle, and the log of that moment be finished.
+        rig.sim.with(|database| database.switch_log(1));
+        rig.resume_log() > first_log
     });
     drop(run);
     let stored = kafka.read(&name, None);

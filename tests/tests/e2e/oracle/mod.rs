@@ -1,13 +1,16 @@
 //! The binary against the simulator, through the real driver and the stand-in client library.
 
 mod commands;
+mod cut_statements;
 mod ddl;
 mod faults;
 mod mining;
 mod object_ids;
+mod pacing;
 mod set_up;
 mod snapshots;
 mod stand_ins;
+mod starts;
 mod topologies;
 mod verify;
 
@@ -94,6 +97,12 @@ impl Rig {
 
     fn complete_scn(&self) -> u64 {
         self.offsets()["checkpoint"]["complete_scn"].as_u64().unwrap_or(0)
+    }
+
+    /// The oldest log of the first thread that a restart needs.
+    fn resume_log(&self) -> u32 {
+        let offsets = self.offsets();
+        u32::from_str_radix(&offsets["checkpoint"]["threads"][0]["resume"].as_str().unwrap()[2..8], 16).unwrap()
     }
 
     /// Starts the pipeline, and waits until it has a position.

@@ -76,7 +76,7 @@ fn a_full_spill_file_names_the_largest_transactions() {
 }
 
 #[test]
-fn a_released_orphan_frees_its_redo_and_its_commit_is_a_stop() {
+fn a_released_orphan_frees_its_redo() {
     let mut run = Run::new(|_| {});
     run.push(&[insert("T", 1, "a")]).unwrap();
     run.pass();
@@ -84,9 +84,6 @@ fn a_released_orphan_frees_its_redo_and_its_commit_is_a_stop() {
     run.assembler.release_orphan(run.assembler.open_transactions()[0].id).unwrap();
     let state = run.state();
     assert_eq!(Checkpoint::read(&state).unwrap().unwrap().threads[0].resume, address(1));
-
-    let mut run = Run { pushed: 1, ..Run::from(&state, |_| {}).unwrap() };
-    assert_eq!(run.push(&[insert("T", 2, "b"), commit()]).unwrap_err().code(), Some(ORPHAN_COMMITTED));
 }
 
 #[test]

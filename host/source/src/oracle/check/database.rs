@@ -53,8 +53,9 @@ fn topology(site: &Site, mining: &Mining, survey: &Survey) -> Finding {
     if mining.sees_primary() {
         return Finding::new("topology", Verdict::Pass, detail);
     }
-    Finding::new("topology", Verdict::Warn, detail + "; open transactions cannot be listed here")
-        .with_remedy("add [source.oracle.primary], so that a first start captures them whole and orphans are released")
+    Finding::new("topology", Verdict::Warn, detail + "; open transactions cannot be listed here").with_remedy(
+        "add [source.oracle.primary], so that old logs are not needed for transactions that change no captured table",
+    )
 }
 
 fn container(site: &Site, mining: &Mining) -> Attempt<Vec<Finding>> {

@@ -1,6 +1,6 @@
 //! Chooses a step's logs and its bound. It does no I/O.
 
-use orefine_model::{Error, RedoAddress, Result, Scn};
+use orefine_model::{Code, Error, RedoAddress, Result, Scn};
 
 use super::{Activity, Log, Survey, Thread, before};
 use crate::oracle::codes;
@@ -23,6 +23,8 @@ pub struct Plan {
     pub logs: Vec<Log>,
     /// The first SCN of the floors' logs, since a late change keeps its old SCN.
     pub start: Scn,
+    /// The logs hold every thread's redo from this SCN on.
+    pub whole_from: Scn,
     pub bound: Scn,
     /// For each thread, the first sequence that the step does not read to its end.
     pub unfinished: Vec<(u16, u32)>,
@@ -41,6 +43,23 @@ struct Reach<'a> {
     awaited: Option<u32>,
     /// Something follows the logs that will stop mining when it gets there.
     is_cut: bool,
+}
+
+impl Thread {
+    /// The SCN below which the thread has redo that is not in `mined`, counting only its redo up to `bound`.
+    fn end_of_redo_before(&self, mined: &[Log], bound: Scn) -> Scn {
+        let first_mined = mined.iter().find(|log| log.thread == self.number);
+        let is_earlier = |log: &&Log| first_mined.map_or(log.first <= bound, |first| log.sequence < first.sequence);
+        match (self.logs.values().rfind(is_earlier), first_mined) {
+            (Some(earlier), None) => earlier.next.unwrap_or_default(),
+            (Some(earlier), Some(first)) if earlier.sequence + 1 == first.sequence => {
+                earlier.next.unwrap_or(first.first)
+            }
+            // The first log of a new thread follows nothing.
+            (_, Some(first)) if first.first > self.enabled_at => first.first,
+            _ => Scn(0),
+        }
+    }
 }
 
 impl Survey {
@@ -74,7 +93,52 @@ impl Survey {
             plan.unfinished.clear();
         }
         plan.start = plan.logs.iter().map(|log| log.first).min().unwrap_or(bound);
+        let left_out = self.threads.iter().map(|thread| thread.end_of_redo_before(&plan.logs, bound));
+        plan.whole_from = left_out.fold(plan.start, Scn::max);
         Ok(plan)
+    }
+
+    /// For each thread that has ever run, the sequence from which it holds all its redo from `scn` on.
+    pub fn locate(&self, scn: Scn) -> Result<Vec<(u16, u32)>> {
+        // Each thread's first log follows its enabling, but an earlier incarnation's redo is in none of them.
+        let begins = |thread: &Thread| thread.logs.values().next().map(|log| log.first);
+        let oldest = self.threads.iter().filter_map(begins).min().filter(|&oldest| oldest > scn);
+        if let Some(oldest) = oldest {
+            let cause = format!("no listed log holds SCN {scn}; the oldest begins at SCN {oldest}");
+            let remedy = format!("in RMAN, `RESTORE ARCHIVELOG FROM SCN {scn};`, or choose a later position");
+            return Err(Error::new(Code::LOG_UNAVAILABLE, cause).with_remedy(remedy));
+        }
+        let of_thread = |thread: &Thread| Ok(thread.locate(scn)?.map(|sequence| (thread.number, sequence)));
+        self.threads.iter().filter_map(|thread| of_thread(thread).transpose()).collect()
+    }
+
+    /// The logs of every thread that hold redo from `first` to `last`, which mining has already passed.
+    pub fn logs_between(&self, first: Scn, last: Scn) -> Result<Vec<Log>> {
+        let mut logs = Vec::new();
+        for (number, from) in self.locate(first)? {
+            let Some(thread) = self.thread(number) else { continue };
+            let mut end = first;
+            for (expected, (&sequence, log)) in (from..).zip(thread.logs.range(from..)) {
+                if sequence != expected && end <= last {
+                    return Err(thread.gap(expected));
+                }
+                if log.first > last {
+                    break;
+                }
+                if !log.is_ready() {
+                    return Err(log.deleted());
+                }
+                end = log.next.unwrap_or(UNBOUNDED);
+                logs.push(log.clone());
+            }
+        }
+        Ok(logs)
+    }
+
+    /// The latest SCN up to `scn` at which any thread's log begins.
+    pub fn newest_log_start(&self, scn: Scn) -> Option<Scn> {
+        let logs = self.threads.iter().flat_map(|thread| thread.logs.values());
+        logs.map(|log| log.first).filter(|&first| first <= scn).max()
     }
 
     pub fn thread(&self, number: u16) -> Option<&Thread> {

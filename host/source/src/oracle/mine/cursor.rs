@@ -1,55 +1,36 @@
-//! Which rows a run has pushed.
+//! How far each thread's redo has been read.
 //!
 //! A change can reach the log long after it got its SCN, and rows do not come in address order. So each thread
-//! has a floor, below which all rows are done, and above it the rows that were seen are counted one by one.
+//! has a floor that trails the newest rows, and the rows at or above it are fetched again.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use orefine_model::{RedoAddress, RedoId, RedoRow, Scn, TransactionId, operation};
+use orefine_model::{RedoAddress, RedoId, RedoRow, Scn};
+
+use crate::oracle::logs::Plan;
 
 #[derive(Default)]
 pub struct Cursor {
     threads: Vec<ThreadCursor>,
-    /// Rows with no address can be told apart only by what they say.
-    addressless: BTreeMap<(Scn, TransactionId, u16), Count>,
 }
 
 struct ThreadCursor {
     number: u16,
     floor: RedoAddress,
-    /// By address, SSN and kind.
-    seen: BTreeMap<(RedoAddress, u32, u32), Count>,
-    /// The highest address that was pushed, while it waits for the next reading of the clock.
+    /// The highest address that this step has returned.
+    highest: RedoAddress,
+    /// The highest address of the last step, while it waits for the next reading of the clock.
     newest: Option<RedoAddress>,
     /// Each address becomes the floor once a step's bound has reached the SCN beside it.
     rising: VecDeque<(Scn, RedoAddress)>,
-}
-
-/// How many rows of one identity were pushed, and how many this step has returned.
-#[derive(Clone, Copy, Default)]
-struct Count {
-    pushed: u32,
-    fetched: u32,
-}
-
-impl Count {
-    /// Counts a row, and gives its number among its equals if it is a new one.
-    ///
-    /// The pieces of a statement count as one: after a DDL it comes back as hex, in another number of them.
-    fn next(&mut self, row: &RedoRow<'_>) -> Option<u32> {
-        let number = self.fetched;
-        self.fetched += u32::from(!row.continues);
-        (number >= self.pushed).then_some(number)
-    }
-
-    fn commit(&mut self) {
-        self.pushed = self.pushed.max(self.fetched);
-    }
+    /// Where each mined log ends that an open transaction may still need, by sequence.
+    log_ends: BTreeMap<u32, Option<Scn>>,
 }
 
 impl Cursor {
     pub fn add_thread(&mut self, number: u16, floor: RedoAddress) {
-        self.threads.push(ThreadCursor { number, floor, seen: BTreeMap::new(), newest: None, rising: VecDeque::new() });
+        let (highest, newest, rising, log_ends) = Default::default();
+        self.threads.push(ThreadCursor { number, floor, highest, newest, rising, log_ends });
         self.threads.sort_by_key(|thread| thread.number);
     }
 
@@ -61,78 +42,80 @@ impl Cursor {
         self.threads.iter().map(|thread| (thread.number, thread.floor)).collect()
     }
 
-    /// Whether no floor would rise by mining the same range again.
-    pub fn is_settled(&self) -> bool {
-        self.threads.iter().all(|thread| thread.newest.is_none() && thread.rising.is_empty())
-    }
-
     /// Begins a step, and forgets any that failed. `now` was read after the last step ended, so no record
     /// below an address that was returned can have a higher SCN.
     pub fn begin(&mut self, now: Scn) {
         for thread in &mut self.threads {
             thread.rising.extend(thread.newest.take().map(|address| (now, address)));
-            thread.seen.values_mut().for_each(|count| count.fetched = 0);
+            thread.highest = RedoAddress::NONE;
         }
-        self.addressless.values_mut().for_each(|count| count.fetched = 0);
     }
 
-    /// The identity of a row, or `None` if an earlier step had it.
+    /// A row's place, less its ordinal. A row with no usable address has the default place.
     #[inline]
-    pub fn admit(&mut self, row: &RedoRow<'_>) -> Option<RedoId> {
+    pub fn place(&self, row: &RedoRow<'_>) -> RedoId {
         let address = row.rs_id.unwrap_or_default();
-        let thread = match &mut self.threads[..] {
+        let thread = match &self.threads[..] {
             _ if address == RedoAddress::NONE => None,
             [only] if row.thread == 0 => Some(only),
-            threads => threads.iter_mut().find(|thread| thread.number == row.thread),
+            threads => threads.iter().find(|thread| thread.number == row.thread),
         };
-        let Some(thread) = thread else {
-            let ordinal = self.addressless.entry((row.scn, row.transaction, row.operation)).or_default().next(row)?;
-            return Some(RedoId { ordinal, ..RedoId::default() });
-        };
-        if address < thread.floor {
-            return None;
-        }
-        let kind = kind(row);
-        let number = thread.seen.entry((address, row.ssn, kind)).or_default().next(row)?;
-        // Each kind counts from a base of its own, so that a change of filter renumbers no other row.
-        let ordinal = kind.wrapping_mul(0x9e37_79b1).wrapping_add(number);
-        Some(RedoId { thread: thread.number, address, ssn: row.ssn, ordinal })
+        thread.map_or_else(RedoId::default, |thread| RedoId {
+            thread: thread.number,
+            address,
+            ssn: row.ssn,
+            ordinal: 0,
+        })
     }
 
-    /// Ends a step that counts. It read from `start` to `bound`, and all logs before the `unfinished` ones whole.
-    pub fn commit(&mut self, start: Scn, bound: Scn, unfinished: &[(u16, u32)]) {
+    #[inline]
+    pub fn is_below_floor(&self, place: RedoId) -> bool {
+        self.floor(place.thread).is_some_and(|floor| place.address < floor)
+    }
+
+    /// Notes that this step has returned a row.
+    #[inline]
+    pub fn pass(&mut self, place: RedoId) {
+        if let Some(thread) = self.threads.iter_mut().find(|thread| thread.number == place.thread) {
+            thread.highest = thread.highest.max(place.address);
+        }
+    }
+
+    /// Ends a step that counts.
+    pub fn commit(&mut self, plan: &Plan) {
         for thread in &mut self.threads {
-            thread.seen.values_mut().for_each(Count::commit);
-            while let Some((_, address)) = thread.rising.pop_front_if(|(due, _)| *due <= bound) {
+            while let Some((_, address)) = thread.rising.pop_front_if(|(due, _)| *due <= plan.bound) {
                 thread.floor = thread.floor.max(address);
             }
-            if let Some(&(_, sequence)) = unfinished.iter().find(|(number, _)| *number == thread.number) {
+            if let Some(&(_, sequence)) = plan.unfinished.iter().find(|(number, _)| *number == thread.number) {
                 thread.floor = thread.floor.max(RedoAddress::start_of_log(sequence));
             }
-            thread.seen = thread.seen.split_off(&(thread.floor, 0, 0));
             thread.rising.retain(|&(_, address)| address > thread.floor);
             let known = thread.rising.back().map_or(thread.floor, |&(_, address)| address);
-            let highest = thread.seen.iter().rfind(|(_, count)| count.pushed > 0).map(|(&(address, ..), _)| address);
-            thread.newest = highest.filter(|&address| address > known);
+            thread.newest = Some(thread.highest).filter(|&address| address > known);
+            let logs = plan.logs.iter().filter(|log| log.thread == thread.number);
+            thread.log_ends.extend(logs.map(|log| (log.sequence, log.next)));
         }
-        self.addressless.values_mut().for_each(Count::commit);
-        self.addressless.retain(|&(scn, ..), _| scn >= start);
     }
-}
 
-/// What the database's filter tells rows apart by: the object, or the operation where it ignores the object.
-fn kind(row: &RedoRow<'_>) -> u32 {
-    match row.operation {
-        operation::DDL | operation::START | operation::COMMIT | operation::ROLLBACK => {
-            u32::MAX - u32::from(row.operation)
-        }
-        _ => row.object as u32,
+    /// Where a restart must begin in order to see all redo from `oldest` on. Earlier logs are forgotten.
+    pub fn resume_addresses(&mut self, oldest: Option<Scn>) -> Vec<(u16, RedoAddress)> {
+        let of_thread = |thread: &mut ThreadCursor| {
+            let holds_oldest =
+                |(_, end): &(&u32, &Option<Scn>)| oldest.is_some() && end.is_none_or(|end| Some(end) > oldest);
+            let log = thread.log_ends.iter().find(holds_oldest).map(|(&sequence, _)| sequence);
+            let resume = log.map_or(thread.floor, |sequence| thread.floor.min(RedoAddress::start_of_log(sequence)));
+            thread.log_ends = thread.log_ends.split_off(&resume.sequence);
+            (thread.number, resume)
+        };
+        self.threads.iter_mut().map(of_thread).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::oracle::logs::Log;
 
     fn at(block: u32) -> RedoAddress {
         RedoAddress { sequence: 7, block, byte: 16 }
@@ -148,86 +131,41 @@ mod tests {
         cursor
     }
 
-    /// Mines `log` up to `bound`, and gives the indexes of the rows that are new.
-    fn step(cursor: &mut Cursor, log: &[RedoRow<'_>], now: u64, bound: u64) -> Vec<usize> {
+    /// Mines `log` up to `bound`, and gives the floor afterwards.
+    fn step(cursor: &mut Cursor, log: &[RedoRow<'_>], now: u64, bound: u64) -> RedoAddress {
         cursor.begin(Scn(now));
-        let new = (0..log.len()).filter(|&index| log[index].scn.0 <= bound && cursor.admit(&log[index]).is_some());
-        let new = new.collect();
-        cursor.commit(Scn(0), Scn(bound), &[(1, 7)]);
-        new
-    }
-
-    #[test]
-    fn a_late_change_with_an_old_scn_is_found() {
-        let (mut cursor, log) = (cursor(), [row(10, 100), row(11, 90)]);
-        assert_eq!(step(&mut cursor, &log[..1], 100, 100), [0]);
-        assert_eq!(step(&mut cursor, &log, 110, 110), [1]);
-        assert_eq!(step(&mut cursor, &log, 120, 120), [0; 0]);
-        assert_eq!((cursor.floor(1), cursor.is_settled()), (Some(at(11)), true));
-    }
-
-    #[test]
-    fn a_statement_that_comes_back_in_more_pieces_is_not_new() {
-        let (mut cursor, last) = (cursor(), row(10, 100));
-        let piece = RedoRow { continues: true, ..last };
-        assert_eq!(step(&mut cursor, &[piece, last], 100, 100), [0, 1]);
-        assert_eq!(step(&mut cursor, &[piece, piece, last, piece, last], 110, 110), [3, 4]);
+        log.iter().filter(|row| row.scn.0 <= bound).for_each(|row| cursor.pass(cursor.place(row)));
+        cursor.commit(&Plan { bound: Scn(bound), unfinished: vec![(1, 7)], ..Plan::default() });
+        cursor.floor(1).unwrap()
     }
 
     #[test]
     fn the_floor_never_passes_a_row_that_the_bound_hid() {
         let (mut cursor, log) = (cursor(), [row(10, 105), row(20, 95)]);
-        assert_eq!(step(&mut cursor, &log, 200, 100), [1]);
-        assert_eq!(step(&mut cursor, &log, 200, 102), [0; 0]);
-        assert_eq!(cursor.floor(1), Some(RedoAddress::start_of_log(7)));
-        assert_eq!(step(&mut cursor, &log, 200, 200), [0]);
-        assert_eq!(cursor.floor(1), Some(at(20)));
+        assert_eq!(step(&mut cursor, &log, 200, 100), RedoAddress::start_of_log(7));
+        assert_eq!(step(&mut cursor, &log, 200, 102), RedoAddress::start_of_log(7));
+        assert_eq!(step(&mut cursor, &log, 200, 200), at(20));
     }
 
     #[test]
-    fn rows_that_share_an_address_are_each_pushed_once() {
-        let (mut cursor, log) = (cursor(), [row(10, 100); 3]);
-        assert_eq!(step(&mut cursor, &log[..2], 100, 100), [0, 1]);
-        assert_eq!(step(&mut cursor, &log, 100, 100), [2]);
-    }
-
-    #[test]
-    fn a_failed_step_leaves_no_trace() {
-        let (mut cursor, log) = (cursor(), [row(10, 100), row(30, 101)]);
+    fn neither_a_failed_step_nor_a_row_with_no_address_moves_the_floor() {
+        let (mut cursor, log) = (cursor(), [row(10, 100), RedoRow { rs_id: Some(RedoAddress::NONE), ..row(0, 90) }]);
         cursor.begin(Scn(101));
-        let first_try: Vec<_> = log.iter().map(|row| cursor.admit(row)).collect();
-        assert_eq!(step(&mut cursor, &log, 101, 100), [0]);
-        assert_eq!(step(&mut cursor, &log[..1], 101, 101), [0; 0]);
-        assert_eq!(cursor.floor(1), Some(at(10)));
-        cursor.begin(Scn(101));
-        assert_eq!(cursor.admit(&log[1]), first_try[1]);
+        cursor.pass(cursor.place(&row(30, 101)));
+        step(&mut cursor, &log, 101, 100);
+        assert_eq!(step(&mut cursor, &log, 101, 101), at(10));
+        assert!(!cursor.is_below_floor(cursor.place(&log[1])));
     }
 
     #[test]
-    fn a_rows_identity_does_not_depend_on_what_else_the_filter_passes() {
-        let commit = RedoRow { operation: operation::COMMIT, object: 0, ..row(10, 100) };
-        let (mut narrow, mut wide) = (cursor(), cursor());
-        let other = wide.admit(&RedoRow { object: 501, ..row(10, 100) });
-        let ids = [row(10, 100), commit].map(|row| wide.admit(&row));
-        assert_eq!(ids, [row(10, 100), commit].map(|row| narrow.admit(&row)));
-        assert!(ids[0] != ids[1] && !ids.contains(&other));
-    }
-
-    #[test]
-    fn a_row_with_no_address_comes_once_and_moves_no_floor() {
-        let rollback = RedoRow { rs_id: Some(RedoAddress::NONE), operation: operation::ROLLBACK, ..row(0, 90) };
-        let mut cursor = cursor();
-        assert_eq!(step(&mut cursor, &[rollback], 100, 100), [0]);
-        assert_eq!(step(&mut cursor, &[rollback], 110, 110), [0; 0]);
-        assert_eq!(cursor.floor(1), Some(RedoAddress::start_of_log(7)));
-    }
-
-    #[test]
-    fn a_finished_log_moves_the_floor_of_its_own_thread_only() {
-        let mut cursor = cursor();
-        cursor.add_thread(2, RedoAddress::start_of_log(3));
-        cursor.commit(Scn(0), Scn(100), &[(1, 9), (2, 3)]);
-        assert_eq!(cursor.floors(), [(1, RedoAddress::start_of_log(9)), (2, RedoAddress::start_of_log(3))]);
-        assert_eq!(cursor.admit(&row(10, 100)), None);
+    fn each_thread_resumes_in_the_log_that_holds_the_oldest_open_transaction() {
+        let (mut cursor, top) = (cursor(), RedoAddress::start_of_log);
+        cursor.add_thread(2, top(3));
+        let log = |thread, sequence, next: Option<u64>| Log { thread, sequence, next: next.map(Scn), ..Log::default() };
+        let logs = vec![log(1, 7, Some(50)), log(1, 8, Some(80)), log(1, 9, None), log(2, 3, Some(40))];
+        cursor.commit(&Plan { logs, bound: Scn(100), unfinished: vec![(1, 9), (2, 4)], ..Plan::default() });
+        assert_eq!(cursor.resume_addresses(Some(Scn(39))), [(1, top(7)), (2, top(3))]);
+        assert_eq!(cursor.resume_addresses(Some(Scn(50))), [(1, top(8)), (2, top(4))]);
+        assert_eq!(cursor.resume_addresses(None), [(1, top(9)), (2, top(4))]);
     }
 }

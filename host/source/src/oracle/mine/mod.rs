@@ -1,40 +1,53 @@
-//! Fetches LogMiner's rows a step at a time. A step is handed on whole or not at all.
+//! Fetches LogMiner's rows a step at a time. A step is handed on whole or not at all, and holds the rows of the
+//! transactions that committed in it.
 
 mod cursor;
+mod fetch;
 mod logminer;
 mod objects;
+mod open;
 mod pace;
+mod reading;
+mod remine;
+mod rows;
 mod stage;
+mod step;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, Sender};
 use orefine_model::metrics::Metrics;
-use orefine_model::{
-    Code, Error, Progress, RedoAddress, RedoRow, Result, Scn, Spool, StateRecord, Stop, StoredState, operation,
-};
+use orefine_model::{Progress, RedoAddress, Result, Scn, Spool, StateRecord, Stop, StoredState, TransactionId};
+use orefine_redo::{Checkpoint, Withheld};
 use serde::{Deserialize, Serialize};
 
 use self::cursor::Cursor;
 pub use self::logminer::LogMiner;
 pub use self::objects::{Objects, Sightings};
-use self::pace::Pace;
-use self::stage::{Stage, Staged};
+use self::open::OpenTransactions;
+pub use self::open::{Resumption, Resumptions};
+use self::pace::{Cost, Pace};
+use self::remine::Unreadable;
+use self::rows::StepRows;
+use self::step::Fetched;
 use super::catalog::Listing;
 use super::config::Dictionary;
 use super::fault::{Attempt, Class, Fault};
 use super::logs::{Limits, Plan, Survey};
 use super::session::Interrupt;
 use super::site::{Reader, Site};
-use super::sql::{self, column};
+use super::sql;
+use super::transactions::Census;
 use super::zone::{ServerZone, ZoneMemory};
 
-const HOLE_IN_THE_LOGS: u16 = 1291;
-/// A range that is mined already is mined again this often, in case redo has reached the log since.
+/// An online log is mined again this often though the bound has not moved, in case redo has reached it since.
 const REMINE_AFTER: Duration = Duration::from_secs(1);
 /// Archived logs arrive minutes apart, and listing them is slow.
 const ARCHIVE_POLL: Duration = Duration::from_millis(250);
+/// Open transactions are listed at most once in this many times `poll_interval`.
+const POLLS_A_CENSUS: u32 = 10;
 const HOUSEKEEPING: Duration = Duration::from_secs(10);
 
 /// What the miner keeps from one run to the next.
@@ -59,10 +72,15 @@ impl Memory {
     }
 }
 
-/// The rows that are new since the last step.
+/// The transactions that have ended since the last step.
 pub struct Step {
-    pub rows: Staged,
+    pub rows: StepRows,
     pub progress: Progress,
+    pub withheld: Withheld,
+    /// Open transactions whose rows up to an SCN are among `rows`. See [`Miner::journaled`].
+    pub prefixes: Vec<(TransactionId, Scn)>,
+    /// Transactions that will never end.
+    pub orphans: Vec<TransactionId>,
     /// The database's time at the bound, or 0.
     pub time: i64,
     /// When the step took all the redo that there was.
@@ -70,16 +88,23 @@ pub struct Step {
     /// To be taken in before the rows.
     pub listing: Option<Listing>,
     pub sightings: Sightings,
-    pub memory: Option<StateRecord>,
+    /// What has changed of the miner's state.
+    pub records: Vec<StateRecord>,
 }
 
 /// Where mining begins.
+#[derive(Default)]
 pub struct Origin {
     pub floors: Vec<(u16, RedoAddress)>,
     /// A thread that `floors` lacks has no redo up to this SCN.
     pub surveyed: Scn,
     /// Where mining ends, if it does.
     pub until: Option<Scn>,
+    /// Says which commits need not be read. A recording has none.
+    pub checkpoint: Option<Checkpoint>,
+    pub resumptions: Resumptions,
+    /// The age at which the journal takes a transaction, if it is on.
+    pub journal_after: Option<Duration>,
 }
 
 /// What the miner shares with the rest of the source.
@@ -95,18 +120,26 @@ pub struct Miner {
     logminer: Option<LogMiner>,
     reader: Reader,
     pub interrupt: Interrupt,
+    origin: Origin,
     cursor: Cursor,
+    open: OpenTransactions,
+    /// The newest listing of open transactions, until mining has passed it.
+    census: Option<Census>,
+    census_at: Option<Instant>,
+    /// Takes word of each of a step's prefixes once the journal has it, so that its logs can be let go.
+    pub journaled: Sender<(TransactionId, Scn)>,
+    journal_news: Receiver<(TransactionId, Scn)>,
     pub objects: Objects,
     zone: ServerZone,
     stored: Memory,
     /// A listing that no step has carried yet.
     listing: Option<Listing>,
     pace: Pace,
-    surveyed: Scn,
-    until: Option<Scn>,
+    /// The next step ends here at the latest, since the last try could not go further.
+    retry_bound: Option<Scn>,
     mined: Scn,
     mined_at: Instant,
-    is_caught_up: bool,
+    next_step_at: Instant,
     housekept_at: Option<Instant>,
 }
 
@@ -114,7 +147,16 @@ impl Miner {
     pub fn new(context: Context, origin: Origin, objects: Objects, zone: ServerZone) -> Self {
         let (mut cursor, interrupt) = (Cursor::default(), Interrupt::default());
         origin.floors.iter().for_each(|&(thread, floor)| cursor.add_thread(thread, floor));
+        let open =
+            OpenTransactions::restore(origin.resumptions.clone(), |id, object| objects.filter.passes(id, object));
+        let (journaled, journal_news) = crossbeam_channel::unbounded();
         Self {
+            origin,
+            open,
+            census: None,
+            census_at: None,
+            journaled,
+            journal_news,
             reader: Reader::new(context.site.clone(), interrupt.clone()),
             context,
             logminer: None,
@@ -125,11 +167,10 @@ impl Miner {
             stored: Memory::default(),
             listing: None,
             pace: Pace::default(),
-            surveyed: origin.surveyed,
-            until: origin.until,
+            retry_bound: None,
             mined: Scn(0),
             mined_at: Instant::now(),
-            is_caught_up: false,
+            next_step_at: Instant::now(),
             housekept_at: None,
         }
     }
@@ -142,7 +183,7 @@ impl Miner {
     pub fn next(&mut self, stop: &Stop) -> Result<Option<Step>> {
         let site = self.context.site.clone();
         let (mut backoff, poll) = (site.backoff(), site.config.poll_interval.0);
-        let mut pause = if self.is_caught_up { poll } else { Duration::ZERO };
+        let mut pause = self.next_step_at.saturating_duration_since(Instant::now());
         while !stop.wait(pause) {
             // A failed step takes its session with it, so that the next one starts clean.
             match self.attempt(stop) {
@@ -192,14 +233,15 @@ impl Miner {
         self.zone.observe(survey.now);
         for thread in &survey.threads {
             if self.cursor.floor(thread.number).is_none()
-                && let Some(sequence) = thread.locate_new(self.surveyed.max(self.mined))?
+                && let Some(sequence) = thread.locate_new(self.origin.surveyed.max(self.mined))?
             {
                 tracing::info!(thread = thread.number, sequence, "mining a new redo thread");
                 self.cursor.add_thread(thread.number, RedoAddress::start_of_log(sequence));
             }
         }
         let floors = self.cursor.floors();
-        let limits = Limits { mined: self.mined, most_logs: self.pace.most_logs(), until: self.until };
+        let until = self.origin.until.into_iter().chain(self.retry_bound).min();
+        let limits = Limits { mined: self.mined, most_logs: self.pace.most_logs(), until };
         let mut plan = survey.plan(&floors, limits)?;
         if let Some(shorter) = self.pace.shorter_bound(plan.start.max(self.mined), plan.bound) {
             plan = survey.plan(&floors, Limits { until: Some(shorter), ..limits })?;
@@ -215,7 +257,8 @@ impl Miner {
     fn is_worth_mining(&self, plan: &Plan) -> bool {
         let ends_a_log =
             |&(thread, sequence): &(u16, u32)| self.cursor.floor(thread) < Some(RedoAddress::start_of_log(sequence));
-        let is_due = plan.bound > self.mined || !self.cursor.is_settled() || self.mined_at.elapsed() > REMINE_AFTER;
+        let is_growing = plan.logs.iter().any(|log| log.next.is_none());
+        let is_due = plan.bound > self.mined || (is_growing && self.mined_at.elapsed() > REMINE_AFTER);
         plan.unfinished.iter().any(ends_a_log) || (is_due && !plan.logs.is_empty())
     }
 
@@ -227,25 +270,23 @@ impl Miner {
         began: Instant,
         stop: &Stop,
     ) -> Attempt<Option<Step>> {
-        let (rows, sightings, mut zone, last_time) = loop {
-            let (mut zone, mut sightings, mut last_time) = (self.zone.clone(), Sightings::default(), 0);
-            let mut stage = Stage::new(self.context.spool.clone());
-            self.cursor.begin(survey.now.scn);
-            if !plan.logs.is_empty() {
-                logminer.start(&self.context.site, &plan.logs, plan.start, plan.bound)?;
-                self.fetch(logminer, plan, stop, |objects, wall_clock, mut row| {
-                    row.time = zone.resolve(wall_clock, row.scn);
-                    last_time = row.time;
-                    objects.notice(&row, &mut sightings);
-                    stage.push(&row)
-                })?;
-                logminer.confirm_not_reused()?;
-            }
-            if stop.is_requested() {
-                return Ok(None);
-            }
-            if !self.list_again(&sightings, plan.bound, stop)? {
-                break (stage.finish()?, sightings, zone, last_time);
+        let config = &self.context.site.config;
+        let (poll_interval, now) = (config.poll_interval.0, survey.now.time);
+        let orphans_before = now.saturating_sub(config.orphan_age.0.as_millis() as i64);
+        self.take_census(logminer, plan, orphans_before)?;
+        for (id, through) in self.journal_news.try_iter() {
+            self.open.note_journaled(id, through, now);
+        }
+        let due = self.origin.journal_after.map(|age| self.open.take_due_for_journal(plan.whole_from, now, age));
+        let mut starts = 0;
+        let Fetched { rows, reading, prefixes, sightings, mut zone, last_time, .. } = loop {
+            let fetched = match self.fetch(logminer, survey, plan, due.as_deref().unwrap_or_default(), stop) {
+                Ok(fetched) => fetched,
+                Err(unreadable) => return self.shorten_or_fail(unreadable, plan).map(|()| None),
+            };
+            starts += fetched.starts;
+            if !self.list_again(&fetched.sightings, plan.bound, stop)? {
+                break fetched;
             }
         };
         let is_now = plan.bound == survey.now.scn;
@@ -253,56 +294,73 @@ impl Miner {
             zone.reach(survey.now);
         }
         self.zone = zone;
-        self.cursor.commit(plan.start, plan.bound, &plan.unfinished);
+        let is_online = logminer.mining.mines_online(&self.context.site);
+        let time = if is_now || (plan.catches_up && is_online) { now } else { last_time };
+        self.cursor.commit(plan);
         self.objects.commit(plan.bound, survey.threads.len(), &sightings);
-        self.pace.after_step(rows.rows, began.elapsed(), plan.catches_up);
         (self.mined, self.mined_at) = (self.mined.max(plan.bound), Instant::now());
-        self.is_caught_up = plan.catches_up;
-        let floors = self.cursor.floors();
+        prefixes.iter().for_each(|&(id, through, has_changes)| self.open.note_handed(id, through, has_changes));
+        let mut orphans = self.open.commit(&reading, &self.cursor, plan.start, time);
+        if let Some(census) = self.census.take_if(|census| census.after <= self.mined) {
+            let may_be_captured = |container, object| self.objects.filter.passes(container, object);
+            orphans.extend(self.open.apply(&census, plan.whole_from, orphans_before, may_be_captured));
+        }
+
+        let cost = Cost {
+            rows: rows.main.rows,
+            time: began.elapsed(),
+            starts,
+            has_changes: reading.seen.iter().any(|seen| seen.changes > 0 && (seen.end.is_some() || !seen.is_known)),
+            has_caught_up: self.retry_bound.take().is_some() || plan.catches_up,
+        };
+        self.next_step_at = Instant::now() + self.pace.after_step(&cost, poll_interval);
+        let (floors, oldest_scn) = (self.cursor.floors(), self.open.oldest());
+        let resume = self.cursor.resume_addresses(oldest_scn);
         Ok(Some(Step {
             rows,
             progress: Progress { floor_scn: survey.floor_scn(&floors, self.mined), floors, complete_scn: self.mined },
-            time: if is_now || (plan.catches_up && logminer.mining.mines_online(&self.context.site)) {
-                survey.now.time
-            } else {
-                last_time
-            },
+            withheld: Withheld { transactions: self.open.count_changing(), oldest_scn, resume },
+            prefixes: prefixes.into_iter().map(|(id, through, _)| (id, through)).collect(),
+            orphans,
+            time,
             caught_up_at: plan.catches_up.then_some(began),
             listing: self.listing.take(),
             sightings,
-            memory: self.changed_memory(),
+            records: self.changed_memory().into_iter().chain(self.changed_resumptions()).collect(),
         }))
     }
 
-    /// Gives `take` each new row of the plan, with its wall clock.
-    fn fetch(
-        &mut self,
-        logminer: &LogMiner,
-        plan: &Plan,
-        stop: &Stop,
-        mut take: impl FnMut(&Objects, i64, RedoRow<'_>) -> Result<()>,
-    ) -> Attempt<()> {
-        let query = sql::contents(&self.objects.filter, &self.cursor.floors(), plan.bound);
-        let fetch_size = u32::from(self.context.site.config.fetch_size.get());
-        let (mut count, mut is_inside_a_row) = (0u64, false);
-        let scanned = logminer.mining.session.scan(&query, fetch_size, |fields| {
-            let mut row = logminer::read_identity(fields)?;
-            if row.operation == operation::MISSING_SCN || row.status == HOLE_IN_THE_LOGS {
-                return Err(missing_scn(row.scn));
+    /// Arranges for a shorter step where one can succeed.
+    fn shorten_or_fail(&mut self, Unreadable { fault, commit }: Unreadable, plan: &Plan) -> Attempt<()> {
+        // What committed before a transaction that cannot be read is still sent.
+        let before = commit.map(|commit| Scn(commit.0.saturating_sub(1)));
+        if let Some(before) = before.filter(|&before| before > self.mined && before >= plan.start) {
+            self.retry_bound = Some(before);
+            return Ok(());
+        }
+        // The sequences have no gap, so this is the end of the range, which the log writer has yet to reach.
+        let is_current = plan.logs.iter().any(|log| log.next.is_none());
+        if commit.is_none() && fault.class == Class::LogMissing && is_current {
+            self.retry_bound = Some(plan.bound).filter(|&bound| bound > self.mined);
+            if self.pace.has_no_doubt_left() {
+                return Err(Fault::new(Class::Raced, format!("the online log is not ready: {}", fault.error.cause())));
             }
-            let (container, container_name) =
-                self.objects.container(row.transaction.container, fields.number(column::SRC_CON_UID)?);
-            row.transaction.container = container;
-            is_inside_a_row = row.continues;
-            if let Some(place) = self.cursor.admit(&row) {
-                let row = logminer::read_content(fields, RedoRow { place, container_name, ..row })?;
-                take(&self.objects, fields.wall_clock(column::TIMESTAMP)?, row)?;
-            }
-            count += 1;
-            Ok(count % 4096 != 0 || !stop.is_requested())
-        });
-        scanned.map_err(|fault| logminer.blame(fault))?;
-        if is_inside_a_row { Err(Fault::new(Class::Raced, "LogMiner's rows ended inside a statement")) } else { Ok(()) }
+        }
+        Err(fault)
+    }
+
+    /// Lists the open transactions at the start, and later when that could free logs.
+    fn take_census(&mut self, logminer: &LogMiner, plan: &Plan, orphans_before: i64) -> Attempt<()> {
+        let site = &self.context.site;
+        let interval = site.config.poll_interval.0.saturating_mul(POLLS_A_CENSUS);
+        let is_due = self
+            .census_at
+            .is_none_or(|last| last.elapsed() >= interval && self.open.needs_census(plan.whole_from, orphans_before));
+        if is_due && self.census.is_none() && self.origin.checkpoint.is_some() && logminer.mining.sees_primary() {
+            self.census = Some(Census::take(logminer.mining.source(), site.source.scope)?);
+            self.census_at = Some(Instant::now());
+        }
+        Ok(())
     }
 
     /// Reads the dictionary if the rows call for it. Returns whether they must be fetched again.
@@ -316,6 +374,14 @@ impl Miner {
         has_changed.then(|| {
             self.stored = memory;
             self.stored.to_record()
+        })
+    }
+
+    fn changed_resumptions(&mut self) -> Option<StateRecord> {
+        let resumptions = self.open.resumptions();
+        (resumptions != self.origin.resumptions).then(|| {
+            self.origin.resumptions = resumptions;
+            self.origin.resumptions.to_record()
         })
     }
 
@@ -343,11 +409,4 @@ impl Miner {
         self.housekept_at = Some(Instant::now());
         Ok(is_old || is_large)
     }
-}
-
-fn missing_scn(scn: Scn) -> Fault {
-    let error = Error::new(Code::CORRUPTION, "LogMiner reports MISSING_SCN: redo is absent from the logs that it read")
-        .at(format!("SCN {scn}"))
-        .with_remedy("validate the archived logs around this SCN with RMAN, and restore any that is damaged");
-    error.into()
 }

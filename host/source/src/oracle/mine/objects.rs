@@ -103,6 +103,11 @@ impl Objects {
     }
 
     #[inline]
+    pub fn may_capture_in(&self, container: u32) -> bool {
+        self.filter.containers.get(&container).is_none_or(|of| of.known_through != NO_OBJECT_PASSES)
+    }
+
+    #[inline]
     pub fn is_captured(&self, row: &RedoRow<'_>) -> bool {
         self.filter.containers.get(&row.transaction.container).is_some_and(|of| of.captured.contains(&row.object))
     }

@@ -1,9 +1,10 @@
-//! How large the next step is, and how often a doubtful fault is looked at again.
+//! When the next step comes, how large it is, and how often a doubtful fault is looked at again.
 
 use std::time::Duration;
 
 use orefine_model::{Code, Scn};
 
+use crate::oracle::codes;
 use crate::oracle::fault::{Class, Fault};
 use crate::oracle::logs::LogFile;
 
@@ -17,9 +18,23 @@ const MOST_DOUBTS: u32 = 5;
 const LIMITS: u16 = 4;
 const MOST_HALVINGS_FOR_SIZE: u32 = 8;
 const FIRST_DOUBT: Duration = Duration::from_millis(50);
+/// While no captured table changes, the time between steps grows to this many times `poll_interval`.
+const SLOWEST_WHEN_IDLE: u32 = 5;
+
+/// What a step took.
+pub struct Cost {
+    pub rows: u64,
+    pub time: Duration,
+    /// How often LogMiner was started.
+    pub starts: u32,
+    pub has_changes: bool,
+    pub has_caught_up: bool,
+}
 
 #[derive(Default)]
 pub struct Pace {
+    /// Steps in a row that had caught up and found no change.
+    idle_steps: u32,
     /// Logs for each thread, beyond the first.
     more_logs: usize,
     /// How often the SCN range is halved, after one log was too much for a step.
@@ -47,7 +62,12 @@ impl Pace {
         files.rotate_left(self.doubts as usize % files.len().max(1));
     }
 
-    pub fn after_step(&mut self, rows: u64, time: Duration, has_caught_up: bool) {
+    /// Returns the pause before the next step.
+    ///
+    /// Once mining has caught up, each start reads the current log from its top again, so the pause is at least as
+    /// long as the step was. A backlog's logs are read only once, and pausing there could keep it from ever ending.
+    pub fn after_step(&mut self, cost: &Cost, poll_interval: Duration) -> Duration {
+        let &Cost { rows, time, starts, has_changes, has_caught_up } = cost;
         self.doubts = 0;
         if rows > 4 * FEW_ROWS || time > 4 * QUICK {
             self.more_logs /= 2;
@@ -56,6 +76,17 @@ impl Pace {
         } else if rows < FEW_ROWS && time < QUICK && !has_caught_up {
             self.more_logs = (2 * self.most_logs()).min(MOST_LOGS) - 1;
         }
+        self.idle_steps = if has_caught_up && !has_changes { self.idle_steps.saturating_add(1) } else { 0 };
+        if !has_caught_up {
+            return Duration::ZERO;
+        }
+        let intervals = starts.max((1 + self.idle_steps / 2).min(SLOWEST_WHEN_IDLE));
+        poll_interval.saturating_mul(intervals).saturating_sub(time).max(time)
+    }
+
+    /// Whether a fault about the logs has been put to the test as often as it will be.
+    pub fn has_no_doubt_left(&self) -> bool {
+        self.doubts == MOST_DOUBTS
     }
 
     /// The pause before a fault that would stop the pipeline is put to the test again, if it is.
@@ -68,8 +99,10 @@ impl Pace {
         if is_too_large {
             return (self.halvings <= MOST_HALVINGS_FOR_SIZE).then_some(FIRST_DOUBT);
         }
-        let is_about_logs =
-            matches!(fault.error.code(), Some(Code::LOG_GAP | Code::LOG_UNAVAILABLE | Code::CORRUPTION));
+        let is_about_logs = matches!(
+            fault.error.code(),
+            Some(Code::LOG_GAP | Code::LOG_UNAVAILABLE | Code::CORRUPTION | codes::START_IS_GONE)
+        );
         if !(is_about_logs || fault.class == Class::DictionaryIncomplete) || self.doubts == MOST_DOUBTS {
             return None;
         }
@@ -90,10 +123,33 @@ impl Pace {
 mod tests {
     use super::*;
 
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn cost(millis: u64, has_changes: bool, has_caught_up: bool) -> Cost {
+        Cost { rows: 10, time: Duration::from_millis(millis), starts: 1, has_changes, has_caught_up }
+    }
+
+    #[test]
+    fn once_caught_up_a_start_comes_once_an_interval_and_takes_at_most_half_of_the_time() {
+        let pause = |cost| Pace::default().after_step(&cost, SECOND).as_millis();
+        assert_eq!(pause(cost(100, true, true)), 900);
+        assert_eq!(pause(cost(7000, true, true)), 7000);
+        assert_eq!(pause(Cost { starts: 2, ..cost(100, true, true) }), 1900);
+        assert_eq!(pause(cost(7000, true, false)), 0);
+    }
+
+    #[test]
+    fn starts_grow_rarer_while_nothing_changes() {
+        let mut pace = Pace::default();
+        let pauses = [(); 10].map(|()| pace.after_step(&cost(0, false, true), SECOND).as_secs());
+        assert_eq!(pauses, [1, 2, 2, 3, 3, 4, 4, 5, 5, 5]);
+        assert_eq!(pace.after_step(&cost(0, true, true), SECOND), SECOND);
+    }
+
     #[test]
     fn steps_grow_with_the_backlog_and_shrink_after_timeouts() {
         let mut pace = Pace::default();
-        (0..2).for_each(|_| pace.after_step(10, Duration::ZERO, false));
+        (0..2).for_each(|_| _ = pace.after_step(&cost(0, true, false), SECOND));
         assert_eq!((pace.most_logs(), pace.shorter_bound(Scn(100), Scn(200))), (4, None));
         (0..4).for_each(|_| assert_eq!(pace.after_fault(&Fault::new(Class::TimedOut, "")), None));
         assert_eq!((pace.most_logs(), pace.shorter_bound(Scn(100), Scn(200))), (1, Some(Scn(125))));

@@ -1,6 +1,8 @@
 //! Holds a step's rows until the step is known to be sound: in memory, and past a limit in the spool.
 
+use std::borrow::Cow;
 use std::io::Read;
+use std::slice;
 use std::sync::Arc;
 
 use orefine_model::{
@@ -20,7 +22,7 @@ pub struct Stage {
     rows: u64,
 }
 
-/// A whole step's rows, in the order in which they came.
+/// A query's rows in the order in which they came, each with a tag of the caller's.
 #[derive(Default)]
 pub struct Staged {
     kept: Vec<Vec<u8>>,
@@ -35,7 +37,8 @@ impl Stage {
     }
 
     #[inline]
-    pub fn push(&mut self, row: &RedoRow<'_>) -> Result<()> {
+    pub fn push(&mut self, tag: u32, row: &RedoRow<'_>) -> Result<()> {
+        self.block.extend_from_slice(&tag.to_le_bytes());
         encode(row, &mut self.block);
         self.rows += 1;
         if self.block.len() >= BLOCK { self.close_block() } else { Ok(()) }
@@ -69,34 +72,45 @@ impl Stage {
 }
 
 impl Staged {
-    /// Shows `visit` each row until it returns `false`. Returns whether it saw them all.
-    pub fn replay(self, mut visit: impl FnMut(&RedoRow<'_>) -> Result<bool>) -> Result<bool> {
-        for block in self.kept {
-            if !replay_block(&block, &mut visit)? {
-                return Ok(false);
-            }
+    pub fn replay(&self) -> Replay<'_> {
+        Replay {
+            kept: self.kept.iter(),
+            spilled: self.spilled.as_ref().map(|spilled| Box::new(spilled.reader()) as Box<dyn Read>),
+            spilled_sizes: self.spilled_sizes.iter(),
+            block: Cow::Borrowed(&[]),
+            offset: 0,
         }
-        let Some(mut spilled) = self.spilled.as_ref().map(Lob::reader) else { return Ok(true) };
-        let mut block = Vec::new();
-        for size in self.spilled_sizes {
-            block.resize(size, 0);
-            spilled.read_exact(&mut block).map_err(|error| Error::from_io(error, |_| damaged()))?;
-            if !replay_block(&block, &mut visit)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }
 
-fn replay_block(block: &[u8], visit: &mut impl FnMut(&RedoRow<'_>) -> Result<bool>) -> Result<bool> {
-    let mut input = Input(block);
-    while !input.0.is_empty() {
-        if !visit(&decode(&mut input).ok_or_else(damaged)?)? {
-            return Ok(false);
+pub struct Replay<'a> {
+    kept: slice::Iter<'a, Vec<u8>>,
+    spilled: Option<Box<dyn Read + 'a>>,
+    spilled_sizes: slice::Iter<'a, usize>,
+    block: Cow<'a, [u8]>,
+    offset: usize,
+}
+
+impl Replay<'_> {
+    #[inline]
+    pub fn next_row(&mut self) -> Result<Option<(u32, RedoRow<'_>)>> {
+        while self.offset == self.block.len() {
+            if let Some(block) = self.kept.next() {
+                self.block = Cow::Borrowed(block);
+            } else if let (Some(spilled), Some(&size)) = (&mut self.spilled, self.spilled_sizes.next()) {
+                let block = self.block.to_mut();
+                block.resize(size, 0);
+                spilled.read_exact(block).map_err(|error| Error::from_io(error, |_| damaged()))?;
+            } else {
+                return Ok(None);
+            }
+            self.offset = 0;
         }
+        let mut input = Input(&self.block[self.offset..]);
+        let tagged = input.array().map(u32::from_le_bytes).zip(decode(&mut input)).ok_or_else(damaged)?;
+        self.offset = self.block.len() - input.0.len();
+        Ok(Some(tagged))
     }
-    Ok(true)
 }
 
 fn damaged() -> Error {
@@ -219,18 +233,19 @@ mod tests {
             }
         };
         let mut stage = Stage::new(Arc::new(InMemory(Vec::new())));
-        (0..5000).for_each(|index| stage.push(&row(index)).unwrap());
+        (0..5000).for_each(|index| stage.push(index, &row(index)).unwrap());
         let staged = stage.finish().unwrap();
         assert!(staged.spilled_sizes.len() > 1);
 
-        let mut count = 0;
-        let visit = |read: &RedoRow<'_>| {
+        let (mut count, mut replay) = (0, staged.replay());
+        while let Some((tag, read)) = replay.next_row().unwrap() {
             let sent = row(count);
-            assert!((read.place, read.continues, read.user, read.sql) == (sent.place, true, sent.user, sent.sql));
+            assert!(
+                (tag, read.place, read.continues, read.user, read.sql)
+                    == (count, sent.place, true, sent.user, sent.sql)
+            );
             count += 1;
-            Ok(true)
-        };
-        assert!(staged.replay(visit).unwrap());
+        }
         assert_eq!(count, 5000);
     }
 }

@@ -15,8 +15,8 @@ use super::{Snapshots, progress};
 use crate::oracle::codes;
 use crate::oracle::config::SnapshotMode;
 use crate::oracle::fault::{Attempt, Fault};
-use crate::oracle::start::open_transactions;
 use crate::oracle::tables::Tables;
+use crate::oracle::transactions::list_open;
 use crate::oracle::zone::Clock;
 
 /// A keyless table is not begun as of an SCN older than this, since it must last for the whole table.
@@ -130,7 +130,8 @@ impl Snapshots {
         let site = &self.context.site;
         let look = || -> Attempt<_> {
             let mining = site.mining()?;
-            Ok((open_transactions(mining.source(), site.source.scope)?, Clock::read(mining.source())?.scn))
+            let open = list_open(mining.source(), site.source.scope)?.into_iter().map(|open| (open.id, open.began));
+            Ok((open.collect::<Vec<_>>(), Clock::read(mining.source())?.scn))
         };
         let found =
             look().inspect_err(|fault| tracing::warn!("cannot list open transactions: {}", fault.error.cause()));

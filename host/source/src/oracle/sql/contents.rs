@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orefine_model::{RedoAddress, Scn};
+use orefine_model::{RedoAddress, Scn, Xid};
 
 use super::Query;
 
@@ -11,6 +11,11 @@ pub const LONGEST_LIST: usize = 1000;
 /// Past this many objects in a container, ranges stand in for lists, to keep the statement small.
 const MOST_LISTED: usize = 5000;
 const MOST_RANGES: usize = 200;
+/// Past this many transactions, a query returns those of all, and the caller chooses.
+const MOST_XIDS: usize = 4096;
+/// An undo slot and a whole XID, each as one number.
+const SLOT: &str = "xidusn * 65536 + xidslt";
+const XID: &str = "(xidusn * 65536 + xidslt) * 4294967296 + xidsqn";
 
 /// Only a NUMBER of up to 17 digits is fetched as an integer, hence the casts.
 const SELECT: &str = "SELECT scn, timestamp, CAST(thread# AS NUMBER(10)), rs_id, CAST(ssn AS NUMBER(10)), \
@@ -70,17 +75,62 @@ impl ObjectFilter {
     }
 }
 
-/// The rows up to `bound`, less those that lie below a thread's floor in the floor's own log.
+/// The rows up to `bound`. Those below a thread's floor in the floor's own log come only for the transactions `xids`.
 ///
 /// The floors only save traffic, so they are written to leave in whatever they are unsure of.
-pub fn contents(filter: &ObjectFilter, floors: &[(u16, RedoAddress)], bound: Scn) -> Query {
+pub fn contents(filter: &ObjectFilter, floors: &[(u16, RedoAddress)], xids: &[Xid], bound: Scn) -> Query {
     let mut query = Query::default();
-    query.push(SELECT).push(" WHERE operation_code = 34 OR (scn <= ").bind(bound.0);
+    query.push(SELECT).push(" WHERE operation_code = 34 OR (scn <= ").bind(bound.0).push(" AND ((1 = 1");
     for &(thread, floor) in floors {
         query.push(" AND (NVL(thread#, 0) <> ").bind(u64::from(thread));
         query.push(" OR NVL(rs_id, ' ') < ").bind(&*format!(" {} ", RedoAddress::start_of_log(floor.sequence)));
         query.push(" OR rs_id >= ").bind(&*format!(" {floor} ")).push(")");
     }
+    push_transactions(query.push(") OR "), xids).push(")");
+    push_filter(&mut query, filter).push(")");
+    query
+}
+
+/// The rows of some transactions, in all of the range that LogMiner was started on.
+pub fn contents_of(filter: &ObjectFilter, xids: &[Xid]) -> Query {
+    let mut query = Query::default();
+    push_transactions(query.push(SELECT).push(" WHERE operation_code = 34 OR ("), xids);
+    push_filter(&mut query, filter).push(")");
+    query
+}
+
+/// The START, COMMIT and ROLLBACK rows in the undo slots of some transactions.
+pub fn slot_history(xids: &[Xid]) -> Query {
+    let mut query = Query::default();
+    query.push(SELECT).push(" WHERE operation_code = 34 OR (operation_code IN (6, 7, 36) AND ");
+    push_any_of(&mut query, SLOT, xids.iter().map(slot_number).collect()).push(")");
+    query
+}
+
+fn slot_number(xid: &Xid) -> u64 {
+    u64::from(xid.undo_segment) << 16 | u64::from(xid.slot)
+}
+
+/// An undo row can have the highest sequence in place of its own.
+fn push_transactions<'q>(query: &'q mut Query, xids: &[Xid]) -> &'q mut Query {
+    let forms = |xid: &Xid| [xid.sequence, u32::MAX].map(|sequence| slot_number(xid) << 32 | u64::from(sequence));
+    push_any_of(query, XID, xids.iter().flat_map(forms).collect())
+}
+
+fn push_any_of<'q>(query: &'q mut Query, expression: &str, mut values: Vec<u64>) -> &'q mut Query {
+    let Some(&last) = values.last() else { return query.push("1 = 0") };
+    if values.len() > 2 * MOST_XIDS {
+        return query.push("1 = 1");
+    }
+    // The database parses and caches each distinct text, so lists come in only a few lengths.
+    values.resize(values.len().next_power_of_two().max(16), last);
+    query.push("(").join(" OR ", values.chunks(LONGEST_LIST), |query, list| {
+        query.push(expression).push(" IN (").join(", ", list, |query, &value| query.bind(value)).push(")")
+    });
+    query.push(")")
+}
+
+fn push_filter<'q>(query: &'q mut Query, filter: &ObjectFilter) -> &'q mut Query {
     query.push(" AND (operation_code IN (5, 6, 7, 36) OR (operation_code NOT IN (25, 27) AND (");
     query.join(" OR ", &filter.containers, |query, (&id, objects)| {
         if filter.by_container {
@@ -97,8 +147,7 @@ pub fn contents(filter: &ObjectFilter, floors: &[(u16, RedoAddress)], bound: Scn
         query.push(") AND NVL(src_con_uid, 0) NOT IN (");
         query.join(", ", filter.containers.values(), |query, objects| query.bind(objects.uid)).push("))");
     }
-    query.push("))))");
-    query
+    query.push(")))")
 }
 
 fn push_objects<'q>(query: &'q mut Query, objects: &ContainerObjects) -> &'q mut Query {

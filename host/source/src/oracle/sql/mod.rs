@@ -7,7 +7,7 @@ mod rows;
 
 use std::fmt::Write;
 
-pub use contents::{ContainerObjects, LONGEST_LIST, ObjectFilter, column, contents};
+pub use contents::{ContainerObjects, LONGEST_LIST, ObjectFilter, column, contents, contents_of, slot_history};
 pub use rows::{Extras, Position, Range, RowQuery, typed_value};
 
 /// Declares the fixed statements, and lists them for the test that parses each one.
@@ -55,7 +55,10 @@ statements! {
         WHERE a.standby_dest = 'NO' AND a.thread# = :1 AND a.sequence# >= :2 ORDER BY a.sequence#, a.dest_id";
     OLDEST_LOG_AFTER = "SELECT first_time FROM v$archived_log WHERE standby_dest = 'NO' AND status = 'A' \
         AND deleted = 'NO' AND next_change# > :1 ORDER BY first_change# FETCH FIRST 1 ROWS ONLY";
-    OPEN_TRANSACTIONS = "SELECT con_id, xidusn, xidslot, xidsqn, start_scn FROM gv$transaction";
+    OPEN_TRANSACTIONS = "SELECT t.xidusn, t.xidslot, t.xidsqn, t.con_id, t.start_scn, s.inst_id, s.sid, s.serial#, \
+        s.username, s.program, s.status, s.last_call_et \
+        FROM gv$transaction t LEFT JOIN gv$session s ON s.inst_id = t.inst_id AND s.saddr = t.ses_addr";
+    LOCKED_OBJECTS = "SELECT xidusn, xidslot, xidsqn, object_id FROM gv$locked_object";
     SESSION_MEMORY = "SELECT s.value FROM v$mystat s JOIN v$statname n ON n.statistic# = s.statistic# \
         WHERE n.name = 'session pga memory'";
 

@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use orefine_model::{Column, DataType, LobKind, RedoAddress, RowId, Scn, Table, TableId, TableName, TextKind};
+use orefine_model::{Column, DataType, LobKind, RedoAddress, RowId, Scn, Table, TableId, TableName, TextKind, Xid};
 
 use super::advice::Advice;
 use super::contents::covering_ranges;
@@ -52,9 +52,11 @@ fn built() -> Vec<Query> {
     let between_row_ids = Range { after: Some(vec!["A".into()]), through: Some("B".into()) };
     let floors = [(1, RedoAddress::start_of_log(4)), (2, RedoAddress::start_of_log(8))];
     vec![
-        contents(&filter(false, 3), &floors[..1], Scn(9)),
-        contents(&filter(true, 3), &floors, Scn(9)),
-        contents(&filter(true, 6000), &floors, Scn(9)),
+        contents(&filter(false, 3), &floors[..1], &[], Scn(9)),
+        contents_of(&filter(true, 3), &[Xid::default(); 600]),
+        slot_history(&[Xid::default()]),
+        contents(&filter(true, 3), &floors, &[Xid::default()], Scn(9)),
+        contents(&filter(true, 6000), &floors, &[], Scn(9)),
         of(&keyed).chunk(&after_key, Some(10), Extras { lobs: false, row_ids: false }),
         of(&keyed).nth_key(&after_key, 10),
         of(&keyed).by_key(&[13, 14], &key),
@@ -102,7 +104,7 @@ fn each_placeholder_has_one_value() {
 
 #[test]
 fn no_list_is_longer_than_oracle_allows() {
-    let query = contents(&filter(false, 2500), &[], Scn(9));
+    let query = contents(&filter(false, 2500), &[], &[], Scn(9));
     let lengths =
         query.text.split("data_obj# IN (").skip(1).map(|rest| rest.split(')').next().unwrap().split(',').count());
     assert_eq!(lengths.collect::<Vec<_>>(), [1000, 1000, 500]);

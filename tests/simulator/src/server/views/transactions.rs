@@ -11,7 +11,7 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
     let every_instance = name.starts_with("GV$");
     let visible = viewer.state.database.open.values().filter(|open| {
         let is_in_container = viewer.container < FIRST_PDB || open.container == viewer.container;
-        viewer.role == Role::Primary && is_in_container && (every_instance || open.thread == 1)
+        viewer.role == Role::Primary && !open.is_unlisted && is_in_container && (every_instance || open.thread == 1)
     });
     Some(match name {
         "V$TRANSACTION" | "GV$TRANSACTION" => transactions(viewer, visible),
