@@ -40,7 +40,7 @@ pub fn latency(workspace: &Workspace) -> Result<()> {
     heading("from a commit in the simulator to a consumer at read_committed");
     let (kafka, (simulator, table)) = (Kafka::start(), database());
     let sink = format!("sink.kafka = {{ brokers = '{}', partitions = 1 }}", kafka.brokers);
-    let source = format!("source.tables = ['APP.T']\n{}", simulator.config(""));
+    let source = format!("source.tables = ['APP.T']\n{}", simulator.config("poll_interval = '50ms'"));
     workspace.write("orefine.toml", format!("name = 'live'\n{sink}\n{source}"));
     simulator.with(|database| commit(database, table, 0..1));
     let mut running = workspace.start(&["run"]);

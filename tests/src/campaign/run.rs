@@ -111,6 +111,7 @@ impl<'a> Run<'a> {
         let crashes = [self.random.usize(..ROUNDS / 3), self.random.usize(..ROUNDS * 2)];
         for round in 0..ROUNDS {
             self.disturb();
+            self.simulator.inject(Fault::let_sessions_idle());
             self.work();
             if self.scenario.restarts_broker && round == ROUNDS / 2 {
                 self.campaign.broker.restart();
@@ -130,8 +131,10 @@ impl<'a> Run<'a> {
 
     fn configure(&mut self) {
         let (fetch_size, batch_changes) = (self.pick(&[7, 100]), self.pick(&[2, 16, 2048]));
+        let (poll_interval, look_back) = (self.pick(&["5ms", "25ms"]), self.pick(&["0s", "1h"]));
         let oracle = format!(
-            "poll_interval = \"25ms\"\nheartbeat = \"100ms\"\nfetch_size = {fetch_size}\nreselect = {}",
+            "poll_interval = {poll_interval:?}\nlook_back = {look_back:?}\nheartbeat = \"100ms\"\n\
+             fetch_size = {fetch_size}\nreselect = {}",
             self.reselect
         );
         let snapshot = match self.scenario.snapshot {
@@ -139,9 +142,11 @@ impl<'a> Run<'a> {
             false => "mode = \"never\"".into(),
         };
         let memory = self.pick(&["2KiB", "256MiB"]);
+        let journal = format!("journal = {{ key = {:?}, after = \"0s\" }}", "k".repeat(32));
+        let journal = self.pick(&["", &journal]).to_owned();
         let config = format!(
             "name = {:?}\n[source]\ntables = [\"{}.*\"]\n{}\n[source.snapshot]\n{snapshot}\n\
-             [buffer]\nmemory = \"{memory}\"\nspill_dir = \"spill\"\nbatch_changes = {batch_changes}\n\
+             [buffer]\nmemory = \"{memory}\"\nspill_dir = \"spill\"\nbatch_changes = {batch_changes}\n{journal}\n\
              [sink.kafka]\nbrokers = {:?}\npartitions = 2\nconnect_timeout = \"4m\"\n{FORMAT}",
             self.name,
             Workload::OWNER,

@@ -98,6 +98,11 @@ impl Database {
         self.transaction(tx).statements.current = None;
     }
 
+    /// Has each session's last call seem a minute older, so that a test need not wait for it to count as idle.
+    pub fn let_sessions_idle(&mut self) {
+        self.open.values_mut().for_each(|open| open.last_call -= 60);
+    }
+
     /// Begins a transaction that changes no table, as a query over a database link does.
     pub fn begin_remote_read(&mut self) -> Tx {
         let tx = self.begin();

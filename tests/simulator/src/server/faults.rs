@@ -16,6 +16,7 @@ pub(super) enum Effect {
     Stall,
     Before(Box<dyn FnMut(&mut Database) + Send>),
     ReuseLogsSilently,
+    LetSessionsIdle,
 }
 
 /// By default it strikes the next call of any kind, once.
@@ -59,6 +60,12 @@ impl Fault {
     /// The same, but the query just ends early, as if it had returned everything.
     pub fn reuse_logs_silently() -> Self {
         Self::new(Effect::ReuseLogsSilently).on(Call::Fetch).matching("v$logmnr_contents")
+    }
+
+    /// The sessions count as idle from just before the next reading of the clock, so that they were idle at the SCN
+    /// that it gives. This is no misfortune, and is not counted as one.
+    pub fn let_sessions_idle() -> Self {
+        Self::new(Effect::LetSessionsIdle).on(Call::Execute).matching("SYSTIMESTAMP")
     }
 
     pub fn on(self, call: Call) -> Self {
@@ -105,7 +112,7 @@ impl Faults {
                 fault.skip -= 1;
             } else if strike.is_none() {
                 fault.times -= 1;
-                self.struck += 1;
+                self.struck += usize::from(!matches!(fault.effect, Effect::LetSessionsIdle));
                 strike = fault.effect.apply(database);
             }
         }
@@ -121,6 +128,10 @@ impl Effect {
             Self::Stall => Some(Strike::Stall),
             Self::Before(work) => {
                 work(database);
+                None
+            }
+            Self::LetSessionsIdle => {
+                database.let_sessions_idle();
                 None
             }
             Self::ReuseLogsSilently => {

@@ -159,7 +159,7 @@ fn the_journal_lets_logs_go_only_up_to_a_moment_when_no_statement_was_under_way(
     rig.configure("", &format!("{NO_SNAPSHOT}[buffer.journal]\nkey = '{}'\nafter = '1ms'\n", "k".repeat(32)));
     let pass_a_minute = || {
         rig.sim.with(|database| {
-            database.options.clock = Some(database.options.clock.unwrap_or(jiff::Timestamp::now().as_second()) + 60);
+            database.let_sessions_idle();
             database.switch_log(1);
         });
     };

@@ -188,6 +188,7 @@ fn a_journaled_transaction_outlives_its_log_and_a_kill() {
     });
     rig.wait(&mut run, "its log is no longer needed", || {
         // The session must be seen idle, and the log of that moment be finished.
+        rig.sim.with(Database::let_sessions_idle);
         rig.sim.with(|database| database.switch_log(1));
         rig.resume_log() > first_log
     });
