@@ -13,9 +13,8 @@ mod workload;
 
 pub use capture::{Capture, Export};
 pub use logminer::Dictionary;
-pub use model::Pdb;
 pub use model::{
-    Alteration, Archive, Cell, Change, Charset, Column, Commit, CutStatement, Database, Dialect, Guarding, Image, InRedo, Layout,
+    Alteration, Archive, Cell, Change, Charset, Column, Commit, CutStatement, Database, Dialect, Feature, Guarding, Pdb, Image, InRedo, Layout,
     LobCall, LobStorage, Log, Op, Options, RedoThread, Row, RowId, Savepoint, Settings, Storage, Table, TableId, Tx,
     Type, Value, Xid,
 };

@@ -85,6 +85,10 @@ pub struct Settings {
     pub lob_logging: bool,
     /// Privileges and views that the mining user lacks, such as `LOGMINING` or `V$ARCHIVED_LOG`.
     pub revoked: Vec<String>,
+    /// Privileges that the mining user has beyond the usual ones.
+    pub granted: Vec<String>,
+    /// By the object id of the table that has each.
+    pub features: Vec<(u32, super::Feature)>,
 }
 
 impl Default for Settings {
@@ -95,6 +99,8 @@ impl Default for Settings {
             minimal_supplemental_logging: true,
             lob_logging: true,
             revoked: vec![],
+            granted: vec![],
+            features: vec![],
         }
     }
 }

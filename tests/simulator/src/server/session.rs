@@ -6,7 +6,7 @@ use orefine_oci::wire::{Bind, Cell, OraError, Reply, Request};
 
 use super::faults::{Call, Strike};
 use super::mining::{LogId, Mining};
-use super::sql::{Evaluator, Token, tokenize};
+use super::sql::{Evaluator, Token, are, tokenize};
 use super::views::Viewer;
 use super::{Outcome, Role, Simulator, State, Topology, fail};
 use crate::logminer::Formats;
@@ -33,6 +33,7 @@ struct Cursor {
 pub(super) struct Session {
     login: Option<Login>,
     formats: Formats,
+    shows_archived_rows: bool,
     mining: Mining,
     cursors: HashMap<u64, Cursor>,
     evaluator: Evaluator,
@@ -43,6 +44,7 @@ impl Session {
         Self {
             login: None,
             formats: Formats::unset(),
+            shows_archived_rows: false,
             mining: Mining::default(),
             cursors: HashMap::new(),
             evaluator: Evaluator::new(),
@@ -101,6 +103,7 @@ impl Session {
             container: *container,
             user,
             formats: &self.formats,
+            shows_archived_rows: self.shows_archived_rows,
             mining: &mut self.mining,
         };
         match &tokens[..] {
@@ -112,6 +115,9 @@ impl Session {
                 return Ok(Reply::Columns(columns));
             }
             [first, body @ ..] if first.is("BEGIN") => super::mining::call(&mut viewer, body, binds)?,
+            [words @ .., Token::Symbol("="), value] if are(words, "ALTER SESSION SET ROW ARCHIVAL VISIBILITY") => {
+                self.shows_archived_rows = value.is("ALL");
+            }
             [alter, session, set, settings @ ..] if alter.is("ALTER") && session.is("SESSION") && set.is("SET") => {
                 settings.chunks(3).try_for_each(|setting| self.alter(state, setting))?;
             }

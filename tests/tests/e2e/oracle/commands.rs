@@ -29,6 +29,7 @@ fn check_prints_the_sql_that_mends_each_failure() {
             minimal_supplemental_logging: false,
             lob_logging: false,
             revoked: vec!["LOGMINING".into(), "FLASHBACK ANY TABLE".into()],
+            ..Settings::default()
         };
     });
     let report: Value = serde_json::from_str(&rig.command(&["check", "--json"]).stops(&["CDC-5002"]).stdout).unwrap();

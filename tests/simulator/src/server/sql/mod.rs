@@ -7,10 +7,11 @@ mod functions;
 mod tokens;
 mod values;
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use orefine_oci::wire::{Bind, Cell, Column, OraError};
+use orefine_oci::wire::{Bind, Cell, Column, OraError, sqlt};
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, params_from_iter};
 
@@ -160,6 +161,12 @@ impl<'a> Translation<'a, '_> {
             {
                 (quoted(&self.viewer.context(name)?), rest)
             }
+            // Trailing blanks are ignored beside a CHAR bind, and count beside a VARCHAR2.
+            [bind @ Token::Bind(index), rest @ ..]
+                if self.binds.get(*index).is_some_and(|it| it.sqlt == sqlt::CHAR) =>
+            {
+                (format!("{} COLLATE RTRIM", spell(bind)), rest)
+            }
             [Word(word), rest @ ..] if let Some(value) = self.viewer.pseudo_column(word) => {
                 (values::literal(&value), rest)
             }
@@ -195,8 +202,9 @@ impl<'a> Translation<'a, '_> {
     }
 }
 
-fn are(tokens: &[&Token], words: &str) -> bool {
-    tokens.iter().zip(words.split(' ')).all(|(token, word)| token.is(word))
+pub(super) fn are(tokens: &[impl Borrow<Token>], words: &str) -> bool {
+    tokens.iter().zip(words.split(' ')).all(|(token, word)| token.borrow().is(word))
+        && tokens.len() == words.split(' ').count()
 }
 
 fn spell(token: &Token) -> String {

@@ -7,7 +7,7 @@ use rusqlite::types::Value as Sql;
 use super::fixed::visible_containers;
 use super::{View, Viewer, row, yes_or_no};
 use crate::model::database::FIRST_PDB;
-use crate::model::{Column, Layout, LobStorage, Storage, Table, Type};
+use crate::model::{Column, Feature, Layout, LobStorage, Storage, Table, Type};
 use crate::server::session::is_revoked;
 use crate::server::{Role, Simulator};
 
@@ -52,7 +52,9 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
         }
         "SESSION_PRIVS" => View::new(
             "PRIVILEGE",
-            PRIVILEGES.into_iter().filter(|name| !is_revoked(viewer.state, name)).map(|name| row![name]),
+            (PRIVILEGES.into_iter().chain(database.settings.granted.iter().map(String::as_str)))
+                .filter(|name| !is_revoked(viewer.state, name))
+                .map(|name| row![name]),
         ),
         "ALL_USERS" => {
             let owners = viewer.tables().map(|table| table.layout.owner.as_str());
@@ -96,7 +98,9 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
             key_columns(table).into_iter().chain(required(table).map(row)).collect()
         }),
         "DBA_INDEXES" => of_tables("TABLE_OWNER TABLE_NAME OWNER INDEX_NAME INDEX_TYPE UNIQUENESS", &|table| {
-            let kind = if table.layout.index_organized { "IOT - TOP" } else { "NORMAL" };
+            let is_reversed = viewer.features(table).any(|feature| matches!(feature, Feature::ReverseKeyIndex));
+            let kind = if is_reversed { "NORMAL/REV" } else { "NORMAL" };
+            let kind = if table.layout.index_organized { "IOT - TOP" } else { kind };
             let uniqueness = if table.layout.key_is_unproven { "NONUNIQUE" } else { "UNIQUE" };
             key_name(table).map(|name| row![table.layout.owner.as_str(), name, kind, uniqueness]).into_iter().collect()
         }),
@@ -116,7 +120,7 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
     })
 }
 
-fn key_name(table: &Table) -> Option<String> {
+pub(super) fn key_name(table: &Table) -> Option<String> {
     (!table.layout.key.is_empty()).then(|| format!("SYS_C{}", table.object))
 }
 

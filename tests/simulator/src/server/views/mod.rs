@@ -3,15 +3,16 @@
 mod dictionary;
 mod fixed;
 mod transactions;
+mod user_tables;
 
 use rusqlite::types::Value as Sql;
 
 use super::mining::{self, Mining};
 use super::session::is_revoked;
-use super::sql::{encode, rowid};
+use super::sql::encode;
 use super::{Outcome, Role, State, fail};
 use crate::logminer::{Formats, literal};
-use crate::model::{Archive, Column, Row, Storage, Table, Type, Value};
+use crate::model::{Archive, Table, Type, Value};
 
 pub(super) struct View {
     pub columns: Vec<String>,
@@ -83,6 +84,7 @@ pub(super) struct Viewer<'a> {
     pub container: u32,
     pub user: &'a str,
     pub formats: &'a Formats,
+    pub shows_archived_rows: bool,
     pub mining: &'a mut Mining,
 }
 
@@ -95,6 +97,7 @@ impl Viewer<'_> {
             _ if let Some(view) = fixed::view(self, name) => view,
             _ if let Some(view) = transactions::view(self, name) => view,
             _ if let Some(view) = dictionary::view(self, name) => self.require_open().map(|()| view)?,
+            _ if let Some(view) = user_tables::view(self, name) => self.require_open().map(|()| view)?,
             _ => return Ok(None),
         };
         if is_revoked(self.state, name) { fail(942, "table or view does not exist") } else { Ok(Some(view)) }
@@ -173,23 +176,6 @@ impl Viewer<'_> {
             Some(scn) if scn < self.state.database.oldest_undo => return fail(1555, "snapshot too old"),
             _ => {}
         }
-        let columns: Vec<&Column> = table
-            .layout
-            .columns
-            .iter()
-            .filter(|column| !matches!(column.storage, Storage::Unused | Storage::Guard))
-            .collect();
-        let row = |(slot, row): (usize, &std::sync::Arc<Row>)| {
-            columns
-                .iter()
-                .map(|column| encode(column.kind, row.get(column.id)))
-                .chain([rowid(&table.rowid(slot))])
-                .collect()
-        };
-        Ok(View {
-            columns: columns.iter().map(|column| column.name.clone()).chain(["ROWID".into()]).collect(),
-            // Backwards, so that a query that needs an order has to ask for it.
-            rows: table.rows_as_of(as_of.unwrap_or(current)).map(row).collect::<Vec<_>>().into_iter().rev().collect(),
-        })
+        Ok(self.visible_rows(table, as_of.unwrap_or(current)))
     }
 }
