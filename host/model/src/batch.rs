@@ -95,6 +95,7 @@ impl Batch {
             rs_id: None,
             row_id: row_ids.get(row).copied().flatten(),
             row_id_came_late: false,
+            has_unknown_write: false,
             routing: None,
         }));
         self.blocks.push(block);
@@ -201,6 +202,8 @@ pub struct Change {
     pub row_id: Option<RowId>,
     /// Whether the change's first row showed a placeholder, which is what Debezium reports.
     pub row_id_came_late: bool,
+    /// Whether the change wrote a value that redo does not give, as a partial write of a LOB does.
+    pub has_unknown_write: bool,
     pub routing: Option<Arc<Routing>>,
 }
 

@@ -15,6 +15,7 @@ pub mod metrics;
 pub mod number;
 mod position;
 mod redo_row;
+mod reselect;
 pub mod settings;
 mod stage;
 mod state;
@@ -30,9 +31,10 @@ pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};
 pub use mark::{Bookmark, LogNumber, Mark, Position, Sent};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
+pub use reselect::{IncompleteRow, Reselect, Unavailable};
 pub use stage::{
     CatalogColumn, CatalogConstraint, CatalogIndex, CharacterSets, ConstraintKind, Database, DatabaseIdentity,
-    ObjectId, OpenTransaction, Progress, Reselect, Signal, Sink, SnapshotChunk, Stop, TableDefinition,
+    ObjectId, OpenTransaction, Progress, Signal, Sink, SnapshotChunk, Stop, TableDefinition,
 };
 pub use state::{StateRecord, StoredState};
 pub use table::{Column, ColumnDefault, ColumnId, DataType, LobKind, Table, TableId, TableName, TextKind};

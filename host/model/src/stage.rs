@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::{
-    Batch, Cell, ColumnData, RedoAddress, RedoId, Result, RowId, Scn, StateRecord, StoredState, Table, TableName,
+    Batch, ColumnData, RedoAddress, RedoId, Result, RowId, Scn, StateRecord, StoredState, Table, TableName,
     TransactionId,
 };
 
@@ -148,20 +148,6 @@ pub struct SnapshotChunk {
     pub is_first: bool,
     /// The snapshot's progress, stored with these rows and never apart from them.
     pub progress: StateRecord,
-}
-
-/// Reads from the database what redo lacks.
-pub trait Reselect: Send {
-    /// The `wanted` columns of the row with this key, or else this ROWID, as of `scn`: one image in
-    /// each column. `None` if the database no longer has the row as it was then.
-    fn reselect(
-        &mut self,
-        table: &Table,
-        key: &[Cell<'_>],
-        row_id: Option<RowId>,
-        wanted: &[usize],
-        scn: Scn,
-    ) -> Result<Option<Vec<ColumnData>>>;
 }
 
 /// Where records and state go.

@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use orefine_model::{
-    Batch, Block, Cell, Change, Column, ColumnData, CommitOrder, DataType, Op, RedoAddress, RedoId, Reselect, Result,
-    RowId, Scn, SnapshotChunk, Table, TableId, Value,
+    Batch, Block, Cell, Change, Column, ColumnData, CommitOrder, DataType, Op, RedoAddress, RedoId, RowId, Scn,
+    SnapshotChunk, State, Table, TableId,
 };
 
 use crate::OutletOptions;
+
+/// The room that is kept for a row's LOBs where they may yet be reselected. Without it, one batch could grow by
+/// thousands of them after it was closed.
+const RESELECTED_SIZE: u64 = 32 << 10;
 
 /// A table's id, and the number of one of its versions.
 type Version = (TableId, u32);
@@ -22,7 +26,7 @@ pub struct Batcher {
     most_changes: usize,
     most_size: u64,
     lobs: bool,
-    reselect: Option<Box<dyn Reselect>>,
+    may_reselect: bool,
 }
 
 /// All of a change but its images. [`Change`] explains the fields.
@@ -36,6 +40,7 @@ pub struct ChangeHeader {
     pub rs_id: Option<RedoAddress>,
     pub row_id: Option<RowId>,
     pub row_id_came_late: bool,
+    pub has_unknown_write: bool,
 }
 
 /// An estimate, by which a transaction that fits one batch is kept from being split between two.
@@ -68,7 +73,7 @@ impl BlockSize {
 
 impl Batcher {
     pub fn new(options: OutletOptions) -> Self {
-        let OutletOptions { batch_changes, batch_size, lobs, reselect, .. } = options;
+        let OutletOptions { batch_changes, batch_size, lobs, may_reselect, .. } = options;
         let (most_changes, most_size) = (batch_changes as usize, batch_size.0);
         Self {
             batch: Batch::default(),
@@ -78,7 +83,7 @@ impl Batcher {
             most_changes,
             most_size,
             lobs,
-            reselect,
+            may_reselect,
         }
     }
 
@@ -101,17 +106,17 @@ impl Batcher {
         std::mem::replace(&mut self.batch, Batch { changes, ..Batch::default() })
     }
 
-    /// Adds a change whole or not at all. `transaction` is the index that its transaction has or is about to get.
+    /// Adds a change. `transaction` is the index that its transaction has or is about to get.
     #[inline]
     pub fn add(
         &mut self,
         table: &Arc<Table>,
         header: ChangeHeader,
         transaction: u32,
-        commit_scn: Scn,
         write: impl FnOnce(&mut [ColumnData]) -> u64,
-    ) -> Result<()> {
-        let ChangeHeader { op, sequence, scn, time, place, thread, rs_id, row_id, row_id_came_late } = header;
+    ) {
+        let ChangeHeader { op, sequence, scn, time, place, thread, rs_id, row_id, row_id_came_late, has_unknown_write } =
+            header;
         let has_before = matches!(op, Op::Update | Op::Delete);
         let has_after = matches!(op, Op::Insert | Op::Update | Op::Read);
         let version = (table.id, table.version);
@@ -124,10 +129,8 @@ impl Batcher {
         });
         let first_image = self.batch.blocks[block as usize].images();
         let size = write(&mut self.batch.blocks[block as usize].columns);
-        if has_after && self.reselect.is_some() {
-            self.complete_image(block, row_id.filter(|id| !id.is_placeholder()), commit_scn).inspect_err(|_| {
-                self.batch.blocks[block as usize].columns.iter_mut().for_each(|column| column.truncate(first_image));
-            })?;
+        if has_after && self.may_reselect && self.lacks_a_lob(block) {
+            self.size += RESELECTED_SIZE;
         }
         // Each cell takes room in its column, even one that redo does not hold.
         self.size += size + table.columns.len() as u64 * 4;
@@ -145,37 +148,16 @@ impl Batcher {
             rs_id,
             row_id,
             row_id_came_late,
+            has_unknown_write,
             routing: None,
         });
-        Ok(())
     }
 
-    /// Reads from the database what the block's last image lacks.
-    fn complete_image(&mut self, block: u32, row_id: Option<RowId>, commit_scn: Scn) -> Result<()> {
-        let Block { table, columns } = &mut self.batch.blocks[block as usize];
-        let (Some(reselect), Some(image)) = (&mut self.reselect, columns[0].len().checked_sub(1)) else {
-            return Ok(());
-        };
-        let is_wanted = |&index: &usize| match &table.columns[index].data_type {
-            DataType::Unsupported(_) => false,
-            data_type => columns[index].cell(image) == Cell::NotInRedo && (self.lobs || !is_lob(data_type)),
-        };
-        let wanted: Vec<_> = (0..columns.len()).filter(is_wanted).collect();
-        if wanted.is_empty() {
-            return Ok(());
-        }
-        let key: Vec<_> = table.key.iter().map(|&index| columns[index].cell(image)).collect();
-        let found = reselect.reselect(table, &key, row_id, &wanted, commit_scn)?;
-        for (&index, found) in wanted.iter().zip(found.iter().flatten()) {
-            columns[index].truncate(image);
-            columns[index].push(found.cell(0));
-            self.size += if let Cell::Value(Value::Lob(lob)) = found.cell(0) {
-                lob.size()
-            } else {
-                found.size_in_memory() as u64
-            };
-        }
-        Ok(())
+    /// Whether the block's last image does.
+    fn lacks_a_lob(&self, block: u32) -> bool {
+        let Block { table, columns } = &self.batch.blocks[block as usize];
+        let is_lacking = |data: &ColumnData| data.state(data.len() - 1) == State::NotInRedo;
+        self.lobs && table.columns.iter().zip(columns).any(|(it, data)| is_lob(&it.data_type) && is_lacking(data))
     }
 
     /// Adds a chunk and its progress.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{
-    Batch, Bookmark, Boundary, ColumnData, CommitOrder, Error, Event, Position, Reselect, Result, Scn, Sent,
-    SnapshotChunk, StateRecord, StoredState, Table, TableName, Transaction,
+    Batch, Bookmark, Boundary, ColumnData, CommitOrder, Error, Event, Position, Result, Scn, Sent, SnapshotChunk,
+    StateRecord, StoredState, Table, TableName, Transaction,
 };
 
 use crate::batcher::{Batcher, ChangeHeader, TransactionSize};
@@ -29,7 +29,8 @@ pub struct OutletOptions {
     pub lobs: bool,
     /// Whether a fault of one table sets that table aside, instead of stopping all.
     pub quarantine: bool,
-    pub reselect: Option<Box<dyn Reselect>>,
+    /// Whether a later stage may read from a database the values that changes lack.
+    pub may_reselect: bool,
     pub metrics: Arc<Metrics>,
 }
 
@@ -151,15 +152,14 @@ impl Outlet {
         write: impl FnOnce(&mut [ColumnData]) -> u64,
     ) -> Result<()> {
         let Current { transaction, is_in_batch } = self.current.as_ref().expect("a transaction is begun");
-        let commit_scn = transaction.commit_scn;
-        if !self.gates.lets_through(table, commit_scn) {
+        if !self.gates.lets_through(table, transaction.commit_scn) {
             return Ok(());
         }
         if *is_in_batch && self.batcher.is_full() {
             self.send(true)?;
         }
         let (place, index) = (header.place, self.index_of_current());
-        self.batcher.add(table, header, index, commit_scn, write)?;
+        self.batcher.add(table, header, index, write);
         if let Some(current) = self.current.as_mut().filter(|current| !current.is_in_batch) {
             current.is_in_batch = true;
             self.batcher.batch.transactions.push(current.transaction.clone());

@@ -28,7 +28,7 @@ fn open(output: crate::Output) -> Outlet {
         batch_size: Size::mib(1),
         lobs: true,
         quarantine: false,
-        reselect: None,
+        may_reselect: false,
         metrics: Arc::default(),
     };
     Outlet::new(options, &StoredState::default(), output).unwrap()
@@ -68,6 +68,7 @@ fn commit(outlet: &mut Outlet, number: u64, changes: u32) {
             rs_id: None,
             row_id: None,
             row_id_came_late: false,
+            has_unknown_write: false,
         };
         outlet.change(&table, header, |_| 0).unwrap();
     }

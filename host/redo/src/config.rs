@@ -62,7 +62,7 @@ impl BufferConfig {
             batch_size: self.batch_size,
             lobs: true,
             quarantine: false,
-            reselect: None,
+            may_reselect: false,
             metrics: Default::default(),
         }
     }

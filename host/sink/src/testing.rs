@@ -70,6 +70,7 @@ pub fn batch(table: &Table, scn: u64, changes: &[(&[Cell<'_>], &[Cell<'_>])]) ->
             rs_id: RedoAddress::parse(b"0x00abcd.0000ef01.0190"),
             row_id: RowId::parse(b"AAAQx1AAEAAAACzAAB"),
             row_id_came_late: false,
+            has_unknown_write: false,
             routing: None,
         }
     });

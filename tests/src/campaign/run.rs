@@ -77,7 +77,7 @@ impl<'a> Run<'a> {
     pub fn carry_out(mut self) -> Step {
         let start_scn = self.survive().map_err(|why| format!("{why}\n{}", self.last_of_the_log()));
         let log = self.last_of_the_log();
-        let Self { campaign, scenario, simulator, reader, engine, name, reselect, .. } = self;
+        let Self { campaign, scenario, simulator, reader, engine, name, .. } = self;
         drop(engine);
         let verdict = start_scn.and_then(|start_scn| {
             let topics = reader.tables()?;
@@ -85,9 +85,7 @@ impl<'a> Run<'a> {
             let dictionary =
                 if scenario.topology.is_archived_only() { Dictionary::None } else { Dictionary::OnlineCatalog };
             simulator
-                .with(|database| {
-                    Judge { database, start_scn, dictionary, snapshot: scenario.snapshot, reselect }.topics(&topics)
-                })
+                .with(|database| Judge { database, start_scn, dictionary, snapshot: scenario.snapshot }.topics(&topics))
                 .map_err(|why| format!("{why}\n{log}"))
         });
         campaign.broker.delete_topics(&name);
@@ -144,8 +142,9 @@ impl<'a> Run<'a> {
         let memory = self.pick(&["2KiB", "256MiB"]);
         let journal = format!("journal = {{ key = {:?}, after = \"0s\" }}", "k".repeat(32));
         let journal = self.pick(&["", &journal]).to_owned();
+        // DDL soon follows most commits here, and no operator is at hand to accept the values that it puts out of reach.
         let config = format!(
-            "name = {:?}\n[source]\ntables = [\"{}.*\"]\n{}\n[source.snapshot]\n{snapshot}\n\
+            "name = {:?}\nacknowledge = [\"marker:*\"]\n[source]\ntables = [\"{}.*\"]\n{}\n[source.snapshot]\n{snapshot}\n\
              [buffer]\nmemory = \"{memory}\"\nspill_dir = \"spill\"\nbatch_changes = {batch_changes}\n{journal}\n\
              [sink.kafka]\nbrokers = {:?}\npartitions = 2\nconnect_timeout = \"4m\"\n{FORMAT}",
             self.name,

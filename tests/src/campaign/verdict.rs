@@ -17,7 +17,6 @@ pub(super) struct Judge<'a> {
     pub start_scn: u64,
     pub dictionary: Dictionary,
     pub snapshot: bool,
-    pub reselect: bool,
 }
 
 /// What one record should be.
@@ -248,7 +247,7 @@ impl<'a> TableJudge<'a> {
         let id = layout.named("ID").id;
         let reselected_id = self.reselected_id(scn, change, id);
         let is_same_row = |row: &State| Some(row[&id]) == reselected_id;
-        let committed = self.judge.reselect.then(|| self.rows_as_of(scn).find(is_same_row)).flatten();
+        let committed = self.rows_as_of(scn).find(is_same_row);
         cells.iter().try_for_each(|(column, cell)| {
             let found = field(found, &column.name);
             let is_reselected = || committed.as_ref().is_some_and(|row| holds(found, row[&column.id]));

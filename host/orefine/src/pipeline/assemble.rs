@@ -66,7 +66,7 @@ impl Input {
         let options = OutletOptions {
             lobs: config.source.oracle.as_ref().is_none_or(|oracle| oracle.lobs),
             quarantine: config.source.on_table_fault == OnTableFault::Quarantine,
-            reselect: if let Self::Oracle(oracle) = self { oracle.reselect() } else { None },
+            may_reselect: matches!(self, Self::Oracle(_)),
             metrics: metrics.clone(),
             ..config.buffer.outlet_options()
         };

@@ -113,8 +113,11 @@ impl<'a> Pipeline<'a> {
             options.message_key = Arc::new(move |table| sink.key_columns(table));
         }
         adjust(&mut options);
-        let chain = Chain::load(&config.plugins, options)?;
+        let mut chain = Chain::load(&config.plugins, options)?;
         let input = Input::open(config, spill.clone(), controls)?;
+        if let Input::Oracle(oracle) = &input {
+            chain.reselect_from(oracle.reselect());
+        }
         Ok(Self { input, chain, spill, signals: crossbeam_channel::unbounded(), config, controls })
     }
 

@@ -3,6 +3,7 @@
 mod generation;
 mod ledger;
 mod lineage;
+mod reselect;
 mod transform;
 
 use std::collections::BTreeMap;
@@ -10,11 +11,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Error, Event, Result, Spool, Stop, StoredState, Table, TableId, TransactionId};
+use orefine_model::{Batch, Error, Event, Reselect, Result, Spool, Stop, StoredState, Table, TableId, TransactionId};
 
 pub use self::generation::Steering;
 use self::generation::{Generation, TablePlan};
 use self::ledger::Ledger;
+use self::reselect::Completion;
 use crate::{CannedReply, PluginConfig, codes};
 
 /// The columns by which the sink keys a table's records.
@@ -71,6 +73,7 @@ pub struct Chain {
     /// The newest version of each table seen.
     tables: BTreeMap<TableId, Arc<Table>>,
     is_inside_transaction: bool,
+    database: Option<Box<dyn Reselect>>,
 }
 
 impl Chain {
@@ -82,7 +85,13 @@ impl Chain {
             ledger: Ledger::default(),
             tables: BTreeMap::new(),
             is_inside_transaction: false,
+            database: None,
         })
+    }
+
+    /// Lets the chain read the values that its records need and redo lacks.
+    pub fn reselect_from(&mut self, database: Box<dyn Reselect>) {
+        self.database = Some(database);
     }
 
     /// Plans the tables, and checks the plugins against what earlier runs stored. The chain's own
@@ -162,7 +171,15 @@ impl Chain {
         }
         keep_planned(&mut batch, plans.len());
 
-        let fault = transform::transform(&mut self.current.plugins, &plans, &mut batch).or(fault);
+        let completion = Completion {
+            database: self.database.as_deref_mut(),
+            plans: &plans,
+            message_key: &self.options.message_key,
+            acknowledged: &self.current.acknowledged,
+        };
+        let fault = completion
+            .run(&mut batch, |batch| transform::transform(&mut self.current.plugins, &plans, batch))
+            .or(fault);
         batch.forget_hidden_defaults();
         if fault.is_none() {
             batch.state.extend(self.ledger.take_unsent());

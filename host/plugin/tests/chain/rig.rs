@@ -113,6 +113,7 @@ pub fn batch(lines: impl IntoIterator<Item = (Arc<Table>, String)>) -> Batch {
             rs_id: None,
             row_id: None,
             row_id_came_late: false,
+            has_unknown_write: false,
             routing: None,
         });
         batch.transactions.push(Transaction {

@@ -43,6 +43,7 @@ impl Buffered<'_> {
             rs_id: header.rs_id,
             row_id: header.row_id,
             row_id_came_late: header.has(flags::BEGAN_WITH_PLACEHOLDER) && header.real_row_id().is_some(),
+            has_unknown_write: op == Op::Update && self.has_unknown_write(),
         };
         outlet.change(self.table, header, |columns| {
             // An update's after image is its before image, overlaid with the cells that it sets.
@@ -57,6 +58,16 @@ impl Buffered<'_> {
             }
             size
         })
+    }
+
+    fn has_unknown_write(&self) -> bool {
+        let is_unknown = |column: usize, item| match self.table.columns[column].data_type {
+            DataType::Lob(_) if self.hides_lobs => true,
+            _ => item == Item::NotInRedo,
+        };
+        // Most tables have no such column, and are spared a second pass over the cells.
+        self.table.columns.iter().any(|column| column.data_type.is_logged_only_when_written())
+            && self.record.cells().on(Side::After).any(|entry| is_unknown(entry.column, entry.item))
     }
 
     /// Returns the size of the LOBs that the record does not hold itself.

@@ -1,5 +1,6 @@
 //! Joins the parts: rows go to their transactions, and committed ones go to the outlet.
 
+mod changed_rows;
 mod commit;
 mod images;
 mod intake;

@@ -11,5 +11,6 @@ pub const SET_UP: Code = Code::new(5002);
 pub const OTHER_DATABASE: Code = Code::new(5003);
 pub const UNEXPECTED: Code = Code::new(5004);
 pub const LOGGING_OFF: Code = Code::new(5120);
+pub const READ_RESTRICTED: Code = Code::new(5130);
 pub const SNAPSHOT_REFUSED: Code = Code::new(6020);
 pub const IDS_SWAPPED: Code = Code::new(6120);

@@ -51,9 +51,13 @@ pub struct OracleConfig {
     /// Whether LOB columns are captured. Default `true`.
     #[serde(default = "yes")]
     pub lobs: bool,
-    /// Reads a value that redo lacks from the table, as of the commit's SCN. Default `false`.
+    /// Reads every value that redo lacks from the table, as of the commit's SCN, and not only those that a consumer
+    /// cannot have. Default `false`.
     #[serde(default)]
     pub reselect: bool,
+    /// The names of VPD and redaction policies that are known to leave this user's queries alone. Default: none.
+    #[serde(default)]
+    pub ignore_policies: Vec<String>,
     /// Leaves out the transactions of these database users. Default: none.
     #[serde(default)]
     pub exclude_users: Vec<String>,

@@ -25,6 +25,7 @@ mod tables;
 mod time_text;
 mod transactions;
 mod values;
+mod visibility;
 mod zone;
 
 use std::sync::Arc;
@@ -83,10 +84,9 @@ impl OracleSource {
         })
     }
 
-    /// `None` unless `reselect` is set.
-    pub fn reselect(&self) -> Option<Box<dyn Reselect>> {
-        let reselector = || Box::new(reselect::Reselector::new(&self.context, self.stop.clone())) as Box<dyn Reselect>;
-        self.context.site.config.reselect.then(reselector)
+    /// It opens a session of its own, once it is first asked for a value.
+    pub fn reselect(&self) -> Box<dyn Reselect> {
+        Box::new(reselect::Reselector::new(&self.context, self.stop.clone()))
     }
 
     /// Reads a whole table as of `scn`, a chunk at a time. The chunks' `progress` is not for storing.

@@ -1,60 +1,197 @@
-//! Reads from a table what redo lacks, as of the commit.
+//! Reads from a table what redo lacks, as of each row's commit, many rows to a query.
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use orefine_model::{Cell, ColumnData, Reselect, Result, RowId, Scn, Spool, Stop, Table};
+use orefine_model::{
+    Block, Cell, Column, ColumnData, Error, IncompleteRow, Reselect, Result, Scn, Stop, Table, Unavailable,
+};
 
-use super::fault::Class;
+use super::catalog::name_binds;
+use super::codes;
+use super::fault::{Attempt, Class, Fault};
 use super::mine::Context;
-use super::session::Interrupt;
+use super::session::{Interrupt, Session};
 use super::site::Reader;
-use super::sql::{Position, RowQuery};
-use super::values::{ValueReader, bind_text};
+use super::sql::{RowLocator, rows};
+use super::values::{ValueReader, is_selected, selected_columns};
+use super::visibility::{advice, read_unrestricted};
+use super::zone::Clock;
+
+/// Each `AS OF` query is parsed anew, so fewer and larger ones cost the database less. A key has at most 32
+/// columns and each value is bound twice, which stays far below Oracle's 65,535 binds.
+const ROWS_A_QUERY: usize = 100;
+
+/// A row as of an SCN.
+type Lookup = (Scn, RowLocator);
 
 pub struct Reselector {
+    context: Context,
     reader: Reader,
-    spool: Arc<dyn Spool>,
     stop: Stop,
+}
+
+/// The values that were read for one block.
+struct Found<'a> {
+    table: &'a Table,
+    wanted: Vec<usize>,
+    /// Parallel to `wanted`.
+    values: Vec<ColumnData>,
+    /// Where each row's cells are in `values`.
+    images: BTreeMap<&'a Lookup, usize>,
 }
 
 impl Reselector {
     pub fn new(context: &Context, stop: Stop) -> Self {
-        Self { reader: Reader::new(context.site.clone(), Interrupt::default()), spool: context.spool.clone(), stop }
+        Self { context: context.clone(), reader: Reader::new(context.site.clone(), Interrupt::default()), stop }
+    }
+
+    /// Reads `lookups`, which rise by SCN. Gives those that the database cannot show as they were, and why.
+    fn read_as_of_commits<'a>(
+        &mut self,
+        mut lookups: &'a [Lookup],
+        found: &mut Found<'a>,
+    ) -> Attempt<Option<(&'a [Lookup], Fault)>> {
+        let has_long = found.wanted.iter().any(|&index| rows::is_long(&found.table.columns[index]));
+        let mut most = ROWS_A_QUERY;
+        // The newest go first, since once an SCN is out of reach, so are all before it.
+        while let Some((newest, _)) = lookups.last() {
+            let candidates = lookups.iter().rev().take(most);
+            let count = candidates.take_while(|(scn, _)| !has_long || scn == newest).count();
+            let (older, group) = lookups.split_at(lookups.len() - count);
+            match self.read(group, false, found) {
+                Ok(_) => lookups = older,
+                Err(fault) if !is_out_of_reach(&fault) => return Err(fault),
+                Err(fault) if group[0].0 == *newest => return Ok(Some((lookups, fault))),
+                Err(_) => most = count / 2,
+            }
+        }
+        Ok(None)
+    }
+
+    /// A row that has not changed since its commit is as good as the row as of then, and one that is gone needs no
+    /// value, since its delete follows. Gives the SCNs of the others.
+    fn read_unchanged<'a>(&mut self, lookups: &'a [Lookup], found: &mut Found<'a>) -> Attempt<BTreeSet<Scn>> {
+        // A query can name a row only once, and only its newest commit can have left it as it is.
+        let newest: BTreeMap<&RowLocator, &Lookup> = lookups.iter().map(|lookup| (&lookup.1, lookup)).collect();
+        let mut still_there = BTreeSet::new();
+        for group in Vec::from_iter(newest.into_values()).chunks(ROWS_A_QUERY) {
+            let rows = match self.read(group.iter().copied(), true, found) {
+                Err(fault) if is_out_of_reach(&fault) => group.to_vec(),
+                rows => rows?,
+            };
+            still_there.extend(rows.into_iter().map(|(_, row)| row));
+        }
+        let is_lost = |lookup: &&Lookup| still_there.contains(&lookup.1) && !found.images.contains_key(*lookup);
+        Ok(lookups.iter().filter(is_lost).map(|(scn, _)| *scn).collect())
+    }
+
+    /// Makes one query, for the rows as of their SCNs or as they are now. Gives the rows that exist.
+    fn read<'a>(
+        &mut self,
+        group: impl IntoIterator<Item = &'a Lookup>,
+        is_current: bool,
+        found: &mut Found<'a>,
+    ) -> Attempt<Vec<&'a Lookup>> {
+        let group: Vec<_> = group.into_iter().collect();
+        let Found { table, wanted, values, images } = found;
+        let write = if is_current { rows::current_rows } else { rows::reselection };
+        let query = write(table, wanted, &group.iter().copied().cloned().collect::<Vec<_>>());
+        let (Context { site, spool, .. }, start) = (&self.context, values[0].len());
+        let mut scan = |session: &Session| {
+            let (mut reader, mut read) = (ValueReader::new(&**spool), Vec::new());
+            // An attempt that failed may have left rows behind.
+            values.iter_mut().for_each(|column| column.truncate(start));
+            session.scan(&query, ROWS_A_QUERY as u32, |fields| {
+                reader.read_row(fields, wanted.iter().map(|&index| &table.columns[index]), values)?;
+                let changed = if is_current { fields.scn(wanted.len() + 1)? } else { Scn(0) };
+                read.push((group[fields.number::<usize>(wanted.len())?], changed));
+                Ok(true)
+            })?;
+            Ok(read)
+        };
+        let outcome = self.reader.run_for(&table.name, &self.stop, |session| {
+            read_unrestricted(site, session, table, wanted, || scan(session))
+        });
+        let read = outcome.inspect_err(|_| values.iter_mut().for_each(|column| column.truncate(start)))?;
+        for (image, &(lookup, changed)) in (start..).zip(&read) {
+            if changed <= lookup.0 {
+                images.insert(lookup, image);
+            }
+        }
+        Ok(read.into_iter().map(|(lookup, _)| lookup).collect())
+    }
+
+    fn read_all<'a>(&mut self, lookups: &'a [Lookup], found: &mut Found<'a>) -> Attempt<Option<Unavailable>> {
+        let Some((unread, fault)) = self.read_as_of_commits(lookups, found)? else { return Ok(None) };
+        let name = &found.table.name;
+        // ORA-00942 is also what a user gets who may not select from the table.
+        let is_listed = |session: &Session| session.rows(rows::TABLE_STORAGE, &name_binds(name), |_| Ok(()));
+        if fault.error.cause().contains("ORA-00942") && !self.reader.run_for(name, &self.stop, is_listed)?.is_empty() {
+            return Err(Fault::new(Class::Refused, fault.error.cause()));
+        }
+        let commits = self.read_unchanged(unread, found)?;
+        if commits.is_empty() {
+            return Ok(None);
+        }
+        let now = self.reader.run(None, &self.stop, Clock::read)?.scn;
+        Ok(Some(Unavailable { commits, cause: fault.error.cause().to_owned(), now }))
+    }
+
+    fn explain(&self, fault: Fault, table: &Table) -> Error {
+        let error = match fault.class {
+            Class::Refused if fault.error.place().is_none() => {
+                let grant = advice(&self.context.site).grant_table(&table.name).join(" ");
+                Error::new(codes::SET_UP, fault.error.cause()).with_remedy(format!("have a DBA run `{grant}`"))
+            }
+            _ => fault.error,
+        };
+        error.at(format!("reselecting from {}", table.name))
     }
 }
 
+fn is_out_of_reach(fault: &Fault) -> bool {
+    matches!(fault.class, Class::TooOld | Class::TableChanged)
+}
+
 impl Reselect for Reselector {
-    fn reselect(
-        &mut self,
-        table: &Table,
-        key: &[Cell<'_>],
-        row_id: Option<RowId>,
-        wanted: &[usize],
-        scn: Scn,
-    ) -> Result<Option<Vec<ColumnData>>> {
-        let cells = table.key.iter().zip(key).map(|(&index, &cell)| bind_text(cell, &table.columns[index].data_type));
-        let key = cells.collect::<Option<Position>>().filter(|key| !key.is_empty() && key.len() == table.key.len());
-        let rows = RowQuery { table, scn, condition: None };
-        let query = match (key, row_id.filter(|row_id| !row_id.is_placeholder())) {
-            (Some(key), _) => rows.by_key(wanted, &key),
-            (None, Some(row_id)) => rows.by_row_id(wanted, row_id),
-            (None, None) => return Ok(None),
+    fn fills_every_row(&self) -> bool {
+        self.context.site.config.reselect
+    }
+
+    fn can_read(&self, column: &Column) -> bool {
+        is_selected(column, self.context.site.config.lobs)
+    }
+
+    fn fill(&mut self, block: &mut Block, rows: &[IncompleteRow]) -> Result<Option<Unavailable>> {
+        let Block { table, columns } = block;
+        let lacks = |row: &IncompleteRow, column: usize| columns[column].cell(row.image) == Cell::NotInRedo;
+        let mut wanted = selected_columns(table, self.context.site.config.lobs);
+        wanted.retain(|&column| rows.iter().any(|row| lacks(row, column)));
+        let locate = |row: &IncompleteRow| {
+            let locator = RowLocator::new(table, |column| columns[column].cell(row.image), row.row_id)?;
+            Some((row.image, (row.commit_scn, locator)))
         };
-        let columns = || wanted.iter().map(|&index| &table.columns[index]);
-        let found = self.reader.run_for(&table.name, &self.stop, |session| {
-            let mut found = None;
-            session.scan(&query, 1, |fields| {
-                let data = found.insert(columns().map(|column| ColumnData::new(&column.data_type)).collect::<Vec<_>>());
-                ValueReader::new(&*self.spool).read_row(fields, columns(), data).map(|()| false)
-            })?;
-            Ok(found)
-        });
-        match found {
-            Err(fault) if matches!(fault.class, Class::TooOld | Class::TableChanged) => {
-                tracing::warn!("cannot reselect from {} as of SCN {scn}: {}", table.name, fault.error.cause());
-                Ok(None)
-            }
-            found => found.map_err(|fault| fault.without_values().error.at(format!("reselecting from {}", table.name))),
+        let incomplete = rows.iter().filter(|row| wanted.iter().any(|&column| lacks(row, column)));
+        let by_image: BTreeMap<usize, Lookup> = incomplete.filter_map(locate).collect();
+        if by_image.is_empty() {
+            return Ok(None);
         }
+        let lookups = Vec::from_iter(by_image.values().cloned().collect::<BTreeSet<_>>());
+
+        let values = wanted.iter().map(|&column| ColumnData::new(&table.columns[column].data_type)).collect();
+        let mut found = Found { table, wanted, values, images: BTreeMap::new() };
+        let unavailable = self.read_all(&lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
+        for (&column, values) in found.wanted.iter().zip(&found.values) {
+            let mut filled = ColumnData::new(&table.columns[column].data_type);
+            for image in 0..columns[column].len() {
+                let read = by_image.get(&image).and_then(|lookup| found.images.get(lookup));
+                filled.push(match (columns[column].cell(image), read) {
+                    (Cell::NotInRedo, Some(&read)) => values.cell(read),
+                    (cell, _) => cell,
+                });
+            }
+            columns[column] = filled;
+        }
+        Ok(unavailable)
     }
 }

@@ -113,6 +113,10 @@ impl Session {
                     statement.bind(position, &(text, &OracleType::Varchar2(text.len().max(1) as u32)))?
                 }
                 Bind::NationalText(text) => statement.bind(position, text)?,
+                Bind::Char(text) => statement.bind(position, &(text, &OracleType::Char(text.len().max(1) as u32)))?,
+                Bind::NationalChar(text) => {
+                    statement.bind(position, &(text, &OracleType::NChar(text.len().max(1) as u32)))?
+                }
             }
         }
         Ok(statement)

@@ -121,12 +121,8 @@ impl Stream<'_> {
         }
         let (is_ddl, is_commit) = (row.operation == operation::DDL, row.operation == operation::COMMIT);
         // A DDL waits too, since it changes a layout at once.
-        while (is_ddl || is_commit) && self.snapshots.holds_back(row.scn) {
-            self.obey_signals()?;
-            self.snapshots.advance_to_barrier(self.outlet, self.tables, &self.link.stop)?;
-            if self.snapshots.holds_back(row.scn) && self.link.stop.wait(BLOCKED_WAIT) {
-                return Ok(false);
-            }
+        if (is_ddl || is_commit) && !self.send_chunks_before(row)? {
+            return Ok(false);
         }
         if is_commit {
             self.snapshots.note_commit(row.transaction, row.scn);
@@ -137,6 +133,36 @@ impl Stream<'_> {
             self.tables.after_ddl(row, self.assembly, self.outlet, &self.link.stop)?;
             self.assembly.mark(self.outlet)?;
             self.snapshots.follow_tables(self.outlet);
+        }
+        Ok(true)
+    }
+
+    /// Sends the snapshot's rows that must precede a COMMIT or a DDL. Returns `false` if a stop was requested first.
+    fn send_chunks_before(&mut self, row: &RedoRow<'_>) -> Result<bool> {
+        // This can send a keyless table's first chunk, so that table is looked for afterwards.
+        if !self.wait_for_chunks(row.scn)? {
+            return Ok(false);
+        }
+        let Some(table) = self.snapshots.keyless_table_before(row.scn, self.outlet) else { return Ok(true) };
+        self.snapshots.await_rows(&table, self.tables, &self.link.stop, |name_row| {
+            if row.operation == operation::DDL && row.owner == table.name.owner && row.table == table.name.table {
+                name_row(None);
+            }
+            match row.operation {
+                operation::COMMIT => self.assembly.list_changed_rows(row.transaction, table.id, name_row),
+                _ => Ok(()),
+            }
+        })?;
+        self.wait_for_chunks(row.scn)
+    }
+
+    fn wait_for_chunks(&mut self, scn: Scn) -> Result<bool> {
+        while self.snapshots.holds_back(scn) {
+            self.obey_signals()?;
+            self.snapshots.advance_to_barrier(self.outlet, self.tables, &self.link.stop)?;
+            if self.snapshots.holds_back(scn) && self.link.stop.wait(BLOCKED_WAIT) {
+                return Ok(false);
+            }
         }
         Ok(true)
     }

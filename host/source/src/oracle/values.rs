@@ -4,7 +4,7 @@ use std::io::Read;
 
 use oracle::SqlValue;
 use oracle::sql_type::{Blob, Clob, InnerValue, Nclob, OracleType};
-use orefine_model::{Cell, Code, Column, ColumnData, DataType, Error, Lob, Spool, Value, number};
+use orefine_model::{Cell, Code, Column, ColumnData, DataType, Error, Lob, Spool, Table, Value, number};
 
 use super::fault::{Attempt, Fault};
 use super::session::Fields;
@@ -100,6 +100,19 @@ impl<'a> ValueReader<'a> {
             }
         }
     }
+}
+
+/// Whether the column's values are read from the database.
+pub fn is_selected(column: &Column, lobs: bool) -> bool {
+    match column.data_type {
+        DataType::Unsupported(_) => false,
+        DataType::Lob(_) => lobs,
+        _ => true,
+    }
+}
+
+pub fn selected_columns(table: &Table, lobs: bool) -> Vec<usize> {
+    (0..table.columns.len()).filter(|&index| is_selected(&table.columns[index], lobs)).collect()
 }
 
 fn unreadable_lob(error: std::io::Error) -> Fault {

@@ -83,10 +83,14 @@ fn columns_reshapes_the_table() {
     assert_eq!(delivered(&workspace, "shop.SHOP.ORDERS"), [row(1000, "insert"), row(1001, "update"), json!(null)]);
 }
 
+/// The capture's update lacks a value, so it could otherwise enter no filter or topic.
+const MARKERS_PASS: &str = "acknowledge = ['marker:SHOP.ORDERS']\n";
+
 #[test]
 fn filter_makes_a_move_across_the_condition_an_insert_or_a_delete() {
     let kept = |condition: &str| {
-        let changes = replay(&orders(&format!("[[plugin]]\nuse = 'filter'\nconfig.where = \"{condition}\"")));
+        let changes =
+            replay(&orders(&format!("{MARKERS_PASS}[[plugin]]\nuse = 'filter'\nconfig.where = \"{condition}\"")));
         let changes = changes.as_array().unwrap().iter();
         changes.map(|change| json!([change[0], change[1]["REGION"], change[2]["REGION"]])).collect::<Vec<_>>()
     };
@@ -99,7 +103,8 @@ fn filter_makes_a_move_across_the_condition_an_insert_or_a_delete() {
 
 #[test]
 fn route_deletes_a_row_from_the_topic_that_it_leaves() {
-    let workspace = orders("[[plugin]]\nuse = 'route'\nconfig = { column = 'REGION', topic = 'orders.{value}' }");
+    let route = "[[plugin]]\nuse = 'route'\nconfig = { column = 'REGION', topic = 'orders.{value}' }";
+    let workspace = orders(&format!("{MARKERS_PASS}{route}"));
     workspace.run(&["run"]).succeeds();
     for topic in ["out/orders.EU", "out/orders.US"] {
         let operations: Vec<_> = workspace.avro_files(topic).iter().map(|record| record["op"].clone()).collect();

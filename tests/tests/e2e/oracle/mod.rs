@@ -7,12 +7,15 @@ mod faults;
 mod mining;
 mod object_ids;
 mod pacing;
+mod reselect;
+mod row_id_ranges;
 mod set_up;
 mod snapshots;
 mod stand_ins;
 mod starts;
 mod topologies;
 mod verify;
+mod visibility;
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -177,8 +177,8 @@ fn a_keyless_table_is_read_as_of_one_scn_and_each_row_counts_once() {
     });
     rig.configure("", SMALL_CHUNKS);
     rig.run();
-    let mut changes = rig.changes("HEAP");
-    assert_eq!(changes.split_off(200), ["d199", "c200"]);
+    let (mut changes, mined): (Vec<_>, Vec<_>) = rig.changes("HEAP").into_iter().partition(|it| it.starts_with('r'));
+    assert_eq!(mined, ["d199", "c200"]);
     changes.sort_by_key(|change| change[1..].parse::<i64>().unwrap());
     assert_eq!(changes, each("r", 0..200));
     assert_eq!(rig.changes("LATER"), ["r1"]);

@@ -12,6 +12,8 @@ use crate::oracle::session::{Interrupt, Session};
 use crate::oracle::site::Reader;
 use crate::oracle::snapshot::parse_condition;
 use crate::oracle::sql::{self, RowQuery, advice::Advice};
+use crate::oracle::values::selected_columns;
+use crate::oracle::visibility::{self, Policy};
 use crate::oracle::zone::Clock;
 
 /// LogMiner passes over a table whose name, or a column's, is longer.
@@ -78,6 +80,7 @@ impl Examiner<'_> {
         findings.extend(self.logging());
         findings.extend(self.lobs()?);
         findings.extend(self.access()?);
+        findings.extend(self.policies()?);
         if self.table.key.is_empty() {
             findings.push(Finding::new("keys", Verdict::Warn, "no primary key, and no unique key that is NOT NULL").with_remedy(
                 "its records have no key unless [sink] gives one, and its snapshot must end within the undo retention",
@@ -154,6 +157,18 @@ impl Examiner<'_> {
             Ok([unlogged, ordered])
         })?;
         Ok(found.into_iter().flatten().flatten().collect())
+    }
+
+    fn policies(&self) -> Attempt<Vec<Finding>> {
+        let site = &self.source.context.site;
+        let is_needed = self.source.snapshot.reads(&self.table.name) || site.config.reselect;
+        let finding = |policy: Policy| {
+            let detail = format!("snapshots, reselects and `verify` would stop, since {}", policy.effect());
+            let finding = Finding::new("table access", if is_needed { Verdict::Fail } else { Verdict::Warn }, detail);
+            Finding { sql: vec![self.advice.grant(policy.exemption())], ..finding.with_remedy(&policy.alternative()) }
+        };
+        let columns = selected_columns(self.table, site.config.lobs);
+        Ok(visibility::policies(site, self.session, self.table, &columns)?.into_iter().map(finding).collect())
     }
 
     fn access(&self) -> Attempt<Option<Finding>> {

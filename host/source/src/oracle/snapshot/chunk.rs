@@ -5,10 +5,13 @@ use std::sync::Arc;
 use orefine_model::{Block, Column, ColumnData, DataType, RowId, Scn, Spool, Table};
 
 use super::Condition;
+use super::storage::Segments;
 use crate::oracle::fault::{Attempt, Class, Fault};
+use crate::oracle::mine::Context;
 use crate::oracle::session::Session;
 use crate::oracle::sql::{Extras, Position, Range, RowQuery};
-use crate::oracle::values::{ValueReader, bind_text};
+use crate::oracle::values::{ValueReader, bind_text, selected_columns};
+use crate::oracle::visibility::read_unrestricted;
 
 /// The most that one fetch may reserve, at the widest that its columns can be.
 const FETCH_MEMORY: u64 = 16 << 20;
@@ -21,6 +24,8 @@ pub struct Target {
     pub scn: Scn,
     pub condition: Option<Arc<Condition>>,
     pub extras: Extras,
+    /// The segments that the ROWIDs of earlier chunks belong to, if those were read as of other SCNs.
+    pub segments: Option<Segments>,
 }
 
 #[derive(Clone)]
@@ -37,22 +42,18 @@ pub struct Job {
 pub struct Chunk {
     pub columns: Vec<ColumnData>,
     pub row_ids: Vec<Option<RowId>>,
-    /// Of the last row.
-    pub last: Option<Position>,
+    /// In a range of keys, that of the last row.
+    pub last_key: Option<Position>,
     pub size: u64,
     /// Whether the job's range has no more rows.
     pub ends_range: bool,
+    /// Whether the table's rows have got other ROWIDs since the snapshot began.
+    pub has_moved: bool,
 }
 
 impl Target {
     fn query(&self) -> RowQuery<'_> {
         RowQuery { table: &self.table, scn: self.scn, condition: self.condition.as_deref() }
-    }
-
-    /// The ROWIDs that cut a keyless table into ranges of `count` rows.
-    pub fn marks(&self, session: &Session, range: &Range, count: u64) -> Attempt<Vec<String>> {
-        let query = self.query().row_id_marks(range, count);
-        session.rows(&query.text, &query.binds, |row| row.string(0)).map_err(Fault::without_values)
     }
 
     fn position<'a>(&self, key: impl Iterator<Item = &'a ColumnData>) -> Attempt<Position> {
@@ -77,14 +78,22 @@ impl Target {
 }
 
 impl Job {
-    pub fn read(&self, session: &Session, spool: &dyn Spool) -> Attempt<Chunk> {
-        let columns = Block::new(self.target.table.clone()).columns;
-        let mut chunk = Chunk { columns, row_ids: Vec::new(), last: None, size: 0, ends_range: true };
-        let read = self.own_range(session, spool).and_then(|range| match range {
-            Some(range) => self.read_range(session, spool, &range, &mut chunk),
-            None => Ok(()),
-        });
-        read.map(|()| chunk).map_err(Fault::without_values)
+    pub fn read(&self, session: &Session, context: &Context) -> Attempt<Chunk> {
+        let Target { table, extras, segments, .. } = &self.target;
+        let columns = Block::new(table.clone()).columns;
+        let mut chunk =
+            Chunk { columns, row_ids: Vec::new(), last_key: None, size: 0, ends_range: true, has_moved: false };
+        let selected = selected_columns(table, extras.lobs);
+        read_unrestricted(&context.site, session, table, &selected, || {
+            match self.own_range(session, &*context.spool)? {
+                Some(range) => self.read_range(session, &*context.spool, &range, &mut chunk),
+                None => Ok(()),
+            }
+        })?;
+        if let Some(segments) = segments {
+            chunk.has_moved = !segments.are_unchanged(session, &table.name)?;
+        }
+        Ok(chunk)
     }
 
     /// `None` if the table ends within the rows to skip.
@@ -101,12 +110,12 @@ impl Job {
         if data.iter().any(ColumnData::is_empty) {
             return Ok(None);
         }
-        Ok(Some(Range { after: Some(self.target.position(data.iter())?), through: None }))
+        Ok(Some(Range::AfterKey(Some(self.target.position(data.iter())?))))
     }
 
     fn read_range(&self, session: &Session, spool: &dyn Spool, range: &Range, chunk: &mut Chunk) -> Attempt<()> {
         let Target { table, extras, .. } = &self.target;
-        let most_rows = Some(self.most_rows).filter(|_| !table.key.is_empty());
+        let most_rows = Some(self.most_rows).filter(|_| matches!(range, Range::AfterKey(_)));
         let query = self.target.query().chunk(range, most_rows, *extras);
         let mut values = ValueReader::new(spool);
         values.reads_lobs = extras.lobs;
@@ -117,14 +126,15 @@ impl Job {
             Ok(chunk.ends_range)
         })?;
         chunk.size = values.size;
-        chunk.last = match chunk.row_ids.last() {
-            None => None,
-            Some(_) if !table.key.is_empty() => {
-                Some(self.target.position(table.key.iter().map(|&index| &chunk.columns[index]))?)
+        match (range, chunk.row_ids.last()) {
+            (Range::AfterKey(_), Some(_)) => {
+                chunk.last_key = Some(self.target.position(table.key.iter().map(|&index| &chunk.columns[index]))?);
             }
-            Some(Some(row_id)) => Some(vec![row_id.to_string()]),
-            Some(None) => return Err(Fault::new(Class::TableChanged, "a table with no key has no physical ROWIDs")),
-        };
+            (Range::RowIds(_), Some(None)) => {
+                return Err(Fault::new(Class::TableChanged, "a table with no key has no physical ROWIDs"));
+            }
+            _ => {}
+        }
         Ok(())
     }
 }

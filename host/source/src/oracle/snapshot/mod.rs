@@ -2,14 +2,20 @@
 //!
 //! Chunks are read in rounds, all of a round as of one SCN: usually the one that the stream has reached. The
 //! round is sent once mining has come that far, and no later commit is pushed before it.
+//!
+//! A table with no key keeps the SCN of its first chunk, since a row that came both as a change and in a chunk
+//! would count twice. Later commits go on meanwhile. One that updates or deletes a row which is still unread waits
+//! for that row's chunk, which is read out of turn.
 
 mod chunk;
 mod condition;
 mod pool;
 mod progress;
+mod ranges;
 mod request;
 mod roster;
 mod round;
+mod storage;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -18,13 +24,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use orefine_model::{Error, Result, Scn, SnapshotChunk, StateRecord, Stop, StoredState, Table, TableId, TransactionId};
+use orefine_model::{
+    Error, Result, RowId, Scn, SnapshotChunk, StateRecord, Stop, StoredState, Table, TableId, TransactionId,
+};
 use orefine_outlet::Outlet;
 
 pub use self::condition::Condition;
 use self::pool::Pool;
 use self::progress::{Place, Seal, TableProgress};
 pub use self::progress::{SnapshotStatus, snapshot_status};
+pub use self::ranges::{RowAddress, RowIdRange};
 pub use self::request::Request;
 pub use self::roster::Arrival;
 use self::round::Round;
@@ -34,7 +43,7 @@ use super::catalog::Listing;
 use super::config::{SnapshotConfig, SnapshotMode};
 use super::fault::Fault;
 use super::mine::Context;
-use super::session::Interrupt;
+use super::session::{Interrupt, Session};
 use super::site::Reader;
 use super::tables::Tables;
 use super::zone::Clock;
@@ -71,6 +80,8 @@ pub struct Snapshots {
     half_sent: Option<TransactionId>,
     /// No commit above this SCN may be pushed yet.
     barrier: Option<Scn>,
+    /// The keyless table that is under way, and its one SCN.
+    keyless: Option<(TableId, Scn)>,
 }
 
 impl Snapshots {
@@ -93,6 +104,7 @@ impl Snapshots {
             caught_up_at: (complete >= listing.ended).then(Instant::now),
             half_sent,
             barrier: None,
+            keyless: None,
         }
     }
 
@@ -128,6 +140,36 @@ impl Snapshots {
         self.barrier.map_or(Ok(()), |barrier| self.advance_to(barrier, true, outlet, tables, stop))
     }
 
+    /// The keyless table that is being read as of an SCN before `scn`, if there is one.
+    #[inline]
+    pub fn keyless_table_before(&self, scn: Scn, outlet: &Outlet) -> Option<Arc<Table>> {
+        // A half-sent transaction had its rows sent before its first part was.
+        let id = self.keyless.filter(|&(_, as_of)| as_of < scn && self.half_sent.is_none())?.0;
+        outlet.tables().iter().find(|table| table.id == id).cloned()
+    }
+
+    /// Holds back the next commit until the rows that `list` names are sent. With no ROWID it names every row.
+    pub fn await_rows(
+        &mut self,
+        table: &Table,
+        tables: &mut Tables,
+        stop: &Stop,
+        list: impl FnOnce(&mut dyn FnMut(Option<RowId>)) -> Result<()>,
+    ) -> Result<()> {
+        self.prepare(table, tables, stop)?;
+        if let Some(task) = self.tasks.get_mut(&table.id) {
+            list(&mut |row_id| task.await_row(row_id))?;
+        }
+        self.place_barrier();
+        Ok(())
+    }
+
+    fn place_barrier(&mut self) {
+        self.keyless = self.tasks.iter().find_map(|(&id, task)| Some((id, task.fixed_scn()?)));
+        let awaited = self.keyless.filter(|(id, _)| self.tasks[id].has_awaited_rows()).map(|(_, scn)| scn);
+        self.barrier = awaited.or(self.round.as_ref().filter(|round| !round.is_fixed).map(|round| round.scn));
+    }
+
     /// Notes a commit that is about to be pushed.
     #[inline]
     pub fn note_commit(&mut self, transaction: TransactionId, scn: Scn) {
@@ -151,8 +193,7 @@ impl Snapshots {
         if self.round.is_none() && self.half_sent.is_none() && Instant::now() >= self.next_round_at {
             self.round = self.order_round(holds_a_commit, outlet, tables, stop)?;
         }
-        let fixed = self.tasks.values().find_map(Task::fixed_scn).filter(|_| self.half_sent.is_none());
-        self.barrier = fixed.or(self.round.as_ref().map(|round| round.scn));
+        self.place_barrier();
         self.context.metrics.source.snapshot_tables_left.set(self.tasks.len() as u64);
         if self.tasks.is_empty() && self.round.is_none() {
             self.pool = None;
@@ -199,17 +240,15 @@ pub fn read_table(
     let mut task = Task::new(TableProgress::new(&table.name), Place::default(), listing.tables.get(&table.name));
     let mut reader = Reader::new(context.site.clone(), Interrupt::default());
     let unreadable = |fault: Fault| fault.error.at(format!("reading {} as of SCN {scn}", table.name));
+    let prepare = |session: &Session| task.prepare(session, table, chunk_size);
+    reader.run_for(&table.name, stop, prepare).map_err(unreadable)?;
+    // As of one SCN, no row moves.
+    task.place.segments = None;
     let (target, time) =
         (task.target(table, scn, context.site.config.lobs)?, reader.run(None, stop, Clock::read)?.time);
-    if table.key.is_empty() {
-        let count = task.rows_between_marks(chunk_size);
-        let marks = reader.run_for(&table.name, stop, |session| target.marks(session, &task.range(), count));
-        task.marks = Some(marks.map_err(unreadable)?.into());
-    }
     while !task.progress.is_done && !stop.is_requested() {
         let job = task.jobs(&target, 1, chunk_size).remove(0);
-        let chunk =
-            reader.run_for(&table.name, stop, |session| job.read(session, &*context.spool)).map_err(unreadable)?;
+        let chunk = reader.run_for(&table.name, stop, |session| job.read(session, context)).map_err(unreadable)?;
         let is_first = task.progress.first_scn.is_none();
         task.pass(&job, &chunk);
         let progress = StateRecord::deletion(progress::key(table.id));

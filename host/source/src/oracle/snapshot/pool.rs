@@ -44,7 +44,9 @@ impl Pool {
     pub fn order(&self, job: Job) -> Receiver<Attempt<Chunk>> {
         let (answer, arrival) = crossbeam_channel::bounded(1);
         // If every thread has panicked, the answer is dropped, which the caller sees.
-        let _ = self.orders.as_ref().map(|orders| orders.send((job, answer)));
+        if let Some(orders) = &self.orders {
+            let _ = orders.send((job, answer));
+        }
         arrival
     }
 }
@@ -59,7 +61,7 @@ impl Drop for Pool {
 
 fn serve(mut reader: Reader, context: &Context, queue: Receiver<Order>, finish: &Stop) {
     for (job, answer) in queue.iter().take_while(|_| !finish.is_requested()) {
-        let chunk = reader.run_for(&job.target.table.name, finish, |session| job.read(session, &*context.spool));
+        let chunk = reader.run_for(&job.target.table.name, finish, |session| job.read(session, context));
         // The round may have been given up meanwhile.
         let _ = answer.send(chunk);
     }

@@ -1,17 +1,21 @@
 //! How far each table's snapshot has come, as state records.
 
-use orefine_model::{Code, ColumnId, Error, Result, Scn, StateRecord, StoredState, TableId, TableName};
+use orefine_model::{Code, ColumnId, Error, Result, RowId, Scn, StateRecord, StoredState, TableId, TableName};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 
+use super::ranges::Unread;
+use super::storage::Segments;
 use crate::oracle::catalog::Listing;
 use crate::oracle::codes;
 use crate::oracle::sql::Position;
 
 const PREFIX: &str = "snapshot/";
 const PAUSED: &str = "snapshot-paused";
-const FORMAT: u32 = 1;
+const PAUSED_FORMAT: u32 = 1;
+/// Format 1 differs only within the sealed [`Place`].
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,6 +46,23 @@ pub struct Place {
     /// The key that `after` is a value of.
     pub key: Vec<ColumnId>,
     pub after: Option<Position>,
+    /// In place of `after`, if the table is read by ranges of ROWID.
+    #[serde(default)]
+    pub unread: Option<Unread>,
+    /// What those ROWIDs belong to, if the table has a key and is therefore read as of many SCNs.
+    #[serde(default)]
+    pub segments: Option<Segments>,
+}
+
+impl Place {
+    /// Format 1 kept a keyless table's last ROWID in `after`. `None` if the place makes no sense.
+    fn upgraded(mut self) -> Option<Self> {
+        if let Some(after) = self.after.take_if(|_| self.key.is_empty()) {
+            let [row_id] = &after[..] else { return None };
+            self.unread = Some(Unread::above(RowId::parse(row_id.as_bytes())?.into()));
+        }
+        self.after.as_ref().is_none_or(|after| after.len() == self.key.len()).then_some(self)
+    }
 }
 
 impl TableProgress {
@@ -73,11 +94,15 @@ pub fn key(id: TableId) -> String {
 }
 
 pub fn paused_record(is_paused: bool) -> StateRecord {
-    if is_paused { StateRecord::json(PAUSED, FORMAT, &true) } else { StateRecord::deletion(PAUSED) }
+    if is_paused { StateRecord::json(PAUSED, PAUSED_FORMAT, &true) } else { StateRecord::deletion(PAUSED) }
 }
 
 pub fn is_paused(state: &StoredState) -> Result<bool> {
-    Ok(state.read(PAUSED, FORMAT)?.unwrap_or(false))
+    Ok(state.read(PAUSED, PAUSED_FORMAT)?.unwrap_or(false))
+}
+
+fn read_progress(state: &StoredState, key: &str) -> Result<Option<TableProgress>> {
+    state.read(key, FORMAT).or_else(|error| state.read(key, 1).map_err(|_| error))
 }
 
 /// Each table's record under its key, or why it cannot be used.
@@ -86,11 +111,10 @@ pub fn read_each<'a>(
     seal: &'a Seal,
 ) -> impl Iterator<Item = (&'a String, Result<(TableId, TableProgress, Place)>)> {
     let read = move |key: &str| {
-        let progress: Option<TableProgress> = state.read(key, FORMAT)?;
+        let progress = read_progress(state, key)?;
         let decoded = progress.and_then(|progress| {
             let place = if progress.is_done { Place::default() } else { seal.open(progress.sealed.as_deref()?)? };
-            let is_sound = place.after.as_ref().is_none_or(|after| after.len() == place.key.len().max(1));
-            is_sound.then_some((TableId(key[PREFIX.len()..].parse().ok()?), progress, place))
+            Some((TableId(key[PREFIX.len()..].parse().ok()?), progress, place.upgraded()?))
         });
         decoded.ok_or_else(|| {
             Error::new(Code::CORRUPTION, format!("the stored state `{key}` is not a valid snapshot position"))
@@ -110,9 +134,10 @@ pub struct SnapshotStatus {
 }
 
 pub fn snapshot_status(state: &StoredState) -> Result<SnapshotStatus> {
-    let all = state.read_all::<TableProgress>(PREFIX, FORMAT)?;
-    let unfinished = all.iter().filter(|(_, progress)| !progress.is_done);
-    let unfinished: Vec<_> = unfinished.map(|(_, progress)| (progress.table.to_string(), progress.rows)).collect();
+    let keys = state.records.keys().filter(|key| key.starts_with(PREFIX));
+    let all = keys.filter_map(|key| read_progress(state, key).transpose()).collect::<Result<Vec<_>>>()?;
+    let unfinished = all.iter().filter(|progress| !progress.is_done);
+    let unfinished: Vec<_> = unfinished.map(|progress| (progress.table.to_string(), progress.rows)).collect();
     Ok(SnapshotStatus { is_paused: is_paused(state)?, tables_done: all.len() - unfinished.len(), unfinished })
 }
 
@@ -155,10 +180,11 @@ impl Seal {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::oracle::snapshot::RowAddress;
 
     #[test]
     fn a_position_is_stored_sealed_and_opens_only_for_its_database() {
-        let place = Place { condition: None, key: vec![ColumnId(1)], after: Some(vec!["ada@example.org".into()]) };
+        let place = Place { key: vec![ColumnId(1)], after: Some(vec!["ada@example.org".into()]), ..Place::default() };
         let sealed = Some(Seal::from_secret("A1").close(&place).unwrap());
         let record =
             TableProgress { sealed, ..TableProgress::new(&TableName::new("HR", "STAFF")) }.to_record(TableId(3));
@@ -170,5 +196,21 @@ mod tests {
         let read = |secret| read_each(&state, &Seal::from_secret(secret)).next().unwrap().1;
         assert!(read("A1").is_ok_and(|(id, _, read)| id == TableId(3) && read.after == place.after));
         assert_eq!(read("B2").err().unwrap().code(), Some(Code::CORRUPTION));
+    }
+
+    /// Both are from a keyless table of the simulator, whose rows lie four to a block from block 128 on.
+    #[test]
+    fn a_keyless_tables_progress_opens_in_every_format() {
+        for (format, rows) in [(1, 20), (2, 32)] {
+            let path = format!("tests/fixtures/snapshot-progress/format-{format}.json");
+            let record = std::fs::read(xtask::process::root().join(path)).unwrap();
+            let state = StoredState { records: [(key(TableId(2)), record)].into() };
+            let seal = Seal::from_secret("499602D2000000000000000000000001");
+            let (_, progress, place) = read_each(&state, &seal).next().unwrap().1.unwrap();
+            assert_eq!((progress.rows, place.after), (rows, None));
+            let [unread] = place.unread.unwrap().ranges()[..] else { panic!("one range is unread") };
+            let last_block = if format == 1 { "AAAACE" } else { "AAAACH" };
+            assert_eq!((&unread.after.to_text()[9..15], unread.through), (last_block, RowAddress::HIGHEST));
+        }
     }
 }

@@ -15,6 +15,7 @@ use super::{Snapshots, progress};
 use crate::oracle::codes;
 use crate::oracle::config::SnapshotMode;
 use crate::oracle::fault::{Attempt, Fault};
+use crate::oracle::session::Session;
 use crate::oracle::tables::Tables;
 use crate::oracle::transactions::list_open;
 use crate::oracle::zone::Clock;
@@ -28,6 +29,8 @@ const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 
 pub struct Round {
     pub scn: Scn,
+    /// Whether it goes on with a keyless table, as of an SCN that commits have already passed.
+    pub is_fixed: bool,
     time: i64,
     ordered_at: Instant,
     /// In the order of their rows.
@@ -82,7 +85,8 @@ impl Snapshots {
             none => none.insert(Pool::start(&self.context, slots)?),
         };
         let jobs: Vec<_> = jobs.into_iter().map(|job| (job.clone(), pool.order(job))).collect();
-        Ok((!jobs.is_empty()).then(|| Round { scn, time: now.time, ordered_at: Instant::now(), jobs }))
+        let is_fixed = fixed.is_some();
+        Ok((!jobs.is_empty()).then(|| Round { scn, is_fixed, time: now.time, ordered_at: Instant::now(), jobs }))
     }
 
     fn is_ready(&self, task: &Task) -> bool {
@@ -159,19 +163,19 @@ impl Snapshots {
         tables: &mut Tables,
         stop: &Stop,
     ) -> Result<Vec<Job>> {
-        let (chunk_size, Some(task)) = (self.config.chunk_size.0, self.tasks.get_mut(&table.id)) else {
-            return Ok(Vec::new());
-        };
+        self.prepare(table, tables, stop)?;
+        let Some(task) = self.tasks.get(&table.id).filter(|task| task.is_prepared) else { return Ok(Vec::new()) };
         let target = task.target(table, scn, self.context.site.config.lobs)?;
-        // Until a keyless table's first chunk is sent, its SCN can still change. Any marks divide it rightly.
-        if table.key.is_empty() && task.marks.is_none() {
-            let count = task.rows_between_marks(chunk_size);
-            match tables.reader.run_for(&table.name, stop, |session| target.marks(session, &task.range(), count)) {
-                Ok(marks) => task.marks = Some(marks.into()),
-                Err(fault) => return self.recover(table.id, fault, tables, stop).map(|()| Vec::new()),
-            }
+        Ok(task.jobs(&target, slots, self.config.chunk_size.0))
+    }
+
+    pub(super) fn prepare(&mut self, table: &Table, tables: &mut Tables, stop: &Stop) -> Result<()> {
+        let Some(task) = self.tasks.get_mut(&table.id).filter(|task| !task.is_prepared) else { return Ok(()) };
+        let prepare = |session: &Session| task.prepare(session, table, self.config.chunk_size.0);
+        match tables.reader.run_for(&table.name, stop, prepare) {
+            Ok(()) => Ok(()),
+            Err(fault) => self.recover(table.id, fault, tables, stop),
         }
-        Ok(task.jobs(&target, slots, chunk_size))
     }
 
     pub(super) fn send(&mut self, round: Round, outlet: &mut Outlet, tables: &mut Tables, stop: &Stop) -> Result<()> {
@@ -202,10 +206,14 @@ impl Snapshots {
         Ok(())
     }
 
-    /// Returns whether the round's next chunk of the table joins on to this one.
+    /// Returns whether the round's next chunk of the table can follow this one.
     fn send_chunk(&mut self, job: &Job, chunk: Chunk, time: i64, outlet: &mut Outlet) -> Result<bool> {
         let (table, scn) = (&job.target.table, job.target.scn);
         let Some(task) = self.tasks.get_mut(&table.id) else { return Ok(false) };
+        if chunk.has_moved {
+            task.follow_move();
+            return Ok(false);
+        }
         let is_first = task.progress.first_scn.is_none();
         let joins_on = task.pass(job, &chunk);
         let is_done = task.progress.is_done;

@@ -1,17 +1,19 @@
 //! One table's snapshot: which chunks come next, and what each outcome means.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orefine_model::{ColumnId, Error, Result, Scn, Table};
+use orefine_model::{ColumnId, Error, Result, RowId, Scn, Table};
 
 use super::Condition;
 use super::chunk::{Chunk, Job, Target};
 use super::progress::{Place, TableProgress};
+use super::ranges::{Boundaries, RowAddress, RowIdRange, Unread};
+use super::storage::{self, Segments};
 use crate::oracle::catalog::ListedTable;
 use crate::oracle::codes;
-use crate::oracle::fault::{Class, Fault};
+use crate::oracle::fault::{Attempt, Class, Fault};
+use crate::oracle::session::Session;
 use crate::oracle::sql::{Extras, Range};
 
 /// Statistics can be missing or leave LOBs out, so the first chunk is a small one.
@@ -20,6 +22,9 @@ const MOST_ROWS: u64 = 200_000;
 const USUAL_ROW_SIZE: u64 = 200;
 /// After this many, a table that cannot be read is not merely in the middle of a DDL.
 const MOST_REFUSALS: u32 = 6;
+/// Chunks that are read out of turn split the unread ROWIDs, which are stored with every chunk. This many ranges
+/// take about 50 KB there.
+const MOST_RANGES: usize = 256;
 
 pub struct Task {
     pub progress: TableProgress,
@@ -28,8 +33,13 @@ pub struct Task {
     has_row_ids: bool,
     row_size: u64,
     chunk_rows: u64,
-    /// For a keyless table: where the ranges that are left end, the last one apart.
-    pub marks: Option<VecDeque<String>>,
+    /// Whether [`Self::prepare`] has chosen how to cut the table.
+    pub is_prepared: bool,
+    boundaries: Boundaries,
+    /// The chunks that a commit waits for, since it changes rows in them.
+    awaited: Vec<RowIdRange>,
+    /// How often the table's rows have got new ROWIDs under the snapshot.
+    moves: u32,
     /// The layout may be out of date until mining has reached this SCN.
     pub awaits_stream: Scn,
     pub retry_at: Instant,
@@ -48,7 +58,10 @@ impl Task {
             progress,
             place,
             chunk_rows: FIRST_ROWS,
-            marks: None,
+            is_prepared: false,
+            boundaries: Boundaries::default(),
+            awaited: Vec::new(),
+            moves: 0,
             awaits_stream: Scn(0),
             retry_at: Instant::now(),
             waits: 0,
@@ -57,7 +70,7 @@ impl Task {
         }
     }
 
-    /// The one SCN of a keyless table whose first chunk is sent. No later commit may pass until the last is.
+    /// The one SCN of a keyless table whose first chunk is sent.
     pub fn fixed_scn(&self) -> Option<Scn> {
         self.progress.first_scn.filter(|_| self.place.key.is_empty())
     }
@@ -71,9 +84,56 @@ impl Task {
                 tracing::warn!("the key of {} has changed, so its snapshot starts again", table.name);
                 self.progress.suppresses = false;
             }
-            (self.place.key, self.place.after, self.marks) = (key, None, None);
+            self.place.key = key;
+            self.rewind();
         }
         has_changed
+    }
+
+    /// Starts over, since rows that were unread may now have ROWIDs in a range that was read.
+    pub fn follow_move(&mut self) {
+        tracing::warn!("the rows of {} have got new ROWIDs, so its snapshot starts again", self.progress.table);
+        self.moves += 1;
+        self.rewind();
+    }
+
+    fn rewind(&mut self) {
+        (self.place.after, self.place.unread, self.place.segments) = (None, None, None);
+        self.awaited.clear();
+        self.is_prepared = false;
+    }
+
+    /// Chooses between ranges of the key and of ROWIDs, unless the snapshot has begun, and cuts the latter.
+    pub fn prepare(&mut self, session: &Session, table: &Table, chunk_size: u64) -> Attempt<()> {
+        if self.place.after.is_none() && self.place.unread.is_none() {
+            // A table that is moved again and again would never be finished by its ROWIDs.
+            let may_choose = !table.key.is_empty() && self.has_row_ids && self.moves < 2;
+            if may_choose && storage::needs_row_id_ranges(session, table)? {
+                self.place.segments = Some(Segments::read(session, &table.name)?);
+            }
+            if table.key.is_empty() || self.place.segments.is_some() {
+                self.place.unread = Some(Unread::above(RowAddress::LOWEST));
+            }
+        }
+        if self.place.unread.is_some() {
+            self.boundaries = storage::boundaries(session, &table.name, chunk_size)?;
+        }
+        self.is_prepared = true;
+        Ok(())
+    }
+
+    /// Notes that a commit changes a row, which must be sent before it. With no ROWID it could be any row.
+    pub fn await_row(&mut self, row_id: Option<RowId>) {
+        match (row_id.map(RowAddress::from), &self.place.unread) {
+            (Some(row), Some(unread)) if !unread.contains(row) => {}
+            (Some(row), _) if self.awaited.iter().any(|range| range.contains(row)) => {}
+            (Some(row), _) if self.awaited.len() < MOST_RANGES => self.awaited.push(self.boundaries.around(row)),
+            _ => self.awaited = vec![RowIdRange::ALL],
+        }
+    }
+
+    pub fn has_awaited_rows(&self) -> bool {
+        !self.awaited.is_empty()
     }
 
     pub fn target(&self, table: &Arc<Table>, scn: Scn, lobs: bool) -> Result<Target> {
@@ -83,52 +143,49 @@ impl Task {
             scn,
             condition: condition.map(Arc::new),
             extras: Extras { lobs, row_ids: self.has_row_ids },
+            segments: self.place.segments,
         })
     }
 
-    pub fn range(&self) -> Range {
-        Range { after: self.place.after.clone(), through: None }
-    }
-
-    /// The rows in each range of a keyless table.
-    pub fn rows_between_marks(&self, chunk_size: u64) -> u64 {
-        (chunk_size / self.row_size).clamp(1, MOST_ROWS)
-    }
-
-    /// Up to `slots` jobs, for consecutive chunks.
+    /// Up to `slots` jobs, for the chunks that come next.
     pub fn jobs(&self, target: &Target, slots: usize, chunk_size: u64) -> Vec<Job> {
-        let most_rows = self.chunk_rows.min(self.rows_between_marks(chunk_size));
+        let most_rows = self.chunk_rows.min((chunk_size / self.row_size).clamp(1, MOST_ROWS));
         let job = |range, skip| Job { target: target.clone(), range, skip, most_rows, most_bytes: 2 * chunk_size };
-        let Some(marks) = &self.marks else {
+        let Some(unread) = &self.place.unread else {
             // Most tables are small, and need no second job.
             let slots = if self.place.after.is_some() { slots as u64 } else { 1 };
-            return (0..slots).map(|index| job(self.range(), index * most_rows)).collect();
+            return (0..slots).map(|index| job(Range::AfterKey(self.place.after.clone()), index * most_rows)).collect();
         };
-        let starts = [self.place.after.clone()].into_iter().chain(marks.iter().map(|mark| Some(vec![mark.clone()])));
-        let ends = marks.iter().cloned().map(Some).chain([None]);
-        starts.zip(ends).take(slots).map(|(after, through)| job(Range { after, through }, 0)).collect()
+        let is_in_turn = self.awaited.is_empty() || unread.ranges().len() >= MOST_RANGES;
+        let due = if is_in_turn { &[RowIdRange::ALL][..] } else { &self.awaited };
+        let chunks = due.iter().flat_map(|&range| unread.within(range)).flat_map(|range| self.boundaries.cut(range));
+        chunks.take(slots).map(|range| job(Range::RowIds(range), 0)).collect()
     }
 
-    /// Moves past a chunk. Returns whether the round's next chunk of this table joins on to it.
+    /// Moves past a chunk. Returns whether the round's next chunk of this table can follow it.
     pub fn pass(&mut self, job: &Job, chunk: &Chunk) -> bool {
         let rows = chunk.row_ids.len() as u64;
         (self.failures, self.failing_since) = (0, None);
         self.progress.first_scn.get_or_insert(job.target.scn);
         self.progress.rows += rows;
-        self.progress.is_done = chunk.ends_range && job.range.through.is_none();
-        self.place.after = chunk.last.clone().or(self.place.after.take());
         if let Some(size) = chunk.size.checked_div(rows) {
             self.row_size = size.max(1);
             self.chunk_rows = (2 * job.most_rows).min(MOST_ROWS);
         }
-        match &mut self.marks {
-            Some(marks) if chunk.ends_range => {
-                self.place.after = marks.pop_front().map(|mark| vec![mark]);
-                true
-            }
-            Some(_) => false,
-            None => rows == job.most_rows,
-        }
+        let (Range::RowIds(range), Some(unread)) = (&job.range, &mut self.place.unread) else {
+            self.progress.is_done = chunk.ends_range;
+            self.place.after = chunk.last_key.clone().or(self.place.after.take());
+            return rows == job.most_rows;
+        };
+        let through = match chunk.row_ids.last() {
+            Some(&Some(last)) if !chunk.ends_range => last.into(),
+            _ => range.through,
+        };
+        unread.remove(RowIdRange { through, ..*range });
+        self.awaited.retain(|&range| unread.within(range).next().is_some());
+        self.progress.is_done = unread.ranges().is_empty();
+        // What a chunk that ended early has left is a range of its own.
+        unread.ranges().len() < MOST_RANGES
     }
 
     /// Prepares another try after `fault`, with the database at `now`, or gives the error that stops the pipeline.
@@ -161,7 +218,7 @@ impl Task {
             self.awaits_stream = now;
         }
         self.chunk_rows = (self.chunk_rows / 2).max(1);
-        self.marks = None;
+        self.is_prepared = false;
         self.retry_at = Instant::now() + Duration::from_millis(100 << self.failures.min(7));
         Ok(())
     }

@@ -21,7 +21,7 @@ fn written(text: &str) -> (String, Vec<String>) {
     let table = table();
     let condition = Condition::parse(text, &table).unwrap();
     let query = RowQuery { table: &table, scn: Scn(1), condition: Some(&condition) }.chunk(
-        &Range::default(),
+        &Range::AfterKey(None),
         None,
         Extras { lobs: true, row_ids: true },
     );

@@ -3,21 +3,23 @@
 pub mod advice;
 mod contents;
 pub mod dictionary;
-mod rows;
 
 use std::fmt::Write;
 
 pub use contents::{ContainerObjects, LONGEST_LIST, ObjectFilter, column, contents, contents_of, slot_history};
-pub use rows::{Extras, Position, Range, RowQuery, typed_value};
+pub use rows::{Extras, Position, Range, RowLocator, RowQuery, typed_value};
 
 /// Declares the fixed statements, and lists them for the test that parses each one.
 macro_rules! statements {
     ($($(#[$doc:meta])* $name:ident = $text:literal;)*) => {
         $($(#[$doc])* pub const $name: &str = $text;)*
         #[cfg(test)]
-        const FIXED: &[&str] = &[$($name),*];
+        pub const FIXED: &[&str] = &[$($name),*];
     };
 }
+
+// A macro is known only to the modules that are declared after it.
+pub mod rows;
 
 /// These shape the text of `SQL_REDO`, and the order of keys in a snapshot.
 pub const SET_FORMATS: [&str; 8] = [
@@ -117,6 +119,9 @@ pub enum Bind {
     Text(String),
     /// For comparison with NCHAR and NVARCHAR2.
     NationalText(String),
+    /// For comparison with CHAR and with NCHAR, ignoring trailing blanks.
+    Char(String),
+    NationalChar(String),
 }
 
 impl From<u64> for Bind {

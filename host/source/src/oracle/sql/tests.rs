@@ -5,7 +5,7 @@ use orefine_model::{Column, DataType, LobKind, RedoAddress, RowId, Scn, Table, T
 use super::advice::Advice;
 use super::contents::covering_ranges;
 use super::*;
-use crate::oracle::snapshot::Condition;
+use crate::oracle::snapshot::{Condition, RowIdRange};
 
 /// A table with a column of each type, whose key has every type that can be in one.
 fn keyed() -> Table {
@@ -48,8 +48,11 @@ fn built() -> Vec<Query> {
     let condition = Condition::parse("not (C0 in (1, 2) or C1 like 'a%') and C7 is null and C0 != 3", &keyed).unwrap();
     let key: Position = keyed.key.iter().map(|_| "1".to_owned()).collect();
     let of = |table| RowQuery { table, scn: Scn(9), condition: Some(&condition) };
-    let after_key = Range { after: Some(key[..3].to_vec()), through: None };
-    let between_row_ids = Range { after: Some(vec!["A".into()]), through: Some("B".into()) };
+    let after_key = Range::AfterKey(Some(key[..3].to_vec()));
+    let row_id = RowId::parse(b"AAAT1SAAMAAAAXcAAD").unwrap();
+    let between_row_ids = Range::RowIds(RowIdRange { after: row_id.into(), through: row_id.into() });
+    let listed = [RowLocator::Key(key), RowLocator::RowId(row_id.to_string())];
+    let as_of_two_scns: Vec<_> = [8, 9].iter().flat_map(|&scn| listed.clone().map(|row| (Scn(scn), row))).collect();
     let floors = [(1, RedoAddress::start_of_log(4)), (2, RedoAddress::start_of_log(8))];
     vec![
         contents(&filter(false, 3), &floors[..1], &[], Scn(9)),
@@ -59,7 +62,8 @@ fn built() -> Vec<Query> {
         contents(&filter(true, 6000), &floors, &[], Scn(9)),
         of(&keyed).chunk(&after_key, Some(10), Extras { lobs: false, row_ids: false }),
         of(&keyed).nth_key(&after_key, 10),
-        of(&keyed).by_key(&[13, 14], &key),
+        rows::reselection(&keyed, &[13, 14], &as_of_two_scns),
+        rows::current_rows(&keyed, &[13, 14], &as_of_two_scns),
         of(&keyed).probe(),
         dictionary::table_objects(&["A", "B"]),
         dictionary::top_index_objects(&["A"]),
@@ -67,8 +71,6 @@ fn built() -> Vec<Query> {
         dictionary::object_totals("A", &["T", "U"]),
         dictionary::objects_by_id(&[7, 8]),
         of(&keyless).chunk(&between_row_ids, None, Extras { lobs: true, row_ids: true }),
-        of(&keyless).row_id_marks(&between_row_ids, 10),
-        of(&keyless).by_row_id(&[13], RowId::PLACEHOLDER),
     ]
 }
 
@@ -84,7 +86,12 @@ fn refused(statements: &[String]) -> String {
 
 #[test]
 fn a_grammar_that_we_did_not_write_accepts_every_statement() {
-    let fixed = FIXED.iter().chain(&SET_FORMATS).map(|&text| text.to_owned()).chain([set_container("a PDB")]);
+    let fixed = FIXED
+        .iter()
+        .chain(rows::FIXED)
+        .chain(&SET_FORMATS)
+        .map(|&text| text.to_owned())
+        .chain([set_container("a PDB")]);
     let mut statements: Vec<String> = fixed.chain(built().into_iter().map(|query| query.text)).collect();
     let broken =
         ["SELECT scn FROM v$logmnr_contents WHERE (scn <= :1", "BEGIN SYS.DBMS_LOGMNR.ADD_LOGFILE(A => ); END;"];

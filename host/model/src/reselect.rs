@@ -1,0 +1,33 @@
+//! Reading from the database what redo lacks.
+
+use std::collections::BTreeSet;
+
+use crate::{Block, Column, Result, RowId, Scn};
+
+/// A database that can be asked for the values which redo does not hold.
+pub trait Reselect: Send {
+    /// Whether every row is to be completed, and not only those that a consumer could not complete itself.
+    fn fills_every_row(&self) -> bool;
+
+    /// Whether the column's values are read at all.
+    fn can_read(&self, column: &Column) -> bool;
+
+    /// Replaces the cells of `rows` that are not in redo with their values as of each row's commit.
+    /// A row that no longer existed by then is left as it is.
+    fn fill(&mut self, block: &mut Block, rows: &[IncompleteRow]) -> Result<Option<Unavailable>>;
+}
+
+/// An after image with cells that are not in redo.
+pub struct IncompleteRow {
+    pub image: usize,
+    pub row_id: Option<RowId>,
+    pub commit_scn: Scn,
+}
+
+/// Commits whose rows the database can no longer show as they were.
+pub struct Unavailable {
+    pub commits: BTreeSet<Scn>,
+    pub cause: String,
+    /// Where the database is now. Any commit up to here may be out of reach for the same cause.
+    pub now: Scn,
+}

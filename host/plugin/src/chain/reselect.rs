@@ -1,0 +1,199 @@
+//! Keeps the marker for a value that is not in redo out of the records where it would be false.
+//!
+//! To a consumer the marker means "keep the value that you have". A record that creates a row downstream finds no
+//! value to keep, and after a partial write of a LOB the consumer has the wrong one. Only the plugins know whether
+//! an update enters a filter or a topic, and whether the column is published at all. So they run first. If a record
+//! then needs a value, it is read from the database, and they run again on the batch as it came in.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use orefine_model::settings::Pattern;
+use orefine_model::{
+    Batch, Block, Change, Column, DataType, Error, IncompleteRow, Op, Reselect, Scn, State, TableName, Unavailable,
+};
+
+use super::MessageKey;
+use super::generation::TablePlan;
+use crate::codes;
+
+/// What an entry of `acknowledge` starts with that lets a table's markers pass.
+const ACKNOWLEDGEMENT: &str = "marker:";
+
+pub(super) struct Completion<'a> {
+    /// `None` for a capture.
+    pub database: Option<&'a mut (dyn Reselect + 'static)>,
+    /// Parallel to the batch's blocks.
+    pub plans: &'a [Arc<TablePlan>],
+    pub message_key: &'a MessageKey,
+    pub acknowledged: &'a [String],
+}
+
+/// A change whose after image lacks a value, as it came from the source.
+#[derive(Clone, Copy)]
+struct Incomplete {
+    /// Its index among the batch's changes.
+    index: usize,
+    op: Op,
+}
+
+/// By the transaction and the sequence number, which a change's records keep through the plugins.
+type IncompleteChanges = HashMap<(u32, u64), Incomplete>;
+
+impl Completion<'_> {
+    /// Runs the plugins by `transform`. After a fault, the batch holds only the transactions before the one at fault.
+    pub fn run(mut self, batch: &mut Batch, mut transform: impl FnMut(&mut Batch) -> Option<Error>) -> Option<Error> {
+        let incomplete = self.incomplete_changes(batch);
+        if incomplete.is_empty() {
+            return transform(batch);
+        }
+        let fills_every_row = self.database.as_ref().is_some_and(|database| database.fills_every_row());
+        let mut wanted: BTreeSet<_> = incomplete.values().filter(|_| fills_every_row).map(|it| it.index).collect();
+        let (mut asked, mut unavailable, mut fault) = (BTreeSet::new(), Vec::new(), None);
+        loop {
+            fault = self.fill(batch, &wanted, &mut unavailable).or(fault);
+            asked.append(&mut wanted);
+            let may_repeat = self.database.is_some() && asked.len() < incomplete.len();
+            let has_steps = self.plans.iter().any(|plan| !plan.steps.is_empty());
+            let original = (may_repeat && has_steps).then(|| batch.clone());
+            let plugin_fault = transform(batch);
+
+            let false_markers = self.false_markers(batch, &incomplete);
+            wanted.extend(false_markers.iter().map(|(_, source)| source.index).filter(|it| !asked.contains(it)));
+            if wanted.is_empty() || !may_repeat {
+                return self.refuse(batch, &false_markers, &unavailable).or(plugin_fault).or(fault);
+            }
+            if let Some(original) = original {
+                *batch = original;
+            }
+        }
+    }
+
+    fn incomplete_changes(&self, batch: &Batch) -> IncompleteChanges {
+        let gaps: Vec<_> = batch.blocks.iter().map(|block| self.columns_with_gaps(block)).collect();
+        if gaps.iter().all(Vec::is_empty) {
+            return HashMap::new();
+        }
+        let changes = batch.changes.iter().enumerate();
+        changes
+            .filter(|(_, change)| change.op != Op::Read && lacks_a_value(batch, change, &gaps))
+            .map(|(index, change)| ((change.transaction, change.sequence), Incomplete { index, op: change.op }))
+            .collect()
+    }
+
+    /// The columns that lack a value in some image, and could have one.
+    fn columns_with_gaps(&self, block: &Block) -> Vec<usize> {
+        let can_be_read = |column: &Column| match &self.database {
+            Some(database) => database.can_read(column),
+            None => !matches!(column.data_type, DataType::Unsupported(_)),
+        };
+        let has_gap = |&index: &usize| block.columns[index].states().contains(&(State::NotInRedo as u8));
+        (0..block.columns.len()).filter(|&index| can_be_read(&block.table.columns[index])).filter(has_gap).collect()
+    }
+
+    /// Reads what the `wanted` changes lack. If that fails, it cuts the batch before the first of them.
+    fn fill(
+        &mut self,
+        batch: &mut Batch,
+        wanted: &BTreeSet<usize>,
+        unavailable: &mut Vec<(u32, Unavailable)>,
+    ) -> Option<Error> {
+        let database = self.database.as_mut()?;
+        let mut by_block = BTreeMap::<u32, Vec<IncompleteRow>>::new();
+        for change in wanted.iter().map(|&index| &batch.changes[index]) {
+            let commit_scn = batch.transactions[change.transaction as usize].commit_scn;
+            let row = IncompleteRow { image: change.after? as usize, row_id: change.row_id, commit_scn };
+            by_block.entry(change.block).or_default().push(row);
+        }
+        for (block, rows) in &by_block {
+            match database.fill(&mut batch.blocks[*block as usize], rows) {
+                Ok(lost) => unavailable.extend(lost.map(|lost| (*block, lost))),
+                Err(error) => {
+                    let mut changes = wanted.iter().map(|&index| &batch.changes[index]);
+                    let first_unfilled = changes.find(|change| change.block >= *block)?.transaction;
+                    batch.cut_before(first_unfilled as usize);
+                    return Some(error);
+                }
+            }
+        }
+        None
+    }
+
+    /// The changes, as the plugins put them out, whose consumer could not keep a value. Each comes with its source.
+    fn false_markers(&self, batch: &Batch, incomplete: &IncompleteChanges) -> Vec<(usize, Incomplete)> {
+        let gaps: Vec<_> = batch.blocks.iter().map(|block| self.columns_with_gaps(block)).collect();
+        let keys: Vec<_> = batch.blocks.iter().map(|block| (self.message_key)(&block.table)).collect();
+        let creates_row = |change: &Change| match (change.before, change.after) {
+            (Some(before), Some(after)) => keys[change.block as usize].iter().any(|&column| {
+                let data = &batch.blocks[change.block as usize].columns[column];
+                data.cell(before as usize) != data.cell(after as usize)
+            }),
+            _ => true,
+        };
+        let changes = batch.changes.iter().enumerate();
+        changes
+            .filter(|(_, it)| lacks_a_value(batch, it, &gaps) && (it.has_unknown_write || creates_row(it)))
+            .filter_map(|(index, change)| Some((index, *incomplete.get(&(change.transaction, change.sequence))?)))
+            .collect()
+    }
+
+    /// Cuts the batch before the first marker that is left and may not pass.
+    fn refuse(
+        &self,
+        batch: &mut Batch,
+        false_markers: &[(usize, Incomplete)],
+        unavailable: &[(u32, Unavailable)],
+    ) -> Option<Error> {
+        let (transaction, error) = false_markers.iter().find_map(|&(index, source)| {
+            let change = &batch.changes[index];
+            let table = &self.plans[change.block as usize].source.name;
+            let scn = batch.transactions[change.transaction as usize].commit_scn;
+            let error = if self.database.is_some() {
+                let is_of_change = |it: &&(u32, Unavailable)| it.0 == change.block && it.1.commits.contains(&scn);
+                no_longer_there(table, &unavailable.iter().find(is_of_change)?.1)
+            } else {
+                // A key change keeps Debezium's form, whose header names the row that has the value.
+                (source.op == Op::Update && change.op == Op::Insert).then(|| not_in_capture(table))?
+            };
+            let error = error.in_table(table).at(format_args!("SCN {} ({})", change.scn, change.place));
+            (!self.is_acknowledged(table, scn)).then_some((change.transaction, error))
+        })?;
+        batch.cut_before(transaction as usize);
+        Some(error)
+    }
+
+    /// An entry is `marker:TABLE`, with a name or a glob, and holds for ever or through the SCN that follows it.
+    fn is_acknowledged(&self, table: &TableName, scn: Scn) -> bool {
+        self.acknowledged.iter().filter_map(|entry| entry.strip_prefix(ACKNOWLEDGEMENT)).any(|entry| {
+            let limited = entry.rsplit_once(':').and_then(|(name, through)| Some((name, through.parse().ok()?)));
+            let (name, through) = limited.unwrap_or((entry, u64::MAX));
+            scn.0 <= through
+                && (name == table.to_string() || Pattern::new(name).is_ok_and(|glob| glob.matches_table(table)))
+        })
+    }
+}
+
+fn lacks_a_value(batch: &Batch, change: &Change, gaps: &[Vec<usize>]) -> bool {
+    let (block, gaps) = (&batch.blocks[change.block as usize], &gaps[change.block as usize]);
+    let lacks = |image: u32| gaps.iter().any(|&column| block.columns[column].state(image as usize) == State::NotInRedo);
+    change.after.is_some_and(lacks)
+}
+
+fn no_longer_there(table: &TableName, unavailable: &Unavailable) -> Error {
+    let Unavailable { cause, now, .. } = unavailable;
+    let cause = format!("a record needs a value that redo lacks, and the database no longer has it ({cause})");
+    let entry = format!("{ACKNOWLEDGEMENT}{table}:{now}");
+    Error::new(codes::VALUE_UNAVAILABLE, cause).with_remedy(format!(
+        "to send the record with the marker in place of the value, add to the config:\n        \
+         acknowledge = [{entry:?}]\n        then start again, and run `orefine verify --repair` to send the value"
+    ))
+}
+
+fn not_in_capture(table: &TableName) -> Error {
+    let cause = "an update brings a row into a filter or a topic, and the capture lacks some of the row's values";
+    let entry = format!("{ACKNOWLEDGEMENT}{table}");
+    Error::new(codes::VALUE_UNAVAILABLE, cause).with_remedy(format!(
+        "read from the database, or drop those columns; to send the marker in place of their values, add to the \
+         config:\n        acknowledge = [{entry:?}]"
+    ))
+}
