@@ -36,14 +36,26 @@ impl Kafka {
         Self::start_with(&[], "", &[])
     }
 
+    /// A broker of the caller's own, with a `CreateTopicPolicy` from `tests/java`.
+    pub fn start_with_policy(class: &str, properties: &str) -> Self {
+        let folder = new_folder();
+        let mut javac = Command::new(tools::program("javac", "openjdk=17").unwrap());
+        javac.arg("-cp").arg(tools::kafka_jars().unwrap().join("*")).arg("-d").arg(folder.join("classes"));
+        process::read(javac.arg(process::root().join(format!("tests/java/{class}.java")))).unwrap();
+        Self::start_in(folder, &[], &format!("create.topic.policy.class.name={class}\n{properties}"), &[])
+    }
+
     /// With more listeners as `(protocol, port)`, more broker properties, and more arguments for
     /// `kafka-storage format`.
     pub fn start_with(listeners: &[(&str, u16)], properties: &str, format_arguments: &[&str]) -> Self {
-        let folder = tempfile::Builder::new().prefix("orefine-kafka").tempdir().unwrap().keep();
+        Self::start_in(new_folder(), listeners, properties, format_arguments)
+    }
+
+    fn start_in(folder: PathBuf, listeners: &[(&str, u16)], properties: &str, format_arguments: &[&str]) -> Self {
         let port = free_port();
         let config = folder.join("server.properties");
         std::fs::write(&config, settings(&folder, port, listeners) + properties).unwrap();
-        let mut format = java("kafka.tools.StorageTool");
+        let mut format = java(&folder, "kafka.tools.StorageTool");
         format.args(["format", "--cluster-id", "b3JlZmluZS10ZXN0cy0wMQ", "--config"]).arg(&config);
         process::read(format.args(format_arguments)).unwrap();
         let node = Node { folder, port, server: Mutex::default() };
@@ -73,14 +85,22 @@ impl Node {
     fn start(&self) {
         let starts = |log: String| log.matches("Kafka Server started").count();
         let earlier = starts(std::fs::read_to_string(self.folder.join("server.log")).unwrap_or_default());
-        let server =
-            Server::start(java("kafka.Kafka").arg(self.folder.join("server.properties")), &self.folder, self.port);
+        let server = Server::start(
+            java(&self.folder, "kafka.Kafka").arg(self.folder.join("server.properties")),
+            &self.folder,
+            self.port,
+        );
         wait_until("Kafka has started", || starts(server.log()) > earlier);
         *self.server.lock().unwrap() = Some(server);
     }
 }
 
-fn java(class: &str) -> Command {
+fn new_folder() -> PathBuf {
+    tempfile::Builder::new().prefix("orefine-kafka").tempdir().unwrap().keep()
+}
+
+fn java(folder: &Path, class: &str) -> Command {
+    let class_path = std::env::join_paths([tools::kafka_jars().unwrap().join("*"), folder.join("classes")]).unwrap();
     let mut java = Command::new(tools::java().unwrap());
     java.args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xshare:auto"])
         .args([
@@ -88,7 +108,7 @@ fn java(class: &str) -> Command {
             "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
         ])
         .arg("-cp")
-        .arg(tools::kafka_jars().unwrap().join("*"))
+        .arg(class_path)
         .arg(class);
     java
 }

@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::{Cell, DataType, Lob, Moment, State, Value};
 
+/// The most that a cell takes in a record beside its text or bytes: a union's branch, and a number or a length.
+const CELL_OVERHEAD: u64 = 9;
+
 /// Every list has one entry for each image. A cell that is not a value holds zero or nothing.
 ///
 /// The `push_*` calls panic on a column of another type, which is a bug in the caller: data is
@@ -203,6 +206,29 @@ impl ColumnData {
         let mut taken = Self::new(data_type);
         images.into_iter().for_each(|image| taken.push(self.cell(image)));
         taken
+    }
+
+    /// About how many bytes the column takes in records. A LOB counts whole, wherever it is kept.
+    pub fn size_as_sent(&self) -> u64 {
+        self.len() as u64 * CELL_OVERHEAD
+            + match &self.values {
+                Values::Text { text, .. } => text.len() as u64,
+                Values::Bytes { bytes, .. } => bytes.len() as u64,
+                Values::Int(_) | Values::Float(_) | Values::Time(_) => 0,
+                Values::Lob(lobs) => lobs.iter().flatten().map(Lob::size).sum(),
+                Values::Record(fields) => fields.iter().map(Self::size_as_sent).sum(),
+            }
+    }
+
+    /// One image's share of [`Self::size_as_sent`].
+    pub fn cell_size_as_sent(&self, image: usize) -> u64 {
+        CELL_OVERHEAD
+            + match &self.values {
+                Values::Text { offsets, .. } | Values::Bytes { offsets, .. } => span(offsets, image).len() as u64,
+                Values::Int(_) | Values::Float(_) | Values::Time(_) => 0,
+                Values::Lob(lobs) => lobs[image].as_ref().map_or(0, Lob::size),
+                Values::Record(fields) => fields.iter().map(|field| field.cell_size_as_sent(image)).sum(),
+            }
     }
 
     /// About how much memory the column holds.

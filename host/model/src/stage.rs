@@ -152,12 +152,28 @@ pub struct SnapshotChunk {
 
 /// Where records and state go.
 pub trait Sink: Send {
+    /// Reads the state without fencing, if an instance may be running that [`Self::recover`] would fence.
+    fn peek(&mut self, _: &Stop) -> Result<Option<StoredState>> {
+        Ok(None)
+    }
+
     /// Fences any older instance of the pipeline, then reads its state.
     fn recover(&mut self, stop: &Stop) -> Result<StoredState>;
 
+    /// Sees that the captured tables' topics are as the state says, before anything is delivered.
+    fn start(&mut self, _: &[Arc<Table>], _: &Stop) -> Result<()> {
+        Ok(())
+    }
+
     /// Stores the batches' records and state and the last one's mark: all of it or none.
-    /// It retries passing faults itself, until `stop` is requested.
+    /// It retries transient faults itself, until `stop` is requested. After a commit that took too long, and after a
+    /// change that it cannot encode, it can be given other batches in their place.
     fn deliver(&mut self, batches: &[Batch], stop: &Stop) -> Result<()>;
+
+    /// How long a commit may take, if there is a limit.
+    fn commit_timeout(&self) -> Option<Duration> {
+        None
+    }
 
     /// Makes all that was delivered visible, and marks the pipeline as stopped. Also due after a fault.
     fn close(&mut self) -> Result<()> {

@@ -26,7 +26,7 @@ mod step;
 pub use chain::{Chain, ChainOptions, MessageKey, Steering};
 pub use config::{Grants, HttpGrant, Limits, OnError, PluginConfig, S3Config, Settings};
 pub use file::{PluginFile, bundled_names};
-pub use grants::CannedReply;
+pub use grants::{CannedReply, check_store};
 #[doc(hidden)]
 pub use imports::fuzz_cells;
 pub use manifest::{Manifest, Setting};

@@ -28,6 +28,8 @@ pub struct TopicPlan {
     pub partitions: Option<i32>,
     pub replication: Option<i32>,
     pub settings: BTreeMap<String, String>,
+    /// Settings that are left out if the cluster's policy refuses them.
+    pub preferred_settings: BTreeMap<String, String>,
     pub key_schema: Option<Value>,
     pub value_schema: Option<Value>,
 }
@@ -44,6 +46,8 @@ pub struct Acl {
 pub struct Finding {
     pub name: String,
     pub passed: bool,
+    /// If not, the detail says what could not be tested.
+    pub is_tested: bool,
     pub detail: String,
     pub remedy: Option<String>,
 }
@@ -57,7 +61,7 @@ impl Finding {
                 (false, table + error.cause(), error.remedy().map(str::to_owned))
             }
         };
-        Self { name: name.into(), passed, detail, remedy }
+        Self { name: name.into(), passed, is_tested: true, detail, remedy }
     }
 }
 
@@ -80,8 +84,7 @@ pub fn plan(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -
     let mut acls: Vec<_> = topics.iter().map(|topic| topic_acl(kafka, topic, &["Write"])).collect();
     for own in own_topics(kafka) {
         let topic = kafka::own_topic(kafka, &context.pipeline, own);
-        let is_read = !matches!(own, OwnTopic::Ops | OwnTopic::DeadLetters);
-        acls.push(topic_acl(kafka, &topic, if is_read { &["Write", "Read"] } else { &["Write"] }));
+        acls.push(topic_acl(kafka, &topic, if own.is_read_back() { &["Write", "Read"] } else { &["Write"] }));
         topics.push(topic);
     }
     acls.push(acl("Group", &kafka::group_id(kafka, &context.pipeline), &["Describe"]));
@@ -97,8 +100,11 @@ pub fn check(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) 
     };
     let mut findings = vec![Finding::of("Avro schemas", Ok(format!("{} table(s) have one", tables.len())))];
     match destination {
-        Destination::Kafka(kafka) => findings.extend(kafka::check(kafka, &context.pipeline, &encoder.streams)),
-        Destination::Files(files) => findings.push(Finding::of("output folder", files::check(files))),
+        Destination::Kafka(kafka) => findings.extend(kafka::check(kafka, context, &encoder.streams)),
+        Destination::Files(files) => {
+            findings.push(Finding::of("output folder", files::check(files)));
+            findings.push(Finding::of("stored state", files::check_state(files, &context.pipeline)));
+        }
     }
     findings
 }

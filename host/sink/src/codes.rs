@@ -4,6 +4,7 @@ use orefine_model::Code;
 
 pub const KAFKA_UNAVAILABLE: Code = Code::new(1040);
 pub const REGISTRY_UNAVAILABLE: Code = Code::new(1041);
+pub const COMMIT_TIMED_OUT: Code = Code::new(1160);
 pub const RECORD_TOO_LARGE: Code = Code::new(4040);
 pub const SCHEMA_REFUSED: Code = Code::new(6030);
 pub const NAME_COLLISION: Code = Code::new(6031);
@@ -17,3 +18,5 @@ pub const TOPIC_UNFIT: Code = Code::new(8004);
 pub const KAFKA_FAILED: Code = Code::new(8005);
 pub const FILES_FAILED: Code = Code::new(8006);
 pub const RECORD_UNREADABLE: Code = Code::new(8007);
+pub const STATE_DAMAGED: Code = Code::new(8160);
+pub const RECORDS_LOST: Code = Code::new(8161);

@@ -14,6 +14,7 @@ mod notices;
 mod registry;
 mod signals;
 mod state;
+mod status;
 #[cfg(test)]
 mod testing;
 mod topic;
@@ -28,6 +29,7 @@ pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{EmbeddedBroker, ReadRange, TopicReader, TopicRecord, Until, list_topics};
 pub use signals::{SignalReader, send_signal};
 pub use state::{is_running, read_state, topic_offsets, write_state};
+pub use status::{Repartitioned, TopicStatus, describe_topics, repartitioned, written_topics};
 pub use topic::OwnTopic;
 pub use verify::{RowChange, RowImage, RowImages};
 
@@ -38,8 +40,10 @@ pub struct SinkContext {
     pub pipeline: String,
     /// The database's name, for tables that are in no container.
     pub database: String,
-    /// Whether the operator said where to start, which allows a first start beside earlier records.
+    /// Whether the operator said where to start, which allows a first start beside records that others sent.
     pub has_start_position: bool,
+    /// The config's `acknowledge`.
+    pub acknowledged: Vec<String>,
 }
 
 impl SinkContext {
@@ -52,8 +56,8 @@ impl SinkContext {
 pub fn open(config: &SinkConfig, context: &SinkContext) -> Result<Box<dyn Sink>> {
     let encoder = Encoder::new(config, context)?;
     Ok(match config.destination()? {
-        Destination::Kafka(kafka) => Box::new(kafka::KafkaSink::new(kafka, context, encoder)?),
-        Destination::Files(files) => Box::new(files::FilesSink::new(files, context, encoder)),
+        Destination::Kafka(kafka) => Box::new(kafka::KafkaSink::new(kafka, &config.topic, context, encoder)?),
+        Destination::Files(files) => Box::new(files::FilesSink::new(files, &config.topic, context, encoder)),
     })
 }
 

@@ -1,6 +1,6 @@
 //! Ops events and dead letters, as JSON. They hold names and positions, never a row.
 
-use orefine_model::Batch;
+use orefine_model::{Batch, Error, Mark};
 use serde_json::{Value, json};
 
 use crate::OwnTopic;
@@ -26,17 +26,30 @@ pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item =
         });
         (OwnTopic::DeadLetters, body)
     });
-    events.chain(dead_letters).map(move |(topic, body)| {
-        let mut notice = json!({
-            "version": FORMAT,
-            "pipeline": pipeline,
-            "time": format!("{:.3}", jiff::Timestamp::now()),
-            "resume_scn": batch.mark.resume_scn,
-            "complete_scn": batch.mark.complete_scn,
-        });
-        if let (Some(notice), Value::Object(body)) = (notice.as_object_mut(), body) {
-            notice.extend(body);
-        }
-        (topic, notice.to_string().into_bytes())
-    })
+    events.chain(dead_letters).map(move |(topic, body)| (topic, notice(pipeline, Some(&batch.mark), body)))
+}
+
+/// Whether the sink itself announces this stop. A table's fault goes to the pipeline, which may carry on.
+pub fn is_sinks_to_announce(error: &Error) -> bool {
+    error.table().is_none() && error.code().is_some_and(|code| !code.is_passing())
+}
+
+/// The event for a stop of the sink's own. It has no position if this run has committed none.
+pub fn of_stop(pipeline: &str, error: &Error, mark: Option<&Mark>) -> Vec<u8> {
+    let code = error.code().map(|code| code.to_string());
+    notice(pipeline, mark, json!({ "kind": "stop", "table": null, "detail": code }))
+}
+
+fn notice(pipeline: &str, mark: Option<&Mark>, body: Value) -> Vec<u8> {
+    let mut notice = json!({
+        "version": FORMAT,
+        "pipeline": pipeline,
+        "time": format!("{:.3}", jiff::Timestamp::now()),
+        "resume_scn": mark.map(|mark| mark.resume_scn),
+        "complete_scn": mark.map(|mark| mark.complete_scn),
+    });
+    if let (Some(notice), Value::Object(body)) = (notice.as_object_mut(), body) {
+        notice.extend(body);
+    }
+    notice.to_string().into_bytes()
 }

@@ -26,7 +26,6 @@ pub struct Registry {
     ids: HashMap<(String, Arc<Schema>), u32>,
 }
 
-/// An answer that trying again will not change.
 struct Reply {
     status: u16,
     body: Value,
@@ -65,22 +64,32 @@ impl Registry {
 
     /// Fails as [`Self::id`] would, and registers nothing.
     pub fn try_out(&self, subject: &str, schema: &Schema) -> Result<()> {
-        match self.find_id(&["subjects", subject], schema) {
-            Err(error) if self.options.register && error.code() == Some(codes::SCHEMA_REFUSED) => {}
-            outcome => return outcome.map(drop),
+        let found = self.request(&["subjects", subject], Some(schema))?;
+        if !(self.options.register && found.is_not_registered()) {
+            return found.id().map(drop).ok_or_else(|| self.refusal(subject, &found));
         }
         let reply = self.request(&["compatibility", "subjects", subject, "versions", "latest"], Some(schema))?;
         match (reply.status, reply.body["is_compatible"].as_bool()) {
-            (404, _) | (200, Some(true)) => Ok(()),
-            (200, _) => Err(self.refusal(subject, &Reply { status: 409, ..reply })),
+            _ if reply.is_not_registered() => Ok(()),
+            (200, Some(true)) => Ok(()),
+            (200, Some(false)) => Err(self.refusal(subject, &Reply { status: 409, ..reply })),
             _ => Err(self.refusal(subject, &reply)),
         }
     }
 
     /// Fails unless a registry answers.
     pub fn greet(&self) -> Result<()> {
-        let reply = self.request(&["subjects"], None)?;
+        let reply = self.exchange(&["subjects"], None)?;
+        // A login may be allowed its own subjects and not their list.
+        if reply.status == 403 {
+            return Ok(());
+        }
+        let reply = self.usable(reply)?;
         if reply.body.is_array() { Ok(()) } else { Err(self.not_a_registry(&reply)) }
+    }
+
+    pub fn registers(&self) -> bool {
+        self.options.register
     }
 
     pub fn schema_text(&self, id: u32) -> Result<String> {
@@ -92,11 +101,15 @@ impl Registry {
 
     fn find_id(&self, path: &[&str], schema: &Schema) -> Result<u32> {
         let reply = self.request(path, Some(schema))?;
-        let id = reply.body["id"].as_u64().filter(|_| reply.status == 200).and_then(|id| id.try_into().ok());
-        id.ok_or_else(|| self.refusal(path[1], &reply))
+        reply.id().ok_or_else(|| self.refusal(path[1], &reply))
     }
 
+    /// An answer that trying again will not change.
     fn request(&self, path: &[&str], schema: Option<&Schema>) -> Result<Reply> {
+        self.usable(self.exchange(path, schema)?)
+    }
+
+    fn exchange(&self, path: &[&str], schema: Option<&Schema>) -> Result<Reply> {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
@@ -114,8 +127,11 @@ impl Registry {
         }
         let answer = request.send().and_then(|response| Ok((response.status().as_u16(), response.bytes()?)));
         let (status, body) = answer.map_err(|error| self.unavailable(&root_cause(&error)))?;
-        let reply = Reply { status, body: serde_json::from_slice(&body).unwrap_or_default() };
-        match status {
+        Ok(Reply { status, body: serde_json::from_slice(&body).unwrap_or_default() })
+    }
+
+    fn usable(&self, reply: Reply) -> Result<Reply> {
+        match reply.status {
             408 | 429 | 500.. => Err(self.unavailable(&reply.summary())),
             401 | 403 => Err(Error::new(
                 codes::ACCESS_DENIED,
@@ -141,7 +157,7 @@ impl Registry {
 
     fn refusal(&self, subject: &str, reply: &Reply) -> Error {
         let (cause, remedy) = match reply.status {
-            404 if reply.body["error_code"].as_u64().is_some_and(|code| code > 40400) => (
+            _ if reply.is_not_registered() => (
                 "is not registered",
                 "register the schema that `orefine check` prints, or set `registry_options.register = true`",
             ),
@@ -161,6 +177,15 @@ impl Registry {
 }
 
 impl Reply {
+    fn id(&self) -> Option<u32> {
+        self.body["id"].as_u64().filter(|_| self.status == 200)?.try_into().ok()
+    }
+
+    /// A registry says what it lacks: a subject, a version or a schema. Any web server can say 404.
+    fn is_not_registered(&self) -> bool {
+        self.status == 404 && self.body["error_code"].as_u64().is_some_and(|code| code > 40400)
+    }
+
     /// Leaves out the registry's message, which can quote an older schema and the defaults in it.
     fn summary(&self) -> String {
         match self.body["error_code"].as_u64() {

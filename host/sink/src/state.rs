@@ -11,6 +11,8 @@ use crate::{SinkConfig, SinkContext, codes, files, kafka};
 pub(crate) const FORMAT: u32 = 1;
 /// While it is there, records without a checkpoint are expected.
 const FRESH_START: &str = "sink/fresh-start";
+/// The pipeline's first start chose its own position, so a routed topic with records of others is still suspect.
+const UNCONFIRMED_START: &str = "sink/unconfirmed-start";
 pub(crate) const OFFSETS: &str = "sink/offsets/";
 
 /// For each partition, the offset after its last record.
@@ -33,7 +35,7 @@ pub fn is_running(config: &SinkConfig, context: &SinkContext) -> Result<bool> {
 }
 
 /// Stores all the records or none, unless the pipeline is running. To delete the checkpoint is to
-/// allow the next start beside the records that were sent before.
+/// allow the next start beside the records that were sent before. State that is damaged takes only a new position.
 pub fn write_state(config: &SinkConfig, context: &SinkContext, records: &[StateRecord]) -> Result<()> {
     if is_running(config, context)? {
         return Err(Error::new(codes::OTHER_INSTANCE, format!("the pipeline `{}` is running", context.pipeline))
@@ -42,6 +44,7 @@ pub fn write_state(config: &SinkConfig, context: &SinkContext, records: &[StateR
     let mut records = records.to_vec();
     if let Some(checkpoint) = records.iter().rfind(|record| record.key == Mark::KEY) {
         records.push(if checkpoint.value.is_none() { fresh_start() } else { StateRecord::deletion(FRESH_START) });
+        records.push(StateRecord::deletion(UNCONFIRMED_START));
     }
     match config.destination()? {
         Destination::Kafka(kafka) => kafka::write_state(kafka, &context.pipeline, &records),
@@ -58,21 +61,67 @@ pub(crate) fn fresh_start() -> StateRecord {
     StateRecord::json(FRESH_START, FORMAT, &true)
 }
 
+/// What a change of the state does to the position.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PositionChange {
+    None,
+    Set,
+    Reset,
+}
+
+impl PositionChange {
+    pub fn of(records: &[StateRecord]) -> Self {
+        match records.iter().rfind(|record| record.key == Mark::KEY) {
+            None => Self::None,
+            Some(StateRecord { value: Some(_), .. }) => Self::Set,
+            Some(_) => Self::Reset,
+        }
+    }
+
+    /// Lets the operator past a finding of damage. What is left of damaged state must go, since nothing says what
+    /// it lacks, so that takes a reset.
+    pub fn overrule(self, finding: Result<()>) -> Result<()> {
+        match (self, finding.as_ref().err().and_then(Error::code)) {
+            (Self::Set | Self::Reset, Some(codes::CHECKPOINT_MISSING)) | (Self::Reset, Some(codes::STATE_DAMAGED)) => {
+                Ok(())
+            }
+            _ => finding,
+        }
+    }
+}
+
 /// What a sink remembers of the state that it has stored.
 #[derive(Default)]
 pub(crate) struct Committed {
     checkpoint: Option<Vec<u8>>,
+    /// That of the last batch which this run has committed.
+    pub mark: Option<Mark>,
     has_fresh_start: bool,
-    /// Until a table's topic is known and found empty, records there mean that the checkpoint was lost.
+    /// Whether this run began without a checkpoint.
+    pub is_first_start: bool,
+    /// Until the first checkpoint is stored, records in a table's topic mean that an earlier one was lost.
     pub expects_empty_topics: bool,
+    pub is_start_unconfirmed: bool,
 }
 
 impl Committed {
     pub fn new(state: &StoredState, context: &SinkContext) -> Self {
-        let checkpoint = state.records.get(Mark::KEY).cloned();
         let has_fresh_start = state.records.contains_key(FRESH_START);
-        let expects_empty_topics = checkpoint.is_none() && !has_fresh_start && !context.has_start_position;
-        Self { checkpoint, has_fresh_start, expects_empty_topics }
+        let expects_empty_topics = !state.has_mark() && !has_fresh_start && !context.has_start_position;
+        let was_unconfirmed = state.records.contains_key(UNCONFIRMED_START) && !context.has_start_position;
+        Self {
+            checkpoint: state.records.get(Mark::KEY).cloned(),
+            mark: None,
+            has_fresh_start,
+            is_first_start: !state.has_mark(),
+            expects_empty_topics,
+            is_start_unconfirmed: expects_empty_topics || was_unconfirmed,
+        }
+    }
+
+    /// What a first start stores about itself, on Kafka.
+    pub fn start_record(&self) -> Option<StateRecord> {
+        self.expects_empty_topics.then(|| StateRecord::json(UNCONFIRMED_START, FORMAT, &true))
     }
 
     pub fn has_checkpoint(&self) -> bool {
@@ -95,13 +144,17 @@ impl Committed {
         keyed.chain(fresh_start).chain(batches.last().map(|batch| batch.mark.to_record())).collect()
     }
 
-    pub fn note(&mut self, records: &[StateRecord]) {
+    /// Takes note of a commit of these records, and of the batch that it ended with.
+    pub fn note(&mut self, records: &[StateRecord], last: Option<&Batch>) {
         for record in records {
             match record.key.as_str() {
                 Mark::KEY => self.checkpoint.clone_from(&record.value),
                 FRESH_START => self.has_fresh_start = record.value.is_some(),
                 _ => {}
             }
+        }
+        if let Some(last) = last {
+            (self.mark, self.expects_empty_topics) = (Some(last.mark.clone()), false);
         }
     }
 }
@@ -112,4 +165,37 @@ pub(crate) fn checkpoint_missing(topic: &str) -> Error {
             "restore the pipeline's state, or say where to go on: `start_scn` in [source.oracle], \
              `orefine offsets set`, or `orefine offsets reset` to start afresh",
         )
+}
+
+/// What `acknowledge` must hold for a routed topic that others write to as well.
+pub(crate) fn shared_topic_text(topic: &str) -> String {
+    format!("shared:{topic}")
+}
+
+pub(crate) fn routed_topic_used(topic: &str) -> Error {
+    let cause =
+        format!("this pipeline began without a checkpoint, yet the routed topic `{topic}` already holds records");
+    Error::new(codes::CHECKPOINT_MISSING, cause).with_remedy(format!(
+        "if its state was lost, say where to go on with `orefine offsets set`. If the records are another's, add to \
+         the top of the config:\n    acknowledge = [\"{}\"]",
+        shared_topic_text(topic)
+    ))
+}
+
+/// For state of which some or all is gone. With it may have gone the record of what plugins hide.
+pub(crate) fn damaged(has_checkpoint: bool, evidence: &str) -> Error {
+    let (code, what, way_on) = match has_checkpoint {
+        true => (
+            codes::STATE_DAMAGED,
+            "damaged",
+            "note the position from `orefine offsets show`, run `orefine offsets reset`, and then `orefine offsets set`",
+        ),
+        false => (
+            codes::CHECKPOINT_MISSING,
+            "lost",
+            "say where to go on with `orefine offsets set`, or start afresh with `orefine offsets reset`",
+        ),
+    };
+    Error::new(code, format!("the pipeline's state is {what}: {evidence}"))
+        .with_remedy(format!("restore it; or check that the plugins still hide all that they did, {way_on}"))
 }

@@ -15,7 +15,7 @@ pub fn config(text: &str) -> SinkConfig {
 }
 
 pub fn context() -> SinkContext {
-    SinkContext { pipeline: "erp".into(), database: "MAIN".into(), has_start_position: false }
+    SinkContext { pipeline: "erp".into(), database: "MAIN".into(), ..SinkContext::default() }
 }
 
 /// `HR.STAFF`, with the key `ID` and then these nullable columns.

@@ -26,6 +26,11 @@ impl OwnTopic {
         made_legal(pipeline) + self.suffix()
     }
 
+    /// Whether the pipeline also reads it.
+    pub(crate) fn is_read_back(self) -> bool {
+        !matches!(self, Self::Ops | Self::DeadLetters)
+    }
+
     fn suffix(self) -> &'static str {
         match self {
             Self::State => ".__state",

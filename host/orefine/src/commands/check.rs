@@ -61,6 +61,7 @@ fn check_pipeline(config: &Config, can_log_in: bool, checks: &mut Vec<Finding>) 
         can_log_in.then(|| Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true));
     let planned = match opened {
         Some(Ok(mut pipeline)) => {
+            checks.extend(check_stores(config));
             context = config.sink_context(pipeline.input.database_name());
             // A sink that cannot be reached fails its own checks below.
             let state = orefine_sink::read_state(sink, &context).unwrap_or_default();
@@ -104,8 +105,21 @@ fn plan_tables(
     planned.ok()
 }
 
+fn check_stores(config: &Config) -> impl Iterator<Item = Finding> {
+    config.plugins.iter().filter_map(|plugin| orefine_plugin::check_store(&plugin.grants).transpose()).map(|outcome| {
+        match outcome {
+            Ok(url) => Finding::new("plugin store", Verdict::Pass, format!("{url} takes objects")),
+            Err(error) => Finding::of_error("plugin store", &error),
+        }
+    })
+}
+
 fn of_sink(finding: orefine_sink::Finding) -> Finding {
-    let verdict = if finding.passed { Verdict::Pass } else { Verdict::Fail };
+    let verdict = match (finding.passed, finding.is_tested) {
+        (true, true) => Verdict::Pass,
+        (true, false) => Verdict::Warn,
+        (false, _) => Verdict::Fail,
+    };
     Finding { remedy: finding.remedy, ..Finding::new(&finding.name, verdict, finding.detail) }
 }
 

@@ -1,11 +1,12 @@
 //! `orefine run`.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use orefine_model::Result;
+use orefine_model::{Result, StoredState};
 use orefine_sink::SignalReader;
 
-use crate::config::{Config, ConfigFile};
+use crate::config::{Config, ConfigFile, OnTableFault};
 use crate::pipeline::{Controls, Input, Pipeline};
 use crate::{signals, status};
 
@@ -50,6 +51,9 @@ pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
     let pipeline = Pipeline::open(config, controls)?;
     let (settings, context) = (config.sink()?, config.sink_context(pipeline.input.database_name()));
     let mut sink = orefine_sink::open(settings, &context)?;
+    if let Some(state) = sink.peek(&controls.drain)? {
+        rehearse(config, controls, &state)?;
+    }
     let state = sink.recover(&controls.drain)?;
     let _signal_reader = match &pipeline.input {
         Input::Oracle(_) => {
@@ -63,4 +67,18 @@ pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
     let outcome = pipeline.run_from(&state, sink.as_mut());
     controls.drain.request();
     outcome
+}
+
+/// Fails as a start from `state` would, and writes nothing. It has a pipeline of its own, since the instance that
+/// runs goes on changing the state until it is fenced.
+fn rehearse(config: &Config, controls: &Controls, state: &StoredState) -> Result<()> {
+    let controls = Controls { metrics: Arc::default(), ..controls.clone() };
+    let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
+    let context = config.sink_context(pipeline.input.database_name());
+    let sources = pipeline.tables(state)?;
+    let planned = sources.iter().map(|table| pipeline.chain.plan(table)).collect::<Result<Vec<_>>>();
+    match planned.and_then(|tables| orefine_sink::plan(config.sink()?, &context, &tables)) {
+        Err(error) if error.table().is_some() && config.source.on_table_fault == OnTableFault::Quarantine => Ok(()),
+        outcome => outcome.map(drop),
+    }
 }

@@ -144,7 +144,8 @@ impl Config {
     /// `database` is its name in records. A command that writes none may leave it empty.
     pub fn sink_context(&self, database: &str) -> SinkContext {
         let has_start_position = self.source.oracle.as_ref().is_some_and(|oracle| oracle.start_scn.is_some());
-        SinkContext { pipeline: self.name.clone(), database: database.to_owned(), has_start_position }
+        let (pipeline, acknowledged) = (self.name.clone(), self.acknowledge.clone());
+        SinkContext { pipeline, database: database.to_owned(), has_start_position, acknowledged }
     }
 
     pub fn oracle(&self) -> Result<&OracleConfig> {

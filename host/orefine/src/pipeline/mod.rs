@@ -4,6 +4,7 @@
 //! it still deliver what they were given, and those before it stop.
 
 mod assemble;
+mod commits;
 mod deliver;
 mod keys;
 mod transform;
@@ -165,6 +166,7 @@ impl<'a> Pipeline<'a> {
             let source = input.start(config, state, &mut outlet)?;
             let tables = outlet.tables().to_vec();
             chain.start(&tables, state, half_sent(state)?)?;
+            sink.start(&tables, &controls.drain)?;
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
             let plugins =

@@ -9,6 +9,7 @@ pub use http::CannedReply;
 pub(crate) use http::{Exchange, Http};
 use orefine_model::{Error, Result};
 pub(crate) use store::Store;
+pub use store::check_store;
 
 /// The certificates of a `ca` file, as `parse` reads them.
 fn read_authorities<T, E>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<Vec<T>, E>) -> Result<Vec<T>> {

@@ -18,6 +18,7 @@ use url::Url;
 
 use super::{causes, read_authorities};
 use crate::plugin::broken;
+use crate::sandbox::RUNTIME;
 use crate::{Grants, S3Config, codes};
 
 /// S3 takes up to 10,000 parts of at least 5 MiB.
@@ -28,6 +29,19 @@ const PARTS_IN_FLIGHT: usize = 2;
 const LONGEST_PATH: usize = 1024;
 /// `AWS_ENDPOINT_URL_S3` and `AWS_ENDPOINT_URL`. The library takes the first that is set.
 const ENDPOINTS: [AmazonS3ConfigKey; 2] = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
+const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Tests that a granted store takes objects, and leaves none in it. Returns its URL, if one is granted.
+pub fn check_store(grants: &Grants) -> Result<Option<String>> {
+    let is_s3 = grants.store.as_deref().is_some_and(|place| place.starts_with("s3://"));
+    // A folder that is opened for writing would be created.
+    let Some(store) = Store::open(grants, !is_s3)? else { return Ok(None) };
+    match &store.objects {
+        Some(objects) => store.try_upload(objects.as_ref())?,
+        None => store.try_folder()?,
+    }
+    Ok(Some(store.url.into()))
+}
 
 pub(crate) struct Store {
     /// `None` when writes are discarded.
@@ -75,6 +89,31 @@ impl Store {
         let s3 = s3_builder(config)?.with_bucket_name(bucket).build();
         let s3 = s3.map_err(|error| Error::usage(format!("`grants.s3` cannot be used: {error}")))?;
         Ok(Self { objects: Some(Arc::new(s3)), prefix, url })
+    }
+
+    /// To begin an upload takes the same right as to put an object, and an upload that is aborted makes none.
+    fn try_upload(&self, objects: &dyn ObjectStore) -> Result<()> {
+        let (path, _) = self.locate("orefine-check")?;
+        let upload = async {
+            let mut upload = objects.put_multipart_opts(&path, Default::default()).await?;
+            if upload.abort().await.is_err() {
+                tracing::warn!("an empty upload stays unfinished in {}, since it could not be aborted", self.url);
+            }
+            Ok::<(), object_store::Error>(())
+        };
+        match RUNTIME.block_on(async { tokio::time::timeout(CHECK_TIMEOUT, upload).await }) {
+            Ok(outcome) => outcome.map_err(|error| self.failure(&error)),
+            Err(_) => Err(Error::new(codes::STORE_UNAVAILABLE, format!("the store {} gives no answer", self.url))),
+        }
+    }
+
+    fn try_folder(&self) -> Result<()> {
+        let folder = self.url.to_file_path().unwrap_or_default();
+        let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(&folder);
+        tempfile::tempfile_in(nearest).map(drop).map_err(|error| {
+            Error::new(codes::STORE_REFUSED, format!("{} cannot be written: {error}", nearest.display()))
+                .with_remedy("check `grants.store`, and orefine's rights there")
+        })
     }
 
     pub fn denial() -> Error {

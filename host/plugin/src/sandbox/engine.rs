@@ -12,7 +12,7 @@ const TICK: Duration = Duration::from_millis(20);
 /// Host calls run on the guest's stack, beyond its own limit.
 const HOST_STACK: usize = 2 << 20;
 
-pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("plugin-io").enable_all().build();
     runtime.expect("the process can start threads")
 });

@@ -12,6 +12,7 @@ mod worker;
 
 pub(crate) use cache::default_cache;
 pub(crate) use compiled::Compiled;
+pub(crate) use engine::RUNTIME;
 pub(crate) use fault::Fault;
 pub(crate) use instance::Instance;
 pub(crate) use log::printable;

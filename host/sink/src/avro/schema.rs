@@ -53,7 +53,8 @@ pub fn optional_field(name: &str, schema: impl Into<Value>) -> Value {
     json!({ "name": name, "type": ["null", schema.into()], "default": null })
 }
 
-/// Parses only what decides the bytes. Annotations can be ones that Avro calls invalid, as for `NUMBER(2,5)`.
+/// Parses only what decides the bytes. A topic can hold annotations that Avro calls invalid, such as
+/// Debezium's for `NUMBER(2,5)`.
 pub(super) fn parse_structure(json: &Value) -> Result<apache_avro::Schema, apache_avro::Error> {
     apache_avro::Schema::parse(structure(json))
 }

@@ -255,9 +255,14 @@ impl KafkaConfig {
     pub(crate) fn impatient(&self) -> Self {
         let mut config = Self { retry_for: Some(Span(self.connect_timeout())), ..self.clone() };
         config.properties.remove("delivery.timeout.ms");
-        config.properties.insert("message.timeout.ms".into(), Property::Number(10_000));
-        config.properties.remove("transaction.timeout.ms");
+        // librdkafka refuses a message timeout above the transaction's.
+        let timeout = self.transaction_timeout().min(Duration::from_secs(10));
+        config.properties.insert("message.timeout.ms".into(), Property::Number(timeout.as_millis() as i64));
         config
+    }
+
+    pub(crate) fn transaction_timeout(&self) -> Duration {
+        Duration::from_millis(self.number_property("transaction.timeout.ms").unwrap_or(60_000))
     }
 
     /// The largest message that the producer takes.

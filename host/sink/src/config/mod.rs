@@ -89,6 +89,14 @@ impl FilesConfig {
         let compression = Compression::default();
         Self { dir: dir.into(), compression, roll_size: None, roll_after: None, max_record_size: None }
     }
+
+    fn validate(&self) -> Result<()> {
+        if self.dir.to_string_lossy().contains("://") {
+            return Err(Error::usage("`sink.files.dir` is a URL, and the files sink writes only to a folder")
+                .with_remedy("name a folder, and copy the files that appear in it to the store"));
+        }
+        Ok(())
+    }
 }
 
 impl SinkConfig {
@@ -110,7 +118,7 @@ impl SinkConfig {
         self.validate_format()?;
         match (&self.kafka, &self.files) {
             (Some(kafka), None) => kafka.validate().map(|()| Destination::Kafka(kafka)),
-            (None, Some(files)) => Ok(Destination::Files(files)),
+            (None, Some(files)) => files.validate().map(|()| Destination::Files(files)),
             (None, None) => Err(Error::usage("[sink] names no destination")
                 .with_remedy(r#"add `kafka = { brokers = "localhost:9092" }` or `files = { dir = "out" }`"#)),
             (Some(_), Some(_)) => Err(Error::usage("[sink] has both `kafka` and `files`").with_remedy("keep one")),

@@ -3,6 +3,7 @@
 //! Records are appended to hidden files. A commit records how much of each is valid, and a file
 //! moves to its topic's folder only after that. So what a reader sees is whole, and never sent again.
 
+mod damage;
 mod part;
 mod signals;
 mod sink;
@@ -18,7 +19,7 @@ use orefine_model::{Error, Result};
 
 pub(crate) use signals::{follow_signals, send_signal};
 pub(crate) use sink::FilesSink;
-pub(crate) use store::{is_running, read_state, write_state};
+pub(crate) use store::{check_state, describe_topics, is_running, read_state, write_state};
 
 use crate::config::FilesConfig;
 use crate::{codes, topic};
@@ -26,6 +27,17 @@ use crate::{codes, topic};
 /// Where a pipeline keeps all that is not published.
 fn home(config: &FilesConfig, pipeline: &str) -> PathBuf {
     config.dir.join(".orefine").join(topic::made_legal(pipeline))
+}
+
+/// How the names of a pipeline's files start.
+fn file_prefix(pipeline: &str) -> String {
+    topic::made_legal(pipeline) + "-"
+}
+
+/// The number in the name of one of the pipeline's files.
+fn file_number(prefix: &str, name: &str) -> Option<u64> {
+    let (number, extension) = name.strip_prefix(prefix)?.split_once('.')?;
+    number.parse().ok().filter(|_| number.len() == 12 && matches!(extension, "avro" | "jsonl"))
 }
 
 /// Names the path in an I/O error.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use orefine_model::{Result, TableId};
+use orefine_model::Result;
 
 use super::At;
 use super::store::Staged;
@@ -16,16 +16,8 @@ use crate::config::Compression;
 
 const BLOCK_SIZE: usize = 256 * 1024;
 
-/// What a file holds. Tables that share a topic have files of their own, since a file has one schema.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Lane {
-    pub topic: String,
-    pub table: Option<TableId>,
-}
-
 /// It is open only while it is written to, since thousands of tables may have one each.
 pub struct Part {
-    pub lane: Lane,
     /// `None` for JSON lines.
     pub schema: Option<Arc<Schema>>,
     /// Its length is the committed one.
@@ -41,10 +33,15 @@ pub struct Part {
 }
 
 impl Part {
-    pub fn new(lane: Lane, schema: Option<Arc<Schema>>, name: String, path: PathBuf, compression: Compression) -> Self {
+    pub fn new(
+        topic: String,
+        schema: Option<Arc<Schema>>,
+        name: String,
+        path: PathBuf,
+        compression: Compression,
+    ) -> Self {
         Self {
-            staged: Staged { topic: lane.topic.clone(), name, length: 0 },
-            lane,
+            staged: Staged { topic, name, length: 0, is_moving: false },
             schema,
             written: 0,
             created: Instant::now(),
@@ -70,6 +67,11 @@ impl Part {
             self.block = Vec::new();
         }
         Ok(())
+    }
+
+    /// Forgets what was appended since the last commit. Later records overwrite it, or publishing cuts it off.
+    pub fn roll_back(&mut self) {
+        (self.written, self.block, self.count) = (self.staged.length, Vec::new(), 0);
     }
 
     fn write_block(&mut self) -> std::io::Result<File> {

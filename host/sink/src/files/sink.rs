@@ -6,25 +6,26 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use orefine_model::settings::{Size, Span};
-use orefine_model::{Batch, Error, Result, Sink, StateRecord, Stop, StoredState};
+use orefine_model::{Batch, Error, Result, Sink, StateRecord, Stop, StoredState, Table};
 
-use super::names_in;
-use super::part::{Lane, Part};
+use super::part::Part;
 use super::store::{Staged, Store};
+use super::{file_number, file_prefix, names_in};
 use crate::avro::Schema;
-use crate::config::FilesConfig;
-use crate::state::{self, Committed};
-use crate::{Encoder, SinkContext, codes, lock, notices, topic};
+use crate::config::{FilesConfig, TopicTemplate};
+use crate::state::{self, Committed, PositionChange};
+use crate::{Encoder, OwnTopic, SinkContext, codes, lock, notices, topic};
 
 /// How often files are looked at while nothing is delivered.
 const ROLL_CHECK: Duration = Duration::from_millis(200);
 
 pub struct FilesSink {
     config: FilesConfig,
+    template: TopicTemplate,
     context: SinkContext,
     encoder: Encoder,
     /// Parallel to the encoder's streams.
-    lanes: Vec<(Lane, Arc<Schema>)>,
+    schemas: Vec<Arc<Schema>>,
     committed: Committed,
     /// `None` before recovery, and after a commit that is in doubt: the next start settles that.
     folder: Arc<Mutex<Option<Folder>>>,
@@ -37,58 +38,95 @@ struct Folder {
     store: Store,
     /// Oldest first.
     parts: Vec<Part>,
-    /// Indexes into `parts`, of those that take records.
-    current: HashMap<Lane, usize>,
+    /// For each topic, the index of the one part that takes its records, so that its files sort in the order written.
+    current: HashMap<String, usize>,
     /// Topics whose folders were searched for files of an earlier state.
     searched: HashSet<String>,
 }
 
 impl FilesSink {
-    pub fn new(config: &FilesConfig, context: &SinkContext, encoder: Encoder) -> Self {
-        let (config, context, committed) = (config.clone(), context.clone(), Committed::default());
-        Self { config, context, encoder, lanes: Vec::new(), committed, folder: Arc::default(), roller: None }
+    pub fn new(config: &FilesConfig, template: &TopicTemplate, context: &SinkContext, encoder: Encoder) -> Self {
+        Self {
+            config: config.clone(),
+            template: template.clone(),
+            context: context.clone(),
+            encoder,
+            schemas: Vec::new(),
+            committed: Committed::default(),
+            folder: Arc::default(),
+            roller: None,
+        }
     }
 
     fn prepare(&mut self, batches: &[Batch]) -> Result<()> {
         batches.iter().try_for_each(|batch| self.encoder.route(batch).map(drop))?;
-        if self.committed.expects_empty_topics {
-            for topic in self.encoder.table_topics() {
-                if names_in(&self.config.dir.join(topic))?.iter().any(|name| name.ends_with(".avro")) {
-                    return Err(state::checkpoint_missing(topic));
-                }
-            }
-            self.committed.expects_empty_topics = self.encoder.table_topics().next().is_none();
-        }
-        for stream in &mut self.encoder.streams[self.lanes.len()..] {
+        let new_streams = &self.encoder.streams[self.schemas.len()..];
+        new_streams.iter().filter(|it| it.table().is_some()).try_for_each(|it| self.ensure_unused(&it.topic))?;
+        for stream in &mut self.encoder.streams[self.schemas.len()..] {
             stream.value_frame.clear();
             stream.limit = self.config.max_record_size.unwrap_or(Size::mib(64)).0 as usize;
-            let lane = Lane { topic: stream.topic.clone(), table: stream.table().map(|table| table.id) };
-            self.lanes.push((lane, stream.value_schema.clone()));
+            self.schemas.push(stream.value_schema.clone());
         }
         Ok(())
     }
 
+    /// On a first start, fails if something else has written to the topic's folder.
+    fn ensure_unused(&self, topic: &str) -> Result<()> {
+        let has_files =
+            || Ok::<_, Error>(names_in(&self.config.dir.join(topic))?.iter().any(|it| it.ends_with(".avro")));
+        if self.committed.expects_empty_topics && has_files()? { Err(state::checkpoint_missing(topic)) } else { Ok(()) }
+    }
+
+    fn commit(&mut self, batches: &[Batch]) -> Result<()> {
+        let shared = self.folder.clone();
+        let mut slot = lock(&shared);
+        let mut folder = slot.take().ok_or_else(|| Error::new(codes::FILES_FAILED, "the sink has stopped"))?;
+        let progress = self.encoder.progress.clone();
+        if let Err(error) = self.write(&mut folder, batches) {
+            self.encoder.progress = progress;
+            slot.insert(folder).roll_back();
+            return Err(error);
+        }
+        let mut records = self.committed.records_for(batches);
+        records.extend(self.encoder.state_since(&progress));
+        folder.commit(&records)?;
+        self.committed.note(&records, batches.last());
+        slot.insert(folder).publish_due()
+    }
+
     fn write(&mut self, folder: &mut Folder, batches: &[Batch]) -> Result<()> {
-        let mut parts_of_streams: Vec<Option<usize>> = vec![None; self.lanes.len()];
+        let mut parts_of_streams: Vec<Option<usize>> = vec![None; self.schemas.len()];
         for batch in batches {
             self.encoder.encode(batch, &mut |record| {
                 let Some(value) = record.value else { return Ok(()) };
                 let part = match parts_of_streams[record.stream] {
                     Some(part) if !folder.parts[part].is_sealed => part,
                     _ => {
-                        let (lane, schema) = &self.lanes[record.stream];
-                        *parts_of_streams[record.stream].insert(folder.part_for(lane, Some(schema))?)
+                        let part = folder.part_for(record.topic, Some(&self.schemas[record.stream]))?;
+                        *parts_of_streams[record.stream].insert(part)
                     }
                 };
                 folder.parts[part].append(value)
             })?;
-            for (own, mut notice) in notices::of_batch(&self.context.pipeline, batch) {
-                let part = folder.part_for(&Lane { topic: own.name(&self.context.pipeline), table: None }, None)?;
-                notice.push(b'\n');
-                folder.parts[part].append(&notice)?;
+            for (own, notice) in notices::of_batch(&self.context.pipeline, batch) {
+                folder.append_line(&own.name(&self.context.pipeline), notice)?;
             }
         }
         folder.parts.iter_mut().try_for_each(Part::sync)
+    }
+
+    fn announce_stop(&mut self, error: &Error) {
+        let (mut slot, pipeline) = (lock(&self.folder), &self.context.pipeline);
+        let Some(mut folder) = slot.take_if(|_| notices::is_sinks_to_announce(error)) else { return };
+        let notice = notices::of_stop(pipeline, error, self.committed.mark.as_ref());
+        let written = folder.append_line(&OwnTopic::Ops.name(pipeline), notice);
+        let written = written.and_then(|()| folder.parts.iter_mut().try_for_each(Part::sync));
+        if written.is_err() {
+            folder.roll_back();
+        } else if folder.commit(&[]).is_err() {
+            return;
+        }
+        *slot = Some(folder);
     }
 
     fn start_roller(&mut self) {
@@ -105,24 +143,43 @@ impl FilesSink {
 }
 
 impl Folder {
-    fn part_for(&mut self, lane: &Lane, schema: Option<&Arc<Schema>>) -> Result<usize> {
-        if let Some(&index) = self.current.get(lane) {
+    /// A file has one schema, so a record of another one ends the topic's file.
+    fn part_for(&mut self, topic: &str, schema: Option<&Arc<Schema>>) -> Result<usize> {
+        if let Some(&index) = self.current.get(topic) {
             if self.parts[index].schema.as_ref() == schema {
                 return Ok(index);
             }
             self.parts[index].is_sealed = true;
         }
         let mut least = 1;
-        if self.searched.insert(lane.topic.clone()) {
-            let number = |name: &String| name.strip_prefix(&self.prefix)?.split('.').next()?.parse::<u32>().ok();
-            least += names_in(&self.config.dir.join(&lane.topic))?.iter().filter_map(number).max().map_or(0, u64::from);
+        if self.searched.insert(topic.to_owned()) {
+            let names = names_in(&self.config.dir.join(topic))?;
+            least += names.iter().filter_map(|name| file_number(&self.prefix, name)).max().unwrap_or(0);
         }
         let extension = if schema.is_some() { "avro" } else { "jsonl" };
         let name = format!("{}{:012}.{extension}", self.prefix, self.store.next_file(least));
         let path = self.store.staging_path(&name);
-        self.parts.push(Part::new(lane.clone(), schema.cloned(), name, path, self.config.compression));
-        self.current.insert(lane.clone(), self.parts.len() - 1);
+        self.parts.push(Part::new(topic.to_owned(), schema.cloned(), name, path, self.config.compression));
+        self.current.insert(topic.to_owned(), self.parts.len() - 1);
         Ok(self.parts.len() - 1)
+    }
+
+    fn append_line(&mut self, topic: &str, mut line: Vec<u8>) -> Result<()> {
+        let part = self.part_for(topic, None)?;
+        line.push(b'\n');
+        self.parts[part].append(&line)
+    }
+
+    /// Goes back to the last commit. The next start removes the files that were begun since.
+    fn roll_back(&mut self) {
+        self.parts.iter_mut().for_each(Part::roll_back);
+        self.keep_parts(|part| part.staged.length > 0);
+    }
+
+    fn keep_parts(&mut self, is_kept: impl FnMut(&Part) -> bool) {
+        self.parts.retain(is_kept);
+        let open = self.parts.iter().enumerate().filter(|(_, part)| !part.is_sealed);
+        self.current = open.map(|(index, part)| (part.staged.topic.clone(), index)).collect();
     }
 
     fn commit(&mut self, records: &[StateRecord]) -> Result<()> {
@@ -140,17 +197,13 @@ impl Folder {
 
     /// Only committed records are published.
     fn publish(&mut self, is_due: impl Fn(&Part) -> bool) -> Result<()> {
-        let (mut outcome, count) = (Ok(()), self.parts.len());
-        self.parts.retain(|part| {
-            if outcome.is_err() || part.staged.length == 0 || !is_due(part) {
-                return true;
-            }
-            outcome = self.store.publish(&part.staged);
-            outcome.is_err()
-        });
-        if self.parts.len() < count {
-            self.current = self.parts.iter().enumerate().map(|(index, part)| (part.lane.clone(), index)).collect();
+        let due: HashSet<_> = self.parts.iter().filter(|part| is_due(part)).map(|it| it.staged.name.clone()).collect();
+        if due.is_empty() {
+            return Ok(());
         }
+        let outcome = self.store.publish(&due);
+        let staged: HashSet<_> = self.store.staged().iter().map(|staged| staged.name.clone()).collect();
+        self.keep_parts(|part| staged.contains(&part.staged.name));
         outcome
     }
 }
@@ -158,12 +211,12 @@ impl Folder {
 impl Sink for FilesSink {
     fn recover(&mut self, _: &Stop) -> Result<StoredState> {
         self.close()?;
-        let (store, state) = Store::open(&self.config, &self.context.pipeline)?;
+        let (store, state) = Store::open(&self.config, &self.context.pipeline, PositionChange::None)?;
         self.encoder.resume(&state)?;
         self.committed = Committed::new(&state, &self.context);
         *lock(&self.folder) = Some(Folder {
             config: self.config.clone(),
-            prefix: topic::made_legal(&self.context.pipeline) + "-",
+            prefix: file_prefix(&self.context.pipeline),
             store,
             parts: Vec::new(),
             current: HashMap::new(),
@@ -173,25 +226,17 @@ impl Sink for FilesSink {
         Ok(state)
     }
 
+    fn start(&mut self, tables: &[Arc<Table>], _: &Stop) -> Result<()> {
+        let mut topics = tables.iter().map(|table| topic::of_table(&self.template, &self.context, &table.name));
+        topics.try_for_each(|topic| self.ensure_unused(&topic)).inspect_err(|error| self.announce_stop(error))
+    }
+
     fn deliver(&mut self, batches: &[Batch], _: &Stop) -> Result<()> {
-        self.prepare(batches)?;
-        if self.committed.covers(batches) && !self.encoder.is_heartbeat_due() {
-            return Ok(());
-        }
-        let shared = self.folder.clone();
-        let mut slot = lock(&shared);
-        let mut folder = slot.take().ok_or_else(|| Error::new(codes::FILES_FAILED, "the sink has stopped"))?;
-        let progress = self.encoder.progress.clone();
-        if let Err(error) = self.write(&mut folder, batches) {
-            // What cannot be published now is published by the next start.
-            let _ = folder.publish(|_| true);
-            return Err(error);
-        }
-        let mut records = self.committed.records_for(batches);
-        records.extend(self.encoder.state_since(&progress));
-        folder.commit(&records)?;
-        self.committed.note(&records);
-        slot.insert(folder).publish_due()
+        let outcome = self.prepare(batches).and_then(|()| {
+            let is_idle = self.committed.covers(batches) && !self.encoder.is_heartbeat_due();
+            if is_idle { Ok(()) } else { self.commit(batches) }
+        });
+        outcome.inspect_err(|error| self.announce_stop(error))
     }
 
     fn close(&mut self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The state on disk: a log of records, and a manifest whose renaming is the commit.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -10,12 +10,14 @@ use base64::engine::general_purpose::STANDARD;
 use orefine_model::{Code, Error, Result, StateRecord, StoredState};
 use serde::{Deserialize, Serialize};
 
-use super::{At, create_folder, home, names_in, sync_folder};
-use crate::codes;
+use super::{At, create_folder, damage, home, names_in, sync_folder};
 use crate::config::FilesConfig;
+use crate::state::PositionChange;
+use crate::{TopicStatus, codes};
 
-const MANIFEST: &str = "manifest.json";
-const FORMAT: u32 = 1;
+pub const MANIFEST: &str = "manifest.json";
+/// Format 1 lacks [`Staged::is_moving`].
+const FORMAT: u32 = 2;
 /// The log is rewritten once it is this much longer than twice its live records.
 const SLACK: u64 = 1 << 20;
 
@@ -29,13 +31,20 @@ struct Manifest {
     staged: Vec<Staged>,
 }
 
-/// A hidden file with committed records. If it is gone, it was published.
+/// A hidden file with committed records.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Staged {
     pub topic: String,
     pub name: String,
     pub length: u64,
+    /// It is about to be published, so if it is gone it has been. Any other file that is gone was lost.
+    #[serde(default = "may_have_moved")]
+    pub is_moving: bool,
+}
+
+fn may_have_moved() -> bool {
+    true
 }
 
 /// A line of the log. With neither value, it deletes the key.
@@ -61,7 +70,8 @@ pub struct Store {
 
 impl Store {
     /// Takes the lock, publishes what the last run committed, and removes what it did not.
-    pub fn open(config: &FilesConfig, pipeline: &str) -> Result<(Self, StoredState)> {
+    /// It touches nothing if files are missing, unless the operator is making a `change` of the position.
+    pub fn open(config: &FilesConfig, pipeline: &str, change: PositionChange) -> Result<(Self, StoredState)> {
         let home = home(config, pipeline);
         create_folder(&home.join("staging"))?;
         let lock = try_lock(&home)?.ok_or_else(|| {
@@ -71,14 +81,25 @@ impl Store {
             )
             .with_remedy("stop it first")
         })?;
-        let (manifest, state) = load(&home)?;
+        let loaded = load(&home)?;
+        let is_new = loaded.is_none();
+        if change == PositionChange::None {
+            ensure_whole(config, pipeline, loaded.as_ref().map(|(manifest, _)| manifest))?;
+        }
+        let (manifest, state) = loaded.unwrap_or_default();
         let mut store =
             Self { dir: config.dir.clone(), home, manifest, live: HashMap::new(), live_length: 0, _lock: lock };
-        for staged in std::mem::take(&mut store.manifest.staged) {
+        if is_new && change == PositionChange::None {
+            store.write_manifest()?;
+        }
+        // The files that are gone stay listed until the next commit, so that a loss is not forgotten before that.
+        let mut present = HashSet::new();
+        for staged in &store.manifest.staged {
             if store.staging_path(&staged.name).try_exists().at(&store.home)? {
-                store.publish(&staged)?;
+                present.insert(staged.name.clone());
             }
         }
+        store.publish(&present)?;
         for path in names_in(&store.home.join("staging"))?.iter().map(|name| store.home.join("staging").join(name)) {
             fs::remove_file(&path).at(&path)?;
         }
@@ -87,7 +108,7 @@ impl Store {
     }
 
     pub fn staging_path(&self, name: &str) -> PathBuf {
-        self.home.join("staging").join(format!("{name}.part"))
+        staging_path(&self.home, name)
     }
 
     /// A number that no earlier file has, and at least `least`.
@@ -106,21 +127,61 @@ impl Store {
             records.iter().flat_map(|record| self.line(&record.key, record.value.as_deref())).collect();
         self.append(&lines)?;
         let old_log = (self.manifest.log_length > 2 * self.live_length + SLACK).then(|| self.compact()).transpose()?;
+        self.write_manifest()?;
+        old_log.map_or(Ok(()), |path| fs::remove_file(&path).at(&path))
+    }
 
+    fn write_manifest(&self) -> Result<()> {
         let (temporary, path) = (self.home.join("manifest.new"), self.home.join(MANIFEST));
         let manifest = StateRecord::json(MANIFEST, FORMAT, &self.manifest).value.unwrap_or_default();
         File::create(&temporary)
             .and_then(|mut file| file.write_all(&manifest).and_then(|()| file.sync_data()))
             .at(&temporary)?;
         fs::rename(&temporary, &path).at(&path)?;
-        sync_folder(&self.home)?;
-        old_log.map_or(Ok(()), |path| fs::remove_file(&path).at(&path))
+        sync_folder(&self.home)
     }
 
-    /// Moves a file's committed part to its topic's folder.
-    pub fn publish(&self, staged: &Staged) -> Result<()> {
-        let (path, folder) = (self.staging_path(&staged.name), self.dir.join(&staged.topic));
-        let file = File::options().write(true).open(&path).at(&path)?;
+    /// The committed files that are not published yet.
+    pub fn staged(&self) -> &[Staged] {
+        &self.manifest.staged
+    }
+
+    /// Moves the committed parts of these files to their topics' folders, oldest first.
+    pub fn publish(&mut self, names: &HashSet<String>) -> Result<()> {
+        let due: Vec<_> = self.manifest.staged.iter().filter(|staged| names.contains(&staged.name)).cloned().collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        due.iter().try_for_each(|staged| self.trim(staged))?;
+        self.mark_moving(names, true);
+        let mut moved = HashSet::new();
+        let outcome = self.write_manifest().and_then(|()| {
+            due.iter().try_for_each(|staged| self.move_out(staged).map(|()| _ = moved.insert(&staged.name)))
+        });
+        self.manifest.staged.retain(|staged| !moved.contains(&staged.name));
+        let folders: BTreeSet<_> = due.iter().filter(|it| moved.contains(&it.name)).map(|it| &it.topic).collect();
+        folders.iter().try_for_each(|topic| sync_folder(&self.dir.join(topic)))?;
+        if outcome.is_err() {
+            self.mark_moving(names, false);
+            // If this fails too, the files that stay are still published by the next start.
+            let _ = self.write_manifest();
+        }
+        outcome
+    }
+
+    fn mark_moving(&mut self, names: &HashSet<String>, is_moving: bool) {
+        self.manifest.staged.iter_mut().filter(|it| names.contains(&it.name)).for_each(|it| it.is_moving = is_moving);
+    }
+
+    /// Cuts off what was appended after the last commit.
+    fn trim(&self, staged: &Staged) -> Result<()> {
+        let path = self.staging_path(&staged.name);
+        let file = match File::options().write(true).open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(damage::staged_file_gone(&path, &staged.topic));
+            }
+            file => file.at(&path)?,
+        };
         let length = file.metadata().at(&path)?.len();
         if length < staged.length {
             return Err(damaged(&path, "is shorter than its last commit"));
@@ -128,9 +189,13 @@ impl Store {
         if length > staged.length {
             file.set_len(staged.length).and_then(|()| file.sync_all()).at(&path)?;
         }
+        Ok(())
+    }
+
+    fn move_out(&self, staged: &Staged) -> Result<()> {
+        let folder = self.dir.join(&staged.topic);
         create_folder(&folder)?;
-        fs::rename(&path, folder.join(&staged.name)).at(&folder)?;
-        sync_folder(&folder)
+        fs::rename(self.staging_path(&staged.name), folder.join(&staged.name)).at(&folder)
     }
 
     fn line(&mut self, key: &str, value: Option<&[u8]>) -> Vec<u8> {
@@ -178,17 +243,37 @@ fn try_lock(home: &Path) -> Result<Option<File>> {
     }
 }
 
-fn load(home: &Path) -> Result<(Manifest, StoredState)> {
+fn staging_path(home: &Path, name: &str) -> PathBuf {
+    home.join("staging").join(format!("{name}.part"))
+}
+
+/// `None` if there is no manifest.
+fn load(home: &Path) -> Result<Option<(Manifest, StoredState)>> {
+    let Some(manifest) = read_manifest(home)? else { return Ok(None) };
+    let state = read_log(home, &manifest)?;
+    Ok(Some((manifest, state)))
+}
+
+fn read_manifest(home: &Path) -> Result<Option<Manifest>> {
     let path = home.join(MANIFEST);
     let text = match fs::read(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Default::default()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         text => text.at(&path)?,
     };
     let stored = StoredState { records: [(MANIFEST.to_owned(), text)].into() };
-    let manifest: Manifest =
-        stored.read(MANIFEST, FORMAT).map_err(|error| error.at(path.display()))?.unwrap_or_default();
-    let state = read_log(home, &manifest)?;
-    Ok((manifest, state))
+    stored.read(MANIFEST, 1).or_else(|_| stored.read(MANIFEST, FORMAT)).map_err(|error| error.at(path.display()))
+}
+
+fn ensure_whole(config: &FilesConfig, pipeline: &str, manifest: Option<&Manifest>) -> Result<()> {
+    let home = home(config, pipeline);
+    let Some(manifest) = manifest else { return damage::ensure_never_ran(config, pipeline, &home) };
+    for staged in manifest.staged.iter().filter(|staged| !staged.is_moving) {
+        let path = staging_path(&home, &staged.name);
+        if !path.try_exists().at(&path)? {
+            return Err(damage::staged_file_gone(&path, &staged.topic));
+        }
+    }
+    Ok(())
 }
 
 fn read_log(home: &Path, manifest: &Manifest) -> Result<StoredState> {
@@ -219,7 +304,22 @@ fn damaged(path: &Path, what: &str) -> Error {
 pub fn read_state(config: &FilesConfig, pipeline: &str) -> Result<StoredState> {
     let home = home(config, pipeline);
     // A running pipeline may replace its log between the two reads.
-    load(&home).or_else(|_| load(&home)).map(|(_, state)| state)
+    Ok(load(&home).or_else(|_| load(&home))?.map(|(_, state)| state).unwrap_or_default())
+}
+
+pub fn check_state(config: &FilesConfig, pipeline: &str) -> Result<String> {
+    let home = home(config, pipeline);
+    let look = || load(&home).and_then(|loaded| ensure_whole(config, pipeline, loaded.as_ref().map(|it| &it.0)));
+    // A running pipeline may publish a file between the reads.
+    look().or_else(|_| look()).map(|()| "nothing of it is missing".into())
+}
+
+pub fn describe_topics(config: &FilesConfig, pipeline: &str, topics: &[&str]) -> Result<BTreeMap<String, TopicStatus>> {
+    // A file gets its folder before it leaves the manifest, so the manifest is read first.
+    let manifest = read_manifest(&home(config, pipeline))?.unwrap_or_default();
+    let staged: HashSet<_> = manifest.staged.iter().map(|staged| staged.topic.as_str()).collect();
+    let used = topics.iter().filter(|&topic| staged.contains(topic) || config.dir.join(topic).is_dir());
+    Ok(used.map(|&topic| (topic.to_owned(), TopicStatus { partitions: None, holds_records: true })).collect())
 }
 
 pub fn is_running(config: &FilesConfig, pipeline: &str) -> Result<bool> {
@@ -228,5 +328,5 @@ pub fn is_running(config: &FilesConfig, pipeline: &str) -> Result<bool> {
 }
 
 pub fn write_state(config: &FilesConfig, pipeline: &str, records: &[StateRecord]) -> Result<()> {
-    Store::open(config, pipeline)?.0.commit(records, Vec::new())
+    Store::open(config, pipeline, PositionChange::of(records))?.0.commit(records, Vec::new())
 }

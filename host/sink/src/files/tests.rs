@@ -20,9 +20,13 @@ impl Folder {
     }
 
     fn start(&self) -> (Box<dyn Sink>, StoredState) {
-        let mut sink = crate::open(&self.1, &context()).unwrap();
-        let state = sink.recover(&Stop::default()).unwrap();
-        (sink, state)
+        self.try_start().unwrap()
+    }
+
+    fn try_start(&self) -> Result<(Box<dyn Sink>, StoredState)> {
+        let mut sink = crate::open(&self.1, &context())?;
+        let state = sink.recover(&Stop::default())?;
+        Ok((sink, state))
     }
 
     fn path(&self, relative: &str) -> PathBuf {
@@ -86,7 +90,7 @@ fn a_crash_before_the_manifest_is_renamed_leaves_the_last_commit() {
 
 #[test]
 fn a_failed_delivery_leaves_nothing_of_itself() {
-    let folder = Folder::new("max_record_size = '1MiB'");
+    let folder = Folder::new(&format!("{NEVER_ROLL}\nmax_record_size = '1MiB'"));
     let (mut sink, _) = folder.start();
     let documents = table(&[("SCAN", DataType::Lob(LobKind::Blob))]);
     let row = |id: u64, size| {
@@ -99,9 +103,10 @@ fn a_failed_delivery_leaves_nothing_of_itself() {
     deliver(&mut sink, &[row(1, 9)]).unwrap();
     let outcome = deliver(&mut sink, &[row(2, 900_000), row(3, 2_000_000)]);
     assert_stops(outcome, codes::RECORD_TOO_LARGE, "`SCAN`, holds 2000000 bytes");
+    assert_eq!(stored_scn(&folder.crashed().start().1), Some(1));
+    deliver(&mut sink, &[row(4, 9)]).unwrap();
     drop(sink);
-    assert_eq!(folder.ids(), [[1]]);
-    assert_eq!(stored_scn(&folder.start().1), Some(1));
+    assert_eq!(folder.ids(), [[1, 4]]);
 }
 
 #[test]
@@ -143,19 +148,109 @@ fn there_is_one_writer_at_a_time() {
 }
 
 #[test]
-fn files_without_a_checkpoint_stop_unless_the_operator_chose_a_start() {
+fn files_of_others_stop_a_first_start_unless_the_operator_chose_a_position() {
     let folder = Folder::new("");
-    deliver(&mut folder.start().0, &[insert(1)]).unwrap();
-    fs::remove_dir_all(folder.path(".orefine")).unwrap();
-    assert_stops(deliver(&mut folder.start().0, &[insert(2)]), codes::CHECKPOINT_MISSING, "erp.HR.STAFF");
+    fs::create_dir(folder.path("erp.HR.STAFF")).unwrap();
+    fs::write(folder.path("erp.HR.STAFF/earlier.avro"), "").unwrap();
+    assert_stops(deliver(&mut folder.start().0, &[insert(1)]), codes::CHECKPOINT_MISSING, "erp.HR.STAFF");
+    let tables = insert(1).new_tables;
+    assert_stops(folder.start().0.start(&tables, &Stop::default()), codes::CHECKPOINT_MISSING, "erp.HR.STAFF");
 
     let mut sink = crate::open(&folder.1, &SinkContext { has_start_position: true, ..context() }).unwrap();
     sink.recover(&Stop::default()).unwrap();
-    deliver(&mut sink, &[insert(2)]).unwrap();
-    drop(sink);
+    deliver(&mut sink, &[insert(1)]).unwrap();
+}
+
+#[test]
+fn lost_state_takes_a_command_even_with_a_start_position_in_the_config() {
+    let folder = Folder::new("");
+    deliver(&mut folder.start().0, &[insert(1)]).unwrap();
+    fs::remove_dir_all(folder.path(".orefine")).unwrap();
+    let mut sink = crate::open(&folder.1, &SinkContext { has_start_position: true, ..context() }).unwrap();
+    assert_stops(sink.recover(&Stop::default()), codes::CHECKPOINT_MISSING, "erp.HR.STAFF");
+    let other = [StateRecord::deletion("other")];
+    assert_stops(crate::write_state(&folder.1, &context(), &other), codes::CHECKPOINT_MISSING, "is lost");
+
+    crate::write_state(&folder.1, &context(), &[insert(1).mark.to_record()]).unwrap();
+    deliver(&mut folder.start().0, &[insert(2)]).unwrap();
     crate::write_state(&folder.1, &context(), &[StateRecord::deletion(Mark::KEY)]).unwrap();
     deliver(&mut folder.start().0, &[insert(3)]).unwrap();
     assert_eq!(folder.ids(), [[1], [2], [3]]);
+}
+
+#[test]
+fn a_staged_file_is_not_given_up_with_the_manifest() {
+    let folder = Folder::new(NEVER_ROLL);
+    let (mut sink, _) = folder.start();
+    deliver(&mut sink, &[insert(1)]).unwrap();
+    let crashed = folder.crashed();
+    fs::rename(crashed.path(".orefine/erp/manifest.json"), crashed.path("kept")).unwrap();
+    assert_stops(crashed.try_start(), codes::CHECKPOINT_MISSING, "state-0.jsonl");
+    fs::rename(crashed.path("kept"), crashed.path(".orefine/erp/manifest.json")).unwrap();
+    crashed.start();
+    assert_eq!(crashed.ids(), [[1]]);
+}
+
+#[test]
+fn a_staged_file_that_is_removed_stops_every_start_and_a_published_one_may_go() {
+    const STAGED: &str = ".orefine/erp/staging/erp-000000000001.avro.part";
+    let folder = Folder::new(NEVER_ROLL);
+    let (mut sink, _) = folder.start();
+    deliver(&mut sink, &[insert(1)]).unwrap();
+    let (robbed, published) = (folder.crashed(), folder.crashed());
+    fs::remove_file(robbed.path(STAGED)).unwrap();
+    (0..2).for_each(|_| assert_stops(robbed.try_start(), codes::RECORDS_LOST, STAGED));
+    crate::write_state(&robbed.1, &context(), &[insert(1).mark.to_record()]).unwrap();
+    robbed.start();
+
+    published.start();
+    fs::remove_dir_all(published.path("erp.HR.STAFF")).unwrap();
+    assert_eq!(stored_scn(&published.start().1), Some(1));
+
+    fs::remove_file(folder.path(STAGED)).unwrap();
+    assert_stops(sink.close(), codes::RECORDS_LOST, STAGED);
+    assert_stops(folder.try_start(), codes::RECORDS_LOST, STAGED);
+}
+
+#[test]
+fn every_released_format_of_the_manifest_is_read() {
+    let staged = r#""log_generation":0,"log_length":0,"next_file":2,"staged":[{"topic":"t","name":"gone","length":9"#;
+    let start_with = |version: u32, rest: &str| {
+        let folder = Folder::new("");
+        folder.start();
+        let manifest = format!(r#"{{"version":{version},"state":{{{staged}{rest}}}]}}}}"#);
+        fs::write(folder.path(".orefine/erp/manifest.json"), manifest).unwrap();
+        folder.try_start().map(drop)
+    };
+    start_with(1, "").unwrap();
+    start_with(2, r#","is_moving":true"#).unwrap();
+    assert_stops(start_with(2, r#","is_moving":false"#), codes::RECORDS_LOST, "gone.part");
+}
+
+#[test]
+fn files_of_a_topic_that_tables_share_sort_in_the_order_written() {
+    let folder = Folder::new(NEVER_ROLL);
+    let (mut sink, _) = folder.start();
+    let of_other_table = |id: u64| {
+        let other = Table { id: TableId(2), name: TableName::new("HR", "FORMER"), ..table(&[]) };
+        let mut batch = batch(&other, id, &[(&[], &[number(&id.to_string())])]);
+        batch.changes[0].routing = Some(Routing { topic: Some("erp.HR.STAFF".into()), headers: Vec::new() }.into());
+        batch
+    };
+    deliver(&mut sink, &[of_other_table(1), insert(2), insert(3), of_other_table(4)]).unwrap();
+    deliver(&mut sink, &[of_other_table(5), insert(6)]).unwrap();
+    sink.close().unwrap();
+    assert_eq!(folder.ids(), [vec![1], vec![2, 3], vec![4, 5], vec![6]]);
+}
+
+#[test]
+fn a_url_is_no_folder() {
+    for url in ["s3://bucket/lake", "gs://bucket", "file:///data"] {
+        let mut config = config(&format!("files.dir = '{url}'"));
+        config.resolve_paths(Path::new("/etc/orefine"));
+        let error = config.validate().unwrap_err();
+        assert!(error.code().is_none() && error.cause().contains("is a URL"), "{error}");
+    }
 }
 
 #[test]

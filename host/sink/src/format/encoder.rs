@@ -161,12 +161,6 @@ impl Encoder {
         Ok(&self.streams[stream])
     }
 
-    /// The topics of all tables met so far, with or without records.
-    pub(crate) fn table_topics(&self) -> impl Iterator<Item = &str> {
-        let planned = self.plans.iter().map(|plan| plan.layout.topic.as_str());
-        planned.chain(self.streams.iter().filter(|stream| stream.table().is_some()).map(|stream| stream.topic.as_str()))
-    }
-
     fn plan(&mut self, table: &Arc<Table>) -> Result<usize> {
         let known = self.plans_of.entry(table.id).or_default();
         let is_same = |other: &Arc<Table>| Arc::ptr_eq(other, table) || other == table;

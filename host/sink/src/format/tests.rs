@@ -168,6 +168,39 @@ fn flat_numbers_get_the_narrowest_type_that_avro_accepts() {
 }
 
 #[test]
+fn a_decimal_of_any_precision_and_scale_is_legal_avro_and_holds_its_widest_value() {
+    for config in ["", FLAT, "format = 'flat'\nfiles.dir = 'out'"] {
+        for (precision, scale) in [(2, 5), (1, 127), (38, 39), (38, 127), (17, -2), (36, -2), (38, -84), (1, -84)] {
+            let mut schema = value_schema(config, table(&[("V", decimal(precision, scale))]));
+            if config.is_empty() {
+                schema = schema["fields"][0]["type"][1].take();
+            }
+            let field =
+                &schema["fields"].as_array().unwrap().iter().find(|field| field["name"] == "V").unwrap()["type"][1];
+            let parsed = apache_avro::Schema::parse(field.clone()).unwrap();
+            assert!(matches!(parsed, apache_avro::Schema::Decimal(_)), "{field}");
+            let widest = number::to_plain(&format!("-{}e{}", "9".repeat(precision.into()), -scale)).unwrap();
+            assert_eq!(written(config, decimal(precision, scale), number(&widest)).unwrap(), widest);
+        }
+    }
+}
+
+#[test]
+fn in_flat_a_nullable_field_has_no_default_but_null() {
+    let mut graded = table(&[("GRADE", ID), ("NOTE", DataType::TEXT), ("FEE", decimal(9, 2))]);
+    graded.columns[1..].iter_mut().for_each(|column| column.default = Some(ColumnDefault::Literal("3".into())));
+    for config in [FLAT, "format = 'flat'\nfiles.dir = 'out'", "format = 'flat'\nflat.types = 'lossless'"] {
+        let schema = value_schema(config, graded.clone());
+        let nullable: Vec<_> = schema["fields"].as_array().unwrap().iter().filter(|it| it["type"].is_array()).collect();
+        assert_eq!(nullable.len(), 3);
+        for field in nullable {
+            assert_eq!([&field["type"][0], &field["default"]], [&json!("null"), &Json::Null]);
+            assert!(!field.to_string().contains("connect.default"), "{field}");
+        }
+    }
+}
+
+#[test]
 fn flat_files_hold_the_widest_decimal_of_each_fixed_size() {
     for precision in [9, 10, 18, 19, 38] {
         for sign in ["", "-"] {

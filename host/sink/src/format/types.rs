@@ -50,7 +50,7 @@ fn debezium(source: &DataType, config: &DebeziumConfig) -> Wire {
                 Wire::DecimalText { scale: figures.map_or(0, |(_, scale)| scale.max(0) as usize) }
             }
             (Some((precision, scale)), _) if scale <= 0 && precision - scale < 19 => integer(precision - scale, 9),
-            (Some((precision, scale)), _) => Wire::Decimal { precision: precision as u32, scale },
+            (Some((precision, scale)), _) => decimal(precision, scale),
             (None, _) => Wire::VariableDecimal,
         },
         DataType::Date => timestamp(0),
@@ -73,10 +73,7 @@ fn flat(source: &DataType, is_lossless: bool) -> Wire {
     match *source {
         DataType::Number { .. } | DataType::Float { .. } => match figures(source) {
             Some((precision, scale)) if scale <= 0 && precision - scale < 19 => integer(precision - scale, 8),
-            // Avro wants a scale from zero to the precision, which Oracle does not.
-            Some((precision, scale)) => {
-                Wire::Decimal { precision: (precision - scale.min(0)).max(scale) as u32, scale: scale.max(0) }
-            }
+            Some((precision, scale)) => decimal(precision, scale),
             None if is_lossless => text(source),
             None => Wire::Double,
         },
@@ -137,6 +134,11 @@ fn figures(source: &DataType) -> Option<(i32, i32)> {
         }
         _ => None,
     }
+}
+
+/// The narrowest decimal that holds the column. Avro wants a scale from zero to the precision, which Oracle does not.
+fn decimal(precision: i32, scale: i32) -> Wire {
+    Wire::Decimal { precision: (precision - scale.min(0)).max(scale) as u32, scale: scale.max(0) }
 }
 
 fn integer(digits: i32, most_in_32_bits: i32) -> Wire {

@@ -1,5 +1,7 @@
 //! What all Kafka clients share: their properties, their callbacks, and the first contact.
 
+use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -11,7 +13,7 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext, Message};
+use rdkafka::{ClientConfig, ClientContext, IntoOpaque, Message};
 
 use super::oauth::{self, TokenEndpoint};
 use crate::config::{KafkaConfig, Mechanism};
@@ -28,6 +30,11 @@ pub fn client_config(config: &KafkaConfig, defaults: &[(&str, &str)]) -> ClientC
         (Some(_), Some(_)) => "sasl_ssl",
     };
     client.set("security.protocol", protocol);
+    // The built-in OpenSSL looks for authorities only in /usr/local/ssl, unless these variables name a place.
+    // `probe` has librdkafka look where systems keep them, and it would then ignore the variables.
+    if ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().all(|name| std::env::var_os(name).is_none_or(|it| it.is_empty())) {
+        client.set("ssl.ca.location", "probe");
+    }
     if let Some(tls) = &config.tls {
         for (name, path) in [("ca", &tls.ca), ("certificate", &tls.certificate), ("key", &tls.key)] {
             client.extend(path.iter().map(|path| (format!("ssl.{name}.location"), path.display().to_string())));
@@ -93,30 +100,67 @@ pub fn denied(what: impl std::fmt::Display) -> Error {
 pub struct Watcher {
     brokers: String,
     tokens: Option<TokenEndpoint>,
+    /// Set while the token endpoint refuses the login.
+    token_refusal: Mutex<Option<Error>>,
     last_fault: Mutex<Option<(RDKafkaErrorCode, String)>>,
     pub reports: Mutex<Reports>,
 }
 
 #[derive(Default)]
 pub struct Reports {
-    /// For each stream and partition, the offset after the last record stored.
-    pub ends: HashMap<(usize, i32), i64>,
+    /// For each tag and partition, from the first record stored to past the last.
+    pub offsets: HashMap<(Tag, i32), Range<i64>>,
+    pub last_stored: Option<Instant>,
     /// The first record that was not stored, and its topic.
     pub failure: Option<(RDKafkaErrorCode, String)>,
+}
+
+/// Whose offset a delivery report gives.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Tag {
+    /// Nobody needs it.
+    Untracked,
+    State,
+    /// An index into the encoder's streams.
+    Stream(usize),
+}
+
+/// A tag travels through librdkafka as a number in place of a pointer.
+impl IntoOpaque for Tag {
+    fn into_ptr(self) -> *mut c_void {
+        std::ptr::without_provenance_mut(match self {
+            Self::Untracked => 0,
+            Self::State => 1,
+            Self::Stream(index) => index + 2,
+        })
+    }
+
+    unsafe fn from_ptr(number: *mut c_void) -> Self {
+        match number.addr() {
+            0 => Self::Untracked,
+            1 => Self::State,
+            number => Self::Stream(number - 2),
+        }
+    }
 }
 
 impl Watcher {
     pub fn new(config: &KafkaConfig) -> Result<Self> {
         let (brokers, tokens) = (config.brokers.clone(), TokenEndpoint::new(config)?);
-        Ok(Self { brokers, tokens, last_fault: Mutex::default(), reports: Mutex::default() })
+        let (token_refusal, last_fault, reports) = Default::default();
+        Ok(Self { brokers, tokens, token_refusal, last_fault, reports })
     }
 
     pub fn tokens(&self) -> Option<&TokenEndpoint> {
         self.tokens.as_ref()
     }
 
-    /// A passing fault, with the reason that librdkafka last gave, which is often the telling one.
+    /// A transient fault, with the reason that librdkafka last gave, which is often the telling one.
+    /// Without a token no broker answers, so a refused token is reported in its place.
     pub fn unavailable(&self, what: impl std::fmt::Display) -> Error {
+        if let Some(refusal) = lock(&self.token_refusal).clone() {
+            return refusal;
+        }
         let reason = lock(&self.last_fault).as_ref().map(|(_, reason)| format!(" ({reason})")).unwrap_or_default();
         Error::new(codes::KAFKA_UNAVAILABLE, format!("Kafka at {} is unavailable: {what}{reason}", self.brokers))
             .with_remedy("check `brokers`, `tls` and `sasl` in [sink.kafka], and that the brokers are up")
@@ -126,7 +170,8 @@ impl Watcher {
         // A broker that goes down during a login is reported under the same code.
         let is_refusal = |reason: &str| reason.contains("SASL authentication error") || reason.contains("mechanism");
         let fault = lock(&self.last_fault).clone();
-        fault.filter(|(code, reason)| is_denial(*code) && is_refusal(reason)).map(|(_, reason)| denied(reason))
+        let by_broker = fault.filter(|(code, reason)| is_denial(*code) && is_refusal(reason));
+        by_broker.map(|(_, reason)| denied(reason)).or_else(|| lock(&self.token_refusal).clone())
     }
 }
 
@@ -157,25 +202,30 @@ impl ClientContext for Watcher {
     }
 
     fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
-        Ok(self.tokens().ok_or("set `sasl.oauthbearer.token.endpoint.url` in [sink.kafka.properties]")?.fetch()?)
+        let token =
+            self.tokens().ok_or("set `sasl.oauthbearer.token.endpoint.url` in [sink.kafka.properties]")?.fetch();
+        *lock(&self.token_refusal) = token.as_ref().err().filter(|error| !error.is_passing()).cloned();
+        Ok(token.map_err(|error| error.cause().to_owned())?)
     }
 }
 
 impl ConsumerContext for Watcher {}
 
 impl ProducerContext for Watcher {
-    /// The stream's index plus one, or 0 for a record whose offset nobody needs.
-    type DeliveryOpaque = usize;
+    type DeliveryOpaque = Tag;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
-        match (result, tag.checked_sub(1)) {
-            (Ok(_), None) => {}
-            (Ok(message), Some(stream)) => {
-                let mut reports = lock(&self.reports);
-                let end = reports.ends.entry((stream, message.partition())).or_default();
-                *end = (message.offset() + 1).max(*end);
+    fn delivery(&self, result: &DeliveryResult<'_>, tag: Tag) {
+        match result {
+            Ok(message) => {
+                let (mut reports, offset) = (lock(&self.reports), message.offset());
+                reports.last_stored = Some(Instant::now());
+                // A broker gives no offset for a record that it recognises as a repeat.
+                if tag != Tag::Untracked && offset >= 0 {
+                    let range = reports.offsets.entry((tag, message.partition())).or_insert(offset..offset);
+                    *range = range.start.min(offset)..range.end.max(offset + 1);
+                }
             }
-            (Err((error, message)), _) => {
+            Err((error, message)) => {
                 let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
                 // Other records are purged because of the one that failed.
                 let is_purge = |code| matches!(code, RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight);

@@ -1,6 +1,7 @@
 //! One topic's raw records, read without a consumer group.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use orefine_model::{Error, Result, Stop};
@@ -13,6 +14,8 @@ use super::client::{Watcher, client_config, denied, group_id, is_denial, metadat
 use crate::codes;
 use crate::config::KafkaConfig;
 
+pub const COMMITTED: &str = "read_committed";
+pub const UNCOMMITTED: &str = "read_uncommitted";
 const POLL: Duration = Duration::from_millis(50);
 
 /// Where reading ends.
@@ -38,7 +41,7 @@ pub struct Log {
 impl Log {
     /// Reads at `read_committed`. `None` if there is no such topic.
     pub fn open(config: &KafkaConfig, pipeline: &str, topic: &str, stop: &Stop) -> Result<Option<Self>> {
-        Self::open_at("read_committed", config, pipeline, topic, stop)
+        Self::open_at(COMMITTED, config, pipeline, topic, stop)
     }
 
     pub fn open_at(
@@ -48,6 +51,12 @@ impl Log {
         topic: &str,
         stop: &Stop,
     ) -> Result<Option<Self>> {
+        let mut log = Self::connect(isolation, config, pipeline)?;
+        Ok(log.select(topic, stop)?.then_some(log))
+    }
+
+    /// A reader with no topic yet.
+    pub fn connect(isolation: &str, config: &KafkaConfig, pipeline: &str) -> Result<Self> {
         let defaults =
             [("fetch.wait.max.ms", "100"), ("fetch.queue.backoff.ms", "10"), ("queued.max.messages.kbytes", "16384")];
         let mut client = client_config(config, &defaults);
@@ -58,23 +67,53 @@ impl Log {
             .set("auto.offset.reset", "earliest");
         let consumer: BaseConsumer<Watcher> = client.create_with_context(Watcher::new(config)?).map_err(unusable)?;
         let patience = config.connect_timeout();
-        Self { consumer, topic: String::new(), partitions: Vec::new(), ends: None, patience }.switch_to(topic, stop)
+        Ok(Self { consumer, topic: String::new(), partitions: Vec::new(), ends: None, patience })
     }
 
-    /// Keeps the connection, which costs more than a look at a topic does.
-    pub fn switch_to(self, topic: &str, stop: &Stop) -> Result<Option<Self>> {
-        let Self { consumer, patience, .. } = self;
-        let serve = || while consumer.poll(Duration::from_millis(1)).is_some() {};
-        let found = metadata(consumer.client(), Some(topic), patience, stop, serve)?;
-        let Some(found) = found.topics().first() else { return Ok(None) };
+    /// Turns to another topic, and says whether it exists. That costs far less than a new connection.
+    pub fn select(&mut self, topic: &str, stop: &Stop) -> Result<bool> {
+        if self.consumer.assignment().is_ok_and(|assigned| assigned.count() > 0) {
+            self.consumer.unassign().map_err(|error| self.fault(error))?;
+        }
+        let serve = || while self.consumer.poll(Duration::from_millis(1)).is_some() {};
+        let found = metadata(self.consumer.client(), Some(topic), self.patience, stop, serve)?;
+        let Some(found) = found.topics().first() else { return Ok(false) };
         match found.error().map(RDKafkaErrorCode::from) {
             None => {}
-            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::InvalidTopic) => return Ok(None),
+            Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::InvalidTopic) => return Ok(false),
             Some(code) if is_denial(code) => return Err(denied(format_args!("{code}, on the topic `{topic}`"))),
-            Some(code) => return Err(consumer.context().unavailable(code)),
+            Some(code) => return Err(self.consumer.context().unavailable(code)),
         }
-        let partitions = found.partitions().iter().map(|partition| partition.id()).collect();
-        Ok(Some(Self { consumer, topic: topic.to_owned(), partitions, ends: None, patience }))
+        self.partitions = found.partitions().iter().map(|partition| partition.id()).collect();
+        (self.topic, self.ends) = (topic.to_owned(), None);
+        Ok(true)
+    }
+
+    /// For each partition, from its first offset to its end. At `read_committed`, an open transaction is the end.
+    pub fn ranges(&self, stop: &Stop) -> Result<Vec<Range<i64>>> {
+        let range = |&partition: &i32| self.watermarks(partition, 0, stop).map(|(low, high)| low..high);
+        self.partitions.iter().map(range).collect()
+    }
+
+    /// The ends of partitions of any topics that exist, with one request to each broker.
+    pub fn ends_of(&self, partitions: &[(&str, i32)]) -> Result<BTreeMap<(String, i32), i64>> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let mut asked = TopicPartitionList::new();
+        for &(topic, partition) in partitions {
+            asked.add_partition_offset(topic, partition, Offset::End).map_err(|error| self.fault(error))?;
+        }
+        let answer = self.consumer.offsets_for_times(asked, self.patience).map_err(|error| self.fault(error))?;
+        let mut ends = BTreeMap::new();
+        for element in answer.elements() {
+            let (Ok(()), Offset::Offset(end)) = (element.error(), element.offset()) else {
+                let topic = element.topic();
+                return Err(self.consumer.context().unavailable(format_args!("the end of `{topic}` is not known")));
+            };
+            ends.insert((element.topic().to_owned(), element.partition()), end);
+        }
+        Ok(ends)
     }
 
     /// Reading may be started again, from another place.

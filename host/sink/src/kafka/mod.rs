@@ -2,6 +2,8 @@
 
 mod check;
 mod client;
+mod contents;
+mod durability;
 mod embedded;
 mod framing;
 mod log;
@@ -9,20 +11,28 @@ mod oauth;
 mod presence;
 mod producer;
 mod reader;
+mod rights;
 mod session;
 mod signals;
 mod sink;
+mod size_limits;
+mod state_log;
+mod survey;
 #[cfg(test)]
 mod tests;
+mod topic_plans;
 mod topics;
+mod written;
 
 pub(crate) use check::check;
 pub(crate) use client::{group_id, validate_properties};
+pub(crate) use contents::describe_topics;
 pub use embedded::EmbeddedBroker;
 pub use log::Until;
 pub(crate) use presence::is_running;
 pub use reader::{ReadRange, TopicReader, TopicRecord, list_topics};
-pub(crate) use session::{read_state, write_state};
 pub(crate) use signals::{follow_signals, send_signal};
 pub(crate) use sink::KafkaSink;
-pub(crate) use topics::{own_topic, stream_topic};
+pub(crate) use survey::{read_state, write_state};
+pub(crate) use topic_plans::{own_topic, stream_topic};
+pub(crate) use written::{Written, repartitioned};

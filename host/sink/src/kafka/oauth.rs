@@ -6,10 +6,12 @@ use std::time::Duration;
 use orefine_model::settings::Secret;
 use orefine_model::{Error, Result};
 use rdkafka::client::{Client, OAuthToken};
+use reqwest::StatusCode;
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 
 use super::client::Watcher;
+use crate::codes;
 use crate::config::KafkaConfig;
 use crate::registry::root_cause;
 
@@ -32,7 +34,16 @@ pub struct TokenEndpoint {
 #[derive(Deserialize)]
 struct Grant {
     access_token: String,
-    expires_in: Option<u32>,
+    /// Seconds. Some providers send them as text.
+    #[serde(default)]
+    expires_in: serde_json::Value,
+}
+
+impl Grant {
+    fn lifetime_seconds(&self) -> u32 {
+        let seconds = self.expires_in.as_f64().or_else(|| self.expires_in.as_str()?.parse().ok());
+        seconds.map_or(300, |seconds| seconds as u32)
+    }
 }
 
 impl TokenEndpoint {
@@ -47,7 +58,7 @@ impl TokenEndpoint {
         }
     }
 
-    pub fn fetch(&self) -> Result<OAuthToken, String> {
+    pub fn fetch(&self) -> Result<OAuthToken> {
         let mut form = url::form_urlencoded::Serializer::new(String::new());
         form.append_pair("grant_type", "client_credentials").extend_pairs(self.scope.iter().map(|it| ("scope", it)));
         let client = reqwest::blocking::Client::builder().timeout(Duration::from_secs(10)).build();
@@ -56,23 +67,35 @@ impl TokenEndpoint {
             let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form.finish());
             request.send()?.error_for_status()?.json()
         });
-        let grant = grant.map_err(|error| match error.is_decode() {
-            true => "the OAuth endpoint's answer holds no token".to_owned(),
-            false => format!("the OAuth endpoint gave no token: {}", root_cause(&error.without_url())),
-        })?;
+        let grant = grant.map_err(no_token)?;
         Ok(OAuthToken {
+            lifetime_ms: jiff::Timestamp::now().as_millisecond() + i64::from(grant.lifetime_seconds()) * 1000,
             token: grant.access_token,
             principal_name: self.client_id.clone(),
-            lifetime_ms: jiff::Timestamp::now().as_millisecond() + i64::from(grant.expires_in.unwrap_or(300)) * 1000,
         })
     }
+}
+
+fn no_token(error: reqwest::Error) -> Error {
+    let is_refusal = |status: &StatusCode| {
+        status.is_client_error() && !matches!(*status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
+    };
+    if let Some(status) = error.status().filter(is_refusal) {
+        return Error::new(codes::ACCESS_DENIED, format!("the OAuth endpoint refuses the login: HTTP {status}"))
+            .with_remedy("check the `sasl.oauthbearer` URL, client id, secret and scope in [sink.kafka.properties]");
+    }
+    let cause = match error.is_decode() {
+        true => "the OAuth endpoint's answer holds no token".to_owned(),
+        false => format!("the OAuth endpoint gave no token: {}", root_cause(&error.without_url())),
+    };
+    Error::new(codes::KAFKA_UNAVAILABLE, cause).with_remedy("check `sasl.oauthbearer.token.endpoint.url`")
 }
 
 /// For the admin client, which never runs the callback that asks for a token.
 pub fn give_token(client: &Client<Watcher>) -> Result<()> {
     let Some(endpoint) = client.context().tokens() else { return Ok(()) };
     let unavailable = |cause: String| client.context().unavailable(cause);
-    let OAuthToken { token, principal_name, lifetime_ms } = endpoint.fetch().map_err(unavailable)?;
+    let OAuthToken { token, principal_name, lifetime_ms } = endpoint.fetch()?;
     let (Ok(token), Ok(principal)) = (CString::new(token), CString::new(principal_name)) else {
         return Err(unavailable("the OAuth token holds a NUL character".into()));
     };

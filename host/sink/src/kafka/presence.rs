@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use orefine_model::{Result, StateRecord, Stop};
 use rdkafka::{Message, Offset};
 
-use super::log::{Log, Until};
+use super::log::{Log, UNCOMMITTED, Until};
 use super::producer::Producer;
+use super::state_log::RUNNING_KEY as KEY;
 use crate::OwnTopic;
 use crate::config::KafkaConfig;
 use crate::state::FORMAT;
 
-const KEY: &str = "sink/running";
 const BEAT: Duration = Duration::from_secs(2);
 const SILENCE_OF_THE_DEAD: Duration = Duration::from_secs(6);
 
@@ -68,7 +68,7 @@ impl Drop for Presence {
 pub fn is_running(config: &KafkaConfig, pipeline: &str) -> Result<bool> {
     let (stop, topic) = (Stop::default(), OwnTopic::State.name(pipeline));
     // An open transaction would hide the records behind it.
-    let Some(mut log) = Log::open_at("read_uncommitted", config, pipeline, &topic, &stop)? else { return Ok(false) };
+    let Some(mut log) = Log::open_at(UNCOMMITTED, config, pipeline, &topic, &stop)? else { return Ok(false) };
     log.start(Offset::Beginning, &Until::End, &stop)?;
     let (mut was_running, mut next) = (false, 0);
     while let Some(message) = log.next(&stop)? {

@@ -1,5 +1,6 @@
-//! A producer whose faults come out as coded errors: passing ones, and those that stop the pipeline.
+//! A producer whose faults come out as coded errors: transient ones, and those that stop the pipeline.
 
+use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use orefine_model::{Backoff, Error, Result, Stop};
@@ -8,7 +9,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
 
-use super::client::{Reports, Watcher, client_config, denied, is_denial, unusable};
+use super::client::{Reports, Tag, Watcher, client_config, denied, is_denial, unusable};
 use crate::config::KafkaConfig;
 use crate::{Record, codes, lock};
 
@@ -32,8 +33,7 @@ impl Producer {
             defaults.push(("linger.ms", LINGER_MS));
         }
         let mut client = client_config(config, &defaults);
-        // Java's partitioner, where librdkafka's default is CRC32.
-        client.set("partitioner", "murmur2_random").set("acks", "all");
+        client.set("acks", "all");
         if let Some(id) = transactional_id {
             client.set("transactional.id", id);
         } else if client.get("enable.idempotence") != Some("true") {
@@ -46,6 +46,11 @@ impl Producer {
 
     pub fn client(&self) -> &Client<Watcher> {
         self.inner.client()
+    }
+
+    /// What became of the records sent since [`Self::begin`].
+    pub fn reports(&self) -> MutexGuard<'_, Reports> {
+        lock(&self.client().context().reports)
     }
 
     /// Fences every older producer with the same id, and settles its last transaction.
@@ -62,7 +67,7 @@ impl Producer {
     }
 
     pub fn begin(&self) -> Result<()> {
-        *lock(&self.client().context().reports) = Reports::default();
+        *self.reports() = Reports::default();
         if self.is_transactional {
             self.inner.begin_transaction().map_err(|error| self.diagnose(&error))
         } else {
@@ -96,27 +101,35 @@ impl Producer {
         }
     }
 
-    pub fn send_record(&self, record: &Record<'_>, stop: &Stop) -> Result<()> {
+    /// Spreads keys over the topic's first `partitions`, however many it has by now.
+    pub fn send_record(&self, record: &Record<'_>, partitions: i32, stop: &Stop) -> Result<()> {
         let add = |headers: OwnedHeaders, (key, value)| headers.insert(Header { key, value: Some::<&[u8]>(value) });
         let message = BaseRecord {
             topic: record.topic,
             // Without keys, only one partition keeps the order.
-            partition: record.key.is_none().then_some(0),
+            partition: Some(record.key.map_or(0, |key| partition_of(key, partitions))),
             key: record.key,
             payload: record.value,
             timestamp: None,
             headers: Some(record.headers.iter().fold(OwnedHeaders::new(), add)),
-            delivery_opaque: record.stream + 1,
+            delivery_opaque: Tag::Stream(record.stream),
         };
         self.enqueue(message, stop)
     }
 
     /// Sends to one of the pipeline's own topics, of which only partition 0 is used.
     pub fn send_own(&self, topic: &str, key: &[u8], value: Option<&[u8]>, stop: &Stop) -> Result<()> {
-        self.enqueue(BaseRecord { payload: value, ..BaseRecord::with_opaque_to(topic, 0).partition(0).key(key) }, stop)
+        self.send_tagged(topic, key, value, Tag::Untracked, stop)
     }
 
-    fn enqueue(&self, mut message: BaseRecord<'_, [u8], [u8], usize>, stop: &Stop) -> Result<()> {
+    pub fn send_tagged(&self, topic: &str, key: &[u8], value: Option<&[u8]>, tag: Tag, stop: &Stop) -> Result<()> {
+        self.enqueue(
+            BaseRecord { payload: value, ..BaseRecord::with_opaque_to(topic, tag).partition(0).key(key) },
+            stop,
+        )
+    }
+
+    fn enqueue(&self, mut message: BaseRecord<'_, [u8], [u8], Tag>, stop: &Stop) -> Result<()> {
         let mut full_since = None;
         loop {
             match self.inner.send(message) {
@@ -132,7 +145,7 @@ impl Producer {
                 }
                 Err((error, unsent)) => {
                     if let Some(code) = error.rdkafka_error_code() {
-                        lock(&self.client().context().reports).failure.get_or_insert((code, unsent.topic.to_owned()));
+                        self.reports().failure.get_or_insert((code, unsent.topic.to_owned()));
                     }
                     return Err(self.diagnose(&error));
                 }
@@ -162,7 +175,7 @@ impl Producer {
     }
 
     pub fn ensure_none_failed(&self) -> Result<()> {
-        let failure = lock(&self.client().context().reports).failure.as_ref().map(|(code, _)| *code);
+        let failure = self.reports().failure.as_ref().map(|(code, _)| *code);
         match failure.or_else(|| self.client().fatal_error().map(|(code, _)| code)) {
             Some(code) => Err(self.diagnose(&KafkaError::MessageProduction(code))),
             None => Ok(()),
@@ -171,12 +184,12 @@ impl Producer {
 
     /// The topic of the record that failed first.
     pub fn failed_topic(&self) -> Option<String> {
-        lock(&self.client().context().reports).failure.as_ref().map(|(_, topic)| topic.clone())
+        self.reports().failure.as_ref().map(|(_, topic)| topic.clone())
     }
 
     /// A fatal error or a failed record explains more than the call that then fails.
     fn diagnose(&self, error: &KafkaError) -> Error {
-        let failure = lock(&self.client().context().reports).failure.clone();
+        let failure = self.reports().failure.clone();
         let (code, detail) = match (self.client().fatal_error(), failure) {
             (Some(fatal), _) => fatal,
             (_, Some((code, topic))) => (code, format!("{code}, on the topic `{topic}`")),
@@ -198,6 +211,23 @@ impl Producer {
     }
 }
 
+/// The partition that Java's producer chooses. `count` is at least 1.
+fn partition_of(key: &[u8], count: i32) -> i32 {
+    use std::ptr::{null, null_mut};
+    assert!(count > 0, "a topic has a partition");
+    // SAFETY: the function reads only the key, within the length given, and divides by `count`.
+    unsafe {
+        rdkafka::bindings::rd_kafka_msg_partitioner_murmur2(
+            null(),
+            key.as_ptr().cast(),
+            key.len(),
+            count,
+            null_mut(),
+            null_mut(),
+        )
+    }
+}
+
 pub fn fenced() -> Error {
     Error::new(codes::OTHER_INSTANCE, "another instance of this pipeline has started, and this one is fenced")
         .with_remedy("nothing is lost; run one instance for each `name`")
@@ -216,10 +246,9 @@ fn stop_for(code: RDKafkaErrorCode, detail: &str) -> Option<Error> {
         Code::InvalidRecord | Code::InvalidTopic | Code::PolicyViolation | Code::InvalidTimestamp => {
             stop(codes::TOPIC_UNFIT, "a compacted topic takes no null keys; `orefine check` shows the settings needed")
         }
-        Code::UnknownTopic | Code::UnknownPartition => stop(
-            codes::TOPIC_UNFIT,
-            "the topic was deleted while in use; its records are gone, so snapshot the table again",
-        ),
+        Code::UnknownTopic | Code::UnknownPartition => {
+            stop(codes::TOPIC_UNFIT, "the topic was deleted while in use; the next start says how to go on")
+        }
         Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat => stop(
             codes::KAFKA_FAILED,
             r#"for brokers without transactions, set `sink.kafka.delivery = "at-least-once"`"#,

@@ -117,10 +117,8 @@ pub fn list_topics(config: &SinkConfig, context: &SinkContext) -> Result<Vec<Str
     let kafka = kafka_of(config)?;
     let topics = Topics::list(kafka, &Producer::new(kafka, None)?, &Stop::default())?;
     let prefix = topic::made_legal(&context.pipeline);
-    let is_ours = |name: &&String| name.strip_prefix(&prefix).is_some_and(|rest| rest.starts_with(['.', '_', '-']));
-    let mut names: Vec<_> = topics.names().iter().filter(is_ours).cloned().collect();
-    names.sort();
-    Ok(names)
+    let is_ours = |name: &&str| name.strip_prefix(&prefix).is_some_and(|rest| rest.starts_with(['.', '_', '-']));
+    Ok(topics.names().filter(is_ours).map(str::to_owned).collect())
 }
 
 fn kafka_of(config: &SinkConfig) -> Result<&KafkaConfig> {

@@ -3,22 +3,21 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use orefine_model::{Backoff, Error, Mark, Result, StateRecord, Stop, StoredState};
-use rdkafka::message::OwnedMessage;
+use orefine_model::{Backoff, Error, Result, StateRecord, Stop};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Message, Offset};
 
-use super::log::{Log, Until, read_to_end};
+use super::client::Tag;
+use super::durability::Durability;
+use super::log::{Log, Until};
 use super::producer::{Producer, fenced};
-use super::topics::{Topics, ensure_kept, own_topic};
+use super::size_limits::SizeLimits;
+use super::state_log::{self, Inventory, Stamp, StateLog};
+use super::survey::data_topics;
+use super::topic_plans::{KEPT, Settings, ensure_kept, own_topic};
+use super::topics::Topics;
 use crate::config::KafkaConfig;
-use crate::state::FORMAT;
 use crate::{OwnTopic, TopicPlan, codes};
-
-/// Names the instance that last fenced the others.
-const OWNER_KEY: &str = "sink/owner";
-/// Names the last commit, so that one whose answer was lost can be looked up.
-const COMMIT_KEY: &str = "sink/commit";
-const JOURNAL_PREFIX: &str = "journal/";
 
 /// A new cluster takes a while to set up transactions.
 const LEAST_PATIENCE_AT_START: Duration = Duration::from_secs(30);
@@ -28,29 +27,91 @@ pub struct Session {
     pipeline: String,
     pub producer: Producer,
     pub topics: Topics,
+    durability: Durability,
+    limits: SizeLimits,
     instance: String,
     /// Counts claims and commits.
     serial: u64,
-    last_commit: Option<Vec<u8>>,
+    last_commit: Option<Stamp>,
+    inventory: Inventory,
+    /// The offset after the last record that this instance is known to have put in the state topic.
+    state_end: i64,
+    /// How many tries in a row have timed out, and how long that may go on.
+    timeouts: (u32, Backoff),
+    /// Whether a failed commit may yet hold, in whole or in part. Only the next start can settle that.
+    pub is_in_doubt: bool,
+}
+
+/// One commit, across its tries.
+struct Attempt {
+    stamp: Stamp,
+    began: Instant,
+    backoff: Backoff,
+    has_sent_state: bool,
 }
 
 impl Session {
     /// Reaches the cluster and readies the state topic, with `also` while at it. It fences nothing yet.
     pub fn connect(config: &KafkaConfig, pipeline: &str, also: &[OwnTopic], stop: &Stop) -> Result<Self> {
         let producer = Producer::new(config, config.is_transactional().then_some(pipeline))?;
-        let mut topics = Topics::list(config, &producer, stop)?;
-        let kept = [OwnTopic::State, OwnTopic::Journal, OwnTopic::Schemas].map(|own| own.name(pipeline));
-        let existing: Vec<_> = kept.iter().map(String::as_str).filter(|&name| topics.names().contains(name)).collect();
-        let settings = topics.settings(&existing)?;
-        settings.iter().try_for_each(|(topic, settings)| ensure_kept(topic, settings))?;
-        let plans: Vec<_> = [OwnTopic::State].iter().chain(also).map(|&own| own_topic(config, pipeline, own)).collect();
-        topics.ensure(&plans, &producer, stop)?;
-        let (config, pipeline, instance) = (config.clone(), pipeline.to_owned(), uuid::Uuid::new_v4().to_string());
-        Ok(Self { config, pipeline, producer, topics, instance, serial: 0, last_commit: None })
+        let topics = Topics::list(config, &producer, stop)?;
+        let data = data_topics(&topics, pipeline);
+        let of_data = topics.settings(&data)?.unwrap_or_default();
+        let mut session = Self {
+            config: config.clone(),
+            pipeline: pipeline.to_owned(),
+            durability: Durability::of_data(config, &data, &topics, &of_data),
+            limits: SizeLimits::new(config),
+            instance: uuid::Uuid::new_v4().to_string(),
+            serial: 0,
+            last_commit: None,
+            inventory: Inventory::default(),
+            state_end: 0,
+            timeouts: (0, Backoff::new(config.retry_for())),
+            is_in_doubt: false,
+            producer,
+            topics,
+        };
+        let plans: Vec<_> = [OwnTopic::State].iter().chain(also).map(|&own| session.own_topic(own)).collect();
+        let mut of_own = session.vet_own_topics(stop)?;
+        if !plans.iter().all(|plan| session.topics.has(&plan.name)) {
+            session.topics.ensure(&plans, &session.producer, stop)?;
+            of_own = session.vet_own_topics(stop)?;
+        }
+        of_data.iter().chain(&of_own).for_each(|(topic, settings)| session.limits.fit(pipeline, topic, settings));
+        if session.limits.lowers_batches() {
+            session.renew_producer()?;
+        }
+        Ok(session)
+    }
+
+    fn own_topic(&self, own: OwnTopic) -> TopicPlan {
+        self.durability.applied_to(own_topic(&self.config, &self.pipeline, own))
+    }
+
+    /// Sees that the own topics keep their records, and returns their settings.
+    fn vet_own_topics(&self, stop: &Stop) -> Result<BTreeMap<String, Settings>> {
+        let names = OwnTopic::ALL.map(|own| own.name(&self.pipeline));
+        let existing: Vec<_> = names.iter().map(String::as_str).filter(|name| self.topics.has(name)).collect();
+        let kept = KEPT.map(|own| own.name(&self.pipeline));
+        let kept: Vec<_> = kept.iter().filter(|name| self.topics.has(name)).collect();
+        // A broker may learn of a new topic a moment after the others.
+        let mut pauses = [200, 1000].map(Duration::from_millis).into_iter();
+        let settings = loop {
+            let Some(settings) = self.topics.settings(&existing)? else { return Ok(BTreeMap::new()) };
+            if kept.iter().all(|&name| settings.contains_key(name)) || pauses.next().is_none_or(|it| stop.wait(it)) {
+                break settings;
+            }
+        };
+        kept.iter().try_for_each(|&name| ensure_kept(name, settings.get(name)))?;
+        settings
+            .iter()
+            .for_each(|(name, settings)| self.durability.enforce(&self.config, name, &self.topics, settings));
+        Ok(settings)
     }
 
     /// Fences older instances, and reads the state that they left.
-    pub fn claim(&mut self, stop: &Stop) -> Result<StoredState> {
+    pub fn claim(&mut self, stop: &Stop) -> Result<StateLog> {
         let mut backoff = Backoff::new(self.config.connect_timeout().max(LEAST_PATIENCE_AT_START));
         let state = loop {
             match self.try_claim(&mut backoff, stop) {
@@ -59,40 +120,42 @@ impl Session {
             }
             self.renew_producer()?;
         };
-        self.last_commit = state.records.get(COMMIT_KEY).cloned();
+        self.last_commit = state.last_commit()?;
         Ok(state)
     }
 
     /// Writes a record and reads up to it, so that no lagging broker can pass off older state as all there is.
-    fn try_claim(&mut self, backoff: &mut Backoff, stop: &Stop) -> Result<StoredState> {
+    fn try_claim(&mut self, backoff: &mut Backoff, stop: &Stop) -> Result<StateLog> {
         self.producer.init(backoff, stop)?;
         // The fenced instance may have made the journal a moment ago.
-        self.topics = Topics::list(&self.config, &self.producer, stop)?;
-        let journal = Some(OwnTopic::Journal.name(&self.pipeline)).filter(|name| self.topics.names().contains(name));
-        let topics: Vec<_> = [OwnTopic::State.name(&self.pipeline)].into_iter().chain(journal).collect();
-        let owner = self.next_mark(OWNER_KEY);
+        self.list_topics(stop)?;
+        let journal = Some(OwnTopic::Journal).filter(|journal| self.topics.has(&journal.name(&self.pipeline)));
+        let topics: Vec<_> = [OwnTopic::State].into_iter().chain(journal).collect();
+        let owner = state_log::owner_record(&self.next_stamp());
         self.producer.begin()?;
-        topics.iter().try_for_each(|topic| self.send_state(topic, &owner, stop))?;
+        topics.iter().try_for_each(|&topic| self.send_state(topic, &owner, stop))?;
         self.producer.commit(backoff, stop)?;
-        let mut state = StoredState::default();
-        topics.iter().try_for_each(|topic| self.read_up_to(topic, &owner, &mut state, stop))?;
+        self.state_end = self.producer.reports().offsets.get(&(Tag::State, 0)).map_or(0, |stored| stored.end);
+        let mut state = StateLog::for_both_topics();
+        topics.iter().try_for_each(|&topic| self.read_up_to(topic, &owner, &mut state, stop))?;
+        self.inventory = state.inventory();
         Ok(state)
     }
 
-    fn read_up_to(&self, topic: &str, last: &StateRecord, state: &mut StoredState, stop: &Stop) -> Result<()> {
-        let log = Log::open(&self.config, &self.pipeline, topic, stop)?;
-        let mut log = log
-            .ok_or_else(|| self.producer.client().context().unavailable(format_args!("`{topic}` is not known yet")))?;
+    fn read_up_to(&self, topic: OwnTopic, last: &StateRecord, state: &mut StateLog, stop: &Stop) -> Result<()> {
+        let name = topic.name(&self.pipeline);
+        let log = Log::open(&self.config, &self.pipeline, &name, stop)?;
+        let mut log = log.ok_or_else(|| self.unavailable(&format!("`{name}` is not known yet")))?;
+        state.note_head(&log, topic, stop)?;
         log.start(Offset::Beginning, &Until::Stopped, stop)?;
         let mut last_progress = Instant::now();
         while last_progress.elapsed() < self.config.connect_timeout() {
             let Some(message) = log.poll()? else { continue };
             last_progress = Instant::now();
-            let record = state_record(&message);
-            if record == *last {
+            if message.key() == Some(last.key.as_bytes()) && message.payload() == last.value.as_deref() {
                 return Ok(());
             }
-            state.apply(record);
+            state.apply(state_log::record_of(&message));
         }
         Err(log.stalled())
     }
@@ -101,153 +164,201 @@ impl Session {
         Backoff::new(self.config.retry_for())
     }
 
+    pub fn list_topics(&mut self, stop: &Stop) -> Result<()> {
+        self.topics = Topics::list(&self.config, &self.producer, stop)?;
+        Ok(())
+    }
+
     pub fn ensure_topics(&mut self, plans: &[TopicPlan], stop: &Stop) -> Result<()> {
         self.backoff().retry(stop, || self.topics.ensure(plans, &self.producer, stop))
     }
 
     pub fn ensure_own_topic(&mut self, own: OwnTopic, stop: &Stop) -> Result<()> {
-        self.ensure_topics(&[own_topic(&self.config, &self.pipeline, own)], stop)
+        self.ensure_topics(&[self.own_topic(own)], stop)
+    }
+
+    /// As [`Self::commit`], for what cannot be made smaller.
+    pub fn commit_small(
+        &mut self,
+        state: &[StateRecord],
+        stop: &Stop,
+        mut send: impl FnMut(&Producer) -> Result<Vec<StateRecord>>,
+    ) -> Result<()> {
+        loop {
+            match self.commit(state, stop, &mut send) {
+                Err(error) if error.code() == Some(codes::COMMIT_TIMED_OUT) => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Stores `state`, the records that `send` sends and the state that it returns: all or nothing.
-    /// After a passing fault, `send` is called again and must send the same.
+    ///
+    /// After a transient fault, `send` is called again and must send the same. If the records are too many for the
+    /// time allowed, the error is [`codes::COMMIT_TIMED_OUT`], and the caller may try with fewer.
     pub fn commit(
         &mut self,
         state: &[StateRecord],
         stop: &Stop,
         mut send: impl FnMut(&Producer) -> Result<Vec<StateRecord>>,
     ) -> Result<()> {
-        if state.iter().any(|record| record.key.starts_with(JOURNAL_PREFIX) && record.value.is_some()) {
+        if state.iter().any(|record| state_log::topic_of(&record.key) == OwnTopic::Journal && record.value.is_some()) {
             self.ensure_own_topic(OwnTopic::Journal, stop)?;
         }
-        let mark = self.next_mark(COMMIT_KEY);
-        let mut backoff = self.backoff();
-        loop {
-            let began = Instant::now();
-            let outcome = self.producer.begin().and_then(|()| send(&self.producer)).and_then(|more| {
-                self.send_all_state(state.iter().chain(&more).chain([&mark]), stop)?;
-                self.producer.commit(&mut backoff, stop)
-            });
-            let is_stored = match outcome {
-                Ok(()) => true,
-                Err(error) => self.get_past(error, began, &mark, &mut backoff, stop)?,
-            };
-            if is_stored {
-                self.last_commit = mark.value;
-                return Ok(());
+        let stamp = self.next_stamp();
+        let mut attempt = Attempt { stamp, began: Instant::now(), backoff: self.backoff(), has_sent_state: false };
+        self.is_in_doubt = true;
+        while let Err(error) = self.try_commit(&mut attempt, state, stop, &mut send) {
+            let is_too_slow = self.is_too_slow(&attempt);
+            if self.get_past(error, &mut attempt, stop)? {
+                break;
             }
+            if is_too_slow {
+                self.is_in_doubt = false;
+                return Err(self.timed_out(stop));
+            }
+        }
+        (self.last_commit, self.is_in_doubt, self.timeouts) = (Some(attempt.stamp), false, (0, self.backoff()));
+        Ok(())
+    }
+
+    fn try_commit(
+        &mut self,
+        attempt: &mut Attempt,
+        state: &[StateRecord],
+        stop: &Stop,
+        send: &mut impl FnMut(&Producer) -> Result<Vec<StateRecord>>,
+    ) -> Result<()> {
+        (attempt.began, attempt.has_sent_state) = (Instant::now(), false);
+        self.producer.begin()?;
+        let more = send(&self.producer)?;
+        let messages = self.inventory.lay_out(state.iter().chain(&more), &attempt.stamp, self.limits.state_message);
+        attempt.has_sent_state = true;
+        for phase in messages.chunk_by(|left, right| state_log::phase(left) == state_log::phase(right)) {
+            if !self.config.is_transactional() {
+                self.producer.flush(stop)?;
+            }
+            phase.iter().try_for_each(|message| self.send_state(state_log::topic_of(&message.key), message, stop))?;
+        }
+        self.producer.flush(stop)?;
+        let stored = self.producer.reports().offsets.get(&(Tag::State, 0)).cloned();
+        if stored.as_ref().is_some_and(|stored| stored.start < self.state_end) {
+            return Err(state_log::replaced(&self.pipeline));
+        }
+        self.producer.commit(&mut attempt.backoff, stop)?;
+        self.state_end = stored.map_or(self.state_end, |stored| stored.end);
+        self.inventory.apply(messages);
+        Ok(())
+    }
+
+    /// Whether the try ran out of time because of its size. One timeout in silence is taken for an outage.
+    fn is_too_slow(&mut self, attempt: &Attempt) -> bool {
+        let (reports, elapsed) = (self.producer.reports(), attempt.began.elapsed());
+        let has_timed_out = matches!(reports.failure, Some((RDKafkaErrorCode::MessageTimedOut, _)))
+            || (self.config.is_transactional() && elapsed >= self.config.transaction_timeout());
+        let was_flowing = reports.last_stored.is_some_and(|last| last.elapsed() < elapsed / 2);
+        self.timeouts.0 = if has_timed_out { self.timeouts.0 + 1 } else { 0 };
+        has_timed_out && (was_flowing || self.timeouts.0 > 1)
+    }
+
+    fn timed_out(&mut self, stop: &Stop) -> Error {
+        let error = Error::new(codes::COMMIT_TIMED_OUT, "Kafka did not take a commit's records in time");
+        match self.timeouts.1.pause_after(error.clone(), stop) {
+            Ok(()) => error,
+            Err(_) => self.unavailable("commits time out").with_remedy(
+                "raise the property `transaction.timeout.ms`; during a snapshot, also lower `source.snapshot.chunk_size`",
+            ),
         }
     }
 
     /// Readies the producer for another try, and says whether the failed one was stored after all.
-    fn get_past(
-        &mut self,
-        error: Error,
-        began: Instant,
-        mark: &StateRecord,
-        backoff: &mut Backoff,
-        stop: &Stop,
-    ) -> Result<bool> {
-        let error = self.excuse_timeout(error, began);
+    fn get_past(&mut self, error: Error, attempt: &mut Attempt, stop: &Stop) -> Result<bool> {
+        let error = self.excuse_timeout(error, attempt);
+        if error.code() == Some(codes::RECORD_TOO_LARGE) && self.lower_size_limits(stop)? {
+            return self.start_over(attempt, stop);
+        }
         if !error.is_passing() || stop.is_requested() {
-            // An open transaction would hold up consumers until it times out.
-            let _ = self.producer.abort(&mut Backoff::new(Duration::ZERO), stop);
+            self.is_in_doubt = !self.withdraw(attempt, stop) || error.code() == Some(codes::STATE_DAMAGED);
             return Err(error);
         }
-        backoff.pause_after(error, stop)?;
-        match self.producer.abort(backoff, stop).map_err(|error| self.excuse_timeout(error, began)) {
-            Ok(()) => return Ok(false),
-            Err(error) if error.is_passing() => {}
-            Err(error) => return Err(error),
-        }
-        loop {
-            match self.reclaim(backoff, stop) {
-                Ok(last) if last == mark.value => return Ok(true),
-                Ok(last) if last == self.last_commit => return Ok(false),
-                Ok(_) => return Err(fenced()),
-                Err(error) => backoff.pause_after(error, stop)?,
-            }
+        attempt.backoff.pause_after(error, stop)?;
+        match self.producer.abort(&mut attempt.backoff, stop).map_err(|error| self.excuse_timeout(error, attempt)) {
+            Ok(()) => Ok(false),
+            Err(error) if error.is_passing() => self.start_over(attempt, stop),
+            Err(error) => Err(error),
         }
     }
 
+    /// Gives up a try, since an open transaction would hold up consumers. Says whether another commit may follow.
+    fn withdraw(&self, attempt: &Attempt, stop: &Stop) -> bool {
+        match self.config.is_transactional() {
+            true => self.producer.abort(&mut Backoff::new(Duration::ZERO), stop).is_ok(),
+            false => !attempt.has_sent_state && self.producer.flush(stop).is_ok(),
+        }
+    }
+
+    /// A broker refuses a whole batch of records. Says whether smaller batches might be taken.
+    fn lower_size_limits(&mut self, stop: &Stop) -> Result<bool> {
+        let Some(topic) = self.producer.failed_topic() else { return Ok(false) };
+        let settings = self.backoff().retry(stop, || self.topics.settings(&[&topic]))?.unwrap_or_default();
+        Ok(self.limits.lower_after_refusal(&self.pipeline, &topic, settings.get(&topic)))
+    }
+
     /// A broker also fences a producer whose transaction has timed out, as in a long outage.
-    fn excuse_timeout(&self, error: Error, began: Instant) -> Error {
-        let timeout = Duration::from_millis(self.config.number_property("transaction.timeout.ms").unwrap_or(60_000));
-        if error.code() == Some(codes::OTHER_INSTANCE) && began.elapsed() >= timeout {
-            return self.producer.client().context().unavailable("a transaction timed out");
+    fn excuse_timeout(&self, error: Error, attempt: &Attempt) -> Error {
+        if error.code() == Some(codes::OTHER_INSTANCE) && attempt.began.elapsed() >= self.config.transaction_timeout() {
+            return self.unavailable("a transaction timed out");
         }
         error
     }
 
-    /// Starts over with a new producer, unless another instance has taken over. Returns the last commit's mark.
-    fn reclaim(&mut self, backoff: &mut Backoff, stop: &Stop) -> Result<Option<Vec<u8>>> {
-        self.renew_producer()?;
-        let mut state = StoredState::default();
-        let topic = OwnTopic::State.name(&self.pipeline);
-        read_to_end(&self.config, &self.pipeline, &topic, stop, |message| state.apply(state_record(&message)))?;
-        if state.read::<(String, u64)>(OWNER_KEY, FORMAT)?.is_some_and(|(instance, _)| instance != self.instance) {
-            return Err(fenced());
+    /// Goes on with a new producer, and says whether the attempt was stored.
+    fn start_over(&mut self, attempt: &mut Attempt, stop: &Stop) -> Result<bool> {
+        loop {
+            match self.reclaim(&mut attempt.backoff, stop) {
+                Ok(last) if last.as_ref() == Some(&attempt.stamp) => return Ok(true),
+                Ok(last) if last == self.last_commit => return Ok(false),
+                Ok(_) => return Err(fenced()),
+                Err(error) => attempt.backoff.pause_after(error, stop)?,
+            }
         }
-        Ok(self.try_claim(backoff, stop)?.records.remove(COMMIT_KEY))
+    }
+
+    /// Claims the state again, unless another instance has taken over. Returns the last commit's stamp.
+    fn reclaim(&mut self, backoff: &mut Backoff, stop: &Stop) -> Result<Option<Stamp>> {
+        self.renew_producer()?;
+        match StateLog::read(&self.config, &self.pipeline, stop)?.owner()? {
+            None => return Err(state_log::replaced(&self.pipeline)),
+            Some(owner) if owner != self.instance => return Err(fenced()),
+            Some(_) => {}
+        }
+        let state = self.try_claim(backoff, stop)?;
+        state.ensure_whole(&self.pipeline)?;
+        state.last_commit()
     }
 
     fn renew_producer(&mut self) -> Result<()> {
-        self.producer = Producer::new(&self.config, self.config.is_transactional().then_some(&self.pipeline))?;
+        let id = self.config.is_transactional().then_some(self.pipeline.as_str());
+        self.producer = Producer::new(&self.limits.applied_to(&self.config), id)?;
         Ok(())
     }
 
-    fn next_mark(&mut self, key: &str) -> StateRecord {
+    fn next_stamp(&mut self) -> Stamp {
         self.serial += 1;
-        StateRecord::json(key, FORMAT, &(&self.instance, self.serial))
+        (self.instance.clone(), self.serial)
     }
 
-    /// Without transactions the order matters: what a checkpoint needs is stored before it, and deleted after it.
-    fn send_all_state<'a>(&self, records: impl Iterator<Item = &'a StateRecord>, stop: &Stop) -> Result<()> {
-        let newest: BTreeMap<_, _> = records.map(|record| (&record.key, record)).collect();
-        let phase = |record: &StateRecord| match record.key.as_str() {
-            _ if record.value.is_none() => 3,
-            key if key.starts_with(JOURNAL_PREFIX) => 0,
-            Mark::KEY | COMMIT_KEY => 2,
-            _ => 1,
-        };
-        let mut records: Vec<_> = newest.into_values().collect();
-        records.sort_by_key(|record| phase(record));
-        let (state, journal) = (OwnTopic::State.name(&self.pipeline), OwnTopic::Journal.name(&self.pipeline));
-        for records in records.chunk_by(|left, right| phase(left) == phase(right)) {
-            if !self.config.is_transactional() {
-                self.producer.flush(stop)?;
-            }
-            for record in records {
-                let topic = if record.key.starts_with(JOURNAL_PREFIX) { &journal } else { &state };
-                if self.topics.names().contains(topic) || *topic == state {
-                    self.send_state(topic, record, stop)?;
-                }
-            }
+    fn send_state(&self, topic: OwnTopic, message: &StateRecord, stop: &Stop) -> Result<()> {
+        let (name, is_state) = (topic.name(&self.pipeline), topic == OwnTopic::State);
+        // There is nothing to delete from a journal that was never made.
+        if !is_state && message.value.is_none() && !self.topics.has(&name) {
+            return Ok(());
         }
-        Ok(())
+        let tag = if is_state { Tag::State } else { Tag::Untracked };
+        self.producer.send_tagged(&name, message.key.as_bytes(), message.value.as_deref(), tag, stop)
     }
 
-    fn send_state(&self, topic: &str, record: &StateRecord, stop: &Stop) -> Result<()> {
-        self.producer.send_own(topic, record.key.as_bytes(), record.value.as_deref(), stop)
+    fn unavailable(&self, what: &str) -> Error {
+        self.producer.client().context().unavailable(what)
     }
-}
-
-fn state_record(message: &OwnedMessage) -> StateRecord {
-    let key = String::from_utf8_lossy(message.key().unwrap_or_default()).into_owned();
-    StateRecord { key, value: message.payload().map(<[u8]>::to_vec) }
-}
-
-pub fn read_state(config: &KafkaConfig, pipeline: &str) -> Result<StoredState> {
-    let mut state = StoredState::default();
-    for topic in [OwnTopic::Journal, OwnTopic::State].map(|own| own.name(pipeline)) {
-        read_to_end(config, pipeline, &topic, &Stop::default(), |message| state.apply(state_record(&message)))?;
-    }
-    Ok(state)
-}
-
-pub fn write_state(config: &KafkaConfig, pipeline: &str, records: &[StateRecord]) -> Result<()> {
-    let stop = Stop::default();
-    let mut session = Session::connect(&config.impatient(), pipeline, &[], &stop)?;
-    session.claim(&stop)?;
-    session.commit(records, &stop, |_| Ok(Vec::new()))
 }

@@ -5,7 +5,8 @@ use rdkafka::{Message, Offset};
 
 use super::log::{Log, Until};
 use super::producer::Producer;
-use super::topics::{Topics, own_topic};
+use super::topic_plans::own_topic;
+use super::topics::Topics;
 use crate::OwnTopic;
 use crate::config::KafkaConfig;
 use crate::signals::Taker;

@@ -1,98 +1,234 @@
 //! Records and their state, in one Kafka transaction.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
-use orefine_model::{Backoff, Batch, Error, Result, Sink, StateRecord, Stop, StoredState};
-use rdkafka::Offset;
+use orefine_model::{Backoff, Batch, Error, Result, Sink, StateRecord, Stop, StoredState, Table};
 
+use super::client::Tag;
+use super::contents::Inspector;
 use super::framing::{Framing, SchemaTopic};
-use super::log::{Log, Until};
-use super::presence::Presence;
+use super::presence::{self, Presence};
 use super::producer::Producer;
 use super::session::Session;
-use super::topics::stream_topic;
-use crate::config::KafkaConfig;
+use super::survey::Survey;
+use super::topic_plans::stream_topic;
+use super::written::{self, Written};
+use crate::config::{KafkaConfig, TopicTemplate};
 use crate::registry::Registry;
 use crate::state::{self, Committed, Offsets};
-use crate::{Encoder, OwnTopic, Record, SinkContext, codes, lock, notices};
+use crate::{Encoder, OwnTopic, Record, SinkContext, codes, notices, topic};
 
 /// The most that Kafka adds to a record's key, value and headers.
 const RECORD_OVERHEAD: usize = 200;
 
 pub struct KafkaSink {
     config: KafkaConfig,
+    template: TopicTemplate,
     context: SinkContext,
     encoder: Encoder,
     framing: Framing,
-    /// The encoder's streams up to here have their topics and frames.
-    ready_streams: usize,
+    /// Parallel to the encoder's streams: how many partitions its keys go to, or 0 until it has its topic and frames.
+    partitions: Vec<i32>,
+    /// The data topics that this run has found as the state says.
+    verified: HashSet<String>,
     committed: Committed,
-    offsets: BTreeMap<String, Offsets>,
+    written: Written,
+    /// Whether the state topic was looked at before any fencing.
+    is_surveyed: bool,
     presence: Option<Presence>,
+    /// `None` before recovery, and after a commit that is in doubt: the next start settles that.
     session: Option<Session>,
 }
 
 impl KafkaSink {
-    pub fn new(config: &KafkaConfig, context: &SinkContext, encoder: Encoder) -> Result<Self> {
+    pub fn new(
+        config: &KafkaConfig,
+        template: &TopicTemplate,
+        context: &SinkContext,
+        encoder: Encoder,
+    ) -> Result<Self> {
         let registry = Registry::new(config)?.map(|registry| Framing::Registry(Box::new(registry)));
         Ok(Self {
             config: config.clone(),
+            template: template.clone(),
             context: context.clone(),
             encoder,
             framing: registry.unwrap_or(Framing::SingleObject(SchemaTopic::default())),
-            ready_streams: 0,
+            partitions: Vec::new(),
+            verified: HashSet::new(),
             committed: Committed::default(),
-            offsets: BTreeMap::new(),
+            written: Written::default(),
+            is_surveyed: false,
             presence: None,
             session: None,
         })
     }
 
+    fn survey(&mut self, stop: &Stop) -> Result<Survey> {
+        let (config, pipeline) = (&self.config, &self.context.pipeline);
+        let mut greeting = Ok(());
+        if let Framing::Registry(registry) = &self.framing {
+            greeting = Backoff::new(config.connect_timeout()).retry(stop, || registry.greet());
+        }
+        if greeting.as_ref().is_err_and(Error::is_passing) {
+            greeting.clone()?;
+        }
+        let survey = Survey::take(config, pipeline, stop)?;
+        survey.ensure_not_replaced(config, pipeline, stop)?;
+        // A gateway may pass on only the requests about schemas, so an odd answer is no reason not to start.
+        // It is one not to take over from an instance that works.
+        if greeting.is_err() && survey.state.may_be_running() && presence::is_running(config, pipeline)? {
+            greeting?;
+        }
+        self.is_surveyed = true;
+        Ok(survey)
+    }
+
+    /// Runs `work`, and keeps the session unless that leaves it in doubt.
+    fn in_session(&mut self, stop: &Stop, work: impl FnOnce(&mut Self, &mut Session) -> Result<()>) -> Result<()> {
+        let mut session = self.session.take().ok_or_else(|| Error::new(codes::KAFKA_FAILED, "the sink has stopped"))?;
+        let outcome = work(self, &mut session);
+        match &outcome {
+            Err(error) if error.code() == Some(codes::OTHER_INSTANCE) => {
+                self.presence = None;
+                return outcome;
+            }
+            Err(error) if notices::is_sinks_to_announce(error) && !session.is_in_doubt => {
+                if let Err(failure) = self.announce_stop(&mut session, error, stop) {
+                    tracing::warn!("the stop could not be announced: {}", failure.cause());
+                }
+            }
+            _ => {}
+        }
+        self.session = Some(session).filter(|session| !session.is_in_doubt);
+        outcome
+    }
+
+    fn announce_stop(&mut self, session: &mut Session, error: &Error, stop: &Stop) -> Result<()> {
+        let pipeline = &self.context.pipeline;
+        let notice = notices::of_stop(pipeline, error, self.committed.mark.as_ref());
+        session.commit_small(&self.written.unstored, stop, |producer| {
+            producer.send_own(&OwnTopic::Ops.name(pipeline), pipeline.as_bytes(), Some(&notice), stop)?;
+            Ok(Vec::new())
+        })?;
+        self.written.note_commit(BTreeMap::new());
+        Ok(())
+    }
+
     /// All that can be refused is settled here, before a transaction begins.
     fn prepare(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
-        batches.iter().try_for_each(|batch| self.encoder.route(batch).map(drop))?;
-        if self.committed.expects_empty_topics {
-            session.backoff().retry(stop, || self.ensure_topics_empty(session, stop))?;
-            self.committed.expects_empty_topics = self.encoder.table_topics().next().is_none();
+        let new_streams = self.find_new_streams(batches)?;
+        if !new_streams.is_empty() {
+            self.ready_streams(session, &new_streams, batches, stop)?;
         }
-        self.frame_new_streams(session, stop)?;
-        let new_streams = &self.encoder.streams[self.ready_streams..];
-        let plans: Vec<_> = new_streams.iter().map(|stream| stream_topic(&self.config, stream)).collect();
-        session.ensure_topics(&plans, stop)?;
-        self.ready_streams = self.encoder.streams.len();
         if batches.iter().any(|batch| !batch.dead_letters.is_empty()) {
             session.ensure_own_topic(OwnTopic::DeadLetters, stop)?;
         }
-        if !self.config.is_transactional() && !self.committed.has_checkpoint() {
-            // A crash can now leave records without a checkpoint.
-            let fresh_start = [state::fresh_start()];
-            session.commit(&fresh_start, stop, |_| Ok(Vec::new()))?;
-            self.committed.note(&fresh_start);
+        if !self.config.is_transactional() {
+            self.prepare_without_transaction(session, batches, stop)?;
         }
         Ok(())
     }
 
-    /// Aborted records do not count: a crash in the first transaction leaves some.
-    fn ensure_topics_empty(&self, session: &Session, stop: &Stop) -> Result<()> {
-        let topics: BTreeSet<_> =
-            self.encoder.table_topics().filter(|&it| session.topics.names().contains(it)).collect();
-        let mut log: Option<Log> = None;
-        for topic in topics {
-            log = match log {
-                Some(log) => log.switch_to(topic, stop)?,
-                None => Log::open(&self.config, &self.context.pipeline, topic, stop)?,
+    /// The streams that the batches are the first to use.
+    fn find_new_streams(&mut self, batches: &[Batch]) -> Result<BTreeSet<usize>> {
+        let is_new = |stream: &usize| self.partitions.get(*stream).is_none_or(|&count| count == 0);
+        let mut new_streams = BTreeSet::new();
+        for batch in batches {
+            new_streams.extend(self.encoder.route(batch)?.into_iter().map(|(_, stream)| stream).filter(is_new));
+        }
+        // The streams of transactions and heartbeats come first.
+        let asides = self.encoder.streams.iter().take_while(|stream| stream.table().is_none()).count();
+        new_streams.extend((0..asides).filter(is_new));
+        self.partitions.resize(self.encoder.streams.len(), 0);
+        Ok(new_streams)
+    }
+
+    fn ready_streams(
+        &mut self,
+        session: &mut Session,
+        indexes: &BTreeSet<usize>,
+        batches: &[Batch],
+        stop: &Stop,
+    ) -> Result<()> {
+        let streams = || indexes.iter().map(|&index| &self.encoder.streams[index]);
+        let plans: Vec<_> = streams().map(|stream| stream_topic(&self.config, stream)).collect();
+        let of_tables: Vec<_> = streams().filter(|it| it.table().is_some()).map(|it| it.topic.clone()).collect();
+        let changes = batches.iter().flat_map(|batch| &batch.changes);
+        let routed = changes.filter_map(|change| change.routing.as_ref()?.topic.as_deref()).collect();
+        self.verify_topics(session, &of_tables, &routed, stop)?;
+        self.frame_streams(session, indexes, stop)?;
+        session.ensure_topics(&plans, stop)?;
+        for &index in indexes {
+            let stream = &self.encoder.streams[index];
+            self.partitions[index] = match stream.table() {
+                Some(_) => self.written.pin_partitions(&stream.topic, &session.topics),
+                None => session.topics.partitions(&stream.topic).unwrap_or(1),
             };
-            let Some(log) = &mut log else { continue };
-            log.start(Offset::Beginning, &Until::End, stop)?;
-            if log.next(stop)?.is_some() {
-                return Err(state::checkpoint_missing(topic));
+        }
+        Ok(())
+    }
+
+    /// Fails if a topic has lost records that the state covers, or holds records that no state covers.
+    fn verify_topics(
+        &mut self,
+        session: &mut Session,
+        topics: &[String],
+        routed: &HashSet<&str>,
+        stop: &Stop,
+    ) -> Result<()> {
+        let new: BTreeSet<_> = topics.iter().filter(|&it| !self.verified.contains(it)).map(String::as_str).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let (config, context) = (&self.config, &self.context);
+        let losses = session.backoff().retry(stop, || {
+            session.list_topics(stop)?;
+            self.written.find_losses(config, &context.pipeline, &session.topics, &new, stop)
+        })?;
+        let (accepted, refused): (Vec<_>, Vec<_>) =
+            losses.into_iter().partition(|loss| self.committed.is_first_start || loss.is_acknowledged(context));
+        if !refused.is_empty() {
+            return Err(written::records_lost(&refused));
+        }
+        let existing = new.iter().copied().filter(|topic| session.topics.has(topic) && !self.written.knows(topic));
+        let suspects: Vec<_> = existing.filter(|topic| self.must_be_empty(topic, routed.contains(topic))).collect();
+        if !suspects.is_empty() {
+            session.backoff().retry(stop, || self.ensure_empty(&suspects, stop))?;
+        }
+        accepted.into_iter().for_each(|loss| self.written.accept(loss));
+        self.verified.extend(new.into_iter().map(str::to_owned));
+        Ok(())
+    }
+
+    /// A routed topic becomes known only with its first row, which can be long after the first start.
+    fn must_be_empty(&self, topic: &str, is_routed: bool) -> bool {
+        self.committed.expects_empty_topics
+            || (is_routed
+                && self.committed.is_start_unconfirmed
+                && !self.context.acknowledged.contains(&state::shared_topic_text(topic)))
+    }
+
+    fn ensure_empty(&self, topics: &[&str], stop: &Stop) -> Result<()> {
+        let mut inspector = Inspector::new(&self.config, &self.context.pipeline)?;
+        for topic in topics {
+            if inspector.status(topic, stop)?.is_some_and(|status| status.holds_records) {
+                let has_checkpoint = self.committed.has_checkpoint();
+                return Err(if has_checkpoint {
+                    state::routed_topic_used(topic)
+                } else {
+                    state::checkpoint_missing(topic)
+                });
             }
         }
         Ok(())
     }
 
-    fn frame_new_streams(&mut self, session: &mut Session, stop: &Stop) -> Result<()> {
-        for stream in &mut self.encoder.streams[self.ready_streams..] {
+    fn frame_streams(&mut self, session: &mut Session, indexes: &BTreeSet<usize>, stop: &Stop) -> Result<()> {
+        for &index in indexes {
+            let stream = &mut self.encoder.streams[index];
             let mut frame = |part, schema| {
                 let framed = session.backoff().retry(stop, || self.framing.frame(&stream.topic, part, schema));
                 framed.map_err(|error| match stream.table() {
@@ -109,7 +245,7 @@ impl KafkaSink {
             && !schemas.unsent.is_empty()
         {
             let topic = OwnTopic::Schemas.name(&self.context.pipeline);
-            session.commit(&[], stop, |producer| {
+            session.commit_small(&[], stop, |producer| {
                 let send =
                     |key: &String| producer.send_own(&topic, key.as_bytes(), Some(schemas.texts[key].as_bytes()), stop);
                 schemas.unsent.iter().try_for_each(send).map(|()| Vec::new())
@@ -119,46 +255,81 @@ impl KafkaSink {
         Ok(())
     }
 
-    fn commit(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
-        let (state, progress) = (self.committed.records_for(batches), self.encoder.progress.clone());
-        let mut reached = BTreeMap::new();
-        let outcome = session.commit(&state, stop, |producer| {
-            self.encoder.progress = progress.clone();
-            reached = self.send(producer, batches, stop)?;
-            let offsets = reached
-                .iter()
-                .map(|(topic, ends)| StateRecord::json(format!("{}{topic}", state::OFFSETS), state::FORMAT, ends));
-            Ok(offsets.chain(self.encoder.state_since(&progress)).collect())
-        });
-        if let Err(error) = outcome {
-            let refused = session.producer.failed_topic().filter(|_| error.code() == Some(codes::RECORD_TOO_LARGE));
-            let error = refused.and_then(|topic| self.blame_largest(&topic, batches)).unwrap_or(error);
-            self.encoder.progress = progress;
-            return Err(error);
+    /// Records cannot be taken back, so a change that cannot be encoded must be found first. And a crash can leave
+    /// records without their state, so the state must say beforehand that their topics are in use.
+    fn prepare_without_transaction(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
+        self.encode_dry(batches, &mut |_| Ok(()))?;
+        let mut records = self.written.unstored.clone();
+        if !self.committed.has_checkpoint() {
+            records.push(state::fresh_start());
+            records.extend(self.committed.start_record());
         }
-        self.committed.note(&state);
-        self.offsets.extend(reached);
+        if !records.is_empty() {
+            session.commit_small(&records, stop, |_| Ok(Vec::new()))?;
+            self.committed.note(&records, None);
+            self.written.note_commit(BTreeMap::new());
+        }
         Ok(())
     }
 
-    /// Returns where each topic that got records now ends.
-    fn send(&mut self, producer: &Producer, batches: &[Batch], stop: &Stop) -> Result<BTreeMap<String, Offsets>> {
-        let pipeline = &self.context.pipeline;
+    /// Encodes the batches as if that had not happened.
+    fn encode_dry(&mut self, batches: &[Batch], out: &mut crate::Output<'_>) -> Result<()> {
+        let progress = self.encoder.progress.clone();
+        let outcome = batches.iter().try_for_each(|batch| self.encoder.encode(batch, out));
+        self.encoder.progress = progress;
+        outcome
+    }
+
+    fn commit(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
+        let mut state = self.written.unstored.clone();
+        state.extend(self.committed.start_record());
+        state.extend(self.committed.records_for(batches));
+        let (progress, mut reached) = (self.encoder.progress.clone(), BTreeMap::new());
+        let outcome = session.commit(&state, stop, |producer| {
+            self.encoder.progress = progress.clone();
+            self.send(producer, batches, stop)?;
+            reached = self.ends_reached(producer)?;
+            let offsets = reached.iter().map(|(topic, ends)| Written::offsets_record(topic, ends));
+            Ok(offsets.chain(self.encoder.state_since(&progress)).collect::<Vec<StateRecord>>())
+        });
+        if let Err(error) = outcome {
+            self.encoder.progress = progress;
+            let refused = session.producer.failed_topic().filter(|_| error.code() == Some(codes::RECORD_TOO_LARGE));
+            return Err(refused.and_then(|topic| self.blame_largest(&topic, batches)).unwrap_or(error));
+        }
+        self.committed.note(&state, batches.last());
+        self.written.note_commit(reached);
+        Ok(())
+    }
+
+    fn send(&mut self, producer: &Producer, batches: &[Batch], stop: &Stop) -> Result<()> {
+        let (pipeline, partitions) = (&self.context.pipeline, &self.partitions);
         for batch in batches {
-            self.encoder.encode(batch, &mut |record| producer.send_record(record, stop))?;
+            self.encoder.encode(batch, &mut |record| producer.send_record(record, partitions[record.stream], stop))?;
             for (own, notice) in notices::of_batch(pipeline, batch) {
                 producer.send_own(&own.name(pipeline), pipeline.as_bytes(), Some(&notice), stop)?;
             }
         }
-        producer.flush(stop)?;
-        let mut ends: Vec<_> = lock(&producer.client().context().reports).ends.drain().collect();
+        producer.flush(stop)
+    }
+
+    /// Where each topic that got records now ends. It fails if they went to offsets that earlier records had.
+    fn ends_reached(&mut self, producer: &Producer) -> Result<BTreeMap<String, Offsets>> {
+        let mut stored: Vec<_> = producer.reports().offsets.drain().collect();
         // Where two streams share a partition, the later end must come last.
-        ends.sort_by_key(|&(_, end)| end);
+        stored.sort_by_key(|(_, range)| range.end);
         let mut reached = BTreeMap::<String, Offsets>::new();
-        for ((stream, partition), end) in ends.into_iter().filter(|&(_, end)| end > 0) {
-            let topic = &self.encoder.streams[stream].topic;
-            let earlier = || self.offsets.get(topic).cloned().unwrap_or_default();
-            reached.entry(topic.clone()).or_insert_with(earlier).insert(partition, end);
+        for ((tag, partition), range) in stored {
+            let Tag::Stream(stream) = tag else { continue };
+            let stream = &self.encoder.streams[stream];
+            let (topic, earlier) = (&stream.topic, self.written.offsets(&stream.topic));
+            if stream.table().is_some() && earlier.and_then(|ends| ends.get(&partition)) > Some(&range.start) {
+                self.written.note_replaced(topic);
+                let cause = format!("records that were sent to `{topic}` are gone: it was made anew while in use");
+                return Err(Error::new(codes::RECORDS_LOST, cause).with_remedy("the next start says how to go on"));
+            }
+            let ends = reached.entry(topic.clone()).or_insert_with(|| earlier.cloned().unwrap_or_default());
+            ends.insert(partition, range.end);
         }
         Ok(reached)
     }
@@ -170,54 +341,70 @@ impl KafkaSink {
             largest = if record.topic == topic { record.size().max(largest) } else { largest };
             Ok(())
         };
-        batches.iter().try_for_each(|batch| self.encoder.encode(batch, &mut measure)).ok()?;
-        for stream in self.encoder.streams.iter_mut().filter(|stream| stream.topic == topic) {
-            stream.limit = largest.checked_sub(1)?;
-        }
-        self.ready_streams = 0;
-        let error = batches.iter().try_for_each(|batch| self.encoder.encode(batch, &mut |_| Ok(()))).err()?;
-        Some(error.at(format_args!("topic {topic}")))
+        self.encode_dry(batches, &mut measure).ok()?;
+        self.limit_records(topic, largest.checked_sub(1)?);
+        let error = self.encode_dry(batches, &mut |_| Ok(())).err();
+        self.limit_records(topic, self.config.max_message_size().saturating_sub(RECORD_OVERHEAD));
+        Some(error?.at(format_args!("topic {topic}")))
+    }
+
+    fn limit_records(&mut self, topic: &str, limit: usize) {
+        self.encoder.streams.iter_mut().filter(|stream| stream.topic == topic).for_each(|stream| stream.limit = limit);
     }
 }
 
 impl Sink for KafkaSink {
+    fn peek(&mut self, stop: &Stop) -> Result<Option<StoredState>> {
+        let mut survey = self.survey(stop)?;
+        if !survey.state.may_be_running() {
+            return Ok(None);
+        }
+        survey.read_journal(&self.context.pipeline, stop)?;
+        Ok(Some(survey.state.into_state()))
+    }
+
     fn recover(&mut self, stop: &Stop) -> Result<StoredState> {
+        if !self.is_surveyed {
+            self.survey(stop)?;
+        }
         let (config, pipeline) = (&self.config, &self.context.pipeline);
         let mut also = vec![OwnTopic::Ops];
         also.extend(config.create_topics.then_some(OwnTopic::Signals));
         also.extend(config.registry.is_none().then_some(OwnTopic::Schemas));
-        if let Framing::Registry(registry) = &self.framing {
-            // A login may be allowed its own subjects and not their list, so only silence counts.
-            let greet = || registry.greet().or_else(|error| if error.is_passing() { Err(error) } else { Ok(()) });
-            Backoff::new(config.connect_timeout()).retry(stop, greet)?;
-        }
         let mut session = Session::connect(config, pipeline, &also, stop)?;
         self.presence = Some(Presence::start(config, pipeline)?);
-        let state = session.claim(stop)?;
+        let claimed = session.claim(stop)?;
+        claimed.ensure_whole(pipeline)?;
+        let state = claimed.into_state();
         if let Framing::SingleObject(schemas) = &mut self.framing {
             *schemas = session.backoff().retry(stop, || SchemaTopic::read(config, pipeline, stop))?;
         }
         self.encoder.resume(&state)?;
         self.committed = Committed::new(&state, &self.context);
-        let offsets = state.read_all(state::OFFSETS, state::FORMAT)?;
-        self.offsets = offsets.into_iter().map(|(topic, ends)| (topic.to_owned(), ends)).collect();
+        self.written = Written::read(&state)?;
         self.session = Some(session);
         Ok(state)
     }
 
+    fn start(&mut self, tables: &[Arc<Table>], stop: &Stop) -> Result<()> {
+        let topics: Vec<_> = tables.iter().map(|it| topic::of_table(&self.template, &self.context, &it.name)).collect();
+        self.in_session(stop, |sink, session| {
+            sink.verify_topics(session, &topics, &HashSet::new(), stop)?;
+            sink.written.adopt_partitions(&session.topics);
+            Ok(())
+        })
+    }
+
     fn deliver(&mut self, batches: &[Batch], stop: &Stop) -> Result<()> {
-        // After a fault the last commit may be in doubt, so the session is not used again.
-        let mut session = self.session.take().ok_or_else(|| Error::new(codes::KAFKA_FAILED, "the sink has stopped"))?;
-        let outcome = self.prepare(&mut session, batches, stop).and_then(|()| {
-            let is_idle = self.committed.covers(batches) && !self.encoder.is_heartbeat_due();
-            if is_idle { Ok(()) } else { self.commit(&mut session, batches, stop) }
-        });
-        match &outcome {
-            Ok(()) => self.session = Some(session),
-            Err(error) if error.code() == Some(codes::OTHER_INSTANCE) => self.presence = None,
-            Err(_) => {}
-        }
-        outcome
+        self.in_session(stop, |sink, session| {
+            sink.prepare(session, batches, stop)?;
+            let is_idle = sink.committed.covers(batches) && !sink.encoder.is_heartbeat_due();
+            if is_idle { Ok(()) } else { sink.commit(session, batches, stop) }
+        })
+    }
+
+    fn commit_timeout(&self) -> Option<Duration> {
+        Some(self.config.transaction_timeout())
     }
 
     fn close(&mut self) -> Result<()> {

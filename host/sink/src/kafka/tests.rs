@@ -121,6 +121,20 @@ fn state_journal_notices_and_offsets_are_stored_with_the_records() {
 }
 
 #[test]
+fn after_a_change_that_cannot_be_encoded_the_sink_goes_on() {
+    // The mock shows aborted records, so only without transactions can it show that none was sent.
+    for (delivery, is_all_hidden) in [("exactly-once", false), ("at-least-once", true)] {
+        let mut bench = Bench::start(&format!("delivery = '{delivery}'"));
+        let unfit = batch(&table(&[]), 3, &[(&[], &[number("2")]), (&[], &[number("0.5")])]);
+        assert_stops(bench.deliver(unfit), codes::VALUE_DOES_NOT_FIT, "`ID`");
+        assert_eq!(stored_scn(&bench.state()), None);
+        bench.deliver(insert(1)).unwrap();
+        assert_eq!(stored_scn(&bench.state()), Some(1));
+        assert!(!is_all_hidden || bench.ids(Until::End) == [1]);
+    }
+}
+
+#[test]
 fn state_is_changed_only_while_the_pipeline_is_stopped() {
     let mut bench = Bench::start("");
     let moved = [insert(8).mark.to_record()];

@@ -1,12 +1,13 @@
-//! The settings that each topic needs, and making the topics that are missing.
+//! The topics of a cluster: listing, describing and creating them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use orefine_model::{Error, Result, Stop};
 use rdkafka::admin::{
-    AdminClient, AdminOptions, NewTopic, OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, AlterConfig, ConfigResource, ConfigSource, NewTopic, OwnedResourceSpecifier,
+    ResourceSpecifier, TopicReplication,
 };
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::MetadataTopic;
@@ -15,81 +16,30 @@ use rdkafka::producer::{BaseProducer, Producer as _};
 use super::client::{Watcher, client_config, denied, is_denial, metadata, unusable};
 use super::oauth;
 use super::producer::Producer;
+use super::topic_plans::{Settings, missing};
 use crate::config::KafkaConfig;
-use crate::format::Stream;
-use crate::{OwnTopic, TopicPlan, codes};
+use crate::{TopicPlan, codes};
 
-pub type Settings = BTreeMap<String, String>;
-
-const POLICY: &str = "cleanup.policy";
 /// A controller takes no more than some thousand partitions in one request.
 const TOPICS_A_REQUEST: usize = 100;
 
-pub fn stream_topic(config: &KafkaConfig, stream: &Stream) -> TopicPlan {
-    let mut plan = base_topic(config, stream.topic.clone());
-    if stream.table().is_some() {
-        plan.partitions = config.partitions;
-        plan.settings.extend(config.topic_settings.iter().map(|(key, value)| (key.clone(), value.to_text())));
-        plan.settings.extend(config.compact.then(|| (POLICY.into(), "compact".into())));
+#[derive(Clone, Copy)]
+struct Placement {
+    partitions: i32,
+    replicas: usize,
+}
+
+impl Placement {
+    fn of(topic: &MetadataTopic) -> Self {
+        let replicas = topic.partitions().iter().map(|partition| partition.replicas().len()).min().unwrap_or(0);
+        Self { partitions: topic.partitions().len() as i32, replicas }
     }
-    if stream.has_null_keys || stream.table().is_none() {
-        plan.settings.insert(POLICY.into(), "delete".into());
-    }
-    plan
 }
 
-pub fn own_topic(config: &KafkaConfig, pipeline: &str, own: OwnTopic) -> TopicPlan {
-    // The newest segment is never compacted, and each start reads it.
-    const COMPACTED: &[(&str, &str)] = &[(POLICY, "compact"), ("segment.bytes", "67108864")];
-    let (purpose, settings) = match own {
-        OwnTopic::State => ("the checkpoint and other state", COMPACTED),
-        OwnTopic::Journal => ("long transactions, if the journal is on", COMPACTED),
-        OwnTopic::Schemas => ("schemas by fingerprint", COMPACTED),
-        OwnTopic::Ops => ("ops events", &[(POLICY, "delete")][..]),
-        OwnTopic::DeadLetters => {
-            ("dead letters, if a plugin sends any", &[(POLICY, "delete"), ("retention.ms", "-1")][..])
-        }
-        OwnTopic::Signals => ("signals, such as snapshot requests", &[(POLICY, "delete")][..]),
-    };
-    let mut plan = TopicPlan { purpose: purpose.into(), ..base_topic(config, own.name(pipeline)) };
-    plan.settings.extend(settings.iter().map(|&(key, value)| (key.into(), value.into())));
-    plan
-}
-
-fn base_topic(config: &KafkaConfig, name: String) -> TopicPlan {
-    let largest = config.number_property("message.max.bytes").filter(|&size| size > 1_000_000);
-    let settings = largest.map(|size| ("max.message.bytes".into(), size.to_string())).into_iter().collect();
-    TopicPlan { name, partitions: Some(1), replication: config.replication, settings, ..TopicPlan::default() }
-}
-
-pub fn has_policy(settings: &Settings, policy: &str) -> bool {
-    settings.get(POLICY).is_some_and(|policies| policies.contains(policy))
-}
-
-/// State that expires is lost without a sign.
-pub fn ensure_kept(topic: &str, settings: &Settings) -> Result<()> {
-    let is_limited = |key| settings.get(key).is_some_and(|limit: &String| limit != "-1");
-    if has_policy(settings, "delete") && (is_limited("retention.ms") || is_limited("retention.bytes")) {
-        return Err(Error::new(
-            codes::TOPIC_UNFIT,
-            format!("records of `{topic}` can expire, and the pipeline's state with them"),
-        )
-        .with_remedy("set the topic's `cleanup.policy` to `compact` alone"));
-    }
-    Ok(())
-}
-
-pub fn missing(plan: &TopicPlan) -> Error {
-    let settings: String = plan.settings.iter().map(|(key, value)| format!(" --config {key}={value}")).collect();
-    let partitions = plan.partitions.map(|count| format!(" --partitions {count}")).unwrap_or_default();
-    Error::new(codes::TOPIC_UNFIT, format!("the topic `{}` does not exist, and `create_topics` is false", plan.name))
-        .with_remedy(format!("kafka-topics.sh --create --topic {}{partitions}{settings}", plan.name))
-}
-
-/// The topics of a cluster.
+/// The topics that the login may see.
 pub struct Topics {
     config: KafkaConfig,
-    known: HashSet<String>,
+    known: BTreeMap<String, Placement>,
     /// librdkafka's mock cluster has no admin API, and makes a topic when asked about it.
     is_mock: bool,
 }
@@ -98,32 +48,47 @@ impl Topics {
     /// The first contact with the cluster.
     pub fn list(config: &KafkaConfig, producer: &Producer, stop: &Stop) -> Result<Self> {
         let all = metadata(producer.client(), None, config.connect_timeout(), stop, || {})?;
-        let known = all.topics().iter().map(|topic| topic.name().to_owned()).collect();
+        let known = all.topics().iter().map(|topic| (topic.name().to_owned(), Placement::of(topic))).collect();
         let is_mock =
             producer.client().fetch_cluster_id(Duration::ZERO).is_some_and(|id| id.starts_with("mockCluster"));
         Ok(Self { config: config.clone(), known, is_mock })
     }
 
-    pub fn names(&self) -> &HashSet<String> {
-        &self.known
+    /// In order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.known.keys().map(String::as_str)
+    }
+
+    pub fn has(&self, topic: &str) -> bool {
+        self.known.contains_key(topic)
+    }
+
+    /// `None` also while the cluster does not say.
+    pub fn partitions(&self, topic: &str) -> Option<i32> {
+        self.known.get(topic).map(|placement| placement.partitions).filter(|&count| count > 0)
+    }
+
+    pub fn replicas(&self, topic: &str) -> Option<usize> {
+        self.known.get(topic).map(|placement| placement.replicas).filter(|&count| count > 0)
     }
 
     /// Returns once each topic exists and has its leaders.
     pub fn ensure(&mut self, plans: &[TopicPlan], producer: &Producer, stop: &Stop) -> Result<()> {
-        if plans.iter().all(|plan| self.known.contains(&plan.name)) {
+        if plans.iter().all(|plan| self.partitions(&plan.name).is_some()) {
             return Ok(());
         }
         *self = Self::list(&self.config, producer, stop)?;
         let wanted: BTreeMap<_, _> = plans.iter().map(|plan| (&plan.name, plan)).collect();
-        let wanted: Vec<_> = wanted.into_values().filter(|plan| !self.known.contains(&plan.name)).collect();
-        if let Some(plan) = wanted.first().filter(|_| !self.config.create_topics) {
+        let wanted: Vec<_> = wanted.into_values().filter(|plan| self.partitions(&plan.name).is_none()).collect();
+        let absent: Vec<_> = wanted.iter().copied().filter(|plan| !self.has(&plan.name)).collect();
+        if let Some(plan) = absent.first().filter(|_| !self.config.create_topics) {
             return Err(missing(plan));
         }
-        self.create(&wanted, false)?;
+        self.create(&absent, false)?;
         for plan in wanted {
-            self.await_leaders(&plan.name, producer, stop)?;
+            let placement = self.await_leaders(&plan.name, producer, stop)?;
             tracing::debug!(topic = plan.name, "created a topic");
-            self.known.insert(plan.name.clone());
+            self.known.insert(plan.name.clone(), placement);
         }
         Ok(())
     }
@@ -151,6 +116,13 @@ impl Topics {
                         return Err(unavailable(what));
                     }
                     _ if is_denial(code) => return Err(denied(what)),
+                    Code::PolicyViolation | Code::InvalidConfig
+                        if let Some(&plan) = plans.iter().find(|plan| plan.name == topic)
+                            && !plan.preferred_settings.is_empty() =>
+                    {
+                        tracing::info!("{what}; trying with only the settings that it needs");
+                        self.create(&[&TopicPlan { preferred_settings: Settings::new(), ..plan.clone() }], is_trial)?;
+                    }
                     _ => {
                         let remedy = "check `partitions`, `replication` and `topic_settings`, and that no topic's name \
                                       differs from this one only in `.` and `_`";
@@ -162,23 +134,52 @@ impl Topics {
         Ok(())
     }
 
-    /// A topic is left out if the cluster does not say.
-    pub fn settings(&self, topics: &[&str]) -> Result<BTreeMap<String, Settings>> {
-        if self.is_mock || topics.is_empty() {
-            return Ok(BTreeMap::new());
+    /// `None` if the cluster describes no settings at all. A topic is left out if the login may not see its settings.
+    pub fn settings(&self, topics: &[&str]) -> Result<Option<BTreeMap<String, Settings>>> {
+        let of_topic = |resource: ConfigResource| {
+            let OwnedResourceSpecifier::Topic(topic) = resource.specifier else { return None };
+            Some((topic, resource.entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect()))
+        };
+        Ok(self.describe(topics)?.map(|resources| resources.into_iter().filter_map(of_topic).collect()))
+    }
+
+    /// Changes one setting of a topic.
+    pub fn alter(&self, topic: &str, key: &str, value: &str) -> Result<()> {
+        let refused =
+            |why: String| Error::new(codes::TOPIC_UNFIT, format!("`{key}` of `{topic}` cannot be changed: {why}"));
+        let described = self.describe(&[topic])?.and_then(|mut resources| resources.pop());
+        let described = described.ok_or_else(|| refused("its settings cannot be read".into()))?;
+        // The request replaces all that was set on the topic.
+        let own = described.entries.iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
+        let mut change = AlterConfig::new(ResourceSpecifier::Topic(topic));
+        change.entries.extend(own.filter_map(|entry| Some((entry.name.as_str(), entry.value.as_deref()?))));
+        let (admin, change) = (self.admin()?, change.set(key, value));
+        wait_for(admin.alter_configs([&change], &self.options())).map_err(|error| refused(error.to_string()))?;
+        // The library does not pass on a refusal, so the outcome is read back. It reaches each broker a moment later.
+        for pause in [0, 200, 1000].map(Duration::from_millis) {
+            std::thread::sleep(pause);
+            let settings = self.settings(&[topic])?.and_then(|mut all| all.remove(topic)).unwrap_or_default();
+            if settings.get(key).is_some_and(|found| found == value) {
+                return Ok(());
+            }
+        }
+        Err(refused("the login may lack AlterConfigs".into()))
+    }
+
+    fn describe(&self, topics: &[&str]) -> Result<Option<Vec<ConfigResource>>> {
+        if self.is_mock {
+            return Ok(None);
+        }
+        if topics.is_empty() {
+            return Ok(Some(Vec::new()));
         }
         let admin = self.admin()?;
         let asked: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
         let described = match wait_for(admin.describe_configs(&asked, &self.options())) {
-            Err(KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature)) => Vec::new(),
+            Err(KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature)) => return Ok(None),
             other => other.map_err(|error| admin.inner().context().unavailable(error))?,
         };
-        let resources = described.into_iter().flatten().filter(|resource| !resource.entries.is_empty());
-        let topics = resources.filter_map(|resource| {
-            let OwnedResourceSpecifier::Topic(topic) = resource.specifier else { return None };
-            Some((topic, resource.entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect()))
-        });
-        Ok(topics.collect())
+        Ok(Some(described.into_iter().flatten().filter(|resource| !resource.entries.is_empty()).collect()))
     }
 
     fn create_by_asking(&self, plans: &[&TopicPlan]) -> Result<()> {
@@ -191,11 +192,18 @@ impl Topics {
         plans.iter().try_for_each(|plan| ask(plan).map(drop))
     }
 
-    fn await_leaders(&self, topic: &str, producer: &Producer, stop: &Stop) -> Result<()> {
+    fn await_leaders(&self, topic: &str, producer: &Producer, stop: &Stop) -> Result<Placement> {
         let (began, patience) = (Instant::now(), self.config.connect_timeout());
-        let is_ready =
-            |topic: &MetadataTopic| topic.error().is_none() && topic.partitions().iter().all(|it| it.leader() >= 0);
-        while !metadata(producer.client(), Some(topic), patience, stop, || {})?.topics().iter().any(is_ready) {
+        let is_ready = |topic: &&MetadataTopic| {
+            let partitions = topic.partitions();
+            topic.error().is_none() && !partitions.is_empty() && partitions.iter().all(|it| it.leader() >= 0)
+        };
+        loop {
+            if let Some(ready) =
+                metadata(producer.client(), Some(topic), patience, stop, || {})?.topics().iter().find(is_ready)
+            {
+                return Ok(Placement::of(ready));
+            }
             if began.elapsed() >= patience {
                 return Err(producer
                     .client()
@@ -204,7 +212,6 @@ impl Topics {
             }
             std::thread::sleep(Duration::from_millis(10));
         }
-        Ok(())
     }
 
     fn admin(&self) -> Result<AdminClient<Watcher>> {
@@ -225,7 +232,7 @@ fn new_topic(plan: &TopicPlan) -> NewTopic<'_> {
         plan.partitions.unwrap_or(-1),
         TopicReplication::Fixed(plan.replication.unwrap_or(-1)),
     );
-    plan.settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value))
+    plan.settings.iter().chain(&plan.preferred_settings).fold(topic, |topic, (key, value)| topic.set(key, value))
 }
 
 /// The admin client's own thread completes its futures, within their timeout, so no runtime is needed.

@@ -2,7 +2,8 @@
 //!
 //! Each subfolder of the recording is a capture, beside `debezium.jsonl` (the records in order) and
 //! `schemas/`. `other-schemas/` has those of the transaction and heartbeat topics. A table in
-//! `README.md` lists the cells in which Debezium is at fault, and in which we must differ.
+//! `README.md` lists the cells in which Debezium is at fault, and in which we must differ. Columns to which
+//! Debezium gives a decimal type that Avro forbids are not compared.
 
 mod faults;
 mod ours;
@@ -40,7 +41,7 @@ fn main() -> Result<ExitCode> {
     let mut outcomes = Vec::new();
     for case in &cases {
         let name = case.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        outcomes.push((compare_case(case, &Faults::of_case(&readme, &name))?, name));
+        outcomes.push((compare_case(case, Faults::of_case(&readme, &name))?, name));
     }
     let schemas = read_schemas(&folder.join("other-schemas"))?;
     let mut sent = ours::run(&cases[0], &Schemas::new(), "transactions = true\nheartbeat = '1h'")?.schemas;
@@ -64,10 +65,11 @@ fn read_schemas(folder: &Path) -> Result<Schemas> {
     fs::read_dir(folder).with_context(|| folder.display().to_string())?.map(|entry| read(entry?.path())).collect()
 }
 
-fn compare_case(case: &Path, faults: &Faults) -> Result<Vec<String>> {
+fn compare_case(case: &Path, mut faults: Faults) -> Result<Vec<String>> {
     let schemas = read_schemas(&case.join("schemas"))?;
+    schemas.values().for_each(|schema| faults.note_illegal_decimals(schema));
     let mut ours = ours::run(case, &schemas, "")?;
-    let mut differences = compare_schemas(&schemas, &ours.schemas, faults);
+    let mut differences = compare_schemas(&schemas, &ours.schemas, &faults);
     for (line, number) in fs::read_to_string(case.join("debezium.jsonl"))?.lines().zip(1..) {
         let theirs: Value = serde_json::from_str(line)?;
         // Records without a key go to the first partition.
@@ -90,8 +92,7 @@ fn compare_case(case: &Path, faults: &Faults) -> Result<Vec<String>> {
 
 /// As text, since a registry tells schemas apart by the order of their members too.
 fn compare_schemas(theirs: &Schemas, ours: &Schemas, faults: &Faults) -> Vec<String> {
-    let text =
-        |schemas: &Schemas, subject| schemas.get(subject).map(|it| faults.without_faulty_defaults(it).to_string());
+    let text = |schemas: &Schemas, subject| schemas.get(subject).map(|it| faults.without_faulty_parts(it).to_string());
     let subjects: std::collections::BTreeSet<_> = theirs.keys().chain(ours.keys()).collect();
     let differing = subjects.into_iter().filter(|&subject| text(theirs, subject) != text(ours, subject));
     differing.map(|subject| format!("{subject}: ours is {}", text(ours, subject).unwrap_or("absent".into()))).collect()

@@ -62,6 +62,28 @@ fn no_record_names_an_object_that_the_store_refused() {
 }
 
 #[test]
+fn check_asks_the_store_and_leaves_nothing_in_it() {
+    let (name, bucket) = (unique_name("checked"), S3::shared().bucket());
+    let check = |store: &str, secret| workspace(&name, &[], store, secret).run(&["check"]);
+    assert!(check(&format!("s3://{bucket}/lobs"), S3::SECRET_KEY).succeeds().stdout.contains("takes objects"));
+    assert_eq!(S3::shared().list(&bucket), [""; 0]);
+    assert!(check(&format!("s3://{bucket}"), "a-wrong-secret").stops(&[]).stdout.contains("SignatureDoesNotMatch"));
+    assert!(check("s3://no-such-bucket", S3::SECRET_KEY).stops(&[]).stdout.contains("NoSuchBucket"));
+
+    let local = Workspace::new();
+    local.capture("capture", SCHEMA, &["commit"]);
+    let plugin = "[[plugin]]\nuse = 'lob-offload'\nconfig.columns = ['FILE_DATA']";
+    let check = |store: &str| {
+        let start = "name = 'local'\nsource.capture = 'capture'\nsink.files.dir = 'out'";
+        local.write("orefine.toml", format!("{start}\n{plugin}\ngrants.store = '{store}'"));
+        local.run(&["check"])
+    };
+    check("lobs").succeeds();
+    assert!(!local.path("lobs").exists());
+    assert!(check("orefine.toml/lobs").stops(&[]).stdout.contains("cannot be written"));
+}
+
+#[test]
 fn the_environment_gives_what_the_config_leaves_out_and_overrides_nothing() {
     let (s3, nowhere) = (S3::shared(), format!("http://127.0.0.1:{}", free_port()));
     let keys = format!("access_key_id = '{}', secret_access_key = '{}'", S3::ACCESS_KEY, S3::SECRET_KEY);

@@ -1,11 +1,7 @@
 use orefine_tests::{Kafka, Registry, free_port};
 use serde_json::{Value, json};
 
-use super::{Pipeline, SCHEMA, administer, ids, insert};
-
-fn with_registry(registry: &Registry) -> String {
-    format!("registry = '{}'\n", registry.url)
-}
+use super::{Pipeline, SCHEMA, administer, disturb, ids, insert, with_registry};
 
 #[test]
 fn a_second_run_sends_nothing_and_a_lost_checkpoint_stops() {
@@ -25,15 +21,53 @@ fn a_second_run_sends_nothing_and_a_lost_checkpoint_stops() {
 fn a_second_instance_fences_the_first() {
     let (kafka, slow_registry) = (Kafka::shared(), Registry::start());
     let pipeline = Pipeline::new(SCHEMA, &[insert(1, "a"), insert(2, "b")]);
-    // The first instance is greeted, reads the empty state, and is then held until the second has sent all.
-    slow_registry.fail_next(&[404]);
-    slow_registry.fail_next(&[50003; 1000]);
-    let mut first = pipeline.to_kafka(&with_registry(&slow_registry)).workspace.start(&["run", "-c", "orefine.toml"]);
-    first.wait_for_log("CDC-1041");
+    let first = pipeline.to_kafka(&with_registry(&slow_registry)).start_held(&slow_registry);
     pipeline.to_kafka("").run().succeeds();
     slow_registry.stop_failing();
     first.wait().stops(&["CDC-8001", "fenced"]);
     assert_eq!(ids(&pipeline.staff(kafka, None)), [1, 2]);
+}
+
+#[test]
+fn a_second_instance_that_is_refused_leaves_the_first_running() {
+    let (kafka, registry, pipeline) = (Kafka::shared(), Registry::start(), Pipeline::of_rows(1));
+    let mask = |column| format!("{}[[plugin]]\nuse = 'mask'\nconfig.columns = ['{column}']", with_registry(&registry));
+    pipeline.to_kafka(&mask("NOTE")).run().succeeds();
+    let first = pipeline.with_rows(2).start_held(&registry);
+
+    pipeline.to_kafka("").run().stops(&["CDC-7008"]);
+    let masking = "[[plugin]]\nuse = 'mask'\nconfig.columns = ['NOTE']";
+    let typo = pipeline.to_kafka(&format!("{masking}\n[[sink.key]]\ntables = ['HR.*']\ncolumns = ['IDD']")).run();
+    assert!(typo.status != Some(0) && !typo.stderr.contains("started"), "{typo:?}");
+    let elsewhere = Registry::start();
+    pipeline.to_kafka(&format!("registry = '{}/wrong'\n{masking}", elsewhere.url)).run().stops(&["CDC-6030", "404"]);
+
+    registry.stop_failing();
+    first.wait().succeeds();
+    assert_eq!(ids(&pipeline.staff(kafka, Some(&registry))), [1, 2]);
+}
+
+#[test]
+fn partitions_that_are_added_during_a_run_move_no_key_and_are_reported() {
+    let (kafka, registry, pipeline) = (Kafka::shared(), Registry::start(), Pipeline::of_rows(1));
+    pipeline.to_kafka(&with_registry(&registry)).run().succeeds();
+    let held = pipeline.with_rows(12).start_held(&registry);
+    let (topic, absent) = (pipeline.topic("HR.STAFF"), pipeline.topic("HR.OTHER"));
+    disturb(kafka, &["widen", &topic, "5"]);
+    registry.stop_failing();
+    held.wait().succeeds();
+    let partitions: Vec<_> = pipeline.staff(kafka, Some(&registry)).iter().map(|record| record.partition).collect();
+    assert_eq!(partitions, [0; 12]);
+
+    let (config, context) = pipeline.sink_config(json!({ "brokers": kafka.brokers }));
+    let state = orefine_sink::read_state(&config, &context).unwrap();
+    let change = orefine_sink::Repartitioned { topic: topic.clone(), written_with: 1, now: 5 };
+    assert_eq!(orefine_sink::repartitioned(&config, &state).unwrap(), [change]);
+    let found = orefine_sink::describe_topics(&config, &context, &[&topic, &absent], &Default::default()).unwrap();
+    assert_eq!(
+        Vec::from_iter(found),
+        [(topic, orefine_sink::TopicStatus { partitions: Some(5), holds_records: true })]
+    );
 }
 
 #[test]
@@ -93,6 +127,20 @@ fn the_registry_is_retried_or_stops_as_its_errors_say() {
     with("token = 'hunter3', subjects = 'record'").succeeds();
     let subjects: Vec<_> = registry.subjects().into_keys().collect();
     assert_eq!(subjects, [pipeline.topic("HR.STAFF.Envelope"), pipeline.topic("HR.STAFF.Key")]);
+}
+
+#[test]
+fn check_knows_a_registry_from_a_server_that_finds_nothing() {
+    let (registry, pipeline) = (Registry::start(), Pipeline::of_rows(1));
+    let report = pipeline.to_kafka(&with_registry(&registry)).check().succeeds().stdout;
+    assert!(report.contains("accepts 2 schema(s); not tested: the right to register"), "{report}");
+    // The first lets nobody list its subjects, so only its answers about schemas give it away.
+    for answers in [[403, 404, 404], [404; 3], [40401; 3]] {
+        registry.stop_failing();
+        registry.fail_next(&answers);
+        let report = pipeline.check().stops(&["checks failed"]).stdout;
+        assert!(report.contains("does not answer as a registry does"), "{report}");
+    }
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! The sinks against a real broker, and their formats against readers that we did not write.
 
+mod commits;
+mod damage;
 mod delivery;
 mod keys;
+mod managed;
 mod readers;
 mod security;
 
-use orefine_tests::{Kafka, Outcome, Record, Registry, Workspace, python, unique_name};
+use orefine_tests::{Kafka, Outcome, Record, Registry, Running, Workspace, python, unique_name};
 use serde_json::Value;
 use xtask::process;
 
@@ -25,9 +28,39 @@ impl Pipeline {
     /// Each statement is committed.
     fn new(schema: &str, statements: &[impl AsRef<str>]) -> Self {
         let pipeline = Self { name: unique_name("sink"), workspace: Workspace::new() };
-        let committed: Vec<_> = statements.iter().flat_map(|statement| [statement.as_ref(), "commit;"]).collect();
-        pipeline.workspace.capture("capture", schema, &committed);
+        pipeline.capture(schema, statements);
         pipeline
+    }
+
+    fn capture(&self, schema: &str, statements: &[impl AsRef<str>]) -> &Self {
+        let committed: Vec<_> = statements.iter().flat_map(|statement| [statement.as_ref(), "commit;"]).collect();
+        self.workspace.capture("capture", schema, &committed);
+        self
+    }
+
+    /// Makes the capture one of HR.STAFF, in which rows 1 to `count` are inserted.
+    fn with_rows(&self, count: u32) -> &Self {
+        self.capture(SCHEMA, &Vec::from_iter((1..=count).map(|id| insert(id, "a"))))
+    }
+
+    fn of_rows(count: u32) -> Self {
+        let pipeline = Self { name: unique_name("sink"), workspace: Workspace::new() };
+        pipeline.with_rows(count);
+        pipeline
+    }
+
+    /// Starts an instance that has read its state and verified its topics, and sends nothing until `registry`
+    /// stops failing.
+    fn start_held(&self, registry: &Registry) -> Running {
+        registry.fail_next(&[404]);
+        registry.fail_next(&[50003; 1000]);
+        let mut held = self.workspace.start(&["run", "-c", "orefine.toml"]);
+        held.wait_for_log("CDC-1041");
+        held
+    }
+
+    fn check(&self) -> Outcome {
+        self.workspace.run(&["check"])
     }
 
     fn configure(&self, rest: &str) -> &Self {
@@ -64,6 +97,14 @@ fn ids(records: &[Record]) -> Vec<u64> {
     let mut ids: Vec<_> = records.iter().map(|record| record.key["ID"].as_u64().unwrap()).collect();
     ids.sort();
     ids
+}
+
+fn with_registry(registry: &Registry) -> String {
+    format!("registry = '{}'\n", registry.url)
+}
+
+fn disturb(kafka: &Kafka, arguments: &[&str]) {
+    process::read(python("disturb.py").arg(&kafka.brokers).args(arguments)).unwrap();
 }
 
 fn administer(kafka: &Kafka, arguments: &[&str]) -> String {

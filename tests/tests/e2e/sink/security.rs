@@ -2,7 +2,7 @@ use std::fs;
 use std::sync::{Arc, OnceLock};
 
 use orefine_model::{Column, DataType, Table, TableId, TableName};
-use orefine_tests::{Kafka, Outcome, Registry, Server, Workspace, free_port, python};
+use orefine_tests::{Kafka, Outcome, Registry, Running, Server, Workspace, free_port, python};
 use serde_json::json;
 use xtask::{process, tools};
 
@@ -87,6 +87,23 @@ fn mutual_tls_needs_both_certificates() {
 }
 
 #[test]
+fn tls_without_an_authority_trusts_the_systems_or_those_that_the_environment_names() {
+    let (Secured { keys, sasl_port, .. }, pipeline) = (secured(), Pipeline::of_rows(1));
+    let login = "sasl = { mechanism = 'PLAIN', user = 'ann', password = 'hunter2' }";
+    let run = |settings: &str, file: Option<String>| {
+        pipeline
+            .configure(&format!("[sink.kafka]\nbrokers = '127.0.0.1:{sasl_port}'\ntls = {{}}\n{login}\n{settings}"));
+        let mut run = pipeline.workspace.command(&["run"]);
+        run.env_remove("SSL_CERT_FILE").env_remove("SSL_CERT_DIR").envs(file.map(|file| ("SSL_CERT_FILE", file)));
+        Running::start(&mut run).wait()
+    };
+    // A test cannot add its authority to the system's, so this sees only that the system's are loaded.
+    run("connect_timeout = '2s'\nproperties.debug = 'security'", None)
+        .stops(&["CDC-1040", "Setting default CA certificate location for kafka to \"/etc/"]);
+    run("", Some(format!("{keys}/ca.pem"))).succeeds();
+}
+
+#[test]
 fn sasl_over_tls_needs_the_right_password() {
     let port = secured().sasl_port;
     for mechanism in ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] {
@@ -105,8 +122,11 @@ fn oauthbearer_gets_its_token_from_the_endpoint() {
     std::thread::spawn(move || {
         for request in endpoint.incoming_requests() {
             let is_ann = request.headers().iter().any(|header| header.value == "Basic YW5uOmh1bnRlcjI=");
-            let grant = json!({ "access_token": is_ann.then_some(TOKEN), "expires_in": 600 });
-            let _ = request.respond(tiny_http::Response::from_string(grant.to_string()));
+            // Some providers give the lifetime as text.
+            let lifetime = if request.url() == "/text" { json!("3599") } else { json!(600) };
+            let grant = json!({ "access_token": is_ann.then_some(TOKEN), "expires_in": lifetime });
+            let answer = tiny_http::Response::from_string(grant.to_string());
+            let _ = request.respond(answer.with_status_code(if is_ann { 200 } else { 401 }));
         }
     });
     let settings = format!(
@@ -120,6 +140,22 @@ fn oauthbearer_gets_its_token_from_the_endpoint() {
 'sasl.oauthbearer.client.secret' = 'hunter2'"
     );
     assert_delivers(secured().sasl_port, &settings);
+    assert_delivers(secured().sasl_port, &settings.replace("/token'", "/text'"));
+    let refused = run(&Pipeline::of_rows(1), secured().sasl_port, &settings.replace("hunter2", "hunter3"));
+    assert!(!refused.stops(&["CDC-8003", "401"]).stderr.contains("hunter3"));
+}
+
+/// Grants bob the ACLs that the pipeline's plan lists, but for one operation on the topics that end so.
+fn grant_planned(pipeline: &Pipeline, but_for: Option<(&str, &str)>) {
+    let (name, columns) = (TableName::new("HR", "STAFF"), vec![Column::new(1, "ID", DataType::NUMBER)]);
+    let staff = Table { id: TableId(1), version: 1, name, columns, key: vec![0], unique_keys: Vec::new() };
+    let (config, context) = pipeline.sink_config(json!({ "brokers": secured().kafka.brokers }));
+    let mut acls = orefine_sink::plan(&config, &context, &[Arc::new(staff)]).unwrap().acls;
+    if let Some((operation, ending)) = but_for {
+        let chosen = acls.iter_mut().filter(|acl| acl.name.ends_with(ending));
+        chosen.for_each(|acl| acl.operations.retain(|it| it != operation));
+    }
+    administer(&secured().kafka, &["grant", "bob", &json!(acls).to_string()]);
 }
 
 #[test]
@@ -128,15 +164,34 @@ fn the_planned_acls_are_enough() {
     let (pipeline, bob) = (Pipeline::new(SCHEMA, &[insert(1, "a")]), login("PLAIN", "bob", "hunter2"));
     run(&pipeline, *sasl_port, &bob).stops(&["CDC-8003"]);
 
-    let (name, columns) = (TableName::new("HR", "STAFF"), vec![Column::new(1, "ID", DataType::NUMBER)]);
-    let staff = Table { id: TableId(1), version: 1, name, columns, key: vec![0], unique_keys: Vec::new() };
-    let (config, context) = pipeline.sink_config(json!({ "brokers": kafka.brokers }));
-    let acls = orefine_sink::plan(&config, &context, &[Arc::new(staff)]).unwrap().acls;
-    administer(kafka, &["grant", "bob", &json!(acls).to_string()]);
+    grant_planned(&pipeline, None);
+    let report = pipeline.check().succeeds().stdout;
+    assert!(report.contains("warn  rights") && report.contains("not tested: 4 topic(s)"), "{report}");
     for _ in 0..2 {
         assert!(!run(&pipeline, *sasl_port, &bob).succeeds().stderr.contains("WARN"));
     }
     assert_eq!(ids(&pipeline.staff(kafka, None)), [1]);
+    let report = pipeline.check().succeeds().stdout;
+    assert!(report.contains("pass  rights") && report.contains("not tested: the transactional id"), "{report}");
+}
+
+#[test]
+fn check_fails_a_login_that_may_not_write() {
+    let (Secured { kafka, sasl_port, .. }, pipeline) = (secured(), Pipeline::of_rows(1));
+    administer(kafka, &["create", &pipeline.topic("HR.STAFF")]);
+    grant_planned(&pipeline, Some(("Write", "STAFF")));
+    run(&pipeline, *sasl_port, &login("PLAIN", "bob", "hunter2")).stops(&["CDC-8003"]);
+    let report = pipeline.check().stops(&["checks failed"]).stdout;
+    assert!(report.contains(&format!("lacks Write on `{}`", pipeline.topic("HR.STAFF"))), "{report}");
+}
+
+#[test]
+fn a_state_topic_whose_settings_are_hidden_is_refused() {
+    let (Secured { kafka, sasl_port, .. }, pipeline) = (secured(), Pipeline::of_rows(1));
+    administer(kafka, &["create", &pipeline.topic("__state"), "cleanup.policy=delete"]);
+    grant_planned(&pipeline, Some(("DescribeConfigs", "__state")));
+    run(&pipeline, *sasl_port, &login("PLAIN", "bob", "hunter2")).stops(&["CDC-8004", "DescribeConfigs"]);
+    assert_eq!(pipeline.staff(kafka, None), []);
 }
 
 #[test]

@@ -1,0 +1,73 @@
+//! A look at a pipeline's state that fences no one, and changing that state by a command.
+
+use orefine_model::{Result, StateRecord, Stop, StoredState};
+
+use super::log::{COMMITTED, Log};
+use super::producer::Producer;
+use super::session::Session;
+use super::state_log::StateLog;
+use super::topics::Topics;
+use crate::config::KafkaConfig;
+use crate::state::{self, PositionChange};
+use crate::{OwnTopic, topic};
+
+pub struct Survey {
+    pub state: StateLog,
+    /// The ops topic has had records, so the pipeline has run. Its offsets show that even when they have expired.
+    has_run: bool,
+    log: Log,
+}
+
+impl Survey {
+    /// Leaves out the journal.
+    pub fn take(config: &KafkaConfig, pipeline: &str, stop: &Stop) -> Result<Self> {
+        let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::default());
+        // An instance claims the state before its first event, so the two are read in the opposite order.
+        let has_run =
+            log.select(&OwnTopic::Ops.name(pipeline), stop)? && log.ranges(stop)?.iter().any(|range| range.end > 0);
+        state.read_topic(&mut log, pipeline, OwnTopic::State, stop)?;
+        Ok(Self { state, has_run, log })
+    }
+
+    pub fn read_journal(&mut self, pipeline: &str, stop: &Stop) -> Result<()> {
+        self.state.read_topic(&mut self.log, pipeline, OwnTopic::Journal, stop)
+    }
+
+    /// Fails if the pipeline has run and the state topic shows no sign of that. A claim would be such a sign.
+    pub fn ensure_not_replaced(&self, config: &KafkaConfig, pipeline: &str, stop: &Stop) -> Result<()> {
+        if !self.has_run || self.state.owner()?.is_some() {
+            return Ok(());
+        }
+        let topics = Topics::list(config, &Producer::new(config, None)?, stop)?;
+        let ops = OwnTopic::Ops.name(pipeline);
+        let witnesses: Vec<_> = data_topics(&topics, pipeline).into_iter().take(3).chain([ops.as_str()]).collect();
+        let evidence = format!(
+            "`{}` was deleted or emptied, for the pipeline has run before (see `{}`)",
+            OwnTopic::State.name(pipeline),
+            witnesses.join("`, `")
+        );
+        Err(state::damaged(self.state.has_mark(), &evidence))
+    }
+}
+
+/// The topics that are named like the pipeline's, apart from those that it keeps for itself.
+pub fn data_topics<'a>(topics: &'a Topics, pipeline: &str) -> Vec<&'a str> {
+    let prefix = topic::made_legal(pipeline) + ".";
+    topics.names().filter(|name| name.starts_with(&prefix) && topic::objection(name).is_none()).collect()
+}
+
+pub fn read_state(config: &KafkaConfig, pipeline: &str) -> Result<StoredState> {
+    let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::default());
+    for topic in [OwnTopic::Journal, OwnTopic::State] {
+        state.read_topic(&mut log, pipeline, topic, &Stop::default())?;
+    }
+    Ok(state.into_state())
+}
+
+pub fn write_state(config: &KafkaConfig, pipeline: &str, records: &[StateRecord]) -> Result<()> {
+    let (config, stop, change) = (config.impatient(), Stop::default(), PositionChange::of(records));
+    change.overrule(Survey::take(&config, pipeline, &stop)?.ensure_not_replaced(&config, pipeline, &stop))?;
+    let mut session = Session::connect(&config, pipeline, &[], &stop)?;
+    change.overrule(session.claim(&stop)?.ensure_whole(pipeline))?;
+    session.commit_small(records, &stop, |_| Ok(Vec::new()))
+}

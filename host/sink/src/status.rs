@@ -1,0 +1,50 @@
+//! What a pipeline's topics are like now. Nothing here writes, or fences a running pipeline.
+
+use std::collections::BTreeMap;
+
+use orefine_model::{Result, Stop, StoredState};
+
+use crate::config::Destination;
+use crate::{SinkConfig, SinkContext, files, kafka};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicStatus {
+    /// `None` for files.
+    pub partitions: Option<u32>,
+    /// For files, whether it ever had any, since published files may be moved away.
+    pub holds_records: bool,
+}
+
+/// A topic whose number of partitions is not the one that its keys were spread over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repartitioned {
+    pub topic: String,
+    pub written_with: u32,
+    pub now: u32,
+}
+
+/// Leaves out the topics that do not exist. Each call costs a connection.
+pub fn describe_topics(
+    config: &SinkConfig,
+    context: &SinkContext,
+    topics: &[&str],
+    stop: &Stop,
+) -> Result<BTreeMap<String, TopicStatus>> {
+    match config.destination()? {
+        Destination::Kafka(kafka) => kafka::describe_topics(kafka, &context.pipeline, topics, stop),
+        Destination::Files(files) => files::describe_topics(files, &context.pipeline, topics),
+    }
+}
+
+/// A start that goes ahead takes up the present numbers.
+pub fn repartitioned(config: &SinkConfig, state: &StoredState) -> Result<Vec<Repartitioned>> {
+    match config.destination()? {
+        Destination::Kafka(kafka) => kafka::repartitioned(kafka, state),
+        Destination::Files(_) => Ok(Vec::new()),
+    }
+}
+
+/// The Kafka topics that the pipeline has sent records to, routed ones too.
+pub fn written_topics(state: &StoredState) -> Result<Vec<String>> {
+    Ok(kafka::Written::read(state)?.topics().cloned().collect())
+}
