@@ -3,6 +3,7 @@
 usage: administer.py BROKERS create TOPIC [SETTING=VALUE]...
        administer.py BROKERS delete TOPIC
        administer.py BROKERS describe TOPIC
+       administer.py BROKERS partitions TOPIC COUNT
        administer.py BROKERS grant USER ACLS_AS_JSON
 """
 
@@ -30,6 +31,8 @@ def main() -> None:
         futures = client.delete_topics([name])
     elif action == "describe":
         futures = client.describe_configs([admin.ConfigResource("topic", name)])
+    elif action == "partitions":
+        futures = client.create_partitions([admin.NewPartitions(name, int(more[0]))])
     else:
         futures = client.create_acls(
             [

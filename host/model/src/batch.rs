@@ -72,6 +72,13 @@ impl Batch {
         }
     }
 
+    /// Takes out a table's changes from one of the transactions on. The blocks keep their images.
+    pub fn leave_out(&mut self, table: crate::TableId, first_transaction: usize) {
+        let Self { blocks, changes, .. } = self;
+        changes
+            .retain(|it| (it.transaction as usize) < first_transaction || blocks[it.block as usize].table.id != table);
+    }
+
     /// Adds a snapshot's rows as one transaction, and its progress.
     pub fn add_snapshot(&mut self, chunk: SnapshotChunk, order: CommitOrder) {
         let SnapshotChunk { table, scn, time, columns, row_ids, progress, .. } = chunk;
@@ -266,7 +273,7 @@ pub struct DeadLetter {
 /// Something for the ops topic. It holds names, positions and counts, never SQL text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// `start`, `stop`, `ddl`, `snapshot`, `reload`, `quarantine`.
+    /// `start`, `stop`, `ddl`, `snapshot`, `reload`, `quarantine`, `publication`.
     pub kind: String,
     pub table: Option<String>,
     pub detail: String,
@@ -275,5 +282,9 @@ pub struct Event {
 impl Event {
     pub fn new(kind: &str, table: Option<&TableName>, detail: impl Into<String>) -> Self {
         Self { kind: kind.to_owned(), table: table.map(TableName::to_string), detail: detail.into() }
+    }
+
+    pub fn is_stop(&self) -> bool {
+        self.kind == "stop"
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::TableName;
+use crate::{CommitOrder, TableName};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -47,6 +47,7 @@ struct Details {
     place: Option<String>,
     remedy: Option<String>,
     table: Option<TableName>,
+    transaction: Option<CommitOrder>,
 }
 
 impl Error {
@@ -60,7 +61,7 @@ impl Error {
     }
 
     fn build(code: Option<Code>, cause: String) -> Self {
-        Self(Box::new(Details { code, cause, place: None, remedy: None, table: None }))
+        Self(Box::new(Details { code, cause, place: None, remedy: None, table: None, transaction: None }))
     }
 
     /// Adds a place. Callers further out add theirs in front.
@@ -84,6 +85,17 @@ impl Error {
     pub fn in_table(mut self, table: &TableName) -> Self {
         self.0.table = Some(table.clone());
         self
+    }
+
+    /// Marks the fault as one of a transaction's changes, which lets the transactions before it be sent.
+    #[must_use]
+    pub fn in_transaction(mut self, order: CommitOrder) -> Self {
+        self.0.transaction = Some(order);
+        self
+    }
+
+    pub fn transaction(&self) -> Option<CommitOrder> {
+        self.0.transaction
     }
 
     pub fn code(&self) -> Option<Code> {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::{
-    Batch, ColumnData, RedoAddress, RedoId, Result, RowId, Scn, StateRecord, StoredState, Table, TableName,
+    Batch, ColumnData, Error, RedoAddress, RedoId, Result, RowId, Scn, StateRecord, StoredState, Table, TableName,
     TransactionId,
 };
 
@@ -169,6 +169,10 @@ pub trait Sink: Send {
     /// It retries transient faults itself, until `stop` is requested. After a commit that took too long, and after a
     /// change that it cannot encode, it can be given other batches in their place.
     fn deliver(&mut self, batches: &[Batch], stop: &Stop) -> Result<()>;
+
+    /// Tells the ops topic why the pipeline stops, if it still can. The sink announces its own faults unasked,
+    /// apart from those of one table, after which the pipeline may go on.
+    fn announce_stop(&mut self, _: &Error, _: &Stop) {}
 
     /// How long a commit may take, if there is a limit.
     fn commit_timeout(&self) -> Option<Duration> {

@@ -1,12 +1,16 @@
 //! Logs, which go to standard error as text or JSON.
 
+use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
 use orefine_model::Error;
+use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
@@ -38,7 +42,11 @@ impl Logging {
         let lines = tracing_subscriber::fmt::layer().with_writer(|| AboveLiveLines).with_target(false);
         let subscriber = tracing_subscriber::registry().with(levels);
         match self.log_format {
-            Format::Text => subscriber.with(lines.with_ansi(console::colors_enabled_stderr())).init(),
+            Format::Text => subscriber
+                .with(
+                    lines.with_ansi(console::colors_enabled_stderr()).fmt_fields(debug_fn(write_field).delimited(" ")),
+                )
+                .init(),
             Format::Json => subscriber.with(lines.json().flatten_event(true)).init(),
         }
         if self.log_format == Format::Json || !io::stderr().is_terminal() {
@@ -61,11 +69,30 @@ impl Logging {
             .to_string(),
             Format::Text => {
                 let runbook = error.code().map(|code| format!("\n  more: orefine explain {code}"));
-                format!("{} {error}{}", console::style("error:").for_stderr().red().bold(), runbook.unwrap_or_default())
+                let label = console::style("error:").for_stderr().red().bold();
+                format!("{label} {}{}", printable(&error.to_string()), runbook.unwrap_or_default())
             }
         };
         let _ = AboveLiveLines.write_all(format!("{report}\n").as_bytes());
     }
+}
+
+fn write_field(out: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    let text = printable(&format!("{value:?}"));
+    if field.name() == "message" { out.write_str(&text) } else { write!(out, "{field}={text}") }
+}
+
+/// A quoted name can hold any character. Escaped, it can neither steer a terminal nor begin a line of the log.
+/// Messages of several lines indent all but the first, so those line ends stay.
+pub fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for (index, character) in text.char_indices() {
+        match character.is_control() && !text[index..].starts_with("\n  ") {
+            true => printable.extend(character.escape_default()),
+            false => printable.push(character),
+        }
+    }
+    printable
 }
 
 struct AboveLiveLines;

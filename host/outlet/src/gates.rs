@@ -1,6 +1,6 @@
 //! The tables whose changes are left out: those under a snapshot, and those in quarantine.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 use orefine_model::metrics::Metrics;
@@ -16,10 +16,50 @@ pub struct Gates {
     suppressed_through: Scn,
     quarantined: Vec<Quarantined>,
     may_quarantine: bool,
+    reports: Reports,
     metrics: Arc<Metrics>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// The tables that later stages have set aside, and the outlet has not heard of yet.
+type Reports = Arc<Mutex<Vec<Quarantined>>>;
+
+/// Lets a stage after the outlet quarantine a table. Batches that have left the outlet by then still have the
+/// table's changes, so the stage takes those out itself, until it sees a snapshot release the table.
+#[derive(Clone, Default)]
+pub struct LateGate {
+    held: Vec<Quarantined>,
+    may_quarantine: bool,
+    reports: Reports,
+}
+
+impl LateGate {
+    pub fn may_quarantine(&self) -> bool {
+        self.may_quarantine
+    }
+
+    pub fn holds(&self, table: &Table) -> bool {
+        self.held.iter().any(|held| held.is(table))
+    }
+
+    /// Must see each batch, in order.
+    pub fn screen(&mut self, batch: &mut Batch) {
+        self.held.retain(|held| !batch.state.contains(&StateRecord::deletion(held.key())));
+        let held: Vec<_> = batch.blocks.iter().filter(|it| self.holds(&it.table)).map(|it| it.table.id).collect();
+        held.into_iter().for_each(|table| batch.leave_out(table, 0));
+    }
+
+    /// `batch` is the one that has the fault. The caller takes the table's changes from `scn` on out of it.
+    pub fn set_aside(&mut self, table: &Table, scn: Scn, fault: &Error, batch: &mut Batch) {
+        if !self.holds(table) {
+            let quarantined = Quarantined::new(&table.name, Some(table.id), scn, fault);
+            quarantined.announce(batch);
+            self.reports.lock().unwrap_or_else(PoisonError::into_inner).push(quarantined.clone());
+            self.held.push(quarantined);
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Quarantined {
     /// The name at the time of the fault. The id follows the table through renames.
@@ -31,6 +71,23 @@ struct Quarantined {
 }
 
 impl Quarantined {
+    fn new(table: &TableName, id: Option<TableId>, scn: Scn, fault: &Error) -> Self {
+        let code = fault.code().map(|code| format!("{code}: ")).unwrap_or_default();
+        let place = fault.place().map(|place| format!(" (at {place})")).unwrap_or_default();
+        Self { table: table.clone(), id, scn, fault: format!("{code}{}{place}", fault.cause()) }
+    }
+
+    fn to_record(&self) -> StateRecord {
+        StateRecord::json(self.key(), FORMAT, self)
+    }
+
+    fn announce(&self, batch: &mut Batch) {
+        self.log();
+        let detail = format!("quarantined at SCN {}: {}", self.scn, self.fault);
+        batch.events.push(Event::new("quarantine", Some(&self.table), detail));
+        batch.state.push(self.to_record());
+    }
+
     fn is(&self, table: &Table) -> bool {
         self.id == Some(table.id) || self.table == table.name
     }
@@ -53,7 +110,25 @@ impl Gates {
         let quarantined: Vec<Quarantined> = state.read_all(PREFIX, FORMAT)?.into_iter().map(|pair| pair.1).collect();
         quarantined.iter().for_each(Quarantined::log);
         metrics.buffer.quarantined_tables.set(quarantined.len() as u64);
-        Ok(Self { suppressed: HashMap::default(), suppressed_through: Scn(0), quarantined, may_quarantine, metrics })
+        let (suppressed, reports) = (HashMap::default(), Reports::default());
+        Ok(Self { suppressed, suppressed_through: Scn(0), quarantined, may_quarantine, reports, metrics })
+    }
+
+    pub fn late_gate(&self) -> LateGate {
+        LateGate { held: self.quarantined.clone(), may_quarantine: self.may_quarantine, reports: self.reports.clone() }
+    }
+
+    /// Takes over what later stages have set aside. The record is stored again, since a release may have
+    /// deleted it while the report was on its way.
+    pub fn take_reports(&mut self, batch: &mut Batch) {
+        let reports = std::mem::take(&mut *self.reports.lock().unwrap_or_else(PoisonError::into_inner));
+        for report in reports {
+            if self.quarantined.iter().all(|known| known.key() != report.key()) {
+                batch.state.push(report.to_record());
+                self.quarantined.push(report);
+                self.metrics.buffer.quarantined_tables.set(self.quarantined.len() as u64);
+            }
+        }
     }
 
     pub fn suppress_through(&mut self, table: &TableName, scn: Scn) {
@@ -96,22 +171,15 @@ impl Gates {
         if !self.may_quarantine || code == Code::CORRUPTION || code.number() / 1000 == 2 {
             return Err(fault);
         }
-        let place = fault.place().map(|place| format!(" (at {place})")).unwrap_or_default();
-        let fault = format!("{code}: {}{place}", fault.cause());
-        let quarantined = Quarantined { table: name.clone(), id: table.map(|table| table.id), scn, fault };
-        quarantined.log();
-        batch.events.push(Event::new(
-            "quarantine",
-            Some(name),
-            format!("quarantined at SCN {scn}: {}", quarantined.fault),
-        ));
-        batch.state.push(StateRecord::json(quarantined.key(), FORMAT, &quarantined));
+        let quarantined = Quarantined::new(name, table.map(|table| table.id), scn, &fault);
+        quarantined.announce(batch);
         self.quarantined.push(quarantined);
         self.metrics.buffer.quarantined_tables.set(self.quarantined.len() as u64);
         Ok(Some(name.clone()))
     }
 
     pub fn release(&mut self, table: &Table, batch: &mut Batch) {
+        self.take_reports(batch);
         for released in self.quarantined.extract_if(.., |quarantined| quarantined.is(table)) {
             tracing::info!("a new snapshot releases {} from quarantine", table.name);
             batch.events.push(Event::new("quarantine", Some(&table.name), "released by a new snapshot"));

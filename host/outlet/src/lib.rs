@@ -13,5 +13,6 @@ mod source;
 mod tests;
 
 pub use batcher::{ChangeHeader, TransactionSize};
+pub use gates::LateGate;
 pub use outlet::{KeyColumns, Outlet, OutletOptions, Output};
 pub use source::{Durable, Link, Run, Source};

@@ -10,7 +10,7 @@ use orefine_model::{
 };
 
 use crate::batcher::{Batcher, ChangeHeader, TransactionSize};
-use crate::gates::Gates;
+use crate::gates::{Gates, LateGate};
 
 /// A column's offsets have 32 bits, and a batch can pass its size by one statement.
 const LARGEST_BATCH: Size = Size::mib(1024);
@@ -208,6 +208,11 @@ impl Outlet {
         self.gates.absorb(fault, scn, &self.tables, &mut self.batcher.batch)
     }
 
+    /// For each later stage that may find a fault in one table.
+    pub fn late_gate(&self) -> LateGate {
+        self.gates.late_gate()
+    }
+
     /// Whether a snapshot covers the table's changes that commit at `scn`.
     pub fn is_suppressed(&self, table: &TableName, scn: Scn) -> bool {
         self.gates.is_suppressed(table, scn)
@@ -269,6 +274,7 @@ impl Outlet {
         }
         // A first start that failed before it had a position must store nothing, not even its layouts.
         let Some(bookmark) = self.bookmark() else { return Ok(()) };
+        self.gates.take_reports(&mut self.batcher.batch);
         let mut batch = Batch { mark: bookmark.to_mark(), more_follows, ..self.batcher.take() };
         (batch.boundaries.state, batch.boundaries.events) = (batch.state.len(), batch.events.len());
         if let Some(current) = self.current.as_mut().filter(|current| current.is_in_batch) {

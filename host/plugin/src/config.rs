@@ -145,6 +145,13 @@ pub struct HttpGrant {
     pub ca: Option<PathBuf>,
 }
 
+impl HttpGrant {
+    /// The scheme, host and port. The rest of the URL may hold a secret.
+    pub(crate) fn origin(&self) -> String {
+        url::Url::parse(&self.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Limits {

@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `chain` | the plugins in order, reloading, and the rules that make them fail closed |
+//! | `chain` | the plugins in order, reloading, and where each column ends up |
 //! | `plan` | what one plugin declares about one table |
 //! | `step` | runs one plan over a table's rows: slicing, narrowing, `on_error` |
 //! | `sandbox` | compiles, instantiates and limits guests |
@@ -23,7 +23,7 @@ mod plugin;
 mod sandbox;
 mod step;
 
-pub use chain::{Chain, ChainOptions, MessageKey, Steering};
+pub use chain::{Chain, ChainOptions, MessageKey, SetAside, Steering};
 pub use config::{Grants, HttpGrant, Limits, OnError, PluginConfig, S3Config, Settings};
 pub use file::{PluginFile, bundled_names};
 pub use grants::{CannedReply, check_store};

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use orefine_model::metrics::PluginMetrics;
 use orefine_model::{Error, Result, Stop, Table};
+use orefine_publication::fingerprint;
 use serde_json::Value;
 
 use crate::imports::Setup;
-use crate::plan::{Draft, Interface, Plan};
-use crate::sandbox::{Compiled, Environment, Instance, Worker, default_cache, fingerprint};
+use crate::plan::{Behaviour, Draft, Interface, Plan};
+use crate::sandbox::{Compiled, Environment, Instance, Worker, default_cache};
 use crate::{ChainOptions, Manifest, PluginConfig, PluginFile, codes};
 
 pub(crate) struct Plugin {
@@ -21,6 +22,10 @@ pub(crate) struct Plugin {
     pub fingerprint: String,
     /// Changes when the keys that it writes would.
     pub key_recipe: String,
+    pub declares_key_recipe: bool,
+    /// Changes when it might drop or route other rows.
+    pub selection_recipe: String,
+    pub behaviour: Behaviour,
     /// The column patterns that its plans have looked up, and whether each has matched anywhere.
     pub selected: BTreeMap<String, bool>,
     pub workers: Vec<Worker>,
@@ -61,8 +66,9 @@ impl Plugin {
         settings.sort_all_objects();
         let settings = settings.to_string();
         let patterns = |patterns: &[_]| patterns.iter().map(ToString::to_string).collect::<Vec<String>>().join("\n");
+        let declares_key_recipe = key_recipe.is_some();
         let key_recipe = match key_recipe {
-            Some(recipe) => fingerprint(&["key recipe", &recipe]),
+            Some(recipe) => fingerprint(&["key recipe", recipe.as_str()]),
             // An upgrade of orefine rebuilds the bundled plugins, but never changes their keys.
             None if matches!(config.file, PluginFile::Bundled(_)) => fingerprint(&[&config.file.stem(), &settings]),
             None => fingerprint(&[&manifest.sha256, &settings]),
@@ -77,7 +83,10 @@ impl Plugin {
                 &patterns(&config.tables),
                 &patterns(&config.exclude),
             ]),
+            selection_recipe: fingerprint(&[&key_recipe, &settings]),
+            behaviour: Behaviour::of(config, &key_recipe),
             key_recipe,
+            declares_key_recipe,
             manifest,
             selected: BTreeMap::new(),
             workers,
@@ -95,10 +104,15 @@ impl Plugin {
     pub fn plan(&mut self, interface: Interface, table: &Arc<Table>, first_id: u32) -> Result<Plan> {
         let blank = Draft::new(interface, table.clone(), first_id);
         let draft = self.workers[0].plan(&blank).map_err(|fault| fault.to_error())?;
-        for (pattern, matched) in &draft.selected {
-            *self.selected.entry(pattern.clone()).or_default() |= matched;
+        for (pattern, found) in &draft.selected {
+            *self.selected.entry(pattern.clone()).or_default() |= !found.is_empty();
         }
-        Plan::new(draft)
+        Plan::new(draft, &self.behaviour)
+    }
+
+    /// The name that it gives itself, which stays the same wherever and however often the config uses it.
+    pub fn own_name(&self) -> String {
+        if self.manifest.name.is_empty() { self.config.file.stem() } else { self.manifest.name.clone() }
     }
 
     /// The name and value of the header that says which build made a record.

@@ -15,6 +15,7 @@ mod registry;
 mod signals;
 mod state;
 mod status;
+mod target;
 #[cfg(test)]
 mod testing;
 mod topic;
@@ -29,7 +30,8 @@ pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{EmbeddedBroker, ReadRange, TopicReader, TopicRecord, Until, list_topics};
 pub use signals::{SignalReader, send_signal};
 pub use state::{is_running, read_state, topic_offsets, write_state};
-pub use status::{Repartitioned, TopicStatus, describe_topics, repartitioned, written_topics};
+pub use status::{TopicStatus, describe_topics, repartitioned, written_topics};
+pub use target::SinkTarget;
 pub use topic::OwnTopic;
 pub use verify::{RowChange, RowImage, RowImages};
 

@@ -34,10 +34,11 @@ pub fn is_sinks_to_announce(error: &Error) -> bool {
     error.table().is_none() && error.code().is_some_and(|code| !code.is_passing())
 }
 
-/// The event for a stop of the sink's own. It has no position if this run has committed none.
+/// The event for a stop that no batch carries. It has no position if this run has committed none.
 pub fn of_stop(pipeline: &str, error: &Error, mark: Option<&Mark>) -> Vec<u8> {
-    let code = error.code().map(|code| code.to_string());
-    notice(pipeline, mark, json!({ "kind": "stop", "table": null, "detail": code }))
+    let detail = error.code().map_or("wrong config".to_owned(), |code| code.to_string());
+    let table = error.table().map(ToString::to_string);
+    notice(pipeline, mark, json!({ "kind": "stop", "table": table, "detail": detail }))
 }
 
 fn notice(pipeline: &str, mark: Option<&Mark>, body: Value) -> Vec<u8> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use orefine_model::{Result, Stop, StoredState};
+use orefine_publication::Repartitioned;
 
 use crate::config::Destination;
 use crate::{SinkConfig, SinkContext, files, kafka};
@@ -15,12 +16,12 @@ pub struct TopicStatus {
     pub holds_records: bool,
 }
 
-/// A topic whose number of partitions is not the one that its keys were spread over.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Repartitioned {
-    pub topic: String,
-    pub written_with: u32,
-    pub now: u32,
+/// Every topic of the cluster, or every folder of the files sink.
+pub(crate) fn all_topics(config: &SinkConfig, stop: &Stop) -> Result<Vec<String>> {
+    match config.destination()? {
+        Destination::Kafka(kafka) => kafka::all_topics(kafka, stop),
+        Destination::Files(files) => files::names_in(&files.dir),
+    }
 }
 
 /// Leaves out the topics that do not exist. Each call costs a connection.

@@ -111,15 +111,17 @@ fn hash(key: &Hmac<Sha256>, value: &Value<'_>) -> Result<[u8; 32]> {
 }
 
 /// Stars all but the ends. A value so short that they would be over half of it is starred whole.
-fn partial(text: &str, first: usize, last: usize) -> String {
+/// Blanks around it, such as a CHAR's padding, are not part of it, and stay.
+fn partial(padded: &str, first: usize, last: usize) -> String {
+    let (indent, text) = (padded.len() - padded.trim_start().len(), padded.trim());
     let length = text.chars().count();
     let (first, last) = if first.saturating_add(last) <= length / 2 { (first, last) } else { (0, 0) };
     let start = text.chars().take(first).map(char::len_utf8).sum();
     let end = text.len() - text.chars().rev().take(last).map(char::len_utf8).sum::<usize>();
-    let mut masked = Vec::with_capacity(text.len());
-    masked.extend_from_slice(&text.as_bytes()[..start]);
-    masked.resize(start + length - first - last, b'*');
-    masked.extend_from_slice(&text.as_bytes()[end..]);
+    let mut masked = Vec::with_capacity(padded.len());
+    masked.extend_from_slice(&padded.as_bytes()[..indent + start]);
+    masked.resize(indent + start + length - first - last, b'*');
+    masked.extend_from_slice(&padded.as_bytes()[indent + end..]);
     String::from_utf8(masked).expect("the text is cut between characters")
 }
 

@@ -46,6 +46,9 @@ fn partial_never_shows_over_half() {
         ("4111111111111111", None, None, "************1111"),
         ("Åsa Ødegård", Some(1), Some(2), "Å********rd"),
         ("Åsa Ødegård", Some(2), None, "Ås*********"),
+        ("Canary        ", Some(6), None, "******        "),
+        ("  12345678  ", None, None, "  ****5678  "),
+        ("   ", None, None, "   "),
         ("1234567", None, None, "*******"),
         ("12", Some(usize::MAX), Some(usize::MAX), "**"),
     ] {

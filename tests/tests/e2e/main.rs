@@ -13,6 +13,7 @@ mod manual;
 mod monitoring;
 mod oracle;
 mod plugins;
+mod publication;
 mod replay;
 mod services;
 mod ship;

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use console::style;
 use orefine_model::settings::Span;
 use orefine_model::{Error, Result, StoredState, Table};
+use orefine_publication::TableReport;
+use orefine_publication::codes::{WOULD_REVEAL, WOULD_STRAND};
 use orefine_sink::SinkPlan;
 use orefine_source::oracle::{self, Finding, Verdict};
 use serde::Serialize;
 
 use crate::config::{Config, ConfigFile};
+use crate::logging::printable;
 use crate::output;
 use crate::pipeline::{Controls, Input, Pipeline};
 
@@ -30,6 +33,7 @@ struct Report {
     checks: Vec<Finding>,
     /// `None` if the tables could not be planned.
     sink: Option<SinkPlan>,
+    publication: Vec<TableReport>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -39,20 +43,26 @@ pub fn run(args: Args) -> Result<()> {
     let database = config.source.oracle.as_ref().map(|login| oracle::check_database(login, &config.source.filter()));
     let can_log_in = database.as_ref().is_none_or(|database| database.has_logged_in);
     let mut checks = database.map(|database| database.findings).unwrap_or_default();
-    let sink = check_pipeline(&config, can_log_in, &mut checks)?;
+    let mut publication = Vec::new();
+    let sink = check_pipeline(&config, can_log_in, &mut checks, &mut publication)?;
 
     let outcome = match checks.iter().filter(|check| check.verdict == Verdict::Fail).count() {
         0 => Ok(()),
         count => Err(Error::new(oracle::codes::SET_UP, format!("{count} of {} checks failed", checks.len()))
             .with_remedy("mend what the lines marked FAIL say, and check again")),
     };
-    let report = Report { version: 1, passed: outcome.is_ok(), checks, sink };
+    let report = Report { version: 1, passed: outcome.is_ok(), checks, sink, publication };
     output::print(if args.json { format!("{:#}", serde_json::json!(report)) } else { report.to_text() })?;
     outcome
 }
 
 /// Tests the tables, the plugins and the sink, each as far as what is before it allows.
-fn check_pipeline(config: &Config, can_log_in: bool, checks: &mut Vec<Finding>) -> Result<Option<SinkPlan>> {
+fn check_pipeline(
+    config: &Config,
+    can_log_in: bool,
+    checks: &mut Vec<Finding>,
+    publication: &mut Vec<TableReport>,
+) -> Result<Option<SinkPlan>> {
     let (sink, mut context) = (config.sink()?, config.sink_context(""));
     let sink_checks =
         |context: &_, tables: &[Arc<Table>]| orefine_sink::check(sink, context, tables).into_iter().map(of_sink);
@@ -65,7 +75,7 @@ fn check_pipeline(config: &Config, can_log_in: bool, checks: &mut Vec<Finding>) 
             context = config.sink_context(pipeline.input.database_name());
             // A sink that cannot be reached fails its own checks below.
             let state = orefine_sink::read_state(sink, &context).unwrap_or_default();
-            plan_tables(config, &mut pipeline, &state, checks)
+            plan_tables(config, &mut pipeline, &state, checks, publication)
         }
         Some(Err(error)) => {
             checks.push(Finding::of_error("source and plugins", &error));
@@ -87,6 +97,7 @@ fn plan_tables(
     pipeline: &mut Pipeline<'_>,
     state: &StoredState,
     checks: &mut Vec<Finding>,
+    publication: &mut Vec<TableReport>,
 ) -> Option<Vec<Arc<Table>>> {
     let tables =
         pipeline.source_tables(state).map_err(|error| checks.push(Finding::of_error("tables", &error))).ok()?;
@@ -100,9 +111,18 @@ fn plan_tables(
         Ok(_) => {
             Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len()))
         }
+        Err(error) if matches!(error.code(), Some(WOULD_REVEAL | WOULD_STRAND)) => {
+            Finding::of_error("publication", error)
+        }
         Err(error) => Finding::of_error("plugins", error),
     });
-    planned.ok()
+    let planned = planned.ok()?;
+    for table in &tables {
+        let (outline, record) = (pipeline.chain.outline(table).ok()?, pipeline.chain.publication());
+        checks.extend(record.pending_stop(&outline).map(|stop| Finding::of_error("publication", &stop)));
+        publication.push(record.report(&outline));
+    }
+    Some(planned)
 }
 
 fn check_stores(config: &Config) -> impl Iterator<Item = Finding> {
@@ -138,6 +158,7 @@ impl Report {
                 let _ = writeln!(text, "      {:width$}  {line}", "");
             }
         }
+        self.publication.iter().for_each(|table| _ = writeln!(text, "\n{}", printable(&table.to_string())));
         for topic in self.sink.iter().flat_map(|plan| &plan.topics).filter(|topic| topic.table.is_some()) {
             let _ = writeln!(text, "\ntopic {}", style(&topic.name).bold());
             for (part, schema) in [("key", &topic.key_schema), ("value", &topic.value_schema)] {

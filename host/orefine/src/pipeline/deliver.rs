@@ -5,9 +5,11 @@ use std::time::Instant;
 use crossbeam_channel::Receiver;
 use orefine_model::metrics::{ByName, Figure};
 use orefine_model::{Batch, Op, Result, Sink};
+use orefine_outlet::LateGate;
 use orefine_sink::codes::COMMIT_TIMED_OUT;
 
 use super::commits::Commits;
+use super::faults::Recovery;
 use super::{Controls, InFlight};
 
 pub const OPS: [Op; 5] = [Op::Insert, Op::Update, Op::Delete, Op::Truncate, Op::Read];
@@ -47,13 +49,26 @@ impl DeliveryMetrics {
     }
 }
 
-pub(super) fn run(sink: &mut dyn Sink, input: Receiver<InFlight>, controls: &Controls) -> Result<()> {
-    let (metrics, mut commits) = (&controls.delivery, Commits::new(input));
+pub(super) fn run(sink: &mut dyn Sink, input: Receiver<InFlight>, gate: LateGate, controls: &Controls) -> Result<()> {
+    let (metrics, mut commits) = (&controls.delivery, Commits::new(input, gate));
+    // A fault that ends the run, once all that came before it is delivered.
+    let mut stop = None;
     while let Some(commit) = commits.next() {
         let began = Instant::now();
         match sink.deliver(&commit.batches, &controls.abort) {
             Err(error) if error.code() == Some(COMMIT_TIMED_OUT) => {
                 commits.send_less(commit);
+                continue;
+            }
+            Err(error) if error.table().is_some() => {
+                match commits.recover(commit, &error) {
+                    Some(Recovery::GoesOn) => {}
+                    Some(Recovery::Stops) => stop = Some(error),
+                    None => {
+                        stop = Some(error);
+                        break;
+                    }
+                }
                 continue;
             }
             outcome => outcome?,
@@ -70,5 +85,5 @@ pub(super) fn run(sink: &mut dyn Sink, input: Receiver<InFlight>, controls: &Con
         metrics.committed_at.set(jiff::Timestamp::now().as_millisecond() as u64);
         metrics.commits.add(1);
     }
-    Ok(())
+    stop.map_or(Ok(()), Err).inspect_err(|error| sink.announce_stop(error, &controls.abort))
 }

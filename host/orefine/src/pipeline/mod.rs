@@ -6,6 +6,7 @@
 mod assemble;
 mod commits;
 mod deliver;
+mod faults;
 mod keys;
 mod transform;
 
@@ -16,10 +17,12 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Error, Result, Signal, Sink, Stop, StoredState, Table, TransactionId};
+use orefine_model::{Batch, Error, Result, Signal, Sink, Stop, StoredState, Table, TableName};
 use orefine_outlet::{Durable, Link};
 use orefine_plugin::{Chain, ChainOptions};
 use orefine_redo::Spill;
+use orefine_sink::SinkTarget;
+use orefine_source::stored_mark;
 
 pub use assemble::{Input, connect_briefly};
 pub use deliver::DeliveryMetrics;
@@ -45,8 +48,7 @@ pub struct Controls {
     pub show_guest_messages: bool,
     /// Go on inside a half-sent transaction although the plugins have changed.
     pub resume_under_new_chain: bool,
-    /// The sink only shows changes and stores no checkpoint, so it may be given the part of a batch
-    /// that comes before a plugin's fault.
+    /// Changes are only shown, so the config's sink is never reached, and no change can strand rows there.
     pub is_preview: bool,
     pub metrics: Arc<Metrics>,
     pub delivery: Arc<DeliveryMetrics>,
@@ -84,6 +86,8 @@ pub struct Pipeline<'a> {
     pub input: Input,
     pub chain: Chain,
     pub spill: Arc<Spill>,
+    /// As of the last call of `source_tables`.
+    quarantined: Vec<TableName>,
     signals: (Sender<Signal>, Receiver<Signal>),
     config: &'a Config,
     controls: &'a Controls,
@@ -113,13 +117,27 @@ impl<'a> Pipeline<'a> {
         if let Some(sink) = config.sink.clone() {
             options.message_key = Arc::new(move |table| sink.key_columns(table));
         }
+        options.captured = config.source.filter();
+        options.excluded_users = config.source.oracle.as_ref().map(|it| it.exclude_users.clone()).unwrap_or_default();
         adjust(&mut options);
         let mut chain = Chain::load(&config.plugins, options)?;
         let input = Input::open(config, spill.clone(), controls)?;
         if let Input::Oracle(oracle) = &input {
             chain.reselect_from(oracle.reselect());
         }
-        Ok(Self { input, chain, spill, signals: crossbeam_channel::unbounded(), config, controls })
+        if let Some(sink) = config.sink.as_ref().filter(|_| !controls.is_preview) {
+            let context = config.sink_context(input.database_name());
+            chain.publish_to(Arc::new(SinkTarget::new(sink, &context, controls.abort.clone())?));
+        }
+        Ok(Self {
+            input,
+            chain,
+            spill,
+            quarantined: Vec::new(),
+            signals: crossbeam_channel::unbounded(),
+            config,
+            controls,
+        })
     }
 
     /// Takes operators' requests to the source.
@@ -132,6 +150,7 @@ impl<'a> Pipeline<'a> {
         let (output, _unread) = crossbeam_channel::unbounded();
         let mut outlet = self.input.outlet(self.config, state, &self.controls.metrics, output)?;
         drop(self.input.start(self.config, state, &mut outlet)?);
+        self.quarantined = outlet.quarantined();
         Ok(outlet.tables().to_vec())
     }
 
@@ -143,7 +162,7 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn start_chain(&mut self, tables: &[Arc<Table>], state: &StoredState) -> Result<()> {
-        self.chain.start(tables, state, half_sent(state)?)
+        start_chain(&mut self.chain, tables, &self.quarantined, state)
     }
 
     pub fn run(self, sink: &mut dyn Sink) -> Result<()> {
@@ -165,24 +184,37 @@ impl<'a> Pipeline<'a> {
             }
             let source = input.start(config, state, &mut outlet)?;
             let tables = outlet.tables().to_vec();
-            chain.start(&tables, state, half_sent(state)?)?;
+            start_chain(&mut chain, &tables, &outlet.quarantined(), state).inspect_err(|error| {
+                // A first start that is refused leaves nothing behind.
+                if state.has_mark() {
+                    sink.announce_stop(error, &controls.abort);
+                }
+            })?;
             sink.start(&tables, &controls.drain)?;
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
-            let plugins =
-                spawn(scope, "plugins", controls, || transform::run(chain, assembled, to_sink, config, controls))?;
-            let delivery = spawn(scope, "sink", controls, || deliver::run(&mut *sink, transformed, controls))?;
+            let (gate, sinks_gate, mark) = (outlet.late_gate(), outlet.late_gate(), stored_mark(state)?);
+            let transforming = || transform::run(chain, (assembled, to_sink), gate, mark, config, controls);
+            let plugins = spawn(scope, "plugins", controls, transforming)?;
+            let delivering = || deliver::run(&mut *sink, transformed, sinks_gate, controls);
+            let delivery = spawn(scope, "sink", controls, delivering)?;
             let mined = assemble::run(source, outlet, &link);
             // A stage fails too when the one after it has gone, so the last stage's error is the cause.
             let transformed = join(plugins);
-            join(delivery).and(transformed).and(mined)
+            join(delivery).map(|()| (transformed, mined))
+        });
+        // The source and the sink's stage have announced their own stops.
+        let outcome = outcome.and_then(|(transformed, mined)| {
+            transformed.inspect_err(|error| sink.announce_stop(error, &controls.abort)).and(mined)
         });
         outcome.and(sink.close())
     }
 }
 
-fn half_sent(state: &StoredState) -> Result<Option<TransactionId>> {
-    Ok(orefine_source::stored_mark(state)?.and_then(|mark| mark.half_sent))
+/// A table may be in quarantine because the plugins refuse it, so that must not keep the others from starting.
+fn start_chain(chain: &mut Chain, tables: &[Arc<Table>], quarantined: &[TableName], state: &StoredState) -> Result<()> {
+    let tables: Vec<_> = tables.iter().filter(|table| !quarantined.contains(&table.name)).cloned().collect();
+    chain.start(&tables, state, stored_mark(state)?.and_then(|mark| mark.half_sent))
 }
 
 /// Starts a stage. However it ends, the source is told to stop.

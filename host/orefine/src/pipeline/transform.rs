@@ -4,17 +4,20 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
-use orefine_model::{Event, Result};
-use orefine_plugin::Chain;
+use orefine_model::{Event, Mark, Result};
+use orefine_outlet::LateGate;
+use orefine_plugin::{Chain, SetAside};
 
 use super::keys::Inbox;
 use super::{Controls, InFlight, next_stage_has_gone};
 use crate::config::Config;
 
+/// `last_mark` is the stored one. After a fault, the stage still hands on all that came before it.
 pub(super) fn run(
     mut chain: Chain,
-    mut input: Inbox,
-    output: Sender<InFlight>,
+    (mut input, output): (Inbox, Sender<InFlight>),
+    mut gate: LateGate,
+    mut last_mark: Option<Mark>,
     config: &Config,
     controls: &Controls,
 ) -> Result<()> {
@@ -23,8 +26,16 @@ pub(super) fn run(
             input.forget_answers();
             batch.events.push(reload(&mut chain, config));
         }
-        let (batch, outcome) =
-            if controls.is_preview { chain.apply_until_fault(batch) } else { (chain.apply(batch)?, Ok(())) };
+        gate.screen(&mut batch);
+        let may_quarantine = gate.may_quarantine();
+        let set_aside: &mut SetAside<'_> = &mut |table, scn, fault, batch| gate.set_aside(table, scn, fault, batch);
+        let (mut batch, outcome) = chain.apply_until_fault(batch, may_quarantine.then_some(set_aside));
+        // What is left of a batch that was refused whole is stored at the position that it began with.
+        if batch.mark == Mark::default() && outcome.is_err() {
+            let Some(mark) = last_mark.take() else { return outcome };
+            batch.mark = mark;
+        }
+        last_mark = Some(batch.mark.clone());
         output.send(InFlight { batch, assembled, transformed: Instant::now() }).map_err(|_| next_stage_has_gone())?;
         outcome?;
     }

@@ -1,16 +1,17 @@
 //! The plugins of one config, and their plans. A reload makes a new generation.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use orefine_model::{ColumnId, Error, Result, Routing, Stop, Table, TableId};
+use orefine_model::{Column, ColumnId, Result, Routing, Stop, Table, TableId};
+use orefine_publication::{Identity, LedgerEntry, Outline, Selector, digest, fingerprint};
 
+use super::contradiction::refuse_unless_meant;
 use super::lineage::Lineage;
-use crate::config::{names_of, suggest};
+use crate::config::names_of;
 use crate::plan::Plan;
 use crate::plugin::Plugin;
-use crate::sandbox::fingerprint;
-use crate::{ChainOptions, MessageKey, PluginConfig};
+use crate::{ChainOptions, PluginConfig};
 
 /// Rows of older versions are rare, and are planned again if they come.
 const VERSIONS_KEPT: usize = 8;
@@ -28,29 +29,25 @@ pub struct Steering {
 pub(super) struct TablePlan {
     pub source: Arc<Table>,
     pub output: Arc<Table>,
-    /// Each with its plugin's place in the chain.
-    pub steps: Vec<(usize, Arc<Plan>)>,
+    pub steps: Vec<PlannedStep>,
     /// The version headers.
     pub stamp: Option<Arc<Routing>>,
-    /// The names and types of the message key, if plugins change them.
-    pub key_shape: Option<String>,
-    pub key_recipes: Vec<String>,
     pub steering: Steering,
-    depths: BTreeMap<ColumnId, u32>,
+    pub outline: Arc<Outline>,
 }
 
-impl TablePlan {
-    /// How thoroughly the column is hidden; 0 if it is not.
-    pub fn depth(&self, column: ColumnId) -> u32 {
-        self.depths.get(&column).copied().unwrap_or_default()
-    }
+pub(super) struct PlannedStep {
+    /// The plugin's place in the chain.
+    pub plugin: usize,
+    pub plan: Arc<Plan>,
+    /// Its place among the outline's selectors, if it may drop or route rows.
+    pub selector: Option<usize>,
 }
 
 pub(super) struct Generation {
     pub plugins: Vec<Plugin>,
     pub fingerprint: String,
     pub acknowledged: Vec<String>,
-    message_key: MessageKey,
     plans: HashMap<TableId, Vec<Arc<TablePlan>>>,
 }
 
@@ -66,13 +63,7 @@ impl Generation {
         let plugins =
             plugins.map(|(name, config)| Plugin::load(name, config, options, stop)).collect::<Result<Vec<_>>>()?;
         let fingerprint = fingerprint(&plugins.iter().map(|plugin| plugin.fingerprint.as_str()).collect::<Vec<_>>());
-        Ok(Self {
-            plugins,
-            fingerprint,
-            acknowledged: acknowledged.to_vec(),
-            message_key: options.message_key.clone(),
-            plans: HashMap::new(),
-        })
+        Ok(Self { plugins, fingerprint, acknowledged: acknowledged.to_vec(), plans: HashMap::new() })
     }
 
     pub fn become_patient(&mut self, stop: &Stop) {
@@ -89,6 +80,7 @@ impl Generation {
         self.plans.get(&table.id)?.iter().rev().find(is_for)
     }
 
+    /// Only a plan that the publication has seen may be kept, since rows run through a kept plan at once.
     pub fn keep(&mut self, plan: Arc<TablePlan>) {
         let versions = self.plans.entry(plan.source.id).or_default();
         if versions.len() == VERSIONS_KEPT {
@@ -97,72 +89,95 @@ impl Generation {
         versions.push(plan);
     }
 
-    pub fn plan(&mut self, source: &Arc<Table>) -> Result<Arc<TablePlan>> {
-        let mut lineage = Lineage::default();
+    /// Forgets all other plans.
+    pub fn keep_only(&mut self, plans: &[Arc<TablePlan>]) {
+        self.plans.clear();
+        plans.iter().for_each(|plan| self.keep(plan.clone()));
+    }
+
+    pub fn plan(&mut self, source: &Arc<Table>, options: &ChainOptions) -> Result<Arc<TablePlan>> {
+        match self.planned(source) {
+            Some(plan) => Ok(plan.clone()),
+            None => self.plan_anew(source, options).map(Arc::new).map_err(|error| error.in_table(&source.name)),
+        }
+    }
+
+    fn plan_anew(&mut self, source: &Arc<Table>, options: &ChainOptions) -> Result<TablePlan> {
+        let mut lineage = Lineage::new(source);
         let (mut output, mut steps, mut headers) = (source.clone(), Vec::new(), Vec::new());
+        let mut selectors = Vec::from_iter(excluded_users(&options.excluded_users));
         let mut next_id = ColumnId::FIRST_ADDED.0;
-        for (index, plugin) in self.plugins.iter_mut().enumerate().filter(|(_, it)| it.config.covers(&source.name)) {
+        for (place, plugin) in self.plugins.iter_mut().enumerate().filter(|(_, it)| it.config.covers(&source.name)) {
             let steps_before = steps.len();
             for interface in plugin.interfaces() {
-                let plan = plugin.plan(interface, &output, next_id);
-                let plan = plan.and_then(|plan| lineage.follow(plugin, &plan).map(|()| plan));
-                let plan =
-                    plan.map_err(|error| error.in_table(&source.name).at(format_args!("plugin `{}`", plugin.name)))?;
+                let planned = plugin.plan(interface, &output, next_id);
+                let planned = planned.and_then(|plan| Ok((lineage.follow(place, plugin, &plan)?, plan)));
+                let (selector, plan) = planned.map_err(|error| error.at(format_args!("plugin `{}`", plugin.name)))?;
                 (output, next_id) = (plan.output.clone(), plan.draft.next_id);
                 if !plan.does_nothing() {
-                    steps.push((index, Arc::new(plan)));
+                    let index = selector.is_some().then_some(selectors.len());
+                    selectors.extend(selector);
+                    steps.push(PlannedStep { plugin: place, plan: Arc::new(plan), selector: index });
                 }
             }
             headers.extend(plugin.version_header().filter(|_| steps.len() > steps_before));
         }
-        let key = (self.message_key)(&output);
-        lineage.check_key(&output, &key).map_err(|error| error.in_table(&source.name))?;
-        let old_shape = shape(source, &(self.message_key)(source));
-        let indexes = |ids: &BTreeSet<ColumnId>| {
-            (0..source.columns.len()).filter(|&index| ids.contains(&source.columns[index].id)).collect()
+        let key = (options.message_key)(&output);
+        lineage.check_key(&output, &key)?;
+        // A table that the sink cannot address is refused there, before any of its rows is sent.
+        let address = options.target.as_ref().and_then(|target| target.address(&output).ok());
+        let identity = address.map(|address| Identity { address, key_values: lineage.key_values(&output, &key) });
+        let steering = Steering { key: lineage.key_sources(&output, &key), rows: lineage.selecting_sources() };
+        let (columns, contradictions) = lineage.finish(&output, &key);
+        refuse_unless_meant(&contradictions, &self.acknowledged)?;
+
+        let outline = Outline {
+            table: source.clone(),
+            identity,
+            selectors,
+            columns,
+            may_route: steps.iter().any(|step| step.plan.draft.routes),
+            ledger_entry: self.ledger_entry(source, &output, &steps, options),
         };
-        let key_sources = key.iter().flat_map(|&column| lineage.sources(output.columns[column].id)).collect();
-        Ok(Arc::new(TablePlan {
-            steering: Steering { key: indexes(&key_sources), rows: indexes(&lineage.read) },
-            source: source.clone(),
-            steps,
-            stamp: (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers })),
-            key_shape: Some(shape(&output, &key)).filter(|shape| *shape != old_shape),
-            key_recipes: lineage.key_recipes(&output, &key),
-            depths: lineage.depths,
-            output,
-        }))
+        let stamp = (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers }));
+        Ok(TablePlan { source: source.clone(), output, steps, stamp, steering, outline: Arc::new(outline) })
     }
 
-    /// A misspelt name would leave a column in the clear, so a plugin's first start refuses one.
-    /// Later it only warns: the name may be one that DDL has taken away, or is about to bring.
-    pub fn check_names(&self, tables: &[Arc<Table>], has_run: impl Fn(&str) -> bool) -> Result<()> {
-        for plugin in &self.plugins {
-            match unmatched_name(plugin, tables) {
-                Some(error) if has_run(&plugin.name) => tracing::warn!(plugin = plugin.name, "{}", error.cause()),
-                Some(error) => return Err(error.at(format_args!("plugin `{}`", plugin.name))),
-                None => {}
-            }
+    /// Describes the steps as version 0.1 did, which lets its state be compared with them.
+    fn ledger_entry(
+        &self,
+        source: &Table,
+        output: &Table,
+        steps: &[PlannedStep],
+        options: &ChainOptions,
+    ) -> LedgerEntry {
+        let key_of = |table: &Table| -> Vec<Column> {
+            (options.message_key)(table).into_iter().map(|column| table.columns[column].clone()).collect()
+        };
+        let shape = |key: &[Column]| {
+            key.iter().map(|column| format!("{} {}", column.name, column.data_type)).collect::<Vec<_>>().join(", ")
+        };
+        let key = key_of(output);
+        let key_shape = Some(shape(&key)).filter(|new| *new != shape(&key_of(source)));
+        let mut entry = LedgerEntry { key_shape, ..LedgerEntry::default() };
+        for node in steps.iter().flat_map(|step| &step.plan.draft.nodes).filter(|node| node.is_hidden()) {
+            let depth = entry.depths.entry(node.column.id).or_default();
+            *depth = if node.is_removed { u32::MAX } else { *depth + 1 };
         }
-        Ok(())
+        for column in &key {
+            let writes = |step: &&PlannedStep| {
+                step.plan.draft.written.iter().any(|&node| step.plan.draft.nodes[node].column.id == column.id)
+            };
+            entry.key_recipes.extend(steps.iter().filter(writes).map(|it| self.plugins[it.plugin].key_recipe.clone()));
+        }
+        entry
     }
 }
 
-fn shape(table: &Table, key: &[usize]) -> String {
-    let columns = key.iter().map(|&column| &table.columns[column]);
-    columns.map(|column| format!("{} {}", column.name, column.data_type)).collect::<Vec<_>>().join(", ")
-}
-
-fn unmatched_name(plugin: &Plugin, tables: &[Arc<Table>]) -> Option<Error> {
-    let patterns = &plugin.config.tables;
-    if let Some(pattern) = patterns.iter().find(|pattern| !tables.iter().any(|it| pattern.matches_table(&it.name))) {
-        let names: Vec<_> = tables.iter().map(|table| table.name.to_string()).collect();
-        let error = Error::usage(format!("`{pattern}` in `tables` matches no captured table"));
-        return Some(error.with_remedy(suggest(pattern.as_str(), names.iter().map(String::as_str))));
-    }
-    let (pattern, _) = plugin.selected.iter().find(|(_, matched)| !**matched)?;
-    let covered = tables.iter().filter(|table| plugin.config.covers(&table.name));
-    let names = covered.flat_map(|table| &table.columns).map(|column| column.name.as_str());
-    let error = Error::usage(format!("`{pattern}` in `config` matches no column of the plugin's tables"));
-    Some(error.with_remedy(suggest(pattern, names)))
+/// To leave out some users' changes is to filter every table.
+fn excluded_users(users: &[String]) -> Option<Selector> {
+    let mut users: Vec<_> = users.iter().map(|user| user.to_uppercase()).collect();
+    users.sort();
+    let recipe = (!users.is_empty()).then(|| digest(&users))?;
+    Some(Selector { plugin: "exclude_users".into(), recipe, filters: true, has_withheld: true, ..Selector::default() })
 }

@@ -1,99 +1,202 @@
-//! Follows each column through the chain, and refuses the plans that would leak or merge rows.
+//! Follows each column of one table through the chain, to every way out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
-use orefine_model::{ColumnId, DataType, Result, Table};
+use orefine_model::{Column, ColumnId, DataType, Result, Table, TextKind};
+use orefine_publication::{ColumnFlows, Flow, RouteMap, Selector, Treatment, Way, digest};
 
-use crate::plan::{Interface, Plan, refused};
+use super::contradiction::Contradiction;
+use crate::plan::{Behaviour, Draft, Interface, Plan, condition_words, refused};
 use crate::plugin::Plugin;
 
-/// The depth of a column that is gone altogether.
-const REMOVED: u32 = u32::MAX;
-
-#[derive(Default)]
-pub(super) struct Lineage {
-    /// How many plugins hide each column. One alone may not be enough: it may only change the case.
-    pub depths: BTreeMap<ColumnId, u32>,
-    /// The key recipes of the plugins that wrote each column.
-    recipes: BTreeMap<ColumnId, Vec<String>>,
-    /// By which plugin distinct values may have been made equal.
-    merged_by: BTreeMap<ColumnId, String>,
-    /// Which plugin with a store was handed the LOB.
-    stored_by: BTreeMap<ColumnId, String>,
-    /// Which plugin read the column and has somewhere else to put it.
-    copied_by: BTreeMap<ColumnId, String>,
-    /// The source columns that each written column is made from.
-    made_from: BTreeMap<ColumnId, BTreeSet<ColumnId>>,
-    /// The source columns that plugins read, by which they may drop or route a row.
-    pub read: BTreeSet<ColumnId>,
+/// The values of one traced column, wherever they have got to.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Trace {
+    /// A place in [`Lineage::traced`].
+    column: usize,
+    form: Vec<Treatment>,
+    /// For a copy that is outside the column, the place in the chain of the plugin that made it or last hid it.
+    copied_by: Option<usize>,
 }
 
-impl Lineage {
-    pub fn follow(&mut self, plugin: &Plugin, plan: &Plan) -> Result<()> {
-        let draft = &plan.draft;
-        let has_store = plugin.config.grants.store.is_some();
-        let has_outlet = has_store
-            || !plugin.config.grants.http.is_empty()
-            || draft.routes
-            || !draft.headers.is_empty()
-            || draft.next_id > draft.first_id;
-        let read: BTreeSet<_> = plan.read.iter().flat_map(|&node| self.sources(draft.nodes[node].column.id)).collect();
-        if plan.calls_guest() && draft.interface == Interface::Rows {
-            self.read.extend(&read);
+/// Each output of a plugin may hold all that it read, so its outputs share one list.
+type Traces = Rc<[Trace]>;
+
+/// What one column or field holds at some point in the chain.
+#[derive(Clone, Default)]
+struct Content {
+    /// The traced column that it stands for, so that to hide it is to hide that one.
+    own: Option<usize>,
+    traces: Vec<Traces>,
+    /// Changes when the same row would give it another value.
+    recipe: String,
+    is_written: bool,
+    /// The plugin that has masked it, and the one that may have made distinct values equal.
+    masked_by: Option<usize>,
+    merged_by: Option<usize>,
+}
+
+pub(super) struct Lineage<'a> {
+    source: &'a Table,
+    /// The source's columns, and after them those that plugins make.
+    traced: Vec<ColumnFlows>,
+    contents: HashMap<ColumnId, Content>,
+    /// The ways out other than fields, each with the plugin that takes it.
+    exits: Vec<(usize, Way, Traces)>,
+    /// For each traced column, the last plugin that hides it.
+    hidden_by: HashMap<usize, usize>,
+    /// By their places in the chain.
+    plugin_names: BTreeMap<usize, String>,
+    contradictions: BTreeSet<Contradiction>,
+    /// The source columns by which a plugin may drop or route a row.
+    selecting: BTreeSet<usize>,
+}
+
+/// One plan, beside what its table held before it.
+struct Step<'a> {
+    place: usize,
+    plugin: &'a Plugin,
+    plan: &'a Plan,
+    draft: &'a Draft,
+    /// Parallel to the draft's nodes.
+    before: Vec<Content>,
+    /// All that the plan reads, as it comes in and as the plugin may rewrite it.
+    read: Traces,
+    rewritten: Traces,
+    /// A digest of what earlier plugins have done to the columns that it reads.
+    inputs: String,
+}
+
+impl<'a> Lineage<'a> {
+    pub fn new(source: &'a Table) -> Self {
+        let traced = |column: &Column| ColumnFlows {
+            id: column.id.0.to_string(),
+            name: column.name.clone(),
+            ..ColumnFlows::default()
+        };
+        let content = |(index, column): (usize, &Column)| {
+            (column.id, Content { recipe: format!("column {}", column.id.0), ..Content::of(index) })
+        };
+        Self {
+            source,
+            traced: source.columns.iter().map(traced).collect(),
+            contents: source.columns.iter().enumerate().map(content).collect(),
+            exits: Vec::new(),
+            hidden_by: HashMap::new(),
+            plugin_names: BTreeMap::new(),
+            contradictions: BTreeSet::new(),
+            selecting: BTreeSet::new(),
         }
-        for (number, node) in draft.nodes.iter().enumerate() {
-            let id = node.column.id;
-            if node.slot.is_some() {
-                self.made_from.insert(id, &self.sources(id) | &read);
-            }
-            if node.is_hidden() {
-                self.check_hiding(plugin, id, &draft.name(number), &draft.input)?;
-                let depth = self.depths.entry(id).or_default();
-                *depth = if node.is_removed { REMOVED } else { *depth + 1 };
-            }
-            if node.slot.is_some() {
-                self.recipes.entry(id).or_default().push(plugin.key_recipe.clone());
-            }
-            if node.is_added() {
-                continue;
-            }
-            if node.slot.is_some() && !node.keeps_distinct {
-                self.merged_by.insert(id, plugin.name.clone());
-            }
-            let is_streamed = draft.interface == Interface::Lobs && node.slot.is_some();
-            let is_lob = matches!(draft.input_column(number).data_type, DataType::Lob(_));
-            if has_store && (is_streamed || (node.is_read && is_lob)) {
-                self.stored_by.insert(id, plugin.name.clone());
-            } else if has_outlet && node.is_read && !node.is_hidden() {
-                self.copied_by.insert(id, plugin.name.clone());
-            }
-        }
-        self.check_key(&plan.output, &plan.output.key)
     }
 
-    pub fn sources(&self, column: ColumnId) -> BTreeSet<ColumnId> {
-        self.made_from.get(&column).cloned().unwrap_or_else(|| [column].into())
+    /// Takes the table through a plan of the plugin at `place`. Gives a selector if the plan may drop or route rows.
+    pub fn follow(&mut self, place: usize, plugin: &Plugin, plan: &Plan) -> Result<Option<Selector>> {
+        self.plugin_names.insert(place, plugin.name.clone());
+        let step = Step::new(place, plugin, plan, &self.contents);
+        let selector = step.selector();
+        if let Some(selector) = &selector {
+            self.note_selector(&step, selector);
+        }
+        self.exits.extend(step.exits().into_iter().map(|(way, traces)| (place, way, traces)));
+        for (number, node) in step.draft.nodes.iter().enumerate() {
+            if let Some(own) = step.before[number].own.filter(|_| step.hides(number)) {
+                self.hidden_by.insert(own, place);
+            }
+            if node.slot.is_some() {
+                let content = if node.is_added() { self.made(&step, number) } else { step.replaced(number) };
+                self.contents.insert(node.column.id, Content { is_written: true, ..content });
+            }
+        }
+        for own in step.unlisted_key_columns() {
+            self.traced[own].is_unlisted = true;
+        }
+        self.check_key(&plan.output, &plan.output.key).map(|()| selector)
     }
 
-    fn check_hiding(&self, plugin: &Plugin, id: ColumnId, name: &str, table: &Table) -> Result<()> {
-        let hider = &plugin.name;
-        if let Some(earlier) = self.stored_by.get(&id).filter(|earlier| *earlier != hider) {
-            let cause = format!("it hides {name}, which plugin `{earlier}` has already stored");
-            return Err(refused(
-                cause,
-                &format!("put `{hider}` before `{earlier}`, or have `{earlier}` leave {name} out"),
-            ));
+    fn note_selector(&mut self, step: &Step<'_>, selector: &Selector) {
+        self.selecting.extend(step.read.iter().map(|trace| trace.column));
+        if !selector.filters || step.plan.read.is_empty() {
+            return;
         }
-        if let Some(earlier) = self.copied_by.get(&id).filter(|earlier| *earlier != hider) {
-            let table = &table.name;
-            tracing::warn!(%table, "plugin `{earlier}` reads {name} before `{hider}` hides it; what it makes of it is not hidden");
+        let filter = &step.plugin.name;
+        for (place, way, traces) in &self.exits {
+            if *place != step.place && matches!(way, Way::Store | Way::Http(_)) && !traces.is_empty() {
+                self.contradictions.insert(Contradiction::filtered_late(&self.plugin_names[place], way, filter));
+            }
         }
-        Ok(())
+        for &node in &step.plan.read {
+            if let Some(mask) = step.before[node].masked_by {
+                let column = step.draft.name(node);
+                self.contradictions.insert(Contradiction::masked_early(&self.plugin_names[&mask], &column, filter));
+            }
+        }
+    }
+
+    /// What a column or field that the plan adds holds.
+    fn made(&mut self, step: &Step<'_>, number: usize) -> Content {
+        let node = &step.draft.nodes[number];
+        let (name, parent) = (&node.column.name, node.parent.map(|parent| &step.before[parent]));
+        let document = parent.filter(|_| step.draft.interface == Interface::Lobs).cloned().unwrap_or_default();
+        let part = |part: String| treated(&document.traces, &[Treatment::Part(part)], None);
+        let recipe = |how: &str| digest(&[&document.recipe, how]);
+        match &step.plugin.behaviour {
+            _ if node.is_record() => Content::default(),
+            Behaviour::Offload if name == "content" => document,
+            Behaviour::Offload => Content { traces: part(name.clone()), recipe: recipe(name), ..Content::default() },
+            Behaviour::Extract { paths, .. } => match paths.get(name) {
+                Some(path) => {
+                    let mut content = Content { recipe: recipe(path), ..Content::of(self.trace(step, number)) };
+                    content.traces.extend(part(path.clone()));
+                    content
+                }
+                // The whole document still holds each of the fields.
+                None => {
+                    let fields = step.draft.nodes[node.parent.unwrap_or(number)].children.iter();
+                    let fields = fields.filter(|&&field| field != number).map(|&field| self.trace(step, field));
+                    let copy = |column| Trace { column, form: Vec::new(), copied_by: Some(step.place) };
+                    Content { traces: [document.traces, vec![fields.map(copy).collect()]].concat(), ..document }
+                }
+            },
+            Behaviour::Columns { added, .. } => {
+                let value = added.get(name).map_or("", String::as_str);
+                Content { recipe: recipe(value), ..Content::of(self.trace(step, number)) }
+            }
+            _ => {
+                let own = self.trace(step, number);
+                let ingredients = step.read.iter().chain(document.traces.iter().flat_map(|traces| traces.iter()));
+                self.traced[own].ingredients =
+                    ingredients.map(|trace| (self.traced[trace.column].id.clone(), trace.form.clone())).collect();
+                let is_converted = node.parent.is_some_and(|parent| step.draft.nodes[parent].converts);
+                let form = if is_converted { Vec::new() } else { vec![step.rewriting()] };
+                let mut content = Content::of(own);
+                content.traces.extend(treated(&document.traces, &form, None));
+                content.traces.push(step.rewritten.clone());
+                Content { recipe: recipe(&digest(&[&step.plugin.key_recipe, name, &step.inputs])), ..content }
+            }
+        }
+    }
+
+    /// The place in `traced` of a column or field that the plan adds.
+    fn trace(&mut self, step: &Step<'_>, number: usize) -> usize {
+        let node = &step.draft.nodes[number];
+        let id = match node.parent.and_then(|parent| step.before[parent].own) {
+            Some(parent) => format!("{}.{}", self.traced[parent].id, node.column.name),
+            None => format!("+{}", step.draft.name(number)),
+        };
+        let first_made = self.source.columns.len();
+        match self.traced[first_made..].iter().position(|column| column.id == id) {
+            Some(index) => first_made + index,
+            None => {
+                self.traced.push(ColumnFlows { id, name: step.draft.name(number), ..ColumnFlows::default() });
+                self.traced.len() - 1
+            }
+        }
     }
 
     pub fn check_key(&self, table: &Table, key: &[usize]) -> Result<()> {
         for column in key.iter().map(|&column| &table.columns[column]) {
-            if let Some(plugin) = self.merged_by.get(&column.id) {
+            if let Some(plugin) = self.contents[&column.id].merged_by.map(|place| &self.plugin_names[&place]) {
                 let cause =
                     format!("plugin `{plugin}` may make distinct values of the key column {} equal", column.name);
                 return Err(refused(cause, "merged keys lose rows; hash the column, or give the table a new key"));
@@ -102,9 +205,212 @@ impl Lineage {
         Ok(())
     }
 
-    /// Those of the plugins that wrote a column of `key`.
-    pub fn key_recipes(&self, table: &Table, key: &[usize]) -> Vec<String> {
-        let of = |&column: &usize| self.recipes.get(&table.columns[column].id);
-        key.iter().filter_map(of).flatten().cloned().collect()
+    /// Changes when the same rows would get other values in `key`, which are columns of the chain's `output`.
+    pub fn key_values(&self, output: &Table, key: &[usize]) -> String {
+        let describe = |&column: &usize| {
+            let content = &self.contents[&output.columns[column].id];
+            // Widening a CHAR column pads the values that it has.
+            match content.own.and_then(|own| self.source.columns.get(own)).map(|column| &column.data_type) {
+                Some(padded @ DataType::Text { kind: TextKind::Char | TextKind::NChar, .. }) => {
+                    format!("{} {padded}", content.recipe)
+                }
+                _ => content.recipe.clone(),
+            }
+        };
+        digest(&key.iter().map(describe).collect::<Vec<_>>())
+    }
+
+    /// The indexes of the source columns that `key` is made from.
+    pub fn key_sources(&self, output: &Table, key: &[usize]) -> Vec<usize> {
+        let traces = key.iter().flat_map(|&column| &self.contents[&output.columns[column].id].traces);
+        self.in_source(&traces.flat_map(|traces| traces.iter()).map(|trace| trace.column).collect())
+    }
+
+    /// The indexes of the source columns by which a plugin may drop or route a row.
+    pub fn selecting_sources(&self) -> Vec<usize> {
+        self.in_source(&self.selecting)
+    }
+
+    fn in_source(&self, traced: &BTreeSet<usize>) -> Vec<usize> {
+        traced.range(..self.source.columns.len()).copied().collect()
+    }
+
+    /// Every traced column with its ways out, and all that the order of the plugins defeats.
+    pub fn finish(mut self, output: &Table, key: &[usize]) -> (Vec<ColumnFlows>, BTreeSet<Contradiction>) {
+        let mut fields: Vec<_> = output.columns.iter().map(|column| (Way::Field, column)).collect();
+        fields.extend(key.iter().map(|&column| (Way::Key, &output.columns[column])));
+        let mut exits: Vec<_> = self.exits.drain(..).map(|(_, way, traces)| (way, traces)).collect();
+        while let Some((way, column)) = fields.pop() {
+            if let DataType::Record(inner) = &column.data_type {
+                fields.extend(inner.iter().map(|field| (Way::Field, field)));
+            }
+            exits.extend(self.contents[&column.id].traces.iter().map(|traces| (way.clone(), traces.clone())));
+        }
+        let mut seen = BTreeSet::new();
+        for (way, traces) in exits.iter().filter(|(way, traces)| seen.insert((way, Rc::as_ptr(traces).addr()))) {
+            for trace in traces.iter() {
+                let column = &mut self.traced[trace.column];
+                column.flows.insert(Flow { way: way.clone(), form: trace.form.clone() });
+                if let (Some(copier), Some(&hider)) = (trace.copied_by, self.hidden_by.get(&trace.column))
+                    && copier < hider
+                {
+                    let (copier, hider) = (&self.plugin_names[&copier], &self.plugin_names[&hider]);
+                    self.contradictions.insert(Contradiction::hidden_late(copier, way, &column.name, hider));
+                }
+            }
+        }
+        (self.traced, self.contradictions)
+    }
+}
+
+impl Content {
+    /// A traced column's own values, in the clear.
+    fn of(column: usize) -> Self {
+        let trace = Trace { column, form: Vec::new(), copied_by: None };
+        Self { own: Some(column), traces: vec![Rc::from([trace])], ..Self::default() }
+    }
+}
+
+/// `hider` is the plugin that hides the column which holds the traces, and with it any copies in there.
+fn treated(traces: &[Traces], form: &[Treatment], hider: Option<usize>) -> Vec<Traces> {
+    let treat = |trace: &Trace| Trace {
+        column: trace.column,
+        form: [&trace.form[..], form].concat(),
+        copied_by: trace.copied_by.map(|copier| hider.unwrap_or(copier)),
+    };
+    traces.iter().map(|traces| traces.iter().map(treat).collect()).collect()
+}
+
+impl<'a> Step<'a> {
+    fn new(place: usize, plugin: &'a Plugin, plan: &'a Plan, contents: &HashMap<ColumnId, Content>) -> Self {
+        let draft = &plan.draft;
+        let before: Vec<_> =
+            draft.nodes.iter().map(|node| contents.get(&node.column.id).cloned().unwrap_or_default()).collect();
+        let written = plan.read.iter().map(|&node| &before[node]).filter(|content| content.is_written);
+        let inputs = digest(&written.map(|content| &content.recipe).collect::<Vec<_>>());
+        let mut step = Self { place, plugin, plan, draft, before, read: Rc::from([]), rewritten: Rc::from([]), inputs };
+        step.read = step.copies(plan.read.iter().copied());
+        step.rewritten = treated(std::slice::from_ref(&step.read), &[step.rewriting()], None).remove(0);
+        step
+    }
+
+    /// What the plugin has once it has read these nodes.
+    fn copies(&self, nodes: impl IntoIterator<Item = usize>) -> Traces {
+        let mut seen = HashSet::new();
+        let lists = nodes.into_iter().flat_map(|node| &self.before[node].traces);
+        let traces = lists.filter(|traces| seen.insert(Rc::as_ptr(traces).addr())).flat_map(|traces| traces.iter());
+        let copy = |trace: &Trace| Trace { copied_by: trace.copied_by.or(Some(self.place)), ..trace.clone() };
+        traces.map(copy).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn rewriting(&self) -> Treatment {
+        Treatment::Rewritten { plugin: self.plugin.own_name(), key: None }
+    }
+
+    fn exits(&self) -> Vec<(Way, Traces)> {
+        if !self.plan.calls_guest() {
+            return Vec::new();
+        }
+        let (draft, grants) = (self.draft, &self.plugin.config.grants);
+        let streamed = draft.written.iter().copied().filter(|_| draft.interface == Interface::Lobs);
+        let handed = || self.copies(self.plan.read.iter().copied().chain(streamed.clone()));
+        match &self.plugin.behaviour {
+            Behaviour::Offload => vec![(Way::Store, handed())],
+            Behaviour::Route { column, headers, .. } => vec![
+                (Way::Topic, self.copies(draft.read_by_name(column))),
+                (Way::Header, self.copies(headers.values().filter_map(|column| draft.read_by_name(column)))),
+            ],
+            Behaviour::Undeclared => {
+                let hosts = grants.http.iter().map(|grant| Way::Http(grant.origin()));
+                let outside = hosts.chain(grants.store.as_ref().map(|_| Way::Store)).map(|way| (way, handed()));
+                let ways = [draft.routes.then_some(Way::Topic), (!draft.headers.is_empty()).then_some(Way::Header)];
+                outside.chain(ways.into_iter().flatten().map(|way| (way, self.rewritten.clone()))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// To hide every field of a record is to hide the column that it was made of.
+    fn hides(&self, number: usize) -> bool {
+        let (draft, node) = (self.draft, &self.draft.nodes[number]);
+        let hides_fields = !node.children.is_empty() && node.children.iter().all(|&field| self.hides(field));
+        !node.is_added()
+            && (draft.ancestry(number).any(|node| draft.nodes[node].is_removed)
+                || (node.is_hidden() && self.plugin.behaviour.replaces_to_hide())
+                || hides_fields)
+    }
+
+    /// What a column or field that came in holds once the plan has written it.
+    fn replaced(&self, number: usize) -> Content {
+        let (node, old, plugin) = (&self.draft.nodes[number], &self.before[number], self.plugin);
+        let merged_by = if node.keeps_distinct { old.merged_by } else { Some(self.place) };
+        let same = Content { merged_by, ..old.clone() };
+        let recipe = digest(&[&old.recipe, &plugin.key_recipe]);
+        match &plugin.behaviour {
+            _ if node.is_record() => Content { traces: Vec::new(), ..same },
+            // A cast keeps the value. Whether it keeps the bytes is for the sink to say.
+            Behaviour::Columns { .. } => same,
+            _ if node.converts => Content { recipe, ..same },
+            Behaviour::Mask(treatment) => {
+                let treat = |treatment| treated(&old.traces, std::slice::from_ref(treatment), Some(self.place));
+                let traces = treatment.as_ref().map(treat).unwrap_or_default();
+                Content { traces, recipe, masked_by: Some(self.place), ..same }
+            }
+            _ => {
+                // Without a declared recipe, a rebuild cannot be told from a new secret.
+                let is_pseudonym = node.keeps_distinct && plugin.declares_key_recipe;
+                let key = is_pseudonym.then(|| digest(&[&plugin.key_recipe]));
+                let form = [Treatment::Rewritten { plugin: plugin.own_name(), key }];
+                let mut traces = treated(&old.traces, &form, Some(self.place));
+                if self.plan.read.iter().any(|&read| read != number) {
+                    traces.push(self.rewritten.clone());
+                }
+                let is_alone = !self.plan.read.iter().any(|&read| read != number && self.before[read].is_written);
+                let recipe = if is_alone { recipe } else { digest(&[&recipe, &self.inputs]) };
+                Content { traces, recipe, ..same }
+            }
+        }
+    }
+
+    /// The traced columns that an allow-list lets pass only because they are in the table's key.
+    fn unlisted_key_columns(&self) -> Vec<usize> {
+        let has_allow_list = matches!(self.plugin.behaviour, Behaviour::Columns { has_allow_list: true, .. });
+        let is_named = |&node: &usize| self.draft.selected.values().flatten().any(|&named| named as usize == node);
+        let key = self.draft.input.key.iter().copied().filter(|_| has_allow_list && self.draft.new_key.is_none());
+        key.filter(|node| !is_named(node)).filter_map(|node| self.before[node].own).collect()
+    }
+
+    fn selector(&self) -> Option<Selector> {
+        let (draft, plugin) = (self.draft, self.plugin);
+        if draft.interface != Interface::Rows || !self.plan.calls_guest() {
+            return None;
+        }
+        let recipe_of = |name: &str| draft.read_by_name(name).map(|node| self.before[node].recipe.clone());
+        let blank = Selector { plugin: plugin.own_name(), ..Selector::default() };
+        match &plugin.behaviour {
+            Behaviour::Filter { condition, operations } => {
+                let recipe = digest(&[digest(&condition_words(condition, recipe_of)), digest(operations)]);
+                Some(Selector { recipe, filters: true, ..blank })
+            }
+            Behaviour::Route { column, listed, template, .. } => {
+                let input = recipe_of(column).unwrap_or_default();
+                let recipe = digest(&[serde_json::json!([input, listed, template]).to_string()]);
+                let map = Some(RouteMap::new(input, listed.clone(), template.clone()));
+                Some(Selector { recipe, routes: true, map, ..blank })
+            }
+            Behaviour::Undeclared => {
+                // A plugin that reads cells and has nowhere to put them can only be there to choose rows.
+                let grants = &plugin.config.grants;
+                let only_chooses = !self.plan.read.is_empty()
+                    && draft.written.is_empty()
+                    && draft.headers.is_empty()
+                    && draft.new_key.is_none()
+                    && grants.store.is_none()
+                    && grants.http.is_empty();
+                let (filters, routes) = (only_chooses && !draft.routes, only_chooses && draft.routes);
+                Some(Selector { recipe: digest(&[&plugin.selection_recipe, &self.inputs]), filters, routes, ..blank })
+            }
+            _ => None,
+        }
     }
 }

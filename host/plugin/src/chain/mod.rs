@@ -1,8 +1,10 @@
 //! The configured plugins, in order.
 
+mod contradiction;
 mod generation;
-mod ledger;
 mod lineage;
+mod names;
+mod publish;
 mod reselect;
 mod transform;
 
@@ -11,13 +13,26 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Error, Event, Reselect, Result, Spool, Stop, StoredState, Table, TableId, TransactionId};
+use orefine_model::settings::TableFilter;
+use orefine_model::{
+    Batch, Block, Error, Event, Reselect, Result, Scn, Spool, StateRecord, Stop, StoredState, Table, TableId,
+    TransactionId,
+};
+use orefine_publication::{Outline, Publication, Target};
+use serde::{Deserialize, Serialize};
 
 pub use self::generation::Steering;
 use self::generation::{Generation, TablePlan};
-use self::ledger::Ledger;
+use self::names::KnownNames;
 use self::reselect::Completion;
+use crate::step::Faults;
 use crate::{CannedReply, PluginConfig, codes};
+
+const CHAIN_KEY: &str = "plugins/chain";
+const CHAIN_FORMAT: u32 = 1;
+
+/// Sets a table aside for a fault in its changes from an SCN on, and notes that in the batch.
+pub type SetAside<'a> = dyn FnMut(&Table, Scn, &Error, &mut Batch) + 'a;
 
 /// The columns by which the sink keys a table's records.
 pub type MessageKey = Arc<dyn Fn(&Table) -> Vec<usize> + Send + Sync>;
@@ -41,6 +56,11 @@ pub struct ChainOptions {
     pub canned_http: Option<Vec<CannedReply>>,
     /// They get the same protection as the table's own key, which they are by default.
     pub message_key: MessageKey,
+    /// The sink. Without one, rows are only shown, so no change can strand them.
+    pub target: Option<Arc<dyn Target>>,
+    /// What the source leaves out before any plugin sees it.
+    pub captured: TableFilter,
+    pub excluded_users: Vec<String>,
     /// Where compiled code is kept.
     pub cache: Option<PathBuf>,
 }
@@ -57,23 +77,50 @@ impl ChainOptions {
             acknowledged: Vec::new(),
             canned_http: None,
             message_key: Arc::new(|table| table.key.clone()),
+            target: None,
+            captured: TableFilter::default(),
+            excluded_users: Vec::new(),
             cache: crate::sandbox::default_cache(),
         }
     }
 }
 
+/// The plugins that the last run had.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ChainRecord {
+    fingerprint: String,
+    names: Vec<String>,
+}
+
 /// Its methods block, and must not be called from inside an async runtime. Run even an empty chain:
-/// it guards the columns that earlier runs hid.
+/// it keeps the publication.
 pub struct Chain {
     options: ChainOptions,
     current: Generation,
     /// Loaded by a reload, and waiting for a transaction to end.
     next: Option<Generation>,
-    ledger: Ledger,
+    publication: Publication,
+    /// What is stored of the config, or is about to be with `unsent`.
+    record: Option<ChainRecord>,
+    names: Option<KnownNames>,
+    unsent: Vec<StateRecord>,
     /// The newest version of each table seen.
     tables: BTreeMap<TableId, Arc<Table>>,
     is_inside_transaction: bool,
     database: Option<Box<dyn Reselect>>,
+}
+
+/// A generation's plans for all tables, and the names that its config has.
+struct Planned {
+    plans: Vec<Arc<TablePlan>>,
+    names: KnownNames,
+}
+
+impl Planned {
+    fn outlines(&self) -> Vec<Arc<Outline>> {
+        self.plans.iter().map(|plan| plan.outline.clone()).collect()
+    }
 }
 
 impl Chain {
@@ -82,7 +129,10 @@ impl Chain {
             current: Generation::load(configs, &options.acknowledged, &options, Some(&options.stop))?,
             options,
             next: None,
-            ledger: Ledger::default(),
+            publication: Publication::default(),
+            record: None,
+            names: None,
+            unsent: Vec::new(),
             tables: BTreeMap::new(),
             is_inside_transaction: false,
             database: None,
@@ -94,7 +144,12 @@ impl Chain {
         self.database = Some(database);
     }
 
-    /// Plans the tables, and checks the plugins against what earlier runs stored. The chain's own
+    /// Sets [`ChainOptions::target`], which can be made only once the source is open. Call it before `start`.
+    pub fn publish_to(&mut self, target: Arc<dyn Target>) {
+        self.options.target = Some(target);
+    }
+
+    /// Plans the tables, and checks the config against what earlier runs stored. The chain's own
     /// state rides on the next batch. `half_sent` is the transaction that the last run stopped inside.
     pub fn start(
         &mut self,
@@ -102,10 +157,11 @@ impl Chain {
         state: &StoredState,
         half_sent: Option<TransactionId>,
     ) -> Result<()> {
-        self.ledger = Ledger::read(state)?;
+        self.record = state.read(CHAIN_KEY, CHAIN_FORMAT)?;
+        (self.names, self.unsent) = (KnownNames::read(state)?, Vec::new());
         self.is_inside_transaction = half_sent.is_some();
         if let Some(half_sent) = half_sent.filter(|_| !self.options.resume_under_new_chain)
-            && self.ledger.is_other_chain(&self.current)
+            && self.record.as_ref().is_some_and(|record| record.fingerprint != self.current.fingerprint)
         {
             let cause = format!("transaction {half_sent} is half sent, and the plugins have changed");
             return Err(Error::new(codes::OTHER_CHAIN, cause).with_remedy(
@@ -113,8 +169,12 @@ impl Chain {
             ));
         }
         self.tables = tables.iter().map(|table| (table.id, table.clone())).collect();
-        let plans = admit(&mut self.current, &self.ledger, tables).map_err(as_config_error)?;
-        self.note_generation(&plans);
+        let planned = plan_all(&mut self.current, tables, &self.options, self.names.as_ref(), self.record.as_ref());
+        let (planned, options) = (planned.map_err(as_config_error)?, &self.options);
+        let (outlines, acknowledged) = (planned.outlines(), &self.current.acknowledged);
+        self.publication =
+            Publication::start(state, &outlines, &options.captured, acknowledged, options.target.clone())?;
+        self.take_up(planned);
         Ok(())
     }
 
@@ -126,13 +186,13 @@ impl Chain {
     /// Whether every plugin that sees the table's rows has declared itself deterministic.
     pub fn is_deterministic(&mut self, table: &Arc<Table>) -> Result<bool> {
         let plan = self.table_plan(table)?;
-        let mut called = plan.steps.iter().filter(|(_, step)| step.calls_guest());
-        Ok(called.all(|(plugin, _)| self.current.plugins[*plugin].is_deterministic))
+        let mut called = plan.steps.iter().filter(|step| step.plan.calls_guest());
+        Ok(called.all(|step| self.current.plugins[step.plugin].is_deterministic))
     }
 
     /// Whether a plugin may send the table's rows to other topics than its own.
     pub fn routes(&mut self, table: &Arc<Table>) -> Result<bool> {
-        Ok(self.table_plan(table)?.steps.iter().any(|(_, step)| step.draft.routes))
+        Ok(self.table_plan(table)?.outline.may_route)
     }
 
     /// Which of the table's columns decide its rows' keys, and whether and where they are sent.
@@ -140,51 +200,71 @@ impl Chain {
         Ok(self.table_plan(table)?.steering.clone())
     }
 
+    /// What the plugins and the sink would publish of the table.
+    pub fn outline(&mut self, table: &Arc<Table>) -> Result<Arc<Outline>> {
+        Ok(self.table_plan(table)?.outline.clone())
+    }
+
+    /// What has been published, up to and including the last batch that was applied.
+    pub fn publication(&mut self) -> &mut Publication {
+        &mut self.publication
+    }
+
     pub fn apply(&mut self, batch: Batch) -> Result<Batch> {
-        let (batch, outcome) = self.apply_until_fault(batch);
+        let (batch, outcome) = self.apply_until_fault(batch, None);
         outcome.map(|()| batch)
     }
 
-    /// As [`Self::apply`], but after a fault it still gives the transactions before the one at fault.
-    /// That batch is only for showing: its checkpoint covers more than it holds.
-    pub fn apply_until_fault(&mut self, mut batch: Batch) -> (Batch, Result<()>) {
+    /// As [`Self::apply`], but after a fault it still gives the transactions before the one at fault, with their
+    /// mark. If one of the batch's new tables is refused, nothing of it is left, and it has no mark.
+    ///
+    /// With `set_aside`, a fault of one table costs only that table's changes, from the transaction at fault on.
+    pub fn apply_until_fault(
+        &mut self,
+        mut batch: Batch,
+        mut set_aside: Option<&mut SetAside<'_>>,
+    ) -> (Batch, Result<()>) {
         let mut announced = if self.is_inside_transaction { Vec::new() } else { self.switch(&mut batch.events) };
         self.is_inside_transaction = batch.ends_inside_transaction();
-
-        let mut fault = None;
+        let mut faults = Faults { may_quarantine: set_aside.is_some(), ..Faults::default() };
         for table in std::mem::take(&mut batch.new_tables) {
             match self.plan(&table) {
                 Ok(output) => announced.push(output),
-                Err(error) => fault = fault.or(Some(error)),
-            }
-        }
-        batch.new_tables = announced;
-        let mut plans = Vec::new();
-        for block in &batch.blocks {
-            match self.table_plan(&block.table) {
-                Ok(plan) => plans.push(plan),
+                Err(error) if faults.quarantines(&error) => faults.add(&table, 0, error),
                 Err(error) => {
-                    fault = fault.or(Some(error));
-                    break;
+                    let names = self.names.clone().unwrap_or_default().awaiting(&table);
+                    return (Batch { state: vec![names.to_record()], ..Batch::default() }, Err(error));
                 }
             }
         }
-        keep_planned(&mut batch, plans.len());
-
+        batch.new_tables = announced;
+        let plans = self.plan_blocks(&mut batch, &mut faults);
         let completion = Completion {
             database: self.database.as_deref_mut(),
             plans: &plans,
             message_key: &self.options.message_key,
             acknowledged: &self.current.acknowledged,
         };
-        let fault = completion
-            .run(&mut batch, |batch| transform::transform(&mut self.current.plugins, &plans, batch))
-            .or(fault);
-        batch.forget_hidden_defaults();
-        if fault.is_none() {
-            batch.state.extend(self.ledger.take_unsent());
+        let observations = completion.run(&mut batch, &mut faults, |batch, faults| {
+            transform::transform(&mut self.current.plugins, &plans, self.publication.claims(), batch, faults)
+        });
+        publish::publish(&mut self.publication, &plans, &observations, &mut batch, &mut faults);
+
+        let stop = faults.stop.as_ref().map_or(u32::MAX, |(transaction, _)| *transaction);
+        for (transaction, table, error) in faults.of_tables.into_values().filter(|fault| fault.0 < stop) {
+            let scn = batch.transactions.get(transaction as usize).map_or(batch.mark.complete_scn, |it| it.commit_scn);
+            batch.leave_out(table.id, transaction as usize);
+            if let Some(set_aside) = &mut set_aside {
+                set_aside(&table, scn, &error, &mut batch);
+            }
         }
-        (batch, fault.map_or(Ok(()), Err))
+        batch.forget_hidden_defaults();
+        let (state, events) = self.publication.take_unsent();
+        batch.state.extend(self.unsent.drain(..).chain(state));
+        batch.events.extend(events);
+        let Some((transaction, error)) = faults.stop else { return (batch, Ok(())) };
+        batch.cut_before(transaction as usize);
+        (batch, Err(error))
     }
 
     /// Loads and checks other plugins, which take over at the next transaction boundary. On an
@@ -192,22 +272,32 @@ impl Chain {
     pub fn reload(&mut self, configs: &[PluginConfig], acknowledged: &[String]) -> Result<()> {
         // Rows wait meanwhile, so a new plugin that is not ready is refused rather than waited for.
         let mut generation = Generation::load(configs, acknowledged, &self.options, None)?;
-        admit(&mut generation, &self.ledger, &self.tables.values().cloned().collect::<Vec<_>>())?;
+        self.admit(&mut generation)?;
         self.next = Some(generation);
         Ok(())
+    }
+
+    /// Checks that the generation may follow the current one, and returns the publication as it would then be.
+    fn admit(&self, generation: &mut Generation) -> Result<(Planned, Publication)> {
+        let tables: Vec<_> = self.tables.values().cloned().collect();
+        let planned = plan_all(generation, &tables, &self.options, self.names.as_ref(), self.record.as_ref())?;
+        let publication = self.publication.reloaded(&planned.outlines(), &generation.acknowledged)?;
+        generation.keep_only(&planned.plans);
+        Ok((planned, publication))
     }
 
     /// Lets a waiting generation take over, and returns the tables as it puts them out.
     fn switch(&mut self, events: &mut Vec<Event>) -> Vec<Arc<Table>> {
         let Some(mut next) = self.next.take() else { return Vec::new() };
-        // DDL may have come while it waited.
-        match admit(&mut next, &self.ledger, &self.tables.values().cloned().collect::<Vec<_>>()) {
-            Ok(plans) => {
+        // DDL and rows may have come while it waited.
+        match self.admit(&mut next) {
+            Ok((planned, publication)) => {
                 next.become_patient(&self.options.stop);
-                self.current = next;
-                self.note_generation(&plans);
+                (self.current, self.publication) = (next, publication);
                 tracing::info!("the plugins are now [{}]", self.current.names().join(", "));
-                plans.iter().map(|plan| plan.output.clone()).collect()
+                let outputs = planned.plans.iter().map(|plan| plan.output.clone()).collect();
+                self.take_up(planned);
+                outputs
             }
             Err(error) => {
                 tracing::error!("the old plugins run on: {error}");
@@ -217,17 +307,44 @@ impl Chain {
         }
     }
 
-    fn note_generation(&mut self, plans: &[Arc<TablePlan>]) {
-        self.ledger.note_chain(&self.current);
-        plans.iter().for_each(|plan| self.ledger.note_table(plan));
+    /// Keeps the plans of the current generation, which the publication has accepted, and stores its config.
+    fn take_up(&mut self, Planned { plans, names }: Planned) {
+        self.current.keep_only(&plans);
+        let record = ChainRecord { fingerprint: self.current.fingerprint.clone(), names: self.current.names() };
+        if self.record.as_ref() != Some(&record) {
+            self.unsent.push(StateRecord::json(CHAIN_KEY, CHAIN_FORMAT, &record));
+        }
+        if self.names.as_ref() != Some(&names) {
+            self.unsent.push(names.to_record());
+        }
+        (self.record, self.names) = (Some(record), Some(names));
+    }
+
+    /// A block that cannot be planned is emptied, so that nothing of it can leave without the plugins.
+    fn plan_blocks(&mut self, batch: &mut Batch, faults: &mut Faults) -> Vec<Option<Arc<TablePlan>>> {
+        let mut plans = Vec::new();
+        for (index, block) in (0..).zip(&mut batch.blocks) {
+            let refuse = |error| {
+                if let Some(first) = batch.changes.iter().find(|change| change.block == index) {
+                    faults.add(&block.table, first.transaction, error);
+                }
+            };
+            let plan = self.table_plan(&block.table).map_err(refuse).ok();
+            if plan.is_none() {
+                *block = Block::new(block.table.clone());
+            }
+            plans.push(plan);
+        }
+        plans
     }
 
     fn table_plan(&mut self, table: &Arc<Table>) -> Result<Arc<TablePlan>> {
         if let Some(plan) = self.current.planned(table) {
             return Ok(plan.clone());
         }
-        let plan = plan_and_keep(&mut self.current, &self.ledger, table)?;
-        self.ledger.note_table(&plan);
+        let plan = self.current.plan(table, &self.options)?;
+        self.publication.introduce(&plan.outline)?;
+        self.current.keep(plan.clone());
         if self.tables.get(&table.id).is_none_or(|known| known.version <= table.version) {
             self.tables.insert(table.id, table.clone());
         }
@@ -235,35 +352,17 @@ impl Chain {
     }
 }
 
-fn plan_and_keep(generation: &mut Generation, ledger: &Ledger, table: &Arc<Table>) -> Result<Arc<TablePlan>> {
-    let known = generation.planned(table).cloned();
-    let plan = known.clone().map_or_else(|| generation.plan(table), Ok)?;
-    ledger.check_hidden(&plan, &generation.acknowledged)?;
-    if known.is_none() {
-        generation.keep(plan.clone());
-    }
-    Ok(plan)
-}
-
-/// Plans `tables`, and checks that the generation may follow the one that the ledger records.
-fn admit(generation: &mut Generation, ledger: &Ledger, tables: &[Arc<Table>]) -> Result<Vec<Arc<TablePlan>>> {
-    let plans = tables.iter().map(|table| plan_and_keep(generation, ledger, table)).collect::<Result<Vec<_>>>()?;
-    generation.check_names(tables, |plugin| ledger.has_run(plugin))?;
-    plans.iter().try_for_each(|plan| ledger.check_keys(plan, generation))?;
-    Ok(plans)
-}
-
-/// Drops the blocks from `planned` on, and every transaction from the first that needs one of them.
-fn keep_planned(batch: &mut Batch, planned: usize) {
-    if planned == batch.blocks.len() {
-        return;
-    }
-    if let Some(first) = batch.changes.iter().find(|change| change.block as usize >= planned) {
-        let transaction = first.transaction;
-        batch.changes.retain(|change| change.transaction < transaction);
-        batch.transactions.truncate(transaction as usize);
-    }
-    batch.blocks.truncate(planned);
+/// Plans `tables`, and checks the names in the generation's config against those of the last one.
+fn plan_all(
+    generation: &mut Generation,
+    tables: &[Arc<Table>],
+    options: &ChainOptions,
+    known: Option<&KnownNames>,
+    last: Option<&ChainRecord>,
+) -> Result<Planned> {
+    let plans = tables.iter().map(|table| generation.plan(table, options)).collect::<Result<_>>()?;
+    let has_run = |plugin: &str| last.is_some_and(|last| last.names.iter().any(|name| name == plugin));
+    Ok(Planned { plans, names: KnownNames::check(known, &generation.plugins, (&options.captured, tables), has_run)? })
 }
 
 /// A plan that is refused before any row has flowed is a mistake in the config.

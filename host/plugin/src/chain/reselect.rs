@@ -16,6 +16,7 @@ use orefine_model::{
 use super::MessageKey;
 use super::generation::TablePlan;
 use crate::codes;
+use crate::step::Faults;
 
 /// What an entry of `acknowledge` starts with that lets a table's markers pass.
 const ACKNOWLEDGEMENT: &str = "marker:";
@@ -24,7 +25,7 @@ pub(super) struct Completion<'a> {
     /// `None` for a capture.
     pub database: Option<&'a mut (dyn Reselect + 'static)>,
     /// Parallel to the batch's blocks.
-    pub plans: &'a [Arc<TablePlan>],
+    pub plans: &'a [Option<Arc<TablePlan>>],
     pub message_key: &'a MessageKey,
     pub acknowledged: &'a [String],
 }
@@ -41,30 +42,36 @@ struct Incomplete {
 type IncompleteChanges = HashMap<(u32, u64), Incomplete>;
 
 impl Completion<'_> {
-    /// Runs the plugins by `transform`. After a fault, the batch holds only the transactions before the one at fault.
-    pub fn run(mut self, batch: &mut Batch, mut transform: impl FnMut(&mut Batch) -> Option<Error>) -> Option<Error> {
+    /// Runs the plugins by `transform`, and returns what its last call did.
+    pub fn run<T>(
+        mut self,
+        batch: &mut Batch,
+        faults: &mut Faults,
+        mut transform: impl FnMut(&mut Batch, &mut Faults) -> T,
+    ) -> T {
         let incomplete = self.incomplete_changes(batch);
         if incomplete.is_empty() {
-            return transform(batch);
+            return transform(batch, faults);
         }
         let fills_every_row = self.database.as_ref().is_some_and(|database| database.fills_every_row());
         let mut wanted: BTreeSet<_> = incomplete.values().filter(|_| fills_every_row).map(|it| it.index).collect();
-        let (mut asked, mut unavailable, mut fault) = (BTreeSet::new(), Vec::new(), None);
+        let (mut asked, mut unavailable) = (BTreeSet::new(), Vec::new());
         loop {
-            fault = self.fill(batch, &wanted, &mut unavailable).or(fault);
+            self.fill(batch, &wanted, &mut unavailable, faults);
             asked.append(&mut wanted);
             let may_repeat = self.database.is_some() && asked.len() < incomplete.len();
-            let has_steps = self.plans.iter().any(|plan| !plan.steps.is_empty());
-            let original = (may_repeat && has_steps).then(|| batch.clone());
-            let plugin_fault = transform(batch);
+            let has_steps = self.plans.iter().flatten().any(|plan| !plan.steps.is_empty());
+            let original = (may_repeat && has_steps).then(|| (batch.clone(), faults.clone()));
+            let outcome = transform(batch, faults);
 
-            let false_markers = self.false_markers(batch, &incomplete);
+            let false_markers = self.false_markers(batch, &incomplete, faults);
             wanted.extend(false_markers.iter().map(|(_, source)| source.index).filter(|it| !asked.contains(it)));
             if wanted.is_empty() || !may_repeat {
-                return self.refuse(batch, &false_markers, &unavailable).or(plugin_fault).or(fault);
+                self.refuse(batch, &false_markers, &unavailable, faults);
+                return outcome;
             }
             if let Some(original) = original {
-                *batch = original;
+                (*batch, *faults) = original;
             }
         }
     }
@@ -91,36 +98,41 @@ impl Completion<'_> {
         (0..block.columns.len()).filter(|&index| can_be_read(&block.table.columns[index])).filter(has_gap).collect()
     }
 
-    /// Reads what the `wanted` changes lack. If that fails, it cuts the batch before the first of them.
+    /// Reads what the `wanted` changes lack. If that fails, none of those that it has not filled is sent.
     fn fill(
         &mut self,
         batch: &mut Batch,
         wanted: &BTreeSet<usize>,
         unavailable: &mut Vec<(u32, Unavailable)>,
-    ) -> Option<Error> {
-        let database = self.database.as_mut()?;
+        faults: &mut Faults,
+    ) {
+        let Some(database) = self.database.as_mut() else { return };
         let mut by_block = BTreeMap::<u32, Vec<IncompleteRow>>::new();
         for change in wanted.iter().map(|&index| &batch.changes[index]) {
             let commit_scn = batch.transactions[change.transaction as usize].commit_scn;
-            let row = IncompleteRow { image: change.after? as usize, row_id: change.row_id, commit_scn };
-            by_block.entry(change.block).or_default().push(row);
+            let row = |image| IncompleteRow { image: image as usize, row_id: change.row_id, commit_scn };
+            by_block.entry(change.block).or_default().extend(change.after.map(row));
         }
         for (block, rows) in &by_block {
             match database.fill(&mut batch.blocks[*block as usize], rows) {
                 Ok(lost) => unavailable.extend(lost.map(|lost| (*block, lost))),
                 Err(error) => {
-                    let mut changes = wanted.iter().map(|&index| &batch.changes[index]);
-                    let first_unfilled = changes.find(|change| change.block >= *block)?.transaction;
-                    batch.cut_before(first_unfilled as usize);
-                    return Some(error);
+                    for change in wanted.iter().map(|&index| &batch.changes[index]).filter(|it| it.block >= *block) {
+                        faults.add(&batch.blocks[change.block as usize].table, change.transaction, error.clone());
+                    }
+                    return;
                 }
             }
         }
-        None
     }
 
     /// The changes, as the plugins put them out, whose consumer could not keep a value. Each comes with its source.
-    fn false_markers(&self, batch: &Batch, incomplete: &IncompleteChanges) -> Vec<(usize, Incomplete)> {
+    fn false_markers(
+        &self,
+        batch: &Batch,
+        incomplete: &IncompleteChanges,
+        faults: &Faults,
+    ) -> Vec<(usize, Incomplete)> {
         let gaps: Vec<_> = batch.blocks.iter().map(|block| self.columns_with_gaps(block)).collect();
         let keys: Vec<_> = batch.blocks.iter().map(|block| (self.message_key)(&block.table)).collect();
         let creates_row = |change: &Change| match (change.before, change.after) {
@@ -132,21 +144,23 @@ impl Completion<'_> {
         };
         let changes = batch.changes.iter().enumerate();
         changes
+            .filter(|(_, it)| it.transaction < faults.limit(batch.blocks[it.block as usize].table.id))
             .filter(|(_, it)| lacks_a_value(batch, it, &gaps) && (it.has_unknown_write || creates_row(it)))
             .filter_map(|(index, change)| Some((index, *incomplete.get(&(change.transaction, change.sequence))?)))
             .collect()
     }
 
-    /// Cuts the batch before the first marker that is left and may not pass.
+    /// Stops at the first marker that is left and may not pass.
     fn refuse(
         &self,
-        batch: &mut Batch,
+        batch: &Batch,
         false_markers: &[(usize, Incomplete)],
         unavailable: &[(u32, Unavailable)],
-    ) -> Option<Error> {
-        let (transaction, error) = false_markers.iter().find_map(|&(index, source)| {
+        faults: &mut Faults,
+    ) {
+        let refused = false_markers.iter().find_map(|&(index, source)| {
             let change = &batch.changes[index];
-            let table = &self.plans[change.block as usize].source.name;
+            let table = &batch.blocks[change.block as usize].table.name;
             let scn = batch.transactions[change.transaction as usize].commit_scn;
             let error = if self.database.is_some() {
                 let is_of_change = |it: &&(u32, Unavailable)| it.0 == change.block && it.1.commits.contains(&scn);
@@ -156,10 +170,11 @@ impl Completion<'_> {
                 (source.op == Op::Update && change.op == Op::Insert).then(|| not_in_capture(table))?
             };
             let error = error.in_table(table).at(format_args!("SCN {} ({})", change.scn, change.place));
-            (!self.is_acknowledged(table, scn)).then_some((change.transaction, error))
-        })?;
-        batch.cut_before(transaction as usize);
-        Some(error)
+            (!self.is_acknowledged(table, scn)).then_some((change, error))
+        });
+        if let Some((change, error)) = refused {
+            faults.add(&batch.blocks[change.block as usize].table, change.transaction, error);
+        }
     }
 
     /// An entry is `marker:TABLE`, with a name or a glob, and holds for ever or through the SCN that follows it.

@@ -2,59 +2,74 @@
 
 use std::sync::Arc;
 
-use orefine_model::{Batch, Block, Change, Error, Routing};
+use orefine_model::{Batch, Block, Change, Routing};
+use orefine_publication::{Effect, TopicClaims};
 
 use super::generation::TablePlan;
 use crate::plugin::Plugin;
-use crate::step::{self, Casualties, ChangeLog, Row, Rows, sides};
+use crate::step::{self, ChangeLog, Faults, Row, Rows, sides};
 
-/// `plans` is parallel to the batch's blocks. After a fault, the batch holds only the transactions
-/// before the one at fault.
-pub(super) fn transform(plugins: &mut [Plugin], plans: &[Arc<TablePlan>], batch: &mut Batch) -> Option<Error> {
-    if plans.iter().all(|plan| plan.steps.is_empty()) {
-        return None;
+/// The first change of a block that a step dropped, or the first that it routed.
+pub(super) struct Observation {
+    pub transaction: u32,
+    pub sequence: u64,
+    pub plan: Arc<TablePlan>,
+    /// The step's place among the outline's selectors.
+    pub selector: usize,
+    pub effect: Effect,
+}
+
+/// `plans` is parallel to the batch's blocks, and a block that has none is passed over. The changes that `faults`
+/// leaves unsent may still be in the batch afterwards. The observations come in commit order.
+pub(super) fn transform(
+    plugins: &mut [Plugin],
+    plans: &[Option<Arc<TablePlan>>],
+    claims: Arc<TopicClaims>,
+    batch: &mut Batch,
+    faults: &mut Faults,
+) -> Vec<Observation> {
+    let plans: Vec<_> = plans.iter().map(|plan| plan.as_ref().filter(|plan| !plan.steps.is_empty())).collect();
+    if plans.iter().all(Option::is_none) {
+        return Vec::new();
     }
-    let log = Arc::new(ChangeLog {
-        changes: std::mem::take(&mut batch.changes),
-        transactions: std::mem::take(&mut batch.transactions),
-    });
-    let mut casualties = Casualties::default();
+    let (changes, transactions) = (std::mem::take(&mut batch.changes), std::mem::take(&mut batch.transactions));
+    let log = Arc::new(ChangeLog { changes, transactions, claims });
     let mut lanes = Vec::new();
-    for ((block, plan), part) in batch.blocks.iter_mut().zip(plans).zip(split(&log.changes, plans)) {
-        lanes.push((!plan.steps.is_empty()).then(|| part.into_lane(block, &log.changes)));
+    for ((block, plan), part) in batch.blocks.iter_mut().zip(&plans).zip(split(&log.changes, &plans)) {
+        lanes.push(plan.map(|plan| (plan, part.into_lane(block, &log.changes))));
     }
-    for (index, plugin) in plugins.iter_mut().enumerate() {
-        for (lane, plan) in lanes.iter_mut().zip(plans) {
-            for (_, step) in plan.steps.iter().filter(|(of, _)| *of == index) {
-                *lane = lane.take().map(|lane| {
-                    let (rows, is_reshaped) = step::run(plugin, step, &log, lane.rows, &mut casualties);
-                    Lane { rows, is_reshaped: lane.is_reshaped || is_reshaped }
-                });
+    let mut observations = Vec::new();
+    for (place, plugin) in plugins.iter_mut().enumerate() {
+        for (plan, lane) in lanes.iter_mut().flatten() {
+            for step in plan.steps.iter().filter(|step| step.plugin == place) {
+                let stepped = step::run(plugin, &step.plan, &log, std::mem::take(&mut lane.rows), faults);
+                *lane = Lane { rows: stepped.rows, is_reshaped: lane.is_reshaped || stepped.is_reshaped };
+                let Some(selector) = step.selector else { continue };
+                observations.extend(stepped.effects.listed().map(|(source, effect)| {
+                    let Change { transaction, sequence, .. } = log.changes[source as usize];
+                    Observation { transaction, sequence, plan: Arc::clone(plan), selector, effect }
+                }));
             }
         }
     }
     // For each block whose changes must be made anew, its rows.
     let mut reshaped = Vec::new();
-    for ((block, plan), lane) in batch.blocks.iter_mut().zip(plans).zip(lanes) {
-        reshaped.push(lane.and_then(|Lane { mut rows, is_reshaped }| {
+    for (block, lane) in batch.blocks.iter_mut().zip(lanes) {
+        reshaped.push(lane.and_then(|(plan, Lane { mut rows, is_reshaped })| {
             *block = Block { table: plan.output.clone(), columns: std::mem::take(&mut rows.columns) };
             is_reshaped.then_some(rows)
         }));
     }
 
-    ChangeLog { changes: batch.changes, transactions: batch.transactions } = Arc::unwrap_or_clone(log);
-    let stop = casualties.stop.map(|(change, error)| (batch.changes[change as usize].transaction, error));
+    ChangeLog { changes: batch.changes, transactions: batch.transactions, .. } = Arc::unwrap_or_clone(log);
+    faults.dead_letters.sort_by_key(|(change, _)| *change);
+    batch.dead_letters.extend(faults.dead_letters.drain(..).map(|(_, letter)| letter));
     if reshaped.iter().any(Option::is_some) {
         batch.changes = merge(std::mem::take(&mut batch.changes), &reshaped);
     }
-    stamp(&mut batch.changes, plans);
-    casualties.dead_letters.sort_by_key(|(change, _)| *change);
-    batch.dead_letters.extend(casualties.dead_letters.into_iter().map(|(_, letter)| letter));
-
-    let (transaction, error) = stop?;
-    batch.changes.retain(|change| change.transaction < transaction);
-    batch.transactions.truncate(transaction as usize);
-    Some(error)
+    stamp(&mut batch.changes, &plans);
+    observations.sort_by_key(|seen| (seen.transaction, seen.sequence));
+    observations
 }
 
 /// One block's rows on their way through the plugins.
@@ -72,12 +87,13 @@ struct Part {
     has_gaps: bool,
 }
 
-fn split(changes: &[Change], plans: &[Arc<TablePlan>]) -> Vec<Part> {
+fn split(changes: &[Change], plans: &[Option<&Arc<TablePlan>>]) -> Vec<Part> {
     let mut parts: Vec<Part> = plans.iter().map(|_| Part::default()).collect();
-    for (source, change) in changes.iter().enumerate().filter(|(_, it)| !plans[it.block as usize].steps.is_empty()) {
+    for (source, change) in changes.iter().enumerate().filter(|(_, it)| plans[it.block as usize].is_some()) {
         assert_eq!(sides(change.op), (change.before.is_some(), change.after.is_some()), "images follow the operation");
         let part = &mut parts[change.block as usize];
-        part.rows.push(Row { source: source as u32, op: change.op, routing: change.routing.clone() });
+        let routing = change.routing.clone();
+        part.rows.push(Row { source: source as u32, op: change.op, routing, headers_before: None });
         for image in [change.before, change.after].into_iter().flatten() {
             part.has_gaps |= image != part.images;
             part.images += 1;
@@ -124,12 +140,12 @@ fn merge(changes: Vec<Change>, reshaped: &[Option<Rows>]) -> Vec<Change> {
 }
 
 /// Adds the version headers.
-fn stamp(changes: &mut [Change], plans: &[Arc<TablePlan>]) {
-    if plans.iter().all(|plan| plan.stamp.is_none()) {
+fn stamp(changes: &mut [Change], plans: &[Option<&Arc<TablePlan>>]) {
+    if plans.iter().flatten().all(|plan| plan.stamp.is_none()) {
         return;
     }
     for change in changes {
-        match (&plans[change.block as usize].stamp, &mut change.routing) {
+        match (plans[change.block as usize].and_then(|plan| plan.stamp.as_ref()), &mut change.routing) {
             (None, _) => {}
             (Some(stamp), None) => change.routing = Some(stamp.clone()),
             (Some(stamp), Some(routing)) => Arc::<Routing>::make_mut(routing).headers.extend_from_slice(&stamp.headers),

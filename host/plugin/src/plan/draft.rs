@@ -72,8 +72,8 @@ pub(crate) struct Draft {
     pub headers: Vec<String>,
     pub routes: bool,
     pub skips: bool,
-    /// The patterns looked up, and whether each matched.
-    pub selected: BTreeMap<String, bool>,
+    /// The patterns looked up, and the nodes that each matched.
+    pub selected: BTreeMap<String, Vec<u32>>,
 }
 
 impl Draft {
@@ -159,15 +159,21 @@ impl Draft {
         let matching = |test: &dyn Fn(&str) -> bool| -> Vec<u32> {
             names.iter().filter(|(_, name)| test(name)).map(|(node, _)| *node).collect()
         };
-        let mut found = matching(&|name| name == pattern);
-        if found.is_empty() && !pattern.contains(['*', '?', '[', '{', '\\']) {
-            found = matching(&|name| name.eq_ignore_ascii_case(pattern.trim()));
-        } else if found.is_empty() {
+        // A name is first taken as it stands, since a quoted one may hold a glob's characters.
+        let literal = pattern.trim().to_uppercase();
+        let mut found = matching(&|name| name == pattern || name.to_uppercase() == literal);
+        if found.is_empty() && pattern.contains(['*', '?', '[', '{', '\\']) {
             let glob = Pattern::new(&pattern).map_err(|cause| Error::new(codes::NO_PLAN, cause))?;
             found = matching(&|name| glob.matches(name));
         }
-        self.selected.insert(pattern, !found.is_empty());
+        self.selected.insert(pattern, found.clone());
         Ok(found)
+    }
+
+    /// The node that the plan looked up by this name and reads. Of several, it is the one that is spelt so.
+    pub fn read_by_name(&self, name: &str) -> Option<usize> {
+        let found = self.selected.get(name)?.iter().map(|&node| node as usize).filter(|&node| self.nodes[node].is_read);
+        found.min_by_key(|&node| self.name(node) != name)
     }
 
     /// `granted` is the operator's `columns`.

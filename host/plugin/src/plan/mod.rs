@@ -1,5 +1,6 @@
 //! What one interface of one plugin does to one table version, checked and ready to run.
 
+mod behaviour;
 mod draft;
 
 use std::collections::HashSet;
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use orefine_model::{Column, DataType, Error, Result, Table};
 
+pub(crate) use self::behaviour::{Behaviour, condition_words};
 pub(crate) use self::draft::{Draft, Node};
 use crate::codes;
 use crate::plugin::broken;
@@ -41,10 +43,12 @@ pub(crate) struct Plan {
     pub built: Vec<usize>,
     /// The nodes whose cells cross into the guest.
     pub read: Vec<usize>,
+    /// For each of the draft's headers, the node whose text it is known to hold.
+    pub header_columns: Vec<Option<usize>>,
 }
 
 impl Plan {
-    pub fn new(draft: Draft) -> Result<Self> {
+    pub fn new(draft: Draft, behaviour: &Behaviour) -> Result<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         check_writes(&draft)?;
         let is_kept = |&node: &usize| draft.nodes[node].parent.is_none() && !draft.nodes[node].is_removed;
@@ -67,7 +71,9 @@ impl Plan {
             ..(*draft.input).clone()
         };
         let output = if output == *draft.input { draft.input.clone() } else { Arc::new(output) };
-        Ok(Self { serial: SERIAL.fetch_add(1, Ordering::Relaxed), draft, output, origins, built, read })
+        let header_columns = draft.headers.iter().map(|header| behaviour.header_column(header, &draft)).collect();
+        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { serial, draft, output, origins, built, read, header_columns })
     }
 
     pub fn calls_guest(&self) -> bool {

@@ -107,7 +107,7 @@ impl Fault {
 
     /// Whether `on_error` may drop the change. A denial, an outage or a fault of the host never can.
     pub fn is_skippable(&self) -> bool {
-        let codes = [codes::FAILED, codes::OVER_LIMIT, codes::BROKEN_CONTRACT];
+        let codes = [codes::FAILED, codes::OVER_LIMIT, codes::BROKEN_CONTRACT, codes::UNFIT_TOPIC];
         self.narrows && self.error.code().is_some_and(|code| codes.contains(&code))
     }
 
@@ -144,7 +144,7 @@ fn frames(trap: &wasmtime::Error) -> String {
     let describe = |frame: &wasmtime::FrameInfo| {
         let name = rustc_demangle::demangle(frame.func_name()?);
         let line = frame.symbols().first().and_then(|symbol| Some(format!(" ({}:{})", symbol.file()?, symbol.line()?)));
-        Some(printable(&format!("\n    in {name:#}{}", line.unwrap_or_default())))
+        Some(printable(&format!("\nin {name:#}{}", line.unwrap_or_default())))
     };
     frames.iter().filter_map(describe).take(FRAMES_SHOWN).collect()
 }

@@ -85,10 +85,10 @@ impl Voice {
     }
 }
 
-/// A guest's text, cut short and with nothing that a terminal would obey.
+/// A guest's text, cut short and with nothing that a terminal would obey. Its later lines are indented.
 pub(crate) fn printable(text: &str) -> String {
     let harmless = |letter: char| if letter.is_control() && letter != '\n' { ' ' } else { letter };
-    text.trim_end().chars().take(LONGEST_TEXT).map(harmless).collect()
+    text.trim_end().chars().take(LONGEST_TEXT).map(harmless).collect::<String>().replace('\n', "\n    ")
 }
 
 #[cfg(test)]

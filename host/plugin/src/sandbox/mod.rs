@@ -16,7 +16,6 @@ pub(crate) use engine::RUNTIME;
 pub(crate) use fault::Fault;
 pub(crate) use instance::Instance;
 pub(crate) use log::printable;
-use ring::digest::{Context, SHA256};
 pub(crate) use state::{Call, Environment, Service, State, Subject, stale_handle};
 pub(crate) use worker::Worker;
 
@@ -35,13 +34,3 @@ pub(crate) mod bindings {
 }
 
 pub(crate) use bindings::orefine::plugin as wit;
-
-/// A SHA-256 in hex, which tells apart any two lists of parts.
-pub(crate) fn fingerprint(parts: &[&str]) -> String {
-    let mut hash = Context::new(&SHA256);
-    for part in parts {
-        hash.update(&(part.len() as u64).to_le_bytes());
-        hash.update(part.as_bytes());
-    }
-    const_hex::encode(hash.finish())
-}

@@ -1,18 +1,21 @@
 //! Runs one plan over one table's rows: slices them, shares the slices among instances, and
 //! narrows a fault down to the change that causes it.
 
+mod faults;
 mod piece;
 mod rows;
 mod verdicts;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
+pub(crate) use faults::Faults;
 use orefine_model::{Cell, ColumnData, DeadLetter, Error};
-pub(crate) use piece::Piece;
-pub(crate) use rows::{ChangeLog, Row, Rows, Slice, sides};
+pub(crate) use piece::{Effects, Piece, Stepped};
+pub(crate) use rows::{ChangeLog, HeaderBefore, Row, Rows, Slice, sides};
 pub(crate) use verdicts::Verdicts;
 
 use crate::imports::{ChangesCall, LobCall};
@@ -24,36 +27,26 @@ use crate::{OnError, PluginConfig, codes};
 /// A call is handed at most this share of the guest's memory, which must also hold the output.
 const MEMORY_SHARE: u64 = 32;
 
-/// What became of the changes that plugins failed on.
-#[derive(Default)]
-pub(crate) struct Casualties {
-    /// With the number of each one's change.
-    pub dead_letters: Vec<(u32, DeadLetter)>,
-    /// The earliest change that stops the pipeline, and why. Later ones are not worked on.
-    pub stop: Option<(u32, Error)>,
-}
-
 /// The outcome for each part of a slice, in order. A fault that cannot be skipped comes last.
 type Outcomes = Vec<Result<Piece, (Range<usize>, Fault)>>;
 
-/// Returns the rows that go on, and whether they differ from those that came in by more than their cells.
 pub(crate) fn run(
     plugin: &mut Plugin,
     plan: &Arc<Plan>,
     log: &Arc<ChangeLog>,
     rows: Rows,
-    casualties: &mut Casualties,
-) -> (Rows, bool) {
+    faults: &mut Faults,
+) -> Stepped {
     let started = Instant::now();
-    let stop = casualties.stop.as_ref().map_or(u32::MAX, |(change, _)| *change);
-    let range = 0..rows.rows.partition_point(|row| row.source < stop);
+    let limit = faults.limit(plan.output.id);
+    let range = 0..rows.rows.partition_point(|row| log.entry(row).0.transaction < limit);
     let whole = Slice { plan: plan.clone(), log: log.clone(), all: Arc::new(rows), range };
 
     let mut pieces = Vec::new();
     for outcome in share_out(&mut plugin.workers, &slices(&whole, &plugin.config), plugin.config.on_error) {
         match outcome {
             Ok(piece) => pieces.push(piece),
-            Err((range, fault)) if record(plugin, &whole.narrowed(range.clone()), &fault, casualties) => {}
+            Err((range, fault)) if record(plugin, &whole.narrowed(range.clone()), &fault, faults) => {}
             Err(_) => break,
         }
     }
@@ -148,7 +141,23 @@ fn transform(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {
         Interface::Rows => instance.transform_rows(ChangesCall::new(slice.clone()))?.finish(),
         Interface::Lobs => Piece::kept(slice, transform_lobs(instance, slice)?),
     };
-    piece.map_err(bad_output)
+    let piece = piece.map_err(bad_output)?;
+    if slice.plan.draft.routes {
+        claim_topics(&piece, slice)?;
+    }
+    Ok(piece)
+}
+
+/// A topic that cannot be used is the fault of the change that is sent there.
+fn claim_topics(piece: &Piece, slice: &Slice) -> Result<(), Fault> {
+    for topic in piece.topics().collect::<BTreeSet<_>>() {
+        if let Some(objection) = slice.log.claims.claim(topic)? {
+            // The name is not shown, since the plugin may have made it from a row's values.
+            let error = Error::new(codes::UNFIT_TOPIC, format!("the plugin chose a topic whose name {objection}"));
+            return Err(bad_output(error.with_remedy("have the plugin's config give such rows another topic")));
+        }
+    }
+    Ok(())
 }
 
 fn bad_output(error: Error) -> Fault {
@@ -178,7 +187,7 @@ fn transform_lobs(instance: &mut Instance, slice: &Slice) -> Result<Vec<ColumnDa
 }
 
 /// Applies `on_error` to the first change of `slice`. Returns whether the pipeline goes on.
-fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, casualties: &mut Casualties) -> bool {
+fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, faults: &mut Faults) -> bool {
     plugin.metrics.errors.add(1);
     let row = &slice.rows()[0];
     let (change, transaction) = slice.log.entry(row);
@@ -192,7 +201,7 @@ fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, casualties: &mut Casual
             let remedy = format!("{advice}\n        {}", reproduction(slice));
             error = error.with_remedy(remedy);
         }
-        casualties.stop = Some((row.source, error));
+        faults.add(&slice.plan.output, change.transaction, error);
         return false;
     }
     let code = fault.error.code().unwrap_or(codes::FAILED);
@@ -209,7 +218,7 @@ fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, casualties: &mut Casual
             code,
             error: fault.error.cause().to_owned(),
         };
-        casualties.dead_letters.push((row.source, letter));
+        faults.dead_letters.push((row.source, letter));
     }
     true
 }

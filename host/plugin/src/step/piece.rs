@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use orefine_model::{Cell, ColumnData, DataType, Result, State};
+use orefine_publication::Effect;
 
 use super::{Row, Rows, Slice};
 use crate::plan::{Origin, Plan, refused};
@@ -14,6 +15,28 @@ pub(crate) struct Piece {
     originals: Vec<u32>,
     /// Parallel to the plan's `built`.
     built: Vec<ColumnData>,
+    effects: Effects,
+}
+
+/// The first change that a plugin dropped or gave another operation, and the first that it routed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Effects {
+    pub filtered: Option<u32>,
+    pub routed: Option<u32>,
+}
+
+impl Effects {
+    pub fn listed(self) -> impl Iterator<Item = (u32, Effect)> {
+        [self.filtered.zip(Some(Effect::Filtered)), self.routed.zip(Some(Effect::Routed))].into_iter().flatten()
+    }
+}
+
+/// A table's rows after one plan.
+pub(crate) struct Stepped {
+    pub rows: Rows,
+    /// Whether they differ from those that came in by more than their cells.
+    pub is_reshaped: bool,
+    pub effects: Effects,
 }
 
 enum PieceRows {
@@ -28,8 +51,20 @@ impl Piece {
         Self::new(slice, PieceRows::Kept(slice.range.clone()), originals, written)
     }
 
-    pub fn reshaped(slice: &Slice, rows: Vec<Row>, originals: Vec<u32>, written: Vec<ColumnData>) -> Result<Self> {
-        Self::new(slice, PieceRows::Reshaped(rows), originals, written)
+    pub fn reshaped(
+        slice: &Slice,
+        rows: Vec<Row>,
+        originals: Vec<u32>,
+        written: Vec<ColumnData>,
+        effects: Effects,
+    ) -> Result<Self> {
+        Ok(Self { effects, ..Self::new(slice, PieceRows::Reshaped(rows), originals, written)? })
+    }
+
+    /// The topics of its rows, unless the plugin left all rows as they were.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        let rows = if let PieceRows::Reshaped(rows) = &self.rows { &rows[..] } else { &[] };
+        rows.iter().filter_map(|row| row.routing.as_ref()?.topic.as_deref())
     }
 
     fn new(slice: &Slice, rows: PieceRows, originals: Vec<u32>, written: Vec<ColumnData>) -> Result<Self> {
@@ -40,7 +75,7 @@ impl Piece {
             Origin::Input(_) => None,
         });
         let built = types.map(|(node, data_type)| builder.build(node, data_type, None)).collect::<Result<_>>()?;
-        let piece = Self { rows, originals, built };
+        let piece = Self { rows, originals, built, effects: Effects::default() };
         piece.check_new_key(slice).map(|()| piece)
     }
 
@@ -62,8 +97,11 @@ impl Piece {
         }
     }
 
-    /// Also says whether the rows differ from those that came in.
-    pub fn join(pieces: Vec<Self>, plan: &Plan, input: Rows) -> (Rows, bool) {
+    pub fn join(pieces: Vec<Self>, plan: &Plan, input: Rows) -> Stepped {
+        let effects = Effects {
+            filtered: pieces.iter().find_map(|piece| piece.effects.filtered),
+            routed: pieces.iter().find_map(|piece| piece.effects.routed),
+        };
         let kept = |piece: &Self| if let PieceRows::Kept(range) = &piece.rows { Some(range.len()) } else { None };
         let is_same = pieces.iter().map(kept).sum::<Option<usize>>() == Some(input.rows.len());
 
@@ -99,10 +137,9 @@ impl Piece {
             data.unwrap_or_else(|| ColumnData::new(&column.data_type))
         });
         let columns = columns.collect();
-        match is_same {
-            true => (Rows { rows: input.rows, starts: input.starts, columns }, false),
-            false => (Rows::new(rows, columns), true),
-        }
+        let rows =
+            if is_same { Rows { rows: input.rows, starts: input.starts, columns } } else { Rows::new(rows, columns) };
+        Stepped { rows, is_reshaped: !is_same, effects }
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use orefine_model::{Change, ColumnData, Op, Routing, Transaction};
+use orefine_publication::TopicClaims;
 
 use crate::plan::Plan;
 
@@ -12,6 +13,8 @@ use crate::plan::Plan;
 pub(crate) struct ChangeLog {
     pub changes: Vec<Change>,
     pub transactions: Vec<Transaction>,
+    /// Says which topics they may be sent to.
+    pub claims: Arc<TopicClaims>,
 }
 
 impl ChangeLog {
@@ -27,7 +30,12 @@ pub(crate) struct Row {
     pub source: u32,
     pub op: Op,
     pub routing: Option<Arc<Routing>>,
+    /// An update's headers describe its after image. These take their places if it becomes a delete.
+    pub headers_before: Option<Arc<[HeaderBefore]>>,
 }
+
+/// A header's name, and its value for the before image. Where that is not known, the header is left out.
+pub(crate) type HeaderBefore = (String, Option<Vec<u8>>);
 
 /// Whether the operation has a before image, and an after image.
 pub(crate) fn sides(op: Op) -> (bool, bool) {
@@ -35,7 +43,7 @@ pub(crate) fn sides(op: Op) -> (bool, bool) {
 }
 
 /// Rows whose images follow one another without a gap, a before image ahead of its after image.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Rows {
     pub rows: Vec<Row>,
     /// Each row's first image, and then the number of images.

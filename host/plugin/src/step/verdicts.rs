@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use orefine_model::{ColumnData, Op, Result, Routing};
+use orefine_model::{Cell, ColumnData, Op, Result, Routing, Value};
 
-use super::{Piece, Row, Slice, sides};
+use super::{Effects, HeaderBefore, Piece, Row, Slice, sides};
 use crate::plugin::broken;
 
 /// Images are numbered as the guest knows them.
@@ -24,6 +24,45 @@ struct Verdict {
 impl Verdict {
     fn new(source: usize, op: Op, before: Option<u32>, after: Option<u32>) -> Self {
         Self { source, op, before, after, is_discarded: false, old_topic: None, new_topic: None, headers: Vec::new() }
+    }
+
+    /// One of the rows that follow from it. Its headers never show an image that it does not have.
+    fn row(&self, slice: &Slice, op: Op, topic: &Option<String>) -> Row {
+        let row = &slice.rows()[self.source];
+        let mut routing = routing(row, topic, &self.headers);
+        let is_own = |name: &String| self.headers.iter().any(|(own, _)| own == name);
+        let earlier = row.headers_before.iter().flat_map(|headers| headers.iter());
+        let mut headers_before: Vec<_> = earlier.filter(|(name, _)| !is_own(name)).cloned().collect();
+        // A plugin that itself makes a delete of an update has set its headers for that delete.
+        if self.op == Op::Update {
+            headers_before.extend(self.headers_before(slice));
+        }
+        if op == Op::Delete && !headers_before.is_empty() {
+            let headers = &mut Arc::make_mut(routing.get_or_insert_default()).headers;
+            for (name, value) in headers_before.drain(..) {
+                headers.retain(|(other, _)| *other != name);
+                headers.extend(value.map(|value| (name, value)));
+            }
+        }
+        let headers_before = (op == Op::Update && !headers_before.is_empty()).then(|| headers_before.into());
+        Row { source: row.source, op, routing, headers_before }
+    }
+
+    /// The plugin's headers that may be made from a column which the update changes.
+    fn headers_before(&self, slice: &Slice) -> Vec<HeaderBefore> {
+        let (plan, before) = (&slice.plan, slice.all.starts[slice.range.start + self.source] as usize);
+        let is_changed = |node: usize| slice.column(node).cell(before) != slice.column(node).cell(before + 1);
+        let header = |(name, column): (&String, &Option<usize>)| match *column {
+            Some(node) => is_changed(node).then(|| match slice.column(node).cell(before) {
+                Cell::Value(Value::Text(text) | Value::Number(text)) => (name.clone(), Some(text.into())),
+                _ => (name.clone(), None),
+            }),
+            None => {
+                let is_set = self.headers.iter().any(|(own, _)| own == name);
+                (is_set && plan.read.iter().any(|&node| is_changed(node))).then(|| (name.clone(), None))
+            }
+        };
+        plan.draft.headers.iter().zip(&plan.header_columns).filter_map(header).collect()
     }
 }
 
@@ -112,10 +151,20 @@ impl Verdicts {
         self.list.sort_by_key(|verdict| verdict.source);
         let mut rows = Vec::with_capacity(self.list.len());
         let mut images = Vec::with_capacity(self.originals.len());
-        for verdict in self.list.iter().filter(|verdict| !verdict.is_discarded) {
+        let mut effects = Effects::default();
+        for verdict in &self.list {
             let row = &slice.rows()[verdict.source];
+            if verdict.is_discarded || verdict.op != row.op {
+                effects.filtered.get_or_insert(row.source);
+            }
+            if verdict.is_discarded {
+                continue;
+            }
+            if verdict.old_topic.is_some() || verdict.new_topic.is_some() {
+                effects.routed.get_or_insert(row.source);
+            }
             let mut emit = |op, topic: &Option<String>, own: &[Option<u32>]| {
-                rows.push(Row { source: row.source, op, routing: routing(row, topic, &verdict.headers) });
+                rows.push(verdict.row(slice, op, topic));
                 images.extend(own.iter().flatten().map(|&image| image as usize));
             };
             let Verdict { op, before, after, ref old_topic, ref new_topic, .. } = *verdict;
@@ -140,7 +189,7 @@ impl Verdicts {
         let written = written.into_iter().zip(&draft.written).map(reorder).collect();
         let first = slice.images().start as u32;
         let originals = images.iter().map(|&image| first + self.originals[image]).collect();
-        Piece::reshaped(slice, rows, originals, written)
+        Piece::reshaped(slice, rows, originals, written, effects)
     }
 }
 

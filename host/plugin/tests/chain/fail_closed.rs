@@ -44,7 +44,7 @@ fn hashing_the_key(secret: &str, more: &str) -> PluginConfig {
 fn renaming_a_hidden_column_stops_after_the_rows_before_it() {
     let mut chain = start(&[on_note("on_error = 'skip'")]).unwrap();
     let lines = [(notes(), "c 1|a|-"), (renamed(), "c 2|secret|-"), (notes(), "c 3|c|-")];
-    let (shown, outcome) = chain.apply_until_fault(batch(lines.map(|(table, line)| (table, line.to_owned()))));
+    let (shown, outcome) = chain.apply_until_fault(batch(lines.map(|(table, line)| (table, line.to_owned()))), None);
     fails(outcome, Some(7008), &["SHOP.NOTES.REMARK was hidden as SHOP.NOTES.NOTE"]);
     assert_eq!(show(&shown), ["c 1|A|-"]);
 }
@@ -60,8 +60,9 @@ fn so_does_renaming_its_table_or_giving_its_name_to_another_column() {
 
 #[test]
 fn so_does_a_rename_that_escapes_only_one_of_two_plugins() {
-    let mut chain = start(&[plugin("config.columns = '{NOTE,REMARK}'"), plugin("config.remove = 'NOTE'")]).unwrap();
-    fails(chain.plan(&renamed()), Some(7008), &["REMARK"]);
+    let partial = plugin("use = 'mask'\nconfig = { columns = ['{NOTE,REMARK}'], method = 'partial' }");
+    let mut chain = start(&[partial, plugin("config.remove = 'NOTE'")]).unwrap();
+    fails(chain.plan(&renamed()), Some(7008), &["REMARK", "last 4 characters"]);
 }
 
 #[test]
@@ -73,7 +74,11 @@ fn a_conversion_hides_nothing() {
 fn a_restart_remembers_what_was_hidden() {
     let state = state_after(&[on_note("")], Batch::default());
     fails(restart(&[on_note("")], &renamed(), &state, &[]), Some(7008), &["REMARK"]);
-    fails(restart(&[plugin("config.columns = 'REMARK'")], &notes(), &state, &[]), Some(7008), &["NOTE was hidden"]);
+    fails(
+        restart(&[plugin("config.columns = '{REMARK,BODY}'")], &notes(), &state, &[]),
+        Some(7008),
+        &["NOTE was hidden"],
+    );
 
     let mut mended = restart(&[plugin("config.columns = '{NOTE,REMARK}'")], &notes(), &state, &[]).unwrap();
     assert_eq!(show(&mended.apply(batch([(renamed(), "c 1|a|-".into())])).unwrap()), ["c 1|A|-"]);
@@ -90,12 +95,13 @@ fn removing_the_plugin_reveals_a_column_only_once_acknowledged() {
 }
 
 #[test]
-fn each_name_must_match_at_a_plugins_first_start() {
+fn each_name_must_match_when_it_first_appears() {
     fails(start(&[plugin("config.columns = 'NOTES'")]), None, &["`NOTES`", "did you mean `NOTE`?"]);
     fails(start(&[on_note("tables = ['SHOP.NOTES', 'SHOP.NOTE']")]), None, &["did you mean `SHOP.NOTES`?"]);
 
     let state = state_after(&[on_note("")], Batch::default());
-    restart(&[on_note("config.read = 'TO_BE_ADDED'")], &notes(), &state, &[]).unwrap();
+    fails(restart(&[on_note("config.read = 'TO_BE_ADDED'")], &notes(), &state, &[]), None, &["`TO_BE_ADDED`"]);
+    restart(&[on_note("")], &altered(&notes(), |table| drop(table.columns.remove(1))), &state, &[]).unwrap();
     let added_later = [on_note(""), plugin("config.remove = 'BOYD'")];
     fails(restart(&added_later, &notes(), &state, &[]), None, &["plugin `puppet-2`", "`BOYD`"]);
 }
@@ -117,8 +123,8 @@ fn a_lob_cannot_be_hidden_once_it_is_stored() {
     let folder = tempfile::tempdir().unwrap();
     let storing = |config: &str| plugin(&format!("name = 'offload'\n{config}\ngrants.store = {:?}", folder.path()));
     let hiding = plugin("config.remove = 'BODY'");
-    for stores in ["config.lob_records = 'BODY'", "config.read = 'BODY'"] {
-        fails(start(&[storing(stores), hiding.clone()]), None, &["BODY, which plugin `offload` has already stored"]);
+    for stores in ["config.lob_records = 'BODY'", "config = { read = 'BODY', columns = 'NOTE' }"] {
+        fails(start(&[storing(stores), hiding.clone()]), None, &["BODY, which plugin `offload` may already have"]);
     }
     start(&[plugin("config.lobs = 'BODY'"), storing("config.lob_records = 'BODY'")]).unwrap();
 }
@@ -148,6 +154,40 @@ fn so_does_any_other_change_to_the_key() {
         fails(restart(&[changed], &notes(), &state, &[]), Some(7009), &["table: SHOP.NOTES"]);
     }
     restart(&[on_note("config.secret = 'not for the key'")], &notes(), &state, &[]).unwrap();
+}
+
+#[test]
+fn a_plugin_that_has_dropped_or_routed_changes_cannot_change_unasked() {
+    let changed = || [on_note("config.read = 'ID'")];
+    restart(&changed(), &notes(), &state_after(&[on_note("")], inserts(&["a"])), &[]).unwrap();
+    for (order, cause) in [("drop", "the filter `puppet` has changed"), ("to x", "its routes have changed")] {
+        let state = state_after(&[on_note("")], inserts(&["a", order]));
+        restart(&[on_note("")], &notes(), &state, &[]).unwrap().apply(inserts(&[order])).unwrap();
+        fails(restart(&changed(), &notes(), &state, &[]), Some(7009), &[cause]);
+    }
+}
+
+#[test]
+fn a_changed_plugin_that_begins_to_drop_changes_stops_at_the_first() {
+    let (state, changed) = (state_after(&[on_note("")], inserts(&["a"])), [on_note("config.read = 'ID'")]);
+    let mut chain = restart(&changed, &notes(), &state, &[]).unwrap();
+    let (sent, outcome) = chain.apply_until_fault(inserts(&["b", "drop", "c"]), None);
+    let message = fails(outcome, Some(7009), &["has begun to drop changes"]);
+    assert_eq!(show(&sent), ["c 1|B|-"]);
+
+    let mut chain = restart(&changed, &notes(), &state, &[token_in(&message)]).unwrap();
+    assert_eq!(show(&chain.apply(inserts(&["drop", "c"])).unwrap()), ["c 2|C|-"]);
+}
+
+#[test]
+fn a_hidden_column_gets_no_new_way_out_unasked() {
+    let state = state_after(&[on_note("")], Batch::default());
+    let sending = on_note("grants.http = [{ url = 'http://127.0.0.1:1/secret-path' }]");
+    let message =
+        fails(restart(&[sending], &notes(), &state, &[]), Some(7008), &["to http://127.0.0.1:1, in the clear"]);
+    assert!(!message.contains("secret-path"), "{message}");
+    let copying = on_note("config.record = 'COPY'");
+    fails(restart(&[copying], &notes(), &state, &[]), Some(7008), &["COPY.copy is new, and may be made from NOTE"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Row plugins that misbehave. Each gets a clear code, and costs no row but the one at fault.
 
-use orefine_model::{Scn, StoredState};
+use orefine_model::{DataType, Scn, StoredState};
 use orefine_plugin::ChainOptions;
 
 use crate::rig::*;
@@ -10,7 +10,7 @@ use crate::rig::*;
 fn is_contained(misdeed: &str, limits: &str, code: u16, text: &str) {
     let orders = ["a", "b", misdeed, "d"];
     let mut stopping = start(&[on_note(limits)]).unwrap();
-    let (shown, outcome) = stopping.apply_until_fault(inserts(&orders));
+    let (shown, outcome) = stopping.apply_until_fault(inserts(&orders), None);
     let command = "orefine capture -c CONFIG --table 'SHOP.NOTES' --from-scn 103 --to-scn 1103";
     fails(outcome, Some(code), &[text, "plugin `puppet`, SCN 103", "table: SHOP.NOTES", command]);
     assert_eq!(show(&shown), ["c 1|A|-", "c 2|B|-"]);
@@ -124,7 +124,8 @@ fn the_earliest_fault_is_reported_whichever_plugin_or_instance_meets_it() {
     let options = options();
     let plugins = [on_note("instances = 2"), plugin("config.lobs = 'BODY'\nname = 'second'")];
     let mut chain = start_with(&plugins, options.clone(), &notes(), &StoredState::default()).unwrap();
-    let (shown, outcome) = chain.apply_until_fault(changes(&["c 1|a|x", "c 2|b|fail", "c 3|fail|y", "c 4|fail|z"]));
+    let (shown, outcome) =
+        chain.apply_until_fault(changes(&["c 1|a|x", "c 2|b|fail", "c 3|fail|y", "c 4|fail|z"]), None);
     fails(outcome, Some(7004), &["plugin `second`, SCN 102"]);
     assert_eq!(show(&shown), ["c 1|A|X"]);
     assert_eq!(options.metrics.plugins.named("second").errors.get(), 1);
@@ -134,4 +135,27 @@ fn the_earliest_fault_is_reported_whichever_plugin_or_instance_meets_it() {
 fn a_plan_that_differs_each_time_is_not_the_fault_of_a_change() {
     let config = on_note("config.refuse = 'to plan alike'\non_error = 'skip'");
     fails(run(config, &["a"]), Some(7006), &["two different plans"]);
+}
+
+#[test]
+fn a_topic_that_is_reserved_or_collides_is_the_fault_of_its_row() {
+    is_contained("to reserved", "", 7170, "a topic whose name is reserved");
+    is_contained("to their_topic", "", 7170, "only in `.` and `_`");
+    is_contained("to SHOP_NOTES", "", 7170, "only in `.` and `_`");
+    let sent = run(on_note("on_error = 'skip'"), &["to a.b", "to a_b", "to a.b"]).unwrap();
+    assert_eq!(sent, ["c 1|TO A.B|- @a.b", "c 3|TO A.B|- @a.b"]);
+}
+
+#[test]
+fn a_table_that_is_set_aside_costs_the_others_nothing() {
+    let other = table(2, "OTHER", &[("ID", DataType::NUMBER), ("NOTE", DataType::TEXT)]);
+    let lines = [(notes(), "c 1|a|-"), (notes(), "c 2|fail|-"), (other, "c 3|c"), (notes(), "c 4|d|-")];
+    let mut set_aside = Vec::new();
+    let (sent, outcome) = start(&[on_note("")]).unwrap().apply_until_fault(
+        batch(lines.map(|(table, line)| (table, line.to_owned()))),
+        Some(&mut |table, scn, _, _| set_aside.push((table.name.to_string(), scn))),
+    );
+    outcome.unwrap();
+    assert_eq!(show(&sent), ["c 1|A|-", "c 3|C"]);
+    assert_eq!(set_aside, [("SHOP.NOTES".to_owned(), Scn(1102))]);
 }

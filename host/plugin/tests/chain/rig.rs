@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use orefine_model::*;
 use orefine_plugin::{Chain, ChainOptions, PluginConfig};
+use orefine_publication::{Address, Repartitioned, Target};
 
 static PUPPET: LazyLock<PathBuf> = LazyLock::new(|| xtask::guest::puppet().unwrap());
 
@@ -22,7 +23,39 @@ pub fn on_note(lines: &str) -> PluginConfig {
 
 pub fn options() -> ChainOptions {
     let cache = Some(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
-    ChainOptions { cache, ..ChainOptions::new(Arc::new(InMemory(Vec::new())), Arc::default(), Stop::default()) }
+    let plain = ChainOptions::new(Arc::new(InMemory(Vec::new())), Arc::default(), Stop::default());
+    ChainOptions { cache, target: Some(Arc::new(FullTopics)), ..plain }
+}
+
+/// A sink all of whose topics hold records. It has one that nobody else may use, and one of someone else's.
+struct FullTopics;
+
+impl Target for FullTopics {
+    fn address(&self, table: &Arc<Table>) -> Result<Address> {
+        let key = table.key.iter().map(|&column| &table.columns[column]);
+        let key = key.map(|column| format!("{} {}", column.name, column.data_type)).collect();
+        Ok(Address { topic: table.name.to_string(), format: "lines".into(), key, key_schema: String::new() })
+    }
+
+    fn objection(&self, topic: &str) -> Option<&'static str> {
+        (topic == "reserved").then_some("is reserved")
+    }
+
+    fn topics(&self) -> Result<Vec<String>> {
+        Ok(vec!["their.topic".into()])
+    }
+
+    fn any_holds_records(&self, _: &[&str]) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn sends_truncates(&self) -> bool {
+        true
+    }
+
+    fn repartitioned(&self, _: &StoredState) -> Result<Vec<Repartitioned>> {
+        Ok(Vec::new())
+    }
 }
 
 /// The position that stands for a stop inside a transaction.

@@ -1,7 +1,7 @@
 //! Row plugins that behave.
 
 use orefine_model::{ColumnDefault, DataType, StoredState};
-use orefine_plugin::Steering;
+use orefine_plugin::{Chain, Steering};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -148,7 +148,9 @@ fn any_mix_of_verdicts_faults_and_instances_keeps_order_and_cells_together() {
 
     for limits in ["", "instances = 3\nlimits.changes = 4"] {
         let config = on_note(&format!("config.key = 'ID'\non_error = 'skip'\nexclude = ['*.UNTOUCHED']\n{limits}"));
-        let chain = std::cell::RefCell::new(start(&[config]).unwrap());
+        let mut chain = Chain::load(&[config], options()).unwrap();
+        chain.start(&tables, &StoredState::default(), None).unwrap();
+        let chain = std::cell::RefCell::new(chain);
         let config = Config { cases: 60, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() };
         let outcome = TestRunner::new(config).run(&changes, |changes| {
             let (mut input, mut output) = (Vec::new(), Vec::new());

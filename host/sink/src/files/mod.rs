@@ -67,7 +67,7 @@ fn create_folder(folder: &Path) -> Result<()> {
 }
 
 /// The names in a folder, which need not exist.
-fn names_in(folder: &Path) -> Result<Vec<String>> {
+pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
     match std::fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         entries => {

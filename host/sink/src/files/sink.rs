@@ -115,9 +115,15 @@ impl FilesSink {
         folder.parts.iter_mut().try_for_each(Part::sync)
     }
 
-    fn announce_stop(&mut self, error: &Error) {
+    fn announce_own_stop(&mut self, error: &Error) {
+        if notices::is_sinks_to_announce(error) {
+            self.write_stop(error);
+        }
+    }
+
+    fn write_stop(&mut self, error: &Error) {
         let (mut slot, pipeline) = (lock(&self.folder), &self.context.pipeline);
-        let Some(mut folder) = slot.take_if(|_| notices::is_sinks_to_announce(error)) else { return };
+        let Some(mut folder) = slot.take() else { return };
         let notice = notices::of_stop(pipeline, error, self.committed.mark.as_ref());
         let written = folder.append_line(&OwnTopic::Ops.name(pipeline), notice);
         let written = written.and_then(|()| folder.parts.iter_mut().try_for_each(Part::sync));
@@ -228,7 +234,7 @@ impl Sink for FilesSink {
 
     fn start(&mut self, tables: &[Arc<Table>], _: &Stop) -> Result<()> {
         let mut topics = tables.iter().map(|table| topic::of_table(&self.template, &self.context, &table.name));
-        topics.try_for_each(|topic| self.ensure_unused(&topic)).inspect_err(|error| self.announce_stop(error))
+        topics.try_for_each(|topic| self.ensure_unused(&topic)).inspect_err(|error| self.announce_own_stop(error))
     }
 
     fn deliver(&mut self, batches: &[Batch], _: &Stop) -> Result<()> {
@@ -236,7 +242,11 @@ impl Sink for FilesSink {
             let is_idle = self.committed.covers(batches) && !self.encoder.is_heartbeat_due();
             if is_idle { Ok(()) } else { self.commit(batches) }
         });
-        outcome.inspect_err(|error| self.announce_stop(error))
+        outcome.inspect_err(|error| self.announce_own_stop(error))
+    }
+
+    fn announce_stop(&mut self, error: &Error, _: &Stop) {
+        self.write_stop(error);
     }
 
     fn close(&mut self) -> Result<()> {

@@ -97,7 +97,8 @@ impl Encoder {
             // A stored tally is stale if `offsets set` has moved the position back to before its transaction.
             self.progress.tally.take_if(|tally| transaction.begins_here && Some(tally.id) == transaction.id);
             while batch.changes.get(next).is_some_and(|change| change.transaction as usize == index) {
-                self.encode_change(batch, next, routes[next], out)?;
+                let encoded = self.encode_change(batch, next, routes[next], out);
+                encoded.map_err(|error| error.in_transaction(transaction.order))?;
                 next += 1;
             }
             if transaction.ends_here
@@ -141,10 +142,15 @@ impl Encoder {
     /// Plans the batch's tables and adds the streams that its changes need.
     pub(crate) fn route(&mut self, batch: &Batch) -> Result<Vec<Route>> {
         batch.new_tables.iter().try_for_each(|table| self.plan(table).map(drop))?;
-        let plans = batch.blocks.iter().map(|block| self.plan(&block.table)).collect::<Result<Vec<_>>>()?;
+        // A block whose changes have all been taken out is not planned, since it may be the one that is refused.
+        let mut plans = vec![None; batch.blocks.len()];
         let mut routes = Vec::with_capacity(batch.changes.len());
         for change in &batch.changes {
-            let plan = plans[change.block as usize];
+            let block = change.block as usize;
+            let plan = match plans[block] {
+                Some(plan) => plan,
+                None => *plans[block].insert(self.plan(&batch.blocks[block].table)?),
+            };
             let stream = match change.routing.as_ref().and_then(|routing| routing.topic.as_deref()) {
                 None => self.own_stream(plan),
                 Some(topic) => self.routed_stream(plan, topic)?,
@@ -168,13 +174,7 @@ impl Encoder {
             return Ok(plan);
         }
         let layout = Layout::new(&self.settings, table).map_err(|error| error.in_table(&table.name))?;
-        self.claims.claim(table, &layout.topic, &layout.namespace)?;
-        if let Some(last) = known.last().map(|&plan| &self.plans[plan].layout)
-            && last.topic == layout.topic
-            && last.key_schema != layout.key_schema
-        {
-            tracing::warn!(table = %table.name, "the key's schema changed, so rows get new keys and may change partition");
-        }
+        self.claims.claim(table, &layout.topic, &layout.namespace).map_err(|error| error.in_table(&table.name))?;
         known.push(self.plans.len());
         self.plans.push(Plan { layout, own_stream: None, routed_streams: HashMap::default() });
         Ok(self.plans.len() - 1)

@@ -1,5 +1,6 @@
 //! Changes as Avro records. A table version is compiled once to fields that write their bytes directly.
 
+mod address;
 mod debezium;
 mod encoder;
 mod field;
@@ -19,6 +20,7 @@ mod wire;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub(crate) use address::address;
 pub use encoder::Encoder;
 pub(crate) use flat::{OP_FIELD, POSITION_FIELD};
 pub(crate) use layout::key_columns;

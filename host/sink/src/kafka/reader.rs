@@ -121,6 +121,10 @@ pub fn list_topics(config: &SinkConfig, context: &SinkContext) -> Result<Vec<Str
     Ok(topics.names().filter(is_ours).map(str::to_owned).collect())
 }
 
+pub(crate) fn all_topics(config: &KafkaConfig, stop: &Stop) -> Result<Vec<String>> {
+    Ok(Topics::list(config, &Producer::new(config, None)?, stop)?.names().map(str::to_owned).collect())
+}
+
 fn kafka_of(config: &SinkConfig) -> Result<&KafkaConfig> {
     match config.destination()? {
         Destination::Kafka(kafka) => Ok(kafka),

@@ -96,9 +96,7 @@ impl KafkaSink {
                 return outcome;
             }
             Err(error) if notices::is_sinks_to_announce(error) && !session.is_in_doubt => {
-                if let Err(failure) = self.announce_stop(&mut session, error, stop) {
-                    tracing::warn!("the stop could not be announced: {}", failure.cause());
-                }
+                self.send_stop(&mut session, error, stop);
             }
             _ => {}
         }
@@ -106,15 +104,17 @@ impl KafkaSink {
         outcome
     }
 
-    fn announce_stop(&mut self, session: &mut Session, error: &Error, stop: &Stop) -> Result<()> {
+    fn send_stop(&mut self, session: &mut Session, error: &Error, stop: &Stop) {
         let pipeline = &self.context.pipeline;
         let notice = notices::of_stop(pipeline, error, self.committed.mark.as_ref());
-        session.commit_small(&self.written.unstored, stop, |producer| {
+        let sent = session.commit_small(&self.written.unstored, stop, |producer| {
             producer.send_own(&OwnTopic::Ops.name(pipeline), pipeline.as_bytes(), Some(&notice), stop)?;
             Ok(Vec::new())
-        })?;
-        self.written.note_commit(BTreeMap::new());
-        Ok(())
+        });
+        match sent {
+            Ok(()) => self.written.note_commit(BTreeMap::new()),
+            Err(failure) => tracing::warn!("the stop could not be announced: {}", failure.cause()),
+        }
     }
 
     /// All that can be refused is settled here, before a transaction begins.
@@ -401,6 +401,12 @@ impl Sink for KafkaSink {
             let is_idle = sink.committed.covers(batches) && !sink.encoder.is_heartbeat_due();
             if is_idle { Ok(()) } else { sink.commit(session, batches, stop) }
         })
+    }
+
+    fn announce_stop(&mut self, error: &Error, stop: &Stop) {
+        if let Some(mut session) = self.session.take() {
+            self.send_stop(&mut session, error, stop);
+        }
     }
 
     fn commit_timeout(&self) -> Option<Duration> {

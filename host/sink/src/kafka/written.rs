@@ -9,7 +9,9 @@ use super::producer::Producer;
 use super::topics::Topics;
 use crate::config::KafkaConfig;
 use crate::state::{FORMAT, OFFSETS, Offsets};
-use crate::{Repartitioned, SinkContext, codes};
+use orefine_publication::Repartitioned;
+
+use crate::{SinkContext, codes};
 
 /// How many partitions a topic's keys are spread over.
 const PARTITIONS: &str = "sink/partitions/";

@@ -56,6 +56,7 @@ fn a_masked_value_is_found_nowhere() {
     write_capture(&workspace, &gate);
     let config = format!(
         "name = '{name}'
+        acknowledge = ['order:puppet:mask-2:CARD']
         source.capture = 'capture'
         buffer = {{ memory = '64KiB', spill_dir = 'spill', batch_changes = 64 }}
         status.listen = '127.0.0.1:{port}'

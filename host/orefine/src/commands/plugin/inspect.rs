@@ -78,7 +78,7 @@ fn empty_capture(schema: &Path) -> Result<tempfile::TempDir> {
 }
 
 fn print_tables(config: &Config) -> Result<()> {
-    let controls = Controls::default();
+    let controls = Controls { is_preview: true, ..Controls::default() };
     controls.abort.request();
     let mut pipeline = Pipeline::open_with(config, &controls, |options| offline(options, Vec::new()))?;
     for before in pipeline.tables(&StoredState::default())? {

@@ -99,7 +99,9 @@ fn canned_replies(capture: &Path) -> Result<Vec<CannedReply>> {
     }
     let path = capture.join(REPLIES);
     let replies = toml::from_str::<Replies>(&read_if_present(&path)?.unwrap_or_default());
-    replies.map(|replies| replies.reply).map_err(|error| Error::usage(error.to_string().trim_end()).at(path.display()))
+    replies
+        .map(|replies| replies.reply)
+        .map_err(|error| Error::usage(error.to_string().trim_end().replace('\n', "\n  ")).at(path.display()))
 }
 
 /// Keeps plugins from touching the network or a store, and shows what they have to say.
@@ -113,7 +115,7 @@ fn transform(config: &Config, replies: Vec<CannedReply>) -> Result<String> {
     if config.plugins.is_empty() {
         return Err(config.error("there is no plugin to test", "add [[plugin]] with `use = \"./plugin.wasm\"`"));
     }
-    let (controls, mut lines) = (Controls::default(), Vec::new());
+    let (controls, mut lines) = (Controls { is_preview: true, ..Controls::default() }, Vec::new());
     // A canned reply never changes, so waiting for a passing fault to end would be waiting for ever.
     controls.abort.request();
     Pipeline::open_with(config, &controls, |options| offline(options, replies))?

@@ -9,10 +9,12 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
-use orefine_model::Batch;
 use orefine_model::settings::Size;
+use orefine_model::{Batch, Error};
+use orefine_outlet::LateGate;
 
 use super::InFlight;
+use super::faults::{self, Recovery};
 
 /// What one commit may hold, as long as the sink is fast enough for that.
 const LARGEST_COMMIT: u64 = 16 << 20;
@@ -54,11 +56,12 @@ pub struct Commits {
     input: Receiver<InFlight>,
     waiting: VecDeque<(Batch, Measure)>,
     limit: u64,
+    gate: LateGate,
 }
 
 impl Commits {
-    pub fn new(input: Receiver<InFlight>) -> Self {
-        Self { input, waiting: VecDeque::new(), limit: LARGEST_COMMIT }
+    pub fn new(input: Receiver<InFlight>, gate: LateGate) -> Self {
+        Self { input, waiting: VecDeque::new(), limit: LARGEST_COMMIT, gate }
     }
 
     /// `None` once the stage before has ended and all is handed out.
@@ -75,7 +78,31 @@ impl Commits {
             self.limit = (commit.bytes().min(self.limit) / 2).max(LOWEST_LIMIT);
             tracing::warn!("commits now hold at most {}", Size(self.limit));
         }
+        self.take_back(commit);
+    }
+
+    /// Takes back a commit that the sink refused, and leaves out what is at fault. If that is a stop, the commits
+    /// that follow hold only what came before the fault.
+    pub fn recover(&mut self, commit: Commit, error: &Error) -> Option<Recovery> {
+        self.take_back(commit);
+        let recovery = self.edit_waiting(|batches, gate| faults::recover(batches, error, gate))?;
+        if recovery == Recovery::Stops {
+            // A channel without a sender stands in for the input, and the stage before sees that this one has gone.
+            self.input = crossbeam_channel::bounded(0).1;
+        }
+        Some(recovery)
+    }
+
+    fn take_back(&mut self, commit: Commit) {
         commit.batches.into_iter().zip(commit.measures).rev().for_each(|batch| self.waiting.push_front(batch));
+    }
+
+    /// `edit` may shorten the batches, and drop some from the end.
+    fn edit_waiting<T>(&mut self, edit: impl FnOnce(&mut Vec<Batch>, &mut LateGate) -> T) -> T {
+        let (mut batches, measures): (Vec<_>, Vec<_>) = self.waiting.drain(..).unzip();
+        let outcome = edit(&mut batches, &mut self.gate);
+        self.waiting.extend(batches.into_iter().zip(measures));
+        outcome
     }
 
     /// Raises a lowered limit again, once a commit shows that twice the limit would take half the time allowed.
@@ -94,14 +121,21 @@ impl Commits {
         loop {
             let next = match self.waiting.back() {
                 None => self.input.recv().ok(),
-                Some((last, _)) if last.ends_inside_transaction() && bytes <= self.limit => self.input.recv().ok(),
+                Some((last, _)) if last.ends_inside_transaction() && bytes <= self.limit => {
+                    let rest = self.input.recv().ok();
+                    if rest.is_none() {
+                        self.edit_waiting(|batches, _| faults::drop_unfinished_transaction(batches));
+                    }
+                    rest
+                }
                 Some(_) if bytes >= self.limit / 2 => None,
                 Some((last, _)) if last.more_follows => {
                     self.input.recv_deadline(*deadline.get_or_insert_with(|| Instant::now() + LINGER)).ok()
                 }
                 Some(_) => self.input.try_recv().ok(),
             };
-            let Some(InFlight { batch, assembled, transformed }) = next else { return };
+            let Some(InFlight { mut batch, assembled, transformed }) = next else { return };
+            self.gate.screen(&mut batch);
             let measure = Measure { bytes: split::size(&batch), assembled, transformed };
             bytes += measure.bytes;
             self.waiting.push_back((batch, measure));

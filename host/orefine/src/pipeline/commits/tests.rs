@@ -72,7 +72,7 @@ fn commits_of(batch_size: Size, transactions: &[u32]) -> Commits {
         outlet.end().unwrap();
     }
     outlet.flush().unwrap();
-    Commits::new(input)
+    Commits::new(input, LateGate::default())
 }
 
 fn insert(ordinal: u32) -> ChangeHeader {

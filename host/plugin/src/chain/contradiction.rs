@@ -1,0 +1,63 @@
+//! Orders of plugins in which one defeats another.
+
+use std::collections::BTreeSet;
+
+use orefine_model::Result;
+use orefine_publication::{Way, acknowledge_line};
+
+use crate::plan::refused;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Contradiction {
+    /// What `acknowledge` must have if the order is meant. It names no table, so one text serves them all.
+    text: String,
+    cause: String,
+    mend: String,
+}
+
+impl Contradiction {
+    pub fn hidden_late(copier: &str, way: &Way, column: &str, hider: &str) -> Self {
+        let done = match way {
+            Way::Field | Way::Key => "copied into another field".into(),
+            Way::Header => "put in a header".into(),
+            Way::Topic => "put in a topic's name".into(),
+            Way::Store => "stored".into(),
+            Way::Http(host) => format!("sent to {host}"),
+        };
+        Self {
+            text: format!("order:{copier}:{hider}:{column}"),
+            cause: format!("plugin `{hider}` hides {column}, which plugin `{copier}` may already have {done}"),
+            mend: format!("put `{hider}` before `{copier}`, or have `{copier}` leave {column} out"),
+        }
+    }
+
+    pub fn filtered_late(sender: &str, way: &Way, filter: &str) -> Self {
+        let done = if let Way::Http(host) = way { format!("sent to {host}") } else { "stored".into() };
+        Self {
+            text: format!("order:{sender}:{filter}"),
+            cause: format!("plugin `{filter}` withholds rows whose values plugin `{sender}` has already {done}"),
+            mend: format!("put `{filter}` before `{sender}`"),
+        }
+    }
+
+    pub fn masked_early(mask: &str, column: &str, filter: &str) -> Self {
+        Self {
+            text: format!("order:{mask}:{filter}:{column}"),
+            cause: format!(
+                "plugin `{filter}` tests {column} after `{mask}` has masked it, so it never sees its values"
+            ),
+            mend: format!("put `{filter}` before `{mask}`"),
+        }
+    }
+}
+
+pub(super) fn refuse_unless_meant(contradictions: &BTreeSet<Contradiction>, acknowledged: &[String]) -> Result<()> {
+    let refused_ones: Vec<_> = contradictions.iter().filter(|it| !acknowledged.contains(&it.text)).collect();
+    let Some(Contradiction { cause, mend, text }) = refused_ones.first() else { return Ok(()) };
+    // The line accepts only what the message has described.
+    let line = acknowledge_line(&[std::slice::from_ref(text), acknowledged].concat());
+    Err(refused(
+        cause.clone(),
+        &format!("{mend}; or, if this is meant, keep at the top of the config:\n          {line}"),
+    ))
+}

@@ -1,0 +1,64 @@
+//! The topics that a plugin may send rows to.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use orefine_model::Result;
+
+use crate::Target;
+
+/// Kafka refuses to make a topic that differs from another only in `.` and `_`, so the first of two such
+/// names to be used excludes the other. The instances of all plugins share one of these.
+#[derive(Default)]
+pub struct TopicClaims {
+    target: Option<Arc<dyn Target>>,
+    names: Mutex<Names>,
+}
+
+#[derive(Default)]
+struct Names {
+    /// By the form in which Kafka compares them. A folder that an older release wrote can hold several.
+    taken: HashMap<String, Vec<String>>,
+    /// The sink is asked for its topics only once a plugin routes a row.
+    has_listed: bool,
+}
+
+impl Names {
+    fn add(&mut self, topic: &str) {
+        let holders = self.taken.entry(topic.replace('.', "_")).or_default();
+        if !holders.iter().any(|holder| holder == topic) {
+            holders.push(topic.to_owned());
+        }
+    }
+}
+
+impl TopicClaims {
+    pub(crate) fn new(target: Option<Arc<dyn Target>>) -> Self {
+        Self { target, names: Mutex::default() }
+    }
+
+    /// Why no row may go to `topic`, to continue "a topic whose name …". If one may, the name is now taken.
+    pub fn claim(&self, topic: &str) -> Result<Option<&'static str>> {
+        let Some(target) = &self.target else { return Ok(None) };
+        if let Some(objection) = target.objection(topic) {
+            return Ok(Some(objection));
+        }
+        let mut names = self.names();
+        if !names.has_listed {
+            target.topics()?.iter().for_each(|name| names.add(name));
+            names.has_listed = true;
+        }
+        let holders = names.taken.entry(topic.replace('.', "_")).or_insert_with(|| vec![topic.to_owned()]);
+        let is_free = holders.iter().any(|holder| holder == topic);
+        Ok((!is_free).then_some("differs from another topic's only in `.` and `_`"))
+    }
+
+    /// Takes the name of a table's own topic, which may not exist yet.
+    pub(crate) fn reserve(&self, topic: &str) {
+        self.names().add(topic);
+    }
+
+    fn names(&self) -> MutexGuard<'_, Names> {
+        self.names.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,50 @@
+//! How a table's rows are told apart downstream.
+
+use serde::{Deserialize, Serialize};
+
+/// The sink's part of an [`Identity`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Address {
+    /// Where rows go unless a plugin routes them.
+    pub topic: String,
+    /// The format, and how a record names its schema.
+    pub format: String,
+    /// Each field of the key, with the way that it is encoded. It is empty for a null key.
+    pub key: Vec<String>,
+    /// A digest of the key's schema. A key begins with the schema's id, so any change to it changes every key.
+    pub key_schema: String,
+}
+
+/// Rows that are sent under equal identities get equal key bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Identity {
+    pub address: Address,
+    /// A digest of the source columns that the key's values are made from, and of what plugins do to them.
+    pub key_values: String,
+}
+
+impl Identity {
+    /// Why a row that was sent under `self` would get other key bytes under `new`.
+    pub(crate) fn key_change(&self, new: &Self) -> Option<String> {
+        let (before, after) = (&self.address, &new.address);
+        if before.format != after.format {
+            Some(format!("the format would change from {} to {}", before.format, after.format))
+        } else if before.key != after.key {
+            Some(format!("the key would change from {} to {}", before.key_text(), after.key_text()))
+        } else if self.key_values != new.key_values {
+            Some(format!("the same rows would get other values in the key {}", after.key_text()))
+        } else if before.key_schema != after.key_schema {
+            Some("the key's schema, whose id is part of every key, would change in a name, a default or a type".into())
+        } else {
+            None
+        }
+    }
+}
+
+impl Address {
+    pub(crate) fn key_text(&self) -> String {
+        if self.key.is_empty() { "none".into() } else { format!("({})", self.key.join(", ")) }
+    }
+}

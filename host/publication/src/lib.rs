@@ -1,0 +1,99 @@
+//! What a pipeline publishes of each table, and whether it may go on to publish something else.
+//!
+//! The plugin chain and the sink describe each table version as an [`Outline`]. The [`Publication`]
+//! remembers the outline under which rows were sent, and compares each new one with it before a row flows.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `identity` | how a row's key bytes are made, and which topic is the table's own |
+//! | `selection` | the filters and routes, which decide whether and where a row is sent |
+//! | `flows` | every way by which a column leaves, and in what form |
+//! | `record` | what is stored for one table, and how an outline differs from it |
+//! | `publication` | when outlines are compared and adopted |
+//! | `topics` | the topics that have a table's rows |
+//! | `claims` | the topics that a plugin may choose |
+//! | `consent` | the stops that ask the operator, and the texts that accept them |
+//! | `upgrade` | the records that version 0.1 stored |
+
+mod claims;
+pub mod codes;
+mod consent;
+mod flows;
+mod identity;
+mod publication;
+mod record;
+mod selection;
+mod topics;
+mod upgrade;
+
+use std::sync::Arc;
+
+use orefine_model::{Result, StoredState, Table};
+use ring::digest::{Context, SHA256};
+
+pub use claims::TopicClaims;
+pub use consent::acknowledge_line;
+pub use flows::{ColumnFlows, Flow, Treatment, Way};
+pub use identity::{Address, Identity};
+pub use publication::Publication;
+pub use record::TableReport;
+pub use selection::{Effect, RouteMap, Selector};
+pub use upgrade::LedgerEntry;
+
+/// What the plugins and the sink would publish of one table version.
+#[derive(Clone, Debug)]
+pub struct Outline {
+    /// The table before the plugins.
+    pub table: Arc<Table>,
+    /// `None` where rows are only shown, or the sink will refuse the table.
+    pub identity: Option<Identity>,
+    pub selectors: Vec<Selector>,
+    pub columns: Vec<ColumnFlows>,
+    /// Whether any plugin may choose topics, even one that is not known to.
+    pub may_route: bool,
+    /// The same plans as version 0.1 described them, for comparison with what it stored.
+    pub ledger_entry: LedgerEntry,
+}
+
+/// The sink, as far as the publication must know it. No method writes, or fences a running pipeline.
+pub trait Target: Send + Sync {
+    /// Where and how the sink would send the rows of a table that has been through the plugins.
+    fn address(&self, table: &Arc<Table>) -> Result<Address>;
+
+    /// Why a plugin may not send rows to this topic. It continues "a topic whose name …".
+    fn objection(&self, topic: &str) -> Option<&'static str>;
+
+    /// The topics that exist, whoever made them.
+    fn topics(&self) -> Result<Vec<String>>;
+
+    fn any_holds_records(&self, topics: &[&str]) -> Result<bool>;
+
+    /// Whether a truncate becomes a record.
+    fn sends_truncates(&self) -> bool;
+
+    /// The topics whose number of partitions is no longer the one that their records were written with.
+    fn repartitioned(&self, state: &StoredState) -> Result<Vec<Repartitioned>>;
+}
+
+/// A topic whose number of partitions is not the one that its keys were spread over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repartitioned {
+    pub topic: String,
+    pub written_with: u32,
+    pub now: u32,
+}
+
+/// A SHA-256 in hex, which tells apart any two lists of parts.
+pub fn fingerprint(parts: &[impl AsRef<str>]) -> String {
+    let mut hash = Context::new(&SHA256);
+    for part in parts.iter().map(AsRef::as_ref) {
+        hash.update(&(part.len() as u64).to_le_bytes());
+        hash.update(part.as_bytes());
+    }
+    const_hex::encode(hash.finish())
+}
+
+/// As much of a [`fingerprint`] as is worth storing many times over.
+pub fn digest(parts: &[impl AsRef<str>]) -> String {
+    fingerprint(parts)[..24].to_owned()
+}

@@ -1,0 +1,394 @@
+//! When outlines are compared with the records, and when they replace them.
+//!
+//! A change of the config is settled whole, at the start or the reload. DDL is settled in two steps. What it
+//! would reveal is settled at once, before a plugin sees a row. What it would strand is settled at the first
+//! row after it, since more DDL may undo it before then, as when a key is dropped and added again.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use orefine_model::settings::{Pattern, TableFilter};
+use orefine_model::{Error, Event, Result, Scn, StateRecord, StoredState, TableId, TableName};
+use serde::{Deserialize, Serialize};
+
+use crate::consent::{Consent, Disclosure, Sequel, Stranding};
+use crate::record::Record;
+use crate::selection::{Comparison, Reach};
+use crate::topics::TopicRegister;
+use crate::upgrade::{self, StoredEntry};
+use crate::{Effect, Outline, Repartitioned, TableReport, Target, TopicClaims, Way};
+
+const TABLE_PREFIX: &str = "publication/table/";
+const EXCLUSIONS_KEY: &str = "publication/exclusions";
+const FORMAT: u32 = 1;
+
+/// The patterns in `[source] exclude`.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Exclusions(Vec<String>);
+
+#[derive(Clone, Default)]
+pub struct Publication {
+    records: BTreeMap<TableId, Record>,
+    /// What version 0.1 stored for the tables that have no record yet.
+    entries: BTreeMap<TableId, StoredEntry>,
+    /// For each table, the outline that rows may flow under with no further comparison.
+    adopted: HashMap<TableId, Arc<Outline>>,
+    topics: TopicRegister,
+    claims: Arc<TopicClaims>,
+    consent: Consent,
+    /// The exclusions of the last run and of this one.
+    exclusions: Vec<Pattern>,
+    changed: BTreeSet<TableId>,
+    unsent: Vec<StateRecord>,
+    events: Vec<Event>,
+}
+
+/// What a change of the config would do, over all tables.
+#[derive(Default)]
+struct Findings {
+    disclosures: Vec<Disclosure>,
+    strandings: Vec<Stranding>,
+}
+
+impl Publication {
+    /// Reads the records, and compares the config with them. Without a `target`, rows are only shown, so
+    /// none can be stranded.
+    pub fn start(
+        state: &StoredState,
+        outlines: &[Arc<Outline>],
+        captured: &TableFilter,
+        acknowledged: &[String],
+        target: Option<Arc<dyn Target>>,
+    ) -> Result<Self> {
+        let records = state.read_all::<Record>(TABLE_PREFIX, FORMAT)?;
+        let before = state.read::<Exclusions>(EXCLUSIONS_KEY, FORMAT)?.unwrap_or_default();
+        let mut publication = Self {
+            records: records.into_iter().map(|(_, record)| (record.table, record)).collect(),
+            entries: upgrade::read(state)?,
+            claims: Arc::new(TopicClaims::new(target.clone())),
+            topics: TopicRegister::read(state, target)?,
+            exclusions: before.0.iter().filter_map(|text| Pattern::new(text).ok()).collect(),
+            ..Self::default()
+        };
+        publication.consent.given = acknowledged.to_vec();
+
+        let mut findings = Findings { strandings: publication.repartitionings(state)?, ..Findings::default() };
+        findings.strandings.extend(publication.leave_out(captured));
+        publication.settle(outlines, findings)?;
+
+        let now = Exclusions(captured.exclude.iter().map(Pattern::to_string).collect());
+        publication.unsent.extend((now != before).then(|| StateRecord::json(EXCLUSIONS_KEY, FORMAT, &now)));
+        publication.exclusions.clone_from(&captured.exclude);
+        Ok(publication)
+    }
+
+    /// The publication as it would be under other plugins. This one is left as it is.
+    pub fn reloaded(&self, outlines: &[Arc<Outline>], acknowledged: &[String]) -> Result<Self> {
+        let mut publication = self.clone();
+        publication.consent.given = acknowledged.to_vec();
+        publication.adopted.clear();
+        publication.settle(outlines, Findings::default()).map(|()| publication)
+    }
+
+    /// Settles what a new table, or a new version of one, would reveal.
+    pub fn introduce(&mut self, outline: &Arc<Outline>) -> Result<()> {
+        let disclosures = self.disclosures(outline, false)?;
+        self.consent.allow_disclosures(&disclosures)?;
+        let strandings = Vec::from_iter(self.entries.get(&outline.table.id).and_then(|it| it.stranding(outline)));
+        self.allow(&strandings, std::slice::from_ref(outline))?;
+        self.widen(outline, &disclosures);
+        let record = &self.records[&outline.table.id];
+        if record.version <= outline.table.version && record.is_continued_by(outline) {
+            self.adopt(outline);
+        }
+        Ok(())
+    }
+
+    /// Settles the disclosure of a table that was excluded under its former name.
+    pub fn introduce_renamed(&mut self, former: &TableName, now: &TableName) -> Result<()> {
+        if !self.exclusions.iter().any(|pattern| pattern.matches_table(former)) {
+            return Ok(());
+        }
+        self.consent.allow_disclosures(&[Disclosure {
+            table: TableId(0),
+            name: now.clone(),
+            column: None,
+            earlier: 0,
+            cause: format!("{now} was excluded as {former}, and would be sent under its new name"),
+            mend: "add the new name to `exclude` in [source]",
+        }])
+    }
+
+    /// Whether rows may flow under the outline without a call of [`Self::admit_rows`].
+    pub fn is_adopted(&self, outline: &Arc<Outline>) -> bool {
+        self.adopted.get(&outline.table.id).is_some_and(|adopted| Arc::ptr_eq(adopted, outline))
+    }
+
+    /// Settles what is left to settle before a row flows under an outline that was introduced.
+    pub fn admit_rows(&mut self, outline: &Arc<Outline>) -> Result<()> {
+        if self.is_adopted(outline) {
+            return Ok(());
+        }
+        // Rows of an older version can follow those of a newer one, which may have hidden more.
+        self.introduce(outline)?;
+        let strandings = self.records[&outline.table.id].strandings(outline);
+        self.allow(&strandings, &[])?;
+        self.adopt(outline);
+        self.count(&strandings);
+        Ok(())
+    }
+
+    /// Notes that a step has dropped or routed a change. If it is not known to do that, and rows were sent
+    /// before it had its recipe, then this is the first sign that it strands them.
+    pub fn observe(&mut self, table: TableId, recipe: &str, effect: Effect) -> Result<()> {
+        let Some(record) = self.records.get(&table) else { return Ok(()) };
+        let Some(place) = record.selectors.iter().position(|step| step.recipe == recipe) else { return Ok(()) };
+        let mut step = record.selectors[place].clone();
+        let (is_known, verb) = match effect {
+            Effect::Filtered => (std::mem::replace(&mut step.filters, true), "drop"),
+            Effect::Routed => (std::mem::replace(&mut step.routes, true), "route"),
+        };
+        step.has_withheld |= effect == Effect::Filtered;
+        if step == record.selectors[place] {
+            return Ok(());
+        }
+        if !is_known && step.is_newer_than_rows {
+            let cause = format!("plugin `{}` is new or has changed, and has begun to {verb} changes", step.plugin);
+            let strandings = [record.stranding(cause, recipe, Reach::All, Sequel::Repair)];
+            self.allow(&strandings, &[])?;
+            self.count(&strandings);
+        }
+        self.edit(table, |record| record.selectors[place] = step);
+        Ok(())
+    }
+
+    pub fn claims(&self) -> Arc<TopicClaims> {
+        self.claims.clone()
+    }
+
+    /// Notes that a row goes to a topic that a plugin chose, or else to the table's own.
+    pub fn note_row(&mut self, table: TableId, topic: Option<&str>) {
+        let Some(record) = self.records.get(&table) else { return };
+        let Some(topic) = topic.or(record.own_topic()).filter(|topic| !self.topics.is_fed(table, topic)) else {
+            return;
+        };
+        self.unsent.extend(self.topics.feed(record, topic));
+        self.edit(table, |record| record.has_sent = true);
+    }
+
+    /// The topics that a truncate of the table must reach besides its own.
+    pub fn topics_to_truncate(&mut self, table: TableId, scn: Scn) -> Result<Vec<String>> {
+        if !self.topics.target.as_ref().is_some_and(|target| target.sends_truncates()) {
+            return Ok(Vec::new());
+        }
+        if let Some(record) = self.records.get(&table).filter(|record| record.has_unlisted_topics) {
+            let cause = "a TRUNCATE cannot reach the topics that its rows were routed to before the upgrade".into();
+            // The SCN tells this truncate from every other, so it need not be counted.
+            self.allow(&[record.stranding(cause, &scn.to_string(), Reach::All, Sequel::Repair)], &[])?;
+        }
+        let own = self.records.get(&table).and_then(Record::own_topic);
+        Ok(self.topics.routed(table).filter(|topic| Some(topic.as_str()) != own).cloned().collect())
+    }
+
+    /// Whether any topic has rows of the table, counting those that are still on their way to it.
+    pub fn has_rows(&self, table: TableId) -> Result<bool> {
+        self.records.get(&table).map_or(Ok(false), |record| self.topics.has_rows(record, &Reach::All))
+    }
+
+    /// The table's own topic, and then those that its rows have been routed to.
+    pub fn topics_of(&self, table: TableId) -> Vec<String> {
+        let own = self.records.get(&table).and_then(Record::own_topic);
+        let routed = self.topics.routed(table).map(String::as_str).filter(|&topic| Some(topic) != own);
+        own.into_iter().chain(routed).map(str::to_owned).collect()
+    }
+
+    /// The names under which the table was published before, oldest first.
+    pub fn former_names(&self, table: TableId) -> &[TableName] {
+        self.records.get(&table).map_or(&[], |record| &record.former_names)
+    }
+
+    /// Whether the config's `acknowledge` has this text.
+    pub fn is_acknowledged(&mut self, text: &str) -> bool {
+        self.consent.accepts(text)
+    }
+
+    /// The `acknowledge` line that has `text`, and the texts that this run has relied on.
+    pub fn line_to_acknowledge(&self, text: String) -> String {
+        self.consent.line_with(&[text])
+    }
+
+    /// The stop that the next row under an introduced outline would meet.
+    pub fn pending_stop(&self, outline: &Arc<Outline>) -> Option<Error> {
+        if self.is_adopted(outline) { None } else { self.clone().admit_rows(outline).err() }
+    }
+
+    pub fn report(&self, outline: &Outline) -> TableReport {
+        let table = outline.table.id;
+        TableReport::new(outline, self.records.get(&table), self.topics.routed(table).cloned().collect())
+    }
+
+    /// What must be stored and announced with the rows that were admitted since the last call.
+    pub fn take_unsent(&mut self) -> (Vec<StateRecord>, Vec<Event>) {
+        for table in std::mem::take(&mut self.changed) {
+            self.unsent.push(StateRecord::json(format!("{TABLE_PREFIX}{}", table.0), FORMAT, &self.records[&table]));
+        }
+        (std::mem::take(&mut self.unsent), std::mem::take(&mut self.events))
+    }
+}
+
+impl Publication {
+    /// Settles a change of the config. What DDL has left unsettled still waits for its first row.
+    fn settle(&mut self, outlines: &[Arc<Outline>], mut findings: Findings) -> Result<()> {
+        let is_current = |outline: &&Arc<Outline>| {
+            self.records.get(&outline.table.id).is_none_or(|it| it.version == outline.table.version || it.is_left_out)
+        };
+        let (current, waiting): (Vec<_>, Vec<_>) = outlines.iter().partition(is_current);
+        for outline in &current {
+            let table = outline.table.id;
+            findings.disclosures.extend(self.disclosures(outline, true)?);
+            findings.strandings.extend(self.records.get(&table).map(|it| it.strandings(outline)).unwrap_or_default());
+            findings.strandings.extend(self.entries.get(&table).and_then(|entry| entry.stranding(outline)));
+        }
+        for outline in &waiting {
+            findings.disclosures.extend(self.disclosures(outline, false)?);
+        }
+        self.consent.allow_disclosures(&findings.disclosures)?;
+        self.allow(&findings.strandings, outlines)?;
+
+        outlines.iter().for_each(|outline| self.widen(outline, &findings.disclosures));
+        current.into_iter().for_each(|outline| self.adopt(outline));
+        self.count(&findings.strandings);
+        Ok(())
+    }
+
+    /// `with_strandings` says that what the outline strands is settled at the same time.
+    fn disclosures(&self, outline: &Outline, with_strandings: bool) -> Result<Vec<Disclosure>> {
+        let Some(record) = self.records.get(&outline.table.id) else {
+            return Ok(match self.entries.get(&outline.table.id) {
+                Some(entry) => entry.disclosures(outline),
+                None => self.disclosures_of_new_table(outline),
+            });
+        };
+        let mut disclosures = record.disclosed_columns(outline);
+        let steps = Comparison::new(&record.selectors, &outline.selectors);
+        disclosures.extend(steps.removed_filters().map(|step| record.disclosed_rows(outline, step, "is gone")));
+        for step in steps.changed_filters() {
+            // One stop is enough, and the one for stranded rows also speaks of revealed ones.
+            if !with_strandings || (step.has_withheld && !self.topics.has_rows(record, &Reach::All)?) {
+                disclosures.push(record.disclosed_rows(outline, step, "has changed"));
+            }
+        }
+        Ok(disclosures)
+    }
+
+    /// A new table may be a copy of one that has something to hide, or may itself have been excluded.
+    fn disclosures_of_new_table(&self, outline: &Outline) -> Vec<Disclosure> {
+        let (blank, table) = (Record::new(outline), &outline.table.name);
+        let mut disclosures = Vec::new();
+        if self.exclusions.iter().any(|pattern| pattern.matches_table(table)) {
+            let cause = format!("{table} was excluded, and would now be sent");
+            disclosures.push(blank.disclosure(table, None, cause, "restore `exclude` in [source]"));
+        }
+        let on_record = self.records.values().flat_map(|record| &record.columns).filter(|column| column.is_hidden());
+        let names =
+            on_record.map(|column| column.name.as_str()).chain(self.entries.values().flat_map(|it| it.hidden_names()));
+        let hidden: BTreeSet<_> = names.map(str::to_uppercase).collect();
+        for column in outline.columns.iter().filter(|it| it.is_clear_in(Way::Field) || it.is_clear_in(Way::Store)) {
+            if hidden.contains(&column.name.to_uppercase()) {
+                let name = &column.name;
+                let cause =
+                    format!("{table} is new, and its {name} is in the clear, though another table hides {name}");
+                let mend = "add the table to the plugin's `tables`, or to `exclude` in [source]";
+                disclosures.push(blank.disclosure(table, Some(column), cause, mend));
+            }
+        }
+        disclosures
+    }
+
+    fn repartitionings(&self, state: &StoredState) -> Result<Vec<Stranding>> {
+        let Some(target) = &self.topics.target else { return Ok(Vec::new()) };
+        let mut strandings = Vec::new();
+        for Repartitioned { topic, written_with, now } in target.repartitioned(state)? {
+            // Records without a key all go to the first partition.
+            let is_keyed = |record: &&Record| record.identity.as_ref().is_some_and(|it| !it.address.key.is_empty());
+            for record in self.records.values().filter(is_keyed).filter(|it| self.topics_of(it.table).contains(&topic))
+            {
+                let cause = format!("`{topic}` has gone from {written_with} to {now} partitions, which moves keys");
+                strandings.push(record.stranding(cause, "", Reach::Topics(vec![Some(topic.clone())]), Sequel::Repair));
+            }
+        }
+        Ok(strandings)
+    }
+
+    /// Marks the tables that the config no longer captures. To take one off `tables` is to retire it, but a
+    /// pattern in `exclude` may match more than was meant.
+    fn leave_out(&mut self, captured: &TableFilter) -> Vec<Stranding> {
+        let mut strandings = Vec::new();
+        for record in self.records.values_mut().filter(|it| !it.is_left_out && !captured.matches(&it.name)) {
+            if let Some(pattern) = captured.exclude.iter().find(|pattern| pattern.matches_table(&record.name)) {
+                let cause = format!("`{pattern}` in `exclude` now leaves it out");
+                strandings.push(record.stranding(cause, "", Reach::All, Sequel::LeaveTopic));
+            }
+            record.is_left_out = true;
+            self.changed.insert(record.table);
+        }
+        strandings
+    }
+
+    /// `outlines` stand in for the records that tables of version 0.1 do not have yet.
+    fn allow(&mut self, strandings: &[Stranding], outlines: &[Arc<Outline>]) -> Result<()> {
+        let Self { consent, records, topics, .. } = self;
+        consent.allow_strandings(strandings, |Stranding { table, reach, .. }| match records.get(table) {
+            Some(record) => topics.has_rows(record, reach),
+            None => match outlines.iter().find(|outline| outline.table.id == *table) {
+                Some(outline) => topics.has_rows(&upgraded(outline), reach),
+                None => Ok(false),
+            },
+        })
+    }
+
+    fn count(&mut self, strandings: &[Stranding]) {
+        for Stranding { table, name, cause, .. } in strandings {
+            self.edit(*table, |record| record.strandings += 1);
+            if self.records.get(table).is_some_and(|record| record.has_sent) {
+                self.events.push(Event::new("publication", Some(name), cause));
+            }
+        }
+    }
+
+    /// Makes sure that the table has a record, and adds to it what the outline reveals.
+    fn widen(&mut self, outline: &Outline, disclosed: &[Disclosure]) {
+        let table = outline.table.id;
+        if !self.records.contains_key(&table) {
+            let entry = self.entries.remove(&table);
+            self.records.insert(table, if entry.is_some() { upgraded(outline) } else { Record::new(outline) });
+            self.unsent.extend(entry.map(|entry| entry.deletion()));
+            self.changed.insert(table);
+        }
+        self.edit(table, |record| record.widen(outline, disclosed));
+        if let Some(identity) = &outline.identity {
+            self.claims.reserve(&identity.address.topic);
+        }
+        let own = disclosed.iter().filter(|it| it.table == table);
+        self.events.extend(own.map(|it| Event::new("publication", Some(&it.name), &it.cause)));
+    }
+
+    fn adopt(&mut self, outline: &Arc<Outline>) {
+        self.edit(outline.table.id, |record| record.adopt(outline));
+        self.adopted.insert(outline.table.id, outline.clone());
+    }
+
+    fn edit(&mut self, table: TableId, edit: impl FnOnce(&mut Record)) {
+        let Some(record) = self.records.get_mut(&table) else { return };
+        let before = record.clone();
+        edit(record);
+        if *record != before {
+            self.changed.insert(table);
+        }
+    }
+}
+
+/// The first record of a table that version 0.1 may have sent rows of.
+fn upgraded(outline: &Outline) -> Record {
+    Record { has_sent: true, has_unlisted_topics: outline.may_route, ..Record::new(outline) }
+}

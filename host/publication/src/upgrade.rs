@@ -1,0 +1,90 @@
+//! The ledger of version 0.1, which knew only how many plugins hid each column, and how plugins made keys.
+//!
+//! A table's entry is replaced by a record when the table is first planned. All that the entry does not
+//! say is taken to be as the config now has it, so an upgrade alone asks nothing.
+
+use std::collections::BTreeMap;
+
+use orefine_model::{ColumnId, Result, StateRecord, StoredState, TableId};
+use serde::Deserialize;
+
+use crate::consent::{Disclosure, Sequel, Stranding};
+use crate::selection::Reach;
+use crate::{Outline, digest};
+
+const PREFIX: &str = "plugins/table/";
+const FORMAT: u32 = 1;
+
+/// What version 0.1 would have stored for an outline.
+#[derive(Clone, Debug, Default)]
+pub struct LedgerEntry {
+    /// How many plugins hide each column, or `u32::MAX` if one drops it.
+    pub depths: BTreeMap<ColumnId, u32>,
+    /// The names and types of the message key, if plugins change them.
+    pub key_shape: Option<String>,
+    /// Those of the plugins that write a column of the key.
+    pub key_recipes: Vec<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StoredEntry {
+    table: TableId,
+    version: u32,
+    hidden: Vec<Hidden>,
+    key_shape: Option<String>,
+    key_recipes: Vec<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Hidden {
+    column: ColumnId,
+    /// `TABLE.COLUMN`.
+    name: String,
+    depth: u32,
+}
+
+pub(crate) fn read(state: &StoredState) -> Result<BTreeMap<TableId, StoredEntry>> {
+    Ok(state.read_all::<StoredEntry>(PREFIX, FORMAT)?.into_iter().map(|(_, entry)| (entry.table, entry)).collect())
+}
+
+impl StoredEntry {
+    pub fn deletion(&self) -> StateRecord {
+        StateRecord::deletion(format!("{PREFIX}{}", self.table.0))
+    }
+
+    pub fn hidden_names(&self) -> impl Iterator<Item = &str> {
+        self.hidden.iter().filter_map(|hidden| hidden.name.rsplit('.').next())
+    }
+
+    pub fn disclosures(&self, new: &Outline) -> Vec<Disclosure> {
+        let disclosure = |hidden: &Hidden| {
+            let column = new.table.columns.iter().find(|column| column.id == hidden.column)?;
+            let depth = new.ledger_entry.depths.get(&column.id).copied().unwrap_or_default();
+            (depth < hidden.depth).then(|| Disclosure {
+                table: self.table,
+                name: new.table.name.clone(),
+                column: Some((column.id.0.to_string(), column.name.clone())),
+                earlier: 0,
+                cause: format!("{} was hidden, and these plugins would reveal it", hidden.name),
+                mend: "restore the plugin's config",
+            })
+        };
+        self.hidden.iter().filter_map(disclosure).collect()
+    }
+
+    /// Only an entry of the same table version tells a change of the plugins from one that DDL made.
+    pub fn stranding(&self, new: &Outline) -> Option<Stranding> {
+        let LedgerEntry { key_shape, key_recipes, .. } = &new.ledger_entry;
+        let is_same = self.key_shape == *key_shape && self.key_recipes == *key_recipes;
+        (self.version == new.table.version && !is_same).then(|| Stranding {
+            table: self.table,
+            name: new.table.name.clone(),
+            cause: "the plugins would give the same rows other keys".into(),
+            reach: Reach::All,
+            digest: digest(&[format!("{} {key_shape:?} {key_recipes:?}", self.table.0)]),
+            sequel: Sequel::Repair,
+        })
+    }
+}
