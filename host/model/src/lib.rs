@@ -8,6 +8,7 @@ mod backoff;
 mod batch;
 mod column;
 mod error;
+mod glob;
 mod internal_tables;
 mod lob;
 mod mark;

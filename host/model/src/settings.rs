@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use globset::{GlobBuilder, GlobMatcher};
+use regex_automata::meta::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -96,26 +96,39 @@ impl fmt::Display for Span {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-pub struct Pattern(GlobMatcher);
+pub struct Pattern {
+    text: String,
+    regex: Regex,
+    /// For those of its alternatives that have three parts.
+    with_container: Option<Regex>,
+}
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, String> {
-        let glob = GlobBuilder::new(text.trim()).case_insensitive(true).backslash_escape(true).build();
-        glob.map(|glob| Self(glob.compile_matcher()))
-            .map_err(|error| format!("`{text}` is not a glob: {}", error.kind()))
+        let compiled = || {
+            let text = text.trim().to_owned();
+            let regex = crate::glob::compile(std::slice::from_ref(&text))?;
+            let mut qualified = crate::glob::alternatives(&text)?;
+            qualified.retain(|glob| glob.matches('.').count() >= 2);
+            let with_container = if qualified.is_empty() { None } else { Some(crate::glob::compile(&qualified)?) };
+            Ok(Self { text, regex, with_container })
+        };
+        compiled().map_err(|cause: String| format!("`{text}` is not a glob: {cause}"))
     }
 
     pub fn as_str(&self) -> &str {
-        self.0.glob().glob()
+        &self.text
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.0.is_match(name)
+        self.regex.is_match(&name.to_uppercase())
     }
 
     /// Matches `OWNER.TABLE` in any container, or `PDB.OWNER.TABLE` if the pattern has three parts.
     pub fn matches_table(&self, name: &TableName) -> bool {
-        if name.container.is_some() && self.as_str().matches('.').count() >= 2 && self.matches(&name.to_string()) {
+        if let (Some(_), Some(regex)) = (&name.container, &self.with_container)
+            && regex.is_match(&name.to_string().to_uppercase())
+        {
             return true;
         }
         self.matches(&TableName::new(&name.owner, &name.table).to_string())

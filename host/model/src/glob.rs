@@ -1,0 +1,84 @@
+//! Globs over names in any script.
+
+use globset::GlobBuilder;
+use regex_automata::meta::Regex;
+
+/// Braces multiply, so a glob of a few dozen could stand for more than memory holds.
+const MOST_ALTERNATIVES: usize = 4096;
+
+/// Matches the upper case of each name that one of the globs matches in any case.
+pub(crate) fn compile(globs: &[String]) -> Result<Regex, String> {
+    let regexes = globs.iter().map(|glob| to_regex(&glob.to_uppercase())).collect::<Result<Vec<_>, _>>()?;
+    Regex::new_many(&regexes).map_err(|error| error.to_string())
+}
+
+/// `globset` writes a regex over bytes, in which `?` and `[…]` would match only a part of a character outside ASCII.
+fn to_regex(glob: &str) -> Result<String, String> {
+    let parsed = GlobBuilder::new(glob).backslash_escape(true).build().map_err(|error| error.kind().to_string())?;
+    let as_bytes =
+        |character: char| character.to_string().bytes().map(|byte| format!("\\x{byte:02x}")).collect::<String>();
+    let regex = parsed.regex().replacen("(?-u)", "(?s)", 1);
+    let others = glob.chars().filter(|character| !character.is_ascii());
+    Ok(others.fold(regex, |regex, character| regex.replace(&as_bytes(character), &character.to_string())))
+}
+
+/// The globs that a valid one stands for, once each pair of braces that holds a dot is resolved.
+pub(crate) fn alternatives(glob: &str) -> Result<Vec<String>, String> {
+    let (mut pending, mut resolved) = (vec![glob.to_owned()], Vec::new());
+    while let Some(glob) = pending.pop() {
+        match first_dotted_braces(&glob) {
+            Some(cuts) => {
+                let (before, after) = (&glob[..cuts[0]], &glob[cuts[cuts.len() - 1] + 1..]);
+                pending.extend(cuts.windows(2).map(|ends| [before, &glob[ends[0] + 1..ends[1]], after].concat()));
+            }
+            None => resolved.push(glob),
+        }
+        if pending.len() + resolved.len() > MOST_ALTERNATIVES {
+            return Err(format!("it has over {MOST_ALTERNATIVES} alternatives"));
+        }
+    }
+    Ok(resolved)
+}
+
+/// Where the opening brace, the commas and the closing brace are.
+fn first_dotted_braces(glob: &str) -> Option<Vec<usize>> {
+    let (mut cuts, mut depth, mut is_in_class) = (Vec::new(), 0, false);
+    let mut characters = glob.char_indices();
+    while let Some((index, character)) = characters.next() {
+        match character {
+            _ if is_in_class => is_in_class = character != ']',
+            '[' => is_in_class = true,
+            '\\' => _ = characters.next(),
+            '{' if depth == 0 => (cuts, depth) = (vec![index], 1),
+            '{' => depth += 1,
+            ',' if depth == 1 => cuts.push(index),
+            '}' if depth == 1 && glob[cuts[0]..index].contains('.') => return Some([cuts, vec![index]].concat()),
+            '}' if depth > 0 => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::TableName;
+    use crate::settings::Pattern;
+
+    #[test]
+    fn a_pattern_matches_characters_in_any_case_of_any_script() {
+        for text in ["prénom", "PR?NOM", "pr[èé]nom", "pr[!a-z]nom", "{имя,*É*}"] {
+            let pattern = Pattern::new(text).unwrap();
+            assert!(pattern.matches("PRÉNOM") && pattern.matches("prénom") && !pattern.matches("PRENOMS"), "{text}");
+        }
+        assert!(!Pattern::new("PR??NOM").unwrap().matches("PRÉNOM"));
+    }
+
+    #[test]
+    fn the_dots_of_other_alternatives_make_no_owner_a_container() {
+        let name = TableName { container: Some("S".into()), ..TableName::new("PAY", "SALARY") };
+        let matches = |text| Pattern::new(text).unwrap().matches_table(&name);
+        assert!(!matches("{S.*,HR.*}") && !matches("{S.*,X.HR.*}") && !matches("{S,X.HR}.*"));
+        assert!(matches("{HR.*,S.PAY.*}") && matches("{HR,{S,T}.PAY}.{SALARY,BONUS}") && matches("{HR.*,PAY.*}"));
+    }
+}
