@@ -5,6 +5,7 @@
 pub mod campaign;
 mod kafka;
 mod postgres;
+pub mod real_oracle;
 mod registry;
 mod s3;
 pub mod seeds;

@@ -6,7 +6,7 @@ use xtask::tools::python_program;
 
 pub fn run() -> Result<()> {
     process::run(cargo().args(["fmt", "--all", "--check"]))?;
-    let opt_in = "--features=orefine-tests/real-oracle,orefine-fuzz/driver";
+    let opt_in = "--features=orefine-fuzz/driver";
     process::run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", opt_in, "--", "-D", "warnings"]))?;
     // A path dependency can be packaged only if it has a version, and its crate is not `publish = false`.
     process::read(cargo().args(["package", "--locked", "--workspace", "--no-verify", "--allow-dirty"]))?;

@@ -1,12 +1,12 @@
 //! The project's chores: `cargo xtask --help`.
 
 mod bench;
+mod delegate;
 mod fuzz;
 mod lint;
 mod lint_sdks;
 mod package;
 mod plugins;
-mod simulate;
 mod test;
 
 use anyhow::Result;
@@ -18,9 +18,11 @@ enum Chore {
     /// Run every test, fetching what they need
     Test(test::Args),
     /// Replay seeded workloads, and compare the output with the simulator's model
-    Seeds(simulate::Args),
+    Seeds(delegate::Args),
     /// Run the binary against the simulator and Kafka under faults, and compare the topics with the model
-    Campaign(simulate::Args),
+    Campaign(delegate::Args),
+    /// Run the binary against a real Oracle database, in Docker or one of yours, and probe the unconfirmed readings
+    Oracle(delegate::Args),
     /// Measure speed and memory, each beside what it is compared with
     Bench(bench::Args),
     /// Fuzz the parsers with libFuzzer, which needs a C++ compiler
@@ -36,8 +38,9 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Test(args) => test::run(args),
-        Chore::Seeds(args) => simulate::run("seeds", args),
-        Chore::Campaign(args) => simulate::run("campaign", args),
+        Chore::Seeds(args) => delegate::run("simulate", &["seeds"], args),
+        Chore::Campaign(args) => delegate::run("simulate", &["campaign"], args),
+        Chore::Oracle(args) => delegate::run("real-oracle", &[], args),
         Chore::Bench(args) => bench::run(args),
         Chore::Fuzz(args) => fuzz::run(args),
         Chore::Lint => lint::run(),

@@ -14,6 +14,7 @@ mod monitoring;
 mod oracle;
 mod plugins;
 mod publication;
+mod real_oracle;
 mod replay;
 mod services;
 mod ship;

@@ -155,7 +155,7 @@ pub(crate) fn picture(mut model: &str, time: DateTime, zone: i32) -> String {
     while let Some(first) = model.chars().next() {
         let element = ELEMENTS.into_iter().find(|element| model.starts_with(element));
         let _ = match element {
-            Some("SYYYY") => write!(text, " {:04}", time.year()),
+            Some("SYYYY") => write!(text, "{}{:04}", if time.year() < 0 { "-" } else { " " }, time.year().abs()),
             Some("YYYY") => write!(text, "{:04}", time.year()),
             Some("RR") => write!(text, "{:02}", time.year() % 100),
             Some("MON") => write!(text, "{}", time.strftime("%^b")),

@@ -8,6 +8,7 @@ mod sql;
 #[cfg(test)]
 mod tests;
 mod views;
+mod writes;
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
@@ -88,6 +89,10 @@ struct State {
     /// Sessions from an earlier generation have been killed.
     generation: u64,
     log_ons: usize,
+    /// The passwords of the users that sessions have created.
+    accounts: std::collections::BTreeMap<String, String>,
+    /// Those of them who may create tables.
+    table_owners: Vec<String>,
     /// Each distinct statement, and how often it ran.
     statements: std::collections::BTreeMap<String, usize>,
     is_closing: bool,
@@ -121,6 +126,8 @@ impl Simulator {
             switched_over: false,
             generation: 0,
             log_ons: 0,
+            accounts: Default::default(),
+            table_owners: vec![],
             statements: Default::default(),
             is_closing: false,
         }));

@@ -8,6 +8,7 @@ use super::faults::{Call, Strike};
 use super::mining::{LogId, Mining};
 use super::sql::{Evaluator, Token, are, tokenize};
 use super::views::Viewer;
+use super::writes::Writer;
 use super::{Outcome, Role, Simulator, State, Topology, fail};
 use crate::logminer::Formats;
 
@@ -20,6 +21,8 @@ struct Login {
     /// It logged on to a PDB's own service, so it cannot leave.
     is_local: bool,
     container: u32,
+    /// Only SYS with a password and the owners of tables may write, so a pipeline's own account never can.
+    writer: Option<Writer>,
     generation: u64,
 }
 
@@ -96,7 +99,7 @@ impl Session {
         *state.statements.entry(sql.clone()).or_default() += 1;
         self.cursors.remove(&cursor);
         let tokens = tokenize(&sql)?;
-        let Login { role, container, user, .. } = self.login.as_ref().expect("the session has logged on");
+        let Login { role, container, user, writer, .. } = self.login.as_ref().expect("the session has logged on");
         let mut viewer = Viewer {
             state,
             role: *role,
@@ -114,14 +117,21 @@ impl Session {
                 self.cursors.insert(cursor, Cursor { sql, rows: rows.into(), online });
                 return Ok(Reply::Columns(columns));
             }
-            [first, body @ ..] if first.is("BEGIN") => super::mining::call(&mut viewer, body, binds)?,
+            [first, body @ ..] if first.is("BEGIN") && writer.is_none() => {
+                super::mining::call(&mut viewer, body, binds)?
+            }
             [words @ .., Token::Symbol("="), value] if are(words, "ALTER SESSION SET ROW ARCHIVAL VISIBILITY") => {
                 self.shows_archived_rows = value.is("ALL");
             }
             [alter, session, set, settings @ ..] if alter.is("ALTER") && session.is("SESSION") && set.is("SET") => {
                 settings.chunks(3).try_for_each(|setting| self.alter(state, setting))?;
             }
-            _ => return fail(1031, "insufficient privileges: the simulator lets no session write"),
+            _ => match self.login.as_mut() {
+                Some(Login { writer: Some(writer), container, .. }) => {
+                    writer.execute(state, *container, &tokens, binds)?
+                }
+                _ => return fail(1031, "insufficient privileges: this account may not write"),
+            },
         }
         Ok(Reply::Done)
     }
@@ -192,11 +202,21 @@ fn log_on(state: &mut State, service: &str, user: &str, password: &str, sysdba: 
     if role == Role::MountedStandby && !sysdba {
         return fail(1033, "ORACLE initialization or shutdown in progress");
     }
-    if !(user.is_empty() || (user.eq_ignore_ascii_case(Simulator::USER) && password == Simulator::PASSWORD)) {
+    let user = user.to_uppercase();
+    let own_password = match user.as_str() {
+        Simulator::USER | "SYS" => Some(Simulator::PASSWORD),
+        created => state.accounts.get(created).map(String::as_str),
+    };
+    if !(user.is_empty() || own_password == Some(password)) {
         return fail(1017, "invalid username/password; logon denied");
     }
     state.log_ons += 1;
     let container = if role == Role::Miner { 0 } else { state.database.container_of(Some(service)) };
-    let user = if sysdba { "SYS" } else { Simulator::USER }.to_owned();
-    Ok(Login { role, user, is_local, container, generation: state.generation })
+    let writer = (user == "SYS" || state.table_owners.contains(&user)).then(Writer::default);
+    let user = match user {
+        _ if sysdba => "SYS".into(),
+        _ if user.is_empty() => Simulator::USER.into(),
+        named => named,
+    };
+    Ok(Login { role, user, is_local, container, writer, generation: state.generation })
 }
