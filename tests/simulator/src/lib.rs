@@ -14,9 +14,9 @@ mod workload;
 pub use capture::{Capture, Export};
 pub use logminer::Dictionary;
 pub use model::{
-    Alteration, Archive, Cell, Change, Charset, Column, Commit, CutStatement, Database, Dialect, Feature, Guarding, Pdb, Image, InRedo, Layout,
-    LobCall, LobStorage, Log, Op, Options, RedoThread, Row, RowId, Savepoint, Settings, Storage, Table, TableId, Tx,
-    Type, Value, Xid,
+    Alteration, Archive, Cell, Change, Charset, Column, Commit, CutStatement, Database, Dialect, Feature, Guarding,
+    Image, InRedo, Layout, LobCall, LobStorage, Log, Op, Options, Pdb, RedoThread, Row, RowId, Savepoint, Settings,
+    Storage, Table, TableId, Tx, Type, Value, Xid,
 };
 pub use server::{Call, Fault, Simulator, Topology};
 pub use workload::{Maintenance, Mix, RowEffect, Workload, stem};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use orefine_model::{ColumnId, CharacterSets, Error, RedoRow, Result, Scn, Table, TableDefinition, TableId, TableName};
+use orefine_model::{CharacterSets, ColumnId, Error, RedoRow, Result, Scn, Table, TableDefinition, TableId, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
 use super::decoders::Decoders;

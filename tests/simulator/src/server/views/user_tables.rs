@@ -95,8 +95,12 @@ impl Viewer<'_> {
                 |feature: &Feature| matches!(feature, Feature::RedactionPolicy { column, .. } if *column == name);
             self.features(table).any(redacts) && is_subject_to("EXEMPT REDACTION POLICY")
         };
-        let columns: Vec<&Column> =
-            table.layout.columns.iter().filter(|column| !matches!(column.storage, Storage::Unused | Storage::Guard)).collect();
+        let columns: Vec<&Column> = table
+            .layout
+            .columns
+            .iter()
+            .filter(|column| !matches!(column.storage, Storage::Unused | Storage::Guard))
+            .collect();
         let cells = |(slot, row): (usize, &Arc<Row>)| {
             let cell = |column: &&Column| match is_redacted(&column.name) {
                 true => Sql::Null,
