@@ -13,6 +13,7 @@ mod internal_tables;
 mod lob;
 mod mark;
 pub mod metrics;
+mod namespace;
 pub mod number;
 mod position;
 mod redo_row;
@@ -30,6 +31,7 @@ pub use column::ColumnData;
 pub use error::{Code, Error, Result};
 pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};
 pub use mark::{Bookmark, LogNumber, Mark, Position, Sent};
+pub use namespace::{Namespace, OnOffsets};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
 pub use reselect::{IncompleteRow, Reselect, Unavailable};
@@ -37,7 +39,7 @@ pub use stage::{
     CatalogColumn, CatalogConstraint, CatalogIndex, CharacterSets, ConstraintKind, Database, DatabaseIdentity,
     ObjectId, OpenTransaction, Progress, Signal, Sink, SnapshotChunk, Stop, TableDefinition,
 };
-pub use state::{StateRecord, StoredState};
+pub use state::{COLUMN_DEFAULTS, StateRecord, StoredState};
 pub use table::{Column, ColumnDefault, ColumnId, DataType, LobKind, Table, TableId, TableName, TextKind};
 pub use time::Moment;
 pub use value::{Cell, State, Value};

@@ -24,6 +24,13 @@ pub trait LobStorage: Send + Sync {
 /// Scratch space that is encrypted at rest, for content that no plugin may have hidden yet.
 pub trait Spool: Send + Sync {
     fn create(&self) -> Result<Box<dyn SpoolWriter>>;
+
+    /// Takes content that should leave memory however small it is, since there may be any number like it.
+    fn put_aside(&self, content: &[u8]) -> Result<Lob> {
+        let mut writer = self.create()?;
+        writer.append(content)?;
+        writer.finish()
+    }
 }
 
 /// Collects content in memory while it is small, and in the spool after that.

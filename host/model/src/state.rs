@@ -1,16 +1,20 @@
 //! All that a pipeline remembers. The sink stores it atomically with the records that it covers.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error, Mark, Result};
+use crate::{Code, Error, Lob, Mark, Namespace, Result};
+
+/// Columns' defaults are stored apart from their layouts, so that one which a plugin hides can be left out.
+pub const COLUMN_DEFAULTS: Namespace = Namespace { formats: 1..=2, ..Namespace::small("default") };
 
 /// One keyed record of state. A later record with the same key replaces it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateRecord {
-    /// `kind` or `kind/name`. The crate that writes a kind is the only one that reads it.
+    /// One of the keys of a [`Namespace`].
     pub key: String,
     /// `None` deletes the key.
     pub value: Option<Vec<u8>>,
@@ -31,11 +35,11 @@ impl StateRecord {
 
     /// The key of a column's default, which is a value that a plugin may hide.
     pub fn default_key(table: crate::TableId, version: u32, column: crate::ColumnId) -> String {
-        format!("default/{}/{version}/{}", table.0, column.0)
+        COLUMN_DEFAULTS.key(format_args!("{}/{version}/{}", table.0, column.0))
     }
 
     pub(crate) fn holds_default(&self) -> bool {
-        self.value.is_some() && self.key.starts_with("default/")
+        self.value.is_some() && COLUMN_DEFAULTS.owns(&self.key)
     }
 
     pub fn deletion(key: impl Into<String>) -> Self {
@@ -44,17 +48,44 @@ impl StateRecord {
 }
 
 /// The newest record of each key, as a sink recovered them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct StoredState {
     pub records: BTreeMap<String, Vec<u8>>,
+    /// The records of [bulk](Namespace::is_bulk) namespaces, whose values are on disk.
+    pub bulk: BTreeMap<String, Lob>,
+}
+
+impl FromIterator<StateRecord> for StoredState {
+    fn from_iter<I: IntoIterator<Item = StateRecord>>(records: I) -> Self {
+        let mut state = Self::default();
+        records.into_iter().for_each(|record| state.apply(record));
+        state
+    }
 }
 
 impl StoredState {
     pub fn apply(&mut self, record: StateRecord) {
+        self.bulk.remove(&record.key);
         match record.value {
             Some(value) => self.records.insert(record.key, value),
             None => self.records.remove(&record.key),
         };
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.records.keys().chain(self.bulk.keys())
+    }
+
+    /// A record's bytes, whether they are in memory or on disk.
+    pub fn value(&self, key: &str) -> Result<Option<Cow<'_, [u8]>>> {
+        let Some(on_disk) = self.bulk.get(key) else { return Ok(self.records.get(key).map(Cow::from)) };
+        let mut value = Vec::new();
+        on_disk.append_to(&mut value).map(|()| Some(value.into()))
+    }
+
+    /// The version that [`StateRecord::json`] wrote a record with.
+    pub fn format_of(&self, key: &str) -> Option<u32> {
+        Some(serde_json::from_slice::<Versioned<IgnoredAny>>(self.records.get(key)?).ok()?.version)
     }
 
     /// Whether a source has stored a position. If not, the next start is a first one.
@@ -85,7 +116,7 @@ fn decode<T: DeserializeOwned>(key: &str, value: &[u8], version: u32) -> Result<
     if value.is_empty() {
         return Err(unreadable("is empty".into(), restore));
     }
-    let found = serde_json::from_slice::<Versioned<serde::de::IgnoredAny>>(value)
+    let found = serde_json::from_slice::<Versioned<IgnoredAny>>(value)
         .map_err(|_| unreadable("has no format version".into(), restore))?
         .version;
     if found > version {
@@ -113,7 +144,7 @@ mod tests {
             (r#"{"version":2,"state":7}"#, "has format 2"),
             (r#"{"version":1,"state":{}}"#, "is invalid"),
         ] {
-            let state = StoredState { records: [("count".to_owned(), value.as_bytes().to_vec())].into() };
+            let state = StoredState::from_iter([StateRecord { key: "count".into(), value: Some(value.into()) }]);
             let error = state.read::<u64>("count", 1).unwrap_err();
             assert_eq!(error.code(), Some(Code::CORRUPTION));
             assert!(error.cause().contains(cause), "{error}");

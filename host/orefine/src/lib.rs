@@ -8,6 +8,7 @@ mod logging;
 mod output;
 mod pipeline;
 mod signals;
+mod state;
 mod status;
 
 pub use cli::main;

@@ -4,11 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 use orefine_model::metrics::Metrics;
-use orefine_model::{Batch, Code, Error, Event, Result, Scn, StateRecord, StoredState, Table, TableId, TableName};
+use orefine_model::{
+    Batch, Code, Error, Event, Namespace, Result, Scn, StateRecord, StoredState, Table, TableId, TableName,
+};
 use serde::{Deserialize, Serialize};
 
-const PREFIX: &str = "quarantine/";
-const FORMAT: u32 = 1;
+pub const STATE: Namespace = Namespace::small("quarantine");
 
 pub struct Gates {
     suppressed: HashMap<TableName, Scn>,
@@ -78,7 +79,7 @@ impl Quarantined {
     }
 
     fn to_record(&self) -> StateRecord {
-        StateRecord::json(self.key(), FORMAT, self)
+        STATE.record_at(self.key(), self)
     }
 
     fn announce(&self, batch: &mut Batch) {
@@ -93,7 +94,7 @@ impl Quarantined {
     }
 
     fn key(&self) -> String {
-        format!("{PREFIX}{}", self.table)
+        STATE.key(&self.table)
     }
 
     fn log(&self) {
@@ -107,7 +108,7 @@ impl Quarantined {
 impl Gates {
     /// A stored quarantine holds even if the policy is now off, since the table has missed changes.
     pub fn recover(state: &StoredState, may_quarantine: bool, metrics: Arc<Metrics>) -> Result<Self> {
-        let quarantined: Vec<Quarantined> = state.read_all(PREFIX, FORMAT)?.into_iter().map(|pair| pair.1).collect();
+        let quarantined: Vec<Quarantined> = STATE.read_all(state)?.collect();
         quarantined.iter().for_each(Quarantined::log);
         metrics.buffer.quarantined_tables.set(quarantined.len() as u64);
         let (suppressed, reports) = (HashMap::default(), Reports::default());

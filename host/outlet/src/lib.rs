@@ -16,3 +16,6 @@ pub use batcher::{ChangeHeader, TransactionSize};
 pub use gates::LateGate;
 pub use outlet::{KeyColumns, Outlet, OutletOptions, Output};
 pub use source::{Durable, Link, Run, Source};
+
+/// The state that this crate owns.
+pub const NAMESPACES: &[&orefine_model::Namespace] = &[&gates::STATE];

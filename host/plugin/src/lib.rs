@@ -31,3 +31,6 @@ pub use grants::{CannedReply, check_store};
 pub use imports::fuzz_cells;
 pub use manifest::{Manifest, Setting};
 pub use plugin::inspect;
+
+/// The state that this crate owns.
+pub const NAMESPACES: &[&orefine_model::Namespace] = &[&chain::CHAIN_STATE, &chain::NAMES_STATE];

@@ -40,6 +40,10 @@ pub use record::TableReport;
 pub use selection::{Effect, RouteMap, Selector};
 pub use upgrade::LedgerEntry;
 
+/// The state that this crate owns.
+pub const NAMESPACES: &[&orefine_model::Namespace] =
+    &[&publication::TABLES, &publication::EXCLUSIONS, &topics::STATE, &upgrade::STATE];
+
 /// What the plugins and the sink would publish of one table version.
 #[derive(Clone, Debug)]
 pub struct Outline {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use orefine_model::settings::{Pattern, TableFilter};
-use orefine_model::{Error, Event, Result, Scn, StateRecord, StoredState, TableId, TableName};
+use orefine_model::{Error, Event, Namespace, Result, Scn, StateRecord, StoredState, TableId, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::consent::{Consent, Disclosure, Sequel, Stranding};
@@ -18,9 +18,8 @@ use crate::topics::TopicRegister;
 use crate::upgrade::{self, StoredEntry};
 use crate::{Effect, Outline, Repartitioned, TableReport, Target, TopicClaims, Way};
 
-const TABLE_PREFIX: &str = "publication/table/";
-const EXCLUSIONS_KEY: &str = "publication/exclusions";
-const FORMAT: u32 = 1;
+pub(crate) const TABLES: Namespace = Namespace::small("publication/table");
+pub(crate) const EXCLUSIONS: Namespace = Namespace::small("publication/exclusions");
 
 /// The patterns in `[source] exclude`.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -60,10 +59,10 @@ impl Publication {
         acknowledged: &[String],
         target: Option<Arc<dyn Target>>,
     ) -> Result<Self> {
-        let records = state.read_all::<Record>(TABLE_PREFIX, FORMAT)?;
-        let before = state.read::<Exclusions>(EXCLUSIONS_KEY, FORMAT)?.unwrap_or_default();
+        let records = TABLES.read_all::<Record>(state)?;
+        let before = EXCLUSIONS.read::<Exclusions>(state)?.unwrap_or_default();
         let mut publication = Self {
-            records: records.into_iter().map(|(_, record)| (record.table, record)).collect(),
+            records: records.map(|record| (record.table, record)).collect(),
             entries: upgrade::read(state)?,
             claims: Arc::new(TopicClaims::new(target.clone())),
             topics: TopicRegister::read(state, target)?,
@@ -77,7 +76,7 @@ impl Publication {
         publication.settle(outlines, findings)?;
 
         let now = Exclusions(captured.exclude.iter().map(Pattern::to_string).collect());
-        publication.unsent.extend((now != before).then(|| StateRecord::json(EXCLUSIONS_KEY, FORMAT, &now)));
+        publication.unsent.extend((now != before).then(|| EXCLUSIONS.record(&now)));
         publication.exclusions.clone_from(&captured.exclude);
         Ok(publication)
     }
@@ -230,7 +229,7 @@ impl Publication {
     /// What must be stored and announced with the rows that were admitted since the last call.
     pub fn take_unsent(&mut self) -> (Vec<StateRecord>, Vec<Event>) {
         for table in std::mem::take(&mut self.changed) {
-            self.unsent.push(StateRecord::json(format!("{TABLE_PREFIX}{}", table.0), FORMAT, &self.records[&table]));
+            self.unsent.push(TABLES.record_at(TABLES.key(table.0), &self.records[&table]));
         }
         (std::mem::take(&mut self.unsent), std::mem::take(&mut self.events))
     }

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use orefine_model::{Result, StateRecord, StoredState, TableId};
+use orefine_model::{Namespace, Result, StateRecord, StoredState, TableId};
 
 use crate::Target;
 use crate::record::Record;
 use crate::selection::Reach;
 
 /// A table can be routed to any number of topics, so each has a state record of its own.
-const PREFIX: &str = "publication/routed/";
-const FORMAT: u32 = 1;
+pub(crate) const STATE: Namespace = Namespace::small("publication/routed");
 
 #[derive(Clone, Default)]
 pub(crate) struct TopicRegister {
@@ -25,7 +24,7 @@ pub(crate) struct TopicRegister {
 impl TopicRegister {
     pub fn read(state: &StoredState, target: Option<Arc<dyn Target>>) -> Result<Self> {
         let mut routed = BTreeMap::<_, BTreeSet<_>>::new();
-        for (_, (table, topic)) in state.read_all::<(TableId, String)>(PREFIX, FORMAT)? {
+        for (table, topic) in STATE.read_all::<(TableId, String)>(state)? {
             routed.entry(table).or_default().insert(topic);
         }
         Ok(Self { target, routed, ..Self::default() })
@@ -44,7 +43,7 @@ impl TopicRegister {
         let table = record.table;
         self.fed.entry(table).or_default().insert(topic.to_owned());
         let is_new = Some(topic) != record.own_topic() && self.routed.entry(table).or_default().insert(topic.into());
-        is_new.then(|| StateRecord::json(format!("{PREFIX}{}/{topic}", table.0), FORMAT, &(table, topic)))
+        is_new.then(|| STATE.record_at(STATE.key(format_args!("{}/{topic}", table.0)), &(table, topic)))
     }
 
     /// Whether any topic within `reach` has rows of the table. One that has been emptied has none.

@@ -5,15 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use orefine_model::{ColumnId, Result, StateRecord, StoredState, TableId};
+use orefine_model::{ColumnId, Namespace, Result, StateRecord, StoredState, TableId};
 use serde::Deserialize;
 
 use crate::consent::{Disclosure, Sequel, Stranding};
 use crate::selection::Reach;
 use crate::{Outline, digest};
 
-const PREFIX: &str = "plugins/table/";
-const FORMAT: u32 = 1;
+pub(crate) const STATE: Namespace = Namespace::small("plugins/table");
 
 /// What version 0.1 would have stored for an outline.
 #[derive(Clone, Debug, Default)]
@@ -46,12 +45,12 @@ struct Hidden {
 }
 
 pub(crate) fn read(state: &StoredState) -> Result<BTreeMap<TableId, StoredEntry>> {
-    Ok(state.read_all::<StoredEntry>(PREFIX, FORMAT)?.into_iter().map(|(_, entry)| (entry.table, entry)).collect())
+    Ok(STATE.read_all::<StoredEntry>(state)?.map(|entry| (entry.table, entry)).collect())
 }
 
 impl StoredEntry {
     pub fn deletion(&self) -> StateRecord {
-        StateRecord::deletion(format!("{PREFIX}{}", self.table.0))
+        StateRecord::deletion(STATE.key(self.table.0))
     }
 
     pub fn hidden_names(&self) -> impl Iterator<Item = &str> {

@@ -24,8 +24,8 @@
 //! **sent commits** until the floor has passed 70.
 
 use orefine_model::{
-    CommitOrder, DatabaseIdentity, LogNumber, Mark, RedoAddress, RedoId, Result, Scn, StateRecord, StoredState,
-    TransactionId,
+    CommitOrder, DatabaseIdentity, LogNumber, Mark, Namespace, RedoAddress, RedoId, Result, Scn, StateRecord,
+    StoredState, TransactionId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -107,15 +107,15 @@ impl HalfSent {
 }
 
 impl Checkpoint {
-    const FORMAT: u32 = 1;
+    pub(crate) const STATE: Namespace = Namespace::small(Mark::KEY);
 
     /// `None` before the first start.
     pub fn read(state: &StoredState) -> Result<Option<Self>> {
-        state.read(Mark::KEY, Self::FORMAT)
+        Self::STATE.read(state)
     }
 
     pub fn to_record(&self) -> StateRecord {
-        StateRecord::json(Mark::KEY, Self::FORMAT, self)
+        Self::STATE.record(self)
     }
 
     /// Whether all of the commit was sent, or it precedes the start.

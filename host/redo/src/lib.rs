@@ -22,6 +22,9 @@ mod transaction;
 pub use assembler::{Assembler, Options, Withheld};
 pub use checkpoint::{Checkpoint, SentCommit, ThreadPosition};
 pub use config::{BufferConfig, JournalConfig};
-pub use journal::discard_journal;
-pub use layout::{NewName, distrust_layouts, new_name};
+pub use layout::{NewName, new_name};
 pub use spill::Spill;
+
+/// The state that this crate owns.
+pub const NAMESPACES: &[&orefine_model::Namespace] =
+    &[&Checkpoint::STATE, &layout::STATE, &orefine_model::COLUMN_DEFAULTS, &journal::STATE];

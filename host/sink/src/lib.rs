@@ -4,6 +4,7 @@
 //! a pipeline from outside: its state, its topics and its signals.
 
 mod avro;
+mod bulk_state;
 mod check;
 pub mod codes;
 pub mod config;
@@ -23,6 +24,7 @@ mod verify;
 
 use orefine_model::{Result, Sink, TableName};
 
+pub use bulk_state::BulkState;
 pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan};
 use config::Destination;
 pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
@@ -35,6 +37,9 @@ pub use target::SinkTarget;
 pub use topic::OwnTopic;
 pub use verify::{RowChange, RowImage, RowImages};
 
+/// The state that this crate owns.
+pub const NAMESPACES: &[&orefine_model::Namespace] = &[&state::STATE, &signals::STATE];
+
 /// What a sink must know of its pipeline.
 #[derive(Clone, Debug, Default)]
 pub struct SinkContext {
@@ -46,6 +51,7 @@ pub struct SinkContext {
     pub has_start_position: bool,
     /// The config's `acknowledge`.
     pub acknowledged: Vec<String>,
+    pub bulk_state: BulkState,
 }
 
 impl SinkContext {

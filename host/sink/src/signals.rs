@@ -3,14 +3,13 @@
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use orefine_model::{Result, Signal, StateRecord, Stop, StoredState};
+use orefine_model::{Namespace, OnOffsets, Result, Signal, Stop, StoredState};
 
 use crate::config::Destination;
 use crate::{SinkConfig, SinkContext, files, kafka};
 
-/// Holds the number of the first signal not yet taken.
-const POSITION_KEY: &str = "signal";
-const POSITION_FORMAT: u32 = 1;
+/// Holds the number of the first signal not yet taken. It outlives a reset, so that no signal is obeyed twice.
+pub(crate) const STATE: Namespace = Namespace { on_offsets_reset: OnOffsets::Keep, ..Namespace::small("signal") };
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(5);
 
 /// Takes a signal's number and body.
@@ -39,7 +38,7 @@ impl SignalReader {
         mut on_signal: Box<dyn FnMut(Signal) + Send>,
     ) -> Result<Self> {
         config.validate()?;
-        let mut next: i64 = state.read(POSITION_KEY, POSITION_FORMAT)?.unwrap_or(0);
+        let mut next: i64 = STATE.read(state)?.unwrap_or(0);
         let (config, pipeline, end) = (config.clone(), context.pipeline.clone(), Stop::default());
         let ended = end.clone();
         let thread = std::thread::spawn(move || {
@@ -47,7 +46,7 @@ impl SignalReader {
                 let outcome = follow(&config, &pipeline, next, &ended, &mut |number, body| {
                     next = number + 1;
                     if !stop.is_requested() {
-                        on_signal(Signal { body, receipt: StateRecord::json(POSITION_KEY, POSITION_FORMAT, &next) });
+                        on_signal(Signal { body, receipt: STATE.record(&next) });
                     }
                 });
                 if let Err(error) = outcome

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use orefine_model::{Batch, Error, Mark, Result, StateRecord, StoredState};
+use orefine_model::{Batch, Error, Mark, Namespace, OnOffsets, Result, StateRecord, StoredState};
 
 use crate::config::Destination;
 use crate::{SinkConfig, SinkContext, codes, files, kafka};
 
-/// Of all records under `sink/`.
+/// The sink's records describe topics and files, which a reset leaves as they are.
+pub(crate) const STATE: Namespace =
+    Namespace { formats: 1..=2, on_offsets_reset: OnOffsets::Keep, ..Namespace::small("sink") };
+/// Of all those records but the one that ends a commit on Kafka.
 pub(crate) const FORMAT: u32 = 1;
 /// While it is there, records without a checkpoint are expected.
 const FRESH_START: &str = "sink/fresh-start";
@@ -21,8 +24,8 @@ pub(crate) type Offsets = BTreeMap<i32, i64>;
 /// The state as last committed. It fences nothing, so the pipeline may be running.
 pub fn read_state(config: &SinkConfig, context: &SinkContext) -> Result<StoredState> {
     match config.destination()? {
-        Destination::Kafka(kafka) => kafka::read_state(kafka, &context.pipeline),
-        Destination::Files(files) => files::read_state(files, &context.pipeline),
+        Destination::Kafka(kafka) => kafka::read_state(kafka, context),
+        Destination::Files(files) => files::read_state(files, context),
     }
 }
 
@@ -47,8 +50,8 @@ pub fn write_state(config: &SinkConfig, context: &SinkContext, records: &[StateR
         records.push(StateRecord::deletion(UNCONFIRMED_START));
     }
     match config.destination()? {
-        Destination::Kafka(kafka) => kafka::write_state(kafka, &context.pipeline, &records),
-        Destination::Files(files) => files::write_state(files, &context.pipeline, &records),
+        Destination::Kafka(kafka) => kafka::write_state(kafka, context, &records),
+        Destination::Files(files) => files::write_state(files, context, &records),
     }
 }
 

@@ -6,7 +6,7 @@ use orefine_model::*;
 use serde_json::Value as Json;
 
 use crate::avro::Decoder;
-use crate::{Encoder, SinkConfig, SinkContext};
+use crate::{BulkState, Encoder, SinkConfig, SinkContext};
 
 pub const ID: DataType = DataType::Number { precision: Some(9), scale: Some(0) };
 
@@ -15,7 +15,28 @@ pub fn config(text: &str) -> SinkConfig {
 }
 
 pub fn context() -> SinkContext {
-    SinkContext { pipeline: "erp".into(), database: "MAIN".into(), ..SinkContext::default() }
+    const JOURNAL: Namespace = Namespace { is_bulk: true, ..Namespace::small("journal") };
+    let bulk_state = BulkState::new(vec![&JOURNAL], Arc::new(MemorySpool(Vec::new())));
+    SinkContext { pipeline: "erp".into(), database: "MAIN".into(), bulk_state, ..SinkContext::default() }
+}
+
+struct MemorySpool(Vec<u8>);
+
+impl Spool for MemorySpool {
+    fn create(&self) -> Result<Box<dyn SpoolWriter>> {
+        Ok(Box::new(Self(Vec::new())))
+    }
+}
+
+impl SpoolWriter for MemorySpool {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Lob> {
+        Ok(Lob::inline(self.0))
+    }
 }
 
 /// `HR.STAFF`, with the key `ID` and then these nullable columns.

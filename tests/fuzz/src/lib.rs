@@ -35,7 +35,7 @@ fn state(input: &[u8]) -> StoredState {
         let space = line.iter().position(|&byte| byte == b' ')?;
         Some((String::from_utf8_lossy(&line[..space]).into_owned(), line[space + 1..].to_vec()))
     };
-    StoredState { records: input.split(|&byte| byte == b'\n').filter_map(record).collect() }
+    StoredState { records: input.split(|&byte| byte == b'\n').filter_map(record).collect(), ..StoredState::default() }
 }
 
 fn plugin_output(input: &[u8]) -> Option<Batch> {

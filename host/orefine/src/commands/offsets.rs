@@ -85,7 +85,7 @@ fn set(change: &Change, to: Move) -> Result<()> {
     let state = stopped_state(&config)?;
     let plan = pipeline::connect_briefly(&config)?.plan_move(&state, to)?;
     plan.consequences.iter().try_for_each(output::print)?;
-    change.store(&config, &state, &plan.records)?;
+    change.store(&config, &state, &[crate::state::after_offsets_set(&state)?, plan.records].concat())?;
     output::print(format_args!("The pipeline will go on after SCN {}.", plan.start_scn))
 }
 
@@ -96,10 +96,10 @@ fn reset(change: &Change) -> Result<()> {
         "The next start is a first one: unsent commits are LOST, and tables are read again unless their snapshot mode \
          is \"never\". The topics keep their records. What plugins hid is forgotten, so check their columns.",
     )?;
-    // Signals that were obeyed stay so, and the sink's own records describe topics that remain.
-    let is_kept = |key: &str| key == "signal" || key.starts_with("sink/") || key == Mark::KEY;
-    let keys = state.records.keys().map(String::as_str).filter(|key| !is_kept(key)).chain([Mark::KEY]);
-    change.store(&config, &state, &keys.map(StateRecord::deletion).collect::<Vec<_>>())?;
+    let mut records = crate::state::after_offsets_reset(&state)?;
+    // Deleting the position is what allows a fresh start, so that is done even where it is already lost.
+    records.push(StateRecord::deletion(Mark::KEY));
+    change.store(&config, &state, &records)?;
     output::print("The position is forgotten.")
 }
 

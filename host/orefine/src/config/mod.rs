@@ -145,7 +145,8 @@ impl Config {
     pub fn sink_context(&self, database: &str) -> SinkContext {
         let has_start_position = self.source.oracle.as_ref().is_some_and(|oracle| oracle.start_scn.is_some());
         let (pipeline, acknowledged) = (self.name.clone(), self.acknowledge.clone());
-        SinkContext { pipeline, database: database.to_owned(), has_start_position, acknowledged }
+        let bulk_state = crate::state::bulk_state(&self.buffer, &pipeline);
+        SinkContext { pipeline, database: database.to_owned(), has_start_position, acknowledged, bulk_state }
     }
 
     pub fn oracle(&self) -> Result<&OracleConfig> {

@@ -84,6 +84,7 @@ impl Input {
         state: &'a StoredState,
         outlet: &mut Outlet,
     ) -> Result<Run<'a>> {
+        crate::state::ensure_known(state)?;
         let run = match self {
             Self::Capture(capture) => capture.start(state, outlet)?,
             Self::Oracle(oracle) => oracle.start(state, outlet)?,

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::TableFilter;
 use orefine_model::{
-    Batch, Block, Error, Event, Reselect, Result, Scn, Spool, StateRecord, Stop, StoredState, Table, TableId,
-    TransactionId,
+    Batch, Block, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateRecord, Stop, StoredState, Table,
+    TableId, TransactionId,
 };
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
@@ -24,12 +24,12 @@ use serde::{Deserialize, Serialize};
 pub use self::generation::Steering;
 use self::generation::{Generation, TablePlan};
 use self::names::KnownNames;
+pub(crate) use self::names::NAMES_STATE;
 use self::reselect::Completion;
 use crate::step::Faults;
 use crate::{CannedReply, PluginConfig, codes};
 
-const CHAIN_KEY: &str = "plugins/chain";
-const CHAIN_FORMAT: u32 = 1;
+pub(crate) const CHAIN_STATE: Namespace = Namespace::small("plugins/chain");
 
 /// Sets a table aside for a fault in its changes from an SCN on, and notes that in the batch.
 pub type SetAside<'a> = dyn FnMut(&Table, Scn, &Error, &mut Batch) + 'a;
@@ -157,7 +157,7 @@ impl Chain {
         state: &StoredState,
         half_sent: Option<TransactionId>,
     ) -> Result<()> {
-        self.record = state.read(CHAIN_KEY, CHAIN_FORMAT)?;
+        self.record = CHAIN_STATE.read(state)?;
         (self.names, self.unsent) = (KnownNames::read(state)?, Vec::new());
         self.is_inside_transaction = half_sent.is_some();
         if let Some(half_sent) = half_sent.filter(|_| !self.options.resume_under_new_chain)
@@ -312,7 +312,7 @@ impl Chain {
         self.current.keep_only(&plans);
         let record = ChainRecord { fingerprint: self.current.fingerprint.clone(), names: self.current.names() };
         if self.record.as_ref() != Some(&record) {
-            self.unsent.push(StateRecord::json(CHAIN_KEY, CHAIN_FORMAT, &record));
+            self.unsent.push(CHAIN_STATE.record(&record));
         }
         if self.names.as_ref() != Some(&names) {
             self.unsent.push(names.to_record());

@@ -7,15 +7,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use orefine_model::settings::{Pattern, TableFilter};
-use orefine_model::{Error, Result, StateRecord, StoredState, Table, TableName};
+use orefine_model::{Error, Namespace, Result, StateRecord, StoredState, Table, TableName};
 use orefine_publication::digest;
 use serde::{Deserialize, Serialize};
 
 use crate::config::suggest;
 use crate::plugin::Plugin;
 
-const KEY: &str = "plugins/names";
-const FORMAT: u32 = 1;
+pub const NAMES_STATE: Namespace = Namespace::small("plugins/names");
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,11 +37,11 @@ struct Name {
 impl KnownNames {
     /// `None` if nothing is stored: before the first start, and after version 0.1.
     pub fn read(state: &StoredState) -> Result<Option<Self>> {
-        state.read(KEY, FORMAT)
+        NAMES_STATE.read(state)
     }
 
     pub fn to_record(&self) -> StateRecord {
-        StateRecord::json(KEY, FORMAT, self)
+        NAMES_STATE.record(self)
     }
 
     #[must_use]

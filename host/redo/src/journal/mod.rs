@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use orefine_model::{RedoId, Result, Scn, StateRecord, StoredState, Table, TransactionId};
+use orefine_model::{Namespace, OnOffsets, RedoId, Result, Scn, StateRecord, StoredState, Table, TransactionId};
 use serde::{Deserialize, Serialize};
 
 use crate::change::{Record, Version};
@@ -18,7 +18,9 @@ use crate::transaction::{Log, Span, Transaction, Undo};
 use crate::{JournalConfig, Spill};
 use sealed::{Seal, part_key, unreadable};
 
-const PREFIX: &str = "journal/";
+/// Its transactions would lack their later rows at any other position, so it goes when that is set.
+pub const STATE: Namespace =
+    Namespace { is_bulk: true, is_sealed: true, on_offsets_set: OnOffsets::Delete, ..Namespace::small("journal") };
 /// The most that one batch carries, so that a huge transaction is never whole in memory.
 const BATCH_SIZE: usize = 8 << 20;
 
@@ -68,20 +70,15 @@ pub struct Recovered {
 }
 
 fn head_name(id: TransactionId) -> String {
-    format!("{PREFIX}{}.{}/head", id.container, id.xid)
+    STATE.key(format_args!("{}.{}/head", id.container, id.xid))
 }
 
 fn chunk_name(id: TransactionId, chunk: u64) -> String {
-    format!("{PREFIX}{}.{}/{chunk:x}", id.container, id.xid)
+    STATE.key(format_args!("{}.{}/{chunk:x}", id.container, id.xid))
 }
 
 fn delete(name: &str, parts: std::ops::Range<usize>, out: &mut Vec<StateRecord>) {
     out.extend(parts.map(|index| StateRecord::deletion(part_key(name, index))));
-}
-
-/// Drops the journal, whose transactions would lack their later rows at any other position.
-pub fn discard_journal(state: &StoredState) -> Vec<StateRecord> {
-    state.records.keys().filter(|key| key.starts_with(PREFIX)).map(StateRecord::deletion).collect()
 }
 
 pub fn fills_batch(records: &[StateRecord]) -> bool {
@@ -91,7 +88,7 @@ pub fn fills_batch(records: &[StateRecord]) -> bool {
 
 impl Journal {
     pub fn recover(config: Option<&JournalConfig>, state: &StoredState, spill: &Spill) -> Result<Recovered> {
-        let keys = || state.records.keys().filter(|key| key.starts_with(PREFIX));
+        let keys = || STATE.keys(state);
         let mut recovered = Recovered::default();
         let mut journal = config.map(Self::new).transpose()?;
         for name in keys().filter_map(|key| key.strip_suffix("/0")).filter(|name| name.ends_with("/head")) {

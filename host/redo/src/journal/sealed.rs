@@ -12,7 +12,7 @@ use crate::codes::JOURNAL_UNREADABLE;
 use crate::spill::{cipher, random};
 
 /// Also covers the form of what is inside: the head's JSON, and the records of `crate::change`.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = super::STATE.format() as u8;
 /// Well under Kafka's default limit for one record.
 const PART_SIZE: usize = 512 << 10;
 const SHORTEST_KEY: usize = 32;
@@ -52,7 +52,7 @@ impl Seal {
         let (mut bytes, mut parts) = (Vec::new(), 0);
         loop {
             let key = part_key(name, parts);
-            let value = state.records.get(&key).ok_or_else(|| unreadable(&key, "is missing"))?;
+            let value = state.value(&key)?.ok_or_else(|| unreadable(&key, "is missing"))?;
             let (&[format, nonce @ ..], sealed) =
                 value.split_first_chunk::<{ 1 + NONCE_LEN }>().ok_or_else(|| unreadable(&key, "is too short"))?;
             if format != FORMAT {

@@ -40,7 +40,7 @@ pub use catalog::Catalog;
 pub use evolve::fuzz;
 pub use new_name::{NewName, new_name};
 pub use numbering::Numbering;
-pub use store::distrust_layouts;
+pub(crate) use store::STATE;
 
 use added_default::AddedDefault;
 use history::{History, Version};

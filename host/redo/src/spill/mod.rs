@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
-use orefine_model::{Code, Error, Result, Spool, SpoolWriter};
+use orefine_model::{Code, Error, Lob, Result, Spool, SpoolWriter};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 
@@ -95,6 +95,12 @@ impl Spill {
 impl Spool for Spill {
     fn create(&self) -> Result<Box<dyn SpoolWriter>> {
         Ok(Box::new(Content::new(self.clone(), false)))
+    }
+
+    fn put_aside(&self, content: &[u8]) -> Result<Lob> {
+        let mut stored = Content::new(self.clone(), false);
+        stored.push(content)?;
+        Ok(Lob::Stored(Arc::new(stored.into_stored()?)))
     }
 }
 

@@ -7,6 +7,7 @@ mod damage;
 mod part;
 mod signals;
 mod sink;
+mod state_file;
 mod store;
 #[cfg(test)]
 mod tests;

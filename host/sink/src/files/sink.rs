@@ -217,7 +217,7 @@ impl Folder {
 impl Sink for FilesSink {
     fn recover(&mut self, _: &Stop) -> Result<StoredState> {
         self.close()?;
-        let (store, state) = Store::open(&self.config, &self.context.pipeline, PositionChange::None)?;
+        let (store, state) = Store::open(&self.config, &self.context, PositionChange::None)?;
         self.encoder.resume(&state)?;
         self.committed = Committed::new(&state, &self.context);
         *lock(&self.folder) = Some(Folder {

@@ -1,25 +1,22 @@
 //! The state on disk: a log of records, and a manifest whose renaming is the commit.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use orefine_model::{Code, Error, Result, StateRecord, StoredState};
 use serde::{Deserialize, Serialize};
 
+use super::state_file::StateFile;
 use super::{At, create_folder, damage, home, names_in, sync_folder};
 use crate::config::FilesConfig;
 use crate::state::PositionChange;
-use crate::{TopicStatus, codes};
+use crate::{SinkContext, TopicStatus, codes};
 
 pub const MANIFEST: &str = "manifest.json";
 /// Format 1 lacks [`Staged::is_moving`].
 const FORMAT: u32 = 2;
-/// The log is rewritten once it is this much longer than twice its live records.
-const SLACK: u64 = 1 << 20;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,31 +44,20 @@ fn may_have_moved() -> bool {
     true
 }
 
-/// A line of the log. With neither value, it deletes the key.
-#[derive(Serialize, Deserialize)]
-struct Line {
-    key: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    base64: Option<String>,
-}
-
 /// A pipeline's folder, held by one writer.
 pub struct Store {
     dir: PathBuf,
     home: PathBuf,
     manifest: Manifest,
-    /// The length of each key's newest line.
-    live: HashMap<String, u64>,
-    live_length: u64,
+    log: StateFile,
     _lock: File,
 }
 
 impl Store {
     /// Takes the lock, publishes what the last run committed, and removes what it did not.
     /// It touches nothing if files are missing, unless the operator is making a `change` of the position.
-    pub fn open(config: &FilesConfig, pipeline: &str, change: PositionChange) -> Result<(Self, StoredState)> {
+    pub fn open(config: &FilesConfig, context: &SinkContext, change: PositionChange) -> Result<(Self, StoredState)> {
+        let pipeline = &context.pipeline;
         let home = home(config, pipeline);
         create_folder(&home.join("staging"))?;
         let lock = try_lock(&home)?.ok_or_else(|| {
@@ -81,14 +67,14 @@ impl Store {
             )
             .with_remedy("stop it first")
         })?;
-        let loaded = load(&home)?;
-        let is_new = loaded.is_none();
+        let manifest = read_manifest(&home)?;
+        let (is_new, mut state) = (manifest.is_none(), StoredState::default());
+        let log = read_log(&home, manifest.as_ref(), |record| context.bulk_state.apply(&mut state, record))?;
         if change == PositionChange::None {
-            ensure_whole(config, pipeline, loaded.as_ref().map(|(manifest, _)| manifest))?;
+            ensure_whole(config, pipeline, manifest.as_ref())?;
         }
-        let (manifest, state) = loaded.unwrap_or_default();
         let mut store =
-            Self { dir: config.dir.clone(), home, manifest, live: HashMap::new(), live_length: 0, _lock: lock };
+            Self { dir: config.dir.clone(), home, manifest: manifest.unwrap_or_default(), log, _lock: lock };
         if is_new && change == PositionChange::None {
             store.write_manifest()?;
         }
@@ -103,7 +89,6 @@ impl Store {
         for path in names_in(&store.home.join("staging"))?.iter().map(|name| store.home.join("staging").join(name)) {
             fs::remove_file(&path).at(&path)?;
         }
-        state.records.iter().for_each(|(key, value)| _ = store.line(key, Some(value)));
         Ok((store, state))
     }
 
@@ -123,10 +108,9 @@ impl Store {
             sync_folder(&self.home.join("staging"))?;
         }
         self.manifest.staged = staged;
-        let lines: Vec<u8> =
-            records.iter().flat_map(|record| self.line(&record.key, record.value.as_deref())).collect();
-        self.append(&lines)?;
-        let old_log = (self.manifest.log_length > 2 * self.live_length + SLACK).then(|| self.compact()).transpose()?;
+        self.log.append(records)?;
+        let old_log = self.log.compact_if_due()?;
+        (self.manifest.log_generation, self.manifest.log_length) = (self.log.generation(), self.log.length());
         self.write_manifest()?;
         old_log.map_or(Ok(()), |path| fs::remove_file(&path).at(&path))
     }
@@ -197,40 +181,6 @@ impl Store {
         create_folder(&folder)?;
         fs::rename(self.staging_path(&staged.name), folder.join(&staged.name)).at(&folder)
     }
-
-    fn line(&mut self, key: &str, value: Option<&[u8]>) -> Vec<u8> {
-        let text = value.and_then(|value| std::str::from_utf8(value).ok()).map(str::to_owned);
-        let base64 = value.filter(|_| text.is_none()).map(|value| STANDARD.encode(value));
-        let mut line = serde_json::to_vec(&Line { key: key.to_owned(), text, base64 }).expect("a line is only text");
-        line.push(b'\n');
-        self.live_length -= self.live.remove(key).unwrap_or(0);
-        if value.is_some() {
-            self.live.insert(key.to_owned(), line.len() as u64);
-            self.live_length += line.len() as u64;
-        }
-        line
-    }
-
-    fn append(&mut self, lines: &[u8]) -> Result<()> {
-        let (path, start) = (log_path(&self.home, &self.manifest), self.manifest.log_length);
-        let mut log = File::options().write(true).create(true).truncate(start == 0).open(&path).at(&path)?;
-        log.seek(SeekFrom::Start(start)).and_then(|_| log.write_all(lines)).and_then(|()| log.sync_data()).at(&path)?;
-        self.manifest.log_length += lines.len() as u64;
-        if start == 0 { sync_folder(&self.home) } else { Ok(()) }
-    }
-
-    /// Writes the live records to a new log, and returns the old one's path.
-    fn compact(&mut self) -> Result<PathBuf> {
-        let (old, state) = (log_path(&self.home, &self.manifest), read_log(&self.home, &self.manifest)?);
-        let lines: Vec<u8> = state.records.iter().flat_map(|(key, value)| self.line(key, Some(value))).collect();
-        self.manifest.log_generation += 1;
-        self.manifest.log_length = 0;
-        self.append(&lines).map(|()| old)
-    }
-}
-
-fn log_path(home: &Path, manifest: &Manifest) -> PathBuf {
-    home.join(format!("state-{}.jsonl", manifest.log_generation))
 }
 
 fn try_lock(home: &Path) -> Result<Option<File>> {
@@ -247,20 +197,13 @@ fn staging_path(home: &Path, name: &str) -> PathBuf {
     home.join("staging").join(format!("{name}.part"))
 }
 
-/// `None` if there is no manifest.
-fn load(home: &Path) -> Result<Option<(Manifest, StoredState)>> {
-    let Some(manifest) = read_manifest(home)? else { return Ok(None) };
-    let state = read_log(home, &manifest)?;
-    Ok(Some((manifest, state)))
-}
-
 fn read_manifest(home: &Path) -> Result<Option<Manifest>> {
     let path = home.join(MANIFEST);
     let text = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         text => text.at(&path)?,
     };
-    let stored = StoredState { records: [(MANIFEST.to_owned(), text)].into() };
+    let stored = StoredState::from_iter([StateRecord { key: MANIFEST.to_owned(), value: Some(text) }]);
     stored.read(MANIFEST, 1).or_else(|_| stored.read(MANIFEST, FORMAT)).map_err(|error| error.at(path.display()))
 }
 
@@ -276,40 +219,39 @@ fn ensure_whole(config: &FilesConfig, pipeline: &str, manifest: Option<&Manifest
     Ok(())
 }
 
-fn read_log(home: &Path, manifest: &Manifest) -> Result<StoredState> {
-    let (path, mut text) = (log_path(home, manifest), Vec::new());
-    match File::open(&path).and_then(|log| log.take(manifest.log_length).read_to_end(&mut text)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error).at(&path),
-        _ if (text.len() as u64) < manifest.log_length => {
-            return Err(damaged(&path, "is shorter than its last commit"));
-        }
-        _ => {}
-    }
-    let mut state = StoredState::default();
-    for (index, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
-        let invalid = || damaged(&path, &format!("is invalid at line {}", index + 1));
-        let Line { key, text, base64 } = serde_json::from_slice(line).map_err(|_| invalid())?;
-        let binary = base64.map(|encoded| STANDARD.decode(encoded)).transpose().map_err(|_| invalid())?;
-        state.apply(StateRecord { key, value: text.map(String::into_bytes).or(binary) });
-    }
-    Ok(state)
+fn read_log(
+    home: &Path,
+    manifest: Option<&Manifest>,
+    take: impl FnMut(StateRecord) -> Result<()>,
+) -> Result<StateFile> {
+    let (generation, length) = manifest.map(|it| (it.log_generation, it.log_length)).unwrap_or_default();
+    StateFile::read(home, generation, length, take)
 }
 
-fn damaged(path: &Path, what: &str) -> Error {
+pub(super) fn damaged(path: &Path, what: &str) -> Error {
     Error::new(Code::CORRUPTION, format!("{} {what}", path.display())).with_remedy(
         "restore the pipeline's folder under `.orefine`, or remove it and choose a position with `orefine offsets set`",
     )
 }
 
-pub fn read_state(config: &FilesConfig, pipeline: &str) -> Result<StoredState> {
-    let home = home(config, pipeline);
+pub fn read_state(config: &FilesConfig, context: &SinkContext) -> Result<StoredState> {
+    let home = home(config, &context.pipeline);
+    let load = || {
+        let mut state = StoredState::default();
+        read_log(&home, read_manifest(&home)?.as_ref(), |record| context.bulk_state.apply(&mut state, record))?;
+        Ok::<_, Error>(state)
+    };
     // A running pipeline may replace its log between the two reads.
-    Ok(load(&home).or_else(|_| load(&home))?.map(|(_, state)| state).unwrap_or_default())
+    load().or_else(|_| load())
 }
 
 pub fn check_state(config: &FilesConfig, pipeline: &str) -> Result<String> {
     let home = home(config, pipeline);
-    let look = || load(&home).and_then(|loaded| ensure_whole(config, pipeline, loaded.as_ref().map(|it| &it.0)));
+    let look = || {
+        let manifest = read_manifest(&home)?;
+        read_log(&home, manifest.as_ref(), |_| Ok(()))?;
+        ensure_whole(config, pipeline, manifest.as_ref())
+    };
     // A running pipeline may publish a file between the reads.
     look().or_else(|_| look()).map(|()| "nothing of it is missing".into())
 }
@@ -327,6 +269,6 @@ pub fn is_running(config: &FilesConfig, pipeline: &str) -> Result<bool> {
     Ok(home.is_dir() && try_lock(&home)?.is_none())
 }
 
-pub fn write_state(config: &FilesConfig, pipeline: &str, records: &[StateRecord]) -> Result<()> {
-    Store::open(config, pipeline, PositionChange::of(records))?.0.commit(records, Vec::new())
+pub fn write_state(config: &FilesConfig, context: &SinkContext, records: &[StateRecord]) -> Result<()> {
+    Store::open(config, context, PositionChange::of(records))?.0.commit(records, Vec::new())
 }

@@ -260,7 +260,7 @@ fn the_state_log_stays_short_and_damage_to_it_is_corruption() {
     let record = |round: u8| StateRecord { key: "journal/1".into(), value: Some(vec![0xf0 + round; 300_000]) };
     (1..=9).for_each(|round| deliver(&mut sink, &[Batch { state: vec![record(round)], ..insert(1) }]).unwrap());
     drop(sink);
-    assert_eq!(Some(&folder.start().1.records["journal/1"]), record(9).value.as_ref());
+    assert_eq!(folder.start().1.value("journal/1").unwrap().as_deref(), record(9).value.as_deref());
 
     let logs: Vec<_> =
         names_in(&folder.path(".orefine/erp")).unwrap().into_iter().filter(|it| it.starts_with("state-")).collect();

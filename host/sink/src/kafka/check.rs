@@ -132,14 +132,14 @@ impl Cluster<'_> {
 
     fn check_state(&self) -> Result<String> {
         let (config, pipeline, stop) = (self.config, &self.context.pipeline, Stop::default());
-        let mut survey = Survey::take(config, pipeline, &stop)?;
+        let mut survey = Survey::take(config, self.context, &stop)?;
         survey.ensure_not_replaced(config, pipeline, &stop)?;
         // A running pipeline changes its journal between the two reads.
         if !survey.state.may_be_running() {
             survey.read_journal(pipeline, &stop)?;
         }
         survey.state.ensure_whole(pipeline)?;
-        let state = survey.state.into_state();
+        let state = survey.state.into_state()?;
         if !state.has_mark() {
             return Ok("there is none: the next start is a first one".into());
         }

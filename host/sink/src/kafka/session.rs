@@ -17,14 +17,14 @@ use super::survey::data_topics;
 use super::topic_plans::{KEPT, Settings, ensure_kept, own_topic};
 use super::topics::Topics;
 use crate::config::KafkaConfig;
-use crate::{OwnTopic, TopicPlan, codes};
+use crate::{OwnTopic, SinkContext, TopicPlan, codes};
 
 /// A new cluster takes a while to set up transactions.
 const LEAST_PATIENCE_AT_START: Duration = Duration::from_secs(30);
 
 pub struct Session {
     config: KafkaConfig,
-    pipeline: String,
+    context: SinkContext,
     pub producer: Producer,
     pub topics: Topics,
     durability: Durability,
@@ -52,14 +52,15 @@ struct Attempt {
 
 impl Session {
     /// Reaches the cluster and readies the state topic, with `also` while at it. It fences nothing yet.
-    pub fn connect(config: &KafkaConfig, pipeline: &str, also: &[OwnTopic], stop: &Stop) -> Result<Self> {
+    pub fn connect(config: &KafkaConfig, context: &SinkContext, also: &[OwnTopic], stop: &Stop) -> Result<Self> {
+        let pipeline = context.pipeline.as_str();
         let producer = Producer::new(config, config.is_transactional().then_some(pipeline))?;
         let topics = Topics::list(config, &producer, stop)?;
         let data = data_topics(&topics, pipeline);
         let of_data = topics.settings(&data)?.unwrap_or_default();
         let mut session = Self {
             config: config.clone(),
-            pipeline: pipeline.to_owned(),
+            context: context.clone(),
             durability: Durability::of_data(config, &data, &topics, &of_data),
             limits: SizeLimits::new(config),
             instance: uuid::Uuid::new_v4().to_string(),
@@ -86,14 +87,14 @@ impl Session {
     }
 
     fn own_topic(&self, own: OwnTopic) -> TopicPlan {
-        self.durability.applied_to(own_topic(&self.config, &self.pipeline, own))
+        self.durability.applied_to(own_topic(&self.config, &self.context.pipeline, own))
     }
 
     /// Sees that the own topics keep their records, and returns their settings.
     fn vet_own_topics(&self, stop: &Stop) -> Result<BTreeMap<String, Settings>> {
-        let names = OwnTopic::ALL.map(|own| own.name(&self.pipeline));
+        let names = OwnTopic::ALL.map(|own| own.name(&self.context.pipeline));
         let existing: Vec<_> = names.iter().map(String::as_str).filter(|name| self.topics.has(name)).collect();
-        let kept = KEPT.map(|own| own.name(&self.pipeline));
+        let kept = KEPT.map(|own| own.name(&self.context.pipeline));
         let kept: Vec<_> = kept.iter().filter(|name| self.topics.has(name)).collect();
         // A broker may learn of a new topic a moment after the others.
         let mut pauses = [200, 1000].map(Duration::from_millis).into_iter();
@@ -129,22 +130,22 @@ impl Session {
         self.producer.init(backoff, stop)?;
         // The fenced instance may have made the journal a moment ago.
         self.list_topics(stop)?;
-        let journal = Some(OwnTopic::Journal).filter(|journal| self.topics.has(&journal.name(&self.pipeline)));
+        let journal = Some(OwnTopic::Journal).filter(|journal| self.topics.has(&journal.name(&self.context.pipeline)));
         let topics: Vec<_> = [OwnTopic::State].into_iter().chain(journal).collect();
         let owner = state_log::owner_record(&self.next_stamp());
         self.producer.begin()?;
         topics.iter().try_for_each(|&topic| self.send_state(topic, &owner, stop))?;
         self.producer.commit(backoff, stop)?;
         self.state_end = self.producer.reports().offsets.get(&(Tag::State, 0)).map_or(0, |stored| stored.end);
-        let mut state = StateLog::for_both_topics();
+        let mut state = StateLog::for_both_topics(&self.context.bulk_state);
         topics.iter().try_for_each(|&topic| self.read_up_to(topic, &owner, &mut state, stop))?;
         self.inventory = state.inventory();
         Ok(state)
     }
 
     fn read_up_to(&self, topic: OwnTopic, last: &StateRecord, state: &mut StateLog, stop: &Stop) -> Result<()> {
-        let name = topic.name(&self.pipeline);
-        let log = Log::open(&self.config, &self.pipeline, &name, stop)?;
+        let name = topic.name(&self.context.pipeline);
+        let log = Log::open(&self.config, &self.context.pipeline, &name, stop)?;
         let mut log = log.ok_or_else(|| self.unavailable(&format!("`{name}` is not known yet")))?;
         state.note_head(&log, topic, stop)?;
         log.start(Offset::Beginning, &Until::Stopped, stop)?;
@@ -155,7 +156,7 @@ impl Session {
             if message.key() == Some(last.key.as_bytes()) && message.payload() == last.value.as_deref() {
                 return Ok(());
             }
-            state.apply(state_log::record_of(&message));
+            state.apply(state_log::record_of(&message))?;
         }
         Err(log.stalled())
     }
@@ -202,7 +203,7 @@ impl Session {
         stop: &Stop,
         mut send: impl FnMut(&Producer) -> Result<Vec<StateRecord>>,
     ) -> Result<()> {
-        if state.iter().any(|record| state_log::topic_of(&record.key) == OwnTopic::Journal && record.value.is_some()) {
+        if state.iter().any(|record| self.context.bulk_state.owns(&record.key) && record.value.is_some()) {
             self.ensure_own_topic(OwnTopic::Journal, stop)?;
         }
         let stamp = self.next_stamp();
@@ -234,16 +235,19 @@ impl Session {
         let more = send(&self.producer)?;
         let messages = self.inventory.lay_out(state.iter().chain(&more), &attempt.stamp, self.limits.state_message);
         attempt.has_sent_state = true;
-        for phase in messages.chunk_by(|left, right| state_log::phase(left) == state_log::phase(right)) {
+        let bulk = &self.context.bulk_state;
+        for phase in messages.chunk_by(|left, right| state_log::phase(left, bulk) == state_log::phase(right, bulk)) {
             if !self.config.is_transactional() {
                 self.producer.flush(stop)?;
             }
-            phase.iter().try_for_each(|message| self.send_state(state_log::topic_of(&message.key), message, stop))?;
+            phase
+                .iter()
+                .try_for_each(|message| self.send_state(state_log::topic_of(&message.key, bulk), message, stop))?;
         }
         self.producer.flush(stop)?;
         let stored = self.producer.reports().offsets.get(&(Tag::State, 0)).cloned();
         if stored.as_ref().is_some_and(|stored| stored.start < self.state_end) {
-            return Err(state_log::replaced(&self.pipeline));
+            return Err(state_log::replaced(&self.context.pipeline));
         }
         self.producer.commit(&mut attempt.backoff, stop)?;
         self.state_end = stored.map_or(self.state_end, |stored| stored.end);
@@ -301,7 +305,7 @@ impl Session {
     fn lower_size_limits(&mut self, stop: &Stop) -> Result<bool> {
         let Some(topic) = self.producer.failed_topic() else { return Ok(false) };
         let settings = self.backoff().retry(stop, || self.topics.settings(&[&topic]))?.unwrap_or_default();
-        Ok(self.limits.lower_after_refusal(&self.pipeline, &topic, settings.get(&topic)))
+        Ok(self.limits.lower_after_refusal(&self.context.pipeline, &topic, settings.get(&topic)))
     }
 
     /// A broker also fences a producer whose transaction has timed out, as in a long outage.
@@ -327,18 +331,18 @@ impl Session {
     /// Claims the state again, unless another instance has taken over. Returns the last commit's stamp.
     fn reclaim(&mut self, backoff: &mut Backoff, stop: &Stop) -> Result<Option<Stamp>> {
         self.renew_producer()?;
-        match StateLog::read(&self.config, &self.pipeline, stop)?.owner()? {
-            None => return Err(state_log::replaced(&self.pipeline)),
+        match StateLog::read(&self.config, &self.context, stop)?.owner()? {
+            None => return Err(state_log::replaced(&self.context.pipeline)),
             Some(owner) if owner != self.instance => return Err(fenced()),
             Some(_) => {}
         }
         let state = self.try_claim(backoff, stop)?;
-        state.ensure_whole(&self.pipeline)?;
+        state.ensure_whole(&self.context.pipeline)?;
         state.last_commit()
     }
 
     fn renew_producer(&mut self) -> Result<()> {
-        let id = self.config.is_transactional().then_some(self.pipeline.as_str());
+        let id = self.config.is_transactional().then_some(self.context.pipeline.as_str());
         self.producer = Producer::new(&self.limits.applied_to(&self.config), id)?;
         Ok(())
     }
@@ -349,7 +353,7 @@ impl Session {
     }
 
     fn send_state(&self, topic: OwnTopic, message: &StateRecord, stop: &Stop) -> Result<()> {
-        let (name, is_state) = (topic.name(&self.pipeline), topic == OwnTopic::State);
+        let (name, is_state) = (topic.name(&self.context.pipeline), topic == OwnTopic::State);
         // There is nothing to delete from a journal that was never made.
         if !is_state && message.value.is_none() && !self.topics.has(&name) {
             return Ok(());

@@ -75,7 +75,7 @@ impl KafkaSink {
         if greeting.as_ref().is_err_and(Error::is_passing) {
             greeting.clone()?;
         }
-        let survey = Survey::take(config, pipeline, stop)?;
+        let survey = Survey::take(config, &self.context, stop)?;
         survey.ensure_not_replaced(config, pipeline, stop)?;
         // A gateway may pass on only the requests about schemas, so an odd answer is no reason not to start.
         // It is one not to take over from an instance that works.
@@ -360,7 +360,7 @@ impl Sink for KafkaSink {
             return Ok(None);
         }
         survey.read_journal(&self.context.pipeline, stop)?;
-        Ok(Some(survey.state.into_state()))
+        survey.state.into_state().map(Some)
     }
 
     fn recover(&mut self, stop: &Stop) -> Result<StoredState> {
@@ -371,11 +371,11 @@ impl Sink for KafkaSink {
         let mut also = vec![OwnTopic::Ops];
         also.extend(config.create_topics.then_some(OwnTopic::Signals));
         also.extend(config.registry.is_none().then_some(OwnTopic::Schemas));
-        let mut session = Session::connect(config, pipeline, &also, stop)?;
+        let mut session = Session::connect(config, &self.context, &also, stop)?;
         self.presence = Some(Presence::start(config, pipeline)?);
         let claimed = session.claim(stop)?;
         claimed.ensure_whole(pipeline)?;
-        let state = claimed.into_state();
+        let state = claimed.into_state()?;
         if let Framing::SingleObject(schemas) = &mut self.framing {
             *schemas = session.backoff().retry(stop, || SchemaTopic::read(config, pipeline, stop))?;
         }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::log::{COMMITTED, Log, Until};
 use crate::config::KafkaConfig;
 use crate::state::{self, FORMAT};
-use crate::{OwnTopic, codes};
+use crate::{BulkState, OwnTopic, SinkContext, codes};
 
 /// Names the instance that last fenced the others.
 const OWNER_KEY: &str = "sink/owner";
@@ -23,11 +23,8 @@ const COMMIT_KEY: &str = "sink/commit";
 const COMMIT_FORMAT: u32 = 2;
 /// The sign of life of a running instance.
 pub const RUNNING_KEY: &str = "sink/running";
-const JOURNAL_PREFIX: &str = "journal/";
 /// In the key of a part of a value that is too large for one message.
 const PART_INFIX: &str = "#part:";
-/// How a serialised [`Parts`] starts.
-const PARTS_PREFIX: &[u8] = br#"{"parts":"#;
 /// Room for a message's key and for what Kafka adds to it.
 const MESSAGE_OVERHEAD: usize = 1024;
 
@@ -47,8 +44,8 @@ struct KeyCounts {
 }
 
 impl KeyCounts {
-    fn of_key(&mut self, key: &str) -> &mut usize {
-        if topic_of(key) == OwnTopic::Journal { &mut self.journal } else { &mut self.state }
+    fn of_key(&mut self, key: &str, bulk: &BulkState) -> &mut usize {
+        if bulk.owns(key) { &mut self.journal } else { &mut self.state }
     }
 }
 
@@ -67,8 +64,9 @@ impl Parts {
     }
 }
 
-pub fn topic_of(key: &str) -> OwnTopic {
-    if key.starts_with(JOURNAL_PREFIX) { OwnTopic::Journal } else { OwnTopic::State }
+/// Bulk state has a topic of its own, so that a look at the position need not read it.
+pub fn topic_of(key: &str, bulk: &BulkState) -> OwnTopic {
+    if bulk.owns(key) { OwnTopic::Journal } else { OwnTopic::State }
 }
 
 pub fn owner_record(stamp: &Stamp) -> StateRecord {
@@ -81,19 +79,19 @@ pub fn record_of(message: &OwnedMessage) -> StateRecord {
 }
 
 /// Without transactions the order matters: what a record needs is stored before it, and deleted after it.
-pub fn phase(message: &StateRecord) -> u8 {
+pub fn phase(message: &StateRecord, bulk: &BulkState) -> u8 {
     match message.key.as_str() {
         _ if message.value.is_none() => 4,
         key if key.contains(PART_INFIX) => 0,
-        key if topic_of(key) == OwnTopic::Journal => 1,
+        key if bulk.owns(key) => 1,
         Mark::KEY | COMMIT_KEY => 3,
         _ => 2,
     }
 }
 
 /// The newest message of each key, as read from the topics.
-#[derive(Default)]
 pub struct StateLog {
+    bulk: BulkState,
     messages: StoredState,
     /// Whether the state topic starts after offset 0.
     lacks_head: bool,
@@ -101,9 +99,13 @@ pub struct StateLog {
 }
 
 impl StateLog {
+    pub fn new(bulk: &BulkState) -> Self {
+        Self { bulk: bulk.clone(), messages: StoredState::default(), lacks_head: false, is_journal_read: false }
+    }
+
     /// Reads the state topic as last committed, and fences no one.
-    pub fn read(config: &KafkaConfig, pipeline: &str, stop: &Stop) -> Result<Self> {
-        let mut state = Self::default();
+    pub fn read(config: &KafkaConfig, context: &SinkContext, stop: &Stop) -> Result<Self> {
+        let (mut state, pipeline) = (Self::new(&context.bulk_state), &context.pipeline);
         state.read_topic(&mut Log::connect(COMMITTED, config, pipeline)?, pipeline, OwnTopic::State, stop)?;
         Ok(state)
     }
@@ -115,15 +117,15 @@ impl StateLog {
             self.note_head(log, topic, stop)?;
             log.start(Offset::Beginning, &Until::End, stop)?;
             while let Some(message) = log.next(stop)? {
-                self.apply(record_of(&message));
+                self.apply(record_of(&message))?;
             }
         }
         Ok(())
     }
 
     /// For a reader that is about to [`apply`](Self::apply) all that both topics hold.
-    pub fn for_both_topics() -> Self {
-        Self { is_journal_read: true, ..Self::default() }
+    pub fn for_both_topics(bulk: &BulkState) -> Self {
+        Self { is_journal_read: true, ..Self::new(bulk) }
     }
 
     pub fn note_head(&mut self, log: &Log, topic: OwnTopic, stop: &Stop) -> Result<()> {
@@ -131,8 +133,8 @@ impl StateLog {
         Ok(())
     }
 
-    pub fn apply(&mut self, message: StateRecord) {
-        self.messages.apply(message);
+    pub fn apply(&mut self, message: StateRecord) -> Result<()> {
+        self.bulk.apply(&mut self.messages, message)
     }
 
     /// Whether the last instance has not said that it stopped. It may also have crashed.
@@ -166,8 +168,7 @@ impl StateLog {
         let lacks = |topic, found: usize, counted: usize| {
             format!("`{topic}` lacks {} of the {counted} records of its last commit", counted - found)
         };
-        let mut found = KeyCounts::default();
-        self.keys().for_each(|key| *found.of_key(key) += 1);
+        let found = self.counts();
         let evidence = match self.commit()?.and_then(|(_, counts)| counts) {
             Some(counted) if found.state < counted.state => lacks(state, found.state, counted.state),
             Some(counted) if self.is_journal_read && found.journal < counted.journal => {
@@ -181,33 +182,41 @@ impl StateLog {
     }
 
     fn keys(&self) -> impl Iterator<Item = &String> {
-        self.messages.records.keys().filter(|key| ![OWNER_KEY, COMMIT_KEY, RUNNING_KEY].contains(&key.as_str()))
+        self.messages.keys().filter(|key| ![OWNER_KEY, COMMIT_KEY, RUNNING_KEY].contains(&key.as_str()))
+    }
+
+    fn counts(&self) -> KeyCounts {
+        let mut counts = KeyCounts::default();
+        self.keys().for_each(|key| *counts.of_key(key, &self.bulk) += 1);
+        counts
     }
 
     pub fn inventory(&self) -> Inventory {
-        let mut inventory = Inventory { keys: self.keys().cloned().collect(), counts: KeyCounts::default() };
-        inventory.keys.iter().for_each(|key| *inventory.counts.of_key(key) += 1);
-        inventory
+        Inventory { bulk: self.bulk.clone(), keys: self.keys().cloned().collect(), counts: self.counts() }
     }
 
     /// Joins the values that are stored in parts. One that lacks a part is left as it is, which no reader accepts.
-    pub fn into_state(self) -> StoredState {
-        let (parts, mut records): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            self.messages.records.into_iter().partition(|(key, _)| key.contains(PART_INFIX));
-        for (key, value) in records.iter_mut().filter(|(_, value)| value.starts_with(PARTS_PREFIX)) {
-            let Ok(list) = serde_json::from_slice::<Parts>(value) else { continue };
-            let found = (0..list.parts).map(|index| parts.get(&list.key(key, index)).map(Vec::as_slice));
-            if let Some(found) = found.collect::<Option<Vec<_>>>().filter(|_| list.version == FORMAT) {
-                *value = found.concat();
+    pub fn into_state(self) -> Result<StoredState> {
+        let Self { bulk, messages: mut state, .. } = self;
+        let parts: Vec<_> = state.keys().filter(|key| key.contains(PART_INFIX)).cloned().collect();
+        let wholes: BTreeSet<_> = parts.iter().filter_map(|key| Some(key.split_once(PART_INFIX)?.0)).collect();
+        for key in wholes {
+            let list = state.value(key)?.and_then(|value| serde_json::from_slice::<Parts>(&value).ok());
+            let Some(list) = list.filter(|list| list.version == FORMAT) else { continue };
+            let found = (0..list.parts).map(|index| state.value(&list.key(key, index)));
+            if let Some(value) = found.collect::<Result<Option<Vec<_>>>>()?.map(|found| found.concat()) {
+                bulk.apply(&mut state, StateRecord { key: key.to_owned(), value: Some(value) })?;
             }
         }
-        StoredState { records }
+        parts.into_iter().for_each(|key| state.apply(StateRecord::deletion(key)));
+        Ok(state)
     }
 }
 
 /// The keys that are live in the topics.
 #[derive(Default)]
 pub struct Inventory {
+    bulk: BulkState,
     keys: BTreeSet<String>,
     counts: KeyCounts,
 }
@@ -244,7 +253,7 @@ impl Inventory {
         }
         let commit = Commit { stamp: stamp.clone(), keys: self.counts_after(&messages) };
         messages.push(StateRecord::json(COMMIT_KEY, COMMIT_FORMAT, &commit));
-        messages.sort_by_key(phase);
+        messages.sort_by_key(|message| phase(message, &self.bulk));
         messages
     }
 
@@ -264,7 +273,7 @@ impl Inventory {
     fn counts_after(&self, messages: &[StateRecord]) -> KeyCounts {
         let mut counts = self.counts;
         for message in messages {
-            let count = counts.of_key(&message.key);
+            let count = counts.of_key(&message.key, &self.bulk);
             *count = *count + usize::from(message.value.is_some()) - usize::from(self.keys.contains(&message.key));
         }
         counts
@@ -284,7 +293,7 @@ pub fn replaced(pipeline: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::assert_stops;
+    use crate::testing::{assert_stops, context};
 
     const LIMIT: usize = 4096;
 
@@ -294,7 +303,7 @@ mod tests {
 
     /// The messages of each commit.
     fn lay_out(commits: &[Vec<StateRecord>]) -> Vec<Vec<StateRecord>> {
-        let mut inventory = Inventory::default();
+        let mut inventory = read(&[]).inventory();
         let commit = |(records, serial): (&Vec<StateRecord>, u64)| {
             let messages = inventory.lay_out(records.iter(), &("one".into(), serial), LIMIT);
             inventory.apply(messages.clone());
@@ -304,8 +313,8 @@ mod tests {
     }
 
     fn read(messages: &[StateRecord]) -> StateLog {
-        let mut log = StateLog::for_both_topics();
-        messages.iter().cloned().for_each(|message| log.apply(message));
+        let mut log = StateLog::for_both_topics(&context().bulk_state);
+        messages.iter().cloned().for_each(|message| log.apply(message).unwrap());
         log
     }
 
@@ -317,11 +326,19 @@ mod tests {
         let mut seen = Vec::new();
         for end in 0..=messages.len() {
             read(&messages[..end]).ensure_whole("erp").unwrap();
-            seen.push(read(&messages[..end]).into_state().records.remove("big"));
+            seen.push(read(&messages[..end]).into_state().unwrap().records.remove("big"));
         }
         seen.dedup();
         assert_eq!(seen[1..], values.map(|record| record.value));
         assert_eq!(read(&messages).keys().collect::<Vec<_>>(), [Mark::KEY]);
+    }
+
+    #[test]
+    fn bulk_state_that_was_stored_in_parts_is_joined_and_stays_bulk() {
+        let value = record("journal/7", 10_000);
+        let state = read(&lay_out(&[vec![value.clone()]]).concat()).into_state().unwrap();
+        assert_eq!(state.bulk.keys().collect::<Vec<_>>(), ["journal/7"]);
+        assert_eq!(state.value("journal/7").unwrap().as_deref(), value.value.as_deref());
     }
 
     #[test]
@@ -331,7 +348,11 @@ mod tests {
         for lost in commits[0].iter().filter(|message| message.key != COMMIT_KEY) {
             let mut rest = commits.concat();
             rest.retain(|message| message != lost);
-            assert_stops(read(&rest).ensure_whole("erp"), codes::STATE_DAMAGED, &topic_of(&lost.key).name("erp"));
+            assert_stops(
+                read(&rest).ensure_whole("erp"),
+                codes::STATE_DAMAGED,
+                &topic_of(&lost.key, &context().bulk_state).name("erp"),
+            );
         }
     }
 
@@ -352,6 +373,6 @@ mod tests {
         ]);
         second.ensure_whole("erp").unwrap();
         assert_eq!(second.last_commit().unwrap(), Some(("one".into(), 8)));
-        assert_eq!(second.into_state().records["big"], b"abc");
+        assert_eq!(second.into_state().unwrap().records["big"], b"abc");
     }
 }

@@ -9,7 +9,7 @@ use super::state_log::StateLog;
 use super::topics::Topics;
 use crate::config::KafkaConfig;
 use crate::state::{self, PositionChange};
-use crate::{OwnTopic, topic};
+use crate::{OwnTopic, SinkContext, topic};
 
 pub struct Survey {
     pub state: StateLog,
@@ -20,8 +20,9 @@ pub struct Survey {
 
 impl Survey {
     /// Leaves out the journal.
-    pub fn take(config: &KafkaConfig, pipeline: &str, stop: &Stop) -> Result<Self> {
-        let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::default());
+    pub fn take(config: &KafkaConfig, context: &SinkContext, stop: &Stop) -> Result<Self> {
+        let pipeline = &context.pipeline;
+        let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::new(&context.bulk_state));
         // An instance claims the state before its first event, so the two are read in the opposite order.
         let has_run =
             log.select(&OwnTopic::Ops.name(pipeline), stop)? && log.ranges(stop)?.iter().any(|range| range.end > 0);
@@ -56,18 +57,20 @@ pub fn data_topics<'a>(topics: &'a Topics, pipeline: &str) -> Vec<&'a str> {
     topics.names().filter(|name| name.starts_with(&prefix) && topic::objection(name).is_none()).collect()
 }
 
-pub fn read_state(config: &KafkaConfig, pipeline: &str) -> Result<StoredState> {
-    let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::default());
+pub fn read_state(config: &KafkaConfig, context: &SinkContext) -> Result<StoredState> {
+    let pipeline = &context.pipeline;
+    let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::new(&context.bulk_state));
     for topic in [OwnTopic::Journal, OwnTopic::State] {
         state.read_topic(&mut log, pipeline, topic, &Stop::default())?;
     }
-    Ok(state.into_state())
+    state.into_state()
 }
 
-pub fn write_state(config: &KafkaConfig, pipeline: &str, records: &[StateRecord]) -> Result<()> {
+pub fn write_state(config: &KafkaConfig, context: &SinkContext, records: &[StateRecord]) -> Result<()> {
+    let pipeline = &context.pipeline;
     let (config, stop, change) = (config.impatient(), Stop::default(), PositionChange::of(records));
-    change.overrule(Survey::take(&config, pipeline, &stop)?.ensure_not_replaced(&config, pipeline, &stop))?;
-    let mut session = Session::connect(&config, pipeline, &[], &stop)?;
+    change.overrule(Survey::take(&config, context, &stop)?.ensure_not_replaced(&config, pipeline, &stop))?;
+    let mut session = Session::connect(&config, context, &[], &stop)?;
     change.overrule(session.claim(&stop)?.ensure_whole(pipeline))?;
     session.commit_small(records, &stop, |_| Ok(Vec::new()))
 }

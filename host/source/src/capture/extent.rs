@@ -6,14 +6,13 @@
 use std::path::Path;
 
 use foldhash::HashMap;
-use orefine_model::{Error, RedoRow, Result, StateRecord, StoredState, operation as op};
+use orefine_model::{Error, Namespace, RedoRow, Result, StateRecord, StoredState, operation as op};
 use serde::{Deserialize, Serialize};
 
 use super::codes::OTHER_CAPTURE;
 use super::rows::Rows;
 
-const KEY: &str = "capture";
-const FORMAT: u32 = 2;
+pub const STATE: Namespace = Namespace { formats: FORMAT_OF_ALL_ROWS..=2, ..Namespace::small("capture") };
 /// Its checksum is of all rows, whether they committed or not.
 const FORMAT_OF_ALL_ROWS: u32 = 1;
 
@@ -70,16 +69,16 @@ fn extended(checksum: u32, bytes: &[u8]) -> u32 {
 
 impl Extent {
     pub fn to_record(self) -> StateRecord {
-        StateRecord::json(KEY, FORMAT, &self)
+        STATE.record(&self)
     }
 
     /// Checks the file against the stored extent, and returns the last line of that.
     pub fn verify(state: &StoredState, redo: &Path) -> Result<u64> {
-        let (stored, checksum) = match state.read::<Self>(KEY, FORMAT_OF_ALL_ROWS) {
+        let (stored, checksum) = match state.read::<Self>(STATE.name, FORMAT_OF_ALL_ROWS) {
             Ok(None) => return Ok(0),
             Ok(Some(stored)) => (stored, checksum_of_all_rows(redo, stored.last_line)?),
             Err(_) => {
-                let stored: Self = state.read(KEY, FORMAT)?.unwrap_or_default();
+                let stored: Self = STATE.read(state)?.unwrap_or_default();
                 let mut checksums = Checksums::default();
                 read_through(Rows::open(redo)?, stored.last_line, |row| _ = checksums.add(row))?;
                 (stored, checksums.extent.checksum)

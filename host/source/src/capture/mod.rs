@@ -8,7 +8,7 @@ mod cell;
 mod clock;
 mod codes;
 mod delimited;
-mod extent;
+pub(crate) mod extent;
 mod fields;
 mod folder;
 mod json;

@@ -3,7 +3,6 @@
 use orefine_model::{Result, Scn, StateRecord, StoredState};
 use orefine_redo::Checkpoint;
 
-use super::mine::Memory;
 use super::pdbs::Pdbs;
 use super::transactions::Listed;
 use super::{OracleSource, retry, site, snapshot};
@@ -22,7 +21,7 @@ pub struct MovePlan {
     pub start_scn: Scn,
     /// What the move loses or repeats, as lines for the operator.
     pub consequences: Vec<String>,
-    /// What to store, the checkpoint included.
+    /// The checkpoint, and the other records that only the database can tell.
     pub records: Vec<StateRecord>,
 }
 
@@ -45,9 +44,7 @@ impl OracleSource {
         let order = before.as_ref().map(|before| before.order).unwrap_or_default();
         let after = Checkpoint { order, ..self.checkpoint_at(&start) };
         let mut records = snapshot::discard_invalid(state, &self.tables.listing);
-        records.extend(orefine_redo::distrust_layouts(state)?);
-        records.extend(orefine_redo::discard_journal(state));
-        records.extend([StateRecord::deletion(Memory::KEY), start.resumptions.to_record(), after.to_record()]);
+        records.extend([start.resumptions.to_record(), after.to_record()]);
         let (listing, mut pdbs) = (&self.tables.listing, Pdbs::default());
         pdbs.add_new(listing, after.start_scn)?;
         records.push(pdbs.to_record());

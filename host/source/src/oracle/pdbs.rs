@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use orefine_model::settings::TableFilter;
-use orefine_model::{Error, Result, Scn, StateRecord, StoredState};
+use orefine_model::{Error, Namespace, Result, Scn, StateRecord, StoredState};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{Container, Listing};
@@ -32,12 +32,11 @@ impl Identity {
 }
 
 impl Pdbs {
-    pub const KEY: &str = "pdbs";
-    const FORMAT: u32 = 1;
+    pub const STATE: Namespace = Namespace::small("pdbs");
 
     /// Those that are stored and that the patterns can still match.
     pub fn read(state: &StoredState, filter: &TableFilter) -> Result<Self> {
-        let mut pdbs: Self = state.read(Self::KEY, Self::FORMAT)?.unwrap_or_default();
+        let mut pdbs: Self = Self::STATE.read(state)?.unwrap_or_default();
         pdbs.0.retain(|name, _| filter.may_match_container(name));
         Ok(pdbs)
     }
@@ -47,7 +46,7 @@ impl Pdbs {
     }
 
     pub fn to_record(&self) -> StateRecord {
-        StateRecord::json(Self::KEY, Self::FORMAT, self)
+        Self::STATE.record(self)
     }
 
     /// Adds the listing's new PDBs, and returns whether there were any. Redo will be read from `position` on.

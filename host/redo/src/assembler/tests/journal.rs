@@ -64,9 +64,9 @@ fn a_journal_of_format_1_is_read_whole() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/format-1/journal.txt");
     let record = |line: &str| {
         let (key, hex) = line.split_once(' ').unwrap();
-        (key.to_owned(), const_hex::decode(hex).unwrap())
+        StateRecord { key: key.to_owned(), value: Some(const_hex::decode(hex).unwrap()) }
     };
-    let state = StoredState { records: std::fs::read_to_string(path).unwrap().lines().map(record).collect() };
+    let state = StoredState::from_iter(std::fs::read_to_string(path).unwrap().lines().map(record));
     let mut run = Run { pushed: 7, ..Run::from(&state, with_key("a")).unwrap() };
     run.push(&[commit()]).unwrap();
     assert_eq!(run.changes(), ["c T 1 one", "u T 1 two", "c L 1 v <text> <>", "d U 2 ?"]);

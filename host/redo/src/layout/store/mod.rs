@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use orefine_model::settings::TableFilter;
-use orefine_model::{ColumnId, Result, Scn, StateRecord, StoredState, Table};
+use orefine_model::{ColumnId, Namespace, OnOffsets, Result, Scn, StateRecord, StoredState, Table};
 
 use super::Catalog;
 use super::added_default::Latch;
@@ -133,9 +133,12 @@ impl Catalog {
     }
 }
 
+pub(crate) const STATE: Namespace =
+    Namespace { formats: 1..=2, on_offsets_set: OnOffsets::Rewrite(distrust_layouts), ..Namespace::small("layout") };
+
 /// The records that make the next start take each layout from the dictionary, and keep its ids.
-/// Whoever moves the position past unread redo stores them, since that redo may hold DDL.
-pub fn distrust_layouts(state: &StoredState) -> Result<Vec<StateRecord>> {
+/// A new position needs them, since the redo that it passes over may hold DDL.
+pub(super) fn distrust_layouts(state: &StoredState) -> Result<Vec<StateRecord>> {
     let mut catalog = Catalog::restore(TableFilter::default(), state)?;
     for index in 0..records::count_histories(state) {
         catalog.histories[index].is_distrusted = true;

@@ -3,17 +3,18 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use orefine_model::{Code, ColumnDefault, ColumnId, Error, ObjectId, Result, StateRecord, StoredState, TableId};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use orefine_model::{
+    COLUMN_DEFAULTS, Code, ColumnDefault, ColumnId, Error, ObjectId, Result, StateRecord, StoredState, TableId,
+};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::format_1;
+use super::{STATE, format_1};
 use crate::layout::constraints::{Constraint, Index};
 use crate::layout::history::{History, Version};
 use crate::layout::shape::{MOST_COLUMNS, ShapeColumn};
 
-const PREFIX: &str = "layout/";
-const FORMAT: u32 = 2;
+const FORMAT: u32 = STATE.format();
 
 /// With the longest names and keys that Oracle allows, a page of each stays below 200 kB.
 const ENTRIES_A_PAGE: usize = 64;
@@ -62,7 +63,7 @@ impl StoredObjects {
 }
 
 fn history_key(index: usize) -> String {
-    format!("{PREFIX}{}", index + 1)
+    STATE.key(index + 1)
 }
 
 fn version_key(index: usize, place: usize, page: usize) -> String {
@@ -120,14 +121,13 @@ pub fn defaults(index: usize, version: &Version) -> impl Iterator<Item = StateRe
         let added_with = column.added_default.as_ref().and_then(|added| added.value.clone());
         let record = DefaultRecord { default: column.default.clone(), added_with };
         (record.default.is_some() || record.added_with.is_some())
-            .then(|| StateRecord::json(default_key(index, version.number, column.id), FORMAT, &record))
+            .then(|| COLUMN_DEFAULTS.record_at(default_key(index, version.number, column.id), &record))
     })
 }
 
 /// Their ids run from 1 without a gap, so any record of a table shows that those before it must exist.
 pub fn count_histories(state: &StoredState) -> usize {
-    let keys = state.records.range(PREFIX.to_owned()..).map_while(|(key, _)| key.strip_prefix(PREFIX));
-    keys.map(|rest| rest.split('/').next()).collect::<foldhash::HashSet<_>>().len()
+    STATE.keys(state).map(|key| key.split('/').nth(1)).collect::<foldhash::HashSet<_>>().len()
 }
 
 /// A history with its versions and objects, and whether it is stored in the current format.
@@ -184,7 +184,7 @@ fn read_version(state: &StoredState, index: usize, place: usize) -> Result<Versi
 fn read_defaults(state: &StoredState, key: &str, column: &mut ShapeColumn) -> Result<()> {
     let record = match is_format_1(state, key) {
         true => state.read(key, format_1::FORMAT)?.map(|default| DefaultRecord { default, added_with: None }),
-        false => state.read(key, FORMAT)?,
+        false => state.read(key, COLUMN_DEFAULTS.format())?,
     };
     if let Some(DefaultRecord { default, added_with }) = record {
         column.restore_defaults(default, added_with);
@@ -193,7 +193,7 @@ fn read_defaults(state: &StoredState, key: &str, column: &mut ShapeColumn) -> Re
 }
 
 fn is_format_1(state: &StoredState, key: &str) -> bool {
-    matches!(state.read::<IgnoredAny>(key, format_1::FORMAT), Ok(Some(_)))
+    state.format_of(key) == Some(format_1::FORMAT)
 }
 
 fn read<T: DeserializeOwned>(state: &StoredState, key: &str) -> Result<T> {

@@ -244,7 +244,7 @@ fn a_distrusted_layout_gives_way_to_the_dictionary_and_keeps_its_ids() {
         ids(&layout_at(&mut catalog, 60, "BOOK"))
     };
     assert_eq!(redefined(&state), [1, 2]);
-    distrust_layouts(&state).unwrap().into_iter().for_each(|record| state.apply(record));
+    crate::layout::store::distrust_layouts(&state).unwrap().into_iter().for_each(|record| state.apply(record));
     assert_eq!(redefined(&state), [2, 3]);
 }
 

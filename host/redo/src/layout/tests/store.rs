@@ -71,7 +71,10 @@ fn format_1_opens_whole_and_is_stored_anew() {
         "is_index_organized":false,"next_column":4,"possible_guard":null}}],
         "altered_at":null,"is_distrusted":false,"objects":[{"container":null,"object":7}]}}"#;
     let records = [("layout/1", history), ("default/1/3/3", r#"{"version":1,"state":{"literal":"2.5"}}"#)];
-    let mut state = StoredState { records: records.map(|(key, value)| (key.into(), value.into())).into() };
+    let mut state = StoredState {
+        records: records.map(|(key, value)| (key.into(), value.into())).into(),
+        ..StoredState::default()
+    };
     let mut upgraded = restart(&state);
     let table = upgraded.tables()[0].clone();
     assert_eq!((described(&table).as_str(), table.version), ("A DATE*, B BINARY_FLOAT!", 3));

@@ -19,7 +19,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use orefine_model::metrics::Metrics;
-use orefine_model::{Progress, RedoAddress, Result, Scn, Spool, StateRecord, Stop, StoredState, TransactionId};
+use orefine_model::{
+    Namespace, OnOffsets, Progress, RedoAddress, Result, Scn, Spool, StateRecord, Stop, StoredState, TransactionId,
+};
 use orefine_redo::{Checkpoint, Withheld};
 use serde::{Deserialize, Serialize};
 
@@ -60,15 +62,14 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub const KEY: &str = "oracle";
-    const FORMAT: u32 = 1;
+    pub const STATE: Namespace = Namespace { on_offsets_set: OnOffsets::Delete, ..Namespace::small("oracle") };
 
     pub fn read(state: &StoredState) -> Result<Self> {
-        Ok(state.read(Self::KEY, Self::FORMAT)?.unwrap_or_default())
+        Ok(Self::STATE.read(state)?.unwrap_or_default())
     }
 
     pub fn to_record(&self) -> StateRecord {
-        StateRecord::json(Self::KEY, Self::FORMAT, self)
+        Self::STATE.record(self)
     }
 }
 

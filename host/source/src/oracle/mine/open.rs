@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use orefine_model::{RedoId, Result, Scn, StateRecord, StoredState, TransactionId};
+use orefine_model::{Namespace, RedoId, Result, Scn, StateRecord, StoredState, TransactionId};
 use serde::{Deserialize, Serialize};
 
 use super::cursor::Cursor;
@@ -75,12 +75,11 @@ pub struct Resumption {
 }
 
 impl Resumptions {
-    pub const KEY: &str = "open-transactions";
-    const FORMAT: u32 = 1;
+    pub const STATE: Namespace = Namespace::small("open-transactions");
 
     /// `None` if the state is that of a release which had no such record.
     pub fn read(state: &StoredState) -> Result<Option<Self>> {
-        state.read(Self::KEY, Self::FORMAT)
+        Self::STATE.read(state)
     }
 
     /// For the state of such a release, with the transactions that its journal holds.
@@ -90,7 +89,7 @@ impl Resumptions {
     }
 
     pub fn to_record(&self) -> StateRecord {
-        StateRecord::json(Self::KEY, Self::FORMAT, self)
+        Self::STATE.record(self)
     }
 }
 
@@ -331,7 +330,8 @@ mod tests {
     fn format_1_of_the_stored_record_opens() {
         let record = r#"{"version":1,"state":{"transactions":[{"id":{"container":0,"xid":{"undo_segment":1,"slot":2,
             "sequence":7}},"from":500,"user":"APP","has_changes":false,"passed_over":[70001]}],"upgraded_at":400}}"#;
-        let state = StoredState { records: [(Resumptions::KEY.to_owned(), record.into())].into() };
+        let state =
+            StoredState::from_iter([StateRecord { key: Resumptions::STATE.name.into(), value: Some(record.into()) }]);
         let stored = Resumptions::read(&state).unwrap().unwrap();
         let restored = OpenTransactions::restore(stored.clone(), |_, _| false);
         assert_eq!((restored.oldest(), restored.resumptions()), (Some(Scn(500)), stored.clone()));

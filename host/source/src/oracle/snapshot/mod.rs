@@ -31,8 +31,8 @@ use orefine_outlet::Outlet;
 
 pub use self::condition::Condition;
 use self::pool::Pool;
+pub use self::progress::{PAUSE_STATE, PROGRESS_STATE, SnapshotStatus, snapshot_status};
 use self::progress::{Place, Seal, TableProgress};
-pub use self::progress::{SnapshotStatus, snapshot_status};
 pub use self::ranges::{RowAddress, RowIdRange};
 pub use self::request::Request;
 pub use self::roster::Arrival;

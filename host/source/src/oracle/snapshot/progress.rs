@@ -1,6 +1,8 @@
 //! How far each table's snapshot has come, as state records.
 
-use orefine_model::{Code, ColumnId, Error, Result, RowId, Scn, StateRecord, StoredState, TableId, TableName};
+use orefine_model::{
+    Code, ColumnId, Error, Namespace, Result, RowId, Scn, StateRecord, StoredState, TableId, TableName,
+};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
@@ -11,11 +13,9 @@ use crate::oracle::catalog::Listing;
 use crate::oracle::codes;
 use crate::oracle::sql::Position;
 
-const PREFIX: &str = "snapshot/";
-const PAUSED: &str = "snapshot-paused";
-const PAUSED_FORMAT: u32 = 1;
 /// Format 1 differs only within the sealed [`Place`].
-const FORMAT: u32 = 2;
+pub const PROGRESS_STATE: Namespace = Namespace { formats: 1..=2, ..Namespace::small("snapshot") };
+pub const PAUSE_STATE: Namespace = Namespace::small("snapshot-paused");
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -81,7 +81,7 @@ impl TableProgress {
     }
 
     pub fn to_record(&self, id: TableId) -> StateRecord {
-        StateRecord::json(key(id), FORMAT, self)
+        PROGRESS_STATE.record_at(key(id), self)
     }
 
     pub fn suppressed_through(&self) -> Scn {
@@ -90,19 +90,25 @@ impl TableProgress {
 }
 
 pub fn key(id: TableId) -> String {
-    format!("{PREFIX}{}", id.0)
+    PROGRESS_STATE.key(id.0)
 }
 
 pub fn paused_record(is_paused: bool) -> StateRecord {
-    if is_paused { StateRecord::json(PAUSED, PAUSED_FORMAT, &true) } else { StateRecord::deletion(PAUSED) }
+    if is_paused { PAUSE_STATE.record(&true) } else { StateRecord::deletion(PAUSE_STATE.name) }
 }
 
 pub fn is_paused(state: &StoredState) -> Result<bool> {
-    Ok(state.read(PAUSED, PAUSED_FORMAT)?.unwrap_or(false))
+    Ok(PAUSE_STATE.read(state)?.unwrap_or(false))
 }
 
 fn read_progress(state: &StoredState, key: &str) -> Result<Option<TableProgress>> {
-    state.read(key, FORMAT).or_else(|error| state.read(key, 1).map_err(|_| error))
+    state.read(
+        key,
+        state
+            .format_of(key)
+            .filter(|format| PROGRESS_STATE.formats.contains(format))
+            .unwrap_or(PROGRESS_STATE.format()),
+    )
 }
 
 /// Each table's record under its key, or why it cannot be used.
@@ -114,14 +120,14 @@ pub fn read_each<'a>(
         let progress = read_progress(state, key)?;
         let decoded = progress.and_then(|progress| {
             let place = if progress.is_done { Place::default() } else { seal.open(progress.sealed.as_deref()?)? };
-            Some((TableId(key[PREFIX.len()..].parse().ok()?), progress, place.upgraded()?))
+            Some((TableId(key.split_once('/')?.1.parse().ok()?), progress, place.upgraded()?))
         });
         decoded.ok_or_else(|| {
             Error::new(Code::CORRUPTION, format!("the stored state `{key}` is not a valid snapshot position"))
                 .with_remedy("restore the state, or run `orefine offsets set`, after which the table is read again")
         })
     };
-    state.records.keys().filter(|key| key.starts_with(PREFIX)).map(move |key| (key, read(key)))
+    PROGRESS_STATE.keys(state).map(move |key| (key, read(key)))
 }
 
 /// The snapshots of a pipeline, for people to read.
@@ -134,7 +140,7 @@ pub struct SnapshotStatus {
 }
 
 pub fn snapshot_status(state: &StoredState) -> Result<SnapshotStatus> {
-    let keys = state.records.keys().filter(|key| key.starts_with(PREFIX));
+    let keys = PROGRESS_STATE.keys(state);
     let all = keys.filter_map(|key| read_progress(state, key).transpose()).collect::<Result<Vec<_>>>()?;
     let unfinished = all.iter().filter(|progress| !progress.is_done);
     let unfinished: Vec<_> = unfinished.map(|progress| (progress.table.to_string(), progress.rows)).collect();
@@ -204,7 +210,7 @@ mod tests {
         for (format, rows) in [(1, 20), (2, 32)] {
             let path = format!("tests/fixtures/snapshot-progress/format-{format}.json");
             let record = std::fs::read(xtask::process::root().join(path)).unwrap();
-            let state = StoredState { records: [(key(TableId(2)), record)].into() };
+            let state = StoredState::from_iter([StateRecord { key: key(TableId(2)), value: Some(record) }]);
             let seal = Seal::from_secret("499602D2000000000000000000000001");
             let (_, progress, place) = read_each(&state, &seal).next().unwrap().1.unwrap();
             assert_eq!((progress.rows, place.after), (rows, None));

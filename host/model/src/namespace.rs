@@ -1,0 +1,90 @@
+//! The kinds of state, each as its owner declares it.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Result, StateRecord, StoredState};
+
+/// One owner's share of the state: the key `NAME`, and every key that starts with `NAME/`.
+///
+/// Only the owner knows what its keys and values mean. The sink and the `offsets` command treat the records by
+/// this declaration alone. No record may grow with the pipeline's history: what has no bound takes more keys.
+#[derive(Debug)]
+pub struct Namespace {
+    pub name: &'static str,
+    /// The formats that this release reads. It writes the last, and the owner upgrades the others as it reads them.
+    pub formats: RangeInclusive<u32>,
+    /// Whether the records together may be larger than memory. They then have a topic apart from the other state,
+    /// and a start keeps their values on disk.
+    pub is_bulk: bool,
+    /// Whether the owner encrypts each value whole, as it must if they hold row values.
+    pub is_sealed: bool,
+    pub on_offsets_set: OnOffsets,
+    pub on_offsets_reset: OnOffsets,
+}
+
+/// What becomes of a namespace's records when an operator changes the position.
+#[derive(Clone, Copy, Debug)]
+pub enum OnOffsets {
+    Keep,
+    Delete,
+    /// The function gives the records to store over them.
+    Rewrite(fn(&StoredState) -> Result<Vec<StateRecord>>),
+}
+
+impl Namespace {
+    /// Plain JSON in its first format, which outlives `offsets set` but not `offsets reset`.
+    pub const fn small(name: &'static str) -> Self {
+        Self {
+            name,
+            formats: 1..=1,
+            is_bulk: false,
+            is_sealed: false,
+            on_offsets_set: OnOffsets::Keep,
+            on_offsets_reset: OnOffsets::Delete,
+        }
+    }
+
+    /// The format that this release writes.
+    pub const fn format(&self) -> u32 {
+        *self.formats.end()
+    }
+
+    pub fn owns(&self, key: &str) -> bool {
+        key.strip_prefix(self.name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// The key `NAME/member`.
+    pub fn key(&self, member: impl Display) -> String {
+        format!("{}/{member}", self.name)
+    }
+
+    /// The stored keys that the namespace owns.
+    pub fn keys<'a>(&'a self, state: &'a StoredState) -> impl Iterator<Item = &'a String> {
+        state.keys().filter(|key| self.owns(key))
+    }
+
+    /// The record of a namespace that has only one.
+    pub fn record(&self, value: &impl Serialize) -> StateRecord {
+        self.record_at(self.name.to_owned(), value)
+    }
+
+    /// Reads what [`Self::record`] wrote.
+    pub fn read<T: DeserializeOwned>(&self, state: &StoredState) -> Result<Option<T>> {
+        state.read(self.name, self.format())
+    }
+
+    /// The record under one of the namespace's [keys](Self::key).
+    pub fn record_at(&self, key: String, value: &impl Serialize) -> StateRecord {
+        assert!(self.owns(&key) && !self.is_sealed, "`{}` takes no plain record under this key", self.name);
+        StateRecord::json(key, self.format(), value)
+    }
+
+    /// Reads every record that [`Self::record_at`] wrote.
+    pub fn read_all<T: DeserializeOwned>(&self, state: &StoredState) -> Result<impl Iterator<Item = T>> {
+        Ok(state.read_all(&self.key(""), self.format())?.into_iter().map(|(_, value)| value))
+    }
+}
