@@ -6,6 +6,7 @@
 
 mod backoff;
 mod batch;
+mod bulk_change;
 mod column;
 mod error;
 mod glob;
@@ -27,6 +28,7 @@ mod value;
 
 pub use backoff::Backoff;
 pub use batch::{Batch, Block, Boundaries, Boundary, Change, CommitOrder, DeadLetter, Event, Op, Routing, Transaction};
+pub use bulk_change::{BulkChange, BulkKind};
 pub use column::ColumnData;
 pub use error::{Code, Error, Result};
 pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};

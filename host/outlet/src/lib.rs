@@ -14,7 +14,7 @@ mod tests;
 
 pub use batcher::{ChangeHeader, TransactionSize};
 pub use gates::LateGate;
-pub use outlet::{KeyColumns, Outlet, OutletOptions, Output};
+pub use outlet::{BulkGate, KeyColumns, Outlet, OutletOptions, Output};
 pub use source::{Durable, Link, Run, Source};
 
 /// The state that this crate owns.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{
-    Batch, Bookmark, Boundary, ColumnData, CommitOrder, Error, Event, Position, Result, Scn, Sent, SnapshotChunk,
-    StateRecord, StoredState, Table, TableName, Transaction,
+    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Position, Result, Scn, Sent,
+    SnapshotChunk, StateRecord, StoredState, Table, TableName, Transaction,
 };
 
 use crate::batcher::{Batcher, ChangeHeader, TransactionSize};
@@ -20,6 +20,9 @@ pub type Output = Box<dyn FnMut(Batch) -> Result<()> + Send>;
 
 /// Gives the columns of a source table that its message key is made from. It may wait for the plugins.
 pub type KeyColumns = Box<dyn FnMut(&Arc<Table>) -> Arc<[usize]> + Send>;
+
+/// Fails if the pipeline must stop before one statement's bulk changes. It may wait for the plugins.
+pub type BulkGate = Box<dyn FnMut(Vec<BulkChange>) -> Result<()> + Send>;
 
 pub struct OutletOptions {
     /// A batch is closed at this many changes, or at this size.
@@ -51,6 +54,7 @@ pub struct Outlet {
     current: Option<Current>,
     output: Output,
     key_columns: Option<KeyColumns>,
+    bulk_gate: Option<BulkGate>,
     /// Why a batch was not taken. No later mark may be sent then, since it would cover that batch too.
     loss: Option<Error>,
 }
@@ -75,6 +79,7 @@ impl Outlet {
             current: None,
             output,
             key_columns: None,
+            bulk_gate: None,
             loss: None,
         })
     }
@@ -82,6 +87,11 @@ impl Outlet {
     /// Says that consumers upsert and delete by key, so that producers must order their changes for that.
     pub fn set_message_keys(&mut self, key_columns: KeyColumns) {
         self.key_columns = Some(key_columns);
+    }
+
+    /// Without a gate, every bulk change is passed.
+    pub fn set_bulk_gate(&mut self, gate: BulkGate) {
+        self.bulk_gate = Some(gate);
     }
 
     pub fn has_message_keys(&self) -> bool {
@@ -180,6 +190,19 @@ impl Outlet {
         }
         self.sent = Sent::All;
         if self.batcher.is_full() { self.send(true) } else { Ok(()) }
+    }
+
+    /// Announces what one statement did to tables' rows, or fails if the pipeline may not go on past it.
+    /// Either way, all that was added before it is sent.
+    pub fn bulk_changes(&mut self, changes: &[BulkChange]) -> Result<()> {
+        self.send_if_any_changes()?;
+        let is_published = |change: &&BulkChange| self.gates.lets_through(&change.table, change.scn);
+        let changes: Vec<_> = changes.iter().filter(is_published).cloned().collect();
+        if let Some(gate) = self.bulk_gate.as_mut().filter(|_| !changes.is_empty()) {
+            gate(changes.clone())?;
+        }
+        changes.iter().for_each(|it| self.announce(Event::new("ddl", Some(&it.table.name), it.to_string())));
+        Ok(())
     }
 
     /// Sends a snapshot's rows with its progress, after every transaction added so far.

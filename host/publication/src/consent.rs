@@ -76,7 +76,7 @@ impl Consent {
 
     /// The line that has `texts` and all that the config must still have, so it can replace the old line.
     pub fn line_with(&self, texts: &[String]) -> String {
-        let is_spent = |text: &String| ["reveal:", "rekey:"].iter().any(|kind| text.starts_with(kind));
+        let is_spent = |text: &String| ["reveal:", "rekey:", "bulk:"].iter().any(|kind| text.starts_with(kind));
         let kept = self.given.iter().filter(|text| !is_spent(text) || self.used.contains(text));
         acknowledge_line(&texts.iter().chain(kept).cloned().collect::<Vec<_>>())
     }

@@ -44,6 +44,13 @@ impl Identity {
 }
 
 impl Address {
+    /// The one field of a key that is the row's ROWID.
+    pub const ROW_ID: &str = "ROWID";
+
+    pub(crate) fn is_keyed_by_row_id(&self) -> bool {
+        self.key == [Self::ROW_ID]
+    }
+
     pub(crate) fn key_text(&self) -> String {
         if self.key.is_empty() { "none".into() } else { format!("({})", self.key.join(", ")) }
     }

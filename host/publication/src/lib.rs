@@ -11,10 +11,12 @@
 //! | `record` | what is stored for one table, and how an outline differs from it |
 //! | `publication` | when outlines are compared and adopted |
 //! | `topics` | the topics that have a table's rows |
+//! | `bulk` | whether a TRUNCATE or the like would leave a copy wrong |
 //! | `claims` | the topics that a plugin may choose |
 //! | `consent` | the stops that ask the operator, and the texts that accept them |
 //! | `upgrade` | the records that version 0.1 stored |
 
+mod bulk;
 mod claims;
 pub mod codes;
 mod consent;

@@ -27,14 +27,14 @@ struct Exclusions(Vec<String>);
 
 #[derive(Clone, Default)]
 pub struct Publication {
-    records: BTreeMap<TableId, Record>,
+    pub(crate) records: BTreeMap<TableId, Record>,
     /// What version 0.1 stored for the tables that have no record yet.
     entries: BTreeMap<TableId, StoredEntry>,
     /// For each table, the outline that rows may flow under with no further comparison.
     adopted: HashMap<TableId, Arc<Outline>>,
-    topics: TopicRegister,
+    pub(crate) topics: TopicRegister,
     claims: Arc<TopicClaims>,
-    consent: Consent,
+    pub(crate) consent: Consent,
     /// The exclusions of the last run and of this one.
     exclusions: Vec<Pattern>,
     changed: BTreeSet<TableId>,
@@ -199,21 +199,6 @@ impl Publication {
         let own = self.records.get(&table).and_then(Record::own_topic);
         let routed = self.topics.routed(table).map(String::as_str).filter(|&topic| Some(topic) != own);
         own.into_iter().chain(routed).map(str::to_owned).collect()
-    }
-
-    /// The names under which the table was published before, oldest first.
-    pub fn former_names(&self, table: TableId) -> &[TableName] {
-        self.records.get(&table).map_or(&[], |record| &record.former_names)
-    }
-
-    /// Whether the config's `acknowledge` has this text.
-    pub fn is_acknowledged(&mut self, text: &str) -> bool {
-        self.consent.accepts(text)
-    }
-
-    /// The `acknowledge` line that has `text`, and the texts that this run has relied on.
-    pub fn line_to_acknowledge(&self, text: String) -> String {
-        self.consent.line_with(&[text])
     }
 
     /// The stop that the next row under an introduced outline would meet.

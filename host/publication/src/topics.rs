@@ -46,6 +46,12 @@ impl TopicRegister {
         is_new.then(|| STATE.record_at(STATE.key(format_args!("{}/{topic}", table.0)), &(table, topic)))
     }
 
+    /// Whether the topic has rows of any table.
+    pub fn holds_rows(&self, topic: &str) -> Result<bool> {
+        let is_fed = self.fed.values().any(|topics| topics.contains(topic));
+        Ok(is_fed || self.target.as_ref().map_or(Ok(false), |target| target.any_holds_records(&[topic]))?)
+    }
+
     /// Whether any topic within `reach` has rows of the table. One that has been emptied has none.
     pub fn has_rows(&self, record: &Record, reach: &Reach) -> Result<bool> {
         let Some(target) = &self.target else { return Ok(false) };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use console::style;
 use orefine_model::settings::Span;
-use orefine_model::{Error, Result, StoredState, Table};
+use orefine_model::{Error, Result, StoredState, Table, TableName};
 use orefine_publication::TableReport;
 use orefine_publication::codes::{WOULD_REVEAL, WOULD_STRAND};
 use orefine_sink::SinkPlan;
@@ -104,6 +104,7 @@ fn plan_tables(
     checks.push(Finding::new("tables", Verdict::Pass, format!("{} captured", tables.len())));
     if let Input::Oracle(oracle) = &pipeline.input {
         checks.extend(oracle.check_tables(&tables));
+        checks.extend(check_bulk_changes(config, oracle.partitioned_tables()));
     }
     let started = pipeline.start_chain(&tables, state);
     let planned = started.and_then(|()| tables.iter().map(|table| pipeline.chain.plan(table)).collect());
@@ -123,6 +124,16 @@ fn plan_tables(
         publication.push(record.report(&outline));
     }
     Some(planned)
+}
+
+/// Partitions are often dropped by a nightly job, which is a bad time to learn that this stops the pipeline.
+fn check_bulk_changes<'a>(config: &Config, partitioned: impl Iterator<Item = &'a TableName>) -> Option<Finding> {
+    let is_ignored = |name: &TableName| config.source.ignore_bulk_changes.iter().any(|it| it.matches_table(name));
+    let names: Vec<_> = partitioned.filter(|name| !is_ignored(name)).map(TableName::to_string).collect();
+    let detail = format!("to drop, truncate or exchange a partition of {} stops the pipeline", names.join(", "));
+    let remedy = "if consumers keep history, list the table in `ignore_bulk_changes` in [source]; \
+                  if not, acknowledge each stop and run `orefine verify --repair`";
+    (!names.is_empty()).then(|| Finding::new("bulk changes", Verdict::Warn, detail).with_remedy(remedy))
 }
 
 fn check_stores(config: &Config) -> impl Iterator<Item = Finding> {

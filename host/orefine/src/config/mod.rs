@@ -44,8 +44,8 @@ pub struct Config {
     version: Option<u32>,
     /// Names the pipeline: the prefix of its topics, and its transactional id. Letters, digits, `.`, `_` and `-`.
     pub name: String,
-    /// Changes to the plugins that you accept although they alter keys or reveal a column. The error that asks for
-    /// this prints the text to add.
+    /// Changes that you accept although they strand rows or reveal a column. The error that asks for this prints the
+    /// text to add.
     #[serde(default)]
     pub acknowledge: Vec<String>,
     /// Where changes come from.
@@ -83,6 +83,10 @@ pub struct SourceConfig {
     /// How a database's existing rows are read.
     #[serde(default)]
     pub snapshot: SnapshotConfig,
+    /// The tables whose TRUNCATEs, partition operations and other bulk changes never stop the pipeline. It is for
+    /// consumers that keep history, since the rows that went stay in the topic.
+    #[serde(default)]
+    pub ignore_bulk_changes: Vec<Pattern>,
     /// What a fault that belongs to one table does. Default: `stop`.
     #[serde(default)]
     pub on_table_fault: OnTableFault,

@@ -7,7 +7,7 @@ mod assemble;
 mod commits;
 mod deliver;
 mod faults;
-mod keys;
+mod inbox;
 mod transform;
 
 use std::sync::Arc;
@@ -119,6 +119,7 @@ impl<'a> Pipeline<'a> {
         }
         options.captured = config.source.filter();
         options.excluded_users = config.source.oracle.as_ref().map(|it| it.exclude_users.clone()).unwrap_or_default();
+        options.ignored_bulk_changes.clone_from(&config.source.ignore_bulk_changes);
         adjust(&mut options);
         let mut chain = Chain::load(&config.plugins, options)?;
         let input = Input::open(config, spill.clone(), controls)?;
@@ -177,10 +178,11 @@ impl<'a> Pipeline<'a> {
         let (to_sink, transformed) = crossbeam_channel::bounded(SINK_QUEUE);
         let outcome = thread::scope(|scope| {
             let mut outlet = input.outlet(config, state, &controls.metrics, to_plugins)?;
-            let (assembled, key_columns) = keys::Inbox::new(assembled);
+            let (assembled, asker) = inbox::Inbox::new(assembled);
             // A preview shows changes as redo has them.
             if !controls.is_preview {
-                outlet.set_message_keys(key_columns);
+                outlet.set_message_keys(asker.clone().into_key_columns());
+                outlet.set_bulk_gate(asker.into_bulk_gate());
             }
             let source = input.start(config, state, &mut outlet)?;
             let tables = outlet.tables().to_vec();

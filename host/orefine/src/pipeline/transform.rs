@@ -8,7 +8,7 @@ use orefine_model::{Event, Mark, Result};
 use orefine_outlet::LateGate;
 use orefine_plugin::{Chain, SetAside};
 
-use super::keys::Inbox;
+use super::inbox::Inbox;
 use super::{Controls, InFlight, next_stage_has_gone};
 use crate::config::Config;
 

@@ -13,10 +13,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use orefine_model::metrics::Metrics;
-use orefine_model::settings::TableFilter;
+use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{
-    Batch, Block, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateRecord, Stop, StoredState, Table,
-    TableId, TransactionId,
+    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateRecord, Stop, StoredState,
+    Table, TableId, TransactionId,
 };
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,8 @@ pub struct ChainOptions {
     /// What the source leaves out before any plugin sees it.
     pub captured: TableFilter,
     pub excluded_users: Vec<String>,
+    /// The tables whose bulk changes never stop the pipeline.
+    pub ignored_bulk_changes: Vec<Pattern>,
     /// Where compiled code is kept.
     pub cache: Option<PathBuf>,
 }
@@ -80,6 +82,7 @@ impl ChainOptions {
             target: None,
             captured: TableFilter::default(),
             excluded_users: Vec::new(),
+            ignored_bulk_changes: Vec::new(),
             cache: crate::sandbox::default_cache(),
         }
     }
@@ -208,6 +211,18 @@ impl Chain {
     /// What has been published, up to and including the last batch that was applied.
     pub fn publication(&mut self) -> &mut Publication {
         &mut self.publication
+    }
+
+    /// Fails if one statement's bulk changes, which follow the last batch that was applied, must stop the pipeline.
+    pub fn admit_bulk_changes(&mut self, changes: Vec<BulkChange>) -> Result<()> {
+        // A table that the plugins refuse has no topic. Its first batch reports why.
+        let with_topic = |change: BulkChange| {
+            let topic =
+                self.outline(&change.table).ok().and_then(|it| Some(it.identity.as_ref()?.address.topic.clone()));
+            (change, topic)
+        };
+        let changes: Vec<_> = changes.into_iter().map(with_topic).collect();
+        self.publication.admit_bulk_changes(&changes, &self.options.ignored_bulk_changes)
     }
 
     pub fn apply(&mut self, batch: Batch) -> Result<Batch> {

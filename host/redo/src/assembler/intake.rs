@@ -1,12 +1,12 @@
 //! Sends each LogMiner row where it belongs.
 
-use orefine_model::{Code, Error, Event, RedoAddress, RedoRow, Result, operation};
+use orefine_model::{BulkChange, BulkKind, Code, Error, RedoAddress, RedoRow, Result, operation};
 use orefine_outlet::Outlet;
 
 use super::Assembler;
 use crate::Spill;
 use crate::change::{Cells, Scratch, Version};
-use crate::layout::{BulkChange, BulkKind};
+use crate::checkpoint::SentCommit;
 use crate::transaction::Incoming;
 
 /// `STATUS` values for a hole in the logs and for a corrupt block.
@@ -138,19 +138,36 @@ impl Assembler {
             self.hand_over(outlet)?;
             outlet.announce(event);
         }
-        for BulkChange { layout, kind, operation } in outcome.bulk_changes {
-            let (name, version) = (&layout.table.name, Version::of(&layout.table));
-            if kind == BulkKind::Truncated {
-                self.versions.entry(version).or_insert_with(|| layout.table.clone());
-                self.open.with(row.transaction, row, |open| open.take_truncate(row, version))?;
-            } else if matches!(kind, BulkKind::RowsRemoved | BulkKind::RowsExchanged) {
-                let detail = format!("{operation} changed the table's rows, and redo does not say which");
-                tracing::warn!("{name}, SCN {}: {detail}; take a new snapshot if consumers must match", row.scn);
-                self.hand_over(outlet)?;
-                outlet.announce(Event::new("ddl", Some(name), detail));
-            }
+        if !outcome.bulk_changes.is_empty() && !self.open.is_excluded(row.user) {
+            self.pass_bulk_changes(&outcome.bulk_changes, row, outlet)?;
+        }
+        for BulkChange { table, .. } in outcome.bulk_changes.into_iter().filter(|it| it.kind == BulkKind::Truncated) {
+            let version = Version::of(&table);
+            self.versions.entry(version).or_insert(table);
+            self.open.with(row.transaction, row, |open| open.take_truncate(row, version))?;
         }
         Ok(())
+    }
+
+    /// Fails if the pipeline may not go on past the statement.
+    ///
+    /// A statement that is passed is noted like a commit that was sent. A restart that reads it again would
+    /// otherwise count the rows that came after it among those that it removed.
+    fn pass_bulk_changes(&mut self, changes: &[BulkChange], row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
+        let RedoRow { transaction, place, scn, .. } = *row;
+        let statement = SentCommit { transaction, thread: place.thread, address: place.address, scn };
+        if self.position.was_sent(&statement) {
+            return Ok(());
+        }
+        self.mark(outlet)?;
+        if let Err(refusal) = outlet.bulk_changes(changes) {
+            return self.quarantine(refusal, scn, outlet);
+        }
+        // Commits wait behind a half-sent transaction, and the note would claim them too.
+        if self.position.unfinished().is_none() {
+            self.position.sent_whole(statement);
+        }
+        self.hand_over(outlet)
     }
 }
 

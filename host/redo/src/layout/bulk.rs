@@ -2,38 +2,13 @@
 //!
 //! Nothing here depends on whether a DDL is new, so a restart that reads it again finds the same changes.
 
-use std::sync::Arc;
+use orefine_model::{BulkChange, BulkKind, RedoRow, Scn};
 
-use orefine_model::{RedoRow, Scn};
-
+use super::Catalog;
 use super::evolve::named;
 use super::history::{History, Position, Version};
 use super::named::Named;
-use super::{Catalog, Layout};
 use crate::ddl::{Alteration, Effect, Name, Reorganization, Statement};
-
-#[derive(Clone, Debug)]
-pub struct BulkChange {
-    /// The table whose published rows no longer match.
-    pub layout: Arc<Layout>,
-    pub kind: BulkKind,
-    /// The statement's keywords, such as `DROP PARTITION`.
-    pub operation: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BulkKind {
-    /// The table is empty now.
-    Truncated,
-    /// Some rows are gone, or all.
-    RowsRemoved,
-    /// A partition and a table have swapped their rows. Both sides get this.
-    RowsExchanged,
-    /// The table has taken a name under which the rows of another were published.
-    NameTakenOver,
-    /// The rows are the same, under new ROWIDs.
-    RowsMoved,
-}
 
 impl Catalog {
     /// What a statement, which the catalog has just followed, did to the rows of captured tables.
@@ -64,20 +39,22 @@ impl Catalog {
             _ => return Vec::new(),
         };
         let change = |(index, kind): (usize, BulkKind)| {
-            self.bulk_change(self.histories[index].at(Position::of(row))?, kind, operation)
+            self.bulk_change(self.histories[index].at(Position::of(row))?, kind, operation, row.scn)
         };
         affected.into_iter().filter_map(change).collect()
     }
 
-    fn bulk_change(&self, version: &Version, kind: BulkKind, operation: &'static str) -> Option<BulkChange> {
-        let layout = self.histories.layout_of(version).clone();
-        version.is_selected.then_some(BulkChange { layout, kind, operation })
+    fn bulk_change(&self, version: &Version, kind: BulkKind, operation: &'static str, scn: Scn) -> Option<BulkChange> {
+        let table = self.histories.layout_of(version).table.clone();
+        version.is_selected.then_some(BulkChange { table, kind, operation, scn })
     }
 
     fn takeover(&self, name: &str, operation: &'static str, row: &RedoRow<'_>) -> Vec<BulkChange> {
         let made = self.histories.candidates(name).filter_map(|index| self.histories[index].made_by(Position::of(row)));
         let new_holders = made.filter(|version| version.took_over_name);
-        new_holders.filter_map(|version| self.bulk_change(version, BulkKind::NameTakenOver, operation)).collect()
+        new_holders
+            .filter_map(|version| self.bulk_change(version, BulkKind::NameTakenOver, operation, row.scn))
+            .collect()
     }
 
     fn reorganized(&mut self, table: &Name, clause: &Reorganization, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {

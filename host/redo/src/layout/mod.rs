@@ -32,10 +32,9 @@ mod untyped;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use orefine_model::{Event, Table};
+use orefine_model::{BulkChange, Event, Table};
 
 pub use added_default::NullMeaning;
-pub use bulk::{BulkChange, BulkKind};
 pub use catalog::Catalog;
 pub use evolve::fuzz;
 pub use new_name::{NewName, new_name};

@@ -27,7 +27,7 @@ pub(crate) fn address(config: &SinkConfig, context: &SinkContext, table: &Arc<Ta
         key: match &layout.key {
             Key::Null => Vec::new(),
             Key::Columns(fields) => fields.iter().map(encoding).collect(),
-            Key::RowId => vec!["ROWID".into()],
+            Key::RowId => vec![Address::ROW_ID.into()],
         },
         key_schema: layout.key_schema.as_ref().map(|schema| digest(&[&schema.text])).unwrap_or_default(),
         topic: layout.topic,

@@ -122,8 +122,6 @@ impl Encoder {
         let (block, transaction) =
             (&batch.blocks[change.block as usize], &batch.transactions[change.transaction as usize]);
         if change.op == Op::Truncate && !self.settings.sends_truncates() {
-            let table = &block.table.name;
-            tracing::warn!(%table, scn = %change.scn, "a TRUNCATE is left out, so consumers keep the table's old rows");
             return Ok(());
         }
         if self.transaction_stream.is_some() {

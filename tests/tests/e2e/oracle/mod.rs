@@ -1,5 +1,6 @@
 //! The binary against the simulator, through the real driver and the stand-in client library.
 
+mod bulk_changes;
 mod commands;
 mod cut_statements;
 mod ddl;

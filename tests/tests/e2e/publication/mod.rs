@@ -1,5 +1,6 @@
 //! What a pipeline has published, and what becomes of a change to it or a fault in it.
 
+mod bulk;
 mod faults;
 mod flows;
 mod identity;

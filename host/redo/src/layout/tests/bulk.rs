@@ -16,7 +16,7 @@ fn changes(statements: &[&str]) -> String {
     let (mut catalog, mut state, last) = (scripted(SCRIPT), StoredState::default(), statements.len() as u64);
     let follow = |catalog: &mut Catalog, scn: u64| {
         let changes = ddl(catalog, scn, statements[scn as usize - 1]).unwrap().bulk_changes;
-        let shown = changes.iter().map(|change| format!("{} {:?}", change.layout.table.name.table, change.kind));
+        let shown = changes.iter().map(|change| format!("{} {:?}", change.table.name.table, change.kind));
         shown.collect::<Vec<_>>().join(", ")
     };
     let mut found = String::new();

@@ -42,6 +42,11 @@ impl ListedTable {
         self.objects.iter().any(|&object| objects.contains(&(self.container, object)))
     }
 
+    /// Without partitions, only an index-organized table has further objects: its index and an overflow table.
+    pub fn is_partitioned(&self) -> bool {
+        self.objects.len() > if self.is_index_organized { 3 } else { 1 }
+    }
+
     pub fn created_at(&self, object: u64) -> Option<i64> {
         self.objects.iter().position(|&own| own == object).map(|index| self.created[index])
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orefine_model::{DataType, Stop, Table};
+use orefine_model::{DataType, Stop, Table, TableName};
 
 use super::{Finding, Verdict, or_refused};
 use crate::oracle::OracleSource;
@@ -62,6 +62,10 @@ impl OracleSource {
         }
         findings.extend(problems);
         findings
+    }
+
+    pub fn partitioned_tables(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.listing.tables.iter().filter(|(_, listed)| listed.is_partitioned()).map(|(name, _)| name)
     }
 
     fn check_containers(&self) -> Vec<Finding> {

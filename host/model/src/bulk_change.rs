@@ -1,0 +1,44 @@
+//! Rows that come, go or get new ROWIDs all at once, with no change for any one of them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Scn, Table};
+
+/// What one statement, such as a TRUNCATE, did to one table.
+#[derive(Clone, Debug)]
+pub struct BulkChange {
+    /// The table whose published rows no longer match.
+    pub table: Arc<Table>,
+    pub kind: BulkKind,
+    /// The statement's keywords, such as `DROP PARTITION`.
+    pub operation: &'static str,
+    pub scn: Scn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BulkKind {
+    /// The table is empty now.
+    Truncated,
+    /// Some rows are gone, or all.
+    RowsRemoved,
+    /// A partition and a table have swapped their rows. Both sides get this.
+    RowsExchanged,
+    /// The table has taken a name under which the rows of another were published.
+    NameTakenOver,
+    /// The rows are the same, under new ROWIDs.
+    RowsMoved,
+}
+
+impl fmt::Display for BulkChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let effect = match self.kind {
+            BulkKind::Truncated => "removed all rows of",
+            BulkKind::RowsRemoved => "removed rows of",
+            BulkKind::RowsExchanged => "exchanged rows of",
+            BulkKind::NameTakenOver => "put another table in the place of",
+            BulkKind::RowsMoved => "gave new ROWIDs to the rows of",
+        };
+        write!(f, "{} at SCN {} {effect} {}", self.operation, self.scn, self.table.name)
+    }
+}
