@@ -30,6 +30,7 @@ use config::Destination;
 pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
 pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{EmbeddedBroker, ReadRange, TopicReader, TopicRecord, Until, list_topics};
+pub use orefine_publication::Repartitioned;
 pub use signals::{SignalReader, send_signal};
 pub use state::{is_running, read_state, topic_offsets, write_state};
 pub use status::{TopicStatus, describe_topics, repartitioned, written_topics};

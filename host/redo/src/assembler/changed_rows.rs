@@ -1,6 +1,6 @@
 //! Which rows a transaction is about to change, for a snapshot that must send them first.
 
-use orefine_model::{Result, RowId, TableId, TransactionId};
+use orefine_model::{RedoRow, Result, RowId, TableId};
 
 use super::Assembler;
 use crate::change::Kind;
@@ -8,14 +8,14 @@ use crate::transaction::Transaction;
 
 impl Assembler {
     /// Gives the ROWID of each row of `table` that the transaction has updated or deleted, or `None` where redo
-    /// shows none. The transaction's COMMIT must be the next row.
+    /// shows none. `commit` must be the next row.
     pub fn list_changed_rows(
         &mut self,
-        transaction: TransactionId,
+        commit: &RedoRow<'_>,
         table: TableId,
         visit: &mut dyn FnMut(Option<RowId>),
     ) -> Result<()> {
-        let Some(id) = self.open.resolve(transaction).filter(|&id| self.open.get(id).is_some()) else { return Ok(()) };
+        let Some(id) = self.open.resolve(commit).filter(|&id| self.open.get(id).is_some()) else { return Ok(()) };
         self.open.change(id, |transaction: &mut Transaction| {
             transaction.finish_statement()?;
             transaction.log.backwards(|header| {

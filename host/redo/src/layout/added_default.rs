@@ -72,7 +72,10 @@ impl AddedDefault {
 fn as_stored(default: ColumnDefault, data_type: &DataType) -> Option<ColumnDefault> {
     match (default, data_type) {
         (ColumnDefault::CurrentTime, _) => None,
-        (ColumnDefault::Literal(text), DataType::Text { kind: kind @ (TextKind::Char | TextKind::NChar), length }) => {
+        (
+            ColumnDefault::Literal(text),
+            DataType::Text { kind: kind @ (TextKind::Char | TextKind::NChar), length, .. },
+        ) => {
             // We do not know whether the length of a CHAR counts bytes or characters.
             let width = length.unwrap_or(1).min(2000) as usize;
             (text.is_ascii() || *kind == TextKind::NChar).then(|| ColumnDefault::Literal(format!("{text:width$}")))

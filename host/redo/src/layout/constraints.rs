@@ -4,6 +4,7 @@ use orefine_model::{ColumnId, ConstraintKind};
 use serde::{Deserialize, Serialize};
 
 use crate::ddl::{StateSpec, UsingIndex};
+use crate::transaction::KeyConstraint;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -110,7 +110,7 @@ fn state_journal_notices_and_offsets_are_stored_with_the_records() {
         let earlier = bench.state();
         bench.deliver(Batch { state: vec![StateRecord::deletion("layout/1")], ..insert(6) }).unwrap();
 
-        let keys: Vec<_> = bench.state().keys().cloned().filter(|key| !key.starts_with("sink/")).collect();
+        let keys: Vec<_> = bench.state().keys().filter(|key| !key.starts_with("sink/")).cloned().collect();
         assert_eq!(keys, ["checkpoint", "journal/7"]);
         assert_eq!(bench.read("erp.__journal", Until::End)[0].key, "journal/7");
         let letter = bench.read("erp.__dead-letters", Until::End).remove(0).value;

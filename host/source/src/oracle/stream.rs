@@ -149,7 +149,7 @@ impl Stream<'_> {
                 name_row(None);
             }
             match row.operation {
-                operation::COMMIT => self.assembly.list_changed_rows(row.transaction, table.id, name_row),
+                operation::COMMIT => self.assembly.list_changed_rows(row, table.id, name_row),
                 _ => Ok(()),
             }
         })?;

@@ -23,7 +23,8 @@ pub(super) fn ddl_row_has_the_tables_id(lab: &mut Lab) -> Result<Finding> {
     lab.alter_table(&format!("ALTER TABLE {table} RENAME TO {}", lab.table_name))?;
     // Only the rows with the table's id come back.
     let rows = lab.mine(&(from..=lab.site.current_scn()?), Dictionary::OnlineCatalog)?;
-    let has = |words| rows.iter().any(|row| row.is(code::DDL) && row.text("SQL_REDO").to_uppercase().contains(words));
+    let has =
+        |words: &str| rows.iter().any(|row| row.is(code::DDL) && row.text("SQL_REDO").to_uppercase().contains(words));
     Ok(match ["CREATE TABLE", "RENAME TO"].into_iter().find(|words| !has(words)) {
         Some(words) => Finding::Refuted(format!("no row of {words} had it")),
         None => Finding::Held,

@@ -45,7 +45,8 @@ fn commits_of(batch_size: Size, transactions: &[u32]) -> Commits {
         output.send(InFlight { batch, assembled: now, transformed: now }).map_err(|_| Error::usage("gone"))
     };
     let (batch_changes, metrics) = (2048, Arc::default());
-    let options = OutletOptions { batch_changes, batch_size, lobs: true, quarantine: false, reselect: None, metrics };
+    let options =
+        OutletOptions { batch_changes, batch_size, lobs: true, quarantine: false, may_reselect: false, metrics };
     let mut outlet = Outlet::new(options, &StoredState::default(), Box::new(send)).unwrap();
     let table = Arc::new(Table {
         id: TableId(1),
@@ -86,6 +87,7 @@ fn insert(ordinal: u32) -> ChangeHeader {
         rs_id: None,
         row_id: None,
         row_id_came_late: false,
+        has_unknown_write: false,
     }
 }
 

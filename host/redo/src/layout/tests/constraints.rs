@@ -1,6 +1,7 @@
 //! Which keys and NOT NULLs hold, as constraints and indexes come and go.
 
 use super::*;
+use crate::transaction::KeyConstraint;
 
 /// The primary key, then the other keys, then after `!` the columns that cannot be NULL.
 fn guarantees(catalog: &Catalog) -> String {
@@ -131,8 +132,9 @@ fn the_first_unique_key_stays_first_while_it_holds() {
 #[test]
 fn a_deferrable_key_is_known() {
     let mut catalog = scripted(BOOKS);
-    let id = catalog.tables()[0].id;
-    assert!(!catalog.has_deferrable_key(id));
+    let table = catalog.tables().remove(0);
+    let on = |catalog: &Catalog, column: usize| catalog.constraint_on(table.id, &[table.columns[column].id]);
+    assert!(matches!([on(&catalog, 0), on(&catalog, 1)], [KeyConstraint::Immediate, KeyConstraint::None]));
     ddl(&mut catalog, 1, "alter table book add unique (title) deferrable").unwrap();
-    assert!(catalog.has_deferrable_key(id));
+    assert!(matches!(on(&catalog, 1), KeyConstraint::Deferrable));
 }

@@ -54,7 +54,8 @@ impl Finding {
         if holds { finding } else { Self { sql, ..finding } }
     }
 
-    fn with_remedy(self, remedy: &str) -> Self {
+    #[must_use]
+    pub fn with_remedy(self, remedy: &str) -> Self {
         Self { remedy: (self.verdict != Verdict::Pass).then(|| remedy.to_owned()), ..self }
     }
 }

@@ -275,7 +275,7 @@ impl Tables {
             Some(ahead) => ahead,
             None => {
                 let Progress { floors, complete_scn, .. } = self.ownership.progress.clone();
-                let origin = Origin { floors, surveyed: complete_scn, until: None };
+                let origin = Origin { floors, surveyed: complete_scn, ..Origin::default() };
                 DdlAhead::read(&self.context, origin, &self.listing, &self.zone, stop)?
             }
         };
