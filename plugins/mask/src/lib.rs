@@ -116,7 +116,7 @@ fn partial(padded: &str, first: usize, last: usize) -> String {
     let (indent, text) = (padded.len() - padded.trim_start().len(), padded.trim());
     let length = text.chars().count();
     let (first, last) = if first.saturating_add(last) <= length / 2 { (first, last) } else { (0, 0) };
-    let start = text.chars().take(first).map(char::len_utf8).sum();
+    let start: usize = text.chars().take(first).map(char::len_utf8).sum();
     let end = text.len() - text.chars().rev().take(last).map(char::len_utf8).sum::<usize>();
     let mut masked = Vec::with_capacity(padded.len());
     masked.extend_from_slice(&padded.as_bytes()[..indent + start]);

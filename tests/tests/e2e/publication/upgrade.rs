@@ -6,8 +6,8 @@ use orefine_tests::{Workspace, files_under};
 use xtask::process::root;
 
 /// A released pipeline with a hashed key, a redacted column, a filter and a route, and more redo to read.
-fn released(fixture: &str) -> Workspace {
-    let (workspace, fixture) = (Workspace::new(), root().join("tests/fixtures").join(fixture));
+fn released() -> Workspace {
+    let (workspace, fixture) = (Workspace::new(), root().join("tests/fixtures/ledger-1"));
     for file in files_under(&fixture) {
         let name = file.strip_prefix(&fixture).unwrap().to_str().unwrap().replacen("state/", "out/.orefine/p/", 1);
         workspace.write(&name, fs::read(&file).unwrap());
@@ -29,19 +29,17 @@ fn edit(workspace: &Workspace, from: &str, to: &str) {
 
 #[test]
 fn an_upgrade_asks_nothing_and_guards_all_from_then_on() {
-    for fixture in ["ledger-1"] {
-        let workspace = released(fixture);
-        workspace.run(&["run"]).succeeds();
-        assert_eq!(workspace.avro_files("out/o.AT").len(), 1);
-        edit(&workspace, "ID > 0", "ID > 1");
-        workspace.run(&["run"]).stops(&["CDC-7009", "the filter `filter` has changed"]);
-    }
+    let workspace = released();
+    workspace.run(&["run"]).succeeds();
+    assert_eq!(workspace.avro_files("out/o.AT").len(), 1);
+    edit(&workspace, "ID > 0", "ID > 1");
+    workspace.run(&["run"]).stops(&["CDC-7009", "the filter `filter` has changed"]);
 }
 
 #[test]
 fn what_the_ledger_guarded_is_guarded_through_the_upgrade() {
     for (from, to, code) in [("first key", "second key", "CDC-7009"), ("[\"CODE\"]", "[\"DOC\"]", "CDC-7008")] {
-        let workspace = released("ledger-1");
+        let workspace = released();
         edit(&workspace, from, to);
         workspace.run(&["run"]).stops(&[code]);
     }
@@ -49,7 +47,7 @@ fn what_the_ledger_guarded_is_guarded_through_the_upgrade() {
 
 #[test]
 fn a_truncate_that_cannot_reach_the_topics_of_before_the_upgrade_stops() {
-    let workspace = released("ledger-1");
+    let workspace = released();
     append(&workspace, "truncate.jsonl");
     workspace.run(&["run"]).stops(&["CDC-7009", "before the upgrade"]);
 }
