@@ -60,7 +60,7 @@ fn check(modules: &[(PathBuf, Vec<u8>)], stamp: &Stamp, stamp_path: &Path) -> Re
 fn hash_sources() -> Result<String> {
     let workspace = root().join("plugins");
     let mut files = Vec::new();
-    for part in ["Cargo.lock", "Cargo.toml", "sdk"].iter().chain(&BUNDLED) {
+    for part in ["Cargo.lock", "Cargo.toml", "documents", "sdk"].iter().chain(&BUNDLED) {
         find_sources(&workspace.join(part), &mut files)?;
     }
     files.sort();

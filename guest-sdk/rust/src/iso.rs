@@ -35,11 +35,29 @@ pub fn interval_text(length: SignedDuration) -> String {
 pub fn parse_interval(text: &str) -> Option<SignedDuration> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let rest = unsigned.strip_prefix('P')?;
+    // XML Schema's durations may spell out that they have no years and months.
+    let rest = rest.strip_prefix("0Y0M").unwrap_or(rest);
     let (days, clock) = rest.split_once('D').unwrap_or(("0", rest));
     let days = SignedDuration::from_hours(i64::from(days.parse::<u32>().ok()?) * 24);
     let is_only_days = clock.is_empty() && !rest.is_empty();
     let length = if is_only_days { days } else { days.checked_add(format!("P{clock}").parse().ok()?)? };
     Some(if unsigned.len() < text.len() { -length } else { length })
+}
+
+/// `-P1Y2M`, as months.
+pub fn parse_months(text: &str) -> Option<i64> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let rest = unsigned.strip_prefix('P').filter(|rest| !rest.is_empty())?;
+    let (years, rest) = rest.split_once('Y').unwrap_or(("0", rest));
+    let months = if rest.is_empty() { "0" } else { rest.strip_suffix('M')? };
+    let total = i64::from(years.parse::<u32>().ok()?) * 12 + i64::from(months.parse::<u32>().ok()?);
+    Some(if unsigned.len() < text.len() { -total } else { total })
+}
+
+/// The date and the offset of XML Schema's `2030-01-31+01:00`, which has no time.
+pub fn split_zoned_date(text: &str) -> Option<(&str, &str)> {
+    let length = "2030-01-31".len() + usize::from(text.starts_with('-'));
+    text.split_at_checked(length).filter(|(_, offset)| offset.starts_with(['+', '-', 'Z']) && !text.contains('T'))
 }
 
 /// `jiff` wants six digits in a negative year.

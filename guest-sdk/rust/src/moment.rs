@@ -104,9 +104,18 @@ impl FromStr for Moment {
 
     fn from_str(text: &str) -> Result<Self> {
         let refusal = || Error::new("the text is not a date or time such as 2030-01-31 or 2030-01-31T12:00:00+01:00");
-        let text = iso::with_long_year(text);
+        let text = match iso::split_zoned_date(text) {
+            Some((date, offset)) => format!("{}T00:00:00{offset}", iso::with_long_year(date)),
+            None => iso::with_long_year(text),
+        };
+        // XML Schema writes the end of a day as 24:00:00.
+        let (ends_day, text) = (text.contains("T24:"), text.replace("T24:", "T00:"));
         let pieces = Pieces::parse(&text).map_err(|_| refusal())?;
-        let wall_clock = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        let wall_clock = match (ends_day, pieces.time().unwrap_or_default()) {
+            (false, time) => pieces.date().to_datetime(time),
+            (true, time) if time == civil::Time::MIN => pieces.date().tomorrow().map_err(|_| refusal())?.into(),
+            (true, _) => return Err(refusal()),
+        };
         match pieces.to_numeric_offset() {
             Some(offset) => Ok(Self::zoned(wall_clock, offset)),
             None if pieces.time_zone_annotation().is_some() => Err(refusal()),

@@ -82,15 +82,18 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The reverse of [`to_text`](Self::to_text). It rounds nothing but binary floats,
-    /// and an error never quotes the text.
+    /// The reverse of [`to_text`](Self::to_text). It rounds nothing but binary floats, and those never to zero
+    /// or infinity. An error never quotes the text.
     pub fn parse(text: &'a str, data_type: &DataType) -> Result<Self> {
         use DataType as T;
         let refusal = || Error::new(format_args!("the value cannot be read as {data_type}"));
         let fits =
             |time: SignedDuration, digits: u8| time.subsec_nanos() % 10i32.pow(9 - u32::from(digits.min(9))) == 0;
+        let float = |float: Option<f64>| float.filter(|&float| is_in_range(float, text)).ok_or_else(refusal);
         let moment = |digits| {
-            let moment: Moment = text.parse()?;
+            // In a type with no zone, a date with an offset stays on its day.
+            let date = iso::split_zoned_date(text).filter(|_| matches!(data_type, T::Date | T::Timestamp(_)));
+            let moment: Moment = text.parse().and_then(|whole| date.map_or(Ok(whole), |(date, _)| date.parse()))?;
             if fits(moment.since_epoch(), digits) { Ok(moment) } else { Err(refusal()) }
         };
         Ok(match data_type {
@@ -99,12 +102,13 @@ impl<'a> Value<'a> {
             &T::Number { precision, scale } => Self::Number(
                 Some(text.parse::<Decimal>()?).filter(|number| number.fits(precision, scale)).ok_or_else(refusal)?,
             ),
+            T::IntervalYearMonth if text.contains('P') => Self::Int(iso::parse_months(text).ok_or_else(refusal)?),
             T::Int32 | T::Int64 | T::IntervalYearMonth => {
-                let is_in_range = |&int: &i64| *data_type != T::Int32 || i32::try_from(int).is_ok();
-                Self::Int(text.parse::<Decimal>()?.to_i64().filter(is_in_range).ok_or_else(refusal)?)
+                let is_held = |&int: &i64| *data_type != T::Int32 || i32::try_from(int).is_ok();
+                Self::Int(text.parse::<Decimal>()?.to_i64().filter(is_held).ok_or_else(refusal)?)
             }
-            T::BinaryFloat => Self::Float(text.parse::<f32>().map_err(|_| refusal())?.into()),
-            T::BinaryDouble => Self::Float(text.parse().map_err(|_| refusal())?),
+            T::BinaryFloat => Self::Float(float(text.parse::<f32>().ok().map(f64::from))?),
+            T::BinaryDouble => Self::Float(float(text.parse().ok())?),
             T::Boolean => Self::Boolean(parse_boolean(text).ok_or_else(refusal)?),
             T::Date => Self::Time(moment(0)?),
             T::Timestamp(digits) | T::TimestampTz(digits) | T::TimestampLtz(digits) => Self::Time(moment(*digits)?),
@@ -157,6 +161,21 @@ impl<'a> Value<'a> {
             Self::Lob(_) | Self::Record => bail!("a LOB or a record has no text form"),
         })
     }
+
+    /// As [`to_text`](Self::to_text), for a value of a column of this type. A BINARY_FLOAT then has only its own
+    /// digits: `5.61`, where its 64-bit [`Float`](Self::Float) would give `5.610000133514404`.
+    pub fn to_text_as(&self, data_type: &DataType) -> Result<Cow<'_, str>> {
+        match (self, data_type) {
+            (Self::Float(float), DataType::BinaryFloat) => Ok((*float as f32).to_string().into()),
+            _ => self.to_text(),
+        }
+    }
+}
+
+/// Whether the text that was read as `float` is neither too large nor too small for its type.
+fn is_in_range(float: f64, text: &str) -> bool {
+    let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+    (float != 0.0 && !float.is_infinite()) || !mantissa.contains(|digit| ('1'..='9').contains(&digit))
 }
 
 /// The spellings that stand for truth in tables made before Oracle had a BOOLEAN.
@@ -164,4 +183,43 @@ fn parse_boolean(text: &str) -> Option<bool> {
     let is_one_of = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     let is_true = is_one_of(["true", "t", "yes", "y", "1"]);
     (is_true || is_one_of(["false", "f", "no", "n", "0"])).then_some(is_true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str, data_type: &str) -> Option<String> {
+        let data_type = data_type.parse().unwrap();
+        Some(Value::parse(text, &data_type).ok()?.to_text_as(&data_type).unwrap().into_owned())
+    }
+
+    #[test]
+    fn a_float_neither_gains_digits_nor_leaves_its_range() {
+        for (text, expected) in [("5.61", "5.61"), ("-INF", "-inf"), ("NaN", "NaN"), ("0.0e9", "0")] {
+            assert_eq!(read(text, "binary-float").as_deref(), Some(expected));
+        }
+        for (text, data_type) in [("1E+39", "binary-float"), ("1e-46", "binary-float"), ("-2e308", "binary-double")] {
+            assert_eq!(read(text, data_type), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_times_of_xml_schema_are_read() {
+        for (text, data_type, expected) in [
+            ("2031-04-07+02:00", "timestamp-tz(0)", Some("2031-04-07T00:00:00+02:00")),
+            ("2031-04-07-05:00", "timestamp-tz(0)", Some("2031-04-07T00:00:00-05:00")),
+            ("2031-04-07Z", "timestamp-tz(0)", Some("2031-04-07T00:00:00Z")),
+            ("2031-04-07+02:00", "date", Some("2031-04-07T00:00:00")),
+            ("2031-04-07+later", "date", None),
+            ("2031-12-31T24:00:00.0Z", "timestamp-tz(0)", Some("2032-01-01T00:00:00Z")),
+            ("2031-12-31T24:00:00.5", "timestamp(6)", None),
+            ("9999-12-31T24:00:00", "date", None),
+            ("-P1Y2M", "interval-year-month", Some("-14")),
+            ("P1Y2D", "interval-year-month", None),
+            ("P0Y0M2DT3H", "interval-day-second(0)", Some("P2DT3H0M0S")),
+        ] {
+            assert_eq!(read(text, data_type).as_deref(), expected, "{text}");
+        }
+    }
 }

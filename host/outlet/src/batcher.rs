@@ -92,6 +92,15 @@ impl Batcher {
         self.batch.changes.len() >= self.most_changes || self.size > self.most_size
     }
 
+    /// Whether the next change may write a LOB of the row that the last one inserted. A chain that keeps only inserts
+    /// needs the two in one batch.
+    pub fn may_fill_last_insert(&self, table: &Table, next: Op) -> bool {
+        let is_insert = |last: &Change| last.op == Op::Insert && self.batch.blocks[last.block as usize].table.id == table.id;
+        next == Op::Update
+            && self.batch.changes.last().is_some_and(is_insert)
+            && table.columns.iter().any(|column| is_lob(&column.data_type))
+    }
+
     /// Whether a transaction can be added without being split.
     pub fn has_room_for(&self, size: TransactionSize) -> bool {
         self.batch.changes.len() as u64 + size.changes <= self.most_changes as u64

@@ -165,7 +165,7 @@ impl Outlet {
         if !self.gates.lets_through(table, transaction.commit_scn) {
             return Ok(());
         }
-        if *is_in_batch && self.batcher.is_full() {
+        if *is_in_batch && self.batcher.is_full() && !self.batcher.may_fill_last_insert(table, header.op) {
             self.send(true)?;
         }
         let (place, index) = (header.place, self.index_of_current());

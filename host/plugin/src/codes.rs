@@ -6,6 +6,7 @@ pub const STORE_UNAVAILABLE: Code = Code::new(1020);
 pub const TRY_LATER: Code = Code::new(1021);
 
 pub const VALUE_UNAVAILABLE: Code = Code::new(4131);
+pub const STREAMED_TOO_LATE: Code = Code::new(4170);
 
 pub const UNLOADABLE: Code = Code::new(7001);
 pub const NOT_THE_PINNED_FILE: Code = Code::new(7002);

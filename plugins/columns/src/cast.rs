@@ -6,7 +6,7 @@ pub struct Cast {
     name: String,
     old: Column<Any>,
     new: Column<Any>,
-    from: Family,
+    from: DataType,
     to: DataType,
 }
 
@@ -60,7 +60,7 @@ impl Cast {
         if to == Family::Text || (from, to) == (Family::Exact, Family::Exact) {
             table.keeps_distinct(new);
         }
-        Ok(Self { old: table.read(&column)?, new, from, to: data_type.clone(), name: column.name })
+        Ok(Self { old: table.read(&column)?, new, from: column.data_type, to: data_type.clone(), name: column.name })
     }
 
     pub fn apply(&self, row: &mut Row<'_>) -> Result<()> {
@@ -69,15 +69,15 @@ impl Cast {
     }
 
     fn convert<'a>(&self, value: Value<'a>) -> Result<Value<'a>> {
-        let to = Family::of(&self.to);
+        let (from, to) = (Family::of(&self.from), Family::of(&self.to));
         let value = match value {
-            Value::Lob(_) if self.to.is_lob() && self.from == to => return Ok(value),
-            Value::Lob(lob) if self.from == Family::Text => Value::Text(lob.to_text()?.into()),
+            Value::Lob(_) if self.to.is_lob() && from == to => return Ok(value),
+            Value::Lob(lob) if from == Family::Text => Value::Text(lob.to_text()?.into()),
             Value::Lob(lob) => Value::Bytes(lob.to_vec()?.into()),
             Value::Boolean(boolean) if to.is_numeric() => Value::Int(boolean.into()),
             value => value,
         };
-        let text = value.to_text()?;
+        let text = value.to_text_as(&self.from)?;
         // CHAR pads with blanks, which mean nothing in a number or a date.
         let text = if to == Family::Text { &text } else { text.trim() };
         Ok(Value::parse(text, &self.to)?.into_owned())

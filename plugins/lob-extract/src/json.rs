@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader};
 
+use documents::StrictJson;
 use orefine_sdk::Result;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -28,8 +29,8 @@ impl Paths {
     }
 
     /// A string is found as its content, and all else but `null` as it is written, so numbers stay exact.
-    pub fn find(&self, document: impl Read, found: &mut [Option<String>]) -> Result<()> {
-        let mut json = serde_json::Deserializer::from_reader(BufReader::new(document));
+    pub fn find(&self, document: impl BufRead, found: &mut [Option<String>]) -> Result<()> {
+        let mut json = serde_json::Deserializer::from_reader(BufReader::new(StrictJson::new(document)));
         Search { paths: self, found }.deserialize(&mut json)?;
         Ok(json.end()?)
     }

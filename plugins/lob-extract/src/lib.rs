@@ -4,11 +4,10 @@ mod json;
 mod xml;
 
 use std::collections::BTreeMap;
-use std::io::BufRead;
 
 use orefine_sdk::{
     Any, ColumnInfo, DataType, Field, Lob, LobPlan, LobTransform, LobValue, Manifest, Outcome, Record, Result, Setup,
-    Table, Value, bail,
+    Table, bail,
 };
 use serde::Deserialize;
 
@@ -93,10 +92,7 @@ impl LobTransform for Extract {
     fn lob(&mut self, lob: &LobValue) -> Result<Outcome> {
         let mut record = Record::new();
         for ((name, data_type, field), text) in self.fields.iter().zip(self.find(lob.content())?) {
-            // Documents lay out numbers and dates with blanks around them, and leave them empty for "none".
-            let text = if data_type.is_text() { text.as_deref() } else { text.as_deref().map(str::trim) };
-            let text = text.filter(|text| data_type.is_text() || !text.is_empty());
-            let value = text.map(|text| Value::parse(text, data_type)).transpose();
+            let value = text.as_deref().map_or(Ok(None), |text| documents::field(text, data_type));
             record.set(*field, value.map_err(|error| error.context(format_args!("field {name}")))?);
         }
         if let Some(field) = self.content {
@@ -109,11 +105,7 @@ impl LobTransform for Extract {
 impl Extract {
     /// The text at each path. An empty LOB has nothing at any.
     fn find(&self, document: &Lob) -> Result<Vec<Option<String>>> {
-        const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-        let (mut reader, mut found) = (document.reader(), vec![None; self.fields.len()]);
-        if reader.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
-            reader.consume(BYTE_ORDER_MARK.len());
-        }
+        let (reader, mut found) = (documents::open(document)?, vec![None; self.fields.len()]);
         match &self.paths {
             _ if document.size() == 0 => {}
             Paths::Json(paths) => {

@@ -81,3 +81,28 @@ fn a_broken_document_or_path_is_an_error_that_quotes_no_content() {
     let error = extract("clob", json!({"fields": {"x": "/a"}, "types": {"x": "int64"}}), r#"{"a": 1.5}"#).unwrap_err();
     assert_eq!(error.to_string(), "field x: the value cannot be read as int64");
 }
+
+#[test]
+fn json_is_as_lax_as_in_oracle() {
+    assert_eq!(at("clob", "/city", "{tags: ['a', 'b',], city: 'Graz',}").unwrap(), "Graz");
+    assert_eq!(at("clob", "/a", "{a: {n: +.50, is: TRUE}}").unwrap(), r#"{"n": 0.50, "is": true}"#);
+    assert_eq!(at("clob", "/a", "{a: NULL}").unwrap(), json!(null));
+}
+
+#[test]
+fn a_blob_may_hold_utf_16() {
+    for to_bytes in [u16::to_be_bytes, u16::to_le_bytes] {
+        for document in ["{\"a\": \"é🦀\"}", "\u{feff}{\"a\": \"é🦀\"}"] {
+            let bytes = testing::hex(document.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>());
+            assert_eq!(at("blob", "/a", bytes.as_str().unwrap()).unwrap(), "é🦀");
+        }
+    }
+}
+
+#[test]
+fn a_nil_element_is_null_and_still_the_first_match() {
+    let document = r#"<a xmlns:i="http://www.w3.org/2001/XMLSchema-instance">
+        <b i:nil="1" why="none"/><b>second</b><c i:nil="false"/><d nil="true">text</d></a>"#;
+    let found = ["/a/b", "/a/b/@why", "/a/b[2]", "/a/c", "/a/d"].map(|path| at("xml", path, document).unwrap());
+    assert_eq!(json!(found), json!([null, "none", "second", "", "text"]));
+}

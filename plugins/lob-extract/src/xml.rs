@@ -53,13 +53,16 @@ struct Search<'a> {
     /// For each step, how many elements of its name the current parent has had.
     seen: Vec<usize>,
     is_collecting: bool,
+    /// Whether the first match is a nil element, which holds nothing.
+    is_nil: bool,
     found: &'a mut Option<String>,
 }
 
 impl Search<'_> {
     /// `depth` counts the elements around this one.
     fn open(&mut self, element: &BytesStart<'_>, depth: usize) -> Result<()> {
-        let Some(step) = self.path.steps.get(depth).filter(|_| self.matched == depth && self.found.is_none()) else {
+        let is_done = self.found.is_some() || self.is_nil;
+        let Some(step) = self.path.steps.get(depth).filter(|_| self.matched == depth && !is_done) else {
             return Ok(());
         };
         if element.local_name().as_ref() != step.name {
@@ -74,6 +77,7 @@ impl Search<'_> {
         match &self.path.attribute {
             _ if self.matched < self.path.steps.len() => {}
             Some(name) => *self.found = attribute(element, name)?,
+            None if documents::is_nil(element) => self.is_nil = true,
             None => (*self.found, self.is_collecting) = (Some(String::new()), true),
         }
         Ok(())
@@ -94,7 +98,7 @@ impl Search<'_> {
 
 /// An element is found as all the text within it.
 pub fn find(paths: &[Path], document: impl BufRead, found: &mut [Option<String>]) -> Result<()> {
-    let start = |(path, found): (_, _)| Search { path, matched: 0, seen: Vec::new(), is_collecting: false, found };
+    let start = |(path, found): (_, _)| Search { path, matched: 0, seen: Vec::new(), is_collecting: false, is_nil: false, found };
     let mut searches: Vec<_> = paths.iter().zip(found).map(start).collect();
     searches.iter_mut().for_each(|search| search.seen.resize(search.path.steps.len(), 0));
     let mut reader = Reader::from_reader(document);

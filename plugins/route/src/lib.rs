@@ -23,8 +23,13 @@ struct Config {
 
 struct Route {
     config: Config,
-    column: Column<Any>,
-    headers: Vec<(Header, Column<Any>)>,
+    column: Scalar,
+    headers: Vec<(Header, Scalar)>,
+}
+
+struct Scalar {
+    cells: Column<Any>,
+    data_type: DataType,
 }
 
 impl RowTransform for Route {
@@ -60,9 +65,9 @@ impl RowTransform for Route {
     fn row(&mut self, row: &mut Row<'_>) -> Result<Verdict> {
         let (before, after) = (self.topic(row, row.before())?, self.topic(row, row.after())?);
         row.route_between(before.as_deref(), after.as_deref());
-        for &(header, column) in &self.headers {
-            if let Cell::Value(value) = row.get(column) {
-                row.set_header(header, value.to_text()?.as_bytes());
+        for (header, column) in &self.headers {
+            if let Cell::Value(value) = row.get(column.cells) {
+                row.set_header(*header, value.to_text_as(&column.data_type)?.as_bytes());
             }
         }
         Ok(Verdict::Keep)
@@ -72,14 +77,14 @@ impl RowTransform for Route {
 impl Route {
     /// `None` leaves the row on the topic that it was going to.
     fn topic(&self, row: &Row<'_>, image: Option<Image>) -> Result<Option<String>> {
-        let value = match image.map(|image| row.cell(image, self.column)) {
+        let value = match image.map(|image| row.cell(image, self.column.cells)) {
             Some(Cell::Value(value)) => value,
             Some(Cell::Null) | None => return Ok(None),
             Some(Cell::NotInRedo) => {
                 bail!("{} is not in redo, so the topic is unknown; add supplemental logging for it", self.config.column)
             }
         };
-        let text = value.to_text()?;
+        let text = value.to_text_as(&self.column.data_type)?;
         // CHAR pads with blanks.
         let text = text.trim_end_matches(' ');
         let by_template = || self.config.topic.as_ref().map(|topic| topic.replace(PLACEHOLDER, text));
@@ -97,12 +102,12 @@ fn is_legal(topic: &str) -> bool {
     topic.len() <= 249 && !matches!(topic, "" | "." | "..") && topic.bytes().all(is_allowed)
 }
 
-fn read_scalar(name: &str, table: &mut Plan) -> Result<Column<Any>> {
+fn read_scalar(name: &str, table: &mut Plan) -> Result<Scalar> {
     let column = table.find(name)?;
     if column.data_type.is_lob() || column.data_type == DataType::Record {
         bail!("{name} of {} is {}, which cannot make a topic or a header", table.name(), column.data_type);
     }
-    table.read(column)
+    Ok(Scalar { cells: table.read(&column)?, data_type: column.data_type })
 }
 
 orefine_sdk::export!(rows = Route);

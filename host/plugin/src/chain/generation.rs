@@ -33,6 +33,7 @@ pub(super) struct TablePlan {
     /// The version headers.
     pub stamp: Option<Arc<Routing>>,
     pub steering: Steering,
+    pub keeps_inserts_not_updates: bool,
     pub outline: Arc<Outline>,
 }
 
@@ -140,7 +141,8 @@ impl Generation {
             ledger_entry: self.ledger_entry(source, &output, &steps, options),
         };
         let stamp = (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers }));
-        Ok(TablePlan { source: source.clone(), output, steps, stamp, steering, outline: Arc::new(outline) })
+        let keeps_inserts_not_updates = steps.iter().any(|it| self.plugins[it.plugin].behaviour.keeps_inserts_not_updates());
+        Ok(TablePlan { source: source.clone(), output, steps, stamp, steering, keeps_inserts_not_updates, outline: Arc::new(outline) })
     }
 
     /// Describes the steps as version 0.1 did, which lets its state be compared with them.

@@ -6,6 +6,7 @@ mod lineage;
 mod names;
 mod publish;
 mod reselect;
+mod streamed;
 mod transform;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ use self::generation::{Generation, TablePlan};
 use self::names::KnownNames;
 pub(crate) use self::names::NAMES_STATE;
 use self::reselect::Completion;
+use self::streamed::StreamedLobs;
 use crate::step::Faults;
 use crate::{CannedReply, PluginConfig, codes};
 
@@ -112,6 +114,7 @@ pub struct Chain {
     tables: BTreeMap<TableId, Arc<Table>>,
     is_inside_transaction: bool,
     database: Option<Box<dyn Reselect>>,
+    streamed: StreamedLobs,
 }
 
 /// A generation's plans for all tables, and the names that its config has.
@@ -139,6 +142,7 @@ impl Chain {
             tables: BTreeMap::new(),
             is_inside_transaction: false,
             database: None,
+            streamed: StreamedLobs::default(),
         })
     }
 
@@ -255,6 +259,7 @@ impl Chain {
         batch.new_tables = announced;
         let plans = self.plan_blocks(&mut batch, &mut faults);
         let completion = Completion {
+            unfinished: self.streamed.complete_inserts(&mut batch, &plans, &self.current.acknowledged, &mut faults),
             database: self.database.as_deref_mut(),
             plans: &plans,
             message_key: &self.options.message_key,

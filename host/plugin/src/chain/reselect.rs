@@ -15,6 +15,7 @@ use orefine_model::{
 
 use super::MessageKey;
 use super::generation::TablePlan;
+use super::streamed::Unfinished;
 use crate::codes;
 use crate::step::Faults;
 
@@ -28,6 +29,8 @@ pub(super) struct Completion<'a> {
     pub plans: &'a [Option<Arc<TablePlan>>],
     pub message_key: &'a MessageKey,
     pub acknowledged: &'a [String],
+    /// No later record will bring the LOBs of these inserts.
+    pub unfinished: Unfinished,
 }
 
 /// A change whose after image lacks a value, as it came from the source.
@@ -162,7 +165,9 @@ impl Completion<'_> {
             let change = &batch.changes[index];
             let table = &batch.blocks[change.block as usize].table.name;
             let scn = batch.transactions[change.transaction as usize].commit_scn;
-            let error = if self.database.is_some() {
+            let error = if self.unfinished.contains(&(change.transaction, change.sequence)) {
+                never_whole(table, scn)
+            } else if self.database.is_some() {
                 let is_of_change = |it: &&(u32, Unavailable)| it.0 == change.block && it.1.commits.contains(&scn);
                 no_longer_there(table, &unavailable.iter().find(is_of_change)?.1)
             } else {
@@ -170,22 +175,22 @@ impl Completion<'_> {
                 (source.op == Op::Update && change.op == Op::Insert).then(|| not_in_capture(table))?
             };
             let error = error.in_table(table).at(format_args!("SCN {} ({})", change.scn, change.place));
-            (!self.is_acknowledged(table, scn)).then_some((change, error))
+            (!is_acknowledged(self.acknowledged, ACKNOWLEDGEMENT, table, scn)).then_some((change, error))
         });
         if let Some((change, error)) = refused {
             faults.add(&batch.blocks[change.block as usize].table, change.transaction, error);
         }
     }
+}
 
-    /// An entry is `marker:TABLE`, with a name or a glob, and holds for ever or through the SCN that follows it.
-    fn is_acknowledged(&self, table: &TableName, scn: Scn) -> bool {
-        self.acknowledged.iter().filter_map(|entry| entry.strip_prefix(ACKNOWLEDGEMENT)).any(|entry| {
-            let limited = entry.rsplit_once(':').and_then(|(name, through)| Some((name, through.parse().ok()?)));
-            let (name, through) = limited.unwrap_or((entry, u64::MAX));
-            scn.0 <= through
-                && (name == table.to_string() || Pattern::new(name).is_ok_and(|glob| glob.matches_table(table)))
-        })
-    }
+/// An entry is `kind` and a table's name or a glob. It holds for ever, or through the SCN that follows it.
+pub(super) fn is_acknowledged(acknowledged: &[String], kind: &str, table: &TableName, scn: Scn) -> bool {
+    acknowledged.iter().filter_map(|entry| entry.strip_prefix(kind)).any(|entry| {
+        let limited = entry.rsplit_once(':').and_then(|(name, through)| Some((name, through.parse().ok()?)));
+        let (name, through) = limited.unwrap_or((entry, u64::MAX));
+        scn.0 <= through
+            && (name == table.to_string() || Pattern::new(name).is_ok_and(|glob| glob.matches_table(table)))
+    })
 }
 
 fn lacks_a_value(batch: &Batch, change: &Change, gaps: &[Vec<usize>]) -> bool {
@@ -201,6 +206,14 @@ fn no_longer_there(table: &TableName, unavailable: &Unavailable) -> Error {
     Error::new(codes::VALUE_UNAVAILABLE, cause).with_remedy(format!(
         "to send the record with the marker in place of the value, add to the config:\n        \
          acknowledge = [{entry:?}]\n        then start again, and run `orefine verify --repair` to send the value"
+    ))
+}
+
+fn never_whole(table: &TableName, scn: Scn) -> Error {
+    let cause = "the plugins keep only a row's insert, and redo does not hold all of the LOB that was streamed into it";
+    let entry = format!("{ACKNOWLEDGEMENT}{table}:{scn}");
+    Error::new(codes::VALUE_UNAVAILABLE, cause).with_remedy(format!(
+        "to send the insert with the marker in place of the LOB, add to the config:\n        acknowledge = [{entry:?}]"
     ))
 }
 

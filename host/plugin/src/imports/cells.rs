@@ -70,7 +70,7 @@ pub(super) fn from_wit(data_type: &DataType, Cells { states, values }: Cells) ->
             collect(data_type, &states, ints.into_iter(), |int| check_int(data_type, int))
         }
         (T::BinaryFloat, Values::Floats(floats)) => {
-            collect(data_type, &states, floats.into_iter(), |float| Ok(Value::Float(f64::from(float as f32))))
+            collect(data_type, &states, floats.into_iter(), check_float)
         }
         (T::BinaryDouble, Values::Floats(floats)) => {
             collect(data_type, &states, floats.into_iter(), |float| Ok(Value::Float(float)))
@@ -137,6 +137,12 @@ fn check_int(data_type: &DataType, int: i64) -> Checked<Value<'static>> {
         _ => true,
     };
     if fits { Ok(Value::Int(int)) } else { Err("a value is out of its type's range") }
+}
+
+fn check_float(float: f64) -> Checked<Value<'static>> {
+    let rounded = f64::from(float as f32);
+    let overflows = rounded.is_infinite() && float.is_finite();
+    if overflows { Err("a value is out of its type's range") } else { Ok(Value::Float(rounded)) }
 }
 
 fn second_digits(data_type: &DataType) -> Option<u8> {

@@ -90,6 +90,11 @@ impl Behaviour {
         !matches!(self, Self::Offload | Self::Extract { keeps_document: true, .. })
     }
 
+    pub fn keeps_inserts_not_updates(&self) -> bool {
+        let Self::Filter { operations, .. } = self else { return false };
+        operations.contains(&"insert".into()) && !operations.contains(&"update".into())
+    }
+
     /// The column whose text is the value of the header, if that is known.
     pub fn header_column(&self, header: &str, draft: &Draft) -> Option<usize> {
         let Self::Route { headers, .. } = self else { return None };

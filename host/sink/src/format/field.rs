@@ -59,7 +59,11 @@ impl Field {
                 self.write_branch(true, out);
                 return match (&self.wire, value) {
                     (Wire::Record { fields, .. }, Value::Record(columns, image)) => {
-                        write_record(fields, columns, (image, kind), limit, out).map_err(|(_, misfit)| misfit)
+                        // A last field with no column is there only to hold the marker.
+                        let (own, added) = fields.split_at(fields.partition_point(|it| it.column < columns.len()));
+                        write_record(own, columns, (image, kind), limit, out).map_err(|(_, misfit)| misfit)?;
+                        added.iter().for_each(|field| field.write_branch(false, out));
+                        Ok(())
                     }
                     (wire, value) => wire.write(value, self.inexact, limit, out),
                 };

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use orefine_model::{Column, ColumnId, DataType, Error, Result, Table};
 
 use super::field::{Field, schema_default};
-use super::wire::{self, Defined, Wire};
+use super::wire::{self, Defined, TextOf, Wire};
 use super::{Dialect, Settings, debezium, flat, names, types};
 use crate::avro::{self, Decoder, Schema};
 use crate::config::{Inexact, Keyless, SinkConfig};
@@ -13,6 +13,7 @@ use crate::{codes, topic};
 
 /// The name that oracdc gives it.
 pub const ROW_ID_FIELD: &str = "ORA_ROW_ID";
+const MARKER_FIELD: &str = "__unavailable";
 
 pub struct Layout {
     pub table: Arc<Table>,
@@ -143,6 +144,10 @@ fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usi
     let (wire, inexact) = match &column.data_type {
         DataType::Record(inner) => {
             let mut fields = make_fields(settings, table, inner, 0..inner.len(), role)?;
+            if column.id < ColumnId::FIRST_ADDED && !fields.iter().any(Field::holds_marker) {
+                fields.push(marker_field(settings, inner.len()));
+                names::ensure_distinct(fields.iter().map(|field| (field.name.as_str(), field.name.as_str())))?;
+            }
             fields.iter_mut().for_each(|field| field.may_be_missing = field.holds_marker());
             (Wire::Record { name: name.clone(), fields }, Inexact::Stop)
         }
@@ -175,4 +180,21 @@ fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usi
     field.may_be_missing = field.holds_marker() && (is_plugins || column.data_type.is_logged_only_when_written());
     field.stand_in = field.encode_stand_in(settings.config.marker());
     Ok(field)
+}
+
+/// For a record that is made from a LOB and has no other field that could say that the LOB was not touched.
+/// `column` is the first index that none of the record's own fields has.
+fn marker_field(settings: &Settings, column: usize) -> Field {
+    let mut field = Field {
+        name: MARKER_FIELD.into(),
+        column,
+        wire: Wire::Text(TextOf::Plain),
+        nullable: true,
+        default: None,
+        inexact: Inexact::Stop,
+        stand_in: Vec::new(),
+        may_be_missing: true,
+    };
+    field.stand_in = field.encode_stand_in(settings.config.marker());
+    field
 }

@@ -155,6 +155,7 @@ fn text(source: &DataType) -> Wire {
     Wire::Text(match source {
         DataType::TimestampTz { .. } | DataType::TimestampLtz { .. } => TextOf::Zoned,
         DataType::IntervalYearMonth | DataType::IntervalDaySecond { .. } => TextOf::Interval,
+        DataType::BinaryFloat => TextOf::BinaryFloat,
         _ => TextOf::Plain,
     })
 }

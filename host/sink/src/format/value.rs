@@ -96,6 +96,7 @@ impl Wire {
             Self::Float if f64::from(float) == number || number.is_nan() => out.extend(float.to_le_bytes()),
             Self::Float if inexact == Inexact::Stop => return Err(Misfit::TooPrecise),
             Self::Float => out.extend(finite(float, inexact)?.to_le_bytes()),
+            Self::Text(TextOf::BinaryFloat) => out.bytes(float.to_string().as_bytes()),
             Self::Text(_) => out.bytes(number.to_string().as_bytes()),
             _ => return Err(Misfit::OutOfRange),
         }

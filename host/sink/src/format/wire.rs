@@ -62,6 +62,7 @@ pub enum TextOf {
     Zoned,
     Interval,
     Xml,
+    BinaryFloat,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -87,3 +87,14 @@ fn a_field_that_extract_made_can_be_masked() {
     let rows = delivered(&documents(&[r#"{"name": "Ann", "card": "4111"}"#], plugins), "shop.SHOP.DOCS");
     assert_eq!(rows[0]["BODY"], json!({"card": "***", "name": "Ann"}));
 }
+
+#[test]
+fn a_record_with_no_text_field_still_says_that_its_lob_was_not_touched() {
+    let plugin = "[[plugin]]
+        use = 'lob-extract'
+        config = { column = 'BODY', fields = { total = '/total' }, types = { total = 'int32' } }";
+    let rows = delivered(&documents(&["{total: 12,}", "{}"], plugin), "shop.SHOP.DOCS");
+    let expected = [(json!(12), None), (json!(null), None), (json!(null), Some("__debezium_unavailable_value"))];
+    let expected = expected.map(|(total, marker)| json!({"total": total, "__unavailable": marker}));
+    assert_eq!(rows.iter().map(|row| row["BODY"].clone()).collect::<Vec<_>>(), expected);
+}

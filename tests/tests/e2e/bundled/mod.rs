@@ -2,6 +2,7 @@
 
 mod examples;
 mod lobs;
+mod outbox;
 mod rows;
 mod sdk;
 

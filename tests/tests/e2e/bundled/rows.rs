@@ -83,6 +83,26 @@ fn columns_reshapes_the_table() {
     assert_eq!(delivered(&workspace, "shop.SHOP.ORDERS"), [row(1000, "insert"), row(1001, "update"), json!(null)]);
 }
 
+#[test]
+fn a_binary_float_gains_no_digits_and_never_overflows() {
+    let schema = "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY, A BINARY_FLOAT, B BINARY_FLOAT, C BINARY_FLOAT, N NUMBER);";
+    let insert = [r#"insert into "SHOP"."T"("ID","A","B","C","N") values ('1','5.61','19.99','0.1','1E+39')"#];
+    let config = "[[plugin]]
+        use = 'route'
+        config = { column = 'A', topic = 'rate.{value}' }
+        [[plugin]]
+        use = 'columns'
+        config.cast = { A = 'text', B = 'number(7,2)' }
+        [[sink.override]]
+        columns = ['C']
+        type = 'string'";
+    let row = &delivered(&pipeline(schema, &insert, config), "rate.5.61")[0];
+    assert_eq!([&row["A"], &row["B"], &row["C"]], ["5.61", "19.99", "0.1"]);
+
+    let narrowing = "[[plugin]]\nuse = 'columns'\nconfig.cast.N = 'binary-float'";
+    pipeline(schema, &insert, narrowing).run(&["run"]).stops(&["CDC-7004", "casting N"]);
+}
+
 /// The capture's update lacks a value, so it could otherwise enter no filter or topic.
 const MARKERS_PASS: &str = "acknowledge = ['marker:SHOP.ORDERS']\n";
 

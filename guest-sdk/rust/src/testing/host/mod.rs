@@ -2,6 +2,7 @@
 
 mod lobs;
 mod rows;
+mod select;
 mod services;
 
 pub use self::lobs::{LobPlan, LobValue};
@@ -26,9 +27,7 @@ impl Table {
     }
 
     pub fn select(&self, pattern: &str) -> Vec<u32> {
-        let glob = glob::Pattern::new(&pattern.to_uppercase()).expect("the pattern is a glob");
-        let matches = |path: &str| path.contains('.') == pattern.contains('.') && glob.matches(&path.to_uppercase());
-        self.0.paths().iter().zip(0..).filter(|(path, _)| matches(path)).map(|(_, number)| number).collect()
+        select::select(&self.0.paths(), pattern)
     }
 }
 
