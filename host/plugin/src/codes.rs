@@ -18,3 +18,6 @@ pub const DENIED: Code = Code::new(7007);
 pub const OTHER_CHAIN: Code = Code::new(7010);
 pub const STORE_REFUSED: Code = Code::new(7011);
 pub const UNFIT_TOPIC: Code = Code::new(7170);
+pub const TOO_MANY_DROPPED: Code = Code::new(7171);
+pub const CREDENTIALS_REFUSED: Code = Code::new(7172);
+pub const SANDBOX_UNAVAILABLE: Code = Code::new(7173);

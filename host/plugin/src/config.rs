@@ -169,6 +169,8 @@ pub struct Limits {
     pub changes: NonZeroU32,
     /// Log lines a second; the rest are counted and dropped. Default: 100.
     pub log_rate: u32,
+    /// The most changes that `on_error` may drop in an hour of the database's time. Default: 100.
+    pub dropped: u32,
     /// How long a passing failure is retried before the pipeline stops. Default: `"1h"`.
     pub retry_for: Span,
 }
@@ -183,6 +185,7 @@ impl Default for Limits {
             lob_output: Size::mib(8192),
             changes: const { NonZeroU32::new(512).unwrap() },
             log_rate: 100,
+            dropped: 100,
             retry_for: Span::seconds(3600),
         }
     }

@@ -33,4 +33,4 @@ pub use manifest::{Manifest, Setting};
 pub use plugin::inspect;
 
 /// The state that this crate owns.
-pub const NAMESPACES: &[&orefine_model::Namespace] = &[&chain::CHAIN_STATE, &chain::NAMES_STATE];
+pub const NAMESPACES: &[&orefine_model::Namespace] = &[&chain::CHAIN_STATE, &chain::NAMES_STATE, &chain::DROPPED_STATE];

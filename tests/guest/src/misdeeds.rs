@@ -64,6 +64,10 @@ pub fn obey(order: &str, changes: &Changes) -> Result<Option<String>, Failure> {
         }
         "get" | "post" | "trace" => request(verb, rest)?,
         "insist" => request("get", rest).unwrap(),
+        "demand" => match request("get", rest)? {
+            reply if reply.starts_with("200") => reply,
+            reply => return Err(Failure::Failed(reply)),
+        },
         _ => return Ok(None),
     }))
 }

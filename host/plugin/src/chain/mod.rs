@@ -1,6 +1,7 @@
 //! The configured plugins, in order.
 
 mod contradiction;
+mod dropped;
 mod generation;
 mod lineage;
 mod names;
@@ -22,6 +23,8 @@ use orefine_model::{
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::dropped::DROPPED_STATE;
+use self::dropped::DropCounts;
 pub use self::generation::Steering;
 use self::generation::{Generation, TablePlan};
 use self::names::KnownNames;
@@ -115,6 +118,7 @@ pub struct Chain {
     is_inside_transaction: bool,
     database: Option<Box<dyn Reselect>>,
     streamed: StreamedLobs,
+    drop_counts: DropCounts,
 }
 
 /// A generation's plans for all tables, and the names that its config has.
@@ -143,6 +147,7 @@ impl Chain {
             is_inside_transaction: false,
             database: None,
             streamed: StreamedLobs::default(),
+            drop_counts: DropCounts::default(),
         })
     }
 
@@ -165,6 +170,7 @@ impl Chain {
         half_sent: Option<TransactionId>,
     ) -> Result<()> {
         self.record = CHAIN_STATE.read(state)?;
+        self.drop_counts = DropCounts::read(state)?;
         (self.names, self.unsent) = (KnownNames::read(state)?, Vec::new());
         self.is_inside_transaction = half_sent.is_some();
         if let Some(half_sent) = half_sent.filter(|_| !self.options.resume_under_new_chain)
@@ -229,8 +235,9 @@ impl Chain {
         self.publication.admit_bulk_changes(&changes, &self.options.ignored_bulk_changes)
     }
 
+    /// For rows that are only compared or shown, so `limits.dropped` does not apply.
     pub fn apply(&mut self, batch: Batch) -> Result<Batch> {
-        let (batch, outcome) = self.apply_until_fault(batch, None);
+        let (batch, outcome) = self.apply_batch(batch, None, false);
         outcome.map(|()| batch)
     }
 
@@ -238,10 +245,15 @@ impl Chain {
     /// mark. If one of the batch's new tables is refused, nothing of it is left, and it has no mark.
     ///
     /// With `set_aside`, a fault of one table costs only that table's changes, from the transaction at fault on.
-    pub fn apply_until_fault(
+    pub fn apply_until_fault(&mut self, batch: Batch, set_aside: Option<&mut SetAside<'_>>) -> (Batch, Result<()>) {
+        self.apply_batch(batch, set_aside, true)
+    }
+
+    fn apply_batch(
         &mut self,
         mut batch: Batch,
         mut set_aside: Option<&mut SetAside<'_>>,
+        limits_drops: bool,
     ) -> (Batch, Result<()>) {
         let mut announced = if self.is_inside_transaction { Vec::new() } else { self.switch(&mut batch.events) };
         self.is_inside_transaction = batch.ends_inside_transaction();
@@ -268,7 +280,11 @@ impl Chain {
         let observations = completion.run(&mut batch, &mut faults, |batch, faults| {
             transform::transform(&mut self.current.plugins, &plans, self.publication.claims(), batch, faults)
         });
+        if limits_drops {
+            self.drop_counts.enforce(&self.current.plugins, &batch, &mut faults);
+        }
         publish::publish(&mut self.publication, &plans, &observations, &mut batch, &mut faults);
+        self.drop_counts.settle(&self.current.plugins, &mut batch, &faults);
 
         let stop = faults.stop.as_ref().map_or(u32::MAX, |(transaction, _)| *transaction);
         for (transaction, table, error) in faults.of_tables.into_values().filter(|fault| fault.0 < stop) {

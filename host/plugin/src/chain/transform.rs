@@ -62,8 +62,6 @@ pub(super) fn transform(
     }
 
     ChangeLog { changes: batch.changes, transactions: batch.transactions, .. } = Arc::unwrap_or_clone(log);
-    faults.dead_letters.sort_by_key(|(change, _)| *change);
-    batch.dead_letters.extend(faults.dead_letters.drain(..).map(|(_, letter)| letter));
     if reshaped.iter().any(Option::is_some) {
         batch.changes = merge(std::mem::take(&mut batch.changes), &reshaped);
     }

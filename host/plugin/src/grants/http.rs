@@ -10,7 +10,7 @@ use reqwest::{Certificate, Client, Method};
 use serde::Deserialize;
 use url::Url;
 
-use super::{causes, read_authorities};
+use super::{causes, may_use_proxy, read_authorities};
 use crate::plugin::broken;
 use crate::sandbox::wit::http::{Header, Request, Response};
 use crate::{HttpGrant, codes};
@@ -45,6 +45,8 @@ fn ok() -> u16 {
 
 pub(crate) enum Exchange {
     Answered(Response),
+    /// With the origin that refused the credentials.
+    Unauthorized(Response, String),
     /// Why, in words that name no more of the URL than its origin.
     Unanswered(String),
 }
@@ -99,9 +101,12 @@ impl Http {
                 Some(replies) => Exchange::Answered(canned_reply(replies, &request)?),
                 None => grant.exchange(&request, largest_reply).await?,
             };
-            match &exchange {
-                Exchange::Answered(response) if request.follow(response) => {}
-                _ => return Ok(exchange),
+            let Exchange::Answered(response) = exchange else { return Ok(exchange) };
+            if matches!(response.status, 401 | 403 | 407) {
+                return Ok(Exchange::Unauthorized(response, request.url.origin().ascii_serialization()));
+            }
+            if !request.follow(&response) {
+                return Ok(Exchange::Answered(response));
             }
         }
         Ok(Exchange::Unanswered(format!("{} redirects without end", request.url.origin().ascii_serialization())))
@@ -123,7 +128,8 @@ impl Granted {
             credentials.insert(name, value);
         }
         let authorities = grant.ca.as_ref().map(|path| read_authorities(path, Certificate::from_pem_bundle));
-        let client = Client::builder()
+        let builder = if may_use_proxy(&url) { Client::builder() } else { Client::builder().no_proxy() };
+        let client = builder
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
             .user_agent(concat!("orefine/", env!("CARGO_PKG_VERSION")))

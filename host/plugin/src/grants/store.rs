@@ -6,17 +6,13 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{
-    Attribute, Attributes, Certificate, ClientConfigKey, ClientOptions, MultipartUpload, ObjectStore, PutPayload,
-    RetryConfig,
-};
+use object_store::{Attribute, Attributes, MultipartUpload, ObjectStore, PutPayload};
 use orefine_model::{Error, Lob, Result};
 use url::Url;
 
-use super::{causes, read_authorities};
+use super::{causes, s3};
 use crate::plugin::broken;
 use crate::sandbox::RUNTIME;
 use crate::{Grants, S3Config, codes};
@@ -27,8 +23,6 @@ const MOST_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 2;
 /// S3's limit on a key.
 const LONGEST_PATH: usize = 1024;
-/// `AWS_ENDPOINT_URL_S3` and `AWS_ENDPOINT_URL`. The library takes the first that is set.
-const ENDPOINTS: [AmazonS3ConfigKey; 2] = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
 const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Tests that a granted store takes objects, and leaves none in it. Returns its URL, if one is granted.
@@ -86,7 +80,7 @@ impl Store {
         let url = url.ok_or_else(malformed)?;
         let bucket = url.host_str().ok_or_else(malformed)?;
         let prefix = Path::from_url_path(url.path()).map_err(|_| malformed())?;
-        let s3 = s3_builder(config)?.with_bucket_name(bucket).build();
+        let s3 = s3::builder(config)?.with_bucket_name(bucket).build();
         let s3 = s3.map_err(|error| Error::usage(format!("`grants.s3` cannot be used: {error}")))?;
         Ok(Self { objects: Some(Arc::new(s3)), prefix, url })
     }
@@ -188,7 +182,11 @@ impl Store {
         let text = error.to_string();
         let between = |start, end| Some(text.split_once(start)?.1.split_once(end)?.0).filter(|it| it.len() < 60);
         let status = between("status code: ", ":");
-        let why = match (status, between("<Code>", "</Code>"), io) {
+        let code = between("<Code>", "</Code>");
+        // S3 answers so for a bucket in another region, and the library does not pass the status on.
+        let is_redirected = text.contains("redirect without LOCATION");
+        let why = match (status, code, io) {
+            _ if is_redirected => "the bucket is in another region".into(),
             (Some(status), Some(code), _) => format!("{status}, {code}"),
             (Some(status), ..) => status.to_owned(),
             (.., Some(kind)) => kind.to_string(),
@@ -197,12 +195,13 @@ impl Store {
         };
         let will_pass = match error {
             E::NotFound { .. } | E::PermissionDenied { .. } | E::Unauthenticated { .. } => false,
+            _ if is_redirected || status.is_some_and(|status| s3::is_refusal(status, code)) => false,
             _ => !matches!(io, Some(ErrorKind::PermissionDenied | ErrorKind::NotADirectory | ErrorKind::IsADirectory)),
         };
         match will_pass {
             true => Error::new(codes::STORE_UNAVAILABLE, format!("the store {} is unavailable: {why}", self.url)),
             false => Error::new(codes::STORE_REFUSED, format!("the store {} refused an object: {why}", self.url))
-                .with_remedy("check that it exists, and that orefine's credentials may write to it"),
+                .with_remedy("check that it exists in that region, and that orefine's credentials are current and may write to it"),
         }
     }
 }
@@ -225,48 +224,6 @@ fn part(content: &Lob, offset: u64, size: u64) -> Result<PutPayload> {
     let mut bytes = vec![0; size.min(content.size() - offset) as usize];
     content.read_at(offset, &mut bytes)?;
     Ok(bytes.into())
-}
-
-fn s3_builder(config: &S3Config) -> Result<AmazonS3Builder> {
-    let mut builder = match (&config.access_key_id, &config.secret_access_key) {
-        (None, None) => AmazonS3Builder::from_env(),
-        // Apart from the environment, whose session token would not go with these keys.
-        (Some(id), Some(secret)) => {
-            let environment = AmazonS3Builder::from_env();
-            let inherit = |builder: AmazonS3Builder, key| match environment.get_config_value(&key) {
-                Some(value) => builder.with_config(key, value),
-                None => builder,
-            };
-            let builder =
-                AmazonS3Builder::new().with_access_key_id(id.expose()).with_secret_access_key(secret.expose());
-            [AmazonS3ConfigKey::Region].into_iter().chain(ENDPOINTS).fold(builder, inherit)
-        }
-        _ => return Err(Error::usage("`grants.s3` needs both `access_key_id` and `secret_access_key`, or neither")),
-    };
-    if let Some(path) = &config.ca {
-        let authorities = read_authorities(path, Certificate::from_pem_bundle)?.into_iter();
-        builder =
-            builder.with_client_options(authorities.fold(ClientOptions::new(), ClientOptions::with_root_certificate));
-    }
-    let given = [
-        (AmazonS3ConfigKey::S3Endpoint, config.endpoint.as_deref()),
-        (AmazonS3ConfigKey::Region, config.region.as_deref()),
-        (AmazonS3ConfigKey::Token, config.session_token.as_ref().map(|token| token.expose())),
-        // `limits.time` is the one clock on an upload.
-        (AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), Some("24h")),
-    ];
-    for (key, value) in given.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-        builder = builder.with_config(key, value);
-    }
-    if let Some(endpoint) = ENDPOINTS.iter().find_map(|key| builder.get_config_value(key)) {
-        let scheme = Url::parse(&endpoint).ok().map(|url| url.scheme().to_owned());
-        match scheme.as_deref() {
-            Some(scheme @ ("http" | "https")) => builder = builder.with_allow_http(scheme == "http"),
-            _ => return Err(Error::usage("`grants.s3.endpoint` must be an http:// or https:// URL")),
-        }
-    }
-    // A few quick tries save repeating a whole upload for one part. The host's own backoff does the rest.
-    Ok(builder.with_retry(RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(60), ..Default::default() }))
 }
 
 fn wrong(complaint: &str) -> Error {

@@ -63,9 +63,13 @@ impl http::Host for State {
         self.call.waiting_on = Some(Service::Http);
         let exchange = environment.http.send(request, environment.limits.output).await?;
         self.call.waiting_on = None;
-        self.call.unanswered = None;
+        (self.call.unanswered, self.call.unauthorized) = (None, None);
         Ok(match exchange {
             Exchange::Answered(response) => Ok(response),
+            Exchange::Unauthorized(response, origin) => {
+                self.call.unauthorized = Some(format!("{origin} answered {}", response.status));
+                Ok(response)
+            }
             Exchange::Unanswered(why) => Err(Failure::TryLater(self.call.unanswered.insert(why).clone())),
         })
     }

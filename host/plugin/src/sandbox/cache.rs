@@ -2,12 +2,13 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+use rustix::fs::{Mode, OFlags};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
@@ -28,40 +29,45 @@ pub(super) fn get_or_compile(
     compile: impl FnOnce() -> wasmtime::Result<Component>,
 ) -> wasmtime::Result<Component> {
     let unusable = |error: io::Error| tracing::warn!("compiled plugins are not cached: {error}");
-    let Some(folder) = folder.filter(|folder| prepare(folder).map_err(unusable).is_ok()) else { return compile() };
+    let Some((folder, opened)) = folder.and_then(|folder| Some((folder, open(folder).map_err(unusable).ok()?))) else { return compile() };
 
     let mut compatibility = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut compatibility);
-    let path = folder.join(format!("{sha256}-{:016x}.{EXTENSION}", compatibility.finish()));
-    if let Some(component) = read(&path, engine) {
+    let name = format!("{sha256}-{:016x}.{EXTENSION}", compatibility.finish());
+    if let Some(component) = read(&opened, &name, engine) {
         return Ok(component);
     }
     let component = compile()?;
-    write(folder, &path, &component.serialize()?).unwrap_or_else(unusable);
+    write(folder, &folder.join(name), &component.serialize()?).unwrap_or_else(unusable);
     Ok(component)
 }
 
-/// Whoever can write here can run native code as this process, so nobody else may.
-fn prepare(folder: &Path) -> io::Result<()> {
+/// Whoever can write here can run native code as this process, so nobody else may. The folder is checked and read
+/// through one handle, since whoever can write to a parent could put another folder in its place.
+fn open(folder: &Path) -> io::Result<File> {
     let named = |error: io::Error| io::Error::other(format!("{}: {error}", folder.display()));
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(named)?;
-    let metadata = folder.metadata().map_err(named)?;
-    if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
-        return Err(named(io::Error::other("other users can write to it")));
-    }
-    Ok(())
+    let opened = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    let opened = File::from(opened.map_err(|error| named(error.into()))?);
+    if is_ours_alone(&opened) { Ok(opened) } else { Err(named(io::Error::other("other users can write to it"))) }
 }
 
-fn read(path: &Path, engine: &Engine) -> Option<Component> {
-    let bytes = fs::read(path).ok()?;
+fn is_ours_alone(file: &File) -> bool {
+    file.metadata().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw() && it.mode() & 0o022 == 0)
+}
+
+fn read(folder: &File, name: &str, engine: &Engine) -> Option<Component> {
+    let opened = rustix::fs::openat(folder, name, OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+    let (mut file, mut bytes) = (opened.ok().map(File::from).filter(is_ours_alone)?, Vec::new());
+    file.read_to_end(&mut bytes).ok()?;
     let (sum, code) = bytes.split_at_checked(SHA256_OUTPUT_LEN)?;
     if digest(&SHA256, code).as_ref() != sum {
         return None;
     }
     // Failing to mark it as used only lets it be pruned early.
-    let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    let _ = file.set_modified(SystemTime::now());
     // SAFETY: these are the bytes that `Component::serialize` gave: only this user can write to the
-    // folder, and the checksum rules out damage.
+    // file and its folder, and the checksum rules out damage.
     unsafe { Component::deserialize(engine, code) }.ok()
 }
 
@@ -115,7 +121,28 @@ mod tests {
         assert!(compiles(&folder));
         assert!(!compiles(&folder));
 
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap();
+        assert!(compiles(&folder));
+        fs::rename(&path, parent.path().join("elsewhere")).unwrap();
+        std::os::unix::fs::symlink(parent.path().join("elsewhere"), &path).unwrap();
+        assert!(compiles(&folder));
+        assert!(!compiles(&folder));
+
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
         assert!(compiles(&folder));
+    }
+
+    #[test]
+    fn a_folder_that_takes_the_place_of_the_checked_one_is_not_read() {
+        let parent = tempfile::tempdir().unwrap();
+        let (folder, other) = (parent.path().join("cache"), parent.path().join("other"));
+        assert!(compiles(&other));
+        let name = fs::read_dir(&other).unwrap().next().unwrap().unwrap().file_name().into_string().unwrap();
+        let checked = open(&folder).unwrap();
+        fs::rename(&other, &folder).unwrap();
+
+        let engine = super::super::engine::engine(1 << 20).unwrap();
+        assert!(read(&checked, &name, &engine).is_none());
+        assert!(read(&open(&folder).unwrap(), &name, &engine).is_some());
     }
 }

@@ -9,7 +9,7 @@ use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 
 use super::bindings::RowAndLobPlugin;
 use super::bindings::exports::orefine::plugin::{lifecycle, lobs, rows};
-use super::{State, cache, engine};
+use super::{State, cache, engine, footprint};
 use crate::{Manifest, PluginConfig, codes};
 
 const PACKAGE: &str = "orefine:plugin/";
@@ -32,6 +32,7 @@ impl Compiled {
             return Err(Error::new(codes::NOT_THE_PINNED_FILE, format!("{} is not the pinned file", config.file))
                 .with_remedy(format!("restore the file or, if you trust this one, set sha256 = \"{sha256}\"")));
         }
+        footprint::check(&bytes, config.limits.memory)?;
         let load = || {
             let engine = engine::engine(config.limits.stack.0 as usize)?;
             let component = cache::get_or_compile(cache, &engine, &sha256, || compile(&engine, &bytes))?;
@@ -39,7 +40,7 @@ impl Compiled {
         };
         load().map_err(|error| {
             let cause = format!("{} cannot be loaded: {error:#}", config.file);
-            Error::new(codes::UNLOADABLE, cause).with_remedy(REBUILD)
+            engine::refusal_of_system(&error).unwrap_or_else(|| Error::new(codes::UNLOADABLE, cause).with_remedy(REBUILD))
         })
     }
 

@@ -3,6 +3,7 @@
 use orefine_model::{Code, Error};
 use wasmtime::{Trap, WasmBacktrace};
 
+use super::engine::refusal_of_system;
 use super::state::over_limit;
 use super::wit::types::Failure;
 use super::{Call, Service, State, printable};
@@ -46,6 +47,9 @@ impl Fault {
                 (Error::new(codes::TRY_LATER, cause), message)
             }
         };
+        if state.environment.is_bundled {
+            return Self { said: Said::Shown(printable(&message)), ..error.into() }.to_error().into();
+        }
         Self { said: Said::new(&message, state), ..error.into() }
     }
 
@@ -78,21 +82,26 @@ impl Fault {
             }
             (_, Some(kind), _) => Error::new(codes::FAILED, format!("the plugin crashed: {kind}{}", frames(trap))),
             _ if trap.is::<wasmtime_wasi::I32Exit>() => Error::new(codes::FAILED, "the plugin called exit"),
-            _ => broken(trap.root_cause()),
+            _ => refusal_of_system(trap).unwrap_or_else(|| broken(trap.root_cause())),
         };
         Self { is_trap: true, ..error.into() }
     }
 
-    /// A plugin that fails once a request has gone unanswered is taken to fail for that reason,
-    /// so that careless error handling cannot have changes skipped during an outage.
+    /// A plugin that fails once a request has gone unanswered, or its credentials were refused, is taken to fail for
+    /// that reason, so that careless error handling cannot have changes skipped during an outage.
     pub(super) fn excused_by_outage(self, state: &State, call: &Call) -> Self {
-        match (&call.unanswered, self.error.code()) {
-            (Some(why), None | Some(codes::FAILED | codes::NO_PLAN | codes::TRY_LATER)) => {
-                let cause = format!("plugin `{}` needs a service that is unavailable ({why})", state.environment.name);
-                Self { error: Error::new(codes::TRY_LATER, cause), ..self }
+        let name = &state.environment.name;
+        let error = match (&call.unanswered, &call.unauthorized, self.error.code()) {
+            (Some(why), _, None | Some(codes::FAILED | codes::NO_PLAN | codes::TRY_LATER)) => {
+                Error::new(codes::TRY_LATER, format!("plugin `{name}` needs a service that is unavailable ({why})"))
             }
-            _ => self,
-        }
+            (_, Some(refusal), None | Some(codes::FAILED | codes::NO_PLAN)) => {
+                Error::new(codes::CREDENTIALS_REFUSED, format!("plugin `{name}` failed after {refusal}"))
+                    .with_remedy("renew the credentials in the `headers` of `grants.http`, or their rights at that host")
+            }
+            _ => return self,
+        };
+        Self { error, ..self }
     }
 
     /// Marks a fault as one of a data call, which the changes in that call may have caused.

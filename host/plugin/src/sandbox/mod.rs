@@ -4,6 +4,7 @@ mod cache;
 mod compiled;
 mod engine;
 mod fault;
+mod footprint;
 mod instance;
 mod log;
 mod state;

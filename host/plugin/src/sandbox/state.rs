@@ -10,18 +10,22 @@ use orefine_model::{Error, Result, Spool};
 use wasmtime::ResourceLimiter;
 use wasmtime::component::Resource;
 
+use super::engine::refusal_of_system;
+use super::footprint::MOST_INSTANCES;
 use super::log::{Log, Voice};
 use super::wasi::Wasi;
 use crate::grants::{Http, Store};
 use crate::imports::{ChangesCall, Content, LobCall, Setup};
 use crate::plan::Draft;
 use crate::plugin::broken;
-use crate::{ChainOptions, Limits, Manifest, PluginConfig, codes};
+use crate::{ChainOptions, Limits, Manifest, PluginConfig, PluginFile, codes};
 
 /// What one plugin's instances may use.
 pub(crate) struct Environment {
     pub name: String,
     pub limits: Limits,
+    /// A bundled plugin's failures quote no value, so they can be shown.
+    pub is_bundled: bool,
     pub settings: String,
     pub readable: Option<Vec<Pattern>>,
     pub spool: Option<Arc<dyn Spool>>,
@@ -35,6 +39,7 @@ impl Environment {
         Self {
             name: name.to_owned(),
             limits: config.limits.clone(),
+            is_bundled: false,
             settings: String::new(),
             readable: None,
             spool: None,
@@ -49,6 +54,7 @@ impl Environment {
         Ok(Self {
             name: name.to_owned(),
             limits: config.limits.clone(),
+            is_bundled: matches!(config.file, PluginFile::Bundled(_)),
             settings: config.config.to_json(),
             readable: config.columns.clone(),
             spool: Some(options.spool.clone()),
@@ -97,6 +103,8 @@ pub(crate) struct Call {
     pub waiting_on: Option<Service>,
     /// Why the last request got no answer.
     pub unanswered: Option<String>,
+    /// Who refused the credentials of the last request, and with what status.
+    pub unauthorized: Option<String>,
     /// A message and a place.
     pub panic: Option<(String, String)>,
     pub output: u64,
@@ -113,6 +121,7 @@ impl Call {
             deadline: Instant::now() + limits.time.0,
             waiting_on: None,
             unanswered: None,
+            unauthorized: None,
             panic: None,
             output: 0,
             lob_output: 0,
@@ -205,6 +214,11 @@ impl ResourceLimiter for State {
         Ok(granted)
     }
 
+    /// Left to itself, the guest would take the system's refusal for its own lack of memory, and fail on its change.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        refusal_of_system(&error).map_or(Ok(()), |refusal| Err(refusal.into()))
+    }
+
     fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
     }
@@ -212,5 +226,9 @@ impl ResourceLimiter for State {
     /// Each memory reserves gigabytes of address space, however small it is.
     fn memories(&self) -> usize {
         16
+    }
+
+    fn instances(&self) -> usize {
+        MOST_INSTANCES
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use orefine_model::{Code, DeadLetter, Error, Result, Table, TableId};
+use orefine_model::{Change, Code, DeadLetter, Error, Result, Table, TableId};
 
 use crate::codes;
 
@@ -12,12 +12,21 @@ use crate::codes;
 const OF_ONE_TABLE: [Code; 5] =
     [codes::NO_PLAN, codes::FAILED, codes::OVER_LIMIT, codes::BROKEN_CONTRACT, codes::UNFIT_TOPIC];
 
+/// A change that `on_error` drops, unless a fault keeps its transaction from being sent.
+#[derive(Clone)]
+pub(crate) struct Dropped {
+    /// As it came from the source.
+    pub change: Change,
+    pub letter: DeadLetter,
+    /// The cause for the log. Unlike the letter's, it has the plugin's message if the operator has asked for that.
+    pub cause: String,
+}
+
 /// Transactions are given by their indexes in the batch.
 #[derive(Clone, Default)]
 pub(crate) struct Faults {
     pub may_quarantine: bool,
-    /// With the number of each one's change.
-    pub dead_letters: Vec<(u32, DeadLetter)>,
+    pub dropped: Vec<Dropped>,
     /// The earliest transaction that stops the pipeline, and why.
     pub stop: Option<(u32, Error)>,
     /// For each table that is to be quarantined, its earliest transaction with a fault.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-pub(crate) use faults::Faults;
+pub(crate) use faults::{Dropped, Faults};
 use orefine_model::{Cell, ColumnData, DeadLetter, Error};
 pub(crate) use piece::{Effects, Piece, Stepped};
 pub(crate) use rows::{ChangeLog, HeaderBefore, Row, Rows, Slice, sides};
@@ -204,22 +204,18 @@ fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, faults: &mut Faults) ->
         faults.add(&slice.plan.output, change.transaction, error);
         return false;
     }
-    let code = fault.error.code().unwrap_or(codes::FAILED);
-    tracing::warn!(%code, %table, "dropped the change at {place}: {}", fault.to_error().cause());
-    if plugin.config.on_error == OnError::DeadLetter {
-        let letter = DeadLetter {
-            plugin: plugin.name.clone(),
-            table: table.clone(),
-            op: change.op,
-            scn: change.scn,
-            commit_scn: transaction.commit_scn,
-            transaction: transaction.id,
-            place: change.place,
-            code,
-            error: fault.error.cause().to_owned(),
-        };
-        faults.dead_letters.push((row.source, letter));
-    }
+    let letter = DeadLetter {
+        plugin: plugin.name.clone(),
+        table: table.clone(),
+        op: change.op,
+        scn: change.scn,
+        commit_scn: transaction.commit_scn,
+        transaction: transaction.id,
+        place: change.place,
+        code: fault.error.code().unwrap_or(codes::FAILED),
+        error: fault.error.cause().to_owned(),
+    };
+    faults.dropped.push(Dropped { change: change.clone(), letter, cause: fault.to_error().cause().to_owned() });
     true
 }
 

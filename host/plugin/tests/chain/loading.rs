@@ -99,3 +99,19 @@ fn each_bundled_plugin_describes_itself() {
         assert!(manifest.name == name && !manifest.uses_wasi && !manifest.settings.is_empty(), "{manifest:?}");
     }
 }
+
+#[test]
+fn core_instances_count_against_the_memory_limit() {
+    let load = |body: String| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, wat::parse_str(format!("(component {body})")).unwrap()).unwrap();
+        start(&[plugin(&format!("use = {:?}\nlimits.memory = '16MiB'", file.path()))])
+    };
+    let module = format!("(core module $m {})", "(global (mut i32) (i32.const 0))".repeat(20_000));
+    let instances = |count| module.clone() + &"(core instance (instantiate $m))".repeat(count);
+    fails(load(instances(900)), Some(7005), &["900 core instances"]);
+    fails(load(instances(100)), Some(7005), &["100 core instances", "limits.memory"]);
+    let nested = format!("(component $c {}) {}", instances(20), "(instance (instantiate $c))".repeat(20));
+    fails(load(nested), Some(7005), &["400 core instances"]);
+    fails(load(instances(20)), Some(7001), &["not an orefine plugin"]);
+}

@@ -76,6 +76,15 @@ fn a_store_that_hangs_is_not_the_plugins_fault() {
 
 #[test]
 fn a_refusal_stops_at_once() {
-    let server = Server::start(|_, _| reply(403, "<Error><Code>AccessDenied</Code></Error>"));
-    fails(run(on_s3(&server, ""), &["put x"]), Some(7011), &["AccessDenied"]);
+    for (status, code, text) in [
+        (403, "AccessDenied", "AccessDenied"),
+        (400, "ExpiredToken", "ExpiredToken"),
+        (400, "AuthorizationHeaderMalformed", "region"),
+        (301, "PermanentRedirect", "another region"),
+    ] {
+        let server = Server::start(move |_, _| reply(status, &format!("<Error><Code>{code}</Code></Error>")));
+        fails(run(on_s3(&server, "limits.retry_for = '0s'"), &["put x"]), Some(7011), &[text]);
+    }
+    let slow = Server::start(|_, _| reply(400, "<Error><Code>RequestTimeout</Code></Error>"));
+    fails(run(on_s3(&slow, "limits.retry_for = '0s'"), &["put x"]), Some(1020), &["RequestTimeout"]);
 }

@@ -1,6 +1,8 @@
 //! The plugin host inside the binary. `host/plugin/tests` has the many cases that need no pipeline.
 
 mod canary;
+mod dead_letters;
+mod environment;
 mod operating;
 mod s3;
 

@@ -1,0 +1,94 @@
+//! What becomes of the changes that `on_error` drops: they are counted against `limits.dropped`, logged, and made
+//! into dead letters.
+
+use std::collections::BTreeMap;
+
+use orefine_model::{Batch, Error, Namespace, Result, StoredState};
+use serde::{Deserialize, Serialize};
+
+use crate::plugin::Plugin;
+use crate::step::{Dropped, Faults};
+use crate::{OnError, codes};
+
+/// Without it, a supervisor that restarts the pipeline would let each run drop as many changes again.
+pub const DROPPED_STATE: Namespace = Namespace::small("plugins/dropped");
+
+const MILLIS_A_MINUTE: i64 = 60_000;
+const MINUTES_COUNTED: i64 = 60;
+
+/// By the plugins' fingerprints, so that a fixed plugin or config starts from nothing.
+///
+/// The minutes are those of the commits. By the process's own clock, catching up on a month would crowd its odd rows
+/// into one hour.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct DropCounts(BTreeMap<String, BTreeMap<i64, u64>>);
+
+impl DropCounts {
+    pub fn read(state: &StoredState) -> Result<Self> {
+        Ok(DROPPED_STATE.read(state)?.unwrap_or_default())
+    }
+
+    /// Stops the batch at the first change that is one too many.
+    pub fn enforce(&self, plugins: &[Plugin], batch: &Batch, faults: &mut Faults) {
+        let mut counts = self.clone();
+        let first_over = sent(batch, faults).into_iter().find_map(|dropped| {
+            let plugin = plugin_of(plugins, dropped);
+            let is_over = counts.add(plugin, batch, dropped) > plugin.config.limits.dropped.into();
+            is_over.then(|| (dropped.change.clone(), too_many(plugin, dropped)))
+        });
+        if let Some((change, error)) = first_over {
+            faults.add(&batch.blocks[change.block as usize].table, change.transaction, error);
+        }
+    }
+
+    /// Counts and logs the dropped changes of the transactions that are sent, and gives the batch their dead letters.
+    pub fn settle(&mut self, plugins: &[Plugin], batch: &mut Batch, faults: &Faults) {
+        let sent = sent(batch, faults);
+        for dropped in &sent {
+            let (plugin, letter) = (plugin_of(plugins, dropped), &dropped.letter);
+            self.add(plugin, batch, dropped);
+            let (code, table) = (letter.code, &letter.table);
+            tracing::warn!(%code, %table, "dropped the change at {}: {}", place(dropped), dropped.cause);
+            if plugin.config.on_error == OnError::DeadLetter {
+                batch.dead_letters.push(letter.clone());
+            }
+        }
+        if !sent.is_empty() {
+            self.0.retain(|fingerprint, _| plugins.iter().any(|plugin| plugin.fingerprint == *fingerprint));
+            batch.state.push(DROPPED_STATE.record(self));
+        }
+    }
+
+    /// Returns the plugin's count for the hour that ends with the change.
+    fn add(&mut self, plugin: &Plugin, batch: &Batch, dropped: &Dropped) -> u64 {
+        let minute = batch.transactions[dropped.change.transaction as usize].commit_time.div_euclid(MILLIS_A_MINUTE);
+        let counts = self.0.entry(plugin.fingerprint.clone()).or_default();
+        // Times may step back, as between a snapshot's rows and older redo.
+        counts.retain(|&other, _| (minute - other).abs() < MINUTES_COUNTED);
+        *counts.entry(minute).or_default() += 1;
+        counts.values().sum()
+    }
+}
+
+/// Those whose transactions no fault holds back, in commit order.
+fn sent<'a>(batch: &Batch, faults: &'a Faults) -> Vec<&'a Dropped> {
+    let is_sent = |it: &&Dropped| it.change.transaction < faults.limit(batch.blocks[it.change.block as usize].table.id);
+    let mut sent: Vec<_> = faults.dropped.iter().filter(is_sent).collect();
+    sent.sort_by_key(|dropped| (dropped.change.transaction, dropped.change.sequence));
+    sent
+}
+
+fn plugin_of<'a>(plugins: &'a [Plugin], dropped: &Dropped) -> &'a Plugin {
+    plugins.iter().find(|plugin| plugin.name == dropped.letter.plugin).expect("one of the plugins dropped it")
+}
+
+fn place(Dropped { letter, .. }: &Dropped) -> String {
+    format!("plugin `{}`, SCN {} ({})", letter.plugin, letter.scn, letter.place)
+}
+
+fn too_many(plugin: &Plugin, dropped: &Dropped) -> Error {
+    let limit = plugin.config.limits.dropped;
+    let cause = format!("the plugin has failed on over {limit} changes in an hour; on the last, {}", dropped.cause);
+    let error = Error::new(codes::TOO_MANY_DROPPED, cause).in_table(&dropped.letter.table).at(place(dropped));
+    error.with_remedy("fix the plugin or its config; or, if that many rows are bad, raise `limits.dropped` in its [[plugin]]")
+}

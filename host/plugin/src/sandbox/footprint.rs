@@ -1,0 +1,78 @@
+//! What a plugin's core instances cost the host beside their memories and tables, which no limiter is told of.
+
+use orefine_model::Result;
+use orefine_model::settings::Size;
+use wasmparser::{ComponentInstance, Instance, Parser, Payload};
+
+use super::state::over_limit;
+
+/// A Python plugin, which links its interpreter from several modules, has about a tenth of this.
+pub(super) const MOST_INSTANCES: usize = 256;
+/// The most that an instance keeps for one function, global, import or element of its module.
+const ITEM_SIZE: u64 = 32;
+
+/// An upper bound, from the file alone, since to compile thousands of instantiations is costly too.
+#[derive(Default)]
+struct Footprint {
+    instances: u64,
+    /// Of the largest module.
+    items: u64,
+}
+
+/// Refuses a file whose instances could take more than `memory` by themselves.
+pub(super) fn check(bytes: &[u8], memory: Size) -> Result<()> {
+    // The compiler reports a malformed file.
+    let Footprint { instances, items } = measure(bytes).unwrap_or_default();
+    if instances > MOST_INSTANCES as u64 {
+        let cause = format!("the plugin has {instances} core instances, and the most is {MOST_INSTANCES}");
+        let error = orefine_model::Error::new(crate::codes::OVER_LIMIT, cause);
+        return Err(error.with_remedy("have its author link it into fewer modules"));
+    }
+    if instances.saturating_mul(items).saturating_mul(ITEM_SIZE) > memory.0 {
+        return Err(over_limit(&format!("needed, for its {instances} core instances, more memory than"), memory, "memory"));
+    }
+    Ok(())
+}
+
+fn measure(bytes: &[u8]) -> wasmparser::Result<Footprint> {
+    // The modules and components that are being read, outermost first.
+    let mut open: Vec<Footprint> = Vec::new();
+    // The largest of those that have ended. Each instantiation is taken to be of that one.
+    let mut largest = Footprint::default();
+    for payload in Parser::new(0).parse_all(bytes) {
+        let (instances, items) = match payload? {
+            Payload::Version { .. } => {
+                open.push(Footprint::default());
+                continue;
+            }
+            Payload::End(_) => {
+                let ended = open.pop().unwrap_or_default();
+                largest.instances = largest.instances.max(ended.instances);
+                largest.items = largest.items.max(ended.items);
+                continue;
+            }
+            Payload::InstanceSection(section) => {
+                (count(section, |it| matches!(it, Instance::Instantiate { .. })), 0)
+            }
+            Payload::ComponentInstanceSection(section) => {
+                let components = count(section, |it| matches!(it, ComponentInstance::Instantiate { .. }));
+                (components.saturating_mul(largest.instances), 0)
+            }
+            Payload::FunctionSection(section) => (0, section.count() as usize),
+            Payload::GlobalSection(section) => (0, section.count() as usize),
+            // An import takes at least two bytes of the file, and an element one, for half an item at most.
+            Payload::ImportSection(section) => (0, section.range().len() / 2),
+            Payload::ElementSection(section) => (0, section.range().len() / 2),
+            _ => continue,
+        };
+        if let Some(current) = open.last_mut() {
+            current.instances = current.instances.saturating_add(instances);
+            current.items += items as u64;
+        }
+    }
+    Ok(largest)
+}
+
+fn count<T>(entries: impl IntoIterator<Item = wasmparser::Result<T>>, test: impl Fn(&T) -> bool) -> u64 {
+    entries.into_iter().map_while(|entry| entry.ok()).filter(test).count() as u64
+}
