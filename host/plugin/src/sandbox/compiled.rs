@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use orefine_model::settings::Size;
 use orefine_model::{Error, Result};
 use ring::digest::{SHA256, digest};
 use wasmtime::Engine;
@@ -13,6 +14,8 @@ use super::{State, cache, engine, footprint};
 use crate::{Manifest, PluginConfig, codes};
 
 const PACKAGE: &str = "orefine:plugin/";
+/// A plugin with an interpreter in it is larger than this.
+const SLOW_TO_COMPILE: usize = 4 << 20;
 const REBUILD: &str = "build it with `orefine plugin build`, on the SDK of this release";
 
 pub(crate) struct Compiled {
@@ -88,6 +91,9 @@ impl Compiled {
 
 /// A core module carries its WIT in a custom section, from which it is wrapped as a component.
 fn compile(engine: &Engine, bytes: &[u8]) -> wasmtime::Result<Component> {
+    if bytes.len() > SLOW_TO_COMPILE {
+        tracing::info!("compiling a plugin of {} for this machine, which takes some seconds", Size(bytes.len() as u64));
+    }
     if wasmparser::Parser::is_component(bytes) {
         return Component::from_binary(engine, bytes);
     }

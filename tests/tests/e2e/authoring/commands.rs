@@ -15,8 +15,10 @@ const MASK: &str = "name = 'hr'\n[[plugin]]\nuse = 'mask'\nconfig = { columns = 
 fn three_commands_give_a_tested_rust_lob_plugin() {
     let author = Author::new();
     author.run("", &["plugin", "new", "count-lines", "--lob"]).succeeds();
-    author.run("count-lines", &["plugin", "test"]).refuses(&["no plugin.wasm yet", "orefine plugin build"]);
-    author.build_and_test("count-lines");
+    for is_built in [true, false] {
+        let log = author.run("count-lines", &["plugin", "test"]).succeeds().stderr;
+        assert_eq!(log.contains("building"), is_built, "{log}");
+    }
     let inspected = author.run("count-lines", &["plugin", "inspect"]).succeeds();
     assert_holds(
         &inspected.stdout,
@@ -27,10 +29,28 @@ fn three_commands_give_a_tested_rust_lob_plugin() {
     author.workspace.write("count-lines/src/lib.rs", "fn broken() -> u8 { \"text\" }");
     author.run("count-lines", &["plugin", "build"]).stops(&["src/lib.rs:1", "mismatched types", "CDC-7090"]);
     assert!(fs::read(author.workspace.path("count-lines/plugin.wasm")).unwrap() == built);
-    assert_holds(
-        &author.run("count-lines", &["plugin", "test"]).succeeds().stderr,
-        &["lib.rs is newer than plugin.wasm"],
-    );
+    author.run("count-lines", &["plugin", "test", "tests/sample"]).stops(&["lib.rs has changed", "CDC-7090"]);
+}
+
+#[test]
+fn the_printed_contract_is_enough_to_make_bindings_from() {
+    let author = Author::new();
+    let contract = author.workspace.write("plugin.wit", author.run("", &["plugin", "wit"]).succeeds().stdout);
+    let mut generator = std::process::Command::new(xtask::tools::python_program("componentize-py").unwrap());
+    generator.arg("--wit-path").arg(contract).args(["--world", "row-and-lob-plugin", "bindings"]);
+    Running::start(generator.arg(author.workspace.path("bindings"))).wait().succeeds();
+    assert_holds(&author.read("bindings/wit_world/imports/row_host.py"), &["def set_cells"]);
+}
+
+#[test]
+fn bench_times_each_plugin() {
+    let author = Author::new();
+    author.workspace.capture("tests/hired", PEOPLE, &HIRED);
+    author.workspace.write("orefine.toml", MASK);
+    let report = author.run("", &["plugin", "bench", "--seconds", "0"]).succeeds().stdout;
+    assert_holds(&report, &["tests/hired: 1 changes, 1 times", "\n  mask: ", " changes a second"]);
+    author.workspace.capture("tests/hired", PEOPLE, &["commit"]);
+    author.run("", &["plugin", "bench"]).refuses(&["no committed change"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
 use orefine_model::settings::Size;
 use orefine_model::{Error, Result};
@@ -13,6 +14,7 @@ use super::project::{self, COMPONENT, Language, Project, WORK_FOLDER, file_faile
 use crate::output;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
+const LOCK_FILES: [&str; 2] = ["Cargo.lock", "package-lock.json"];
 const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
 
 #[derive(clap::Args)]
@@ -23,18 +25,40 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let project = Project::open(&args.project)?;
+    let size = build(&Project::open(&args.project)?)?;
+    output::print(format_args!("Built {} ({size})", args.project.join(COMPONENT).display()))
+}
+
+/// Builds `file` if it is what a project makes, and is missing or older than the project's sources.
+pub fn if_stale(file: &Path) -> Result<()> {
+    let folder = file.parent().filter(|_| file.ends_with(COMPONENT));
+    let Some(project) = folder.and_then(|folder| Project::open(&Path::new(".").join(folder)).ok()) else { return Ok(()) };
+    let built = project::modified(file);
+    match project.newest_source() {
+        _ if built.is_none() => tracing::info!("building {COMPONENT}"),
+        Some((time, source)) if Some(time) > built => tracing::info!("building, since {} has changed", source.display()),
+        _ => return Ok(()),
+    }
+    build(&project).map(drop)
+}
+
+fn build(project: &Project) -> Result<Size> {
+    let started = SystemTime::now();
     project.refresh_sdk()?;
     let built = match project.language {
-        Language::Rust => build_rust(&project)?,
-        Language::Python => build_python(&project)?,
-        Language::Js => build_js(&project)?,
+        Language::Rust => build_rust(project)?,
+        Language::Python => build_python(project)?,
+        Language::Js => build_js(project)?,
     };
     // A pipeline that reloads must never see half a file.
-    let (staged, component) = (project.root.join(WORK_FOLDER).join("staged.wasm"), args.project.join(COMPONENT));
+    let (staged, component) = (project.root.join(WORK_FOLDER).join("staged.wasm"), project.root.join(COMPONENT));
     let size = fs::copy(&built, &staged).map_err(|error| file_failed("copy", &built, error))?;
-    fs::rename(&staged, &component).map_err(|error| file_failed("write", &component, error))?;
-    output::print(format_args!("Built {} ({})", component.display(), Size(size)))
+    // A source that was edited during the build must count as newer, but not a lock file that the build wrote.
+    let locks = LOCK_FILES.iter().filter_map(|name| project::modified(&project.root.join(name)));
+    let time = locks.fold(started, SystemTime::max);
+    let dated = fs::File::options().write(true).open(&staged).and_then(|file| file.set_modified(time));
+    dated.and_then(|()| fs::rename(&staged, &component)).map_err(|error| file_failed("write", &component, error))?;
+    Ok(Size(size))
 }
 
 fn build_rust(project: &Project) -> Result<PathBuf> {
@@ -102,6 +126,7 @@ fn build_js(project: &Project) -> Result<PathBuf> {
 
 fn run_sdk_script(project: &Project, interpreter: &str, script: &str) -> Result<PathBuf> {
     let built = project.root.join(WORK_FOLDER).join("built.wasm");
+    tracing::info!("making a component, which takes some seconds");
     finish(command(project, interpreter).arg(project.sdk().join(script)).arg(&built), "the build")?;
     Ok(built)
 }

@@ -1,5 +1,6 @@
 //! `orefine plugin`: from nothing to a tested plugin.
 
+mod bench;
 mod build;
 mod difference;
 mod embedded;
@@ -8,6 +9,7 @@ mod list;
 mod new;
 mod project;
 mod test;
+mod wit;
 
 use orefine_model::{Code, Result};
 
@@ -30,10 +32,14 @@ enum Action {
     Build(build::Args),
     /// Run a plugin on captures in the production sandbox, and compare with the expected output
     Test(test::Args),
+    /// Time the plugins of a config on a capture
+    Bench(bench::Args),
     /// Show a plugin's interfaces, settings and rights, and what it does to tables
     Inspect(inspect::Args),
     /// List the bundled plugins and their settings
     List,
+    /// Print the plugin contract as one WIT file, to make bindings for any language from
+    Wit,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -41,7 +47,9 @@ pub fn run(args: Args) -> Result<()> {
         Action::New(args) => new::run(args),
         Action::Build(args) => build::run(args),
         Action::Test(args) => test::run(args),
+        Action::Bench(args) => bench::run(args),
         Action::Inspect(args) => inspect::run(args),
         Action::List => list::run(),
+        Action::Wit => wit::run(),
     }
 }

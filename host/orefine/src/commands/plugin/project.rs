@@ -13,6 +13,10 @@ use crate::codes;
 pub const COMPONENT: &str = "plugin.wasm";
 /// What `build` keeps for itself, and can make again.
 pub const WORK_FOLDER: &str = ".orefine";
+/// Code, lock files, and the data that code may include.
+const SOURCE_EXTENSIONS: [&str; 13] =
+    ["rs", "py", "js", "mjs", "cjs", "ts", "lock", "json", "csv", "txt", "dat", "yaml", "yml"];
+const NOT_SOURCES: [&str; 5] = ["target", "node_modules", "venv", "__pycache__", "tests"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Language {
@@ -61,6 +65,11 @@ impl Project {
         self.root.join(WORK_FOLDER).join("sdk")
     }
 
+    /// The source file that was changed last, and when.
+    pub fn newest_source(&self) -> Option<(SystemTime, PathBuf)> {
+        newest_source_in(&self.root)
+    }
+
     /// Gives the project this release's SDK. A file that is already right keeps its time, so that
     /// nothing is compiled again.
     pub fn refresh_sdk(&self) -> Result<()> {
@@ -86,28 +95,23 @@ pub fn file_failed(doing: &str, path: &Path, error: std::io::Error) -> Error {
         .with_remedy("check the path, its permissions and the free space")
 }
 
-/// Fails if `folder` is a project that was never built, and warns if its source has changed since.
-pub fn check_built(folder: &Path) -> Result<()> {
-    if Project::open(folder).is_err() {
-        return Ok(());
-    }
-    let Ok(built) = fs::metadata(folder.join(COMPONENT)).and_then(|metadata| metadata.modified()) else {
-        return Err(Error::usage(format!("there is no {COMPONENT} yet")).with_remedy("run `orefine plugin build`"));
-    };
-    if let Some(source) = source_changed_after(folder, built) {
-        tracing::warn!("{} is newer than {COMPONENT}; run `orefine plugin build`", source.display());
-    }
-    Ok(())
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|metadata| metadata.modified()).ok()
 }
 
-fn source_changed_after(folder: &Path, time: SystemTime) -> Option<PathBuf> {
-    fs::read_dir(folder).ok()?.flatten().find_map(|entry| {
-        let (path, name, metadata) = (entry.path(), entry.file_name().into_string().ok()?, entry.metadata().ok()?);
-        if metadata.is_dir() {
-            let holds_source = !name.starts_with('.') && !["target", "node_modules", "tests"].contains(&name.as_str());
-            return holds_source.then(|| source_changed_after(&path, time))?;
+fn newest_source_in(folder: &Path) -> Option<(SystemTime, PathBuf)> {
+    let newest = |entry: fs::DirEntry| {
+        let (path, name) = (entry.path(), entry.file_name().into_string().ok()?);
+        let is_test = name.starts_with("test_") || name.contains(".test.");
+        if name.starts_with('.') || is_test || NOT_SOURCES.contains(&name.as_str()) {
+            return None;
         }
-        let is_source = ["rs", "py", "js", "ts"].contains(&path.extension()?.to_str()?);
-        (is_source && metadata.modified().ok()? > time).then_some(path)
-    })
+        if entry.file_type().ok()?.is_dir() {
+            return newest_source_in(&path);
+        }
+        let is_manifest = ["Cargo.toml", "pyproject.toml"].contains(&name.as_str());
+        let is_source = is_manifest || SOURCE_EXTENSIONS.contains(&path.extension()?.to_str()?);
+        modified(&path).filter(|_| is_source).map(|time| (time, path))
+    };
+    fs::read_dir(folder).ok()?.flatten().filter_map(newest).max()
 }

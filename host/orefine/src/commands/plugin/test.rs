@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use console::style;
 use orefine_model::{Error, Result};
-use orefine_plugin::{CannedReply, ChainOptions};
+use orefine_plugin::{CannedReply, ChainOptions, PluginFile};
 
 use super::project::{self, file_failed};
-use super::{TEST_FAILED, difference};
+use super::{TEST_FAILED, build, difference};
 use crate::commands::replay::JsonLines;
 use crate::config::Config;
 use crate::output::print;
@@ -36,11 +36,7 @@ pub fn run(args: Args) -> Result<()> {
     let captures = args.folders.iter().map(|folder| captures_in(folder)).collect::<Result<Vec<_>>>()?.concat();
     let mut failures = 0;
     for capture in &captures {
-        let config = match &args.config {
-            Some(path) => Config::load(path)?,
-            None => Config::load(&nearest_config(capture)?)?,
-        };
-        let config = config.with_capture(capture);
+        let config = load_config(args.config.as_deref(), capture)?;
         let fault = match transform(&config, canned_replies(capture)?) {
             Err(error) if error.code().is_none() => return Err(error),
             Err(error) => Some(error.to_string()),
@@ -59,13 +55,13 @@ pub fn run(args: Args) -> Result<()> {
     }
     if failures > 0 {
         return Err(Error::new(TEST_FAILED, format!("{failures} of {} captures failed", captures.len())).with_remedy(
-            "mend the plugin and run `orefine plugin build`, or accept new output with `orefine plugin test --bless`",
+            "fix the plugin, or accept new output with `orefine plugin test --bless`",
         ));
     }
     Ok(())
 }
 
-fn captures_in(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn captures_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_capture = |folder: &Path| ["schema.sql", EXPECTED].iter().any(|file| folder.join(file).is_file());
     if is_capture(folder) {
         return Ok(vec![folder.to_owned()]);
@@ -78,8 +74,24 @@ fn captures_in(folder: &Path) -> Result<Vec<PathBuf>> {
             .at(folder.display())
             .with_remedy("run this in a folder that `orefine plugin new` made, or name a capture"));
     }
-    project::check_built(folder)?;
     Ok(captures)
+}
+
+/// The config for a capture, once each of its plugins that is a stale project's has been built.
+pub fn load_config(named: Option<&Path>, capture: &Path) -> Result<Config> {
+    let config = match named {
+        Some(path) => Config::load(path)?,
+        None => Config::load(&nearest_config(capture)?)?,
+    };
+    if config.plugins.is_empty() {
+        return Err(config.error("there is no plugin to test", "add [[plugin]] with `use = \"./plugin.wasm\"`"));
+    }
+    for plugin in &config.plugins {
+        if let PluginFile::Path(file) = &plugin.file {
+            build::if_stale(file)?;
+        }
+    }
+    Ok(config.with_capture(capture))
 }
 
 fn nearest_config(capture: &Path) -> Result<PathBuf> {
@@ -90,7 +102,7 @@ fn nearest_config(capture: &Path) -> Result<PathBuf> {
     })
 }
 
-fn canned_replies(capture: &Path) -> Result<Vec<CannedReply>> {
+pub fn canned_replies(capture: &Path) -> Result<Vec<CannedReply>> {
     #[derive(serde::Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Replies {
@@ -112,9 +124,6 @@ pub fn offline(options: &mut ChainOptions, replies: Vec<CannedReply>) {
 }
 
 fn transform(config: &Config, replies: Vec<CannedReply>) -> Result<String> {
-    if config.plugins.is_empty() {
-        return Err(config.error("there is no plugin to test", "add [[plugin]] with `use = \"./plugin.wasm\"`"));
-    }
     let (controls, mut lines) = (Controls { is_preview: true, ..Controls::default() }, Vec::new());
     // A canned reply never changes, so waiting for a passing fault to end would be waiting for ever.
     controls.abort.request();
