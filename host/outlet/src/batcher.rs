@@ -95,7 +95,8 @@ impl Batcher {
     /// Whether the next change may write a LOB of the row that the last one inserted. A chain that keeps only inserts
     /// needs the two in one batch.
     pub fn may_fill_last_insert(&self, table: &Table, next: Op) -> bool {
-        let is_insert = |last: &Change| last.op == Op::Insert && self.batch.blocks[last.block as usize].table.id == table.id;
+        let is_insert =
+            |last: &Change| last.op == Op::Insert && self.batch.blocks[last.block as usize].table.id == table.id;
         next == Op::Update
             && self.batch.changes.last().is_some_and(is_insert)
             && table.columns.iter().any(|column| is_lob(&column.data_type))

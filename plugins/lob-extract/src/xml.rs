@@ -98,7 +98,14 @@ impl Search<'_> {
 
 /// An element is found as all the text within it.
 pub fn find(paths: &[Path], document: impl BufRead, found: &mut [Option<String>]) -> Result<()> {
-    let start = |(path, found): (_, _)| Search { path, matched: 0, seen: Vec::new(), is_collecting: false, is_nil: false, found };
+    let start = |(path, found): (_, _)| Search {
+        path,
+        matched: 0,
+        seen: Vec::new(),
+        is_collecting: false,
+        is_nil: false,
+        found,
+    };
     let mut searches: Vec<_> = paths.iter().zip(found).map(start).collect();
     searches.iter_mut().for_each(|search| search.seen.resize(search.path.steps.len(), 0));
     let mut reader = Reader::from_reader(document);

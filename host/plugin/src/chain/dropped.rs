@@ -90,5 +90,7 @@ fn too_many(plugin: &Plugin, dropped: &Dropped) -> Error {
     let limit = plugin.config.limits.dropped;
     let cause = format!("the plugin has failed on over {limit} changes in an hour; on the last, {}", dropped.cause);
     let error = Error::new(codes::TOO_MANY_DROPPED, cause).in_table(&dropped.letter.table).at(place(dropped));
-    error.with_remedy("fix the plugin or its config; or, if that many rows are bad, raise `limits.dropped` in its [[plugin]]")
+    error.with_remedy(
+        "fix the plugin or its config; or, if that many rows are bad, raise `limits.dropped` in its [[plugin]]",
+    )
 }

@@ -141,8 +141,17 @@ impl Generation {
             ledger_entry: self.ledger_entry(source, &output, &steps, options),
         };
         let stamp = (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers }));
-        let keeps_inserts_not_updates = steps.iter().any(|it| self.plugins[it.plugin].behaviour.keeps_inserts_not_updates());
-        Ok(TablePlan { source: source.clone(), output, steps, stamp, steering, keeps_inserts_not_updates, outline: Arc::new(outline) })
+        let keeps_inserts_not_updates =
+            steps.iter().any(|it| self.plugins[it.plugin].behaviour.keeps_inserts_not_updates());
+        Ok(TablePlan {
+            source: source.clone(),
+            output,
+            steps,
+            stamp,
+            steering,
+            keeps_inserts_not_updates,
+            outline: Arc::new(outline),
+        })
     }
 
     /// Describes the steps as version 0.1 did, which lets its state be compared with them.

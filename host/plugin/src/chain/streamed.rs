@@ -61,7 +61,10 @@ impl StreamedLobs {
             if let Some(&(insert, inserted)) = found {
                 // Redo does not say which of the columns an unknown write was for.
                 for &column in lobs.iter().filter(|&&column| is_written(column) || change.has_unknown_write) {
-                    moves.entry((change.block, column)).or_default().insert(inserted, is_written(column).then_some(image));
+                    moves
+                        .entry((change.block, column))
+                        .or_default()
+                        .insert(inserted, is_written(column).then_some(image));
                 }
                 unfinished.extend(change.has_unknown_write.then_some((insert.transaction, insert.sequence)));
                 continue;

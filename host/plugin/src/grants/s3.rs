@@ -22,7 +22,8 @@ pub(super) fn builder(config: &S3Config) -> Result<AmazonS3Builder> {
     if config.access_key_id.is_some() != config.secret_access_key.is_some() {
         return Err(Error::usage("`grants.s3` needs both `access_key_id` and `secret_access_key`, or neither"));
     }
-    let authorities = config.ca.as_ref().map(|path| read_authorities(path, Certificate::from_pem_bundle)).transpose()?;
+    let authorities =
+        config.ca.as_ref().map(|path| read_authorities(path, Certificate::from_pem_bundle)).transpose()?;
     let client = authorities.into_iter().flatten().fold(ClientOptions::new(), ClientOptions::with_root_certificate);
     let mut builder = AmazonS3Builder::new().with_client_options(client);
 

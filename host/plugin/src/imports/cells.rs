@@ -69,9 +69,7 @@ pub(super) fn from_wit(data_type: &DataType, Cells { states, values }: Cells) ->
         (T::Boolean | T::Int32 | T::Int64 | T::IntervalYearMonth, Values::Ints(ints)) => {
             collect(data_type, &states, ints.into_iter(), |int| check_int(data_type, int))
         }
-        (T::BinaryFloat, Values::Floats(floats)) => {
-            collect(data_type, &states, floats.into_iter(), check_float)
-        }
+        (T::BinaryFloat, Values::Floats(floats)) => collect(data_type, &states, floats.into_iter(), check_float),
         (T::BinaryDouble, Values::Floats(floats)) => {
             collect(data_type, &states, floats.into_iter(), |float| Ok(Value::Float(float)))
         }

@@ -29,7 +29,9 @@ pub(super) fn get_or_compile(
     compile: impl FnOnce() -> wasmtime::Result<Component>,
 ) -> wasmtime::Result<Component> {
     let unusable = |error: io::Error| tracing::warn!("compiled plugins are not cached: {error}");
-    let Some((folder, opened)) = folder.and_then(|folder| Some((folder, open(folder).map_err(unusable).ok()?))) else { return compile() };
+    let Some((folder, opened)) = folder.and_then(|folder| Some((folder, open(folder).map_err(unusable).ok()?))) else {
+        return compile();
+    };
 
     let mut compatibility = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut compatibility);

@@ -43,7 +43,8 @@ impl Compiled {
         };
         load().map_err(|error| {
             let cause = format!("{} cannot be loaded: {error:#}", config.file);
-            engine::refusal_of_system(&error).unwrap_or_else(|| Error::new(codes::UNLOADABLE, cause).with_remedy(REBUILD))
+            engine::refusal_of_system(&error)
+                .unwrap_or_else(|| Error::new(codes::UNLOADABLE, cause).with_remedy(REBUILD))
         })
     }
 

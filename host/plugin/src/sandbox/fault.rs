@@ -96,8 +96,9 @@ impl Fault {
                 Error::new(codes::TRY_LATER, format!("plugin `{name}` needs a service that is unavailable ({why})"))
             }
             (_, Some(refusal), None | Some(codes::FAILED | codes::NO_PLAN)) => {
-                Error::new(codes::CREDENTIALS_REFUSED, format!("plugin `{name}` failed after {refusal}"))
-                    .with_remedy("renew the credentials in the `headers` of `grants.http`, or their rights at that host")
+                Error::new(codes::CREDENTIALS_REFUSED, format!("plugin `{name}` failed after {refusal}")).with_remedy(
+                    "renew the credentials in the `headers` of `grants.http`, or their rights at that host",
+                )
             }
             _ => return self,
         };

@@ -29,7 +29,11 @@ pub(super) fn check(bytes: &[u8], memory: Size) -> Result<()> {
         return Err(error.with_remedy("have its author link it into fewer modules"));
     }
     if instances.saturating_mul(items).saturating_mul(ITEM_SIZE) > memory.0 {
-        return Err(over_limit(&format!("needed, for its {instances} core instances, more memory than"), memory, "memory"));
+        return Err(over_limit(
+            &format!("needed, for its {instances} core instances, more memory than"),
+            memory,
+            "memory",
+        ));
     }
     Ok(())
 }
@@ -51,9 +55,7 @@ fn measure(bytes: &[u8]) -> wasmparser::Result<Footprint> {
                 largest.items = largest.items.max(ended.items);
                 continue;
             }
-            Payload::InstanceSection(section) => {
-                (count(section, |it| matches!(it, Instance::Instantiate { .. })), 0)
-            }
+            Payload::InstanceSection(section) => (count(section, |it| matches!(it, Instance::Instantiate { .. })), 0),
             Payload::ComponentInstanceSection(section) => {
                 let components = count(section, |it| matches!(it, ComponentInstance::Instantiate { .. }));
                 (components.saturating_mul(largest.instances), 0)

@@ -30,7 +30,8 @@ fn commit() -> Vec<Redo> {
 }
 
 fn configure(workspace: &Workspace, rest: &str) {
-    workspace.write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{rest}"));
+    workspace
+        .write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{rest}"));
 }
 
 fn outbox(statements: &[Vec<Redo>], config: &str) -> Workspace {
@@ -71,7 +72,10 @@ fn a_payload_that_comes_batches_after_its_insert_stops_every_run() {
     for _ in 0..2 {
         workspace.run(&["run"]).stops(&["CDC-4170", "streamed:SHOP.OUTBOX:1004"]);
     }
-    configure(&workspace, &format!("acknowledge = ['streamed:SHOP.OUTBOX:1004']\nbuffer.batch_changes = 1\n{INSERTS_ONLY}"));
+    configure(
+        &workspace,
+        &format!("acknowledge = ['streamed:SHOP.OUTBOX:1004']\nbuffer.batch_changes = 1\n{INSERTS_ONLY}"),
+    );
     assert_eq!(payloads(&workspace).len(), 2);
 }
 

@@ -85,7 +85,8 @@ fn columns_reshapes_the_table() {
 
 #[test]
 fn a_binary_float_gains_no_digits_and_never_overflows() {
-    let schema = "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY, A BINARY_FLOAT, B BINARY_FLOAT, C BINARY_FLOAT, N NUMBER);";
+    let schema =
+        "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY, A BINARY_FLOAT, B BINARY_FLOAT, C BINARY_FLOAT, N NUMBER);";
     let insert = [r#"insert into "SHOP"."T"("ID","A","B","C","N") values ('1','5.61','19.99','0.1','1E+39')"#];
     let config = "[[plugin]]
         use = 'route'

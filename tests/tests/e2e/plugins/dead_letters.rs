@@ -11,14 +11,16 @@ const CAST: &str = "[[plugin]]\nuse = 'columns'\nconfig.cast.NOTE = 'int32'\non_
 
 /// A transaction for each note, with IDs from 1.
 fn notes(notes: &[&str]) -> Workspace {
-    let insert = |(id, note)| [format!(r#"insert into "SHOP"."T"("ID","NOTE") values ('{id}','{note}')"#), "commit".into()];
+    let insert =
+        |(id, note)| [format!(r#"insert into "SHOP"."T"("ID","NOTE") values ('{id}','{note}')"#), "commit".into()];
     let workspace = Workspace::new();
     workspace.capture("capture", SCHEMA, &(1..).zip(notes).flat_map(insert).collect::<Vec<_>>());
     workspace
 }
 
 fn configure(workspace: &Workspace, rest: &str) {
-    workspace.write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{rest}"));
+    workspace
+        .write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{rest}"));
 }
 
 fn sent(workspace: &Workspace) -> Vec<u64> {

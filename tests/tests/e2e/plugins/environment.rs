@@ -13,7 +13,8 @@ fn workspace(note: &str, plugins: &str) -> Workspace {
     let insert = format!(r#"insert into "SHOP"."T"("ID","NOTE") values ('1','{note}')"#);
     let schema = "CREATE TABLE SHOP.T (ID NUMBER(9) PRIMARY KEY, NOTE VARCHAR2(80));";
     workspace.capture("capture", schema, &[&insert, "commit"]);
-    workspace.write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{plugins}"));
+    workspace
+        .write("orefine.toml", format!("name = 'shop'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{plugins}"));
     workspace
 }
 
@@ -53,7 +54,8 @@ fn keys_in_the_config_replace_only_the_credentials_of_the_environment() {
         grants.s3 = {{ endpoint = '{}', access_key_id = 'from-config', secret_access_key = 'secret' }}",
         server.url()
     );
-    let variables = [("AWS_SERVER_SIDE_ENCRYPTION", "aws:kms"), ("AWS_ACCESS_KEY_ID", "other"), ("AWS_SESSION_TOKEN", "other")];
+    let variables =
+        [("AWS_SERVER_SIDE_ENCRYPTION", "aws:kms"), ("AWS_ACCESS_KEY_ID", "other"), ("AWS_SESSION_TOKEN", "other")];
     let headers = headers_sent(&workspace("text", &plugin), &server, &variables);
     let header = |name| headers.iter().find(|header| header.field.equiv(name)).map(|header| header.value.as_str());
     assert_eq!((header("x-amz-server-side-encryption"), header("x-amz-security-token")), (Some("aws:kms"), None));

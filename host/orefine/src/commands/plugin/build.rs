@@ -32,11 +32,15 @@ pub fn run(args: Args) -> Result<()> {
 /// Builds `file` if it is what a project makes, and is missing or older than the project's sources.
 pub fn if_stale(file: &Path) -> Result<()> {
     let folder = file.parent().filter(|_| file.ends_with(COMPONENT));
-    let Some(project) = folder.and_then(|folder| Project::open(&Path::new(".").join(folder)).ok()) else { return Ok(()) };
+    let Some(project) = folder.and_then(|folder| Project::open(&Path::new(".").join(folder)).ok()) else {
+        return Ok(());
+    };
     let built = project::modified(file);
     match project.newest_source() {
         _ if built.is_none() => tracing::info!("building {COMPONENT}"),
-        Some((time, source)) if Some(time) > built => tracing::info!("building, since {} has changed", source.display()),
+        Some((time, source)) if Some(time) > built => {
+            tracing::info!("building, since {} has changed", source.display())
+        }
         _ => return Ok(()),
     }
     build(&project).map(drop)

@@ -54,9 +54,8 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     if failures > 0 {
-        return Err(Error::new(TEST_FAILED, format!("{failures} of {} captures failed", captures.len())).with_remedy(
-            "fix the plugin, or accept new output with `orefine plugin test --bless`",
-        ));
+        return Err(Error::new(TEST_FAILED, format!("{failures} of {} captures failed", captures.len()))
+            .with_remedy("fix the plugin, or accept new output with `orefine plugin test --bless`"));
     }
     Ok(())
 }
