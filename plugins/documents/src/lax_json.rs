@@ -99,7 +99,7 @@ impl Rewriter {
     }
 
     fn take_outside_text(&mut self, byte: u8) -> Place {
-        if !matches!(byte, ..=b' ' | 0x7f | b'/' | b'"' | b'\'' | b',' | b':' | b'[' | b']' | b'{' | b'}') {
+        if !matches!(byte, 0..=b' ' | 0x7f | b'/' | b'"' | b'\'' | b',' | b':' | b'[' | b']' | b'{' | b'}') {
             self.word.push(byte);
             return Place::Word;
         }

@@ -65,7 +65,9 @@ pub fn run(args: Args) -> Result<()> {
 fn read_batches(config: &Config) -> Result<Vec<Batch>> {
     let controls = Controls { is_preview: true, ..Controls::default() };
     let mut kept = Kept { batches: Vec::new(), drain: controls.drain.clone() };
-    Pipeline::open(&Config { plugins: Vec::new(), ..config.clone() }, &controls)?.run(&mut kept)?;
+    let mut config = config.clone();
+    config.plugins.clear();
+    Pipeline::open(&config, &controls)?.run(&mut kept)?;
     Ok(kept.batches)
 }
 
