@@ -106,11 +106,17 @@ impl<'a> Decoding<'a> {
         if decoding.numbering.is_some() {
             decoding.old_row.take_unlisted(kind, layout, decoding.cells);
         }
-        decoding.old_row.fill(layout, row.is_undo, decoding.cells);
+        decoding.finish();
         if kind == Kind::Insert {
             decoding.complete_insert();
         }
         if decoding.bound.is_some() { Err(Flaw::new("a bind variable stands where a value should")) } else { Ok(()) }
+    }
+
+    /// Adds the cells that depend on all of the statement. It is due once that is read.
+    #[inline]
+    pub fn finish(&mut self) {
+        self.old_row.fill(self.layout, self.row.is_undo, self.cells);
     }
 
     /// An INSERT leaves out an XMLTYPE, and without a dictionary it can leave out NULLs.

@@ -10,6 +10,7 @@ use super::lob_value::LobValue;
 use super::{Incoming, Log, is_fatal, kind_of};
 use crate::change::{Cells, Decoding, Item, Kind, Target, flags};
 use crate::layout::{Layout, LayoutId, Slot};
+use crate::sql::Parsed;
 use crate::sql::dml::{self, Side};
 use crate::sql::lob::{self, Call, XmlPiece};
 use crate::sql::{self, Flaw};
@@ -116,7 +117,7 @@ impl Folding {
     fn take_block(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
         // The block borrows this buffer while `incoming` is in use.
         let mut scratch = std::mem::take(&mut incoming.scratch.literal);
-        let block = lob::block(sql, &mut decoding(incoming), &mut scratch)?;
+        let block = decode(incoming, |decoding| lob::block(sql, decoding, &mut scratch))?;
         if let Some(statement) = block.statement {
             return self.begin_by_update(statement, incoming, log);
         }
@@ -253,7 +254,7 @@ impl Folding {
     }
 
     fn begin_xml(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
-        match lob::xml_begin(sql, &mut decoding(incoming), &mut String::new())? {
+        match decode(incoming, |decoding| lob::xml_begin(sql, decoding, &mut String::new()))? {
             Some(target) => self.begin_whole_value(target, incoming, log),
             None => {
                 self.begin_by_update(sql, incoming, log)?;
@@ -265,9 +266,9 @@ impl Folding {
 
     /// An `update` whose value is a bind variable, which the next rows fill.
     fn begin_by_update(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
-        let mut decoding = decoding(incoming);
-        dml::update(sql, &mut decoding, &mut String::new())?;
-        let target = decoding.bound.ok_or_else(|| Flaw::new("a value in pieces names no column"))?;
+        let bound =
+            decode(incoming, |decoding| dml::update(sql, decoding, &mut String::new()).map(|()| decoding.bound))?;
+        let target = bound.ok_or_else(|| Flaw::new("a value in pieces names no column"))?;
         self.begin_whole_value(target, incoming, log)
     }
 
@@ -373,8 +374,11 @@ fn ends_statement(draft: &Draft, kind: Kind, incoming: &Incoming<'_>) -> bool {
         && columns.all(|column| draft.is_lob(column) && !draft.has_literal(column) && draft.value(column).is_none())
 }
 
-fn decoding<'a>(incoming: &'a mut Incoming<'_>) -> Decoding<'a> {
-    Decoding::new(incoming.row, incoming.layout, incoming.decoder, &mut incoming.scratch.values, incoming.cells)
+/// Has `parse` read a statement's values into the incoming cells.
+fn decode<T>(incoming: &mut Incoming<'_>, parse: impl FnOnce(&mut Decoding<'_>) -> Parsed<T>) -> Parsed<T> {
+    let Incoming { row, layout, decoder, scratch, cells, .. } = incoming;
+    let mut decoding = Decoding::new(row, layout, decoder, &mut scratch.values, cells);
+    parse(&mut decoding).inspect(|_| decoding.finish())
 }
 
 fn real_row_id(row: &RedoRow<'_>) -> Option<RowId> {

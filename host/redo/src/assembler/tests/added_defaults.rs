@@ -47,6 +47,17 @@ fn null_in_a_required_column_is_the_default_that_it_was_added_with() {
 }
 
 #[test]
+fn a_lob_call_on_an_old_row_has_the_default_too() {
+    let added = row(DDL, "L", 0, "alter table l add (n int default 7 not null)");
+    let select =
+        "DECLARE loc_c CLOB; BEGIN select `C` into loc_c from `S`.`L` where `K` = '1' and `N` IS NULL for update;";
+    let rows = [added, commit(), row(LOB_LOCATOR, "L", 1, select), super::lobs::write(1, "a"), commit()];
+    let mut run = Run::new(|_| {});
+    run.push(&rows).unwrap();
+    assert_eq!(run.changes(), ["u L 1 ? ? ? 7"]);
+}
+
+#[test]
 fn a_default_that_only_the_database_knows_is_not_in_redo() {
     for column in ["n date default sysdate not null", "n varchar2(30) default user"] {
         assert_eq!(last_change(&[add(column), named("`N` IS NULL")]), "u T 1 b ?");
