@@ -149,7 +149,10 @@ fn transactions_without_a_commit_are_pointed_out() {
 #[test]
 fn a_capture_may_grow_but_not_change_under_a_pipeline() {
     let workspace = library();
-    workspace.write("orefine.toml", "name = 'lib'\nsource.capture = 'day'\nsink.files.dir = 'out'");
+    workspace.write(
+        "orefine.toml",
+        "name = 'lib'\nsource.capture = 'day'\nsink.files.dir = 'out'\nsink.debezium.truncates = true",
+    );
     workspace.write("day/redo.csv", &REDO[..REDO.find("21,2026").unwrap()]);
     assert!(workspace.run(&["run"]).succeeds().stderr.contains("changes=2"));
     workspace.write("day/redo.csv", REDO.replace("Zo\\00EB", "Max"));

@@ -37,16 +37,16 @@ fn wide_rows_are_handed_over_in_portions_that_fit_the_guests_memory() {
 
 #[test]
 fn a_row_that_moves_to_another_topic_is_deleted_from_the_old_one() {
-    let lines = ["u 1|to eu|? => 1|to us|?", "u 1|to us|? => 1|to us|?", "u 1|to us|? => 1|home|?", "d 2|to eu|?"];
+    let lines = ["u 1|to eu|- => 1|to us|-", "u 1|to us|- => 1|to us|-", "u 1|to us|- => 1|home|-", "d 2|to eu|-"];
     assert_eq!(
         show(&start(&[on_note("")]).unwrap().apply(changes(&lines)).unwrap()),
         [
-            "d 1|TO EU|? @eu",
-            "c 1|TO US|? @us",
-            "u 1|TO US|? => 1|TO US|? @us",
-            "d 1|TO US|? @us",
-            "c 1|HOME|?",
-            "d 2|TO EU|? @eu"
+            "d 1|TO EU|- @eu",
+            "c 1|TO US|- @us",
+            "u 1|TO US|- => 1|TO US|- @us",
+            "d 1|TO US|- @us",
+            "c 1|HOME|-",
+            "d 2|TO EU|- @eu"
         ]
     );
 }

@@ -22,7 +22,7 @@ fn slow_link(broker: &str, bytes_a_second: u32) -> String {
                 std::thread::sleep(Duration::from_secs(bytes.len() as u64) / bytes_a_second);
             });
             pipe(&server, &client, move |bytes| {
-                if let Some(start) = bytes.windows(theirs.len()).position(|window| window == theirs) {
+                while let Some(start) = bytes.windows(theirs.len()).position(|window| window == theirs) {
                     bytes[start..][..ours.len()].copy_from_slice(&ours);
                 }
             });
@@ -31,13 +31,18 @@ fn slow_link(broker: &str, bytes_a_second: u32) -> String {
     address.to_string()
 }
 
+/// Passes on whole requests or answers, each of which begins with its length.
 fn pipe(from: &TcpStream, to: &TcpStream, on_bytes: impl Fn(&mut [u8]) + Send + 'static) {
     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
     std::thread::spawn(move || {
-        let mut buffer = vec![0; 1 << 16];
-        while let Ok(count @ 1..) = from.read(&mut buffer) {
-            on_bytes(&mut buffer[..count]);
-            if to.write_all(&buffer[..count]).is_err() {
+        let mut length = [0; 4];
+        while from.read_exact(&mut length).is_ok() {
+            let mut message = [&length[..], &vec![0; u32::from_be_bytes(length) as usize]].concat();
+            let passed = from.read_exact(&mut message[4..]).and_then(|()| {
+                on_bytes(&mut message);
+                to.write_all(&message)
+            });
+            if passed.is_err() {
                 break;
             }
         }

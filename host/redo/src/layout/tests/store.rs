@@ -8,16 +8,20 @@ fn size(records: &[orefine_model::StateRecord]) -> usize {
     records.iter().filter_map(|record| record.value.as_ref()).map(Vec::len).sum()
 }
 
-fn wide() -> Catalog {
+/// As after a restart, when no script is in force: a capture's object ids are not stored.
+fn wide() -> (Catalog, StoredState) {
     let column = |at| format!("C{at:0>127} varchar2(9) default 'x' constraint N{at:0>127} not null");
-    scripted(&format!("create table LIB.BOOK ({})", (0..900).map(column).collect::<Vec<_>>().join(",")))
+    let script = format!("create table LIB.BOOK ({})", (0..900).map(column).collect::<Vec<_>>().join(","));
+    let mut state = StoredState::default();
+    save(&mut scripted(&script), &mut state, 0);
+    (restart(&state), state)
 }
 
 #[test]
 fn no_record_grows_with_a_tables_width_partitions_or_history() {
-    let (mut catalog, mut state) = (wide(), StoredState::default());
+    let (mut catalog, mut state) = wide();
     for object in 0..5000 {
-        catalog.map_object(ObjectId { container: Some(3), object }, &TableName::new("LIB", "BOOK")).unwrap();
+        catalog.move_object(ObjectId { container: Some(3), object }, Some(&TableName::new("LIB", "BOOK")));
     }
     for scn in 1..=8 {
         ddl(&mut catalog, scn, &format!("alter table book add a{scn} int")).unwrap();
@@ -47,8 +51,8 @@ fn a_ddl_stores_as_much_after_many_as_after_few() {
 
 #[test]
 fn any_missing_record_of_a_layout_is_corruption() {
-    let (mut catalog, mut state) = (wide(), StoredState::default());
-    catalog.map_object(ObjectId { container: None, object: 7 }, &TableName::new("LIB", "BOOK")).unwrap();
+    let (mut catalog, mut state) = wide();
+    catalog.move_object(ObjectId { container: None, object: 7 }, Some(&TableName::new("LIB", "BOOK")));
     save(&mut catalog, &mut state, 0);
     for key in ["layout/1", "layout/1/version/1", "layout/1/version/1/2", "layout/1/objects/1"] {
         let mut damaged = state.clone();
