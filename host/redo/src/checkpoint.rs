@@ -92,17 +92,18 @@ pub struct HalfSent {
 
 impl HalfSent {
     /// A key change that is sent as a delete and a later insert needs two places. So a change that is postponed to
-    /// the end of its transaction has this bit in its ordinal, which no count of rows reaches.
+    /// the end of its transaction has this bit in its SSN, which no count of statements reaches. An ordinal has no
+    /// bit to spare, since a database's ordinals count from a hash of their object.
     const POSTPONED: u32 = 1 << 31;
 
     pub(crate) fn postponed(place: RedoId) -> RedoId {
-        RedoId { ordinal: place.ordinal | Self::POSTPONED, ..place }
+        RedoId { ssn: place.ssn | Self::POSTPONED, ..place }
     }
 
     /// The place that the last change has in redo, and whether it was postponed.
     pub(crate) fn last_in_redo(&self) -> (RedoId, bool) {
-        let ordinal = self.last_change.ordinal;
-        (RedoId { ordinal: ordinal & !Self::POSTPONED, ..self.last_change }, ordinal & Self::POSTPONED != 0)
+        let ssn = self.last_change.ssn;
+        (RedoId { ssn: ssn & !Self::POSTPONED, ..self.last_change }, ssn & Self::POSTPONED != 0)
     }
 }
 

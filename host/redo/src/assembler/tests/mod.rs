@@ -94,7 +94,8 @@ impl Row {
     fn as_redo(&self, index: usize) -> RedoRow<'_> {
         let row_id = RowId::parse(format!("AAAAAB{:012}", self.row_id).as_bytes());
         RedoRow {
-            place: RedoId { thread: self.thread, address: address(index), ssn: 0, ordinal: 0 },
+            // A database's ordinals use every bit.
+            place: RedoId { thread: self.thread, address: address(index), ssn: 0, ordinal: 0x9e37_79b1 },
             rs_id: Some(address(index)),
             scn: Scn(self.scn.unwrap_or(index as u64 + 1)),
             time: index as i64 * 1000,
