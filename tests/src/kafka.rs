@@ -103,6 +103,8 @@ fn java(folder: &Path, class: &str) -> Command {
     let class_path = std::env::join_paths([tools::kafka_jars().unwrap().join("*"), folder.join("classes")]).unwrap();
     let mut java = Command::new(tools::java().unwrap());
     java.args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xshare:auto"])
+        // Verifying Kafka's classes is a good part of each start.
+        .args(["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"])
         .args([
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",

@@ -17,8 +17,10 @@ use crate::Kafka;
 pub use copies::CopyTotals;
 use topics::{Broker, Record};
 
-/// Topics are deleted after each run, and should not linger for the next restart to recover.
-const BROKER_SETTINGS: &str = "log.segment.delete.delay.ms=0\nlog.initial.task.delay.ms=100\n";
+/// Topics are deleted after each run, and should not linger for the next restart to recover. With no delay at all, the
+/// broker looks for them in a busy loop. More threads only contend.
+const BROKER_SETTINGS: &str =
+    "log.segment.delete.delay.ms=500\nlog.initial.task.delay.ms=100\nnum.network.threads=1\nnum.io.threads=2\n";
 
 /// A way to break the stored checkpoint, which shows that the judge notices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
     pub fn new(broker: &'a Broker, pipeline: &str) -> Self {
         let mut client = client(&broker.kafka);
         client.set("group.id", "judge").set("enable.auto.commit", "false").set("isolation.level", "read_committed");
-        client.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "100").set("fetch.error.backoff.ms", "50");
+        client.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "500").set("fetch.error.backoff.ms", "50");
         let consumer = client.create_with_context(Quiet).unwrap();
         Self { broker, pipeline: pipeline.into(), consumer, follows_state: false, state: BTreeMap::new() }
     }
@@ -145,7 +145,7 @@ impl<'a> Reader<'a> {
             let topic = self.state_topic();
             let metadata = self.broker.admin.inner().fetch_metadata(Some(&topic), Duration::from_secs(5));
             if !metadata.is_ok_and(|metadata| metadata.topics().iter().any(|topic| topic.error().is_none())) {
-                return std::thread::sleep(SHORTLY);
+                return std::thread::sleep(5 * SHORTLY);
             }
             self.assign([(topic.as_str(), 0)]);
             self.follows_state = true;

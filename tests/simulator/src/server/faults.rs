@@ -1,5 +1,7 @@
 //! Faults that strike a session's calls.
 
+use std::cell::LazyCell;
+
 use crate::model::Database;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +76,7 @@ impl Fault {
 
     /// Only calls of a statement that holds `text`, in any case.
     pub fn matching(self, text: &str) -> Self {
-        Self { text: text.into(), ..self }
+        Self { text: text.to_ascii_lowercase(), ..self }
     }
 
     /// Lets this many such calls pass first.
@@ -85,10 +87,6 @@ impl Fault {
     pub fn times(self, times: usize) -> Self {
         Self { times, ..self }
     }
-}
-
-pub(super) fn mentions(sql: &str, text: &str) -> bool {
-    text.is_empty() || sql.to_ascii_lowercase().contains(&text.to_ascii_lowercase())
 }
 
 pub(super) enum Strike {
@@ -105,7 +103,10 @@ pub(super) struct Faults {
 
 impl Faults {
     pub fn strike(&mut self, database: &mut Database, call: Call, sql: &str) -> Option<Strike> {
-        let is_aimed = |fault: &&mut Fault| fault.call.is_none_or(|aim| aim == call) && mentions(sql, &fault.text);
+        let lower_case = LazyCell::new(|| sql.to_ascii_lowercase());
+        let is_aimed = |fault: &&mut Fault| {
+            fault.call.is_none_or(|aim| aim == call) && (fault.text.is_empty() || lower_case.contains(&fault.text))
+        };
         let mut strike = None;
         for fault in self.planned.iter_mut().filter(is_aimed) {
             if fault.skip > 0 {

@@ -5,6 +5,7 @@ mod faults;
 mod mining;
 mod session;
 mod sql;
+mod statements;
 #[cfg(test)]
 mod tests;
 mod views;
@@ -23,6 +24,7 @@ use archive::ArchiveFolder;
 use faults::Faults;
 pub use faults::{Call, Fault};
 use session::Session;
+use statements::Statements;
 
 type Outcome<T> = Result<T, OraError>;
 
@@ -93,8 +95,7 @@ struct State {
     accounts: std::collections::BTreeMap<String, String>,
     /// Those of them who may create tables.
     table_owners: Vec<String>,
-    /// Each distinct statement, and how often it ran.
-    statements: std::collections::BTreeMap<String, usize>,
+    statements: Statements,
     is_closing: bool,
 }
 
@@ -229,8 +230,7 @@ impl Simulator {
 
     /// How many statements holding `text` have been executed.
     pub fn executions(&self, text: &str) -> usize {
-        let state = lock(&self.state);
-        state.statements.iter().filter(|(sql, _)| faults::mentions(sql, text)).map(|(_, count)| count).sum()
+        lock(&self.state).statements.executions(text)
     }
 }
 

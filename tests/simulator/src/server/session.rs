@@ -6,7 +6,7 @@ use orefine_oci::wire::{Bind, Cell, OraError, Reply, Request};
 
 use super::faults::{Call, Strike};
 use super::mining::{LogId, Mining};
-use super::sql::{Evaluator, Token, are, tokenize};
+use super::sql::{Evaluator, Token, are};
 use super::views::Viewer;
 use super::writes::Writer;
 use super::{Outcome, Role, Simulator, State, Topology, fail};
@@ -96,9 +96,8 @@ impl Session {
     }
 
     fn execute(&mut self, state: &mut State, cursor: u64, sql: String, binds: &[Bind]) -> Outcome<Reply> {
-        *state.statements.entry(sql.clone()).or_default() += 1;
         self.cursors.remove(&cursor);
-        let tokens = tokenize(&sql)?;
+        let tokens = state.statements.execute(&sql)?;
         let Login { role, container, user, writer, .. } = self.login.as_ref().expect("the session has logged on");
         let mut viewer = Viewer {
             state,

@@ -26,8 +26,8 @@ pub(super) use values::{encode, parse_offset, rowid, text_bytes};
 pub(super) struct Evaluator {
     connection: Connection,
     formats: Arc<Mutex<Formats>>,
-    /// The columns of each table that SQLite holds.
-    tables: HashMap<String, Vec<String>>,
+    /// What SQLite holds in each table. Most views stay the same from one query to the next.
+    tables: HashMap<String, View>,
 }
 
 impl Evaluator {
@@ -53,17 +53,17 @@ impl Evaluator {
         }
         let text = translation.text()?;
         let views = translation.views;
-        self.run(&views, &text, binds, viewer.formats).map_err(to_oracle)
+        self.run(views, &text, binds, viewer.formats).map_err(to_oracle)
     }
 
     fn run(
         &mut self,
-        views: &HashMap<String, View>,
+        views: HashMap<String, View>,
         text: &str,
         binds: &[Bind],
         formats: &Formats,
     ) -> rusqlite::Result<(Vec<Column>, Vec<Vec<Cell>>)> {
-        views.iter().try_for_each(|(name, view)| self.fill(name, view))?;
+        views.into_iter().try_for_each(|(name, view)| self.fill(name, view))?;
         let mut statement = self.connection.prepare_cached(text)?;
         let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
         let binds = binds.iter().take(statement.parameter_count()).map(values::from_bind);
@@ -80,22 +80,26 @@ impl Evaluator {
         ))
     }
 
-    fn fill(&mut self, name: &str, view: &View) -> rusqlite::Result<()> {
-        if self.tables.get(name) != Some(&view.columns) {
+    fn fill(&mut self, name: String, view: View) -> rusqlite::Result<()> {
+        let held = self.tables.remove(&name).filter(|held| held.columns == view.columns);
+        if held.is_none() {
             let columns: Vec<String> = view.columns.iter().map(|column| identifier(column)).collect();
             self.connection
                 .execute_batch(&format!("DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({})", columns.join(", ")))?;
-            self.tables.insert(name.into(), view.columns.clone());
         }
-        let transaction = self.connection.unchecked_transaction()?;
-        transaction.prepare_cached(&format!("DELETE FROM {name}"))?.execute([])?;
-        let mut insert = transaction
-            .prepare_cached(&format!("INSERT INTO {name} VALUES (?{})", ", ?".repeat(view.columns.len() - 1)))?;
-        for row in &view.rows {
-            insert.execute(params_from_iter(row))?;
+        if held.is_none_or(|held| held.rows != view.rows) {
+            let transaction = self.connection.unchecked_transaction()?;
+            transaction.prepare_cached(&format!("DELETE FROM {name}"))?.execute([])?;
+            let mut insert = transaction
+                .prepare_cached(&format!("INSERT INTO {name} VALUES (?{})", ", ?".repeat(view.columns.len() - 1)))?;
+            for row in &view.rows {
+                insert.execute(params_from_iter(row))?;
+            }
+            drop(insert);
+            transaction.commit()?;
         }
-        drop(insert);
-        transaction.commit()
+        self.tables.insert(name, view);
+        Ok(())
     }
 }
 
