@@ -1,5 +1,6 @@
 //! Concurrent writers, DDL, log switches and kills, under two pipelines that begin with a snapshot.
 
+use std::fs;
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
@@ -96,6 +97,10 @@ pub(super) fn run(site: &Site, rounds: u32, out: &Path) -> Result<()> {
     // The engine takes its first layouts from the dictionary, so DDL waits until it has.
     pipelines.iter_mut().try_for_each(|pipeline| pipeline.wait_for(0, 0, tick))?;
 
+    // A capture shows the tables as they are when it is taken, and a replay needs them as they are before the DDL.
+    let (from, early) = (first_scn.to_string(), out.join("before-the-workload"));
+    pipelines[0].command(&["capture", "--from-scn", &from, "--to-scn", &from, &early.to_string_lossy()])?;
+
     for round in 0..rounds {
         thread::scope(|scope| {
             let writing: Vec<_> = writers.iter_mut().map(|writer| scope.spawn(|| writer.write())).collect();
@@ -118,9 +123,13 @@ pub(super) fn run(site: &Site, rounds: u32, out: &Path) -> Result<()> {
     };
     // The rows are saved whatever the verdict, since they are what explains a bad one.
     let verdicts = pipelines.each_mut().map(judge);
-    let (from, to, folder) = (first_scn.to_string(), last_scn.to_string(), out.join("workload"));
+    let (to, folder) = (last_scn.to_string(), out.join("workload"));
     let saved = pipelines[0].command(&["capture", "--from-scn", &from, "--to-scn", &to, &folder.to_string_lossy()]);
-    verdicts.into_iter().chain([saved.map(drop)]).collect()
+    let saved = saved.and_then(|_| {
+        fs::rename(early.join("schema.sql"), folder.join("schema.sql"))?;
+        Ok(fs::remove_dir_all(&early)?)
+    });
+    verdicts.into_iter().chain([saved]).collect()
 }
 
 struct Writer<'a> {

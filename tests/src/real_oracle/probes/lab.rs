@@ -22,7 +22,9 @@ pub(super) mod code {
     pub const DDL: u64 = 5;
     pub const START: u64 = 6;
     pub const COMMIT: u64 = 7;
+    pub const LOB_LOCATOR: u64 = 9;
     pub const LOB_WRITE: u64 = 10;
+    pub const LOB_TRIM: u64 = 11;
     pub const ROLLBACK: u64 = 36;
     pub const UNSUPPORTED: u64 = 255;
 }

@@ -4,6 +4,7 @@ mod catalog;
 mod cuts;
 mod lab;
 mod logs;
+mod pieces;
 mod rows;
 
 use std::fmt;
@@ -75,6 +76,10 @@ const PROBES: &[(&str, Probe)] = &[
     ("unsupported-undo-has-the-rowid", rows::unsupported_undo_has_the_rowid),
     ("long-has-a-stand-in", rows::long_has_a_stand_in),
     ("extended-string-has-a-stand-in", rows::extended_string_has_a_stand_in),
+    ("pieces-can-split-a-character", pieces::can_split_a_character),
+    ("emoji-counts-once", pieces::emoji_counts_once),
+    ("large-update-ends-with-a-trim", pieces::large_update_ends_with_a_trim),
+    ("locator-shows-the-new-row", pieces::locator_shows_the_new_row),
     ("ddl-row-has-the-tables-id", catalog::ddl_row_has_the_tables_id),
     ("creation-precedes-the-first-row", catalog::creation_precedes_the_first_row),
     ("redefinition-swaps-ids", catalog::redefinition_swaps_ids),
