@@ -239,7 +239,10 @@ fn a_table_added_to_the_config_is_read_once_its_old_transactions_have_ended() {
     rig.configure_source("tables = [\"APP.T\"]", &rig.sim.config(QUICK));
     let run = rig.start();
     let open = rig.sim.with(|database| {
-        let open = database.begin();
+        // Neither of these ever ends, and neither holds the snapshot up.
+        let (_link, elsewhere) = (database.begin_remote_read(), database.begin());
+        database.insert(elsewhere, rig.table, [9.into()]);
+        let open = database.begin_on(1, "LOADER");
         database.insert(open, added, [1.into()]);
         database.switch_log(1);
         open
@@ -249,6 +252,7 @@ fn a_table_added_to_the_config_is_read_once_its_old_transactions_have_ended() {
     rig.configure("", "");
     let mut run = rig.start();
     run.wait_for_log("waits for transaction");
+    assert!(run.stderr().contains("of user \"LOADER\""), "{}", run.stderr());
     rig.sim.with(|database| {
         database.insert(open, added, [2.into()]);
         database.commit(open);

@@ -12,12 +12,13 @@ use super::chunk::{Chunk, Job};
 use super::pool::Pool;
 use super::task::Task;
 use super::{Snapshots, progress};
+use crate::oracle::catalog::{ListedTable, Listing};
 use crate::oracle::codes;
 use crate::oracle::config::SnapshotMode;
 use crate::oracle::fault::{Attempt, Fault};
 use crate::oracle::session::Session;
 use crate::oracle::tables::Tables;
-use crate::oracle::transactions::list_open;
+use crate::oracle::transactions::{Listed, list_open};
 use crate::oracle::zone::Clock;
 
 /// A keyless table is not begun as of an SCN older than this, since it must last for the whole table.
@@ -61,7 +62,7 @@ impl Snapshots {
             return Ok(None);
         }
         let current = self.follow_tables(outlet);
-        self.admit_waiting_tables();
+        self.admit_waiting_tables(&tables.listing);
         let mut ready: Vec<TableId> = match fixed {
             Some((id, _)) => self.tasks.contains_key(&id).then_some(id).into_iter().collect(),
             None => self.tasks.iter().filter(|(_, task)| self.is_ready(task)).map(|(&id, _)| id).collect(),
@@ -123,8 +124,8 @@ impl Snapshots {
         current
     }
 
-    /// Lets newly captured tables begin, once the transactions that may have been mined in part have ended.
-    fn admit_waiting_tables(&mut self) {
+    /// Lets newly captured tables begin, once the transactions that may have changed them unseen have ended.
+    fn admit_waiting_tables(&mut self, listing: &Listing) {
         let is_due =
             |task: &&mut Task| task.progress.awaits_transactions_through.is_some() && task.retry_at <= Instant::now();
         let waiting: Vec<&mut Task> = self.tasks.values_mut().filter(is_due).collect();
@@ -134,19 +135,25 @@ impl Snapshots {
         let site = &self.context.site;
         let look = || -> Attempt<_> {
             let mining = site.mining()?;
-            let open = list_open(mining.source(), site.source.scope)?.into_iter().map(|open| (open.id, open.began));
-            Ok((open.collect::<Vec<_>>(), Clock::read(mining.source())?.scn))
+            Ok((list_open(mining.source(), site.source.scope)?, Clock::read(mining.source())?.scn))
         };
         let found =
             look().inspect_err(|fault| tracing::warn!("cannot list open transactions: {}", fault.error.cause()));
         for task in waiting {
-            let is_old =
-                |&&(_, began): &&(_, Scn)| began > Scn(0) && Some(began) <= task.progress.awaits_transactions_through;
+            let table = listing.tables.get(&task.progress.table);
+            let is_old = |open: &&Listed| {
+                let may_have_changed = |table: &ListedTable| {
+                    open.id.container == table.container && open.may_have_changed(|id| table.objects.contains(&id))
+                };
+                open.began > Scn(0)
+                    && Some(open.began) <= task.progress.awaits_transactions_through
+                    && table.is_none_or(may_have_changed)
+            };
             match found.as_ref().map(|(open, now)| (open.iter().find(is_old), *now)) {
                 Ok((None, now)) => (task.progress.awaits_transactions_through, task.progress.not_before) = (None, now),
                 other => {
-                    if let (Ok((Some((id, _)), _)), 0) = (other, task.waits) {
-                        tracing::info!("the snapshot of {} waits for transaction {id} to end", task.progress.table);
+                    if let (Ok((Some(open), _)), 0) = (other, task.waits) {
+                        tracing::info!("the snapshot of {} waits for {open} to end", task.progress.table);
                     }
                     task.retry_at = Instant::now() + FIRST_POLL * (1 << task.waits.min(7));
                     task.waits += 1;
