@@ -144,7 +144,8 @@ impl<'a> Run<'a> {
         let journal = self.pick(&["", &journal]).to_owned();
         // DDL soon follows most commits here, and no operator is at hand to accept the values that it puts out of reach.
         let config = format!(
-            "name = {:?}\nacknowledge = [\"marker:*\"]\n[source]\ntables = [\"{}.*\"]\n{}\n[source.snapshot]\n{snapshot}\n\
+            "name = {:?}\nacknowledge = [\"marker:*\"]\n[source]\ntables = [\"{}.*\"]\nignore_bulk_changes = [\"*\"]\n{}\n\
+             [source.snapshot]\n{snapshot}\n\
              [buffer]\nmemory = \"{memory}\"\nspill_dir = \"spill\"\nbatch_changes = {batch_changes}\n{journal}\n\
              [sink.kafka]\nbrokers = {:?}\npartitions = 2\nconnect_timeout = \"4m\"\n{FORMAT}",
             self.name,

@@ -28,6 +28,9 @@ impl Assembler {
             self.drop_transaction(id, row);
             return Ok(());
         }
+        let obstacles = self.obstacles.remove(&id).filter(|_| !is_unfinished);
+        let has_obstacles = obstacles.is_some();
+        obstacles.into_iter().flatten().try_for_each(|obstacle| self.pass(obstacle, row.scn, outlet))?;
         let transaction = self.open.remove(id).map(|mut transaction| {
             transaction.pins.add(row);
             if transaction.user.is_none() && is_named(row.user) {
@@ -42,6 +45,7 @@ impl Assembler {
                 Ok(())
             }
             Some(transaction) => self.publish(transaction, commit, None, outlet),
+            None if has_obstacles => self.note_passed(sent, outlet),
             None => Ok(()),
         }
     }
@@ -79,6 +83,7 @@ impl Assembler {
     }
 
     fn drop_transaction(&mut self, id: TransactionId, end: &RedoRow<'_>) {
+        self.obstacles.remove(&id);
         if let Some(mut transaction) = self.open.remove(id) {
             transaction.pins.add(end);
             self.retire(*transaction, end.transaction.xid.is_partial());

@@ -1,12 +1,11 @@
 //! Sends each LogMiner row where it belongs.
 
-use orefine_model::{BulkChange, BulkKind, Code, Error, RedoAddress, RedoRow, Result, operation};
+use orefine_model::{Code, Error, RedoAddress, RedoRow, Result, operation};
 use orefine_outlet::Outlet;
 
 use super::Assembler;
 use crate::Spill;
 use crate::change::{Cells, Scratch, Version};
-use crate::checkpoint::SentCommit;
 use crate::transaction::Incoming;
 
 /// `STATUS` values for a hole in the logs and for a corrupt block.
@@ -118,61 +117,10 @@ impl Assembler {
         };
         self.open.with(id, row, |open| open.take(&mut incoming))
     }
-
-    /// A layout changes at once, since the next row may have it. A TRUNCATE waits for its commit.
-    fn take_ddl(&mut self, row: &RedoRow<'_>, fault: Option<&Error>, outlet: &mut Outlet) -> Result<()> {
-        if row.info.starts_with("INTERNAL DDL") {
-            return Ok(());
-        }
-        check_address(row)?;
-        let outcome = match fault {
-            Some(fault) => Err(fault.clone().at(row.place)),
-            None => self.catalog_mut().apply_ddl(row),
-        };
-        let outcome = match outcome {
-            Ok(outcome) => outcome,
-            Err(_) if self.position.was_passed(row.place) => return Ok(()),
-            Err(fault) => return self.quarantine(fault, row.scn, outlet),
-        };
-        if let Some(event) = outcome.event {
-            self.hand_over(outlet)?;
-            outlet.announce(event);
-        }
-        if !outcome.bulk_changes.is_empty() && !self.open.is_excluded(row.user) {
-            self.pass_bulk_changes(&outcome.bulk_changes, row, outlet)?;
-        }
-        for BulkChange { table, .. } in outcome.bulk_changes.into_iter().filter(|it| it.kind == BulkKind::Truncated) {
-            let version = Version::of(&table);
-            self.versions.entry(version).or_insert(table);
-            self.open.with(row.transaction, row, |open| open.take_truncate(row, version))?;
-        }
-        Ok(())
-    }
-
-    /// Fails if the pipeline may not go on past the statement.
-    ///
-    /// A statement that is passed is noted like a commit that was sent. A restart that reads it again would
-    /// otherwise count the rows that came after it among those that it removed.
-    fn pass_bulk_changes(&mut self, changes: &[BulkChange], row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
-        let RedoRow { transaction, place, scn, .. } = *row;
-        let statement = SentCommit { transaction, thread: place.thread, address: place.address, scn };
-        if self.position.was_sent(&statement) {
-            return Ok(());
-        }
-        self.mark(outlet)?;
-        if let Err(refusal) = outlet.bulk_changes(changes) {
-            return self.quarantine(refusal, scn, outlet);
-        }
-        // Commits wait behind a half-sent transaction, and the note would claim them too.
-        if self.position.unfinished().is_none() {
-            self.position.sent_whole(statement);
-        }
-        self.hand_over(outlet)
-    }
 }
 
 #[inline]
-fn check_address(row: &RedoRow<'_>) -> Result<()> {
+pub(super) fn check_address(row: &RedoRow<'_>) -> Result<()> {
     if row.rs_id == Some(RedoAddress::NONE) {
         return Err(corruption(row, "a data row has an all-zero RS_ID, so it has no position"));
     }

@@ -2,6 +2,7 @@
 
 mod changed_rows;
 mod commit;
+mod ddl;
 mod images;
 mod intake;
 mod journaling;
@@ -14,6 +15,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::TableFilter;
 use orefine_model::{
@@ -28,6 +30,7 @@ use crate::layout::Catalog;
 use crate::transaction::Transaction;
 use crate::{BufferConfig, Checkpoint, Spill};
 use commit::Commit;
+use ddl::Obstacle;
 use intake::Decoding;
 use journaling::Journaling;
 use open::Open;
@@ -83,6 +86,8 @@ pub struct Assembler {
     decoding: Decoding,
     pieces: Pieces,
     open: Open,
+    /// Of the DDL whose COMMIT is still to come.
+    obstacles: HashMap<TransactionId, Vec<Obstacle>>,
     /// Commits that came before the half-sent transaction that a restart must finish first.
     held: Vec<(Box<Transaction>, Commit)>,
     withheld: Withheld,
@@ -111,6 +116,7 @@ impl Assembler {
             decoding: Decoding::new(Spill::clone(&spill), lobs),
             pieces: Pieces::new(Spill::clone(&spill), buffer.memory),
             open,
+            obstacles: HashMap::default(),
             held: Vec::new(),
             withheld: Withheld::default(),
             position,

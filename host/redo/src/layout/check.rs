@@ -1,6 +1,8 @@
 //! Compares a layout with the dictionary, so that a DDL that we misread does not stay unnoticed.
 
-use orefine_model::{ColumnId, ConstraintKind, DataType, Error, Event, LobKind, RedoId, Result, TableDefinition};
+use orefine_model::{
+    ColumnId, ConstraintKind, DataType, Error, Event, LobKind, RedoId, Result, Scn, TableDefinition, TableName,
+};
 
 use super::Catalog;
 use super::codes::LAYOUT_DIFFERS;
@@ -9,6 +11,11 @@ use super::history::{Position, Version};
 use super::shape::{Shape, ShapeColumn};
 
 impl Catalog {
+    pub fn tables_altered_at(&self, scn: Scn) -> impl Iterator<Item = &TableName> {
+        let altered = self.histories.iter().filter(move |it| it.altered_at.is_some_and(|last| last.scn == scn));
+        altered.map(|history| &history.newest().shape.name)
+    }
+
     /// Call it once every DDL up to `definition.as_of` has been applied.
     ///
     /// Other columns or types are an error, since rows may have been misread. What DDL cannot tell is

@@ -94,7 +94,7 @@ impl Stream<'_> {
         if traffic.has_ddl {
             self.snapshots.add_tables(self.outlet, self.tables, Arrival::ByDdl(&sightings.created_empty))?;
         }
-        self.tables.after_step(&progress, time, self.assembly);
+        self.tables.after_step(&progress, &withheld, time, self.assembly);
         handed.unjournaled.extend(prefixes);
         for id in orphans {
             tracing::info!("forgetting transaction {id}, which the database no longer has and redo never ended");
@@ -104,6 +104,10 @@ impl Stream<'_> {
         self.assembly.progress(&progress, self.outlet)?;
         records.into_iter().for_each(|record| self.outlet.store(record));
         self.snapshots.reach(progress.complete_scn, caught_up_at);
+        let (complete, stop) = (progress.complete_scn, &self.link.stop);
+        if self.tables.check_layouts(complete, caught_up_at.is_some(), self.assembly, self.outlet, stop)? {
+            self.snapshots.follow_tables(self.outlet);
+        }
         let metrics = &self.context.metrics.source;
         metrics.rows.add(count);
         if time > 0 {

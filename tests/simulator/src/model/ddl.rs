@@ -86,10 +86,20 @@ impl Database {
     }
 
     pub fn alter(&mut self, table: TableId, alteration: Alteration) {
+        let (layout, object) = (self.layout(table), self.table(table).object);
+        let text = Spelling { random: self.random.fork(), layout: &layout, object }.of(&alteration);
+        self.alter_as(table, alteration, text);
+    }
+
+    /// Has the log switch between the next DDL's row and its COMMIT, so that a mining range can end there.
+    pub fn split_next_ddl(&mut self) {
+        self.splits_next_ddl = true;
+    }
+
+    /// Alters a table with any text in redo, even one that does not tell what happened.
+    pub fn alter_as(&mut self, table: TableId, alteration: Alteration, text: String) {
         assert!(!self.is_locked(table), "an open transaction holds the table");
         let old = self.layout(table);
-        let text =
-            Spelling { random: self.random.fork(), layout: &old, object: self.table(table).object }.of(&alteration);
         self.change_layout(table, &alteration);
         self.change_segments(table, &alteration);
         let scn = self.commit_ddl(table, old.clone(), text);
@@ -182,6 +192,9 @@ impl Database {
         let object = self.table(table).object;
         let object = Some(Object { table, layout, segment: Segment { object, data_object: object } });
         self.log(tx, Record { object, ..Record::new(code::DDL, Body::Verbatim(text)) });
+        if std::mem::take(&mut self.splits_next_ddl) {
+            self.archive_current_logs();
+        }
         self.write_internal(tx);
         let (scn, time) = (self.commit(tx), self.now());
         (self.tables[table.0].last_ddl_scn, self.tables[table.0].last_ddl_time) = (scn, time);

@@ -198,6 +198,9 @@ impl Workload {
         }
         let layout = database.layout(table);
         let Some(alteration) = self.designer().alteration(&layout) else { return };
+        if self.random.u8(..3) == 0 {
+            database.split_next_ddl();
+        }
         if matches!(alteration, Alteration::DropTable) {
             database.alter(table, alteration);
             self.tables.retain(|&other| other != table);

@@ -28,3 +28,24 @@ fn a_truncate_stops_until_it_is_ignored_and_is_then_passed_for_good() {
     rig.run();
     assert_eq!((rig.changes("T"), rig.changes("U")), (each("c", [1, 2]), each("c", [1])));
 }
+
+#[test]
+fn a_ddl_whose_row_is_behind_the_checkpoint_and_whose_commit_is_not_stops_every_start() {
+    for (alteration, text, code) in [
+        (Alteration::Truncate, "truncate table APP.T", "CDC-7010"),
+        (Alteration::Harmless(""), "alter table APP.T drop column NONE", "CDC-6050"),
+    ] {
+        let rig = Rig::new();
+        let run = rig.start();
+        rig.insert(1);
+        rig.finish(run);
+        rig.sim.with(|database| {
+            database.split_next_ddl();
+            database.alter_as(rig.table, alteration, text.into());
+            database.switch_log(1);
+        });
+        for _ in 0..2 {
+            rig.stopped().stops(&[code, "APP.T"]);
+        }
+    }
+}

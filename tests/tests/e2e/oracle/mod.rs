@@ -5,6 +5,7 @@ mod commands;
 mod cut_statements;
 mod ddl;
 mod faults;
+mod layouts;
 mod mining;
 mod object_ids;
 mod pacing;
@@ -154,6 +155,13 @@ impl Rig {
     #[track_caller]
     fn run(&self) -> Outcome {
         self.finish(self.start())
+    }
+
+    /// Runs a pipeline that should stop by itself. One that catches up instead is ended, and so fails no later.
+    fn stopped(&self) -> Outcome {
+        let (scn, mut run) = (self.sim.with(Database::current_scn), self.workspace.start(&["run"]));
+        wait_until("it stops or catches up", || run.has_ended() || self.complete_scn() > scn);
+        run.terminate()
     }
 
     fn records(&self, table: &str) -> Vec<Value> {

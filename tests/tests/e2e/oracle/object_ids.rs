@@ -1,6 +1,6 @@
 //! Object ids that are reused or swapped, and tables that are Oracle's own.
 
-use orefine_simulator::Alteration;
+use orefine_simulator::{Alteration, CutStatement};
 
 use super::*;
 
@@ -26,7 +26,8 @@ fn spread(database: &mut Database, table: TableId, first: i64) {
 impl Rig {
     fn with_a_clock(settings: &str) -> Self {
         let rig = Self::of(Topology::Primary, Options { clock: Some(1_700_000_000), ..Options::default() });
-        rig.configure(settings, NO_SNAPSHOT);
+        let oracle = rig.sim.config(&format!("{QUICK}{settings}")) + NO_SNAPSHOT;
+        rig.configure_source("tables = [\"APP.*\"]\nignore_bulk_changes = ['*']", &oracle);
         rig
     }
 
@@ -177,6 +178,22 @@ fn an_exchange_moves_the_ids_at_its_place_in_redo() {
 }
 
 #[test]
+fn an_exchange_is_found_though_the_stream_has_passed_its_row_and_not_its_commit() {
+    let rig = Rig::with_a_clock("");
+    let (parts, stage) = rig.sim.with(|database| {
+        database.options.dialect.cut_statement = CutStatement::OnlyStart;
+        (database.create_table(partitioned(keyed("PARTS"), 1)), database.create_table(foreign("STAGE")))
+    });
+    rig.after_a_start(false, |database| {
+        database.split_next_ddl();
+        database.exchange_ids(parts, stage);
+        insert(database, parts, 1);
+        insert(database, stage, 101);
+    });
+    assert_eq!(rig.changes("PARTS"), ["c1"]);
+}
+
+#[test]
 fn a_table_that_takes_over_a_captured_name_has_only_its_later_rows_under_it() {
     in_every_mode(|rig, is_backlog| {
         let config = std::fs::read_to_string(rig.workspace.path("orefine.toml")).unwrap();
@@ -239,6 +256,9 @@ fn a_redefined_table_is_quarantined_until_its_snapshot() {
     let rig = Rig::new();
     let source = "tables = [\"APP.*\"]\non_table_fault = \"quarantine\"";
     rig.configure_source(source, &(rig.sim.config(QUICK) + NO_SNAPSHOT + MASK));
+    // The mask does not name the interim table, so only its quarantine keeps the secret in.
+    let config = std::fs::read_to_string(rig.workspace.path("orefine.toml")).unwrap();
+    rig.workspace.write("orefine.toml", format!("acknowledge = ['reveal:APP.T_INT.NOTE']\n{config}"));
     let other = rig.sim.with(|database| database.create_table(keyed("OTHER")));
     rig.run();
     let interim = rig.sim.with(|database| {
@@ -283,12 +303,12 @@ fn only_captured_owners_are_listed_and_a_new_foreign_table_is_looked_up_once() {
     let rig = Rig::new();
     let mut run = rig.start();
     rig.catch_up(&mut run);
-    let listings = rig.sim.executions("dba_tables");
+    let listings = rig.sim.executions("dba_tables t");
     assert_eq!(rig.sim.executions("t.owner IN (:1)"), listings);
     let payroll = rig.sim.with(|database| database.create_table(foreign("PAYROLL")));
     for id in 0..3 {
         rig.sim.with(|database| insert(database, payroll, id));
         rig.catch_up(&mut run);
     }
-    assert_eq!((rig.sim.executions("dba_tables"), rig.sim.executions("object_id IN")), (listings, 1));
+    assert_eq!((rig.sim.executions("dba_tables t"), rig.sim.executions("object_id IN")), (listings, 1));
 }

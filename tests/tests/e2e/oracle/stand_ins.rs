@@ -22,7 +22,8 @@ fn a_stand_in_is_never_published() {
     assert_eq!(after("WIDE"), [serde_json::json!({"ID": 1, "NOTE": "LM_EMPTY_STRING", "BODY": text})]);
     let longs = after("LONGS");
     assert_eq!((longs.len(), &longs[0]["BODY"], &longs[1]["NOTE"]), (2, &"short".into(), &"LONG DATA".into()));
-    assert_eq!(longs[1]["BODY"], "__debezium_unavailable_value");
+    // Redo has only the stand-in of this one, so it is reselected.
+    assert_eq!(longs[1]["BODY"], text.repeat(3));
 }
 
 #[test]

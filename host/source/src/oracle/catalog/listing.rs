@@ -31,7 +31,7 @@ pub struct ListedTable {
     pub rows: u64,
     pub row_size: u64,
     /// In seconds on the server's wall clock.
-    pub(super) last_ddl_time: i64,
+    pub last_ddl_time: i64,
     /// What [`dictionary::object_totals`] gives for it.
     totals: (u64, u64),
 }

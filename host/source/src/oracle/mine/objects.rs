@@ -102,9 +102,11 @@ impl Objects {
         found.map_or((reported, ""), |known| (known.id, known.name.as_deref().unwrap_or("")))
     }
 
+    /// Whether the container's transactions matter. Where only DDL is wanted, no object passes and they all do.
     #[inline]
     pub fn may_capture_in(&self, container: u32) -> bool {
-        self.filter.containers.get(&container).is_none_or(|of| of.known_through != NO_OBJECT_PASSES)
+        self.tables.is_none()
+            || self.filter.containers.get(&container).is_none_or(|of| of.known_through != NO_OBJECT_PASSES)
     }
 
     #[inline]

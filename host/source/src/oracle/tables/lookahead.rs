@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orefine_model::{Error, RedoRow, Result, Scn, Stop, TableName, operation};
+use orefine_model::{Error, RedoRow, Result, Scn, Stop, TableName, TransactionId, operation};
 use orefine_redo::{NewName, new_name};
 
 use crate::oracle::catalog::{ListedTable, Listing};
@@ -29,7 +29,8 @@ pub struct Naming {
 pub struct Exchange {
     pub scn: Scn,
     pub time: i64,
-    container: u32,
+    transaction: TransactionId,
+    commit: Scn,
     /// In upper case.
     text: String,
 }
@@ -52,6 +53,9 @@ impl DdlAhead {
                     if !row.continues {
                         ahead.take(row, &std::mem::take(&mut statement));
                     }
+                } else if row.operation == operation::COMMIT {
+                    let own = ahead.exchanges.iter_mut().filter(|exchange| exchange.transaction == row.transaction);
+                    own.for_each(|exchange| exchange.commit = row.scn);
                 }
                 Ok(true)
             })?;
@@ -68,7 +72,7 @@ impl DdlAhead {
         if let Some(name) = new_name(statement) {
             self.namings.push(Naming { scn, container, object: row.object, name });
         } else if has_word(&text, "EXCHANGE") && (has_word(&text, "PARTITION") || has_word(&text, "SUBPARTITION")) {
-            self.exchanges.push(Exchange { scn, time: row.time, container, text });
+            self.exchanges.push(Exchange { scn, time: row.time, transaction: row.transaction, commit: scn, text });
         }
     }
 
@@ -85,10 +89,11 @@ impl DdlAhead {
         self.namings.iter().filter(is_of_object).any(|naming| naming.name.is_created)
     }
 
-    /// The exchanges of a partition that name the table, on either side.
-    pub fn exchanges_of(&self, container: u32, table: &TableName) -> impl Iterator<Item = &Exchange> {
+    /// The exchanges of a partition that name the table, on either side, and commit after an SCN.
+    pub fn exchanges_of(&self, container: u32, table: &TableName, after: Scn) -> impl Iterator<Item = &Exchange> {
         let name = table.table.to_uppercase();
-        self.exchanges.iter().filter(move |exchange| exchange.container == container && has_word(&exchange.text, &name))
+        let later = self.exchanges.iter().filter(move |exchange| exchange.commit > after);
+        later.filter(move |exchange| exchange.transaction.container == container && has_word(&exchange.text, &name))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Keeps the assembler's tables in step with the dictionary, and stops the stream where the two cannot be reconciled.
 
+mod layouts;
 mod lookahead;
 mod ownership;
 
@@ -8,11 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use orefine_model::settings::TableFilter;
 use orefine_model::{
-    Error, ObjectId, Progress, RedoRow, Result, Scn, Stop, StoredState, TableDefinition, TableName, operation,
+    Error, ObjectId, Progress, RedoAddress, RedoRow, Result, Scn, Stop, StoredState, TableDefinition, TableName,
+    operation,
 };
 use orefine_outlet::Outlet;
-use orefine_redo::{Assembler, new_name};
+use orefine_redo::{Assembler, Withheld, new_name};
 
+use self::layouts::LayoutChecks;
 pub use self::ownership::CLOCK_MARGIN;
 use self::ownership::{Ownership, id_of};
 use super::catalog::{self, ListedTable, Listing};
@@ -34,6 +37,7 @@ pub struct Tables {
     /// Listed tables whose name an earlier table had. The DDL that passes the name on must define them.
     successors: BTreeSet<TableName>,
     ownership: Ownership,
+    layouts: LayoutChecks,
     pdbs: Pdbs,
     /// The objects of tables whose updates lack columns, each with its table's fault.
     unlogged: HashMap<ObjectId, Error>,
@@ -49,6 +53,7 @@ impl Tables {
             named_ahead: BTreeSet::new(),
             successors: BTreeSet::new(),
             ownership: Ownership::default(),
+            layouts: LayoutChecks::default(),
             pdbs: Pdbs::default(),
             unlogged: HashMap::default(),
         }
@@ -56,7 +61,7 @@ impl Tables {
 
     /// Defines the listed tables at a start, and offers the dictionary's word on the known ones. It reads no redo.
     pub fn describe(&mut self, state: &StoredState, assembly: &mut Assembler, stop: &Stop) -> Result<()> {
-        self.ownership = Ownership::default();
+        (self.ownership, self.layouts) = Default::default();
         self.ownership.time = Memory::read(state)?.zone.reached_time();
         self.adopt(assembly, None, stop)
     }
@@ -101,6 +106,7 @@ impl Tables {
         if self.pdbs.add_new(&listing, Scn(u64::MAX))? {
             outlet.store(self.pdbs.to_record());
         }
+        self.layouts.note_listing(&self.listing, &listing);
         self.listing = listing;
         self.adopt(assembly, Some(sightings), stop)?;
         // Logging is usually added by the statement after CREATE TABLE, and only updates need it.
@@ -135,6 +141,7 @@ impl Tables {
         outlet: &mut Outlet,
         stop: &Stop,
     ) -> Result<()> {
+        self.layouts.note_ddl(row, assembly);
         let (id, given) = (id_of(row), new_name(row.sql));
         if given.as_ref().is_some_and(|name| name.is_created) {
             self.ownership.note_created_table(id);
@@ -151,8 +158,14 @@ impl Tables {
     }
 
     /// Ends a step. `time` is the database's at its end, or 0.
-    pub fn after_step(&mut self, progress: &Progress, time: i64, assembly: &mut Assembler) {
+    pub fn after_step(&mut self, progress: &Progress, withheld: &Withheld, time: i64, assembly: &mut Assembler) {
         self.ownership.progress = progress.clone();
+        // A floor can have passed the row of a DDL that has yet to commit. Oracle writes that row last, so looking
+        // ahead from the log before is enough, however old the oldest open transaction is.
+        for (thread, floor) in &mut self.ownership.progress.floors {
+            let resume = withheld.resume.iter().find(|resume| resume.0 == *thread).map_or(*floor, |resume| resume.1);
+            *floor = resume.max(RedoAddress::start_of_log(floor.sequence.saturating_sub(1)));
+        }
         self.ownership.time = self.ownership.time.max(time);
         if progress.complete_scn >= self.listing.ended {
             self.finish_handovers(assembly);
@@ -190,8 +203,11 @@ impl Tables {
         // A known table comes first, since it gives up its ids if its layout is taken anew.
         for name in known {
             let is_same = self.ownership.holder(own_id(&self.listing.tables[&name]), assembly).is_some();
-            if sightings.is_none_or(|seen| !is_same && !self.listing.tables[&name].is_among(&seen.created_empty)) {
-                self.define(assembly, &name, stop)?;
+            if sightings.is_none_or(|seen| !is_same && !self.listing.tables[&name].is_among(&seen.created_empty))
+                && let Some(definition) = self.definition(&name, stop)?
+            {
+                self.layouts.add(definition.clone());
+                assembly.define(definition)?;
             }
         }
         let ever_mapped: HashSet<ObjectId> = assembly.objects().into_iter().collect();

@@ -26,7 +26,7 @@ pub const CLOCK_MARGIN: i64 = 5000;
 
 #[derive(Default)]
 pub struct Ownership {
-    /// How far the stream had come before the current step.
+    /// How far the stream had come before the current step. Its floors are where to look ahead from.
     pub progress: Progress,
     /// The database's time there, or 0 if that is not known.
     pub time: i64,
@@ -154,8 +154,9 @@ impl Tables {
         if is_same || (is_new && holder.is_none()) {
             return self.follow(name, name, &listed, assembly, stop);
         }
+        let complete = self.ownership.progress.complete_scn;
         let ahead = self.ddl_ahead(stop)?;
-        let is_exchanged = ahead.exchanges_of(listed.container, name).next().is_some();
+        let is_exchanged = ahead.exchanges_of(listed.container, name, complete).next().is_some();
         match (ahead.naming_of(name, &listed).map(|naming| (naming.scn, naming.name.is_created)), holder) {
             (Some((_, false)), Some(holder)) => self.follow(&holder, name, &listed, assembly, stop),
             (Some((scn, _)), _) => {
@@ -237,10 +238,9 @@ impl Tables {
     fn place_moves(&mut self, moves: Vec<Move>, names: [&TableName; 2], container: u32) -> Option<Error> {
         let (ownership, table) = (&self.ownership, names[0]);
         let ahead = ownership.ahead.as_ref()?;
-        let exchanges: BTreeMap<Scn, i64> = (names.into_iter().flat_map(|name| ahead.exchanges_of(container, name)))
-            .filter(|exchange| exchange.scn > ownership.progress.complete_scn)
-            .map(|exchange| (exchange.scn, exchange.time))
-            .collect();
+        let exchanges_of = |name| ahead.exchanges_of(container, name, ownership.progress.complete_scn);
+        let exchanges: BTreeMap<Scn, i64> =
+            names.into_iter().flat_map(exchanges_of).map(|exchange| (exchange.scn, exchange.time)).collect();
         // An object that was made for its present owner has never been another's.
         let is_traded = |it: &Move| {
             let precedes_an_exchange = exchanges.values().any(|&time| it.created <= time);

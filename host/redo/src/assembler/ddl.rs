@@ -1,0 +1,104 @@
+//! DDL in the stream. A layout changes at the statement's row, and the pipeline gets past the statement at its COMMIT.
+//!
+//! A database's checkpoint says only which commits are sent. Its floor can pass a DDL row whose transaction is still
+//! open, so a restart that went by the row would skip a statement that had stopped the pipeline.
+
+use orefine_model::{BulkChange, BulkKind, Error, RedoRow, Result, Scn, TableDefinition, TableName};
+use orefine_outlet::Outlet;
+
+use super::Assembler;
+use super::intake::check_address;
+use crate::change::Version;
+use crate::checkpoint::SentCommit;
+
+/// What a DDL brings that can stop the pipeline.
+pub enum Obstacle {
+    Fault(Error),
+    BulkChanges(Vec<BulkChange>),
+}
+
+impl Assembler {
+    pub(super) fn take_ddl(&mut self, row: &RedoRow<'_>, fault: Option<&Error>, outlet: &mut Outlet) -> Result<()> {
+        if row.info.starts_with("INTERNAL DDL") {
+            return Ok(());
+        }
+        check_address(row)?;
+        let outcome = match fault {
+            Some(fault) => Err(fault.clone().at(row.place)),
+            None => self.catalog_mut().apply_ddl(row),
+        };
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(fault) => return self.meet(Obstacle::Fault(fault), row, outlet),
+        };
+        if let Some(event) = outcome.event {
+            self.hand_over(outlet)?;
+            outlet.announce(event);
+        }
+        if !outcome.bulk_changes.is_empty() && !self.open.is_excluded(row.user) {
+            self.meet(Obstacle::BulkChanges(outcome.bulk_changes.clone()), row, outlet)?;
+        }
+        for BulkChange { table, .. } in outcome.bulk_changes.into_iter().filter(|it| it.kind == BulkKind::Truncated) {
+            let version = Version::of(&table);
+            self.versions.entry(version).or_insert(table);
+            self.open.with(row.transaction, row, |open| open.take_truncate(row, version))?;
+        }
+        Ok(())
+    }
+
+    /// A capture's DDL need not have a COMMIT, nor does one that names no transaction. They are passed at once.
+    fn meet(&mut self, obstacle: Obstacle, row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
+        let RedoRow { transaction, place, scn, .. } = *row;
+        if !self.position.rows_are_ordered() && transaction.xid != Default::default() {
+            self.obstacles.entry(transaction).or_default().push(obstacle);
+            return Ok(());
+        }
+        let statement = SentCommit { transaction, thread: place.thread, address: place.address, scn };
+        match obstacle {
+            Obstacle::Fault(_) if self.position.was_passed(place) => Ok(()),
+            Obstacle::Fault(_) => self.pass(obstacle, scn, outlet),
+            Obstacle::BulkChanges(_) if self.position.was_sent(&statement) => Ok(()),
+            Obstacle::BulkChanges(_) => {
+                self.pass(obstacle, scn, outlet)?;
+                self.note_passed(statement, outlet)
+            }
+        }
+    }
+
+    /// Fails if the pipeline may not go on past the obstacle, not even without its table.
+    pub(super) fn pass(&mut self, obstacle: Obstacle, scn: Scn, outlet: &mut Outlet) -> Result<()> {
+        let outcome = match obstacle {
+            Obstacle::Fault(fault) => Err(fault),
+            Obstacle::BulkChanges(changes) => {
+                self.mark(outlet)?;
+                outlet.bulk_changes(&changes)
+            }
+        };
+        outcome.or_else(|fault| self.quarantine(fault, scn, outlet))
+    }
+
+    /// Notes a DDL like a commit that was sent. A restart that reads it again would otherwise count the rows that came
+    /// after it among those that it removed.
+    pub(super) fn note_passed(&mut self, ddl: SentCommit, outlet: &mut Outlet) -> Result<()> {
+        // Commits wait behind a half-sent transaction, and the note would claim them too.
+        if self.position.unfinished().is_none() {
+            self.position.sent_whole(ddl);
+        }
+        self.hand_over(outlet)
+    }
+
+    /// The tables whose newest layout comes from a DDL at this SCN, by the names that it left them with.
+    pub fn tables_altered_at(&self, scn: Scn) -> impl Iterator<Item = &TableName> {
+        self.catalog.tables_altered_at(scn)
+    }
+
+    /// Compares a table's layout with the dictionary's. The rows pushed so far must reach past the definition, to
+    /// `scn`, with no DDL on the table among those that were pushed since it was read.
+    pub fn check_layout(&mut self, definition: &TableDefinition, scn: Scn, outlet: &mut Outlet) -> Result<()> {
+        match self.catalog.check_layout(definition) {
+            Ok(None) => Ok(()),
+            Ok(Some(event)) => self.hand_over(outlet).map(|()| outlet.announce(event)),
+            Err(fault) => self.quarantine(fault, scn, outlet),
+        }
+    }
+}
