@@ -29,6 +29,8 @@ pub struct Batch {
     pub boundaries: Boundaries,
     /// Keyed state that changed: layouts, snapshot progress, what plugins hide.
     pub state: Vec<StateRecord>,
+    /// Deleted ahead of the changes. A batch that has any holds one chunk at most, so it is never split.
+    pub stale_keys: Vec<StaleKeys>,
     pub dead_letters: Vec<DeadLetter>,
     pub events: Vec<Event>,
     /// The source is not waiting for redo, so another batch comes soon.
@@ -63,6 +65,7 @@ impl Batch {
         self.changes.truncate(self.changes.partition_point(|change| (change.transaction as usize) < transaction));
         let gone: HashSet<_> = self.transactions.drain(transaction..).map(|transaction| transaction.id).collect();
         self.dead_letters.retain(|letter| !gone.contains(&letter.transaction));
+        self.stale_keys.clear();
         self.more_follows = false;
         if let Some(Boundary { bookmark, state, events }) = self.boundaries.before.get(transaction).cloned() {
             self.boundaries.before.truncate(transaction);
@@ -256,6 +259,28 @@ impl CommitOrder {
     }
 }
 
+/// Keys under which a partition holds rows that their table does not have there. A repair has them deleted.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StaleKeys {
+    pub table: TableName,
+    pub topic: String,
+    pub partition: i32,
+    /// The partition was compared up to this offset. A key that has a record from here on is not deleted.
+    pub compared_to: i64,
+    /// In hex, the bytes that name the schema of the keys' last values.
+    pub value_frame: String,
+    /// The keys' bytes, in hex.
+    pub keys: Vec<String>,
+}
+
+/// An old key can hold a value that is hidden by now.
+impl std::fmt::Debug for StaleKeys {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} stale keys in {}", self.keys.len(), self.topic)
+    }
+}
+
 /// A change that a plugin failed on: its position and the error, never its row.
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
@@ -273,7 +298,7 @@ pub struct DeadLetter {
 /// Something for the ops topic. It holds names, positions and counts, never SQL text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// `start`, `stop`, `ddl`, `snapshot`, `reload`, `quarantine`, `publication`.
+    /// `start`, `stop`, `ddl`, `snapshot`, `reload`, `quarantine`, `publication`, `repair`.
     pub kind: String,
     pub table: Option<String>,
     pub detail: String,

@@ -27,7 +27,9 @@ pub mod time;
 mod value;
 
 pub use backoff::Backoff;
-pub use batch::{Batch, Block, Boundaries, Boundary, Change, CommitOrder, DeadLetter, Event, Op, Routing, Transaction};
+pub use batch::{
+    Batch, Block, Boundaries, Boundary, Change, CommitOrder, DeadLetter, Event, Op, Routing, StaleKeys, Transaction,
+};
 pub use bulk_change::{BulkChange, BulkKind};
 pub use column::ColumnData;
 pub use error::{Code, Error, Result};

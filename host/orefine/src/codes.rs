@@ -6,3 +6,7 @@ use orefine_model::Code;
 pub const ENVIRONMENT: Code = Code::new(5050);
 /// `verify` found a topic that differs from its table, or could not compare them.
 pub const COPY_DIFFERS: Code = Code::new(3050);
+/// A repair could not be finished, since the pipeline is not running or did not do its part.
+pub const REPAIR_UNFINISHED: Code = Code::new(3135);
+/// A repair did all that it can, and that may not be enough.
+pub const REPAIR_PARTIAL: Code = Code::new(3136);

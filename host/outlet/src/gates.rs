@@ -105,6 +105,11 @@ impl Quarantined {
     }
 }
 
+/// Whether the state has the table in quarantine.
+pub fn is_quarantined(state: &StoredState, table: &Table) -> Result<bool> {
+    Ok(STATE.read_all::<Quarantined>(state)?.any(|quarantined| quarantined.is(table)))
+}
+
 impl Gates {
     /// A stored quarantine holds even if the policy is now off, since the table has missed changes.
     pub fn recover(state: &StoredState, may_quarantine: bool, metrics: Arc<Metrics>) -> Result<Self> {

@@ -6,7 +6,7 @@ use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{
     Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Position, Result, Scn, Sent,
-    SnapshotChunk, StateRecord, StoredState, Table, TableName, Transaction,
+    SnapshotChunk, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction,
 };
 
 use crate::batcher::{Batcher, ChangeHeader, TransactionSize};
@@ -54,6 +54,8 @@ pub struct Outlet {
     current: Option<Current>,
     output: Output,
     key_columns: Option<KeyColumns>,
+    /// Whether the records of a table with no key columns have its ROWID as their key.
+    keys_by_row_id: bool,
     bulk_gate: Option<BulkGate>,
     /// Why a batch was not taken. No later mark may be sent then, since it would cover that batch too.
     loss: Option<Error>,
@@ -79,6 +81,7 @@ impl Outlet {
             current: None,
             output,
             key_columns: None,
+            keys_by_row_id: false,
             bulk_gate: None,
             loss: None,
         })
@@ -87,6 +90,15 @@ impl Outlet {
     /// Says that consumers upsert and delete by key, so that producers must order their changes for that.
     pub fn set_message_keys(&mut self, key_columns: KeyColumns) {
         self.key_columns = Some(key_columns);
+    }
+
+    pub fn set_keys_by_row_id(&mut self, keys_by_row_id: bool) {
+        self.keys_by_row_id = keys_by_row_id;
+    }
+
+    /// Whether the table's records have a key of any kind.
+    pub fn has_keyed_records(&mut self, table: &Arc<Table>) -> bool {
+        self.keys_by_row_id || !self.message_key(table).is_empty()
     }
 
     /// Without a gate, every bulk change is passed.
@@ -207,6 +219,19 @@ impl Outlet {
 
     /// Sends a snapshot's rows with its progress, after every transaction added so far.
     pub fn snapshot(&mut self, chunk: SnapshotChunk) -> Result<()> {
+        self.add_chunk(chunk)?;
+        self.send(true)
+    }
+
+    /// As [`Self::snapshot`], for the rows that a repair has read. They, the deletes and the event commit together.
+    pub fn repair(&mut self, chunk: SnapshotChunk, stale_keys: Vec<StaleKeys>, event: Event) -> Result<()> {
+        self.add_chunk(chunk)?;
+        self.batcher.batch.stale_keys = stale_keys;
+        self.announce(event);
+        self.flush()
+    }
+
+    fn add_chunk(&mut self, chunk: SnapshotChunk) -> Result<()> {
         self.send_if_any_changes()?;
         let (order, has_rows) = (self.order.next(chunk.scn), chunk.columns.first().is_some_and(|it| !it.is_empty()));
         if has_rows {
@@ -217,7 +242,7 @@ impl Outlet {
             self.gates.release(&chunk.table, &mut self.batcher.batch);
         }
         self.batcher.add_snapshot(chunk, order);
-        self.send(true)
+        Ok(())
     }
 
     /// Leaves out a table's commits up to `scn`, which its snapshot covers.

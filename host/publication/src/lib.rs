@@ -11,6 +11,7 @@
 //! | `record` | what is stored for one table, and how an outline differs from it |
 //! | `publication` | when outlines are compared and adopted |
 //! | `topics` | the topics that have a table's rows |
+//! | `footprint` | where a repair must look for a table's rows |
 //! | `bulk` | whether a TRUNCATE or the like would leave a copy wrong |
 //! | `claims` | the topics that a plugin may choose |
 //! | `consent` | the stops that ask the operator, and the texts that accept them |
@@ -21,6 +22,7 @@ mod claims;
 pub mod codes;
 mod consent;
 mod flows;
+mod footprint;
 mod identity;
 mod publication;
 mod record;
@@ -36,6 +38,7 @@ use ring::digest::{Context, SHA256};
 pub use claims::TopicClaims;
 pub use consent::acknowledge_line;
 pub use flows::{ColumnFlows, Flow, Treatment, Way};
+pub use footprint::Footprint;
 pub use identity::{Address, Identity};
 pub use publication::Publication;
 pub use record::TableReport;

@@ -29,10 +29,13 @@ pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan};
 use config::Destination;
 pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
 pub use format::{Encoder, Headers, Output, Record};
-pub use kafka::{EmbeddedBroker, ReadRange, TopicReader, TopicRecord, Until, list_topics};
+pub use kafka::{
+    Copies, CopyRecord, EmbeddedBroker, ExpectedRow, Origin, ReadRange, Slot, TopicReader, TopicRecord, Until,
+    list_topics,
+};
 pub use orefine_publication::Repartitioned;
-pub use signals::{SignalReader, send_signal};
-pub use state::{is_running, read_state, topic_offsets, write_state};
+pub use signals::{SignalReader, is_signal_taken, send_signal};
+pub use state::{StateWatch, is_running, read_state, write_state};
 pub use status::{TopicStatus, describe_topics, repartitioned, written_topics};
 pub use target::SinkTarget;
 pub use topic::OwnTopic;
@@ -65,7 +68,7 @@ impl SinkContext {
 pub fn open(config: &SinkConfig, context: &SinkContext) -> Result<Box<dyn Sink>> {
     let encoder = Encoder::new(config, context)?;
     Ok(match config.destination()? {
-        Destination::Kafka(kafka) => Box::new(kafka::KafkaSink::new(kafka, &config.topic, context, encoder)?),
+        Destination::Kafka(kafka) => Box::new(kafka::KafkaSink::new(kafka, config, context, encoder)?),
         Destination::Files(files) => Box::new(files::FilesSink::new(files, &config.topic, context, encoder)),
     })
 }

@@ -62,6 +62,16 @@ impl Registry {
         Ok(id)
     }
 
+    /// The schema's id, if it is registered under the subject.
+    pub fn look_up(&self, subject: &str, schema: &Schema) -> Result<Option<u32>> {
+        let reply = self.request(&["subjects", subject], Some(schema))?;
+        if reply.is_not_registered() {
+            Ok(None)
+        } else {
+            reply.id().map(Some).ok_or_else(|| self.refusal(subject, &reply))
+        }
+    }
+
     /// Fails as [`Self::id`] would, and registers nothing.
     pub fn try_out(&self, subject: &str, schema: &Schema) -> Result<()> {
         let found = self.request(&["subjects", subject], Some(schema))?;

@@ -15,8 +15,13 @@ const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(5);
 /// Takes a signal's number and body.
 pub(crate) type Taker<'a> = dyn FnMut(i64, Vec<u8>) + 'a;
 
-/// Returns once the signal is durable. The pipeline need not be running.
-pub fn send_signal(config: &SinkConfig, context: &SinkContext, body: &[u8]) -> Result<()> {
+/// Whether the state holds the effect of the signal with this number.
+pub fn is_signal_taken(state: &StoredState, number: i64) -> Result<bool> {
+    Ok(STATE.read::<i64>(state)?.is_some_and(|next| next > number))
+}
+
+/// Returns the signal's number once it is durable. The pipeline need not be running.
+pub fn send_signal(config: &SinkConfig, context: &SinkContext, body: &[u8]) -> Result<i64> {
     match config.destination()? {
         Destination::Kafka(kafka) => kafka::send_signal(kafka, &context.pipeline, body),
         Destination::Files(files) => files::send_signal(files, &context.pipeline, body),

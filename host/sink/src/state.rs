@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use orefine_model::{Batch, Error, Mark, Namespace, OnOffsets, Result, StateRecord, StoredState};
 
 use crate::config::Destination;
-use crate::{SinkConfig, SinkContext, codes, files, kafka};
+use crate::{FilesConfig, SinkConfig, SinkContext, codes, files, kafka};
 
 /// The sink's records describe topics and files, which a reset leaves as they are.
 pub(crate) const STATE: Namespace =
@@ -26,6 +26,31 @@ pub fn read_state(config: &SinkConfig, context: &SinkContext) -> Result<StoredSt
     match config.destination()? {
         Destination::Kafka(kafka) => kafka::read_state(kafka, context),
         Destination::Files(files) => files::read_state(files, context),
+    }
+}
+
+/// For a command that reads the state again and again. It may leave out bulk state.
+pub struct StateWatch(Watched);
+
+enum Watched {
+    Kafka(Box<kafka::StateFollower>),
+    Files(FilesConfig, SinkContext),
+}
+
+impl StateWatch {
+    pub fn new(config: &SinkConfig, context: &SinkContext) -> Result<Self> {
+        Ok(Self(match config.destination()? {
+            Destination::Kafka(kafka) => Watched::Kafka(Box::new(kafka::StateFollower::new(kafka, context)?)),
+            Destination::Files(files) => Watched::Files(files.clone(), context.clone()),
+        }))
+    }
+
+    /// The state as last committed.
+    pub fn read(&mut self) -> Result<StoredState> {
+        match &mut self.0 {
+            Watched::Kafka(follower) => follower.read(),
+            Watched::Files(files, context) => files::read_state(files, context),
+        }
     }
 }
 
@@ -53,11 +78,6 @@ pub fn write_state(config: &SinkConfig, context: &SinkContext, records: &[StateR
         Destination::Kafka(kafka) => kafka::write_state(kafka, context, &records),
         Destination::Files(files) => files::write_state(files, context, &records),
     }
-}
-
-/// For each partition of a table's topic, the offset after the last record that the state's checkpoint covers.
-pub fn topic_offsets(state: &StoredState, topic: &str) -> Result<BTreeMap<i32, i64>> {
-    Ok(state.read(&format!("{OFFSETS}{topic}"), FORMAT)?.unwrap_or_default())
 }
 
 pub(crate) fn fresh_start() -> StateRecord {
@@ -134,7 +154,11 @@ impl Committed {
     /// Whether delivering these would store nothing new.
     pub fn covers(&self, batches: &[Batch]) -> bool {
         let is_empty = |it: &Batch| {
-            it.changes.is_empty() && it.state.is_empty() && it.events.is_empty() && it.dead_letters.is_empty()
+            it.changes.is_empty()
+                && it.state.is_empty()
+                && it.stale_keys.is_empty()
+                && it.events.is_empty()
+                && it.dead_letters.is_empty()
         };
         batches.iter().all(is_empty)
             && batches.last().is_none_or(|it| Some(&it.mark.position) == self.checkpoint.as_ref())

@@ -162,7 +162,7 @@ pub fn assert_signals_resume(config: &SinkConfig) {
         let _reader = crate::SignalReader::spawn(config, &context(), state, Stop::default(), take).unwrap();
         signals.recv_timeout(std::time::Duration::from_secs(120)).unwrap()
     };
-    ["one", "two"].iter().for_each(|body| crate::send_signal(config, &context(), body.as_bytes()).unwrap());
+    ["one", "two"].iter().for_each(|body| _ = crate::send_signal(config, &context(), body.as_bytes()).unwrap());
     let mut state = StoredState::default();
     assert_eq!(first_signal(&state).body, b"one");
     state.apply(first_signal(&state).receipt);

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::avro::{Decoder, Schema};
 use crate::format::{OP_FIELD, POSITION_FIELD};
-use crate::{Encoder, Format, SinkConfig, SinkContext, TopicRecord, codes};
+use crate::{Encoder, Format, SinkConfig, SinkContext, codes};
 
 /// A row's key and columns, in the form that [`crate::TopicReader`] gives.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,13 +19,15 @@ pub struct RowImage {
     /// Null for a keyless table.
     pub key: Value,
     pub row: Value,
+    /// The key's schema, and its bytes without a frame.
+    pub(crate) key_datum: Option<(Arc<Schema>, Vec<u8>)>,
 }
 
 /// What a record does to a copy of its table.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowChange {
-    Upsert { key: Value, row: Value },
-    Delete { key: Value },
+    Upsert(Value),
+    Delete,
     Truncate,
 }
 
@@ -75,17 +77,15 @@ impl RowImages {
             };
             let unreadable =
                 |cause| Error::new(codes::RECORD_UNREADABLE, format!("a row cannot be read back: {cause}"));
+            let datum = key.as_ref().map(|key| key[stream.key_frame.len()..].to_vec());
             let key = decode(stream.key_schema.as_ref(), &stream.key_frame, key).map_err(unreadable)?;
             let value = decode(Some(&stream.value_schema), &stream.value_frame, value).map_err(unreadable)?;
-            if let RowChange::Upsert { key, row } = self.change(key, value) {
-                images.push(RowImage { topic: stream.topic.clone(), key, row });
+            if let RowChange::Upsert(row) = RowChange::of(self.format, value) {
+                let key_datum = stream.key_schema.clone().zip(datum);
+                images.push(RowImage { topic: stream.topic.clone(), key, row, key_datum });
             }
         }
         Ok(images)
-    }
-
-    pub fn of_record(&self, record: &TopicRecord) -> RowChange {
-        self.change(record.key.clone(), record.value.clone())
     }
 
     /// Whether a column's value stands for one that was not in redo.
@@ -96,10 +96,12 @@ impl RowImages {
             _ => false,
         }
     }
+}
 
-    fn change(&self, key: Value, value: Value) -> RowChange {
-        let Value::Object(mut fields) = value else { return RowChange::Delete { key } };
-        let (op, row) = match self.format {
+impl RowChange {
+    pub(crate) fn of(format: Format, value: Value) -> Self {
+        let Value::Object(mut fields) = value else { return Self::Delete };
+        let (op, row) = match format {
             Format::Debezium => (fields.remove("op"), fields.remove("after").unwrap_or_default()),
             Format::Flat => {
                 fields.shift_remove(POSITION_FIELD);
@@ -107,9 +109,9 @@ impl RowImages {
             }
         };
         match op.as_ref().and_then(Value::as_str) {
-            Some("d") => RowChange::Delete { key },
-            Some("t") => RowChange::Truncate,
-            _ => RowChange::Upsert { key, row },
+            Some("d") => Self::Delete,
+            Some("t") => Self::Truncate,
+            _ => Self::Upsert(row),
         }
     }
 }

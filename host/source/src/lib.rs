@@ -17,4 +17,5 @@ pub const NAMESPACES: &[&orefine_model::Namespace] = &[
     &oracle::pdbs::Pdbs::STATE,
     &oracle::PROGRESS_STATE,
     &oracle::PAUSE_STATE,
+    &oracle::REPAIR_STATE,
 ];

@@ -60,6 +60,14 @@ fn topics_equal_the_model_after_faults_in_every_topology() {
 }
 
 #[test]
+fn copies_stay_right_through_changes_of_keys_tables_and_the_config() {
+    let run = |seed: u64| campaign().run_copies(seed, Topology::ALL[seed as usize % Topology::ALL.len()]);
+    assert_eq!(seeds::for_each_seed(1..7, 3, run, print), [0; 0]);
+    let totals = campaign().totals();
+    assert!(totals.copies.repairs > 0 && totals.copies.stops.len() > 1, "{totals}");
+}
+
+#[test]
 fn a_keyless_row_that_changes_its_id_is_reselected_by_its_rowid() {
     assert_eq!(campaign().run(4009, Scenario { topology: Topology::Downstream, ..Scenario::default() }), Ok(()));
 }

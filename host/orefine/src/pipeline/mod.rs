@@ -182,6 +182,7 @@ impl<'a> Pipeline<'a> {
             // A preview shows changes as redo has them.
             if !controls.is_preview {
                 outlet.set_message_keys(asker.clone().into_key_columns());
+                outlet.set_keys_by_row_id(config.sink.as_ref().is_some_and(|sink| sink.keys_by_row_id()));
                 outlet.set_bulk_gate(asker.into_bulk_gate());
             }
             let source = input.start(config, state, &mut outlet)?;

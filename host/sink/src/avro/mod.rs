@@ -5,6 +5,7 @@ pub mod container;
 pub mod decimal;
 mod read;
 mod schema;
+mod sparse;
 
 pub use read::Decoder;
 pub use schema::{Schema, field, optional_field, record};

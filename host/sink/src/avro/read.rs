@@ -14,11 +14,11 @@ use super::{decimal, schema};
 /// Reads the data of one schema. Its errors never quote the data.
 pub struct Decoder {
     structure: apache_avro::Schema,
-    json: Value,
+    pub(super) json: Value,
     /// Records by their short and full names, for the fields that refer to one.
-    records: HashMap<String, Value>,
+    pub(super) records: HashMap<String, Value>,
     /// Bytes that are shown as text.
-    marker: String,
+    pub(super) marker: String,
 }
 
 impl Decoder {
@@ -30,6 +30,16 @@ impl Decoder {
         Ok(Self { structure, json, records, marker: marker.to_owned() })
     }
 
+    /// The namespace and the name of the schema's record.
+    pub fn name(&self) -> (&str, &str) {
+        let part = |key: &str| self.json[key].as_str().unwrap_or_default();
+        (part("namespace"), part("name"))
+    }
+
+    pub fn has_field(&self, name: &str) -> bool {
+        self.json["fields"].as_array().is_some_and(|fields| fields.iter().any(|field| field["name"] == name))
+    }
+
     pub fn decode(&self, bytes: &[u8]) -> Result<Value, String> {
         Ok(self.readable(self.read(bytes)?, &self.json))
     }
@@ -39,7 +49,7 @@ impl Decoder {
         Ok(self.connect_text(self.read(bytes)?, &self.json))
     }
 
-    fn read(&self, mut bytes: &[u8]) -> Result<Avro, String> {
+    pub fn read(&self, mut bytes: &[u8]) -> Result<Avro, String> {
         let read = GenericDatumReader::builder(&self.structure).build().and_then(|it| it.read_value(&mut bytes));
         match read {
             Ok(value) if bytes.is_empty() => Ok(value),

@@ -153,6 +153,11 @@ impl SinkConfig {
         crate::format::key_columns(self, table).unwrap_or_default()
     }
 
+    /// Whether a table with no key columns is keyed by its ROWID.
+    pub fn keys_by_row_id(&self) -> bool {
+        matches!(self.keyless(), Keyless::Rowid | Keyless::UniqueOrRowid)
+    }
+
     pub(crate) fn keyless(&self) -> Keyless {
         self.keyless.unwrap_or(match self.format {
             Format::Debezium => Keyless::Null,

@@ -11,16 +11,16 @@ use crate::signals::Taker;
 
 const POLL: Duration = Duration::from_millis(200);
 
-pub fn send_signal(config: &FilesConfig, pipeline: &str, body: &[u8]) -> Result<()> {
+pub fn send_signal(config: &FilesConfig, pipeline: &str, body: &[u8]) -> Result<i64> {
     let folder = home(config, pipeline).join("signals");
     create_folder(&folder)?;
     let mut file = tempfile::NamedTempFile::new_in(&folder).at(&folder)?;
     file.write_all(body).and_then(|()| file.as_file().sync_all()).at(&folder)?;
     loop {
         let last = names_in(&folder)?.iter().filter_map(|name| name.parse::<u32>().ok()).max();
-        let number = last.map_or(0, |last| u64::from(last) + 1);
+        let number = last.map_or(0, |last| i64::from(last) + 1);
         match file.persist_noclobber(folder.join(number.to_string())) {
-            Ok(_) => return sync_folder(&folder),
+            Ok(_) => return sync_folder(&folder).map(|()| number),
             Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => file = taken.file,
             Err(failed) => return Err(failed.error).at(&folder),
         }

@@ -1,6 +1,6 @@
 //! A record for each row, with no envelope.
 
-use orefine_model::{Op, Result};
+use orefine_model::{CommitOrder, Op, Result};
 use serde_json::Value;
 
 use super::field::Image;
@@ -82,12 +82,17 @@ impl Writer {
 
         let (order, sequence) = (row.transaction.order, row.change.sequence);
         self.part = if self.sequence.replace(sequence) == Some(sequence) { self.part + 1 } else { 0 };
-        let mut position = *b"0000000000000000.0000000000.0000000000.000000";
-        position[..16].copy_from_slice(&hex_digits::<16>(order.scn.0));
-        position[17..27].copy_from_slice(&hex_digits::<10>(order.tie));
-        position[28..38].copy_from_slice(&hex_digits::<10>(sequence));
-        position[39..].copy_from_slice(&hex_digits::<6>(self.part));
-        self.value.bytes(&position);
+        self.value.bytes(&position(order, sequence, self.part));
         Ok(())
     }
+}
+
+#[inline]
+pub fn position(order: CommitOrder, sequence: u64, part: u64) -> [u8; 45] {
+    let mut position = *b"0000000000000000.0000000000.0000000000.000000";
+    position[..16].copy_from_slice(&hex_digits::<16>(order.scn.0));
+    position[17..27].copy_from_slice(&hex_digits::<10>(order.tie));
+    position[28..38].copy_from_slice(&hex_digits::<10>(sequence));
+    position[39..].copy_from_slice(&hex_digits::<6>(part));
+    position
 }

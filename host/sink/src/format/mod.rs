@@ -2,6 +2,7 @@
 
 mod address;
 mod debezium;
+mod deletion;
 mod encoder;
 mod field;
 mod flat;
@@ -21,9 +22,11 @@ mod wire;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub(crate) use address::address;
+pub(crate) use deletion::{Deletion, Shape};
 pub use encoder::Encoder;
 pub(crate) use flat::{OP_FIELD, POSITION_FIELD};
 pub(crate) use layout::key_columns;
+pub(crate) use names::flat_namespace;
 pub(crate) use stream::{Content, Stream, confluent_frame};
 pub use stream::{Headers, Output, Record};
 

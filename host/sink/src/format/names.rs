@@ -28,6 +28,11 @@ pub fn avro_namespace(dotted: &str, adjustment: NameAdjustment) -> String {
     dotted.split('.').map(|part| avro_name(part, adjustment)).collect::<Vec<_>>().join(".")
 }
 
+/// The namespace of a table's records in the `flat` format.
+pub fn flat_namespace(table: &TableName) -> String {
+    avro_namespace(&table.to_string(), NameAdjustment::Avro)
+}
+
 /// Refuses a record in which two `(source name, field name)` pairs have one field name.
 pub fn ensure_distinct<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<()> {
     let mut seen = HashMap::new();

@@ -123,6 +123,8 @@ pub enum Tag {
     State,
     /// An index into the encoder's streams.
     Stream(usize),
+    /// An index into a commit's deletions.
+    Deletions(usize),
 }
 
 /// A tag travels through librdkafka as a number in place of a pointer.
@@ -131,7 +133,8 @@ impl IntoOpaque for Tag {
         std::ptr::without_provenance_mut(match self {
             Self::Untracked => 0,
             Self::State => 1,
-            Self::Stream(index) => index + 2,
+            Self::Stream(index) => 2 * index + 2,
+            Self::Deletions(index) => 2 * index + 3,
         })
     }
 
@@ -139,7 +142,8 @@ impl IntoOpaque for Tag {
         match number.addr() {
             0 => Self::Untracked,
             1 => Self::State,
-            number => Self::Stream(number - 2),
+            number if number % 2 == 0 => Self::Stream(number / 2 - 1),
+            number => Self::Deletions(number / 2 - 1),
         }
     }
 }

@@ -40,6 +40,15 @@ impl Framing {
     }
 }
 
+/// The bytes that name a key's or value's schema, and the datum. `None` if it is not framed as Avro.
+pub fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    match bytes {
+        [0, ..] => bytes.split_at_checked(5),
+        _ if bytes.starts_with(&SINGLE_OBJECT_MARKER) => bytes.split_at_checked(10),
+        _ => None,
+    }
+}
+
 impl SchemaTopic {
     pub fn read(config: &KafkaConfig, pipeline: &str, stop: &Stop) -> Result<Self> {
         let mut schemas = Self::default();
@@ -52,7 +61,7 @@ impl SchemaTopic {
 
     /// A fingerprint leaves out a decimal's scale and a time's unit. So that no record is read with
     /// the wrong ones, a schema that would share another's fingerprint gets a name of its own.
-    fn add(&mut self, schema: &Schema) -> Result<Vec<u8>> {
+    pub fn add(&mut self, schema: &Schema) -> Result<Vec<u8>> {
         let (mut candidate, mut number) = (schema.clone(), 1);
         loop {
             let invalid =

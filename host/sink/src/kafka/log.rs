@@ -143,6 +143,23 @@ impl Log {
         self.consumer.assign(&assignment).map_err(|error| self.fault(error))
     }
 
+    /// Starts on these offsets of these partitions, and returns those that no longer have the first of them.
+    pub fn start_within(&mut self, ranges: &BTreeMap<i32, Range<i64>>, stop: &Stop) -> Result<Vec<i32>> {
+        let (mut ends, mut assignment, mut cut) = (BTreeMap::new(), TopicPartitionList::new(), Vec::new());
+        for (&partition, range) in ranges {
+            let (low, _) = self.watermarks(partition, range.end, stop)?;
+            cut.extend((low > range.start).then_some(partition));
+            if low.max(range.start) < range.end {
+                ends.insert(partition, range.end);
+                let first = Offset::Offset(low.max(range.start));
+                assignment.add_partition_offset(&self.topic, partition, first).map_err(|it| self.fault(it))?;
+            }
+        }
+        self.ends = Some(ends);
+        self.consumer.assign(&assignment).map_err(|error| self.fault(error))?;
+        Ok(cut)
+    }
+
     /// A commit reaches each partition a moment after it is made, so this waits for the offset `least`.
     fn watermarks(&self, partition: i32, least: i64, stop: &Stop) -> Result<(i64, i64)> {
         let began = Instant::now();

@@ -129,7 +129,7 @@ impl Producer {
         )
     }
 
-    fn enqueue(&self, mut message: BaseRecord<'_, [u8], [u8], Tag>, stop: &Stop) -> Result<()> {
+    pub fn enqueue(&self, mut message: BaseRecord<'_, [u8], [u8], Tag>, stop: &Stop) -> Result<()> {
         let mut full_since = None;
         loop {
             match self.inner.send(message) {
@@ -212,7 +212,7 @@ impl Producer {
 }
 
 /// The partition that Java's producer chooses. `count` is at least 1.
-fn partition_of(key: &[u8], count: i32) -> i32 {
+pub fn partition_of(key: &[u8], count: i32) -> i32 {
     use std::ptr::{null, null_mut};
     assert!(count > 0, "a topic has a partition");
     // SAFETY: the function reads only the key, within the length given, and divides by `count`.

@@ -1,21 +1,17 @@
 //! A topic's records, decoded.
 
-use std::collections::HashMap;
-use std::time::Duration;
-
 use orefine_model::{Error, Result, Stop};
 use rdkafka::message::Headers;
 use rdkafka::{Message, Offset};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::framing::{SINGLE_OBJECT_MARKER, SchemaTopic};
+use super::decoders::{Decoders, unreadable};
+use super::framing::split_frame;
 use super::log::{Log, Until};
 use super::producer::Producer;
 use super::topics::Topics;
-use crate::avro::Decoder;
 use crate::config::{Destination, KafkaConfig};
-use crate::registry::Registry;
 use crate::{SinkConfig, SinkContext, codes, topic};
 
 #[derive(Clone, Debug)]
@@ -39,13 +35,7 @@ pub struct TopicRecord {
 /// Reads at `read_committed`. Records that are not Avro, as on the ops topic, come as JSON or text.
 pub struct TopicReader {
     log: Log,
-    config: KafkaConfig,
-    pipeline: String,
-    marker: String,
-    registry: Option<Registry>,
-    schemas: SchemaTopic,
-    /// By the frame that names their schema.
-    decoders: HashMap<Vec<u8>, Decoder>,
+    decoders: Decoders,
 }
 
 impl TopicReader {
@@ -56,15 +46,7 @@ impl TopicReader {
                 .with_remedy("a table's topic is made at its first change")
         })?;
         log.start(if range.from_beginning { Offset::Beginning } else { Offset::End }, &range.until, &stop)?;
-        Ok(Self {
-            log,
-            config: kafka.clone(),
-            pipeline: context.pipeline.clone(),
-            marker: config.marker().to_owned(),
-            registry: Registry::new(kafka)?,
-            schemas: SchemaTopic::default(),
-            decoders: HashMap::new(),
-        })
+        Ok(Self { log, decoders: Decoders::new(kafka, &context.pipeline, config.marker())? })
     }
 
     /// `None` at the end of the range, or once a stop is requested.
@@ -82,33 +64,11 @@ impl TopicReader {
 
     fn decode(&mut self, bytes: Option<&[u8]>, stop: &Stop) -> Result<Value> {
         let Some(bytes) = bytes else { return Ok(Value::Null) };
-        let (frame, datum) = match bytes {
-            [0, ..] if bytes.len() >= 5 => bytes.split_at(5),
-            _ if bytes.starts_with(&SINGLE_OBJECT_MARKER) && bytes.len() >= 10 => bytes.split_at(10),
-            [b'{', ..] => return Ok(serde_json::from_slice(bytes).unwrap_or_else(|_| text(bytes).into())),
-            _ => return Ok(text(bytes).into()),
-        };
-        if !self.decoders.contains_key(frame) {
-            let decoder = Decoder::new(&self.schema_text(frame, stop)?, &self.marker).map_err(unreadable)?;
-            self.decoders.insert(frame.to_vec(), decoder);
+        match split_frame(bytes) {
+            Some((frame, datum)) => self.decoders.of(frame, stop)?.decode(datum).map_err(unreadable),
+            None if bytes.starts_with(b"{") => Ok(serde_json::from_slice(bytes).unwrap_or_else(|_| text(bytes).into())),
+            None => Ok(text(bytes).into()),
         }
-        self.decoders[frame].decode(datum).map_err(unreadable)
-    }
-
-    fn schema_text(&mut self, frame: &[u8], stop: &Stop) -> Result<String> {
-        if let &[0, a, b, c, d] = frame {
-            let lacking = || unreadable("it needs a registry, and `sink.kafka.registry` is not set".into());
-            return self.registry.as_ref().ok_or_else(lacking)?.schema_text(u32::from_be_bytes([a, b, c, d]));
-        }
-        let fingerprint = const_hex::encode(&frame[SINGLE_OBJECT_MARKER.len()..]);
-        // The schema is committed first, but may be visible a moment later.
-        for pause in [0, 200, 1000].map(Duration::from_millis) {
-            if !self.schemas.texts.contains_key(&fingerprint) && !stop.wait(pause) {
-                self.schemas = SchemaTopic::read(&self.config, &self.pipeline, stop)?;
-            }
-        }
-        let text = self.schemas.texts.get(&fingerprint).cloned();
-        text.ok_or_else(|| unreadable(format!("the pipeline's schema topic lacks the fingerprint {fingerprint}")))
     }
 }
 
@@ -125,16 +85,12 @@ pub(crate) fn all_topics(config: &KafkaConfig, stop: &Stop) -> Result<Vec<String
     Ok(Topics::list(config, &Producer::new(config, None)?, stop)?.names().map(str::to_owned).collect())
 }
 
-fn kafka_of(config: &SinkConfig) -> Result<&KafkaConfig> {
+pub(super) fn kafka_of(config: &SinkConfig) -> Result<&KafkaConfig> {
     match config.destination()? {
         Destination::Kafka(kafka) => Ok(kafka),
         Destination::Files(_) => Err(Error::usage("this reads Kafka topics, and [sink] writes files")
             .with_remedy("read the files with any Avro tool, such as DuckDB's read_avro")),
     }
-}
-
-fn unreadable(cause: String) -> Error {
-    Error::new(codes::RECORD_UNREADABLE, format!("a record cannot be read: {cause}"))
 }
 
 fn text(bytes: &[u8]) -> String {

@@ -3,6 +3,7 @@
 use orefine_model::{Result, Stop};
 use rdkafka::{Message, Offset};
 
+use super::client::Tag;
 use super::log::{Log, Until};
 use super::producer::Producer;
 use super::topic_plans::own_topic;
@@ -11,12 +12,14 @@ use crate::OwnTopic;
 use crate::config::KafkaConfig;
 use crate::signals::Taker;
 
-pub fn send_signal(config: &KafkaConfig, pipeline: &str, body: &[u8]) -> Result<()> {
+pub fn send_signal(config: &KafkaConfig, pipeline: &str, body: &[u8]) -> Result<i64> {
     let (stop, topic) = (Stop::default(), [own_topic(config, pipeline, OwnTopic::Signals)]);
     let producer = Producer::new(&config.impatient(), None)?;
     Topics::list(config, &producer, &stop)?.ensure(&topic, &producer, &stop)?;
-    producer.send_own(&topic[0].name, pipeline.as_bytes(), Some(body), &stop)?;
-    producer.flush(&stop)
+    producer.send_tagged(&topic[0].name, pipeline.as_bytes(), Some(body), Tag::State, &stop)?;
+    producer.flush(&stop)?;
+    let offset = producer.reports().offsets.get(&(Tag::State, 0)).map(|stored| stored.start);
+    offset.ok_or_else(|| producer.client().context().unavailable("the signal got no offset"))
 }
 
 /// Returns at once if there is no signal topic yet.

@@ -8,17 +8,19 @@ use orefine_model::{Backoff, Batch, Error, Result, Sink, StateRecord, Stop, Stor
 
 use super::client::Tag;
 use super::contents::Inspector;
+use super::deletions::{Deleter, Deletions};
 use super::framing::{Framing, SchemaTopic};
 use super::presence::{self, Presence};
-use super::producer::Producer;
+use super::producer::{Producer, partition_of};
 use super::session::Session;
 use super::survey::Survey;
 use super::topic_plans::stream_topic;
 use super::written::{self, Written};
+use super::written_since::KeySet;
 use crate::config::{KafkaConfig, TopicTemplate};
 use crate::registry::Registry;
 use crate::state::{self, Committed, Offsets};
-use crate::{Encoder, OwnTopic, Record, SinkContext, codes, notices, topic};
+use crate::{Encoder, OwnTopic, Record, SinkConfig, SinkContext, codes, notices, topic};
 
 /// The most that Kafka adds to a record's key, value and headers.
 const RECORD_OVERHEAD: usize = 200;
@@ -35,6 +37,7 @@ pub struct KafkaSink {
     verified: HashSet<String>,
     committed: Committed,
     written: Written,
+    deleter: Deleter,
     /// Whether the state topic was looked at before any fencing.
     is_surveyed: bool,
     presence: Option<Presence>,
@@ -43,16 +46,11 @@ pub struct KafkaSink {
 }
 
 impl KafkaSink {
-    pub fn new(
-        config: &KafkaConfig,
-        template: &TopicTemplate,
-        context: &SinkContext,
-        encoder: Encoder,
-    ) -> Result<Self> {
+    pub fn new(config: &KafkaConfig, sink: &SinkConfig, context: &SinkContext, encoder: Encoder) -> Result<Self> {
         let registry = Registry::new(config)?.map(|registry| Framing::Registry(Box::new(registry)));
         Ok(Self {
             config: config.clone(),
-            template: template.clone(),
+            template: sink.topic.clone(),
             context: context.clone(),
             encoder,
             framing: registry.unwrap_or(Framing::SingleObject(SchemaTopic::default())),
@@ -60,6 +58,7 @@ impl KafkaSink {
             verified: HashSet::new(),
             committed: Committed::default(),
             written: Written::default(),
+            deleter: Deleter::new(config, sink, context),
             is_surveyed: false,
             presence: None,
             session: None,
@@ -281,14 +280,15 @@ impl KafkaSink {
     }
 
     fn commit(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
+        let deletions = session.backoff().retry(stop, || self.deleter.plan(batches, &self.written, stop))?;
         let mut state = self.written.unstored.clone();
         state.extend(self.committed.start_record());
         state.extend(self.committed.records_for(batches));
         let (progress, mut reached) = (self.encoder.progress.clone(), BTreeMap::new());
         let outcome = session.commit(&state, stop, |producer| {
             self.encoder.progress = progress.clone();
-            self.send(producer, batches, stop)?;
-            reached = self.ends_reached(producer)?;
+            self.send(producer, batches, &deletions, stop)?;
+            reached = self.ends_reached(producer, &deletions)?;
             let offsets = reached.iter().map(|(topic, ends)| Written::offsets_record(topic, ends));
             Ok(offsets.chain(self.encoder.state_since(&progress)).collect::<Vec<StateRecord>>())
         });
@@ -302,10 +302,21 @@ impl KafkaSink {
         Ok(())
     }
 
-    fn send(&mut self, producer: &Producer, batches: &[Batch], stop: &Stop) -> Result<()> {
+    fn send(&mut self, producer: &Producer, batches: &[Batch], deletions: &[Deletions], stop: &Stop) -> Result<()> {
         let (pipeline, partitions) = (&self.context.pipeline, &self.partitions);
-        for batch in batches {
-            self.encoder.encode(batch, &mut |record| producer.send_record(record, partitions[record.stream], stop))?;
+        // A change earlier in this commit is newer than the repair's comparison too.
+        let mut sent = KeySet::default();
+        for (index, batch) in batches.iter().enumerate() {
+            for (place, due) in deletions.iter().enumerate().filter(|(_, it)| it.batch == index) {
+                due.send(producer, Tag::Deletions(place), &sent, stop)?;
+            }
+            let deletions_follow = deletions.last().is_some_and(|last| last.batch > index);
+            self.encoder.encode(batch, &mut |record| {
+                if deletions_follow && let Some(key) = record.key {
+                    sent.insert(record.topic, partition_of(key, partitions[record.stream]), key);
+                }
+                producer.send_record(record, partitions[record.stream], stop)
+            })?;
             for (own, notice) in notices::of_batch(pipeline, batch) {
                 producer.send_own(&own.name(pipeline), pipeline.as_bytes(), Some(&notice), stop)?;
             }
@@ -314,16 +325,21 @@ impl KafkaSink {
     }
 
     /// Where each topic that got records now ends. It fails if they went to offsets that earlier records had.
-    fn ends_reached(&mut self, producer: &Producer) -> Result<BTreeMap<String, Offsets>> {
+    fn ends_reached(&mut self, producer: &Producer, deletions: &[Deletions]) -> Result<BTreeMap<String, Offsets>> {
         let mut stored: Vec<_> = producer.reports().offsets.drain().collect();
         // Where two streams share a partition, the later end must come last.
         stored.sort_by_key(|(_, range)| range.end);
         let mut reached = BTreeMap::<String, Offsets>::new();
         for ((tag, partition), range) in stored {
-            let Tag::Stream(stream) = tag else { continue };
-            let stream = &self.encoder.streams[stream];
-            let (topic, earlier) = (&stream.topic, self.written.offsets(&stream.topic));
-            if stream.table().is_some() && earlier.and_then(|ends| ends.get(&partition)) > Some(&range.start) {
+            let (topic, has_rows) = match tag {
+                Tag::Stream(index) => {
+                    (&self.encoder.streams[index].topic, self.encoder.streams[index].table().is_some())
+                }
+                Tag::Deletions(index) => (&deletions[index].topic, true),
+                Tag::State | Tag::Untracked => continue,
+            };
+            let earlier = self.written.offsets(topic);
+            if has_rows && earlier.and_then(|ends| ends.get(&partition)) > Some(&range.start) {
                 self.written.note_replaced(topic);
                 let cause = format!("records that were sent to `{topic}` are gone: it was made anew while in use");
                 return Err(Error::new(codes::RECORDS_LOST, cause).with_remedy("the next start says how to go on"));

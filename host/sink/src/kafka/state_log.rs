@@ -90,6 +90,7 @@ pub fn phase(message: &StateRecord, bulk: &BulkState) -> u8 {
 }
 
 /// The newest message of each key, as read from the topics.
+#[derive(Clone)]
 pub struct StateLog {
     bulk: BulkState,
     messages: StoredState,

@@ -5,7 +5,7 @@ use orefine_model::{Result, StateRecord, Stop, StoredState};
 use super::log::{COMMITTED, Log};
 use super::producer::Producer;
 use super::session::Session;
-use super::state_log::StateLog;
+use super::state_log::{StateLog, record_of};
 use super::topics::Topics;
 use crate::config::KafkaConfig;
 use crate::state::{self, PositionChange};
@@ -64,6 +64,39 @@ pub fn read_state(config: &KafkaConfig, context: &SinkContext) -> Result<StoredS
         state.read_topic(&mut log, pipeline, topic, &Stop::default())?;
     }
     state.into_state()
+}
+
+/// Reads each record of the state topic once, however often the state is asked for.
+pub struct StateFollower {
+    log: Log,
+    topic: String,
+    state: StateLog,
+    /// `None` until the topic exists.
+    next: Option<i64>,
+}
+
+impl StateFollower {
+    pub fn new(config: &KafkaConfig, context: &SinkContext) -> Result<Self> {
+        let (log, topic) =
+            (Log::connect(COMMITTED, config, &context.pipeline)?, OwnTopic::State.name(&context.pipeline));
+        Ok(Self { log, topic, state: StateLog::new(&context.bulk_state), next: None })
+    }
+
+    pub fn read(&mut self) -> Result<StoredState> {
+        let stop = Stop::default();
+        if self.next.is_some() || self.log.select(&self.topic, &stop)? {
+            let next = self.next.get_or_insert(0);
+            let end = self.log.ranges(&stop)?.first().map_or(0, |range| range.end);
+            if *next < end {
+                self.log.start_within(&[(0, *next..end)].into(), &stop)?;
+                while let Some(message) = self.log.next(&stop)? {
+                    self.state.apply(record_of(&message))?;
+                }
+                *next = end;
+            }
+        }
+        self.state.clone().into_state()
+    }
 }
 
 pub fn write_state(config: &KafkaConfig, context: &SinkContext, records: &[StateRecord]) -> Result<()> {

@@ -115,9 +115,40 @@ fn state_journal_notices_and_offsets_are_stored_with_the_records() {
         assert_eq!(bench.read("erp.__journal", Until::End)[0].key, "journal/7");
         let letter = bench.read("erp.__dead-letters", Until::End).remove(0).value;
         assert_eq!(json!([letter["code"], letter["table"], letter["resume_scn"]]), json!(["CDC-7001", "HR.STAFF", 4]));
-        assert_eq!(bench.ids(Until::Offsets(crate::topic_offsets(&earlier, TOPIC).unwrap())), [5]);
-        assert_eq!(bench.ids(Until::Offsets(crate::topic_offsets(&bench.state(), TOPIC).unwrap())), [5, 6]);
+        let ends = |state: &_| Until::Offsets(super::Written::read(state).unwrap().offsets(TOPIC).unwrap().clone());
+        assert_eq!(bench.ids(ends(&earlier)), [5]);
+        assert_eq!(bench.ids(ends(&bench.state())), [5, 6]);
     }
+}
+
+#[test]
+fn a_stale_key_is_deleted_unless_an_earlier_commit_or_the_same_one_has_written_it_since() {
+    let mut bench = Bench::start("");
+    (1..=4).for_each(|id| bench.deliver(insert(id)).unwrap());
+    let (mut copies, mut found) = (crate::Copies::open(&bench.config, &context(), &bench.state()).unwrap(), Vec::new());
+    let mut note = |_: &_, record: crate::CopyRecord| {
+        found.push((record.slot, record.value_frame));
+        Ok(())
+    };
+    copies.read(TOPIC, &mut note).unwrap();
+    let stale = |(slot, value_frame): (crate::Slot, String)| StaleKeys {
+        table: TableName::new("HR", "STAFF"),
+        compared_to: copies.end_of(&slot),
+        topic: slot.topic,
+        partition: slot.partition,
+        value_frame,
+        keys: vec![slot.key],
+    };
+    let repair = Batch { stale_keys: found.into_iter().map(stale).collect(), ..insert(4) };
+
+    bench.deliver(insert(1)).unwrap();
+    bench.sink.deliver(&[insert(2), repair], &Stop::default()).unwrap();
+    let records = bench.read(TOPIC, Until::End);
+    let ops = |id: u64| {
+        let of_key = records.iter().filter(|record| record.key["ID"] == id);
+        of_key.map(|record| record.value["op"].as_str().unwrap_or("-")).collect::<String>()
+    };
+    assert_eq!([1, 2, 3, 4].map(ops), ["cc", "cc", "cd-", "cd-c"]);
 }
 
 #[test]

@@ -68,6 +68,11 @@ impl Written {
         self.offsets.get(topic)
     }
 
+    /// How many partitions the topic's keys are spread over.
+    pub fn partitions(&self, topic: &str) -> Option<i32> {
+        self.partitions.get(topic).copied()
+    }
+
     /// Takes up each known topic's present number of partitions. It holds for the whole run, so that partitions
     /// which are added meanwhile move no key.
     pub fn adopt_partitions(&mut self, topics: &Topics) {

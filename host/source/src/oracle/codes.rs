@@ -6,6 +6,7 @@ pub const UNREACHABLE: Code = Code::new(1001);
 pub const STEP_REPEATED: Code = Code::new(1002);
 pub const START_IS_GONE: Code = Code::new(2110);
 pub const SNAPSHOT_AGED_OUT: Code = Code::new(4030);
+pub const OUT_OF_REACH: Code = Code::new(4135);
 pub const NO_CLIENT: Code = Code::new(5001);
 pub const SET_UP: Code = Code::new(5002);
 pub const OTHER_DATABASE: Code = Code::new(5003);

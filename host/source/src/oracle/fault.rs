@@ -102,6 +102,11 @@ impl Fault {
         Self { class, error: Error::new(code, cause).with_remedy(remedy) }
     }
 
+    /// Whether a table could not be read as of an SCN, and may be as of a later one.
+    pub fn is_out_of_reach(&self) -> bool {
+        matches!(self.class, Class::TooOld | Class::TableChanged)
+    }
+
     #[must_use]
     pub fn at(self, place: impl std::fmt::Display) -> Self {
         Self { error: self.error.at(place), ..self }

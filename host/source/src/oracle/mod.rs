@@ -45,8 +45,9 @@ pub use self::record::{Point, Recorded};
 use self::session::Interrupt;
 use self::site::{Reader, Scope, Site};
 use self::snapshot::{Arrival, Snapshots, StreamStart};
-pub(crate) use self::snapshot::{PAUSE_STATE, PROGRESS_STATE};
-pub use self::snapshot::{Request, SnapshotStatus, snapshot_status};
+pub(crate) use self::snapshot::{PAUSE_STATE, PROGRESS_STATE, REPAIR_STATE};
+pub use self::snapshot::{RepairOrder, RepairOutcome, Request, SnapshotStatus, snapshot_status};
+pub use self::sql::RowLocator;
 use self::start::{Start, Starts};
 use self::stream::Stream;
 use self::tables::Tables;
@@ -99,6 +100,16 @@ impl OracleSource {
         take: &mut dyn FnMut(SnapshotChunk) -> Result<()>,
     ) -> Result<()> {
         snapshot::read_table(&self.context, self.snapshot.chunk_size.0, &self.tables.listing, table, scn, stop, take)
+    }
+
+    /// Where the database was when this source connected.
+    pub fn connected_scn(&self) -> Scn {
+        self.connected.scn
+    }
+
+    /// The request that has a pipeline on this database carry out the order.
+    pub fn repair_request(&self, id: u64, order: &RepairOrder) -> Result<Request> {
+        snapshot::repair_request(&self.tables.listing, id, order)
     }
 
     fn starts(&self) -> Attempt<Starts<'_>> {

@@ -19,7 +19,7 @@ use super::zone::Clock;
 
 /// Each `AS OF` query is parsed anew, so fewer and larger ones cost the database less. A key has at most 32
 /// columns and each value is bound twice, which stays far below Oracle's 65,535 binds.
-const ROWS_A_QUERY: usize = 100;
+pub(super) const ROWS_A_QUERY: usize = 100;
 
 /// A row as of an SCN.
 type Lookup = (Scn, RowLocator);
@@ -60,7 +60,7 @@ impl Reselector {
             let (older, group) = lookups.split_at(lookups.len() - count);
             match self.read(group, false, found) {
                 Ok(_) => lookups = older,
-                Err(fault) if !is_out_of_reach(&fault) => return Err(fault),
+                Err(fault) if !fault.is_out_of_reach() => return Err(fault),
                 Err(fault) if group[0].0 == *newest => return Ok(Some((lookups, fault))),
                 Err(_) => most = count / 2,
             }
@@ -76,7 +76,7 @@ impl Reselector {
         let mut still_there = BTreeSet::new();
         for group in Vec::from_iter(newest.into_values()).chunks(ROWS_A_QUERY) {
             let rows = match self.read(group.iter().copied(), true, found) {
-                Err(fault) if is_out_of_reach(&fault) => group.to_vec(),
+                Err(fault) if fault.is_out_of_reach() => group.to_vec(),
                 rows => rows?,
             };
             still_there.extend(rows.into_iter().map(|(_, row)| row));
@@ -147,10 +147,6 @@ impl Reselector {
         };
         error.at(format!("reselecting from {}", table.name))
     }
-}
-
-fn is_out_of_reach(fault: &Fault) -> bool {
-    matches!(fault.class, Class::TooOld | Class::TableChanged)
 }
 
 impl Reselect for Reselector {

@@ -60,6 +60,7 @@ impl Stream<'_> {
         let (mut flushed_at, mut traffic) = (Instant::now(), Traffic::default());
         while !self.link.stop.is_requested() {
             self.obey_signals()?;
+            self.snapshots.carry_out_repair(self.outlet, self.tables, &self.link.stop)?;
             self.snapshots.advance(self.outlet, self.tables, &self.link.stop)?;
             let has_sent = match steps.recv_timeout(if self.snapshots.is_reading() { SNAPSHOT_WAIT } else { IDLE_WAIT })
             {

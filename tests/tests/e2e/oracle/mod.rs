@@ -9,6 +9,7 @@ mod layouts;
 mod mining;
 mod object_ids;
 mod pacing;
+mod repair;
 mod reselect;
 mod row_id_ranges;
 mod set_up;

@@ -3,69 +3,34 @@
 //! Entries are dealt by their key's hash into piles in the spool. A pile that is still too large to
 //! sort in memory is dealt again by another hash.
 
-use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::{BTreeMap, HashMap};
 use std::io::BufReader;
 use std::sync::Arc;
 
 use orefine_model::{Code, Error, Lob, Result, Spool, SpoolWriter};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use super::history::{Entry, History, Side, hash};
 
 const PILES: usize = 64;
 const LARGEST_PILE: u64 = 8 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Side {
-    Table,
-    Topic { commit_scn: u64 },
-}
-
-/// A row, with a hash in place of each value, or a delete.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    pub side: Side,
-    pub key: String,
-    pub row: Option<Row>,
-}
-
-/// The columns that are not NULL. `None` is the marker for a value that was not in redo.
-pub type Row = BTreeMap<String, Option<u64>>;
-
-impl Entry {
-    pub fn new(side: Side, key: &Value, row: Option<&Value>, is_unavailable: impl Fn(&Value) -> bool) -> Self {
-        let digest = |row: &Value| {
-            // A record from before a column was added lacks it, which a consumer reads as NULL.
-            let columns = row.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-            columns
-                .map(|(name, value)| (name.clone(), (!is_unavailable(value)).then(|| hash(value.to_string()))))
-                .collect()
-        };
-        Self { side, key: key.to_string(), row: row.map(digest) }
-    }
-}
-
-fn hash(value: impl std::hash::Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
-}
 
 pub struct Ledger {
     spool: Arc<dyn Spool>,
     piles: Vec<Option<Box<dyn SpoolWriter>>>,
     round: u32,
     largest_pile: u64,
-    /// The commit SCN of the last truncate.
-    truncated: u64,
+    /// The commit SCN of the last truncate of each table in each topic.
+    truncated: HashMap<(usize, String), u64>,
 }
 
 impl Ledger {
     pub fn new(spool: Arc<dyn Spool>) -> Self {
         let piles = (0..PILES).map(|_| None).collect();
-        Self { spool, piles, round: 0, largest_pile: LARGEST_PILE, truncated: 0 }
+        Self { spool, piles, round: 0, largest_pile: LARGEST_PILE, truncated: HashMap::new() }
     }
 
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
-        let pile = match &mut self.piles[hash((self.round, &entry.key)) as usize % PILES] {
+        let pile = match &mut self.piles[hash((self.round, &entry.values)) as usize % PILES] {
             Some(pile) => pile,
             empty => empty.insert(self.spool.create()?),
         };
@@ -73,8 +38,15 @@ impl Ledger {
     }
 
     /// Forgets the earlier records. A truncate lies in one partition and holds for all, so offsets cannot say which.
-    pub fn truncate(&mut self, commit_scn: u64) {
-        self.truncated = self.truncated.max(commit_scn);
+    pub fn truncate(&mut self, table: usize, topic: &str, commit_scn: u64) {
+        let last = self.truncated.entry((table, topic.to_owned())).or_default();
+        *last = commit_scn.max(*last);
+    }
+
+    fn is_truncated(truncated: &HashMap<(usize, String), u64>, entry: &Entry) -> bool {
+        let Side::Topic(Some(record)) = &entry.side else { return false };
+        let last = || truncated.get(&(record.table?, entry.slot.topic.clone()));
+        !truncated.is_empty() && last().is_some_and(|&last| record.commit_scn < last)
     }
 
     /// Hands over each key's history.
@@ -84,7 +56,7 @@ impl Ledger {
         let can_split = self.round == 0 || piles.len() > 1;
         for pile in piles {
             if pile.size() > self.largest_pile && can_split {
-                let (round, truncated) = (self.round + 1, self.truncated);
+                let (round, truncated) = (self.round + 1, self.truncated.clone());
                 let mut finer =
                     Self { round, truncated, largest_pile: self.largest_pile, ..Self::new(self.spool.clone()) };
                 entries(&pile).try_for_each(|entry| finer.add(&entry?))?;
@@ -94,8 +66,8 @@ impl Ledger {
             let mut histories = BTreeMap::<String, History>::new();
             for entry in entries(&pile) {
                 let entry = entry?;
-                if !matches!(entry.side, Side::Topic { commit_scn } if commit_scn < self.truncated) {
-                    histories.entry(entry.key.clone()).or_default().apply(entry);
+                if !Self::is_truncated(&self.truncated, &entry) {
+                    histories.entry(entry.values.clone()).or_default().apply(entry);
                 }
             }
             histories.into_values().try_for_each(&mut *judge)?;
@@ -110,51 +82,36 @@ fn entries(pile: &Lob) -> impl Iterator<Item = Result<Entry>> {
     entries.map(move |entry| entry.map_err(|error| Error::from_io(error.into(), unreadable)))
 }
 
-/// One key's row in the table, and its last record on the topic.
-#[derive(Default)]
-pub struct History {
-    pub key: String,
-    pub in_table: Option<Row>,
-    pub on_topic: Option<Row>,
-}
-
-impl History {
-    fn apply(&mut self, entry: Entry) {
-        self.key = entry.key;
-        match entry.side {
-            Side::Table => self.in_table = entry.row,
-            // The marker also follows a partial write, so an earlier record cannot stand in for it.
-            Side::Topic { .. } => self.on_topic = entry.row,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use orefine_redo::{BufferConfig, Spill};
     use serde_json::json;
 
+    use super::super::history::tests::{in_table, on_topic};
     use super::*;
 
     #[test]
     fn every_key_comes_out_once_with_its_last_record_however_often_piles_are_split() {
         let spool = Spill::open(&BufferConfig::default(), "ledger-test", Arc::default()).unwrap();
-        let mut ledger = Ledger { largest_pile: 500, ..Ledger::new(spool) };
-        let entry = |side, key: i64, value: i64| Entry::new(side, &json!(key), Some(&json!({"V": value})), |_| false);
-        (0..1000).for_each(|key| ledger.add(&entry(Side::Table, key, 19)).unwrap());
-        for offset in 0..20_000 {
-            let side = Side::Topic { commit_scn: 2 - offset as u64 % 2 };
-            ledger.add(&entry(side, offset % 1000, offset / 1000)).unwrap();
+        let mut ledger = Ledger { largest_pile: 4000, ..Ledger::new(spool) };
+        (0..500).for_each(|key| ledger.add(&in_table(key, json!({"V": 9}))).unwrap());
+        for offset in 0..5000 {
+            ledger.add(&on_topic(offset % 500, 2 - offset % 2, json!({"V": offset / 500}))).unwrap();
         }
-        ledger.truncate(2);
+        ledger.truncate(0, "t", 2);
 
         let mut equal = Vec::new();
         let mut note = |history: History| {
-            equal.push((history.key.parse().unwrap(), history.in_table == history.on_topic));
+            for pair in history.0.into_values() {
+                equal.push((
+                    pair.key.parse().unwrap(),
+                    pair.in_table.map(|it| it.row) == pair.on_topic.map(|it| it.row),
+                ));
+            }
             Ok(())
         };
         ledger.by_key(&mut note).unwrap();
         equal.sort();
-        assert_eq!(equal, (0..1000).map(|key| (key, key % 2 == 0)).collect::<Vec<(i64, bool)>>());
+        assert_eq!(equal, (0..500).map(|key| (key, key % 2 == 0)).collect::<Vec<(u64, bool)>>());
     }
 }

@@ -1,47 +1,94 @@
-//! The verdict on each key, and their counts.
+//! The verdict on each slot, and their counts.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::ledger::History;
+use super::history::{Cell, Pair, Row};
 
-#[derive(Default)]
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Equal,
+    Missing,
+    Extra,
+    Different(Vec<String>),
+    /// Equal but for these columns, which have the marker.
+    Unverified {
+        columns: Vec<String>,
+        /// Whether a consumer that has followed the topic holds the table's values in them, as far as those are known.
+        is_kept: bool,
+    },
+}
+
+impl Verdict {
+    /// With the table that it concerns. `None` for an empty slot, and for another's row that is in no one's way.
+    pub fn on(pair: &Pair) -> Option<(usize, Self)> {
+        match (&pair.in_table, &pair.on_topic) {
+            (None, topic) => Some((topic.as_ref()?.table?, Self::Extra)),
+            (Some(row), None) => Some((row.table, Self::Missing)),
+            (Some(row), Some(record)) => Some((row.table, Self::on_columns(&row.row, &record.row))),
+        }
+    }
+
+    fn on_columns(table: &Row, topic: &Row) -> Self {
+        let (mut different, mut columns, mut is_kept) = (Vec::new(), Vec::new(), true);
+        for name in table.keys().chain(topic.keys()).collect::<BTreeSet<_>>() {
+            match (table.get(name).copied(), topic.get(name).copied()) {
+                (Some(Cell::Unknown), _) => columns.push(name.clone()),
+                // The marker also follows a partial write, so an earlier record proves nothing to a new consumer.
+                (due, Some(marker @ (Cell::Unknown | Cell::Kept(_)))) => {
+                    is_kept &= matches!(marker, Cell::Kept(kept) if kept.map(Cell::Value) == due);
+                    columns.push(name.clone());
+                }
+                (due, held) if due != held => different.push(name.clone()),
+                _ => {}
+            }
+        }
+        match (different.is_empty(), columns.is_empty()) {
+            (false, _) => Self::Different(different),
+            (true, false) => Self::Unverified { columns, is_kept },
+            (true, true) => Self::Equal,
+        }
+    }
+
+    /// Whether a repair must send the row.
+    pub fn needs_row(&self) -> bool {
+        matches!(self, Self::Missing | Self::Different(_) | Self::Unverified { is_kept: false, .. })
+    }
+
+    /// `None` if it is equal.
+    pub fn describe(&self, key: &str) -> Option<String> {
+        Some(match self {
+            Self::Equal => return None,
+            Self::Missing => format!("missing {key}"),
+            Self::Extra => format!("extra {key}"),
+            Self::Different(columns) => format!("different {key} in {}", columns.join(", ")),
+            Self::Unverified { columns, .. } => format!("unverified {key} in {}", columns.join(", ")),
+        })
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Tally {
     equal: u64,
     missing: u64,
     extra: u64,
     different: u64,
-    /// Rows that are equal but for a column that was not in redo, and rows with no key.
     unverified: u64,
+    /// Rows whose records have no key. They are shown as unverified.
+    pub keyless: u64,
+    /// Rows in the table's own topic that are not the table's.
+    pub foreign: u64,
 }
 
 impl Tally {
-    /// Counts the key, and describes it unless it is equal.
-    pub fn judge(&mut self, history: History) -> Option<String> {
-        let (count, verdict, columns) = match (&history.in_table, &history.on_topic) {
-            (None, None) => return None,
-            (Some(_), None) => (&mut self.missing, "missing", Vec::new()),
-            (None, Some(_)) => (&mut self.extra, "extra", Vec::new()),
-            (Some(table), Some(topic)) => {
-                let names: BTreeSet<&str> = table.keys().chain(topic.keys()).map(String::as_str).collect();
-                let unequal = names.into_iter().filter(|&name| table.get(name) != topic.get(name));
-                match unequal.partition::<Vec<_>, _>(|&name| topic.get(name) == Some(&None)) {
-                    (_, different) if !different.is_empty() => (&mut self.different, "different", different),
-                    (unknown, _) if !unknown.is_empty() => (&mut self.unverified, "unverified", unknown),
-                    _ => {
-                        self.equal += 1;
-                        return None;
-                    }
-                }
-            }
-        };
-        *count += 1;
-        let columns = if columns.is_empty() { String::new() } else { format!(" in {}", columns.join(", ")) };
-        Some(format!("{verdict} {}{columns}", history.key))
-    }
-
-    pub fn count_keyless(&mut self) {
-        self.unverified += 1;
+    pub fn count(&mut self, verdict: &Verdict) {
+        *match verdict {
+            Verdict::Equal => &mut self.equal,
+            Verdict::Missing => &mut self.missing,
+            Verdict::Extra => &mut self.extra,
+            Verdict::Different(_) => &mut self.different,
+            Verdict::Unverified { .. } => &mut self.unverified,
+        } += 1;
     }
 
     pub fn has_differences(&self) -> bool {
@@ -51,7 +98,36 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { equal, missing, extra, different, unverified } = self;
-        write!(f, "{equal} equal, {missing} missing, {extra} extra, {different} different, {unverified} unverified")
+        let Self { equal, missing, extra, different, unverified, keyless, foreign } = self;
+        let unverified = unverified + keyless;
+        write!(f, "{equal} equal, {missing} missing, {extra} extra, {different} different, {unverified} unverified")?;
+        if *foreign > 0 { write!(f, "; keys of other tables or producers in its topic: {foreign}") } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::history::History;
+    use super::super::history::tests::{in_table, on_topic};
+    use super::*;
+
+    #[test]
+    fn a_row_with_a_marker_is_sent_only_if_a_consumer_cannot_have_kept_its_value() {
+        let needs_row = |due: Value, sent: Value| {
+            let mut history = History::default();
+            history.apply(in_table(1, json!({ "BODY": due })));
+            sent.as_array().unwrap().iter().for_each(|body| history.apply(on_topic(1, 0, json!({ "BODY": body }))));
+            let (_, verdict) = Verdict::on(history.0.values().next().unwrap()).unwrap();
+            assert!(matches!(verdict, Verdict::Unverified { .. }));
+            verdict.needs_row()
+        };
+        assert!(!needs_row(json!("a"), json!(["a", "?", "?"])));
+        assert!(!needs_row(json!(null), json!([null, "?"])));
+        assert!(!needs_row(json!("?"), json!(["?"])));
+        assert!(needs_row(json!("a"), json!(["?"])));
+        assert!(needs_row(json!("a"), json!(["b", "?"])));
+        assert!(needs_row(json!(null), json!(["?", "?"])));
     }
 }

@@ -8,6 +8,7 @@ use super::Condition;
 use super::storage::Segments;
 use crate::oracle::fault::{Attempt, Class, Fault};
 use crate::oracle::mine::Context;
+use crate::oracle::reselect::ROWS_A_QUERY;
 use crate::oracle::session::Session;
 use crate::oracle::sql::{Extras, Position, Range, RowQuery};
 use crate::oracle::values::{ValueReader, bind_text, selected_columns};
@@ -86,6 +87,10 @@ impl Job {
         let selected = selected_columns(table, extras.lobs);
         read_unrestricted(&context.site, session, table, &selected, || {
             match self.own_range(session, &*context.spool)? {
+                Some(Range::Rows(rows)) => {
+                    let mut groups = rows.chunks(ROWS_A_QUERY).map(|group| Range::Rows(group.to_vec()));
+                    groups.try_for_each(|group| self.read_range(session, &*context.spool, &group, &mut chunk))
+                }
                 Some(range) => self.read_range(session, &*context.spool, &range, &mut chunk),
                 None => Ok(()),
             }
@@ -125,7 +130,7 @@ impl Job {
             chunk.ends_range = values.size < self.most_bytes && most_rows != Some(chunk.row_ids.len() as u64);
             Ok(chunk.ends_range)
         })?;
-        chunk.size = values.size;
+        chunk.size += values.size;
         match (range, chunk.row_ids.last()) {
             (Range::AfterKey(_), Some(_)) => {
                 chunk.last_key = Some(self.target.position(table.key.iter().map(|&index| &chunk.columns[index]))?);

@@ -12,6 +12,7 @@ mod condition;
 mod pool;
 mod progress;
 mod ranges;
+mod repair;
 mod request;
 mod roster;
 mod round;
@@ -34,12 +35,15 @@ use self::pool::Pool;
 pub use self::progress::{PAUSE_STATE, PROGRESS_STATE, SnapshotStatus, snapshot_status};
 use self::progress::{Place, Seal, TableProgress};
 pub use self::ranges::{RowAddress, RowIdRange};
+use self::repair::WaitingRepair;
+pub use self::repair::{REPAIR_STATE, RepairOrder, RepairOutcome, repair_request};
 pub use self::request::Request;
 pub use self::roster::Arrival;
 use self::round::Round;
 use self::task::Task;
 pub use self::task::parse_condition;
 use super::catalog::Listing;
+use super::codes;
 use super::config::{SnapshotConfig, SnapshotMode};
 use super::fault::Fault;
 use super::mine::Context;
@@ -82,6 +86,7 @@ pub struct Snapshots {
     barrier: Option<Scn>,
     /// The keyless table that is under way, and its one SCN.
     keyless: Option<(TableId, Scn)>,
+    repair: Option<WaitingRepair>,
 }
 
 impl Snapshots {
@@ -105,6 +110,7 @@ impl Snapshots {
             half_sent,
             barrier: None,
             keyless: None,
+            repair: None,
         }
     }
 
@@ -239,7 +245,14 @@ pub fn read_table(
 ) -> Result<()> {
     let mut task = Task::new(TableProgress::new(&table.name), Place::default(), listing.tables.get(&table.name));
     let mut reader = Reader::new(context.site.clone(), Interrupt::default());
-    let unreadable = |fault: Fault| fault.error.at(format!("reading {} as of SCN {scn}", table.name));
+    let unreadable = |fault: Fault| {
+        let remedy = "let the pipeline catch up, and try again; `orefine check` tests the grants";
+        let error = match fault.is_out_of_reach() {
+            true => Error::new(codes::OUT_OF_REACH, fault.error.cause()).with_remedy(remedy),
+            false => fault.error,
+        };
+        error.at(format!("reading {} as of SCN {scn}", table.name))
+    };
     let prepare = |session: &Session| task.prepare(session, table, chunk_size);
     reader.run_for(&table.name, stop, prepare).map_err(unreadable)?;
     // As of one SCN, no row moves.

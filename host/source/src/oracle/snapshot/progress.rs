@@ -5,6 +5,7 @@ use orefine_model::{
 };
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::ranges::Unread;
@@ -162,8 +163,8 @@ impl Seal {
         Self(LessSafeKey::new(UnboundKey::new(&CHACHA20_POLY1305, digest.as_ref()).expect("SHA-256 is the key's size")))
     }
 
-    pub fn close(&self, place: &Place) -> Result<String> {
-        let (mut nonce, mut content) = ([0; NONCE_LEN], serde_json::to_vec(place).expect("a place is plain data"));
+    pub fn close(&self, value: &impl Serialize) -> Result<String> {
+        let (mut nonce, mut content) = ([0; NONCE_LEN], serde_json::to_vec(value).expect("it is plain data"));
         // The length would otherwise tell how many digits a key has.
         content.resize(content.len().next_multiple_of(256), b' ');
         SystemRandom::new()
@@ -175,7 +176,7 @@ impl Seal {
         Ok(const_hex::encode(nonce) + &const_hex::encode(content))
     }
 
-    fn open(&self, sealed: &str) -> Option<Place> {
+    pub fn open<T: DeserializeOwned>(&self, sealed: &str) -> Option<T> {
         let mut bytes = const_hex::decode(sealed).ok()?;
         let (nonce, content) = bytes.split_first_chunk_mut()?;
         serde_json::from_slice(self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content).ok()?)

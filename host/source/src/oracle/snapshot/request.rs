@@ -23,6 +23,11 @@ pub enum Request {
     },
     Pause {},
     Resume {},
+    /// A sealed [`super::RepairOrder`]. Its outcome is stored under the sender's `id`.
+    Repair {
+        id: u64,
+        order: String,
+    },
 }
 
 impl Request {

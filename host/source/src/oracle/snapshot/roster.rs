@@ -7,6 +7,7 @@ use orefine_model::{Event, Result, Signal, StateRecord, Stop, StoredState, Table
 use orefine_outlet::Outlet;
 
 use super::progress::{self, Place, TableProgress};
+use super::repair::WaitingRepair;
 use super::task::{Task, parse_condition};
 use super::{Request, Snapshots};
 use crate::oracle::tables::Tables;
@@ -89,8 +90,10 @@ impl Snapshots {
     ) -> Result<()> {
         // A keyless row that came both as a change and from the snapshot would count twice.
         // A snapshot of only some rows cannot stand in for the changes to the others.
+        // Nor can it stand in for the delete of a row that a consumer holds under its ROWID or a key of the sink's.
+        let would_count_twice = table.key.is_empty() && !(progress.is_requested && outlet.has_keyed_records(table));
         progress.suppresses =
-            condition.is_none() && (table.key.is_empty() || progress.awaits_transactions_through.is_some());
+            condition.is_none() && (would_count_twice || progress.awaits_transactions_through.is_some());
         let mut task =
             Task::new(progress, Place { condition, ..Place::default() }, tables.listing.tables.get(&table.name));
         task.follow_key(table);
@@ -116,6 +119,7 @@ impl Snapshots {
         stop: &Stop,
     ) -> Result<Vec<TableName>> {
         let mut released = Vec::new();
+        self.give_up_repair(outlet);
         let request = Request::from_body(&signal.body);
         let outcome = match request.and_then(|request| Ok((self.select(&request, outlet)?, request))) {
             Ok((selected, Request::Snapshot { condition, .. })) => {
@@ -123,6 +127,10 @@ impl Snapshots {
                 released.retain(|name| selected.iter().any(|table| table.name == *name));
                 self.read_again(&selected, condition, outlet, tables, stop)?;
                 Ok(format!("requested for {} tables", selected.len()))
+            }
+            Ok((_, Request::Repair { id, order })) => {
+                self.repair = Some(WaitingRepair { id, order, receipt: signal.receipt });
+                return Ok(released);
             }
             Ok((_, request)) => {
                 self.is_paused = request == Request::Pause {};

@@ -191,7 +191,7 @@ impl Task {
     /// Prepares another try after `fault`, with the database at `now`, or gives the error that stops the pipeline.
     pub fn recover(&mut self, fault: Fault, now: Scn, patience: Duration) -> Result<()> {
         let table = self.progress.table.clone();
-        if !matches!(fault.class, Class::TooOld | Class::TableChanged) {
+        if !fault.is_out_of_reach() {
             return Err(fault.error.at(format!("the snapshot of {table}")));
         }
         if let Some(scn) = self.fixed_scn() {

@@ -61,6 +61,8 @@ pub enum Range {
     AfterKey(Option<Position>),
     /// In the order of ROWIDs.
     RowIds(RowIdRange),
+    /// In no order. There is at least one.
+    Rows(Vec<RowLocator>),
 }
 
 /// One table as of one SCN.
@@ -209,6 +211,9 @@ impl RowQuery<'_> {
                     query.push(" AND ROWID <= CHARTOROWID(").bind(&*through.to_text()).push(")");
                 }
                 query.push(" ORDER BY ROWID");
+            }
+            Range::Rows(rows) => {
+                query.push(" AND (").join(" OR ", rows, |query, row| push_row(query, self.table, row)).push(")");
             }
         }
     }
