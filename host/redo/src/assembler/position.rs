@@ -269,7 +269,7 @@ fn check_identity(stored: &DatabaseIdentity, found: &DatabaseIdentity) -> Result
                 "the stored position is for the incarnation from SCN {}, and this one is from SCN {}",
                 stored.incarnation, found.incarnation
             ),
-            "run `orefine offsets set --now`, then `orefine snapshot`",
+            "run `orefine offsets set --now`, then `orefine verify --repair`",
         )
     } else {
         return Ok(());

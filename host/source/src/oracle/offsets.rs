@@ -60,7 +60,7 @@ impl OracleSource {
 fn consequences(before: Option<&Checkpoint>, after: &Checkpoint, incomplete: &[Listed]) -> Vec<String> {
     let scn = after.start_scn;
     let remedy =
-        "`orefine snapshot TABLE` then sends the rows as they are, and `orefine verify` lists the deletes missed.";
+        "Once the pipeline runs, `orefine verify --repair` makes the topics equal their tables.";
     let damage = match before {
         None => Some(format!("No position is known, so any commit up to SCN {scn} that was not sent is LOST.")),
         Some(before) if before.database != after.database => {

@@ -247,7 +247,7 @@ pub fn expect_identity(expected: &DatabaseIdentity, found: &DatabaseIdentity) ->
             found.incarnation, expected.incarnation
         );
         return Err(Error::new(codes::OTHER_DATABASE, cause).with_remedy(
-            "changes that were sent may be undone: choose a position with `orefine offsets set`, then `orefine snapshot`",
+            "changes that were sent may be undone: choose a position with `orefine offsets set`, then run `orefine verify --repair`",
         ));
     }
     Ok(())

@@ -150,7 +150,7 @@ fn start_is_gone(Wanted { id, through, .. }: &Wanted, why: &Fault) -> Fault {
     let error = why.error.place().into_iter().fold(Error::new(codes::START_IS_GONE, cause), Error::at);
     let remedy = format!(
         "restore the earlier archived logs with RMAN, and start again. Or leave the transaction out with \
-         `orefine offsets set --scn {through}`, and mend the topics with `orefine snapshot '*'` and `orefine verify`"
+         `orefine offsets set --scn {through}`, start again, and run `orefine verify --repair`"
     );
     Fault { class: why.class, error: error.at(format!("its COMMIT at SCN {through}")).with_remedy(remedy) }
 }
