@@ -18,7 +18,7 @@ fn a_truncate_stops_until_it_is_ignored_and_is_then_passed_for_good() {
         tx
     });
     rig.insert(2);
-    rig.command(&["run"]).stops(&["CDC-7010", "APP.T"]);
+    rig.command(&["run"]).stops(&["CDC-7130", "APP.T"]);
     assert_eq!(rig.changes("T"), each("c", [1]));
 
     rig.configure_source("tables = ['APP.*']\nignore_bulk_changes = ['APP.T']", &(rig.sim.config(QUICK) + NO_SNAPSHOT));

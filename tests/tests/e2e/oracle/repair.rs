@@ -87,7 +87,7 @@ fn deletes_what_a_truncate_left_in_many_signals_and_spares_a_key_that_comes_back
         rig.run();
         rig.truncate(table);
         rig.insert(2);
-        rig.acknowledge("CDC-7010");
+        rig.acknowledge("CDC-7130");
         // The first flashback query is the comparison's.
         rig.sim.inject(Fault::before(move |database| _ = insert(database, table, 3)).matching("AS OF SCN"));
 

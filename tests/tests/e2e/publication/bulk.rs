@@ -19,14 +19,14 @@ fn a_bulk_change_stops_after_all_before_it_until_it_is_acknowledged_once() {
         let mut pipeline = Pipeline::new();
         pipeline.add(1, "GB");
         statements.iter().for_each(|statement| _ = pipeline.commit(&[statement]));
-        pipeline.add(2, "GB").run("").stops(&["CDC-7010", "S.T", "verify --repair", "ignore_bulk_changes"]);
-        let stop = pipeline.run("").stops(&["CDC-7010"]);
+        pipeline.add(2, "GB").run("").stops(&["CDC-7130", "S.T", "verify --repair", "ignore_bulk_changes"]);
+        let stop = pipeline.run("").stops(&["CDC-7130"]);
         assert_eq!(pipeline.sent("p.S.T"), ["c1"], "{statements:?}");
-        assert_eq!(pipeline.events("stop"), ["CDC-7010"; 2]);
+        assert_eq!(pipeline.events("stop"), ["CDC-7130"; 2]);
 
         pipeline.acknowledge(stop).run("").succeeds();
         assert_eq!(pipeline.sent("p.S.T"), ["c1", "c2"]);
-        pipeline.commit(&["truncate table S.T"]).run("").stops(&["CDC-7010", "truncates = true"]);
+        pipeline.commit(&["truncate table S.T"]).run("").stops(&["CDC-7130", "truncates = true"]);
     }
 }
 
@@ -42,7 +42,7 @@ fn a_bulk_change_that_was_passed_is_not_asked_about_when_its_redo_is_read_again(
 fn ignored_bulk_changes_go_on_with_an_event_and_those_of_other_tables_still_stop() {
     let mut pipeline = Pipeline::new();
     pipeline.add(1, "GB").commit(&["truncate table S.T"]).add(2, "GB");
-    pipeline.run("source.ignore_bulk_changes = ['S.U']").stops(&["CDC-7010"]);
+    pipeline.run("source.ignore_bulk_changes = ['S.U']").stops(&["CDC-7130"]);
     pipeline.run("source.ignore_bulk_changes = ['s.t*']").succeeds();
     assert_eq!(pipeline.sent("p.S.T"), ["c1", "c2"]);
     assert!(pipeline.events("ddl").iter().any(|detail| detail.contains("removed all rows of S.T")));
@@ -56,7 +56,7 @@ fn a_truncate_record_stands_only_for_a_whole_table() {
         .commit(&["truncate table S.T"])
         .add(2, "GB")
         .commit(&["alter table S.T truncate partition P"]);
-    pipeline.run(config).stops(&["CDC-7010", "TRUNCATE PARTITION"]);
+    pipeline.run(config).stops(&["CDC-7130", "TRUNCATE PARTITION"]);
     assert_eq!(pipeline.sent("p.S.T"), ["c1", "t", "c2"]);
 }
 
@@ -76,7 +76,7 @@ fn a_move_matters_only_to_rows_that_are_keyed_by_rowid() {
         pipeline.commit(&[r#"insert into "S"."T"("ID") values ('1')"#]).commit(&["alter table S.T move"]).run(config)
     };
     run("").succeeds();
-    run("sink.keyless = 'rowid'").stops(&["CDC-7010", "new ROWIDs"]);
+    run("sink.keyless = 'rowid'").stops(&["CDC-7130", "new ROWIDs"]);
 }
 
 #[test]
@@ -86,5 +86,5 @@ fn a_bulk_change_can_quarantine_its_table_and_never_stops_a_replay() {
     pipeline.command(&["replay", "capture", "-c", "orefine.toml"], "").succeeds();
     pipeline.run("source.on_table_fault = 'quarantine'").succeeds();
     assert_eq!(pipeline.sent("p.S.T"), ["c1"]);
-    assert!(pipeline.events("quarantine")[0].contains("CDC-7010"));
+    assert!(pipeline.events("quarantine")[0].contains("CDC-7130"));
 }
