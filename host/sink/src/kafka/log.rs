@@ -57,8 +57,20 @@ impl Log {
 
     /// A reader with no topic yet.
     pub fn connect(isolation: &str, config: &KafkaConfig, pipeline: &str) -> Result<Self> {
-        let defaults =
-            [("fetch.wait.max.ms", "100"), ("fetch.queue.backoff.ms", "10"), ("queued.max.messages.kbytes", "16384")];
+        Self::connect_with(isolation, "100", config, pipeline)
+    }
+
+    /// For a topic that is mostly idle. A broker holds each fetch until a record comes, and any request behind it.
+    pub fn connect_to_follow(config: &KafkaConfig, pipeline: &str) -> Result<Self> {
+        Self::connect_with(COMMITTED, "1000", config, pipeline)
+    }
+
+    fn connect_with(isolation: &str, fetch_wait_ms: &str, config: &KafkaConfig, pipeline: &str) -> Result<Self> {
+        let defaults = [
+            ("fetch.wait.max.ms", fetch_wait_ms),
+            ("fetch.queue.backoff.ms", "10"),
+            ("queued.max.messages.kbytes", "16384"),
+        ];
         let mut client = client_config(config, &defaults);
         client.set("group.id", group_id(config, pipeline)).set("enable.auto.commit", "false");
         client

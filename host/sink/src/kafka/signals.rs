@@ -30,7 +30,10 @@ pub fn follow_signals(
     stop: &Stop,
     take: &mut Taker<'_>,
 ) -> Result<()> {
-    let Some(mut log) = Log::open(config, pipeline, &OwnTopic::Signals.name(pipeline), stop)? else { return Ok(()) };
+    let mut log = Log::connect_to_follow(config, pipeline)?;
+    if !log.select(&OwnTopic::Signals.name(pipeline), stop)? {
+        return Ok(());
+    }
     log.start(Offset::Offset(first), &Until::Stopped, stop)?;
     while let Some(message) = log.next(stop)? {
         match (message.partition(), message.payload()) {
