@@ -59,8 +59,7 @@ impl OracleSource {
 /// `incomplete` are the open transactions whose earlier redo is gone.
 fn consequences(before: Option<&Checkpoint>, after: &Checkpoint, incomplete: &[Listed]) -> Vec<String> {
     let scn = after.start_scn;
-    let remedy =
-        "Once the pipeline runs, `orefine verify --repair` makes the topics equal their tables.";
+    let remedy = "Once the pipeline runs, `orefine verify --repair` makes the topics equal their tables.";
     let damage = match before {
         None => Some(format!("No position is known, so any commit up to SCN {scn} that was not sent is LOST.")),
         Some(before) if before.database != after.database => {

@@ -22,6 +22,8 @@ use operator::Operator;
 use settings::Settings;
 
 const ROUNDS: usize = 3;
+/// A run mostly waits for processes to start and end. Each idle step and checkpoint meanwhile would only cost CPU.
+const PACE: &str = "poll_interval = \"200ms\"\nheartbeat = \"1s\"";
 
 /// What the runs so far have changed, and how often that stopped the engine.
 #[derive(Clone, Debug, Default)]
@@ -78,7 +80,7 @@ impl<'a> CopyRun<'a> {
              [buffer]\nmemory = \"{memory}\"\nspill_dir = \"spill\"\nbatch_changes = {batch_changes}\n",
             owner = Workload::OWNER,
             staging = Workload::STAGING,
-            oracle = run.simulator.config("poll_interval = \"50ms\"\nheartbeat = \"100ms\""),
+            oracle = run.simulator.config(PACE),
         );
         Self {
             settings: Settings::random(&mut run.random, &stems),
@@ -260,6 +262,14 @@ impl<'a> CopyRun<'a> {
         self.count(|totals| totals.repairs += 1);
         self.run.work_between_calls();
         let mut command = Running::start(self.run.workspace.command(&["verify", "--repair"]).args(names));
+        if self.run.random.u8(..4) == 0 {
+            // The engine logs this when it has read the rows, just before they commit.
+            let parts = |run: &Run| run.engine.as_ref().map_or(0, |it| it.stderr().matches("repairing").count());
+            let earlier = parts(&self.run);
+            self.wait("a part of the repair", |run| parts(run) > earlier || command.has_ended())?;
+            self.run.kill();
+            self.start();
+        }
         self.wait("the end of the repair", |_| command.has_ended())?;
         match command.wait() {
             outcome if outcome.status == Some(0) => Ok(()),

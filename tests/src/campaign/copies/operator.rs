@@ -46,7 +46,9 @@ impl Operator {
         if new.is_empty() {
             return Err(format!("the engine stopped, and printed nothing new to acknowledge: {error}"));
         }
-        let is_named = |stem: &&str| error.contains(&format!("{}.{stem}", Workload::OWNER));
+        // The line to acknowledge also repeats the texts of earlier stops.
+        let prose = || error.lines().filter(|line| !line.contains(ACKNOWLEDGE));
+        let is_named = |stem: &&str| prose().any(|line| line.contains(&format!("{}.{stem}", Workload::OWNER)));
         let stems: Vec<&'static str> = Workload::STEMS.into_iter().filter(is_named).collect();
         if stems.is_empty() {
             return Err(format!("the engine stopped, and named no captured table: {error}"));

@@ -1,6 +1,7 @@
 //! `orefine verify --repair`, against real Kafka. The campaign's second judge tries it under faults and kills.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use orefine_simulator::{Alteration, Fault};
 use orefine_tests::{Kafka, Record, Registry, unique_name};
@@ -41,10 +42,6 @@ impl Rig {
         report.stdout
     }
 
-    fn truncate(&self, table: TableId) {
-        self.sim.with(|database| database.alter(table, Alteration::Truncate));
-    }
-
     fn sent(&self, registry: Option<&Registry>) -> Vec<Record> {
         Kafka::shared().read(&self.name(), registry)
     }
@@ -80,16 +77,21 @@ fn is_repairs(record: &&Record) -> bool {
 fn deletes_what_a_truncate_left_in_many_signals_and_spares_a_key_that_comes_back_meanwhile() {
     for sink in ["", "format = 'flat'\nflat.full_rows = true"] {
         let rig = Rig::new();
-        rig.write_to_kafka(sink, "");
+        // Long keys fill a signal soon.
+        rig.write_to_kafka(&format!("{sink}\nkey = [{{ tables = ['APP.T'], columns = ['ID', 'NOTE'] }}]"), "");
         rig.configure("", "");
-        let (table, count) = (rig.table, if sink.is_empty() { 20 } else { 5000 });
-        rig.fill(table, 1..=count);
+        let (table, count, note) = (rig.table, if sink.is_empty() { 20 } else { 400 }, || "x".repeat(200));
+        let add = move |database: &mut Database, ids: RangeInclusive<i64>| {
+            let row = |id: i64| [id.into(), note().as_str().into()];
+            database.transact(|database, tx| ids.for_each(|id| _ = database.insert(tx, table, row(id))));
+        };
+        rig.sim.with(|database| add(database, 1..=count));
         rig.run();
-        rig.truncate(table);
-        rig.insert(2);
+        rig.sim.with(|database| database.alter(table, Alteration::Truncate));
+        rig.sim.with(|database| add(database, 2..=2));
         rig.acknowledge("CDC-7130");
         // The first flashback query is the comparison's.
-        rig.sim.inject(Fault::before(move |database| _ = insert(database, table, 3)).matching("AS OF SCN"));
+        rig.sim.inject(Fault::before(move |database| add(database, 3..=3)).matching("AS OF SCN"));
 
         let report = rig.start_and_repair(&[]);
         assert!(report.contains(&format!(": 1 equal, 0 missing, {} extra, 0 different", count - 1)), "{report}");
@@ -102,7 +104,7 @@ fn deletes_what_a_truncate_left_in_many_signals_and_spares_a_key_that_comes_back
         match sink {
             "" => assert_eq!(
                 json!([deletes[0].value["before"], deletes[0].value["source"]["table"], deletes[1].value]),
-                json!([{"ID": 1, "NOTE": null}, "T", null])
+                json!([{"ID": 1, "NOTE": note()}, "T", null])
             ),
             _ => assert_eq!(json!([deletes.len(), deletes[0].value["ID"]]), json!([1, 1])),
         }
@@ -122,7 +124,8 @@ fn moves_rows_to_hashed_keys_and_shows_no_hidden_value_but_in_the_keys_that_it_d
     rig.run();
     let old_config = std::fs::read(rig.workspace.path("orefine.toml")).unwrap();
     rig.workspace.write("old.toml", old_config);
-    let run = rig.workspace.start(&["run", "-c", "old.toml"]);
+    let mut run = rig.workspace.start(&["run", "-c", "old.toml"]);
+    run.wait_for_log("started");
 
     // Under a config that the pipeline does not have, every key would look stale.
     rig.configure("", HASH);
@@ -135,6 +138,7 @@ fn moves_rows_to_hashed_keys_and_shows_no_hidden_value_but_in_the_keys_that_it_d
     let records = rig.sent(None);
     let [row] = copy(&records, "APP.PEOPLE")[..] else { panic!("{records:?}") };
     assert_eq!(row.key["MAIL"].as_str().unwrap().len(), 64);
+    assert_eq!(records.iter().filter(is_repairs).count(), 2);
     assert_eq!(records.iter().filter(|record| record.holds("a secret")).count(), 1);
     for record in records.iter().filter(|record| record.topic.contains(".__")) {
         assert!(!record.holds("ada@") && !record.holds(&const_hex::encode("ada@")), "{record:?}");

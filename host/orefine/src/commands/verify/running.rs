@@ -9,7 +9,7 @@ use orefine_source::oracle::{self, OracleSource, RepairOrder, RepairOutcome, Req
 use crate::codes;
 use crate::config::Config;
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(200);
 /// How long the position may stand still before it is asked whether the pipeline runs. That is time to start one, too.
 const SILENCE: Duration = Duration::from_secs(8);
 /// How long a pipeline that was seen to run is given to come back.
