@@ -39,6 +39,9 @@ struct Incomplete {
     /// Its index among the batch's changes.
     index: usize,
     op: Op,
+    /// A row is found by the key that its commit left it with. An earlier record that needed a value may have missed
+    /// it, so this one must have it, even if the message key stays.
+    changes_source_key: bool,
 }
 
 /// By the transaction and the sequence number, which a change's records keep through the plugins.
@@ -84,10 +87,14 @@ impl Completion<'_> {
         if gaps.iter().all(Vec::is_empty) {
             return HashMap::new();
         }
+        let incomplete = |index, change: &Change| {
+            let changes_source_key = is_new_in(batch, change, &batch.blocks[change.block as usize].table.key);
+            Incomplete { index, op: change.op, changes_source_key: change.op == Op::Update && changes_source_key }
+        };
         let changes = batch.changes.iter().enumerate();
         changes
             .filter(|(_, change)| change.op != Op::Read && lacks_a_value(batch, change, &gaps))
-            .map(|(index, change)| ((change.transaction, change.sequence), Incomplete { index, op: change.op }))
+            .map(|(index, change)| ((change.transaction, change.sequence), incomplete(index, change)))
             .collect()
     }
 
@@ -138,18 +145,17 @@ impl Completion<'_> {
     ) -> Vec<(usize, Incomplete)> {
         let gaps: Vec<_> = batch.blocks.iter().map(|block| self.columns_with_gaps(block)).collect();
         let keys: Vec<_> = batch.blocks.iter().map(|block| (self.message_key)(&block.table)).collect();
-        let creates_row = |change: &Change| match (change.before, change.after) {
-            (Some(before), Some(after)) => keys[change.block as usize].iter().any(|&column| {
-                let data = &batch.blocks[change.block as usize].columns[column];
-                data.cell(before as usize) != data.cell(after as usize)
-            }),
-            _ => true,
+        let needs_value = |change: &Change, source: &Incomplete| {
+            change.has_unknown_write
+                || source.changes_source_key
+                || is_new_in(batch, change, &keys[change.block as usize])
         };
         let changes = batch.changes.iter().enumerate();
         changes
             .filter(|(_, it)| it.transaction < faults.limit(batch.blocks[it.block as usize].table.id))
-            .filter(|(_, it)| lacks_a_value(batch, it, &gaps) && (it.has_unknown_write || creates_row(it)))
+            .filter(|(_, it)| lacks_a_value(batch, it, &gaps))
             .filter_map(|(index, change)| Some((index, *incomplete.get(&(change.transaction, change.sequence))?)))
+            .filter(|(index, source)| needs_value(&batch.changes[*index], source))
             .collect()
     }
 
@@ -191,6 +197,15 @@ pub(super) fn is_acknowledged(acknowledged: &[String], kind: &str, table: &Table
         scn.0 <= through
             && (name == table.to_string() || Pattern::new(name).is_ok_and(|glob| glob.matches_table(table)))
     })
+}
+
+/// Whether the change has no before image, or one that differs in these columns.
+fn is_new_in(batch: &Batch, change: &Change, columns: &[usize]) -> bool {
+    let (Some(before), Some(after)) = (change.before, change.after) else { return true };
+    let block = &batch.blocks[change.block as usize];
+    columns
+        .iter()
+        .any(|&column| block.columns[column].cell(before as usize) != block.columns[column].cell(after as usize))
 }
 
 fn lacks_a_value(batch: &Batch, change: &Change, gaps: &[Vec<usize>]) -> bool {

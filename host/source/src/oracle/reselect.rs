@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orefine_model::{
-    Block, Cell, Column, ColumnData, Error, IncompleteRow, Reselect, Result, Scn, Stop, Table, Unavailable,
+    Block, Cell, Column, ColumnData, Error, IncompleteRow, Reselect, Result, RowId, Scn, Stop, Table, Unavailable,
 };
 
 use super::catalog::name_binds;
@@ -36,8 +36,9 @@ struct Found<'a> {
     wanted: Vec<usize>,
     /// Parallel to `wanted`.
     values: Vec<ColumnData>,
-    /// Where each row's cells are in `values`.
-    images: BTreeMap<&'a Lookup, usize>,
+    /// Where each row's cells are in `values`, and its ROWID.
+    images: BTreeMap<&'a Lookup, (usize, Option<RowId>)>,
+    has_row_ids: bool,
 }
 
 impl Reselector {
@@ -93,9 +94,9 @@ impl Reselector {
         found: &mut Found<'a>,
     ) -> Attempt<Vec<&'a Lookup>> {
         let group: Vec<_> = group.into_iter().collect();
-        let Found { table, wanted, values, images } = found;
+        let Found { table, wanted, values, images, has_row_ids } = found;
         let write = if is_current { rows::current_rows } else { rows::reselection };
-        let query = write(table, wanted, &group.iter().copied().cloned().collect::<Vec<_>>());
+        let query = write(table, wanted, &group.iter().copied().cloned().collect::<Vec<_>>(), *has_row_ids);
         let (Context { site, spool, .. }, start) = (&self.context, values[0].len());
         let mut scan = |session: &Session| {
             let (mut reader, mut read) = (ValueReader::new(&**spool), Vec::new());
@@ -103,8 +104,9 @@ impl Reselector {
             values.iter_mut().for_each(|column| column.truncate(start));
             session.scan(&query, ROWS_A_QUERY as u32, |fields| {
                 reader.read_row(fields, wanted.iter().map(|&index| &table.columns[index]), values)?;
-                let changed = if is_current { fields.scn(wanted.len() + 1)? } else { Scn(0) };
-                read.push((group[fields.number::<usize>(wanted.len())?], changed));
+                let changed = if is_current { fields.scn(wanted.len() + 2)? } else { Scn(0) };
+                let row_id = RowId::parse(fields.bytes(wanted.len() + 1)?);
+                read.push((group[fields.number::<usize>(wanted.len())?], changed, row_id));
                 Ok(true)
             })?;
             Ok(read)
@@ -113,12 +115,12 @@ impl Reselector {
             read_unrestricted(site, session, table, wanted, || scan(session))
         });
         let read = outcome.inspect_err(|_| values.iter_mut().for_each(|column| column.truncate(start)))?;
-        for (image, &(lookup, changed)) in (start..).zip(&read) {
+        for (image, &(lookup, changed, row_id)) in (start..).zip(&read) {
             if changed <= lookup.0 {
-                images.insert(lookup, image);
+                images.insert(lookup, (image, row_id));
             }
         }
-        Ok(read.into_iter().map(|(lookup, _)| lookup).collect())
+        Ok(read.into_iter().map(|(lookup, ..)| lookup).collect())
     }
 
     fn read_all<'a>(&mut self, lookups: &'a [Lookup], found: &mut Found<'a>) -> Attempt<Option<Unavailable>> {
@@ -175,14 +177,26 @@ impl Reselect for Reselector {
         let lookups = Vec::from_iter(by_image.values().cloned().collect::<BTreeSet<_>>());
 
         let values = wanted.iter().map(|&column| ColumnData::new(&table.columns[column].data_type)).collect();
-        let mut found = Found { table, wanted, values, images: BTreeMap::new() };
+        let own_row_id = |row: &IncompleteRow| row.row_id.filter(|row_id| !row_id.is_placeholder());
+        let has_row_ids = rows.iter().any(|row| own_row_id(row).is_some());
+        let mut found = Found { table, wanted, values, images: BTreeMap::new(), has_row_ids };
         let unavailable = self.read_all(&lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
+
+        // The transaction may have passed a row's key on to another row. If the row is not at its ROWID either, it has
+        // moved, and the key has found it.
+        let has_lost_key = |row: &IncompleteRow| {
+            let (own, holder) = (own_row_id(row)?, found.images.get(by_image.get(&row.image)?)?.1?);
+            (own != holder).then(|| (row.image, (row.commit_scn, RowLocator::RowId(own.to_string()))))
+        };
+        let by_row_id: BTreeMap<usize, Lookup> = rows.iter().filter_map(has_lost_key).collect();
+        let second_lookups = Vec::from_iter(by_row_id.values().cloned().collect::<BTreeSet<_>>());
+        self.read_all(&second_lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
         for (&column, values) in found.wanted.iter().zip(&found.values) {
             let mut filled = ColumnData::new(&table.columns[column].data_type);
             for image in 0..columns[column].len() {
-                let read = by_image.get(&image).and_then(|lookup| found.images.get(lookup));
+                let read = [&by_row_id, &by_image].into_iter().find_map(|it| found.images.get(it.get(&image)?));
                 filled.push(match (columns[column].cell(image), read) {
-                    (Cell::NotInRedo, Some(&read)) => values.cell(read),
+                    (Cell::NotInRedo, Some(&(read, _))) => values.cell(read),
                     (cell, _) => cell,
                 });
             }

@@ -186,3 +186,31 @@ fn from_a_capture_a_key_change_keeps_its_marker_and_entering_a_filter_stops() {
     workspace.run(&["run"]).succeeds();
     assert_eq!(changes(), ["d0", "c7", "c1"]);
 }
+
+#[test]
+fn a_row_does_not_get_the_value_of_one_that_takes_over_its_key_in_the_same_transaction() {
+    let documents = Documents::new(2, "", FILTER);
+    let rows = &documents.rows;
+    documents.rig.sim.with(|database| {
+        database.transact(|database, tx| {
+            database.update(tx, rows[0], [("NOTE", "final".into())]);
+            database.update(tx, rows[0], [("ID", 7.into())]);
+            database.update(tx, rows[1], [("ID", 0.into())]);
+        });
+    });
+    documents.rig.run();
+    assert_eq!(documents.bodies("p.APP.DOCS"), ["c0 text 0", "c7 text 0"]);
+}
+
+#[test]
+fn a_row_that_gets_a_new_message_key_and_then_a_new_source_key_ends_with_its_value() {
+    let documents = Documents::new(1, "", "[[sink.key]]\ntables = ['APP.DOCS']\ncolumns = ['NOTE']\n");
+    documents.rig.sim.with(|database| {
+        database.transact(|database, tx| {
+            database.update(tx, documents.rows[0], [("NOTE", "final".into())]);
+            database.update(tx, documents.rows[0], [("ID", 7.into())]);
+        });
+    });
+    documents.rig.run();
+    assert_eq!(documents.bodies("p.APP.DOCS").last().unwrap(), "u7 text 0");
+}

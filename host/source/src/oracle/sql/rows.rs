@@ -91,12 +91,12 @@ impl RowLocator {
     }
 }
 
-/// The `wanted` columns of many rows, each as of its own SCN, and then the row's index in `rows`.
-/// Rows of one SCN must stand together.
-pub fn reselection(table: &Table, wanted: &[usize], rows: &[(Scn, RowLocator)]) -> Query {
+/// The `wanted` columns of many rows, each as of its own SCN, then the row's index in `rows`, and then its
+/// ROWID or NULL. Rows of one SCN must stand together.
+pub fn reselection(table: &Table, wanted: &[usize], rows: &[(Scn, RowLocator)], row_ids: bool) -> Query {
     let (mut query, mut first) = (Query::default(), 0);
     query.join(" UNION ALL ", rows.chunk_by(|one, next| one.0 == next.0), |query, rows| {
-        push_indexed_columns(query, table, wanted, rows, first);
+        push_indexed_columns(query, table, wanted, rows, first).push(row_id_column(row_ids));
         first += rows.len();
         RowQuery { table, scn: rows[0].0, condition: None }.push_from(query).push(" WHERE ");
         query.join(" OR ", rows, |query, (_, row)| push_row(query, table, row))
@@ -105,22 +105,32 @@ pub fn reselection(table: &Table, wanted: &[usize], rows: &[(Scn, RowLocator)]) 
 }
 
 /// The same of the rows as they are now, and then an SCN since which each has not changed.
-pub fn current_rows(table: &Table, wanted: &[usize], rows: &[(Scn, RowLocator)]) -> Query {
+pub fn current_rows(table: &Table, wanted: &[usize], rows: &[(Scn, RowLocator)], row_ids: bool) -> Query {
     let mut query = Query::default();
-    push_indexed_columns(&mut query, table, wanted, rows, 0);
+    push_indexed_columns(&mut query, table, wanted, rows, 0).push(row_id_column(row_ids));
     query.push(&format!(", ORA_ROWSCN FROM {}.{} WHERE ", quoted(&table.name.owner), quoted(&table.name.table)));
     query.join(" OR ", rows, |query, (_, row)| push_row(query, table, row));
     query
 }
 
+fn row_id_column(row_ids: bool) -> &'static str {
+    if row_ids { ", ROWIDTOCHAR(ROWID)" } else { ", NULL" }
+}
+
 /// Oracle says which row is which, since only it knows when two keys are equal.
-fn push_indexed_columns(query: &mut Query, table: &Table, wanted: &[usize], rows: &[(Scn, RowLocator)], first: usize) {
+fn push_indexed_columns<'q>(
+    query: &'q mut Query,
+    table: &Table,
+    wanted: &[usize],
+    rows: &[(Scn, RowLocator)],
+    first: usize,
+) -> &'q mut Query {
     query.push("SELECT ").join(", ", wanted, |query, &column| query.push(&expression(&table.columns[column])));
     query.push(", CASE");
     for (index, (_, row)) in (first..).zip(rows) {
         push_row(query.push(" WHEN "), table, row).push(&format!(" THEN {index}"));
     }
-    query.push(" END");
+    query.push(" END")
 }
 
 fn push_row<'q>(query: &'q mut Query, table: &Table, row: &RowLocator) -> &'q mut Query {
