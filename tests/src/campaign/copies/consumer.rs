@@ -88,12 +88,14 @@ impl<'a> TopicCopy<'a> {
 }
 
 pub(super) fn judge(milestones: &[Milestone], topics: &BTreeMap<String, Vec<Record>>) -> Result<(), String> {
-    for Milestone { after, ends, due } in milestones {
+    for (round, Milestone { ends, due, .. }) in milestones.iter().enumerate() {
         for (topic, due) in due {
             let was_sent = |record: &&Record| ends.get(&(topic.clone(), record.partition)) > Some(&record.offset);
             let mut copy = TopicCopy::default();
             topics.get(topic).into_iter().flatten().filter(was_sent).for_each(|record| copy.apply(record));
-            copy.equals(due).map_err(|why| format!("{topic}: {why}, after {after}"))?;
+            let history =
+                || milestones[..=round].iter().map(|it| format!("\n  after {}", it.after)).collect::<String>();
+            copy.equals(due).map_err(|why| format!("{topic}: {why}{}", history()))?;
         }
     }
     Ok(())

@@ -108,7 +108,7 @@ impl<'a> CopyRun<'a> {
             }
         });
         campaign.broker.delete_topics(&name);
-        verdict.and(played).map_err(|why| format!("{why}\n{log}"))
+        verdict.and(played).map_err(|why| format!("{why}\n  in the end {:?}\n{log}", self.settings))
     }
 
     fn play(&mut self) -> Step {
