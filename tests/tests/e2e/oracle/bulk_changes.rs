@@ -32,7 +32,7 @@ fn a_truncate_stops_until_it_is_ignored_and_is_then_passed_for_good() {
 #[test]
 fn a_ddl_whose_row_is_behind_the_checkpoint_and_whose_commit_is_not_stops_every_start() {
     for (alteration, text, code) in [
-        (Alteration::Truncate, "truncate table APP.T", "CDC-7010"),
+        (Alteration::Truncate, "truncate table APP.T", "CDC-7130"),
         (Alteration::Harmless(""), "alter table APP.T drop column NONE", "CDC-6050"),
     ] {
         let rig = Rig::new();
