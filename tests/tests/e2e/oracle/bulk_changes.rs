@@ -49,3 +49,31 @@ fn a_ddl_whose_row_is_behind_the_checkpoint_and_whose_commit_is_not_stops_every_
         }
     }
 }
+
+#[test]
+fn a_move_stops_only_a_table_that_is_keyed_by_rowid() {
+    let rig = Rig::new();
+    rig.sink.borrow_mut().1 += "\nkeyless = 'rowid'";
+    rig.configure("", NO_SNAPSHOT);
+    let heap = rig.sim.with(|database| database.create_table(keyless("HEAP")));
+    rig.run();
+    rig.sim.with(|database| {
+        for table in [rig.table, heap] {
+            insert(database, table, 1);
+            database.alter(table, Alteration::Move);
+        }
+    });
+    rig.stopped().stops(&["CDC-7130", "new ROWIDs to the rows of", "APP.HEAP"]);
+}
+
+#[test]
+fn check_names_the_partitioned_tables_whose_bulk_changes_would_stop_the_pipeline() {
+    let rig = Rig::new();
+    for name in ["SALES", "STAGE"] {
+        rig.sim.with(|database| database.create_table(Layout { partitions: 2, ..keyed(name) }));
+    }
+    rig.configure_source("tables = ['APP.*']\nignore_bulk_changes = ['APP.STAGE']", &rig.sim.config(QUICK));
+    let report = rig.command(&["check"]).succeeds().stdout;
+    let line = report.lines().find(|line| line.starts_with("warn  bulk changes")).expect(&report);
+    assert!(line.contains("APP.SALES") && line.matches("APP.").count() == 1, "{line}");
+}

@@ -69,17 +69,6 @@ fn an_exchange_brings_rows_even_to_an_empty_copy_and_one_stop_names_both_tables(
 }
 
 #[test]
-fn a_move_matters_only_to_rows_that_are_keyed_by_rowid() {
-    Pipeline::new().add(1, "GB").commit(&["alter table S.T move"]).run("").succeeds();
-    let run = |config: &str| {
-        let mut pipeline = Pipeline::with_schema("CREATE TABLE S.T (ID NUMBER(9));");
-        pipeline.commit(&[r#"insert into "S"."T"("ID") values ('1')"#]).commit(&["alter table S.T move"]).run(config)
-    };
-    run("").succeeds();
-    run("sink.keyless = 'rowid'").stops(&["CDC-7130", "new ROWIDs"]);
-}
-
-#[test]
 fn a_bulk_change_can_quarantine_its_table_and_never_stops_a_replay() {
     let mut pipeline = Pipeline::new();
     pipeline.add(1, "GB").commit(&["truncate table S.T"]).add(2, "GB");
