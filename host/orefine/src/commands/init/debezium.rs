@@ -1,72 +1,45 @@
 //! The settings of Debezium's Oracle connector.
 
-use super::draft::{Draft, connect_string, items, pipeline_name};
-use super::{columns, glob};
+use toml::Table;
+
+use super::draft::{Draft, items, pipeline_name};
+use super::tables::{self, Captured};
+use super::transforms::{self, Deletes};
+use super::{columns, expression, globs, login, snapshot};
+
+/// Each with the key in `[sink.debezium]` and the values of both. The first value is the default.
+const HANDLING_MODES: [(&str, &str, &[&str]); 4] = [
+    ("decimal.handling.mode", "decimal_handling", &["precise", "double", "string"]),
+    ("time.precision.mode", "time_precision", &["adaptive", "connect", "isostring", "microseconds", "nanoseconds"]),
+    ("binary.handling.mode", "binary_handling", &["bytes", "base64", "base64-url-safe", "hex"]),
+    ("interval.handling.mode", "interval_handling", &["numeric", "string"]),
+];
 
 pub fn carry(draft: &mut Draft) {
     let name = draft.take_first(&["topic.prefix", "database.server.name", "name"]);
-    draft.set("name", pipeline_name(name.as_deref().unwrap_or("oracle")));
-    let captured = tables(draft);
+    let name = draft.text_or_variable(name.or(Some("oracle".into())).map(|name| pipeline_name(&name)), "PIPELINE_NAME");
+    draft.set("name", name.as_str());
+    let captured = tables::carry(draft);
     database(draft);
+    snapshot::carry(draft, &captured);
+
+    let delimiter = draft.take_as("topic.delimiter", |text| [".", "_", "-"].into_iter().find(|&legal| legal == text));
+    let topic = ["{name}", "{schema}", "{table}"].join(delimiter.unwrap_or("."));
+    let unwrapped = transforms::carry(draft, &name, topic, &captured.tables);
+    operations(draft, unwrapped);
     columns::carry(draft, &captured);
-    records(draft);
-    keys(draft);
-    draft.dismiss(&["log.mining.", "internal.log.mining."], "not needed: orefine sizes its own steps and buffers");
-    draft.dismiss(&["signal."], "`orefine snapshot` asks for a snapshot");
-    draft.dismiss(
-        &["snapshot.select.statement.overrides"],
-        "give the condition as `where` in [[source.snapshot.table]]",
-    );
-    draft.dismiss(&["converters"], "give the types in [[sink.override]]");
-}
-
-/// Returns the globs of the captured tables, without their PDB.
-fn tables(draft: &mut Draft) -> Vec<String> {
-    let mut list = |keys: [&str; 2], suffix: &str| {
-        let globs = glob::globs(&draft.take_first(&keys)?);
-        if globs.is_none() {
-            draft.block(keys[0], "its expressions cannot be written as globs; write them in [source] yourself");
-        }
-        globs.map(|globs| globs.into_iter().map(|glob| glob + suffix).collect::<Vec<_>>())
-    };
-    let (tables, schemas) =
-        (list(["table.include.list", "table.whitelist"], ""), list(["schema.include.list", "schema.whitelist"], ".*"));
-    let excluded =
-        [list(["table.exclude.list", "table.blacklist"], ""), list(["schema.exclude.list", "schema.blacklist"], ".*")];
-    if let (Some(tables), Some(schemas)) = (&tables, &schemas) {
-        let is_within = |table: &String| {
-            let owner = table.split_once('.').map(|(owner, _)| format!("{owner}.*"));
-            schemas.iter().any(|schema| owner.as_ref().is_some_and(|owner| owner.eq_ignore_ascii_case(schema)))
-        };
-        if !tables.iter().all(is_within) {
-            draft.block("schema.include.list", "`source.tables` has only the table list; narrow it to these schemas");
-        }
+    if unwrapped.is_some() {
+        flat_records(draft);
+    } else {
+        envelopes(draft);
     }
-    let captured = tables.or(schemas).unwrap_or_else(|| vec!["*.*".into()]);
-    let container = draft.take("database.pdb.name");
-    let qualified: Vec<String> = captured.iter().map(|glob| in_container(draft, container.as_deref(), glob)).collect();
-    draft.set("source.tables", qualified);
-    let excluded: Vec<String> = excluded.into_iter().flatten().flatten().collect();
-    draft.set_some("source.exclude", (!excluded.is_empty()).then_some(excluded));
-    captured
-}
-
-/// A glob names a PDB only if it has all three parts.
-fn in_container(draft: &mut Draft, container: Option<&str>, glob: &str) -> String {
-    let Some(container) = container else { return glob.to_owned() };
-    let container = draft.text_or_variable(Some(container.to_owned()), "ORACLE_PDB");
-    match (glob.matches('.').count(), glob.split_once('*')) {
-        (0, Some((start, end))) if start.is_empty() || end.is_empty() => format!("{container}.{start}*.*{end}"),
-        (1, _) => format!("{container}.{glob}"),
-        (2, _) => glob.to_owned(),
-        _ => {
-            draft.block(
-                "database.pdb.name",
-                "write each of `source.tables` as PDB.OWNER.TABLE, or it holds for every PDB",
-            );
-            glob.to_owned()
-        }
-    }
+    let placeholder = draft.take_as("unavailable.value.placeholder", |text| {
+        (!text.starts_with("hex:") && !text.contains("${")).then(|| text.to_owned())
+    });
+    let usual = unwrapped.map(|_| "__debezium_unavailable_value".to_owned());
+    draft.set_some("sink.unavailable_value", placeholder.or(usual));
+    keys(draft, &captured);
+    without_counterpart(draft);
 }
 
 fn database(draft: &mut Draft) {
@@ -74,55 +47,66 @@ fn database(draft: &mut Draft) {
         (draft.take("database.hostname"), draft.take("database.port"), draft.take("database.dbname"));
     let direct =
         host.zip(service).map(|(host, service)| format!("{host}:{}/{service}", port.as_deref().unwrap_or("1521")));
-    let connect = draft.take("database.url").map(|url| connect_string(&url)).or(direct);
-    let connect = draft.text_or_variable(connect, "ORACLE_CONNECT");
-    draft.set("source.oracle.connect", connect);
+    login::connect(draft, "database.url", direct, "source.oracle", "ORACLE_CONNECT");
     let user = draft.take("database.user");
-    let user = draft.text_or_variable(user, "ORACLE_USER");
-    draft.set("source.oracle.user", user);
     draft.take("database.password");
-    let password = draft.variable("ORACLE_PASSWORD");
-    draft.set("source.oracle.password", password);
+    login::user(draft, user, "source.oracle");
 
     let lobs = draft.take_flag("lob.enabled").unwrap_or(false);
     draft.set("source.oracle.lobs", lobs);
     let archived_only = draft.take_flag("log.mining.archive.log.only.mode");
     draft.set_some("source.oracle.archived_only", archived_only);
-    let users = draft.take("log.mining.username.exclude.list");
-    draft.set_some("source.oracle.exclude_users", users.as_deref().map(|users| items(users).collect::<Vec<_>>()));
-    for key in
-        ["log.mining.username.include.list", "log.mining.clientid.include.list", "log.mining.clientid.exclude.list"]
-    {
-        if draft.take(key).is_some() {
-            draft.block(key, "only `exclude_users` exists, so transactions that it left out would be sent");
+    let users = draft.take_as("log.mining.username.exclude.list", |users| {
+        (!users.contains(['"', '\'', '{'])).then(|| items(users).map(str::to_owned).collect::<Vec<_>>())
+    });
+    draft.set_some("source.oracle.exclude_users", users);
+
+    for alias in items(&draft.take("post.processors").unwrap_or_default()) {
+        let key = format!("post.processors.{alias}");
+        let settings = [draft.take_all(&format!("{key}.")), draft.take_all(&format!("{alias}."))].concat();
+        if settings.iter().any(|(name, class)| name == "type" && class.ends_with(".ReselectColumnsPostProcessor")) {
+            draft.set("source.oracle.reselect", true);
+            draft.remark(&key, "carried as `reselect`, which reads every captured value that redo lacks");
+        } else {
+            draft.block(&key, "Java classes do not run here; use a plugin");
         }
     }
-    let modes = [("initial", "initial"), ("initial_only", "only"), ("no_data", "never"), ("schema_only", "never")];
-    draft.choose("snapshot.mode", "source.snapshot.mode", &modes);
-    let connections = draft.take_as("snapshot.max.threads", |count| count.parse::<std::num::NonZeroU8>().ok());
-    draft.set_some("source.snapshot.connections", connections.map(|count| count.get()));
-    draft.dismiss(&["post.processors"], "`reselect = true` in [source.oracle] reads the values that redo lacks");
 }
 
-fn records(draft: &mut Draft) {
-    draft.set("sink.format", "debezium");
-    let placeholder = draft.take_as("unavailable.value.placeholder", |text| {
-        (!text.starts_with("hex:")).then(|| text.replace("${", "$${"))
+fn operations(draft: &mut Draft, unwrapped: Option<Deletes>) {
+    const KEY: &str = "skipped.operations";
+    let skipped = draft.take_as(KEY, |list| {
+        let letters: Vec<_> = items(list).map(str::to_lowercase).collect();
+        letters.iter().all(|letter| ["c", "u", "d", "t", "none"].contains(&letter.as_str())).then_some(letters)
     });
-    draft.set_some("sink.unavailable_value", placeholder);
-    let delimiter = draft.take_as("topic.delimiter", |text| [".", "_", "-"].into_iter().find(|&legal| legal == text));
-    draft.set_some("sink.topic", delimiter.map(|delimiter| ["{name}", "{schema}", "{table}"].join(delimiter)));
+    let mut skipped = skipped.unwrap_or_else(|| vec!["t".to_owned()]);
+    if unwrapped == Some(Deletes::Dropped) {
+        skipped.push("d".into());
+    }
+    let is_sent = |letter: &str| !skipped.iter().any(|other| other == letter);
+    if is_sent("t") && unwrapped.is_none() {
+        draft.set("sink.debezium.truncates", true);
+    } else {
+        draft.ignore_bulk_changes(KEY);
+    }
+    let kinds = [("c", "insert"), ("u", "update"), ("d", "delete")];
+    let sent: Vec<_> = kinds.iter().filter(|(letter, _)| is_sent(letter)).map(|&(_, kind)| kind).collect();
+    if sent.len() < kinds.len() {
+        let operations = [sent, vec!["truncate", "read"]].concat();
+        draft.add_plugin("filter", None, Table::from_iter([("operations".into(), operations.into())]));
+    }
+}
 
-    for (key, ours, values) in [
-        ("decimal.handling.mode", "decimal_handling", &["precise", "double", "string"][..]),
-        ("time.precision.mode", "time_precision", &["adaptive", "connect", "isostring", "microseconds", "nanoseconds"]),
-        ("binary.handling.mode", "binary_handling", &["bytes", "base64", "base64-url-safe", "hex"]),
-        ("interval.handling.mode", "interval_handling", &["numeric", "string"]),
-        ("schema.name.adjustment.mode", "name_adjustment", &["avro", "avro_unicode"]),
-        ("field.name.adjustment.mode", "name_adjustment", &["avro", "avro_unicode"]),
-    ] {
-        let choices: Vec<_> = values.iter().map(|&value| (value, value)).collect();
-        draft.choose(key, &format!("sink.debezium.{ours}"), &choices);
+fn envelopes(draft: &mut Draft) {
+    draft.set("sink.format", "debezium");
+    for (key, ours, values) in HANDLING_MODES {
+        let mode = take_choice(draft, key, values);
+        draft.set_some(&format!("sink.debezium.{ours}"), mode);
+    }
+    for key in ["schema.name.adjustment.mode", "field.name.adjustment.mode"] {
+        // Avro takes no name that `none` and `avro` treat differently.
+        let mode = take_choice(draft, key, &["none", "avro", "avro_unicode"]).filter(|&mode| mode != "none");
+        draft.set_some("sink.debezium.name_adjustment", mode);
     }
     for (key, ours) in [("tombstones.on.delete", "tombstones"), ("provide.transaction.metadata", "transactions")] {
         let flag = draft.take_flag(key);
@@ -130,29 +114,64 @@ fn records(draft: &mut Draft) {
     }
     let heartbeat = draft.take_number("heartbeat.interval.ms").filter(|&millis| millis > 0);
     draft.set_some("sink.debezium.heartbeat", heartbeat.map(|millis| format!("{millis}ms")));
-    if let Some(skipped) = draft.take("skipped.operations") {
-        draft.set("sink.debezium.truncates", !items(&skipped).any(|operation| operation == "t"));
-        if items(&skipped).any(|operation| !matches!(operation, "t" | "none")) {
-            draft.block("skipped.operations", "leave out inserts, updates or deletes with a plugin");
+}
+
+/// What stands for `ExtractNewRecordState`.
+fn flat_records(draft: &mut Draft) {
+    draft.set("sink.format", "flat");
+    draft.set("sink.flat.types", "lossless");
+    draft.set("sink.keyless", "null");
+    for (key, _, values) in HANDLING_MODES {
+        if take_choice(draft, key, values).is_some_and(|mode| mode != values[0]) {
+            draft.block(key, "the `flat` format has types of its own; give the ones you need in [[sink.override]]");
         }
     }
 }
 
+fn take_choice(draft: &mut Draft, key: &str, values: &[&'static str]) -> Option<&'static str> {
+    draft.take_as(key, |text| values.iter().copied().find(|value| value.eq_ignore_ascii_case(text)))
+}
+
 /// `OWNER.TABLE:COLUMN,COLUMN;…`.
-fn keys(draft: &mut Draft) {
+fn keys(draft: &mut Draft, captured: &Captured) {
     const KEY: &str = "message.key.columns";
     let entry = |entry: &str| {
         let (tables, columns) = entry.rsplit_once(':')?;
         let is_plain =
-            |column: &str| column.chars().all(|character| character.is_alphanumeric() || "_$# ".contains(character));
+            |column: &str| column.chars().all(|character| character.is_alphanumeric() || "_# ".contains(character));
         let columns: Vec<String> =
             items(columns).map(|column| is_plain(column).then(|| column.to_uppercase())).collect::<Option<_>>()?;
-        Some((glob::globs(tables)?, columns))
+        let mut globs = Vec::new();
+        for expression in expression::parse_list(tables)? {
+            let qualified = expression.globs::<3>().into_iter().filter(|[name, ..]| captured.is_database(name));
+            globs.extend(tables::table_globs::<2>(&expression).unwrap_or_default());
+            globs.extend(qualified.map(|[_, rest @ ..]| rest.into()));
+        }
+        (!globs.is_empty() && !columns.is_empty()).then(|| (vec![globs::any_table_of(&globs)], columns))
     };
     for text in draft.take(KEY).unwrap_or_default().split(';').filter(|text| !text.trim().is_empty()) {
         match entry(text) {
             Some((tables, columns)) => draft.push("sink.key", [("tables", tables.into()), ("columns", columns.into())]),
-            None => draft.remark(KEY, "an entry does not list plain column names; write it as [[sink.key]]"),
+            None => draft.block(KEY, "an entry does not list plain column names; write it as [[sink.key]]"),
         }
     }
+}
+
+fn without_counterpart(draft: &mut Draft) {
+    let by_user = "only `exclude_users` exists, so transactions that it left out would be sent";
+    for (key, default, remark) in [
+        ("log.mining.username.include.list", "", by_user),
+        ("log.mining.clientid.include.list", "", by_user),
+        ("log.mining.clientid.exclude.list", "", by_user),
+        ("skip.messages.without.change", "false", "an update is sent even if no column that goes out has changed"),
+        ("converters", "", "Java classes do not run here; give the types in [[sink.override]]"),
+        ("legacy.decimal.handling.strategy", "false", "`decimal_handling` applies to integers too"),
+        ("topic.naming.strategy", "io.debezium.schema.SchemaTopicNamingStrategy", "set `topic` in [sink]"),
+    ] {
+        draft.block_unless(key, default, remark);
+    }
+    draft.dismiss(&["log.mining.", "internal.log.mining."], "not needed: orefine sizes its own steps and buffers");
+    draft.dismiss(&["rac.nodes"], "not needed: every redo thread is mined");
+    draft.dismiss(&["signal."], "`orefine snapshot` asks for a snapshot");
+    draft.dismiss(&["include.schema."], "DDL is announced on NAME.__ops, without its text");
 }

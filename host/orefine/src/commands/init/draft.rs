@@ -8,15 +8,18 @@ use toml::{Table, Value};
 
 use super::connector::Settings;
 
-/// A key that no config may have, so that one which would reveal data does not load.
+/// A key that no config may have, so that one which would send other rows or values does not load.
 const UNRESOLVED: &str = "remove_when_these_are_dealt_with";
+/// A setting that is unknown, and has one of these in its key, may have kept data from consumers.
+const WITHHOLDING: [&str; 11] =
+    ["include", "exclude", "whitelist", "blacklist", "mask", "truncate", "transform", "filter", "override", "skip", "processor"];
 
 pub struct Draft {
     left: Settings,
     config: Table,
     /// A setting, and why it was not carried or what differs.
     remarks: Vec<(String, String)>,
-    /// Those of them that kept data from consumers.
+    /// Those of them that decided which rows or values went out.
     unresolved: Vec<String>,
     variables: BTreeSet<String>,
 }
@@ -25,6 +28,10 @@ impl Draft {
     pub fn new(left: Settings) -> Self {
         let config = Table::from_iter([("version".to_owned(), 1.into())]);
         Self { left, config, remarks: Vec::new(), unresolved: Vec::new(), variables: BTreeSet::new() }
+    }
+
+    pub fn peek(&self, key: &str) -> Option<&str> {
+        self.left.get(key).map(String::as_str)
     }
 
     pub fn take(&mut self, key: &str) -> Option<String> {
@@ -46,15 +53,20 @@ impl Draft {
         self.take_as(key, |value| value.to_lowercase().parse().ok())
     }
 
+    /// For a setting that changes no row or value.
     pub fn take_number(&mut self, key: &str) -> Option<i64> {
-        self.take_as(key, |value| value.parse().ok())
+        let number = self.take(key)?.parse().ok();
+        if number.is_none() {
+            self.remark(key, "it is not a number, so the default holds");
+        }
+        number
     }
 
-    /// Takes a setting whose value `read` knows. Any other is remarked on.
+    /// Takes a setting whose value `read` knows. Any other keeps the config from loading.
     pub fn take_as<T>(&mut self, key: &str, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let found = read(&self.take(key)?);
         if found.is_none() {
-            self.remark(key, "this value has no counterpart, so the default holds");
+            self.block(key, "this value has no counterpart, or comes from a config provider");
         }
         found
     }
@@ -75,7 +87,7 @@ impl Draft {
     }
 
     /// Adds to an array of tables.
-    pub fn push<const N: usize>(&mut self, path: &str, entries: [(&str, Value); N]) {
+    pub fn push<'a>(&mut self, path: &str, entries: impl IntoIterator<Item = (&'a str, Value)>) {
         let (table, key) = self.table_at(path);
         let entry = Value::Table(entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect());
         table
@@ -84,6 +96,25 @@ impl Draft {
             .as_array_mut()
             .expect("only `push` makes this key")
             .push(entry);
+    }
+
+    /// Removes a key from each entry of an array of tables, if there is one.
+    pub fn remove_from_each(&mut self, path: &str, key: &str) {
+        let (table, array) = self.table_at(path);
+        let entries = table.get_mut(array).and_then(Value::as_array_mut).into_iter().flatten();
+        entries.filter_map(Value::as_table_mut).for_each(|entry| _ = entry.remove(key));
+    }
+
+    /// Adds a bundled plugin, for the tables of a glob or else for all.
+    pub fn add_plugin(&mut self, name: &str, tables: Option<String>, config: Table) {
+        let tables = tables.map(|glob| ("tables", vec![glob].into()));
+        self.push("plugin", [("use", name.into())].into_iter().chain(tables).chain([("config", config.into())]));
+    }
+
+    /// For a connector that passed over a TRUNCATE. `key` is the setting that the remark goes under.
+    pub fn ignore_bulk_changes(&mut self, key: &str) {
+        self.set("source.ignore_bulk_changes", vec!["*.*"]);
+        self.remark(key, "a TRUNCATE is passed over, as before; without `ignore_bulk_changes` it stops the pipeline");
     }
 
     fn table_at<'a>(&mut self, path: &'a str) -> (&mut Table, &'a str) {
@@ -109,13 +140,23 @@ impl Draft {
     }
 
     pub fn remark(&mut self, key: &str, remark: impl Into<String>) {
-        self.remarks.push((key.escape_debug().to_string(), remark.into()));
+        let entry = (shown(key), remark.into());
+        if self.remarks.last() != Some(&entry) {
+            self.remarks.push(entry);
+        }
     }
 
-    /// For a setting that may have hidden data: the config will not load until someone has looked.
+    /// For a setting that decided which rows or values went out: the config will not load until someone has looked.
     pub fn block(&mut self, key: &str, remark: impl Into<String>) {
         self.remark(key, remark);
-        self.unresolved.push(key.to_owned());
+        self.unresolved.push(shown(key).replace("${", "$${"));
+    }
+
+    /// Blocks on a setting that has no counterpart, unless it has the value that changes nothing.
+    pub fn block_unless(&mut self, key: &str, default: &str, remark: &str) {
+        if self.take(key).is_some_and(|value| !value.eq_ignore_ascii_case(default)) {
+            self.block(key, remark);
+        }
     }
 
     /// Remarks on each setting that starts with one of `prefixes`.
@@ -128,7 +169,13 @@ impl Draft {
     /// Remarks on all that no one took.
     pub fn finish(mut self) -> Self {
         self.take("connector.class");
-        self.dismiss(&[""], "no counterpart");
+        for (key, _) in self.take_all("") {
+            if WITHHOLDING.iter().any(|word| key.to_lowercase().contains(word)) {
+                self.block(&key, "it is unknown here, and its name suggests that it withheld data");
+            } else {
+                self.remark(&key, "no counterpart");
+            }
+        }
         if !self.unresolved.is_empty() {
             self.unresolved.dedup();
             self.set(UNRESOLVED, self.unresolved.clone());
@@ -144,7 +191,7 @@ impl Draft {
         }
         if !self.unresolved.is_empty() {
             report += &format!(
-                "\nSome of those may have hidden data, so the config does not load until you remove `{UNRESOLVED}`.\n"
+                "\nSome of those decided what was sent, so the config does not load until you remove `{UNRESOLVED}`.\n"
             );
         }
         if !self.variables.is_empty() {
@@ -152,7 +199,6 @@ impl Draft {
                 &format!("\nSet in the environment: {}\n", Vec::from_iter(self.variables.iter().cloned()).join(", "));
         }
         report
-            + "\nTo take over the connector's topics, set `start_scn` and turn the snapshot off: see docs/migrating.md.\n"
     }
 
     pub fn config_text(&self) -> String {
@@ -162,26 +208,23 @@ impl Draft {
     }
 }
 
+/// A key as it may be printed. That of a hashing mask ends in its salt.
+fn shown(key: &str) -> String {
+    let end = key.to_ascii_lowercase().replace('_', ".").find(".with.salt").unwrap_or(key.len());
+    key[..end].escape_debug().to_string()
+}
+
 /// The parts of a list that commas separate.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// A connector's name as one that can start a topic's.
+/// A connector's name as one that can start a topic's. One that comes from a config provider stays as it is.
 pub fn pipeline_name(name: &str) -> String {
+    if name.contains("${") {
+        return name.to_owned();
+    }
     let legal =
         |character: char| if character.is_ascii_alphanumeric() || ".-".contains(character) { character } else { '_' };
     name.chars().map(legal).collect()
-}
-
-/// What Oracle's own client takes of a JDBC URL: all after the login, without Java's properties.
-pub fn connect_string(url: &str) -> String {
-    let address = url.split('?').next().unwrap_or(url);
-    let address = address.rsplit_once('@').map_or(address, |(_, address)| address).trim_start_matches("//");
-    match address.split(':').collect::<Vec<_>>()[..] {
-        [host, port, sid] if !address.contains(['/', '(']) => {
-            format!("(DESCRIPTION=(ADDRESS=(PROTOCOL=TCP)(HOST={host})(PORT={port}))(CONNECT_DATA=(SID={sid})))")
-        }
-        _ => address.to_owned(),
-    }
 }

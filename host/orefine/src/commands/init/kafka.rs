@@ -1,4 +1,4 @@
-//! The settings that Kafka Connect gives every connector: brokers, converters, topics and transforms.
+//! The settings that Kafka Connect gives every connector: brokers, converters and topics.
 
 use super::draft::{Draft, items};
 
@@ -19,13 +19,16 @@ pub fn carry(draft: &mut Draft) {
     registry(draft);
     topics(draft);
     security(draft);
-    transforms(draft);
     draft.dismiss(
         &["schema.history.", "database.history.", "offset."],
         "not needed: all state is in the topic NAME.__state",
     );
     draft.dismiss(&["tasks.max"], "not needed: one process mines a database");
-    draft.dismiss(&["producer.override."], "give librdkafka's counterpart in [sink.kafka.properties]");
+    let clients = ["producer.override.", "consumer.override.", "admin.override."];
+    draft.dismiss(&clients, "give librdkafka's counterpart in [sink.kafka.properties]");
+    draft.dismiss(&["errors."], "a fault stops the pipeline, unless `on_error` or `on_table_fault` says otherwise");
+    draft.dismiss(&["topic.creation."], "all new topics get the settings in [sink.kafka]");
+    draft.dismiss(&["quarkus.log."], "`--log-level` sets what is logged");
 }
 
 fn client_setting(draft: &mut Draft, name: &str) -> Option<String> {
@@ -79,6 +82,7 @@ fn topics(draft: &mut Draft) {
     }
     let mut settings: toml::Table =
         draft.take_all("topic.creation.default.").into_iter().map(|(key, value)| (key, value.into())).collect();
+    settings.retain(|key, _| key != "include" && key != "exclude");
     // Our own setting spares the topics that can get null keys.
     if settings.get("cleanup.policy").is_some_and(|policy| policy.as_str() == Some("compact")) {
         settings.remove("cleanup.policy");
@@ -105,25 +109,5 @@ fn security(draft: &mut Draft) {
             }
         }
         _ => draft.remark("sasl.mechanism", "give librdkafka's settings for this mechanism in [sink.kafka.properties]"),
-    }
-}
-
-fn transforms(draft: &mut Draft) {
-    for alias in items(&draft.take("transforms").unwrap_or_default()) {
-        let key = format!("transforms.{alias}");
-        let class = draft.take(&format!("{key}.type")).unwrap_or_default();
-        draft.take_all(&format!("{key}."));
-        match class.rsplit('.').next().unwrap_or_default().split('$').next().unwrap_or_default() {
-            "ExtractNewRecordState" => {
-                draft.remark(&key, "`format = \"flat\"` has one row a record, with other types and names")
-            }
-            "RegexRouter" | "ByLogicalTableRouter" => {
-                draft.remark(&key, "set `topic` in [sink], or use the `route` plugin")
-            }
-            _ => draft.block(
-                &key,
-                "transforms do not run here; `orefine plugin list` shows plugins that mask, drop and filter",
-            ),
-        }
     }
 }

@@ -4,9 +4,17 @@ mod columns;
 mod connector;
 mod debezium;
 mod draft;
-mod glob;
+mod expression;
+mod globs;
 mod kafka;
+mod login;
+mod offsets;
 mod oracdc;
+mod properties;
+mod router;
+mod snapshot;
+mod tables;
+mod transforms;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -23,9 +31,12 @@ const TEMPLATE: &str = include_str!("template.toml");
 pub struct Args {
     #[command(flatten)]
     config: ConfigFile,
-    /// Carry over the settings of a Debezium or oracdc connector, from its JSON or properties file
+    /// Carry over the settings of a Debezium or oracdc connector, from its JSON, YAML or properties file
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
+    /// Go on where that connector stopped, from Kafka Connect's answer to GET /connectors/NAME/offsets
+    #[arg(long, value_name = "FILE", requires = "from")]
+    offsets: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -33,7 +44,8 @@ pub fn run(args: Args) -> Result<()> {
     let (text, report) = match &args.from {
         None => (TEMPLATE.to_owned(), String::new()),
         Some(from) => {
-            let draft = convert(from).map_err(|error| error.at(from.display()))?;
+            let mut draft = convert(from).map_err(|error| error.at(from.display()))?;
+            take_over(&mut draft, args.offsets.as_deref())?;
             (draft.config_text(), draft.report())
         }
     };
@@ -44,10 +56,13 @@ pub fn run(args: Args) -> Result<()> {
 fn convert(path: &Path) -> Result<Draft> {
     let settings = connector::read(path)?;
     let class = settings.get("connector.class").cloned().unwrap_or_default();
+    // Kafka Connect takes a class without its package too, and oracdc's packages began with `eu.` at first.
+    let is_oracdc = ["solutions.a2.", "eu.solutions.a2.", "OraCdc"].iter().any(|start| class.starts_with(start));
+    let is_debezium = ["io.debezium.connector.oracle.OracleConnector", "OracleConnector"].contains(&class.as_str());
     let has_prefix = |prefix: &str| class.is_empty() && settings.keys().any(|key| key.starts_with(prefix));
-    let carry = if class == "io.debezium.connector.oracle.OracleConnector" || has_prefix("database.") {
+    let carry = if is_debezium || has_prefix("database.") {
         debezium::carry
-    } else if (class.starts_with("solutions.a2.") && !class.contains("Sink")) || has_prefix("a2.") {
+    } else if (is_oracdc && !class.contains("Sink")) || has_prefix("a2.") {
         oracdc::carry
     } else {
         return Err(Error::usage("`connector.class` is neither Debezium's Oracle connector nor an oracdc source")
@@ -57,6 +72,18 @@ fn convert(path: &Path) -> Result<Draft> {
     carry(&mut draft);
     kafka::carry(&mut draft);
     Ok(draft.finish())
+}
+
+fn take_over(draft: &mut Draft, offsets: Option<&Path>) -> Result<()> {
+    let Some(path) = offsets else {
+        draft.remark("offsets", "to take over the connector's topics where it stopped, give --offsets");
+        return Ok(());
+    };
+    draft.set("source.oracle.start_scn", offsets::start_scn(path).map_err(|error| error.at(path.display()))?);
+    draft.set("source.snapshot.mode", "never");
+    draft.remove_from_each("source.snapshot.table", "mode");
+    draft.remark("offsets", "no table is read, and the connector's last transactions are sent again, so that none is lost");
+    Ok(())
 }
 
 fn write_new(path: &Path, text: &str) -> Result<()> {

@@ -1,11 +1,17 @@
 //! `orefine init`. A config that it wrote is proved by replaying a capture through it.
 
+mod expressions;
+mod settings;
+
 use std::fs;
 
 use orefine_tests::{Outcome, Running, Workspace};
 use serde_json::{Value, json};
 
-const VARIABLES: [&str; 8] = [
+const VARIABLES: [&str; 11] = [
+    "ORACLE_CONNECT",
+    "ORACLE_LOG_DIR",
+    "OREFINE_STATE_KEY",
     "ORACLE_PASSWORD",
     "ORACLE_USER",
     "MASK_KEY",
@@ -27,7 +33,7 @@ fn shop() -> Workspace {
 
 fn replay(workspace: &Workspace) -> Outcome {
     let mut command = workspace.command(&["replay", "day", "-c", "orefine.toml"]);
-    Running::start(command.envs(VARIABLES.map(|name| (name, "set"))).env("REGISTRY_URL", "http://localhost:1")).wait()
+    Running::start(command.envs(VARIABLES.map(|name| (name, "0123456789abcdef0123456789abcdef"))).env("REGISTRY_URL", "http://localhost:1")).wait()
 }
 
 /// Returns what `init` printed, and the config without blanks.
@@ -79,7 +85,6 @@ fn debeziums_masks_and_filters_become_plugins() {
         debezium(json!({
             "column.mask.hash.SHA-256.with.salt.hunter2": "SHOP.CUSTOMERS.EMAIL",
             "column.mask.with.2.chars": ".*\\.PIN",
-            "column.truncate.to.3.chars": "shop\\.customers\\.phone",
             "column.exclude.list": "SHOP\\..*\\.NOTE",
             "decimal.handling.mode": "STRING", "skipped.operations": "none", "heartbeat.interval.ms": 5000,
             "snapshot.mode": "no_data", "message.key.columns": "SHOP.CUSTOMERS:id,email",
@@ -106,7 +111,7 @@ fn debeziums_masks_and_filters_become_plugins() {
     let changes = replay(&workspace).succeeds().json_lines();
     let hash = changes[0]["after"]["EMAIL"].as_str().unwrap();
     assert_eq!((changes.len(), hash.len()), (1, 64));
-    assert_eq!(changes[0]["after"], json!({"ID": "1", "EMAIL": hash, "PIN": "**", "PHONE": "555***"}));
+    assert_eq!(changes[0]["after"], json!({"ID": "1", "EMAIL": hash, "PIN": "**", "PHONE": "555123"}));
 }
 
 #[test]
@@ -121,6 +126,18 @@ fn a_config_that_would_reveal_what_the_connector_hid_does_not_load() {
     for (key, settings) in [
         ("column.mask.with.4.chars", json!({"column.mask.with.4.chars": "SHOP\\.CUSTOMERS\\.PIN\\d*"})),
         ("column.include.list", json!({"column.include.list": "SHOP.DOCUMENTS.ID"})),
+        ("column.include.list", json!({"column.include.list": ".*\\.[^_]*"})),
+        ("column.include.list", json!({"column.include.list": ".*\\.NOTE", "message.key.columns": "SHOP.CUSTOMERS:NOTE"})),
+        ("column.truncate.to.3.chars", json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.NOTE"})),
+        ("table.exclude.list", json!({"table.exclude.list": "${file:/etc/cdc:hidden}"})),
+        ("log.mining.username.exclude.list", json!({"log.mining.username.exclude.list": "${env:USERS}"})),
+        ("snapshot.mode", json!({"snapshot.mode": "custom"})),
+        ("skip.messages.without.change", json!({"skip.messages.without.change": true})),
+        (
+            "snapshot.select.statement.overrides.SHOP.CUSTOMERS",
+            json!({"snapshot.select.statement.overrides": "SHOP.CUSTOMERS",
+                "snapshot.select.statement.overrides.SHOP.CUSTOMERS": "SELECT ID FROM SHOP.CUSTOMERS WHERE ID < 5"}),
+        ),
         ("table.exclude.list", json!({"table.exclude.list": "SHOP\\.(?!DOC).*"})),
         (
             "transforms.hide",
@@ -138,7 +155,7 @@ fn oracdcs_properties_become_a_flat_pipeline() {
     let properties = "\u{feff}# oracdc\r\nname=shop cdc\r\nconnector.class=solutions.a2.cdc.oracle.OraCdcLogMinerConnector\r\n\
         a2.jdbc.url=jdbc:oracle:thin:@db:1521:ORCL\r\na2.jdbc.username=miner\r\na2.jdbc.password=hunter2\r\n\
         a2.standby.activate=true\r\na2.standby.jdbc.url=jdbc:oracle:thin:@STANDBY\r\n\
-        a2.include=SHOP.%,\\\r\n  DOCUMENTS\r\na2.exclude=TMP_%\r\na2.topic.prefix=ora\r\na2.topic.name.style=SCHEMA_TABLE\r\n\
+        a2.include=SHOP.%,\\\r\n  SHOP.DOCUMENTS\r\na2.exclude=SHOP.TMP_%\r\na2.topic.prefix=ora\r\na2.topic.name.style=SCHEMA_TABLE\r\n\
         a2.number.map.SHOP.CUSTOMERS.%ID=BIGINT\r\na2.pseudocolumn.ora_rowscn=SCN\r\n";
     let workspace = shop();
     let (report, config) = convert(&workspace, properties);
@@ -155,7 +172,8 @@ fn oracdcs_properties_become_a_flat_pipeline() {
 fn another_connectors_config_is_refused_and_nothing_is_written() {
     let workspace = Workspace::new();
     for (content, cause) in
-        [(r#"{"connector.class": "io.debezium.connector.mysql.MySqlConnector"}"#, "neither"), ("{\n\"a\" 1}", "line 2")]
+        [(r#"{"connector.class": "io.debezium.connector.mysql.MySqlConnector"}"#, "neither"), ("{\n\"a\" 1}", "line 2"),
+        ("kind: KafkaConnector\n---\nkind: KafkaConnector", "2 resources"), ("kind: &a [1]\nspec: *a", "line 2 has an alias")]
     {
         workspace.write("connector", content);
         workspace.run(&["init", "--from", "connector"]).refuses(&["connector", cause]);
