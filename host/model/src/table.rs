@@ -78,12 +78,15 @@ pub struct Column {
     /// A plugin that rewrites a column clears this, since a default is one of its values.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<ColumnDefault>,
+    /// Whether DDL was seen to add it with a default, so that records which lack it may have been sent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_added_with_default: bool,
 }
 
 impl Column {
     /// A nullable column with no default.
     pub fn new(id: u32, name: impl Into<String>, data_type: DataType) -> Self {
-        Self { id: ColumnId(id), name: name.into(), data_type, nullable: true, default: None }
+        Self { id: ColumnId(id), name: name.into(), data_type, nullable: true, default: None, was_added_with_default: false }
     }
 }
 

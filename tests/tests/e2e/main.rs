@@ -11,6 +11,7 @@ mod full_disk;
 mod init;
 mod manual;
 mod monitoring;
+mod operating;
 mod oracle;
 mod plugins;
 mod publication;

@@ -1,7 +1,7 @@
 //! A column's `DEFAULT`, and its value in the column's type.
 
 use orefine_model::time::NANOS_A_SECOND;
-use orefine_model::{ColumnDefault, DataType, Moment, number};
+use orefine_model::{ColumnDefault, DataType, LobKind, Moment, number};
 
 use super::cursor::Cursor;
 use super::lexer::Kind;
@@ -144,7 +144,8 @@ impl DefaultValue {
                 Some(Literal(text.replacen('0', "", 1)))
             }
             (Self::Number(text) | Self::Text(text), T::Text { .. }) => Some(Literal(text.clone())),
-            (Self::Hex(digits) | Self::Text(digits), T::Raw { .. }) if !digits.is_empty() => {
+            (Self::Text(text), T::Lob(kind)) if kind.is_text() => Some(Literal(text.clone())),
+            (Self::Hex(digits) | Self::Text(digits), T::Raw { .. } | T::Lob(LobKind::Blob)) if !digits.is_empty() => {
                 const_hex::decode(format!("{}{digits}", "0".repeat(digits.len() % 2))).ok().map(Bytes)
             }
             (Self::Time { moment, has_zone: false }, T::Date) => Some(Time(Moment { nanos: 0, ..*moment })),

@@ -143,7 +143,9 @@ impl Shape {
             // Records older than a required column still need the value that their rows got.
             let added = column.added_default.as_ref().filter(|added| !nullable && added.outlives_default);
             let default = column.default.clone().or_else(|| added?.value.clone());
-            Column { id: column.id, name: column.name.clone(), data_type: column.data_type.clone(), nullable, default }
+            let was_added_with_default = column.added_default.as_ref().is_some_and(|added| !added.is_inferred);
+            let (name, data_type) = (column.name.clone(), column.data_type.clone());
+            Column { id: column.id, name, data_type, nullable, default, was_added_with_default }
         };
         let positions: HashMap<ColumnId, usize> = self.published().map(|column| column.id).zip(0..).collect();
         let (key, unique_keys) = self.keys();

@@ -1,8 +1,6 @@
 //! A column as a field of a record: its nullability, its default, and what stands in when redo lacks it.
 
-use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::types::Value as Avro;
-use orefine_model::{Cell, Column, ColumnData, ColumnDefault, DataType, Moment, TextKind, Value, number};
+use orefine_model::{Cell, ColumnData, Moment, Value};
 use serde_json::{Value as Json, json};
 
 use super::value::Misfit;
@@ -124,50 +122,5 @@ impl Field {
             }
         }
         out
-    }
-}
-
-/// The column's default as a schema default, where Debezium carries it over and the type holds it.
-pub fn schema_default(column: &Column, wire: &Wire) -> Option<Json> {
-    let text;
-    let value = match (column.default.as_ref()?, &column.data_type) {
-        (ColumnDefault::Literal(literal), DataType::Number { .. } | DataType::Float { .. }) => {
-            text = number::to_plain(literal.trim())?;
-            Value::Number(&text)
-        }
-        (ColumnDefault::Literal(literal), DataType::BinaryFloat) => Value::Float(literal.parse::<f32>().ok()?.into()),
-        (ColumnDefault::Literal(literal), DataType::BinaryDouble) => Value::Float(literal.parse().ok()?),
-        (ColumnDefault::Literal(literal), DataType::Text { kind, length, .. }) => {
-            let width = if matches!(kind, TextKind::Char | TextKind::NChar) { length.unwrap_or(1) } else { 0 };
-            text = format!("{literal:width$}", width = width.min(4000) as usize);
-            Value::Text(&text)
-        }
-        (ColumnDefault::Time(moment), _) => Value::Time(*moment),
-        (ColumnDefault::CurrentTime, _) if !column.nullable => Value::Time(Moment::default()),
-        _ => return None,
-    };
-    let is_time = matches!(value, Value::Time(_));
-    if is_time && ColumnData::new(&column.data_type).as_times().is_none() {
-        return None;
-    }
-    let mut encoded = Vec::new();
-    wire.write(value, Inexact::Stop, usize::MAX, &mut encoded).ok()?;
-    as_json(wire, &encoded)
-}
-
-/// Avro's JSON form of an encoded primitive.
-fn as_json(wire: &Wire, mut encoded: &[u8]) -> Option<Json> {
-    let schema = wire.schema(None, "", &mut Defined::default());
-    let schema = apache_avro::Schema::parse(schema.get("type").unwrap_or(&schema).clone()).ok()?;
-    let finite = |number: f64| number.is_finite().then(|| number.into());
-    match GenericDatumReader::builder(&schema).build().ok()?.read_value(&mut encoded).ok()? {
-        Avro::Boolean(flag) => Some(flag.into()),
-        Avro::Int(number) => Some(number.into()),
-        Avro::Long(number) => Some(number.into()),
-        Avro::Float(number) => finite(number.to_string().parse().ok()?),
-        Avro::Double(number) => finite(number),
-        Avro::String(text) => Some(text.into()),
-        Avro::Bytes(bytes) => Some(bytes.into_iter().map(char::from).collect::<String>().into()),
-        _ => None,
     }
 }

@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use orefine_model::{Column, ColumnId, DataType, Error, Result, Table};
 
-use super::field::{Field, schema_default};
+use super::field::Field;
 use super::wire::{self, Defined, TextOf, Wire};
-use super::{Dialect, Settings, debezium, flat, names, types};
+use super::{Dialect, Settings, debezium, defaults, flat, names, types};
 use crate::avro::{self, Decoder, Schema};
 use crate::config::{Inexact, Keyless, SinkConfig};
 use crate::{codes, topic};
@@ -166,7 +166,7 @@ fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usi
     // Kafka Connect reads NULL as the default, so `flat` gives a nullable column none.
     let has_default = !is_loosened && (settings.debezium().is_some() || !column.nullable);
     let mut field = Field {
-        default: if has_default { schema_default(column, &wire) } else { None },
+        default: if has_default { defaults::as_debezium_has(column, &wire) } else { None },
         nullable: column.nullable || is_loosened,
         // Rounding could merge two keys.
         inexact: if role == Role::Key { Inexact::Stop } else { inexact },
@@ -176,6 +176,9 @@ fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usi
         name,
         wire,
     };
+    if column.was_added_with_default && role == Role::Value && !field.nullable && field.default.is_none() {
+        field.default = defaults::of_added(column, &field);
+    }
     let is_plugins = column.id >= ColumnId::FIRST_ADDED || matches!(column.data_type, DataType::Record(_));
     field.may_be_missing = field.holds_marker() && (is_plugins || column.data_type.is_logged_only_when_written());
     field.stand_in = field.encode_stand_in(settings.config.marker());

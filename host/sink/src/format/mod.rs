@@ -2,6 +2,7 @@
 
 mod address;
 mod debezium;
+mod defaults;
 mod deletion;
 mod encoder;
 mod field;
