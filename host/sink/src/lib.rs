@@ -16,6 +16,7 @@ mod registry;
 mod signals;
 mod state;
 mod status;
+mod tail;
 mod target;
 #[cfg(test)]
 mod testing;
@@ -31,12 +32,12 @@ pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
 pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{
     Copies, CopyRecord, EmbeddedBroker, ExpectedRow, Origin, ReadRange, Slot, TopicReader, TopicRecord, Until,
-    list_topics,
 };
 pub use orefine_publication::Repartitioned;
 pub use signals::{SignalReader, is_signal_taken, send_signal};
 pub use state::{StateWatch, is_running, read_state, write_state};
 pub use status::{TopicStatus, describe_topics, repartitioned, written_topics};
+pub use tail::{list_topics, newest_records, read_records};
 pub use target::SinkTarget;
 pub use topic::OwnTopic;
 pub use verify::{RowChange, RowImage, RowImages};
@@ -55,6 +56,8 @@ pub struct SinkContext {
     pub has_start_position: bool,
     /// The config's `acknowledge`.
     pub acknowledged: Vec<String>,
+    /// The tables whose topics a plugin may choose. A plan does not mind if their own topics have one name.
+    pub routed_tables: Vec<TableName>,
     pub bulk_state: BulkState,
 }
 

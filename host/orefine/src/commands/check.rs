@@ -8,7 +8,7 @@ use orefine_model::settings::Span;
 use orefine_model::{Error, Result, StoredState, Table, TableName};
 use orefine_publication::TableReport;
 use orefine_publication::codes::{WOULD_REVEAL, WOULD_STRAND};
-use orefine_sink::SinkPlan;
+use orefine_sink::{SinkContext, SinkPlan};
 use orefine_source::oracle::{self, Finding, Verdict};
 use serde::Serialize;
 
@@ -75,7 +75,7 @@ fn check_pipeline(
             context = config.sink_context(pipeline.input.database_name());
             // A sink that cannot be reached fails its own checks below.
             let state = orefine_sink::read_state(sink, &context).unwrap_or_default();
-            plan_tables(config, &mut pipeline, &state, checks, publication)
+            plan_tables(config, &mut pipeline, &state, &mut context, checks, publication)
         }
         Some(Err(error)) => {
             checks.push(Finding::of_error("source and plugins", &error));
@@ -96,6 +96,7 @@ fn plan_tables(
     config: &Config,
     pipeline: &mut Pipeline<'_>,
     state: &StoredState,
+    context: &mut SinkContext,
     checks: &mut Vec<Finding>,
     publication: &mut Vec<TableReport>,
 ) -> Option<Vec<Arc<Table>>> {
@@ -118,6 +119,7 @@ fn plan_tables(
         Err(error) => Finding::of_error("plugins", error),
     });
     let planned = planned.ok()?;
+    context.routed_tables = pipeline.routed(&tables);
     for table in &tables {
         let (outline, record) = (pipeline.chain.outline(table).ok()?, pipeline.chain.publication());
         checks.extend(record.pending_stop(&outline).map(|stop| Finding::of_error("publication", &stop)));

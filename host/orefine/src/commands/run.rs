@@ -42,6 +42,9 @@ pub fn run(args: Args) -> Result<()> {
         seconds = started.elapsed().as_secs(),
         "finished"
     );
+    if let Some(files) = &config.sink()?.files {
+        tracing::info!("the files are in {}, and `orefine tail` reads them", files.dir.display());
+    }
     Ok(())
 }
 
@@ -74,8 +77,9 @@ pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
 fn rehearse(config: &Config, controls: &Controls, state: &StoredState) -> Result<()> {
     let controls = Controls { metrics: Arc::default(), ..controls.clone() };
     let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
-    let context = config.sink_context(pipeline.input.database_name());
+    let mut context = config.sink_context(pipeline.input.database_name());
     let sources = pipeline.tables(state)?;
+    context.routed_tables = pipeline.routed(&sources);
     let planned = sources.iter().map(|table| pipeline.chain.plan(table)).collect::<Result<Vec<_>>>();
     match planned.and_then(|tables| orefine_sink::plan(config.sink()?, &context, &tables)) {
         Err(error) if error.table().is_some() && config.source.on_table_fault == OnTableFault::Quarantine => Ok(()),

@@ -1,7 +1,7 @@
 //! `orefine tail`.
 
-use orefine_model::{Error, Result, Stop};
-use orefine_sink::{ReadRange, SinkConfig, SinkContext, TopicReader, Until};
+use orefine_model::{Error, Result};
+use orefine_sink::{ReadRange, SinkConfig, SinkContext, Until};
 
 use crate::config::ConfigFile;
 use crate::output;
@@ -18,9 +18,9 @@ pub struct Args {
     /// Leave out the records that the topic holds already
     #[arg(long, requires = "follow")]
     only_new: bool,
-    /// Stop after this many records
+    /// Print only this many of the newest records. With --follow, stop after this many
     #[arg(short = 'n', long, value_name = "COUNT")]
-    limit: Option<u64>,
+    limit: Option<usize>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -29,15 +29,21 @@ pub fn run(args: Args) -> Result<()> {
     let Some(topic) = args.topic else {
         return orefine_sink::list_topics(sink, &context)?.into_iter().try_for_each(output::print);
     };
+    let topic = full_name(sink, &context, topic)?;
+    match args.limit {
+        Some(0) => return Ok(()),
+        Some(count) if !args.follow => {
+            return orefine_sink::newest_records(sink, &context, &topic, count)?.into_iter().try_for_each(output::print);
+        }
+        _ => {}
+    }
     let range =
         ReadRange { from_beginning: !args.only_new, until: if args.follow { Until::Stopped } else { Until::End } };
-    let mut reader = TopicReader::open(sink, &context, &full_name(sink, &context, topic)?, range)?;
-    let never = Stop::default();
-    for _ in 0..args.limit.unwrap_or(u64::MAX) {
-        let Some(record) = reader.next(&never)? else { break };
-        output::print(serde_json::json!(record))?;
-    }
-    Ok(())
+    let mut left = args.limit.unwrap_or(usize::MAX);
+    orefine_sink::read_records(sink, &context, &topic, range, &mut |record| {
+        left -= 1;
+        output::print(record).map(|()| left > 0)
+    })
 }
 
 /// The pipeline's one topic that ends in `given`, or else `given` itself.

@@ -150,7 +150,8 @@ impl Config {
         let has_start_position = self.source.oracle.as_ref().is_some_and(|oracle| oracle.start_scn.is_some());
         let (pipeline, acknowledged) = (self.name.clone(), self.acknowledge.clone());
         let bulk_state = crate::state::bulk_state(&self.buffer, &pipeline);
-        SinkContext { pipeline, database: database.to_owned(), has_start_position, acknowledged, bulk_state }
+        let database = database.to_owned();
+        SinkContext { pipeline, database, has_start_position, acknowledged, bulk_state, ..SinkContext::default() }
     }
 
     pub fn oracle(&self) -> Result<&OracleConfig> {

@@ -162,6 +162,12 @@ impl<'a> Pipeline<'a> {
         Ok(tables)
     }
 
+    /// Those of the tables whose topics a plugin may choose.
+    pub fn routed(&mut self, tables: &[Arc<Table>]) -> Vec<TableName> {
+        let routed = tables.iter().filter(|table| self.chain.routes(table).unwrap_or(false));
+        routed.map(|table| table.name.clone()).collect()
+    }
+
     pub fn start_chain(&mut self, tables: &[Arc<Table>], state: &StoredState) -> Result<()> {
         start_chain(&mut self.chain, tables, &self.quarantined, state)
     }

@@ -44,6 +44,12 @@ impl Decoder {
         Ok(self.readable(self.read(bytes)?, &self.json))
     }
 
+    /// Decodes the first of the records in `bytes`, and moves on past it.
+    pub fn decode_next(&self, bytes: &mut &[u8]) -> Result<Value, String> {
+        let read = GenericDatumReader::builder(&self.structure).build().and_then(|it| it.read_value(bytes));
+        Ok(self.readable(read.map_err(|_| "its bytes do not match its schema")?, &self.json))
+    }
+
     /// A record as Kafka Connect writes one into a header: JSON with bare decimals, counted times and base64.
     pub fn header_text(&self, bytes: &[u8]) -> Result<String, String> {
         Ok(self.connect_text(self.read(bytes)?, &self.json))

@@ -193,7 +193,7 @@ fn try_lock(home: &Path) -> Result<Option<File>> {
     }
 }
 
-fn staging_path(home: &Path, name: &str) -> PathBuf {
+pub(super) fn staging_path(home: &Path, name: &str) -> PathBuf {
     home.join("staging").join(format!("{name}.part"))
 }
 
@@ -262,6 +262,11 @@ pub fn describe_topics(config: &FilesConfig, pipeline: &str, topics: &[&str]) ->
     let staged: HashSet<_> = manifest.staged.iter().map(|staged| staged.topic.as_str()).collect();
     let used = topics.iter().filter(|&topic| staged.contains(topic) || config.dir.join(topic).is_dir());
     Ok(used.map(|&topic| (topic.to_owned(), TopicStatus { partitions: None, holds_records: true })).collect())
+}
+
+/// The committed files that are not published yet, as another process sees them.
+pub(super) fn staged_files(config: &FilesConfig, pipeline: &str) -> Result<Vec<Staged>> {
+    Ok(read_manifest(&home(config, pipeline))?.unwrap_or_default().staged)
 }
 
 pub fn is_running(config: &FilesConfig, pipeline: &str) -> Result<bool> {

@@ -49,6 +49,8 @@ struct Plan {
     layout: Layout,
     /// Made at the first record, so that a topic and its schemas are made only if they are used.
     own_stream: Option<usize>,
+    /// Set if another table has its topic's name. That is a fault only for a record that no plugin routes elsewhere.
+    collision: Option<Error>,
     routed_streams: HashMap<String, usize>,
 }
 
@@ -150,7 +152,7 @@ impl Encoder {
                 None => *plans[block].insert(self.plan(&batch.blocks[block].table)?),
             };
             let stream = match change.routing.as_ref().and_then(|routing| routing.topic.as_deref()) {
-                None => self.own_stream(plan),
+                None => self.own_stream(plan)?,
                 Some(topic) => self.routed_stream(plan, topic)?,
             };
             routes.push((plan, stream));
@@ -161,7 +163,8 @@ impl Encoder {
     /// The stream of a table's own topic.
     pub(crate) fn stream_of(&mut self, table: &Arc<Table>) -> Result<&Stream> {
         let plan = self.plan(table)?;
-        let stream = self.own_stream(plan);
+        self.plans[plan].collision.take_if(|_| self.settings.context.routed_tables.contains(&table.name));
+        let stream = self.own_stream(plan)?;
         Ok(&self.streams[stream])
     }
 
@@ -172,18 +175,23 @@ impl Encoder {
             return Ok(plan);
         }
         let layout = Layout::new(&self.settings, table).map_err(|error| error.in_table(&table.name))?;
-        self.claims.claim(table, &layout.topic, &layout.namespace).map_err(|error| error.in_table(&table.name))?;
+        let collision = self.claims.claim(table, &layout.topic, &layout.namespace).err();
+        let collision = collision.map(|error| error.in_table(&table.name));
         known.push(self.plans.len());
-        self.plans.push(Plan { layout, own_stream: None, routed_streams: HashMap::default() });
+        self.plans.push(Plan { layout, own_stream: None, collision, routed_streams: HashMap::default() });
         Ok(self.plans.len() - 1)
     }
 
     #[inline]
-    fn own_stream(&mut self, plan: usize) -> usize {
-        self.plans[plan].own_stream.unwrap_or_else(|| {
-            let stream = self.add_stream(plan, self.plans[plan].layout.topic.clone());
-            *self.plans[plan].own_stream.insert(stream)
-        })
+    fn own_stream(&mut self, plan: usize) -> Result<usize> {
+        match &self.plans[plan] {
+            &Plan { own_stream: Some(stream), .. } => Ok(stream),
+            Plan { collision: Some(error), .. } => Err(error.clone()),
+            Plan { layout, .. } => {
+                let stream = self.add_stream(plan, layout.topic.clone());
+                Ok(*self.plans[plan].own_stream.insert(stream))
+            }
+        }
     }
 
     fn routed_stream(&mut self, plan: usize, topic: &str) -> Result<usize> {

@@ -261,7 +261,10 @@ fn names_that_become_one_are_refused() {
         let name = TableName { container: Some(container.into()), ..TableName::new(owner, name) };
         Arc::new(Table { id: TableId(id), name, ..table(&[]) })
     };
-    let both = |other| Batch { new_tables: vec![named(1, "EU", "A_B", "C_"), other], ..Default::default() };
+    let both = |other: Arc<Table>| Batch {
+        new_tables: vec![named(1, "EU", "A_B", "C_")],
+        ..batch(&other, 9, &[(&[], &[number("1")])])
+    };
     for other in [
         named(2, "EU", "A_B", "C$"),
         named(2, "EU", "A_B", "C-"),

@@ -141,6 +141,7 @@ impl Log {
             let end = if matches!(until, Until::Offsets(_)) { least } else { high };
             let first = match from {
                 Offset::End => high,
+                Offset::OffsetTail(count) => high.saturating_sub(count).max(low),
                 Offset::Offset(offset) => offset.max(low),
                 _ => low,
             };

@@ -27,6 +27,9 @@ pub struct TopicRecord {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
+    /// When it was sent, in milliseconds since 1970.
+    #[serde(skip)]
+    pub time: i64,
     pub key: Value,
     pub value: Value,
     pub headers: Vec<(String, String)>,
@@ -59,7 +62,34 @@ impl TopicReader {
         let value = self.decode(message.payload(), stop).map_err(placed)?;
         let headers = message.headers().into_iter().flat_map(Headers::iter);
         let headers = headers.map(|header| (header.key.to_owned(), text(header.value.unwrap_or_default()))).collect();
-        Ok(Some(TopicRecord { topic, partition, offset, key, value, headers }))
+        let time = message.timestamp().to_millis().unwrap_or(0);
+        Ok(Some(TopicRecord { topic, partition, offset, time, key, value, headers }))
+    }
+
+    /// The last `count` records of all partitions by their times, oldest first.
+    pub fn newest(mut self, count: usize) -> Result<Vec<TopicRecord>> {
+        let (stop, mut window) = (Stop::default(), i64::try_from(count).unwrap_or(i64::MAX).saturating_add(16));
+        let ranges = self.log.ranges(&stop)?;
+        // Commit markers and aborted records have offsets too, so the window grows until it holds enough.
+        loop {
+            self.log.start(Offset::OffsetTail(window), &Until::End, &stop)?;
+            let mut partitions = vec![Vec::<TopicRecord>::new(); ranges.len()];
+            while let Some(mut record) = self.next(&stop)? {
+                let earlier = &mut partitions[record.partition as usize];
+                // A clock that was set back must not change the order within a partition.
+                record.time = record.time.max(earlier.last().map_or(0, |last| last.time));
+                earlier.push(record);
+            }
+            let longest_lacking = (ranges.iter().zip(&partitions))
+                .filter_map(|(range, records)| (records.len() < count).then_some(range.end - range.start))
+                .max();
+            if longest_lacking.is_none_or(|length| length <= window) {
+                let mut records = partitions.concat();
+                records.sort_by_key(|record| record.time);
+                return Ok(records.split_off(records.len().saturating_sub(count)));
+            }
+            window = window.saturating_mul(4);
+        }
     }
 
     fn decode(&mut self, bytes: Option<&[u8]>, stop: &Stop) -> Result<Value> {

@@ -17,11 +17,13 @@ pub struct UndoScript<W> {
     /// The statements, oldest first. They wait in the spool, since there can be millions.
     statements: Option<Box<dyn SpoolWriter>>,
     lengths: Vec<usize>,
+    /// A name cannot be escaped as a value can, and SQL*Plus would take its `&` for a variable.
+    has_ampersand: bool,
 }
 
 impl<W> UndoScript<W> {
     pub fn new(spool: &dyn Spool, out: W) -> Result<Self> {
-        Ok(Self { out, statements: Some(spool.create()?), lengths: Vec::new() })
+        Ok(Self { out, statements: Some(spool.create()?), lengths: Vec::new(), has_ampersand: false })
     }
 }
 
@@ -29,6 +31,7 @@ impl<W: Write + Send> View for UndoScript<W> {
     fn show(&mut self, shown: Shown<'_>) -> io::Result<()> {
         let text = reversal(shown);
         self.lengths.push(text.len());
+        self.has_ampersand |= text.contains('&');
         Ok(self.statements.iter_mut().try_for_each(|statements| statements.append(text.as_bytes()))?)
     }
 
@@ -39,6 +42,9 @@ impl<W: Write + Send> View for UndoScript<W> {
             writeln!(self.out, "-- INCOMPLETE: a fault ended the capture early, and later changes are not undone.")?;
         }
         writeln!(self.out, "-- Newest change first. Read it before you run it; it does not commit.")?;
+        if self.has_ampersand {
+            writeln!(self.out, "SET DEFINE OFF")?;
+        }
         let (mut end, mut text) = (statements.size(), Vec::new());
         for &length in self.lengths.iter().rev() {
             end -= length as u64;
@@ -59,7 +65,7 @@ fn reversal(shown: Shown<'_>) -> String {
         format!("{}.{}", quoted(&name.owner), quoted(&name.table))
     };
     let mut notes = Vec::new();
-    let statement = match change.op {
+    let mut statement = match change.op {
         Op::Insert | Op::Read => condition(shown, &mut notes).map(|row| format!("DELETE FROM {table} WHERE {row}")),
         Op::Delete => old_values(shown.image(change.before), &mut notes).map(|values| {
             let (columns, values): (Vec<_>, Vec<_>) = values.into_iter().unzip();
@@ -79,6 +85,10 @@ fn reversal(shown: Shown<'_>) -> String {
             None
         }
     };
+    // SQL*Plus would take what follows a line end in a name for a command.
+    if statement.take_if(|statement| statement.contains(char::is_control)).is_some() {
+        notes.push("a name holds a control character, which a script cannot spell".into());
+    }
     let xid = transaction.id.map(|id| format!(", transaction {id}")).unwrap_or_default();
     let mut text = format!(
         "\n-- {} of {} at SCN {}{xid}\n",
