@@ -15,11 +15,14 @@ tests:
       - { series: 'orefine_kept_log_age_seconds{pipeline="well"}', values: 86400+0x20 }
       - { series: 'orefine_quarantined_tables{pipeline="ill"}', values: 1+0x20 }
       - { series: 'orefine_quarantined_tables{pipeline="well"}', values: 0+0x20 }
+      - { series: 'orefine_stall_seconds{pipeline="ill"}', values: 0+60x20 }
+      - { series: 'orefine_stall_seconds{pipeline="well"}', values: 10+0x20 }
     promql_expr_test:
       - expr: count by (alertname, pipeline) (ALERTS{alertstate="firing"})
         eval_time: 19m
         exp_samples:
           - { labels: '{alertname="OrefineBehindSource",pipeline="ill"}', value: 1 }
           - { labels: '{alertname="OrefineNotAdvancing",pipeline="ill"}', value: 1 }
+          - { labels: '{alertname="OrefineStalled",pipeline="ill"}', value: 1 }
           - { labels: '{alertname="OrefineLogRetentionAtRisk",pipeline="ill"}', value: 1 }
           - { labels: '{alertname="OrefineTableQuarantined",pipeline="ill"}', value: 1 }

@@ -18,6 +18,14 @@ groups:
           summary: "{{ $labels.pipeline }} has not moved its checkpoint for 15 minutes"
           description: The checkpoint moves even while the captured tables are idle. The log names what is being retried.
 
+      - alert: OrefineStalled
+        expr: orefine_stall_seconds > 120
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.pipeline }} has been waiting out a fault for over two minutes"
+          description: orefine status names the database, broker, registry or plugin's service that it waits for.
+
       - alert: OrefineLogRetentionAtRisk
         # Young logs are left out, since a new database keeps no log much older than the one in use.
         expr: orefine_needed_log_age_seconds > 0.75 * orefine_kept_log_age_seconds and orefine_needed_log_age_seconds > 3600

@@ -1,11 +1,25 @@
 //! The one policy for trying again after a passing fault.
 
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, Stop};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// The waits of all stages. Each lives only as long as its [`Backoff`] holds it.
+static WAITS: Mutex<Vec<Weak<Wait>>> = Mutex::new(Vec::new());
+
+/// A transient fault that is being waited out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wait {
+    pub since: jiff::Timestamp,
+    /// The code and the cause of the last failure.
+    pub fault: String,
+}
 
 /// Pauses that double, until a fault has lasted for `patience`.
 #[derive(Debug)]
@@ -13,26 +27,50 @@ pub struct Backoff {
     patience: Duration,
     pause: Duration,
     failing_since: Option<Instant>,
+    wait: Option<Arc<Wait>>,
 }
 
 impl Backoff {
     pub fn new(patience: Duration) -> Self {
-        Self { patience, pause: FIRST_PAUSE, failing_since: None }
+        Self { patience, pause: FIRST_PAUSE, failing_since: None, wait: None }
+    }
+
+    /// What this process waits for now, oldest first.
+    pub fn waits() -> Vec<Wait> {
+        let all = WAITS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waits: Vec<Wait> = all.iter().filter_map(|wait| Some((*wait.upgrade()?).clone())).collect();
+        waits.sort_by_key(|wait| wait.since);
+        waits.dedup_by(|later, earlier| later.fault == earlier.fault);
+        waits
     }
 
     /// Logs the fault and waits before the next try. Gives the error back if it is not a passing
     /// one, if patience has run out, or if a stop is requested.
     pub fn pause_after(&mut self, error: Error, stop: &Stop) -> Result<()> {
+        let cause = error.cause().to_owned();
+        self.pause_reporting(error, &cause, stop)
+    }
+
+    /// The same, for an error that only the log may show. [`Self::waits`] has `cause` in place of its own.
+    pub fn pause_reporting(&mut self, error: Error, cause: &str, stop: &Stop) -> Result<()> {
         if !error.is_passing() || self.failing_since.get_or_insert_with(Instant::now).elapsed() >= self.patience {
             return Err(error);
         }
         let code = error.code().map(tracing::field::display);
         tracing::warn!(code, "{}; trying again in {:?}", error.cause(), self.pause);
+        self.note_wait(error.code().map(|code| format!("{code}: {cause}")).unwrap_or_default());
         if stop.wait(self.pause) {
             return Err(error);
         }
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         Ok(())
+    }
+
+    fn note_wait(&mut self, fault: String) {
+        let since = self.wait.as_ref().map_or_else(jiff::Timestamp::now, |wait| wait.since);
+        let mut all = WAITS.lock().unwrap_or_else(PoisonError::into_inner);
+        all.push(Arc::downgrade(self.wait.insert(Arc::new(Wait { since, fault }))));
+        all.retain(|wait| wait.strong_count() > 0);
     }
 
     /// Forgets the fault, after work has succeeded.

@@ -26,7 +26,7 @@ mod table;
 pub mod time;
 mod value;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, Wait};
 pub use batch::{
     Batch, Block, Boundaries, Boundary, Change, CommitOrder, DeadLetter, Event, Op, Routing, StaleKeys, Transaction,
 };

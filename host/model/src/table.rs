@@ -86,7 +86,14 @@ pub struct Column {
 impl Column {
     /// A nullable column with no default.
     pub fn new(id: u32, name: impl Into<String>, data_type: DataType) -> Self {
-        Self { id: ColumnId(id), name: name.into(), data_type, nullable: true, default: None, was_added_with_default: false }
+        Self {
+            id: ColumnId(id),
+            name: name.into(),
+            data_type,
+            nullable: true,
+            default: None,
+            was_added_with_default: false,
+        }
     }
 }
 

@@ -10,3 +10,6 @@ pub const COPY_DIFFERS: Code = Code::new(3050);
 pub const REPAIR_UNFINISHED: Code = Code::new(3135);
 /// A repair did all that it can, and that may not be enough.
 pub const REPAIR_PARTIAL: Code = Code::new(3136);
+/// `reload` got no result from a running pipeline.
+pub const NO_ANSWER: Code = Code::new(5190);
+pub const RELOAD_REFUSED: Code = Code::new(7190);

@@ -1,6 +1,5 @@
 //! SIGTERM and SIGINT drain the pipeline; SIGHUP reloads its plugins.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use orefine_model::{Error, Result};
@@ -19,8 +18,7 @@ pub fn handle(controls: Controls) -> Result<()> {
     std::thread::spawn(move || {
         for signal in signals.forever() {
             if signal == SIGHUP {
-                controls.reload.store(true, Ordering::Relaxed);
-                tracing::info!("the plugins will be reloaded at the next transaction boundary");
+                controls.reloads.request(None);
             } else if controls.drain.is_requested() {
                 // Delivery is atomic, so ending here loses nothing.
                 let _ = signal_hook::low_level::emulate_default_handler(signal);

@@ -110,6 +110,11 @@ pub fn is_quarantined(state: &StoredState, table: &Table) -> Result<bool> {
     Ok(STATE.read_all::<Quarantined>(state)?.any(|quarantined| quarantined.is(table)))
 }
 
+/// Each table in quarantine, by its name at the time, and its fault.
+pub fn stored_quarantine(state: &StoredState) -> Result<Vec<(String, String)>> {
+    Ok(STATE.read_all(state)?.map(|it: Quarantined| (it.table.to_string(), it.fault)).collect())
+}
+
 impl Gates {
     /// A stored quarantine holds even if the policy is now off, since the table has missed changes.
     pub fn recover(state: &StoredState, may_quarantine: bool, metrics: Arc<Metrics>) -> Result<Self> {

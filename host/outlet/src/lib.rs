@@ -13,7 +13,7 @@ mod source;
 mod tests;
 
 pub use batcher::{ChangeHeader, TransactionSize};
-pub use gates::{LateGate, is_quarantined};
+pub use gates::{LateGate, is_quarantined, stored_quarantine};
 pub use outlet::{BulkGate, KeyColumns, Outlet, OutletOptions, Output};
 pub use source::{Durable, Link, Run, Source};
 

@@ -40,7 +40,7 @@ impl fmt::Display for PluginFile {
 }
 
 impl PluginFile {
-    pub(crate) fn stem(&self) -> String {
+    pub fn stem(&self) -> String {
         match self {
             Self::Bundled(name) => name.clone(),
             Self::Path(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),

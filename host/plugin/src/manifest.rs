@@ -33,6 +33,11 @@ pub struct Setting {
 }
 
 impl Manifest {
+    /// The version, and the start of the file's hash.
+    pub fn build(&self) -> String {
+        format!("{} sha256:{}", self.version, &self.sha256[..12]).trim().to_owned()
+    }
+
     /// Refuses unknown and missing keys, if the plugin lists its settings.
     pub(crate) fn check(&self, given: &Settings) -> Result<()> {
         if self.settings.is_empty() {

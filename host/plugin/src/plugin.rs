@@ -117,8 +117,7 @@ impl Plugin {
 
     /// The name and value of the header that says which build made a record.
     pub fn version_header(&self) -> Option<(String, Vec<u8>)> {
-        let value = || format!("{} sha256:{}", self.manifest.version, &self.manifest.sha256[..12]);
-        self.config.version_header.then(|| (format!("orefine.plugin.{}", self.name), value().trim().into()))
+        self.config.version_header.then(|| (format!("orefine.plugin.{}", self.name), self.manifest.build().into()))
     }
 }
 

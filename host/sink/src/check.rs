@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::config::{Destination, KafkaConfig};
 use crate::format::{Content, Stream};
+use crate::registry::Registry;
 use crate::{Encoder, OwnTopic, SinkConfig, SinkContext, files, kafka};
 
 #[derive(Clone, Debug, Serialize)]
@@ -107,6 +108,24 @@ pub fn check(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) 
         }
     }
     findings
+}
+
+/// Fails if the format or the registry would refuse one of the tables, on any of the topics that come with it, or else
+/// on its own. It registers nothing.
+pub fn try_schemas(config: &SinkConfig, context: &SinkContext, tables: &[(Arc<Table>, Vec<String>)]) -> Result<()> {
+    let registry = config.kafka.as_ref().filter(|_| !tables.is_empty()).map(Registry::new).transpose()?.flatten();
+    for (table, topics) in tables {
+        let mut encoder = Encoder::new(config, context)?;
+        let (stream, Some(registry)) = (encoder.stream_of(table)?, &registry) else { continue };
+        let key = stream.key_schema.iter().map(|schema| ("key", schema));
+        for (part, schema) in key.chain([("value", &stream.value_schema)]) {
+            for topic in if topics.is_empty() { std::slice::from_ref(&stream.topic) } else { topics } {
+                let subject = registry.subject(topic, part, schema);
+                registry.try_out(&subject, schema).map_err(|error| error.in_table(&table.name))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn own_topics(config: &KafkaConfig) -> impl Iterator<Item = OwnTopic> {

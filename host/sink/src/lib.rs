@@ -5,6 +5,7 @@
 
 mod avro;
 mod bulk_state;
+mod bulletin;
 mod check;
 pub mod codes;
 pub mod config;
@@ -26,7 +27,8 @@ mod verify;
 use orefine_model::{Result, Sink, TableName};
 
 pub use bulk_state::BulkState;
-pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan};
+pub use bulletin::{Bulletin, Reporter, watch_reports};
+pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan, try_schemas};
 use config::Destination;
 pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
 pub use format::{Encoder, Headers, Output, Record};
@@ -59,6 +61,7 @@ pub struct SinkContext {
     /// The tables whose topics a plugin may choose. A plan does not mind if their own topics have one name.
     pub routed_tables: Vec<TableName>,
     pub bulk_state: BulkState,
+    pub reporter: Reporter,
 }
 
 impl SinkContext {

@@ -1,6 +1,6 @@
 //! Ops events and dead letters, as JSON. They hold names and positions, never a row.
 
-use orefine_model::{Batch, Error, Mark};
+use orefine_model::{Batch, Error, Event, Mark};
 use serde_json::{Value, json};
 
 use crate::OwnTopic;
@@ -8,10 +8,7 @@ use crate::OwnTopic;
 const FORMAT: u32 = 1;
 
 pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item = (OwnTopic, Vec<u8>)> + 'a {
-    let events = batch
-        .events
-        .iter()
-        .map(|event| (OwnTopic::Ops, json!({ "kind": event.kind, "table": event.table, "detail": event.detail })));
+    let events = batch.events.iter().map(|event| (OwnTopic::Ops, json!(event)));
     let dead_letters = batch.dead_letters.iter().map(|letter| {
         let body = json!({
             "plugin": letter.plugin,
@@ -39,6 +36,11 @@ pub fn of_stop(pipeline: &str, error: &Error, mark: Option<&Mark>) -> Vec<u8> {
     let detail = error.code().map_or("wrong config".to_owned(), |code| code.to_string());
     let table = error.table().map(ToString::to_string);
     notice(pipeline, mark, json!({ "kind": "stop", "table": table, "detail": detail }))
+}
+
+/// For an event that no batch carries, and that therefore has no position.
+pub fn of_event(pipeline: &str, event: &Event) -> Vec<u8> {
+    notice(pipeline, None, json!(event))
 }
 
 fn notice(pipeline: &str, mark: Option<&Mark>, body: Value) -> Vec<u8> {

@@ -63,6 +63,9 @@ pub fn obey(order: &str, changes: &Changes) -> Result<Option<String>, Failure> {
             store::put(rest, &writer.finish(), Some("text/plain"))
         }
         "get" | "post" | "trace" => request(verb, rest)?,
+        "await" => {
+            Some(request("get", rest)?).filter(|it| it.starts_with("200")).ok_or(Failure::TryLater(rest.into()))?
+        }
         "insist" => request("get", rest).unwrap(),
         "demand" => match request("get", rest)? {
             reply if reply.starts_with("200") => reply,

@@ -9,10 +9,13 @@ mod explain;
 mod init;
 mod offsets;
 mod plugin;
+mod preview;
+mod reload;
 mod replay;
 mod run;
 mod ship;
 mod snapshot;
+mod status;
 mod tail;
 mod verify;
 
@@ -27,8 +30,14 @@ pub enum Command {
     Init(init::Args),
     /// Test the database, the plugins and the sink, and say what to mend
     Check(check::Args),
+    /// Show what a config makes of a sample, or how it differs from another; nothing is written
+    Preview(preview::Args),
     /// Run the pipeline
     Run(run::Args),
+    /// Show what a pipeline does or waits for, its position and its last events
+    Status(status::Args),
+    /// Have a running pipeline read its plugins again, and wait for the result
+    Reload(reload::Args),
     /// Print the committed changes of a capture
     Replay(replay::Args),
     /// Print a topic, decoded
@@ -58,6 +67,7 @@ impl Command {
     pub fn usual_log_level(&self) -> LevelFilter {
         match self {
             Self::Demo(_) | Self::Replay(_) | Self::Tail(_) | Self::Check(_) | Self::Verify(_) => LevelFilter::WARN,
+            Self::Preview(_) | Self::Status(_) | Self::Reload(_) => LevelFilter::WARN,
             _ => LevelFilter::INFO,
         }
     }
@@ -67,7 +77,10 @@ impl Command {
             Self::Demo(args) => demo::run(args),
             Self::Init(args) => init::run(args),
             Self::Check(args) => check::run(args),
+            Self::Preview(args) => preview::run(args),
             Self::Run(args) => run::run(args),
+            Self::Status(args) => status::run(args),
+            Self::Reload(args) => reload::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Tail(args) => tail::run(args),
             Self::Plugin(args) => plugin::run(args),

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use orefine_model::{Result, StoredState};
+use orefine_model::{Result, Signal, StoredState};
 use orefine_sink::SignalReader;
 
 use crate::config::{Config, ConfigFile, OnTableFault};
 use crate::pipeline::{Controls, Input, Pipeline};
+use crate::status::{PipelineSignal, Report};
 use crate::{signals, status};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     config: ConfigFile,
+    /// Go on reading a capture as rows are appended to it, until a signal stops the pipeline
+    #[arg(long)]
+    follow: bool,
     /// Log what plugins print and panic with, although it can quote rows that they should hide
     #[arg(long, env = "OREFINE_SHOW_PLUGIN_MESSAGES")]
     show_plugin_messages: bool,
@@ -28,6 +32,7 @@ pub fn run(args: Args) -> Result<()> {
     let controls = Controls {
         show_guest_messages: args.show_plugin_messages,
         resume_under_new_chain: args.resume_under_new_plugins,
+        follows_capture: args.follow,
         ..Controls::default()
     };
     signals::handle(controls.clone())?;
@@ -52,24 +57,34 @@ pub fn run(args: Args) -> Result<()> {
 pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
     // A config that cannot work must not fence the instance that runs, so the sink is opened last.
     let pipeline = Pipeline::open(config, controls)?;
-    let (settings, context) = (config.sink()?, config.sink_context(pipeline.input.database_name()));
+    let (settings, mut context) = (config.sink()?, config.sink_context(pipeline.input.database_name()));
+    let takes_signals = controls.follows_capture || matches!(pipeline.input, Input::Oracle(_));
+    let report = Report::of_this_process(takes_signals);
+    let hand_over = hand_over(&pipeline, controls.clone(), report.instance());
+    context.reporter = report.into_reporter(controls.clone());
     let mut sink = orefine_sink::open(settings, &context)?;
     if let Some(state) = sink.peek(&controls.drain)? {
         rehearse(config, controls, &state)?;
     }
     let state = sink.recover(&controls.drain)?;
-    let _signal_reader = match &pipeline.input {
-        Input::Oracle(_) => {
-            let signals = pipeline.signals();
-            // A signal that comes after the source has ended stays unread for the next run.
-            let hand_over = Box::new(move |signal| drop(signals.send(signal)));
-            Some(SignalReader::spawn(settings, &context, &state, controls.drain.clone(), hand_over)?)
-        }
-        Input::Capture(_) => None,
-    };
+    let read_signals = || SignalReader::spawn(settings, &context, &state, controls.drain.clone(), hand_over);
+    let _signal_reader = takes_signals.then(read_signals).transpose()?;
     let outcome = pipeline.run_from(&state, sink.as_mut());
     controls.drain.request();
     outcome
+}
+
+/// Takes a reload to the plugins, and any other signal to the source.
+fn hand_over(pipeline: &Pipeline<'_>, controls: Controls, own_instance: String) -> Box<dyn FnMut(Signal) + Send> {
+    let to_source = pipeline.signals();
+    Box::new(move |signal| match serde_json::from_slice(&signal.body) {
+        Ok(PipelineSignal::Reload { instance, id, .. }) if instance == own_instance => {
+            controls.reloads.request(Some(id))
+        }
+        Ok(PipelineSignal::Reload { .. }) => {}
+        // A signal that comes after the source has ended stays unread for the next run.
+        Err(_) => drop(to_source.send(signal)),
+    })
 }
 
 /// Fails as a start from `state` would, and writes nothing. It has a pipeline of its own, since the instance that

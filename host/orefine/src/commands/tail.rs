@@ -33,7 +33,9 @@ pub fn run(args: Args) -> Result<()> {
     match args.limit {
         Some(0) => return Ok(()),
         Some(count) if !args.follow => {
-            return orefine_sink::newest_records(sink, &context, &topic, count)?.into_iter().try_for_each(output::print);
+            return orefine_sink::newest_records(sink, &context, &topic, count)?
+                .into_iter()
+                .try_for_each(output::print);
         }
         _ => {}
     }

@@ -37,6 +37,9 @@ impl Input {
     pub(super) fn open(config: &Config, spill: Arc<Spill>, controls: &Controls) -> Result<Self> {
         let options = redo_options(config, spill, controls.metrics.clone());
         match (&config.source.capture, &config.source.oracle) {
+            (Some(folder), _) if controls.follows_capture => {
+                Ok(Self::Capture(Box::new(CaptureSource::follow(folder, options, &controls.drain)?)))
+            }
             (Some(folder), _) => Ok(Self::Capture(Box::new(CaptureSource::open(folder, options)?))),
             (_, Some(oracle)) => {
                 let source = OracleSource::connect(oracle, &config.source.snapshot, options, &controls.drain)?;

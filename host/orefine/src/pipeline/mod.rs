@@ -8,10 +8,10 @@ mod commits;
 mod deliver;
 mod faults;
 mod inbox;
+mod reload;
 mod transform;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Instant;
 
@@ -26,6 +26,7 @@ use orefine_source::stored_mark;
 
 pub use assemble::{Input, connect_briefly};
 pub use deliver::DeliveryMetrics;
+pub use reload::{ReloadOutcome, Reloads};
 
 use crate::codes;
 use crate::config::Config;
@@ -42,8 +43,9 @@ pub struct Controls {
     pub drain: Stop,
     /// Also give up waiting for a store or a broker that is down.
     pub abort: Stop,
-    /// Read the plugins from the config file again, at the next transaction boundary.
-    pub reload: Arc<AtomicBool>,
+    pub reloads: Arc<Reloads>,
+    /// Read a capture on as it grows.
+    pub follows_capture: bool,
     /// Show what plugins log and panic with, which can quote rows.
     pub show_guest_messages: bool,
     /// Go on inside a half-sent transaction although the plugins have changed.
@@ -122,6 +124,7 @@ impl<'a> Pipeline<'a> {
         options.ignored_bulk_changes.clone_from(&config.source.ignore_bulk_changes);
         adjust(&mut options);
         let mut chain = Chain::load(&config.plugins, options)?;
+        controls.reloads.note_builds(&chain);
         let input = Input::open(config, spill.clone(), controls)?;
         if let Input::Oracle(oracle) = &input {
             chain.reselect_from(oracle.reselect());
@@ -182,6 +185,7 @@ impl<'a> Pipeline<'a> {
         let link = Link { stop: controls.drain.clone(), signals: signals.1, durable: controls.durable.clone() };
         let (to_plugins, assembled) = crossbeam_channel::bounded(PLUGIN_QUEUE);
         let (to_sink, transformed) = crossbeam_channel::bounded(SINK_QUEUE);
+        let context = config.sink_context(input.database_name());
         let outcome = thread::scope(|scope| {
             let mut outlet = input.outlet(config, state, &controls.metrics, to_plugins)?;
             let (assembled, asker) = inbox::Inbox::new(assembled);
@@ -203,7 +207,9 @@ impl<'a> Pipeline<'a> {
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
             let (gate, sinks_gate, mark) = (outlet.late_gate(), outlet.late_gate(), stored_mark(state)?);
-            let transforming = || transform::run(chain, (assembled, to_sink), gate, mark, config, controls);
+            let (reloader, compiling) = reload::Reloader::new(&chain, config, context, controls);
+            spawn(scope, "reloads", controls, compiling)?;
+            let transforming = || transform::run(chain, (assembled, to_sink), gate, mark, reloader);
             let plugins = spawn(scope, "plugins", controls, transforming)?;
             let delivering = || deliver::run(&mut *sink, transformed, sinks_gate, controls);
             let delivery = spawn(scope, "sink", controls, delivering)?;

@@ -1,16 +1,15 @@
 //! The second stage: the plugins, and their reload.
 
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
-use orefine_model::{Event, Mark, Result};
+use orefine_model::{Mark, Result};
 use orefine_outlet::LateGate;
 use orefine_plugin::{Chain, SetAside};
 
 use super::inbox::Inbox;
-use super::{Controls, InFlight, next_stage_has_gone};
-use crate::config::Config;
+use super::reload::Reloader;
+use super::{InFlight, next_stage_has_gone};
 
 /// `last_mark` is the stored one. After a fault, the stage still hands on all that came before it.
 pub(super) fn run(
@@ -18,18 +17,17 @@ pub(super) fn run(
     (mut input, output): (Inbox, Sender<InFlight>),
     mut gate: LateGate,
     mut last_mark: Option<Mark>,
-    config: &Config,
-    controls: &Controls,
+    mut reloader: Reloader<'_>,
 ) -> Result<()> {
     while let Some(InFlight { mut batch, assembled, .. }) = input.next(&mut chain) {
-        if controls.reload.swap(false, Ordering::Relaxed) {
+        if reloader.before_batch(&mut chain, &mut batch.events) {
             input.forget_answers();
-            batch.events.push(reload(&mut chain, config));
         }
         gate.screen(&mut batch);
         let may_quarantine = gate.may_quarantine();
         let set_aside: &mut SetAside<'_> = &mut |table, scn, fault, batch| gate.set_aside(table, scn, fault, batch);
         let (mut batch, outcome) = chain.apply_until_fault(batch, may_quarantine.then_some(set_aside));
+        reloader.after_batch(&mut chain, &mut batch.events);
         // What is left of a batch that was refused whole is stored at the position that it began with.
         if batch.mark == Mark::default() && outcome.is_err() {
             let Some(mark) = last_mark.take() else { return outcome };
@@ -40,20 +38,4 @@ pub(super) fn run(
         outcome?;
     }
     Ok(())
-}
-
-/// The chain takes up the new plugins at the next transaction boundary.
-fn reload(chain: &mut Chain, config: &Config) -> Event {
-    let outcome = match Config::load(&config.path).and_then(|config| chain.reload(&config.plugins, &config.acknowledge))
-    {
-        Ok(()) => {
-            tracing::info!("reloaded the plugins; other settings take effect at the next start");
-            "done"
-        }
-        Err(error) => {
-            tracing::error!("the reload is refused and the old plugins run on: {error}");
-            "refused"
-        }
-    };
-    Event::new("reload", None, outcome)
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::{Display, Write};
 
+use orefine_model::Backoff;
 use orefine_model::metrics::{Figure, PluginMetrics};
 
 use super::{Lag, age};
@@ -13,6 +14,8 @@ pub fn render(pipeline: &str, controls: &Controls) -> String {
     buffer(&mut page, controls);
     plugins(&mut page, controls);
     delivery(&mut page, &controls.delivery);
+    let stall = Backoff::waits().first().map_or(0, |wait| jiff::Timestamp::now().duration_since(wait.since).as_secs());
+    page.one("stall_seconds", "How long the pipeline has been waiting out a transient fault.", Some(stall));
     page.text
 }
 

@@ -2,10 +2,14 @@
 
 mod exposition;
 mod line;
+mod report;
 mod server;
 
 pub use line::watch;
+pub use report::{PipelineSignal, Report};
 pub use server::serve;
+
+use std::fmt;
 
 use orefine_model::metrics::Figure;
 
@@ -18,7 +22,8 @@ fn age(figure: &Figure) -> Option<f64> {
 }
 
 /// How far behind the database the sink is, in seconds, by the stage that causes it.
-struct Lag {
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Lag {
     oracle: f64,
     plugins: f64,
     sink: f64,
@@ -37,5 +42,12 @@ impl Lag {
 
     fn total(&self) -> f64 {
         self.oracle + self.plugins + self.sink
+    }
+}
+
+impl fmt::Display for Lag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { oracle, plugins, sink } = self;
+        write!(f, "{:.1} s: Oracle {oracle:.1}, plugins {plugins:.1}, sink {sink:.1}", self.total())
     }
 }

@@ -6,6 +6,7 @@ mod generation;
 mod lineage;
 mod names;
 mod publish;
+mod reload;
 mod reselect;
 mod streamed;
 mod transform;
@@ -29,6 +30,7 @@ pub use self::generation::Steering;
 use self::generation::{Generation, TablePlan};
 use self::names::KnownNames;
 pub(crate) use self::names::NAMES_STATE;
+pub use self::reload::{Candidate, Loader};
 use self::reselect::Completion;
 use self::streamed::StreamedLobs;
 use crate::step::Faults;
@@ -108,6 +110,8 @@ pub struct Chain {
     current: Generation,
     /// Loaded by a reload, and waiting for a transaction to end.
     next: Option<Generation>,
+    /// Why the last of those did not take over.
+    refusal: Option<Error>,
     publication: Publication,
     /// What is stored of the config, or is about to be with `unsent`.
     record: Option<ChainRecord>,
@@ -139,6 +143,7 @@ impl Chain {
             current: Generation::load(configs, &options.acknowledged, &options, Some(&options.stop))?,
             options,
             next: None,
+            refusal: None,
             publication: Publication::default(),
             record: None,
             names: None,
@@ -303,16 +308,6 @@ impl Chain {
         (batch, Err(error))
     }
 
-    /// Loads and checks other plugins, which take over at the next transaction boundary. On an
-    /// error the old ones run on.
-    pub fn reload(&mut self, configs: &[PluginConfig], acknowledged: &[String]) -> Result<()> {
-        // Rows wait meanwhile, so a new plugin that is not ready is refused rather than waited for.
-        let mut generation = Generation::load(configs, acknowledged, &self.options, None)?;
-        self.admit(&mut generation)?;
-        self.next = Some(generation);
-        Ok(())
-    }
-
     /// Checks that the generation may follow the current one, and returns the publication as it would then be.
     fn admit(&self, generation: &mut Generation) -> Result<(Planned, Publication)> {
         let tables: Vec<_> = self.tables.values().cloned().collect();
@@ -330,7 +325,6 @@ impl Chain {
             Ok((planned, publication)) => {
                 next.become_patient(&self.options.stop);
                 (self.current, self.publication) = (next, publication);
-                tracing::info!("the plugins are now [{}]", self.current.names().join(", "));
                 let outputs = planned.plans.iter().map(|plan| plan.output.clone()).collect();
                 self.take_up(planned);
                 outputs
@@ -338,6 +332,7 @@ impl Chain {
             Err(error) => {
                 tracing::error!("the old plugins run on: {error}");
                 events.push(Event::new("reload", error.table(), "refused; the old plugins run on"));
+                self.refusal = Some(error);
                 Vec::new()
             }
         }

@@ -60,10 +60,15 @@ impl store::Host for State {
 impl http::Host for State {
     async fn send(&mut self, request: http::Request) -> Reply<Result<http::Response, Failure>> {
         let environment = self.environment.clone();
+        let origin = url::Url::parse(&request.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        self.call.last_exchange = Some(format!("no answer from {origin}"));
         self.call.waiting_on = Some(Service::Http);
         let exchange = environment.http.send(request, environment.limits.output).await?;
         self.call.waiting_on = None;
         (self.call.unanswered, self.call.unauthorized) = (None, None);
+        if let Exchange::Answered(response) | Exchange::Unauthorized(response, _) = &exchange {
+            self.call.last_exchange = Some(format!("{origin} answered HTTP {}", response.status));
+        }
         Ok(match exchange {
             Exchange::Answered(response) => Ok(response),
             Exchange::Unauthorized(response, origin) => {

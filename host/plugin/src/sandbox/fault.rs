@@ -100,6 +100,10 @@ impl Fault {
                     "renew the credentials in the `headers` of `grants.http`, or their rights at that host",
                 )
             }
+            (None, _, Some(codes::TRY_LATER)) if let Some(exchange) = &call.last_exchange => {
+                let error = Error::new(codes::TRY_LATER, format!("{} ({exchange})", self.error.cause()));
+                self.error.remedy().into_iter().fold(error, Error::with_remedy)
+            }
             _ => return self,
         };
         Self { error, ..self }

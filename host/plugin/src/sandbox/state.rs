@@ -105,6 +105,8 @@ pub(crate) struct Call {
     pub unanswered: Option<String>,
     /// Who refused the credentials of the last request, and with what status.
     pub unauthorized: Option<String>,
+    /// The host of the last request, and what it answered.
+    pub last_exchange: Option<String>,
     /// A message and a place.
     pub panic: Option<(String, String)>,
     pub output: u64,
@@ -122,6 +124,7 @@ impl Call {
             waiting_on: None,
             unanswered: None,
             unauthorized: None,
+            last_exchange: None,
             panic: None,
             output: 0,
             lob_output: 0,

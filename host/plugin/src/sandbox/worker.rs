@@ -55,7 +55,7 @@ impl Worker {
             if can_narrow && fault.narrows {
                 return Err(fault);
             } else if let Some(stop) = self.stop.as_ref().filter(|_| fault.error.is_passing()) {
-                backoff.pause_after(fault.to_error(), stop)?;
+                backoff.pause_reporting(fault.to_error(), fault.error.cause(), stop)?;
             } else if !is_unsure {
                 return Err(fault);
             }

@@ -213,12 +213,21 @@ fn a_half_sent_transaction_is_finished_by_the_same_plugins_unless_told() {
     start_with(&other, ChainOptions { resume_under_new_chain: true, ..options() }, &notes(), &state).unwrap();
 }
 
+fn reload(
+    chain: &mut orefine_plugin::Chain,
+    configs: &[orefine_plugin::PluginConfig],
+    acknowledged: &[String],
+) -> orefine_model::Result<()> {
+    let candidate = chain.loader().load(configs, acknowledged)?;
+    chain.offer(candidate, |_| Ok(()))
+}
+
 #[test]
 fn a_reload_takes_over_at_a_transaction_boundary() {
     let mut chain = start(&[]).unwrap();
     let mut state = StoredState::default();
     store(&mut state, chain.apply(half_sent(inserts(&["a"]))).unwrap());
-    chain.reload(&[on_note("")], &[]).unwrap();
+    reload(&mut chain, &[on_note("")], &[]).unwrap();
     assert_eq!(show(&chain.apply(inserts(&["b"])).unwrap()), ["c 1|b|-"]);
 
     let output = chain.apply(inserts(&["later 1"])).unwrap();
@@ -230,15 +239,15 @@ fn a_reload_takes_over_at_a_transaction_boundary() {
 #[test]
 fn a_reload_that_is_refused_leaves_the_old_plugins_running() {
     let mut chain = start(&[on_note("")]).unwrap();
-    fails(chain.reload(&[plugin("use = 'missing.wasm'")], &[]), None, &["missing.wasm"]);
-    fails(chain.reload(&[on_note("config.refuse = 'plan'")], &[]), Some(7003), &["told to"]);
-    fails(chain.reload(&[on_note("config.refuse = 'for now'")], &[]), Some(1021), &["not ready"]);
-    fails(chain.reload(&[], &[]), Some(7008), &[]);
+    fails(reload(&mut chain, &[plugin("use = 'missing.wasm'")], &[]), None, &["missing.wasm"]);
+    fails(reload(&mut chain, &[on_note("config.refuse = 'plan'")], &[]), Some(7003), &["told to"]);
+    fails(reload(&mut chain, &[on_note("config.refuse = 'for now'")], &[]), Some(1021), &["not ready"]);
+    fails(reload(&mut chain, &[], &[]), Some(7008), &[]);
     let rekeying = [on_note(""), hashing_the_key("k", "")];
-    let message = fails(chain.reload(&rekeying, &[]), Some(7009), &[]);
+    let message = fails(reload(&mut chain, &rekeying, &[]), Some(7009), &[]);
     assert_eq!(show(&chain.apply(inserts(&["a"])).unwrap()), ["c 1|A|-"]);
 
-    chain.reload(&rekeying, &[token_in(&message).to_owned()]).unwrap();
+    reload(&mut chain, &rekeying, &[token_in(&message).to_owned()]).unwrap();
     let output = chain.apply(inserts(&["a"])).unwrap();
     assert_eq!(output.blocks[0].table.columns[0].data_type, orefine_model::DataType::TEXT);
 }
@@ -247,7 +256,7 @@ fn a_reload_that_is_refused_leaves_the_old_plugins_running() {
 fn a_waiting_reload_is_checked_again_after_ddl() {
     let mut chain = start(&[plugin("config.columns = '{NOTE,REMARK}'")]).unwrap();
     chain.apply(half_sent(Batch::default())).unwrap();
-    chain.reload(&[on_note("")], &[]).unwrap();
+    reload(&mut chain, &[on_note("")], &[]).unwrap();
     chain.apply(Batch { new_tables: vec![renamed()], ..Batch::default() }).unwrap();
     let output = chain.apply(batch([(renamed(), "c 1|a|-".into())])).unwrap();
     assert_eq!((show(&output), output.events.len()), (vec!["c 1|A|-".to_owned()], 1));

@@ -6,6 +6,7 @@
 mod damage;
 mod part;
 mod reader;
+mod report;
 mod signals;
 mod sink;
 mod state_file;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use orefine_model::{Error, Result};
 
 pub(crate) use reader::{FolderReader, Take, list_topics};
+pub(crate) use report::watch_reports;
 pub(crate) use signals::{follow_signals, send_signal};
 pub(crate) use sink::FilesSink;
 pub(crate) use store::{check_state, describe_topics, is_running, read_state, write_state};

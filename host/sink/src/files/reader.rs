@@ -38,7 +38,8 @@ impl FolderReader<'_> {
     pub fn files(&self) -> Result<BTreeMap<String, u64>> {
         // A file gets its folder before it leaves the manifest, so the manifest is read first.
         let staged = store::staged_files(self.config, self.pipeline)?.into_iter();
-        let mut files: BTreeMap<_, _> = staged.filter(|it| it.topic == self.topic).map(|it| (it.name, it.length)).collect();
+        let mut files: BTreeMap<_, _> =
+            staged.filter(|it| it.topic == self.topic).map(|it| (it.name, it.length)).collect();
         let (folder, prefix) = (self.config.dir.join(self.topic), file_prefix(self.pipeline));
         let published = names_in(&folder)?.into_iter().filter(|name| file_number(&prefix, name).is_some());
         files.extend(published.filter_map(|name| Some((name.clone(), folder.join(name).metadata().ok()?.len()))));
@@ -58,7 +59,8 @@ impl FolderReader<'_> {
             Error::new(codes::RECORD_UNREADABLE, format!("a record cannot be read: {cause}")).at(path.display())
         };
         let failed = |error: io::Error| unreadable(error.to_string());
-        let container = name.ends_with(".avro").then(|| ContainerReader::open(&mut file)).transpose().map_err(failed)?;
+        let container =
+            name.ends_with(".avro").then(|| ContainerReader::open(&mut file)).transpose().map_err(failed)?;
         let from = from.max(file.stream_position().map_err(failed)?);
         file.seek(SeekFrom::Start(from)).map_err(failed)?;
         let mut input = file.take(to.saturating_sub(from));

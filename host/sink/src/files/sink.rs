@@ -9,6 +9,7 @@ use orefine_model::settings::{Size, Span};
 use orefine_model::{Batch, Error, Result, Sink, StateRecord, Stop, StoredState, Table};
 
 use super::part::Part;
+use super::report::ReportFile;
 use super::store::{Staged, Store};
 use super::{file_number, file_prefix, names_in};
 use crate::avro::Schema;
@@ -18,6 +19,7 @@ use crate::{Encoder, OwnTopic, SinkContext, codes, lock, notices, topic};
 
 /// How often files are looked at while nothing is delivered.
 const ROLL_CHECK: Duration = Duration::from_millis(200);
+const CHECKS_A_REPORT: u64 = 5;
 
 pub struct FilesSink {
     config: FilesConfig,
@@ -122,30 +124,44 @@ impl FilesSink {
     }
 
     fn write_stop(&mut self, error: &Error) {
-        let (mut slot, pipeline) = (lock(&self.folder), &self.context.pipeline);
-        let Some(mut folder) = slot.take() else { return };
-        let notice = notices::of_stop(pipeline, error, self.committed.mark.as_ref());
-        let written = folder.append_line(&OwnTopic::Ops.name(pipeline), notice);
-        let written = written.and_then(|()| folder.parts.iter_mut().try_for_each(Part::sync));
-        if written.is_err() {
-            folder.roll_back();
-        } else if folder.commit(&[]).is_err() {
-            return;
-        }
-        *slot = Some(folder);
+        let pipeline = &self.context.pipeline;
+        commit_notice(&self.folder, pipeline, notices::of_stop(pipeline, error, self.committed.mark.as_ref()));
     }
 
     fn start_roller(&mut self) {
-        let (end, folder) = (Stop::default(), self.folder.clone());
-        let ended = end.clone();
+        let (end, folder, context) = (Stop::default(), self.folder.clone(), self.context.clone());
+        let (ended, report) = (end.clone(), ReportFile::new(&self.config, &context.pipeline));
+        let post = move |folder: &Mutex<_>| {
+            let (bulletin, pipeline) = (context.reporter.0(), &context.pipeline);
+            report.post(&bulletin.report);
+            bulletin.events.iter().for_each(|it| commit_notice(folder, pipeline, notices::of_event(pipeline, it)));
+        };
+        post(&folder);
         let thread = std::thread::spawn(move || {
-            while !ended.wait(ROLL_CHECK) {
+            for check in (1..).take_while(|_| !ended.wait(ROLL_CHECK)) {
+                if check % CHECKS_A_REPORT == 0 {
+                    post(&folder);
+                }
                 // The next delivery meets the same fault, and reports it.
                 let _ = lock(&folder).as_mut().map(Folder::publish_due);
             }
         });
         self.roller = Some((end, thread));
     }
+}
+
+/// Commits an ops event by itself, if the folder can still be written.
+fn commit_notice(folder: &Mutex<Option<Folder>>, pipeline: &str, notice: Vec<u8>) {
+    let mut slot = lock(folder);
+    let Some(mut folder) = slot.take() else { return };
+    let written = folder.append_line(&OwnTopic::Ops.name(pipeline), notice);
+    let written = written.and_then(|()| folder.parts.iter_mut().try_for_each(Part::sync));
+    if written.is_err() {
+        folder.roll_back();
+    } else if folder.commit(&[]).is_err() {
+        return;
+    }
+    *slot = Some(folder);
 }
 
 impl Folder {

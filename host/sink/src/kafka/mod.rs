@@ -34,7 +34,7 @@ pub(crate) use contents::describe_topics;
 pub use copies::{Copies, CopyRecord, ExpectedRow, Origin, Slot};
 pub use embedded::EmbeddedBroker;
 pub use log::Until;
-pub(crate) use presence::is_running;
+pub(crate) use presence::{is_running, watch_reports};
 pub(crate) use reader::all_topics;
 pub use reader::{ReadRange, TopicReader, TopicRecord, list_topics};
 pub(crate) use signals::{follow_signals, send_signal};

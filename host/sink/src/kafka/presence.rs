@@ -3,20 +3,21 @@
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use orefine_model::{Result, StateRecord, Stop};
+use orefine_model::{Result, StateRecord, Stop, StoredState};
 use rdkafka::{Message, Offset};
 
 use super::log::{Log, UNCOMMITTED, Until};
 use super::producer::Producer;
 use super::state_log::RUNNING_KEY as KEY;
-use crate::OwnTopic;
+use crate::bulletin::Watcher;
 use crate::config::KafkaConfig;
 use crate::state::FORMAT;
+use crate::{OwnTopic, SinkContext, notices};
 
 const BEAT: Duration = Duration::from_secs(2);
 const SILENCE_OF_THE_DEAD: Duration = Duration::from_secs(6);
 
-/// Writes a record to the state topic every few seconds, outside any transaction.
+/// Writes the pipeline's report to the state topic every few seconds, outside any transaction.
 pub struct Presence {
     end: Stop,
     thread: Option<JoinHandle<Producer>>,
@@ -24,13 +25,20 @@ pub struct Presence {
 }
 
 impl Presence {
-    pub fn start(config: &KafkaConfig, pipeline: &str) -> Result<Self> {
+    pub fn start(config: &KafkaConfig, context: &SinkContext) -> Result<Self> {
         let producer = Producer::new(&config.impatient(), None)?;
-        let (topic, end) = (OwnTopic::State.name(pipeline), Stop::default());
+        let (topic, end) = (OwnTopic::State.name(&context.pipeline), Stop::default());
         let beat = {
-            let (topic, end, record) = (topic.clone(), end.clone(), StateRecord::json(KEY, FORMAT, &true));
+            let (topic, end, SinkContext { pipeline, reporter, .. }) = (topic.clone(), end.clone(), context.clone());
             // The pipeline's own commits report a broker that is down.
-            move |producer: &Producer| _ = producer.send_own(&topic, KEY.as_bytes(), record.value.as_deref(), &end)
+            move |producer: &Producer| {
+                let bulletin = reporter.0();
+                let record = StateRecord::json(KEY, FORMAT, &bulletin.report);
+                let _ = producer.send_own(&topic, KEY.as_bytes(), record.value.as_deref(), &end);
+                for notice in bulletin.events.iter().map(|event| notices::of_event(&pipeline, event)) {
+                    let _ = producer.send_own(&OwnTopic::Ops.name(&pipeline), pipeline.as_bytes(), Some(&notice), &end);
+                }
+            }
         };
         beat(&producer);
         producer.wait_for_reports(BEAT);
@@ -87,4 +95,25 @@ pub fn is_running(config: &KafkaConfig, pipeline: &str) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+pub fn watch_reports<T>(config: &KafkaConfig, pipeline: &str, watch: &mut Watcher<'_, T>) -> Result<Option<T>> {
+    let (stop, topic) = (Stop::default(), OwnTopic::State.name(pipeline));
+    let Some(mut log) = Log::open_at(UNCOMMITTED, config, pipeline, &topic, &stop)? else { return Ok(None) };
+    let end = log.ranges(&stop)?.first().map_or(0, |range| range.end);
+    // The last record may say at once that the pipeline has stopped. If it is a report, it may be that of a dead one.
+    log.start(Offset::OffsetTail(1), &Until::Stopped, &stop)?;
+    let mut last_heard = Instant::now();
+    while last_heard.elapsed() < SILENCE_OF_THE_DEAD {
+        let Some(message) = log.poll()?.filter(|message| message.key() == Some(KEY.as_bytes())) else { continue };
+        let Some(value) = message.payload() else { break };
+        if message.offset() >= end {
+            let stored = StoredState::from_iter([StateRecord { key: KEY.to_owned(), value: Some(value.to_vec()) }]);
+            if let Some(outcome) = watch(stored.read(KEY, FORMAT)?.unwrap_or_default())? {
+                return Ok(Some(outcome));
+            }
+            last_heard = Instant::now();
+        }
+    }
+    Ok(None)
 }

@@ -388,7 +388,7 @@ impl Sink for KafkaSink {
         also.extend(config.create_topics.then_some(OwnTopic::Signals));
         also.extend(config.registry.is_none().then_some(OwnTopic::Schemas));
         let mut session = Session::connect(config, &self.context, &also, stop)?;
-        self.presence = Some(Presence::start(config, pipeline)?);
+        self.presence = Some(Presence::start(config, &self.context)?);
         let claimed = session.claim(stop)?;
         claimed.ensure_whole(pipeline)?;
         let state = claimed.into_state()?;

@@ -28,6 +28,8 @@ pub struct Lines {
     /// `\n`, unless the file's first chunk has only `\r`.
     terminator: Option<u8>,
     number: u64,
+    /// Whether the file is still being written, so that a last line without an end is not whole yet.
+    pub is_growing: bool,
 }
 
 impl Lines {
@@ -42,7 +44,16 @@ impl Lines {
         // UTF-8 is checked only once a statement is whole, since one of its pieces can end inside a character.
         let input = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input));
         let buffer = vec![0; CHUNK];
-        Ok(Self { input, is_utf16, buffer, unread: 0..0, is_at_end: false, terminator: None, number: 0 })
+        Ok(Self {
+            input,
+            is_utf16,
+            buffer,
+            unread: 0..0,
+            is_at_end: false,
+            terminator: None,
+            number: 0,
+            is_growing: false,
+        })
     }
 
     /// The number of the line last handed out, from 1.
@@ -59,6 +70,10 @@ impl Lines {
             let unsearched = &self.buffer[self.unread.clone()][searched..];
             match memchr::memchr(self.terminator.unwrap_or(b'\n'), unsearched) {
                 Some(end) => break searched + end + 1,
+                None if self.is_at_end && self.is_growing => {
+                    (self.number, self.is_at_end) = (self.number - 1, false);
+                    return Ok(None);
+                }
                 None if self.is_at_end => break self.unread.len(),
                 None => searched = self.unread.len(),
             }

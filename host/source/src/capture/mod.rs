@@ -22,6 +22,7 @@ mod tests;
 mod writer;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use orefine_model::{ColumnDefault, Database, DatabaseIdentity, Error, Result, Stop, StoredState, Table};
 use orefine_outlet::{Outlet, Run, Source};
@@ -37,6 +38,8 @@ pub use writer::CaptureWriter;
 
 /// How many rows pass between looks at the stop request.
 const ROWS_A_ROUND: u64 = 1024;
+/// How often a capture that is followed is looked at.
+const POLL: Duration = Duration::from_millis(200);
 
 pub struct CaptureSource {
     options: Options,
@@ -44,6 +47,7 @@ pub struct CaptureSource {
     script_path: PathBuf,
     catalog: CaptureCatalog,
     redo_path: PathBuf,
+    is_followed: bool,
 }
 
 impl CaptureSource {
@@ -54,7 +58,23 @@ impl CaptureSource {
         let identity = DatabaseIdentity { id: fingerprint(&script.content, &files.redo)?, incarnation: 0 };
         let database = Database { identity, name: catalog.database.clone(), rows_are_ordered: true };
         let options = Options { database, ..options };
-        Ok(Self { options, script, script_path: files.schema, catalog, redo_path: files.redo })
+        Ok(Self { options, script, script_path: files.schema, catalog, redo_path: files.redo, is_followed: false })
+    }
+
+    /// Opens a capture that is read on as it grows. That waits for its first row, which is part of its identity.
+    pub fn follow(folder: &Path, options: Options, stop: &Stop) -> Result<Self> {
+        let redo = Files::find(folder)?.redo;
+        if !redo.file_name().is_some_and(|name| name.eq_ignore_ascii_case(folder::REDO)) {
+            return Err(Error::usage(format!("only an uncompressed {} can be followed", folder::REDO))
+                .at(redo.display())
+                .with_remedy("leave out --follow"));
+        }
+        let has_row = || Rows::open(&redo)?.growing(true).next().map(|row| row.is_some());
+        if !has_row()? {
+            tracing::info!("waiting for the first row of {}", redo.display());
+            while !has_row()? && !stop.wait(POLL) {}
+        }
+        Ok(Self { is_followed: true, ..Self::open(folder, options)? })
     }
 
     /// Bytes of another code page do no harm in a comment, but a name or a default is published.
@@ -128,10 +148,11 @@ impl CaptureSource {
                 outlet.store_latest(extent.to_record());
             }
         };
-        let (mut rows, mut checksums) = (Rows::open(&self.redo_path)?, Checksums::default());
+        let (mut rows, mut checksums) = (Rows::open(&self.redo_path)?.growing(self.is_followed), Checksums::default());
         let (mut taken, mut count) = (Extent::default(), 0);
         let mut later_names = LaterNames::new(&self.catalog, &self.redo_path);
-        let mut push_rows = || {
+        let mut push_rows = || loop {
+            let idle_at = taken;
             while let Some(mut row) = rows.next()? {
                 if checksums.add(&row) {
                     store(checksums.extent, outlet);
@@ -147,7 +168,16 @@ impl CaptureSource {
                     }
                 }
             }
-            Ok(())
+            if !self.is_followed || stop.is_requested() {
+                return Ok(());
+            }
+            if taken != idle_at {
+                store(taken, outlet);
+                self.options.metrics.source.rows.add(std::mem::take(&mut count));
+            }
+            // An empty batch too, since the later stages act on a reload only when one comes.
+            assembly.flush(outlet)?;
+            stop.wait(POLL);
         };
         let outcome: Result<()> = push_rows();
         // This leaves out the row of a fault, so that its transaction can be mended.

@@ -61,6 +61,12 @@ impl Rows {
         Ok(Self { origin, lines, format, fields: Fields::default(), context: Context::default(), repeats })
     }
 
+    /// After its last whole line, a file that grows is read on from there.
+    pub fn growing(mut self, is_growing: bool) -> Self {
+        self.lines.is_growing = is_growing;
+        self
+    }
+
     pub fn with_repeats(self) -> Self {
         Self { repeats: None, ..self }
     }

@@ -15,8 +15,8 @@ use super::debezium;
 
 const NAMES: [&str; 14] = ["A", "B", "_", "1", "AA", "AB", "Ba", "A_", "_B", "A1", "ABA", "A_B", "B1A", "AB_1"];
 const PIECES: [&str; 20] = [
-    "A", "A", "b", "B", "_", "1", ".", ".*", ".*", ".+", ".?", "[A_]", "[^_]", r"\d", "(A|B_)", "B?", "A{2}", "[^_]*", "[^.]+",
-    "$",
+    "A", "A", "b", "B", "_", "1", ".", ".*", ".*", ".+", ".?", "[A_]", "[^_]", r"\d", "(A|B_)", "B?", "A{2}", "[^_]*",
+    "[^.]+", "$",
 ];
 
 fn expression(random: &mut Rng, names: usize) -> String {
@@ -83,7 +83,8 @@ fn a_list_of_columns_matches_the_same_or_does_not_load() {
             continue;
         };
         let regex = as_debezium_reads(&expression);
-        let rules: Vec<_> = plugins.iter().map(|it| (patterns(&it["tables"]), patterns(&it["config"]["drop"]))).collect();
+        let rules: Vec<_> =
+            plugins.iter().map(|it| (patterns(&it["tables"]), patterns(&it["config"]["drop"]))).collect();
         for table in tables() {
             let applied = rules.iter().filter(|(globs, _)| globs.iter().any(|glob| glob.matches_table(&table)));
             let dropped: Vec<_> = applied.flat_map(|(_, columns)| columns).collect();

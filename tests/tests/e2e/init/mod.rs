@@ -33,7 +33,12 @@ fn shop() -> Workspace {
 
 fn replay(workspace: &Workspace) -> Outcome {
     let mut command = workspace.command(&["replay", "day", "-c", "orefine.toml"]);
-    Running::start(command.envs(VARIABLES.map(|name| (name, "0123456789abcdef0123456789abcdef"))).env("REGISTRY_URL", "http://localhost:1")).wait()
+    Running::start(
+        command
+            .envs(VARIABLES.map(|name| (name, "0123456789abcdef0123456789abcdef")))
+            .env("REGISTRY_URL", "http://localhost:1"),
+    )
+    .wait()
 }
 
 /// Returns what `init` printed, and the config without blanks.
@@ -127,7 +132,10 @@ fn a_config_that_would_reveal_what_the_connector_hid_does_not_load() {
         ("column.mask.with.4.chars", json!({"column.mask.with.4.chars": "SHOP\\.CUSTOMERS\\.PIN\\d*"})),
         ("column.include.list", json!({"column.include.list": "SHOP.DOCUMENTS.ID"})),
         ("column.include.list", json!({"column.include.list": ".*\\.[^_]*"})),
-        ("column.include.list", json!({"column.include.list": ".*\\.NOTE", "message.key.columns": "SHOP.CUSTOMERS:NOTE"})),
+        (
+            "column.include.list",
+            json!({"column.include.list": ".*\\.NOTE", "message.key.columns": "SHOP.CUSTOMERS:NOTE"}),
+        ),
         ("column.truncate.to.3.chars", json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.NOTE"})),
         ("table.exclude.list", json!({"table.exclude.list": "${file:/etc/cdc:hidden}"})),
         ("log.mining.username.exclude.list", json!({"log.mining.username.exclude.list": "${env:USERS}"})),
@@ -171,10 +179,12 @@ fn oracdcs_properties_become_a_flat_pipeline() {
 #[test]
 fn another_connectors_config_is_refused_and_nothing_is_written() {
     let workspace = Workspace::new();
-    for (content, cause) in
-        [(r#"{"connector.class": "io.debezium.connector.mysql.MySqlConnector"}"#, "neither"), ("{\n\"a\" 1}", "line 2"),
-        ("kind: KafkaConnector\n---\nkind: KafkaConnector", "2 resources"), ("kind: &a [1]\nspec: *a", "line 2 has an alias")]
-    {
+    for (content, cause) in [
+        (r#"{"connector.class": "io.debezium.connector.mysql.MySqlConnector"}"#, "neither"),
+        ("{\n\"a\" 1}", "line 2"),
+        ("kind: KafkaConnector\n---\nkind: KafkaConnector", "2 resources"),
+        ("kind: &a [1]\nspec: *a", "line 2 has an alias"),
+    ] {
         workspace.write("connector", content);
         workspace.run(&["init", "--from", "connector"]).refuses(&["connector", cause]);
     }

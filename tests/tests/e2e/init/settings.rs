@@ -112,7 +112,9 @@ fn what_the_connector_skipped_is_skipped() {
     assert!(replay(&workspace).json_lines().is_empty());
 
     let unwrap = |mode: &str| {
-        debezium(json!({"transforms": "u", "transforms.u.type": UNWRAP, "transforms.u.delete.tombstone.handling.mode": mode}))
+        debezium(
+            json!({"transforms": "u", "transforms.u.type": UNWRAP, "transforms.u.delete.tombstone.handling.mode": mode}),
+        )
     };
     check_converts(unwrap("drop"), &[r#"format="flat""#, r#""insert","update","truncate","read""#]);
     assert!(!convert(&shop(), unwrap("tombstone")).1.contains("filter"));
@@ -141,7 +143,8 @@ fn connects_offsets_give_the_start() {
     let init = |offset: serde_json::Value| {
         let workspace = shop();
         workspace.write("connector", debezium(json!({})));
-        workspace.write("offsets", json!({"offsets": [{"partition": {"server": "shop"}, "offset": offset}]}).to_string());
+        workspace
+            .write("offsets", json!({"offsets": [{"partition": {"server": "shop"}, "offset": offset}]}).to_string());
         (workspace.run(&["init", "--from", "connector", "--offsets", "offsets"]), workspace)
     };
     for (offset, start) in [

@@ -48,7 +48,10 @@ fn defaults(format: &str) -> Value {
     assert!(!schema.to_string().contains("CANARY"));
     let row = if format == "flat" { schema } else { &schema["fields"][0]["type"][1] };
     let field = |name: &str| row["fields"].as_array().unwrap().iter().find(|field| field["name"] == name).unwrap();
-    ADDED.iter().map(|(name, ..)| field(name).get("default").unwrap_or_else(|| panic!("{}", field(name))).clone()).collect()
+    ADDED
+        .iter()
+        .map(|(name, ..)| field(name).get("default").unwrap_or_else(|| panic!("{}", field(name))).clone())
+        .collect()
 }
 
 #[test]

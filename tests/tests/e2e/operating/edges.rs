@@ -53,7 +53,8 @@ fn names_outside_ascii_collide_only_in_a_topic_that_both_use() {
         let schema = r#"create table S."订单" (ID int primary key); create table S."客户" (ID int primary key)"#;
         let rows = [r#"insert into "S"."订单"("ID") values ('1')"#, r#"insert into "S"."客户"("ID") values ('2')"#];
         workspace.capture("capture", schema, &[rows[0], rows[1], "commit"]);
-        workspace.write("orefine.toml", format!("name = 'p'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{routes}"));
+        workspace
+            .write("orefine.toml", format!("name = 'p'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n{routes}"));
         if routes.is_empty() {
             assert!(workspace.run(&["check"]).stops(&[]).stdout.contains("collide"));
             workspace.run(&["run"]).stops(&["CDC-6031"]);

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod edges;
+mod reloads;
 
 use std::fs::{self, File};
 use std::io::Write;

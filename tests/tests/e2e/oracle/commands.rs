@@ -151,3 +151,20 @@ fn a_capture_replays_the_whole_transactions_of_its_range_and_holds_no_other_tabl
     rig.command(&["capture", "purged", "--from-scn", "5"]).stops(&["CDC-2002"]);
     assert!(!rig.workspace.path("purged").exists());
 }
+
+#[test]
+fn a_preview_reads_the_tables_and_status_shows_the_lag() {
+    let rig = Rig::new();
+    rig.fill(rig.table, 1..=9);
+    std::fs::copy(rig.workspace.path("orefine.toml"), rig.workspace.path("old.toml")).unwrap();
+    let run = rig.start();
+    rig.configure("", &format!("{NO_SNAPSHOT}[[plugin]]\nuse = 'mask'\nconfig.columns = ['NOTE']\n"));
+    let shown = rig.command(&["preview", "--against", "old.toml", "-n", "2"]).succeeds().stdout;
+    let rows = |sign, note| shown.lines().filter(|line| line.starts_with(sign) && line.contains(note)).count();
+    assert_eq!([rows('-', r#""NOTE":"old""#), rows('+', r#""NOTE":"***""#)], [2, 2], "{shown}");
+
+    assert!(rig.command(&["reload"]).succeeds().stdout.contains("[mask "));
+    let status = rig.command(&["status"]).succeeds().stdout;
+    assert!(["running; up for", "s: Oracle", "sent up to SCN"].iter().all(|part| status.contains(part)), "{status}");
+    assert!(!rig.finish(run).stderr.contains("refused"));
+}

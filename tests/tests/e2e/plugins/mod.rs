@@ -5,6 +5,7 @@ mod dead_letters;
 mod environment;
 mod operating;
 mod s3;
+mod stalls;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

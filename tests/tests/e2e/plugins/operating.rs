@@ -83,7 +83,7 @@ fn sighup_swaps_plugins_between_transactions_and_keeps_the_old_ones_if_the_new_f
         gate.hold(|| {
             configure(&workspace, &format!("{puppet}{}", mask(&format!("columns = {columns}"))));
             running.hang_up();
-            wait_until("the signal arrives", || running.stderr().matches("will be reloaded").count() > earlier);
+            wait_until("they are ready", || running.stderr().matches("the new plugins are compiled").count() > earlier);
         });
     }
     running.wait_for_log("did you mean `EMAIL`?");

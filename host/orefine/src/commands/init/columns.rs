@@ -151,6 +151,7 @@ fn keep(draft: &mut Draft, key: &str, list: &str, captured: &Captured) {
     if !is_exact {
         draft.block(key, "give each table exactly one `columns` plugin with `keep`: one that has none is sent whole");
     } else if draft.peek("message.key.columns").is_some() {
-        draft.block(key, "`keep` also sends the primary key, which `message.key.columns` replaced; set `key` beside it");
+        draft
+            .block(key, "`keep` also sends the primary key, which `message.key.columns` replaced; set `key` beside it");
     }
 }

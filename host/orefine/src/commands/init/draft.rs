@@ -11,8 +11,19 @@ use super::connector::Settings;
 /// A key that no config may have, so that one which would send other rows or values does not load.
 const UNRESOLVED: &str = "remove_when_these_are_dealt_with";
 /// A setting that is unknown, and has one of these in its key, may have kept data from consumers.
-const WITHHOLDING: [&str; 11] =
-    ["include", "exclude", "whitelist", "blacklist", "mask", "truncate", "transform", "filter", "override", "skip", "processor"];
+const WITHHOLDING: [&str; 11] = [
+    "include",
+    "exclude",
+    "whitelist",
+    "blacklist",
+    "mask",
+    "truncate",
+    "transform",
+    "filter",
+    "override",
+    "skip",
+    "processor",
+];
 
 pub struct Draft {
     left: Settings,

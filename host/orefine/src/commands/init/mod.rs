@@ -82,7 +82,10 @@ fn take_over(draft: &mut Draft, offsets: Option<&Path>) -> Result<()> {
     draft.set("source.oracle.start_scn", offsets::start_scn(path).map_err(|error| error.at(path.display()))?);
     draft.set("source.snapshot.mode", "never");
     draft.remove_from_each("source.snapshot.table", "mode");
-    draft.remark("offsets", "no table is read, and the connector's last transactions are sent again, so that none is lost");
+    draft.remark(
+        "offsets",
+        "no table is read, and the connector's last transactions are sent again, so that none is lost",
+    );
     Ok(())
 }
 

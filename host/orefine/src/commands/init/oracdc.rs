@@ -36,7 +36,8 @@ pub fn carry(draft: &mut Draft) {
 fn table_glob(name: &str) -> Option<TableGlob> {
     let name = name.replace('"', "");
     let plain = |name: &str, unfit: &[char]| {
-        (!name.is_empty() && !name.contains(['.', '*', '\'', '{']) && !name.contains(unfit)).then(|| globs::escaped(name))
+        (!name.is_empty() && !name.contains(['.', '*', '\'', '{']) && !name.contains(unfit))
+            .then(|| globs::escaped(name))
     };
     let globs = match name.split_once('.').map(|(owner, table)| (plain(owner.trim(), &['%']), table.trim())) {
         None => ["*".to_owned(), plain(&name, &['%'])?],
@@ -114,7 +115,11 @@ fn without_counterpart(draft: &mut Draft) {
         }
     }
     draft.block_unless("a2.key.override", "", "give the key's columns in [[sink.key]]");
-    draft.block_unless("a2.pk.type", "well_defined", "give the key of each table without a primary key in [[sink.key]]");
+    draft.block_unless(
+        "a2.pk.type",
+        "well_defined",
+        "give the key of each table without a primary key in [[sink.key]]",
+    );
     draft.block_unless("a2.process.all.update.statements", "true", "an update is sent even if it changes nothing");
     draft.dismiss(&["a2.first.change"], "give --offsets to start where the connector stopped, not where it began");
     draft.dismiss(&["a2.topic.partition"], "records go to the partition of their key's hash");
@@ -136,7 +141,10 @@ fn records(draft: &mut Draft) -> String {
     let schema = draft.take("a2.schema.type").unwrap_or_default().to_lowercase();
     if schema == "debezium" {
         draft.set("sink.format", "debezium");
-        draft.remark("a2.schema.type", "records are Debezium's own, with a topic for each table and another `source` block");
+        draft.remark(
+            "a2.schema.type",
+            "records are Debezium's own, with a topic for each table and another `source` block",
+        );
         return "{name}.{schema}.{table}".to_owned();
     }
     draft.set("sink.format", "flat");

@@ -67,6 +67,15 @@ pub fn run(args: Args) -> Result<()> {
     outcome.and(finished).and_then(|()| sink.selector.check_names())
 }
 
+/// A change as the line that `replay` prints, cut short after `longest` bytes.
+pub fn json_line(batch: &Batch, change: &Change, longest: usize) -> String {
+    let (block, transaction) = (&batch.blocks[change.block as usize], &batch.transactions[change.transaction as usize]);
+    let mut line = io::Cursor::new(vec![0; longest].into_boxed_slice());
+    let is_whole = JsonLines::new(&mut line).show(Shown { change, block, transaction }).is_ok();
+    let text = String::from_utf8_lossy(&line.get_ref()[..line.position() as usize]);
+    format!("{}{}", text.trim_end(), if is_whole { "" } else { "…" })
+}
+
 /// A change with what it refers to in its batch.
 #[derive(Clone, Copy)]
 struct Shown<'a> {

@@ -1,0 +1,155 @@
+//! `orefine status`: what a pipeline does or waits for. It asks only the sink, so it works from any machine.
+
+use jiff::{SignedDuration, Timestamp};
+use orefine_model::{Result, Scn};
+use orefine_sink::OwnTopic;
+use orefine_source::oracle::{self, SnapshotStatus};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::config::{Config, ConfigFile};
+use crate::logging::printable;
+use crate::output;
+use crate::status::Report;
+
+const EVENTS_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Status {
+    version: u32,
+    pipeline: String,
+    /// `None` if it is stopped.
+    running: Option<Report>,
+    complete_scn: Option<Scn>,
+    resume_scn: Option<Scn>,
+    snapshots: SnapshotStatus,
+    /// Each table with its fault.
+    quarantined: Vec<(String, String)>,
+    /// Those that run, or else those of the config.
+    plugins: Vec<String>,
+    last_dead_letter: Option<Value>,
+    events: Vec<Value>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let status = Status::read(&args.config.load()?)?;
+    if args.json {
+        return output::print(format_args!("{:#}", serde_json::json!(status)));
+    }
+    status.lines().iter().try_for_each(|(name, text)| output::print(format_args!("{name:13} {}", printable(text))))
+}
+
+impl Status {
+    fn read(config: &Config) -> Result<Self> {
+        let (sink, context) = (config.sink()?, config.sink_context(""));
+        let running: Option<Report> = orefine_sink::watch_reports(sink, &context, &mut |report| {
+            Ok(Some(serde_json::from_value(report).unwrap_or_default()))
+        })?;
+        let (state, topics) = (orefine_sink::read_state(sink, &context)?, orefine_sink::list_topics(sink, &context)?);
+        let newest = |own: OwnTopic, count| -> Result<Vec<Value>> {
+            let Some(topic) = topics.iter().find(|&topic| *topic == own.name(&config.name)) else {
+                return Ok(Vec::new());
+            };
+            let records = orefine_sink::newest_records(sink, &context, topic, count)?;
+            Ok(records.into_iter().map(|mut record| record["value"].take()).collect())
+        };
+        let mark = orefine_source::stored_mark(&state)?;
+        Ok(Self {
+            version: 1,
+            pipeline: config.name.clone(),
+            complete_scn: mark.as_ref().map(|mark| mark.complete_scn),
+            resume_scn: mark.map(|mark| mark.resume_scn),
+            snapshots: oracle::snapshot_status(&state)?,
+            quarantined: orefine_outlet::stored_quarantine(&state)?,
+            plugins: running.as_ref().map_or_else(|| configured_plugins(config), |report| report.plugins.clone()),
+            last_dead_letter: newest(OwnTopic::DeadLetters, 1)?.pop(),
+            events: newest(OwnTopic::Ops, EVENTS_SHOWN)?,
+            running,
+        })
+    }
+
+    fn lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines = vec![("pipeline", self.pipeline.clone())];
+        lines.extend(self.running.as_ref().map_or_else(|| vec![("state", "stopped".to_owned())], activity));
+        lines.push(match self.complete_scn.zip(self.resume_scn) {
+            Some((sent, needed)) => {
+                ("position", format!("sent up to SCN {sent}; a restart needs redo from SCN {needed}"))
+            }
+            None => ("position", "none: the next start is a first one".to_owned()),
+        });
+        let SnapshotStatus { tables_done, unfinished, is_paused, .. } = &self.snapshots;
+        let paused = if *is_paused { ", paused" } else { "" };
+        let rows = self.running.iter().filter(|_| !unfinished.is_empty());
+        let rows =
+            rows.map(|it| format!("; {} of about {} rows in this run", it.snapshot_rows, it.snapshot_rows_expected));
+        let counts = format!("{tables_done} done, {} unfinished{paused}", unfinished.len());
+        lines.push(("snapshots", counts + &rows.collect::<String>()));
+        lines.extend(self.quarantined.iter().map(|(table, fault)| ("quarantined", format!("{table}: {fault}"))));
+
+        let text = |notice: &Value, keys: &[&str]| {
+            keys.iter().filter_map(|&key| notice[key].as_str()).collect::<Vec<_>>().join("  ")
+        };
+        let in_this_run = self.running.iter().map(|report| format!("{} in this run; ", report.dead_letters));
+        lines.push(match &self.last_dead_letter {
+            Some(letter) => {
+                let last = text(letter, &["time", "table", "plugin", "code"]);
+                ("dead letters", format!("{}the last: {last}", in_this_run.collect::<String>()))
+            }
+            None => ("dead letters", "none".to_owned()),
+        });
+        lines.extend(self.plugins.iter().map(|plugin| ("plugin", plugin.clone())));
+        lines.extend(self.events.iter().map(|event| ("event", text(event, &["time", "kind", "table", "detail"]))));
+        lines
+    }
+}
+
+fn activity(report: &Report) -> Vec<(&'static str, String)> {
+    let Report { host, process, release, changes, open_transactions, .. } = report;
+    let span = |seconds: i64| format!("{:#}", SignedDuration::from_secs(seconds));
+    let since = |then: Timestamp| span(report.time.duration_since(then).as_secs());
+    let state = match (report.is_stopping, report.waits.is_empty()) {
+        (true, _) => "stopping",
+        (false, true) => "running",
+        (false, false) => "STALLED",
+    };
+    let mut lines = vec![(
+        "state",
+        format!("{state}; up for {} on {host}, process {process}, orefine {release}", since(report.started)),
+    )];
+    lines.extend(
+        report
+            .waits
+            .iter()
+            .map(|wait| ("waiting", format!("for {}, since {:.0}: {}", since(wait.since), wait.since, wait.fault))),
+    );
+    lines.push(("changes", format!("{changes} sent in this run; {open_transactions} open transactions")));
+    lines.extend(report.lag_seconds.iter().map(|lag| ("lag", lag.to_string())));
+    lines.extend(report.redo_margin_seconds.map(|margin| {
+        (
+            "redo",
+            format!(
+                "if the pipeline stood still, the redo that it needs would be purged in about {}",
+                span(margin as i64)
+            ),
+        )
+    }));
+    lines
+}
+
+fn configured_plugins(config: &Config) -> Vec<String> {
+    let build = |plugin: &orefine_plugin::PluginConfig| {
+        let build =
+            orefine_plugin::inspect(&plugin.file).map_or_else(|error| error.cause().to_owned(), |it| it.build());
+        format!("{} {build} (in the config)", plugin.name.clone().unwrap_or_else(|| plugin.file.stem()))
+    };
+    config.plugins.iter().map(build).collect()
+}

@@ -1,0 +1,45 @@
+//! What a running pipeline tells other processes, beside its commits. It gets through while those are held up.
+
+use std::fmt;
+use std::sync::Arc;
+
+use orefine_model::{Event, Result};
+use serde_json::Value;
+
+use crate::config::Destination;
+use crate::{SinkConfig, SinkContext, files, kafka};
+
+#[derive(Default)]
+pub struct Bulletin {
+    /// Takes the place of the last one. The sink does not look into it.
+    pub report: Value,
+    /// For the ops topic.
+    pub events: Vec<Event>,
+}
+
+/// The sink asks it every second or two, on a thread of its own.
+#[derive(Clone)]
+pub struct Reporter(pub Arc<dyn Fn() -> Bulletin + Send + Sync>);
+
+impl Default for Reporter {
+    fn default() -> Self {
+        Self(Arc::new(|| Bulletin { report: true.into(), events: Vec::new() }))
+    }
+}
+
+impl fmt::Debug for Reporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Reporter")
+    }
+}
+
+/// Takes a report, and returns the outcome once it needs no more.
+pub(crate) type Watcher<'a, T> = dyn FnMut(Value) -> Result<Option<T>> + 'a;
+
+/// Shows `watch` the running pipeline's reports as they come. `None` if it does not run, or stops meanwhile.
+pub fn watch_reports<T>(config: &SinkConfig, context: &SinkContext, watch: &mut Watcher<'_, T>) -> Result<Option<T>> {
+    match config.destination()? {
+        Destination::Kafka(kafka) => kafka::watch_reports(kafka, &context.pipeline, watch),
+        Destination::Files(files) => files::watch_reports(files, &context.pipeline, watch),
+    }
+}
