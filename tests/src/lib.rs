@@ -2,6 +2,7 @@
 //!
 //! Helpers panic when something is amiss, so a missing service fails a test and never skips it.
 
+mod apicurio;
 pub mod campaign;
 mod kafka;
 mod postgres;
@@ -13,6 +14,7 @@ mod server;
 mod topics;
 mod workspace;
 
+pub use apicurio::Apicurio;
 pub use kafka::Kafka;
 pub use postgres::Postgres;
 pub use registry::Registry;

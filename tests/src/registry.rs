@@ -1,5 +1,5 @@
-//! A stand-in for Confluent's schema registry, which is not freely installable, written from its
-//! REST reference. The official Python client reads through it in the tests.
+//! A stand-in for Confluent's schema registry, written from its REST reference, for the tests that need one to fail
+//! or to ask for a login. [`crate::Apicurio`] is a real one.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};

@@ -38,8 +38,13 @@ impl Record {
 impl Kafka {
     /// Every record, at `read_committed`, of the topics whose names hold `text`, by topic, partition and offset.
     pub fn read(&self, text: &str, registry: Option<&Registry>) -> Vec<Record> {
+        self.read_through(text, registry.map(|registry| registry.url.as_str()))
+    }
+
+    /// The same, with the URL of any registry.
+    pub fn read_through(&self, text: &str, registry: Option<&str>) -> Vec<Record> {
         let mut reader = python("read_topics.py");
-        reader.args([&self.brokers, text]).args(registry.map(|registry| &registry.url));
+        reader.args([&self.brokers, text]).args(registry);
         json_lines(&process::read(&mut reader).unwrap()).into_iter().map(record).collect()
     }
 }

@@ -15,6 +15,7 @@ pub fn run(args: Args) -> Result<()> {
     let fetching = std::thread::spawn(|| -> Result<()> {
         tools::python_program("python")?;
         tools::kafka_jars()?;
+        tools::apicurio_jar()?;
         tools::promtool()?;
         tools::debezium_jars()?;
         tools::jdbc_sink_jars()?;

@@ -1,6 +1,6 @@
 //! The main job: a capture, through both plugins, to Avro on real Kafka, read by confluent-kafka and fastavro.
 
-use orefine_tests::{Kafka, Record, Registry, Workspace, files_under, free_port, unique_name};
+use orefine_tests::{Apicurio, Kafka, Record, Workspace, files_under, free_port, unique_name};
 use ring::{digest, hmac};
 use serde_json::{Value, json};
 
@@ -98,14 +98,14 @@ fn check_scans(scans: &[&Value], workspace: &Workspace) {
     assert_eq!(retitled["after"]["PAGE"]["url"], "__debezium_unavailable_value");
 }
 
-fn runs_to_kafka(registry: Option<&Registry>) {
+fn runs_to_kafka(registry: Option<&str>) {
     let (kafka, name) = (Kafka::shared(), unique_name("spine"));
-    let setting = registry.map_or(String::new(), |registry| format!(", registry = '{}'", registry.url));
+    let setting = registry.map_or(String::new(), |url| format!(", registry = '{url}'"));
     let workspace = workspace(&name, &format!("kafka = {{ brokers = '{}'{setting} }}", kafka.brokers));
     workspace.run(&["run"]).succeeds();
     workspace.run(&["run"]).succeeds();
 
-    let records = kafka.read(&name, registry);
+    let records = kafka.read_through(&name, registry);
     check_members(&on(&records, "SHOP.MEMBERS"));
     check_scans(&on(&records, "SHOP.SCANS").iter().map(|record| &record.value).collect::<Vec<_>>(), &workspace);
     for text in HIDDEN.iter().chain(&[MASK_KEY]) {
@@ -120,7 +120,7 @@ fn runs_to_kafka(registry: Option<&Registry>) {
 
 #[test]
 fn reaches_kafka_once_through_a_registry() {
-    runs_to_kafka(Some(&Registry::start()));
+    runs_to_kafka(Some(&Apicurio::shared().url));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod edges;
+mod registry;
 mod reloads;
 
 use std::fs::{self, File};

@@ -1,4 +1,4 @@
-use orefine_tests::{Kafka, Registry, free_port};
+use orefine_tests::{Apicurio, Kafka, Registry, free_port};
 use serde_json::{Value, json};
 
 use super::{Pipeline, SCHEMA, administer, disturb, ids, insert, with_registry};
@@ -89,7 +89,7 @@ fn a_record_too_large_names_its_column_and_goes_through_once_the_limits_allow() 
 
 #[test]
 fn a_refused_schema_stops_before_any_record_of_it() {
-    let (kafka, registry) = (Kafka::shared(), Registry::start());
+    let (kafka, registry) = (Kafka::shared(), Apicurio::shared());
     let pipeline = Pipeline::new(
         "CREATE TABLE HR.STAFF (ID NUMBER(9) PRIMARY KEY);",
         &[
@@ -98,17 +98,18 @@ fn a_refused_schema_stops_before_any_record_of_it() {
             r#"insert into "HR"."STAFF"("ID","PAY") values ('2','5');"#,
         ],
     );
+    let staff = || kafka.read_through(&pipeline.topic("HR.STAFF"), Some(&registry.url));
     let subject = pipeline.topic("HR.STAFF-value");
-    pipeline.to_kafka(&with_registry(&registry)).run().stops(&["CDC-6030", &subject, "incompatible"]);
-    assert!(!ids(&pipeline.staff(kafka, Some(&registry))).contains(&2));
+    pipeline.to_kafka(&format!("registry = '{}'", registry.url)).run().stops(&["CDC-6030", &subject, "incompatible"]);
+    assert!(!ids(&staff()).contains(&2));
 
     let loose = format!(
         "[sink]\noptional_fields = true\nkafka = {{ brokers = '{}', registry = '{}' }}",
         kafka.brokers, registry.url
     );
     pipeline.configure(&loose).run().succeeds();
-    assert_eq!(ids(&pipeline.staff(kafka, Some(&registry))), [1, 2]);
-    assert_eq!(registry.subjects()[&pipeline.topic("HR.STAFF-key")].len(), 1);
+    assert_eq!(ids(&staff()), [1, 2]);
+    assert_eq!(registry.versions(&pipeline.topic("HR.STAFF-key")), 1);
 }
 
 #[test]
