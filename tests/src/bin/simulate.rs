@@ -1,5 +1,6 @@
 //! The long simulations behind `cargo xtask seeds` and `cargo xtask campaign`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -47,6 +48,9 @@ struct Runs {
     /// Change keys, tables and the config, take the remedy of each stop, and judge the copy of a consumer that upserts
     #[arg(long, conflicts_with_all = ["snapshot", "break_checkpoint"])]
     copies: bool,
+    /// With --copies, how many rounds of such changes a run has
+    #[arg(long, default_value = "3", requires = "copies")]
+    rounds: NonZeroUsize,
     /// primary, active-standby, mounted-standby, downstream or rac
     #[arg(long, default_value = "primary")]
     topology: Topology,
@@ -96,12 +100,12 @@ fn run_campaign(args: &Runs) -> usize {
         restarts_broker: false,
     };
     let run = |seed| match args.copies {
-        true => campaign.run_copies(seed, args.topology),
+        true => campaign.run_copies(seed, args.topology, args.rounds.get()),
         false => campaign.run(seed, Scenario { restarts_broker: seed % RUNS_A_BROKER_RESTART == 5, ..scenario }),
     };
     let report = |seed, why: &str| {
         let (topology, snapshot) = (args.topology.name(), if args.snapshot { " --snapshot" } else { "" });
-        let copies = if args.copies { " --copies" } else { "" };
+        let copies = if args.copies { format!(" --copies --rounds {}", args.rounds) } else { String::new() };
         println!(
             "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{snapshot}{copies}"
         );

@@ -78,8 +78,8 @@ impl Campaign {
     }
 
     /// A run in which keys, tables and the config change, judged by a consumer that upserts and deletes by key.
-    pub fn run_copies(&self, seed: u64, topology: Topology) -> Result<(), String> {
-        copies::CopyRun::new(self, seed, topology).carry_out()
+    pub fn run_copies(&self, seed: u64, topology: Topology, rounds: usize) -> Result<(), String> {
+        copies::CopyRun::new(self, seed, topology).carry_out(rounds)
     }
 
     pub fn totals(&self) -> Totals {

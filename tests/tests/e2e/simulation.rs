@@ -61,8 +61,8 @@ fn topics_equal_the_model_after_faults_in_every_topology() {
 
 #[test]
 fn copies_stay_right_through_changes_of_keys_tables_and_the_config() {
-    let run = |seed: u64| campaign().run_copies(seed, Topology::ALL[seed as usize % Topology::ALL.len()]);
-    assert_eq!(seeds::for_each_seed(1..7, 3, run, print), [0; 0]);
+    let run = |seed: u64| campaign().run_copies(seed, Topology::ALL[seed as usize % Topology::ALL.len()], 2);
+    assert_eq!(seeds::for_each_seed(1..7, 6, run, print), [0; 0]);
     let totals = campaign().totals();
     assert!(totals.copies.repairs > 0 && totals.copies.stops.len() > 1, "{totals}");
 }

@@ -21,7 +21,6 @@ use consumer::{Due, Milestone};
 use operator::Operator;
 use settings::Settings;
 
-const ROUNDS: usize = 3;
 /// A run mostly waits for processes to start and end. Each idle step and checkpoint meanwhile would only cost CPU.
 const PACE: &str = "poll_interval = \"200ms\"\nheartbeat = \"1s\"";
 
@@ -93,8 +92,8 @@ impl<'a> CopyRun<'a> {
         }
     }
 
-    pub fn carry_out(mut self) -> Step {
-        let played = self.play().map_err(|why| format!("{why}\n  after {}", self.events.join("; ")));
+    pub fn carry_out(mut self, rounds: usize) -> Step {
+        let played = self.play(rounds).map_err(|why| format!("{why}\n  after {}", self.events.join("; ")));
         let log = self.run.last_of_the_log();
         let Run { campaign, simulator, reader, engine, name, .. } = self.run;
         drop(engine);
@@ -111,10 +110,10 @@ impl<'a> CopyRun<'a> {
         verdict.and(played).map_err(|why| format!("{why}\n  in the end {:?}\n{log}", self.settings))
     }
 
-    fn play(&mut self) -> Step {
+    fn play(&mut self, rounds: usize) -> Step {
         self.start();
         self.wait("the first snapshot", |run| run.snapshots_are_done())?;
-        for round in 0..ROUNDS {
+        for round in 0..rounds {
             // The settings in force at each DDL must be known, so they change only once the pipeline has passed all.
             if self.run.random.u8(..5) < 2 {
                 self.change_config()?;
@@ -127,7 +126,7 @@ impl<'a> CopyRun<'a> {
             if self.run.random.u8(..4) == 0 {
                 self.maintain();
             }
-            if self.run.random.usize(..ROUNDS) == round {
+            if self.run.random.usize(..rounds) == round {
                 self.kill()?;
             }
             self.run.disturb();
