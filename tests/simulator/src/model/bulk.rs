@@ -27,6 +27,18 @@ impl Database {
         table.slots.iter_mut().filter(|slot| slot.segment == partition).for_each(|slot| slot.segment = 0);
     }
 
+    /// A partition with bounds starts empty. One without is a hash partition, which takes over rows of another.
+    pub fn add_partition(&mut self, table: TableId, has_bounds: bool) {
+        let (partition, segment) = (self.partition_count(table), self.new_segment());
+        self.tables[table.0].segments.push(segment);
+        let bounds = if has_bounds { format!(" values less than ({partition}000)") } else { String::new() };
+        let scn = self.alter_partition(table, &format!("add partition SYS_P{partition}{bounds} update indexes"));
+        if !has_bounds {
+            let rows = self.take_rows(table, 0, scn);
+            self.add_rows(table, partition, scn, table, &rows);
+        }
+    }
+
     /// Swaps the rows of a partition with those of `other`, a table with the same columns and no partitions.
     pub fn exchange_partition(&mut self, table: TableId, partition: usize, other: TableId) {
         let clause = format!("exchange partition SYS_P{partition} with table {}", self.layout(other).full_name());

@@ -192,7 +192,7 @@ impl Workload {
         Some(Maintenance { before: layout, ..alter(database, table, statement, alteration) })
     }
 
-    /// DDL that leaves every copy right.
+    /// DDL that leaves every copy right, unless it moves rows that are keyed by ROWID.
     fn change_other_columns(&mut self, database: &mut Database, table: TableId) -> Option<Maintenance> {
         let layout = database.layout(table);
         let spare = layout.writable().find(|column| !column.not_null && column.kind.is_scalar());
@@ -200,7 +200,12 @@ impl Workload {
             0 => ("ADD a column", Alteration::AddColumns(vec![self.scalar_column()])),
             1 => ("DROP COLUMN", Alteration::DropColumns(vec![spare?.name.clone()])),
             2 => ("RENAME COLUMN", Alteration::RenameColumn { from: spare?.name.clone(), to: self.new_name("C") }),
-            _ if layout.partitions > 0 => ("ADD PARTITION", Alteration::AddPartition),
+            _ if layout.partitions > 0 => {
+                let has_bounds = self.random.bool();
+                database.add_partition(table, has_bounds);
+                let rows = if has_bounds { RowEffect::None } else { RowEffect::NewRowIds };
+                return Some(Maintenance { statement: "ADD PARTITION", before: layout.clone(), after: layout, rows });
+            }
             _ => return None,
         };
         Some(alter(database, table, statement, alteration))
