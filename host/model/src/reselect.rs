@@ -22,6 +22,8 @@ pub struct IncompleteRow {
     pub image: usize,
     pub row_id: Option<RowId>,
     pub commit_scn: Scn,
+    /// Whether the transaction has later changes that the caller has not seen, which may delete the row.
+    pub may_be_deleted: bool,
 }
 
 /// Commits whose rows the database can no longer show as they were.

@@ -1,6 +1,7 @@
 //! The configured plugins, in order.
 
 mod contradiction;
+mod departures;
 mod dropped;
 mod generation;
 mod lineage;

@@ -14,6 +14,7 @@ use orefine_model::{
 };
 
 use super::MessageKey;
+use super::departures::Departures;
 use super::generation::TablePlan;
 use super::streamed::Unfinished;
 use crate::codes;
@@ -116,11 +117,14 @@ impl Completion<'_> {
         unavailable: &mut Vec<(u32, Unavailable)>,
         faults: &mut Faults,
     ) {
-        let Some(database) = self.database.as_mut() else { return };
+        let Some(database) = self.database.as_mut().filter(|_| !wanted.is_empty()) else { return };
+        let departures = Departures::of(batch);
         let mut by_block = BTreeMap::<u32, Vec<IncompleteRow>>::new();
-        for change in wanted.iter().map(|&index| &batch.changes[index]) {
-            let commit_scn = batch.transactions[change.transaction as usize].commit_scn;
-            let row = |image| IncompleteRow { image: image as usize, row_id: change.row_id, commit_scn };
+        for change in wanted.iter().filter(|&&index| !departures.has_left(index)).map(|&index| &batch.changes[index]) {
+            let transaction = &batch.transactions[change.transaction as usize];
+            let (commit_scn, may_be_deleted) = (transaction.commit_scn, !transaction.ends_here);
+            let row =
+                |image| IncompleteRow { image: image as usize, row_id: change.row_id, commit_scn, may_be_deleted };
             by_block.entry(change.block).or_default().extend(change.after.map(row));
         }
         for (block, rows) in &by_block {

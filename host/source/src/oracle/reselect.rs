@@ -170,7 +170,7 @@ impl Reselect for Reselector {
             Some((row.image, (row.commit_scn, locator)))
         };
         let incomplete = rows.iter().filter(|row| wanted.iter().any(|&column| lacks(row, column)));
-        let by_image: BTreeMap<usize, Lookup> = incomplete.filter_map(locate).collect();
+        let mut by_image: BTreeMap<usize, Lookup> = incomplete.filter_map(locate).collect();
         if by_image.is_empty() {
             return Ok(None);
         }
@@ -180,7 +180,7 @@ impl Reselect for Reselector {
         let own_row_id = |row: &IncompleteRow| row.row_id.filter(|row_id| !row_id.is_placeholder());
         let has_row_ids = rows.iter().any(|row| own_row_id(row).is_some());
         let mut found = Found { table, wanted, values, images: BTreeMap::new(), has_row_ids };
-        let unavailable = self.read_all(&lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
+        let mut unavailable = self.read_all(&lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
 
         // The transaction may have passed a row's key on to another row. If the row is not at its ROWID either, it has
         // moved, and the key has found it.
@@ -191,6 +191,14 @@ impl Reselect for Reselector {
         let by_row_id: BTreeMap<usize, Lookup> = rows.iter().filter_map(has_lost_key).collect();
         let second_lookups = Vec::from_iter(by_row_id.values().cloned().collect::<BTreeSet<_>>());
         self.read_all(&second_lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
+        // In a transaction that is sent in parts, it may as well have been deleted, and we cannot tell which.
+        let is_missing = |image| by_row_id.get(&image).is_some_and(|lookup| !found.images.contains_key(lookup));
+        for row in rows.iter().filter(|row| row.may_be_deleted && is_missing(row.image)) {
+            by_image.remove(&row.image);
+            let cause = "the row has left its ROWID, and its key may be another row's".to_owned();
+            let lost = unavailable.get_or_insert(Unavailable { commits: BTreeSet::new(), cause, now: row.commit_scn });
+            lost.commits.insert(row.commit_scn);
+        }
         for (&column, values) in found.wanted.iter().zip(&found.values) {
             let mut filled = ColumnData::new(&table.columns[column].data_type);
             for image in 0..columns[column].len() {

@@ -214,3 +214,24 @@ fn a_row_that_gets_a_new_message_key_and_then_a_new_source_key_ends_with_its_val
     documents.rig.run();
     assert_eq!(documents.bodies("p.APP.DOCS").last().unwrap(), "u7 text 0");
 }
+
+#[test]
+fn a_row_that_is_deleted_does_not_get_the_value_of_a_withheld_one_that_takes_its_key() {
+    for (buffer, is_split) in [("", false), ("[buffer]\nbatch_changes = 1\n", true)] {
+        let documents = Documents::new(2, "", &format!("{buffer}{FILTER}"));
+        let rows = &documents.rows;
+        documents.rig.sim.with(|database| {
+            database.transact(|database, tx| {
+                database.update(tx, rows[0], [("NOTE", "final".into())]);
+                database.delete(tx, rows[0]);
+                database.update(tx, rows[1], [("ID", 0.into())]);
+            });
+        });
+        if is_split {
+            documents.rig.stopped().stops(&["CDC-4131", "may be another row's"]);
+        } else {
+            documents.rig.run();
+            assert_eq!(documents.bodies("p.APP.DOCS"), [format!("c0 {MARKER}")]);
+        }
+    }
+}
