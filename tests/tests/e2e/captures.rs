@@ -59,6 +59,20 @@ fn after_a_fault_the_unsent_transaction_may_be_mended_or_blanked_but_no_line_may
 }
 
 #[test]
+fn a_row_that_was_passed_over_for_a_wrong_xid_cannot_be_corrected_unnoticed() {
+    let lines = export(&[insert(1, "1"), commit(1), insert(2, "2"), commit(2), insert(3, "3"), commit(3)]);
+    for wrong in [2, 3] {
+        let (workspace, mut damaged) = (pipeline(), lines.clone());
+        damaged[wrong] = damaged[wrong].replace("2.1.1,", "2.1.77,");
+        save(&workspace, &damaged);
+        workspace.run(&["run"]).succeeds();
+        assert_eq!(sent(&workspace), [1, 3]);
+        save(&workspace, &lines);
+        workspace.run(&["run"]).stops(&["CDC-3021"]);
+    }
+}
+
+#[test]
 fn an_export_that_overlaps_the_last_one_adds_only_its_new_changes() {
     let lines = export(&[insert(1, "1"), insert(2, "2"), commit(1), insert(2, "3"), insert(2, "4"), commit(2)]);
     let workspace = pipeline();

@@ -38,11 +38,7 @@ impl Checksums {
     pub fn add(&mut self, row: &RedoRow<'_>) -> bool {
         let (line, id) = (row.place.line().unwrap_or_default(), row.transaction);
         let slot = (id.container, id.xid.undo_segment, id.xid.slot);
-        let add_row = |checksum: u32| {
-            let kind = u32::from(row.operation) << 1 | u32::from(row.is_undo);
-            let numbers = (line as u32).rotate_left(16) ^ row.scn.0 as u32 ^ kind.rotate_left(23);
-            extended(checksum ^ numbers, row.sql)
-        };
+        let add_row = |checksum: u32| with_row(checksum, line, row);
         self.extent.last_line = line;
         match row.operation {
             op::COMMIT => {
@@ -58,6 +54,20 @@ impl Checksums {
         }
         matches!(row.operation, op::COMMIT | op::DDL)
     }
+}
+
+/// Adds every column that can decide whether a change is sent. The time cannot, and spreadsheets rewrite it.
+#[inline]
+fn with_row(checksum: u32, line: u64, row: &RedoRow<'_>) -> u32 {
+    let flags = u64::from(row.is_undo) << 1 | u64::from(row.continues);
+    let kind = u64::from(row.transaction.container) << 32 | u64::from(row.operation) << 2 | flags;
+    let numbers = [line, row.scn.0, u64::from_le_bytes(row.transaction.xid.to_raw()), row.object, kind];
+    let mut hasher = crc32fast::Hasher::new_with_initial(checksum);
+    hasher.update(numbers.map(u64::to_le_bytes).as_flattened());
+    row.row_id.iter().for_each(|row_id| hasher.update(row_id.as_bytes()));
+    [row.container_name, row.owner, row.table, row.user, row.info].iter().for_each(|it| hasher.update(it.as_bytes()));
+    hasher.update(row.sql);
+    hasher.finalize()
 }
 
 #[inline]
