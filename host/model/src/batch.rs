@@ -54,6 +54,8 @@ pub struct Boundary {
     /// How many state records and events came before.
     pub state: usize,
     pub events: usize,
+    /// How many of the state records after those must be stored with any part of the transaction.
+    pub own_state: usize,
 }
 
 impl Batch {
@@ -67,7 +69,7 @@ impl Batch {
         self.dead_letters.retain(|letter| !gone.contains(&letter.transaction));
         self.stale_keys.clear();
         self.more_follows = false;
-        if let Some(Boundary { bookmark, state, events }) = self.boundaries.before.get(transaction).cloned() {
+        if let Some(Boundary { bookmark, state, events, .. }) = self.boundaries.before.get(transaction).cloned() {
             self.boundaries.before.truncate(transaction);
             self.state.drain(state..std::mem::replace(&mut self.boundaries.state, state));
             self.events.drain(events..std::mem::replace(&mut self.boundaries.events, events));

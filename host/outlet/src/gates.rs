@@ -100,7 +100,8 @@ impl Quarantined {
     fn log(&self) {
         let Self { table, scn, fault, .. } = self;
         tracing::error!(
-            "{table} is in quarantine: its changes from SCN {scn} on are left out until a new snapshot. {fault}"
+            "{table} is in quarantine: its changes from SCN {scn} on are left out until a new snapshot, or in a \
+             capture until `orefine offsets reset`. {fault}"
         );
     }
 }

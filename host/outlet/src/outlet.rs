@@ -52,6 +52,8 @@ pub struct Outlet {
     order: CommitOrder,
     /// The transaction between `begin` and `end`.
     current: Option<Current>,
+    /// The record that waits for the next transaction to enter the batch.
+    own_state: Option<StateRecord>,
     output: Output,
     key_columns: Option<KeyColumns>,
     /// Whether the records of a table with no key columns have its ROWID as their key.
@@ -79,6 +81,7 @@ impl Outlet {
             sent: Sent::Nothing,
             order: CommitOrder::default(),
             current: None,
+            own_state: None,
             output,
             key_columns: None,
             keys_by_row_id: false,
@@ -277,13 +280,20 @@ impl Outlet {
         self.batcher.batch.state.push(record);
     }
 
-    /// Like [`store`](Self::store), for a record that changes with each transaction. The batch keeps only the latest,
-    /// even where it is later cut short, so it must be safe for the record to be ahead of the mark.
+    /// Like [`store`](Self::store), for a record that changes often. It replaces one with the same key that was stored
+    /// since the last transaction began.
     pub fn store_latest(&mut self, record: StateRecord) {
-        match self.batcher.batch.state.iter_mut().find(|stored| stored.key == record.key) {
+        let batch = &mut self.batcher.batch;
+        let since = batch.boundaries.before.last().map_or(0, |boundary| boundary.state);
+        match batch.state[since..].iter_mut().find(|stored| stored.key == record.key) {
             Some(stored) => *stored = record,
             None => self.store(record),
         }
+    }
+
+    /// Stores a record if, and only if, some of the next transaction is sent.
+    pub fn store_with_next_transaction(&mut self, record: StateRecord) {
+        self.own_state = Some(record);
     }
 
     pub fn announce(&mut self, event: Event) {
@@ -309,7 +319,9 @@ impl Outlet {
     fn note_boundary(&mut self) {
         let bookmark = self.bookmark().expect("a source gives a position before its first change");
         let batch = &mut self.batcher.batch;
-        batch.boundaries.before.push(Boundary { bookmark, state: batch.state.len(), events: batch.events.len() });
+        let (state, events, own_state) = (batch.state.len(), batch.events.len(), usize::from(self.own_state.is_some()));
+        batch.boundaries.before.push(Boundary { bookmark, state, events, own_state });
+        batch.state.extend(self.own_state.take());
     }
 
     fn send_if_any_changes(&mut self) -> Result<()> {

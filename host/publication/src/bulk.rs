@@ -61,8 +61,7 @@ impl Publication {
             serde_json::Value::from(names),
         );
         if changes.iter().all(|change| change.kind == BulkKind::Truncated) {
-            remedy +=
-                ".\n        If they understand Debezium's truncate, send it with `truncates = true` in [sink.debezium]";
+            remedy += ".\n        If they understand Debezium's truncate, the debezium format sends it with `truncates = true` in [sink.debezium]";
         }
         let causes: Vec<_> = changes.iter().map(|change| change.to_string()).collect();
         let cause =

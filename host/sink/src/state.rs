@@ -164,9 +164,10 @@ impl Committed {
             && batches.last().is_none_or(|it| Some(&it.mark.position) == self.checkpoint.as_ref())
     }
 
-    /// The batches' state, and then the last one's checkpoint.
+    /// The batches' newest record of each key, and then the last one's checkpoint.
     pub fn records_for(&self, batches: &[Batch]) -> Vec<StateRecord> {
-        let keyed = batches.iter().flat_map(|batch| batch.state.iter().cloned());
+        let newest: BTreeMap<_, _> = batches.iter().flat_map(|batch| &batch.state).map(|it| (&it.key, it)).collect();
+        let keyed = newest.into_values().cloned();
         let fresh_start = self.has_fresh_start.then(|| StateRecord::deletion(FRESH_START));
         keyed.chain(fresh_start).chain(batches.last().map(|batch| batch.mark.to_record())).collect()
     }

@@ -107,6 +107,7 @@ fn plan_tables(
         checks.extend(oracle.check_tables(&tables));
         checks.extend(check_bulk_changes(config, oracle.partitioned_tables()));
     }
+    checks.extend(pipeline.quarantined.iter().map(|table| in_quarantine(config, table)));
     let started = pipeline.start_chain(&tables, state);
     let planned = started.and_then(|()| tables.iter().map(|table| pipeline.chain.plan(table)).collect());
     checks.push(match &planned {
@@ -136,6 +137,14 @@ fn check_bulk_changes<'a>(config: &Config, partitioned: impl Iterator<Item = &'a
     let remedy = "if consumers keep history, list the table in `ignore_bulk_changes` in [source]; \
                   if not, acknowledge each stop and run `orefine verify --repair`";
     (!names.is_empty()).then(|| Finding::new("bulk changes", Verdict::Warn, detail).with_remedy(remedy))
+}
+
+fn in_quarantine(config: &Config, table: &TableName) -> Finding {
+    let remedy = match config.source.capture {
+        Some(_) => "fix the cause, then run `orefine offsets reset`, after which all of the capture is sent again",
+        None => "fix the cause, then run `orefine verify --repair` for the table",
+    };
+    Finding::new("quarantine", Verdict::Warn, format!("the changes of {table} are left out")).with_remedy(remedy)
 }
 
 fn check_stores(config: &Config) -> impl Iterator<Item = Finding> {

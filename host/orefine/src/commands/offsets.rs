@@ -81,6 +81,10 @@ fn show(state: &StoredState, as_json: bool) -> Result<()> {
 
 fn set(change: &Change, to: Move) -> Result<()> {
     let config = change.config.load()?;
+    if config.source.capture.is_some() {
+        let remedy = "`orefine offsets reset` has all of it sent again; first blank the lines that should not be";
+        return Err(config.error("a capture's position cannot be set", remedy));
+    }
     config.oracle()?;
     let state = stopped_state(&config)?;
     let plan = pipeline::connect_briefly(&config)?.plan_move(&state, to)?;
@@ -92,10 +96,14 @@ fn set(change: &Change, to: Move) -> Result<()> {
 fn reset(change: &Change) -> Result<()> {
     let config = change.config.load()?;
     let state = stopped_state(&config)?;
-    output::print(
-        "The next start is a first one: unsent commits are LOST, and tables are read again unless their snapshot mode \
-         is \"never\". The topics keep their records. What plugins hid is forgotten, so check their columns.",
-    )?;
+    let effect = match config.source.capture {
+        Some(_) => "all of the capture is sent AGAIN",
+        None => "unsent commits are LOST, and tables are read again unless their snapshot mode is \"never\"",
+    };
+    output::print(format_args!(
+        "The next start is a first one: {effect}. The topics keep their records. What plugins hid is forgotten, so \
+         check their columns."
+    ))?;
     let mut records = crate::state::after_offsets_reset(&state)?;
     // Deleting the position is what allows a fresh start, so that is done even where it is already lost.
     records.push(StateRecord::deletion(Mark::KEY));

@@ -89,7 +89,7 @@ pub struct Pipeline<'a> {
     pub chain: Chain,
     pub spill: Arc<Spill>,
     /// As of the last call of `source_tables`.
-    quarantined: Vec<TableName>,
+    pub quarantined: Vec<TableName>,
     signals: (Sender<Signal>, Receiver<Signal>),
     config: &'a Config,
     controls: &'a Controls,

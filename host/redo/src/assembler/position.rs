@@ -261,7 +261,8 @@ fn check_identity(stored: &DatabaseIdentity, found: &DatabaseIdentity) -> Result
     let (cause, remedy) = if stored.id != found.id {
         (
             format!("the stored position is for the database or capture {}, and this one is {}", stored.id, found.id),
-            "use the source that this pipeline had, give this one another `name`, or run `orefine offsets reset`",
+            "use the source that this pipeline had (a capture is known by its schema.sql and its first row), give this one \
+             another `name`, or run `orefine offsets reset`",
         )
     } else if stored.incarnation != found.incarnation {
         (

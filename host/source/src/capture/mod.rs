@@ -24,7 +24,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use orefine_model::{ColumnDefault, Database, DatabaseIdentity, Error, Result, Stop, StoredState, Table};
+use orefine_model::{ColumnDefault, Database, DatabaseIdentity, Error, Result, Stop, StoredState, Table, operation};
 use orefine_outlet::{Outlet, Run, Source};
 use orefine_redo::{Assembler, Options};
 
@@ -155,7 +155,12 @@ impl CaptureSource {
             let idle_at = taken;
             while let Some(mut row) = rows.next()? {
                 if checksums.add(&row) {
-                    store(checksums.extent, outlet);
+                    // A transaction that a later stage refuses is not sent, and may then be edited.
+                    let is_commit = row.operation == operation::COMMIT;
+                    store(if is_commit { taken } else { checksums.extent }, outlet);
+                    if is_commit && checksums.extent.last_line >= verified {
+                        outlet.store_with_next_transaction(checksums.extent.to_record());
+                    }
                 }
                 later_names.strip(&mut row)?;
                 assembly.row(&row, outlet).map_err(|error| error.at(self.redo_path.display()))?;

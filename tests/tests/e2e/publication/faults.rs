@@ -43,6 +43,35 @@ fn every_whole_transaction_before_a_fault_is_sent_and_nothing_of_its_own() {
 }
 
 #[test]
+fn the_transaction_at_fault_can_be_edited_in_the_capture_and_those_before_it_cannot() {
+    for (config, faulty, code) in faults() {
+        for batches in ["", SMALL_BATCHES] {
+            let (mut pipeline, config) = (with_fault(Pipeline::new(), faulty.clone()), format!("{batches}{config}"));
+            pipeline.run(&config).stops(&[code]);
+            pipeline.statements[2] = insert(2, "2");
+            pipeline.run(&config).stops(&["CDC-3021"]);
+
+            pipeline.statements[2] = insert(2, "1");
+            *pipeline.statements.iter_mut().find(|statement| **statement == faulty).unwrap() = insert(99, "1");
+            pipeline.run(&config).succeeds();
+            assert_eq!(pipeline.sent("p.S.T").len(), 15, "{code} {batches}");
+        }
+    }
+}
+
+#[test]
+fn check_names_a_quarantined_table_and_a_reset_releases_it_in_a_capture() {
+    let [(config, faulty, _), _] = faults();
+    let pipeline = with_fault(Pipeline::new(), faulty);
+    pipeline.run(&format!("{QUARANTINE}{config}")).succeeds();
+    let report = pipeline.command(&["check"], &config).succeeds().stdout;
+    assert!(report.contains("warn  quarantine") && report.contains("offsets reset"), "{report}");
+    assert!(pipeline.command(&["offsets", "reset", "--yes"], "").succeeds().stdout.contains("sent AGAIN"));
+    pipeline.run("").succeeds();
+    assert_eq!(pipeline.sent("p.S.T").len(), 2 + 15);
+}
+
+#[test]
 fn so_it_is_on_kafka() {
     for (config, faulty, code) in faults() {
         let (kafka, name) = (Kafka::shared(), unique_name("faulty"));

@@ -82,6 +82,7 @@ fn take_front(batch: &mut Batch, count: usize) -> Batch {
     let mut cut = batch.boundaries.before[first_kept].clone();
     if is_inside {
         cut.bookmark = Bookmark { sent: Sent::Through(last.place), ..cut.bookmark };
+        cut.state += std::mem::take(&mut cut.own_state);
     }
     let mut front = Batch {
         changes: batch.changes.drain(..count).collect(),
