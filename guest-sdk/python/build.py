@@ -80,9 +80,12 @@ def build(output: str) -> None:
     make_once(WORK / "packages", repr([COMPILER, *requirements]), lambda: install_dependencies(requirements))
 
     compiler: list[str | Path] = [PROGRAMS / "componentize-py", "--quiet", "--wit-path", SDK / "wit", "--world", world]
-    # These are for editors and mypy; the compiler makes its own.
+    # These are for editors, mypy and unit tests; the compiler makes its own.
     shutil.rmtree(WORK / "bindings", ignore_errors=True)
     run(*compiler, "bindings", WORK / "bindings")
+    # Their annotations name classes that methods shadow, which only Python 3.14 puts up with unasked.
+    for module in (WORK / "bindings/wit_world/imports").glob("*.py"):
+        module.write_bytes(b"from __future__ import annotations\n" + module.read_bytes())
 
     about = {key: str(project.get(key, "")) for key in ("name", "version", "description")}
     (WORK / "entry").mkdir(exist_ok=True)

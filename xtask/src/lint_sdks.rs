@@ -8,11 +8,13 @@ use xtask::tools::{program, python_program};
 
 const WORLD: &str = "row-and-lob-plugin";
 
-/// Each is a module named `plugin`, so mypy takes them one at a time.
-const PYTHON_PLUGINS: [&str; 4] = [
+/// Their modules have the same names, so mypy takes them one at a time.
+const PYTHON_PLUGINS: [&str; 6] = [
     "guest-sdk/python/examples/phone-numbers/plugin.py",
     "host/orefine/embedded/templates/python/rows/plugin.py",
     "host/orefine/embedded/templates/python/lobs/plugin.py",
+    "host/orefine/embedded/templates/python/rows/test_plugin.py",
+    "host/orefine/embedded/templates/python/lobs/test_plugin.py",
     "tests/sdk-probe/plugin.py",
 ];
 

@@ -2,10 +2,12 @@
 
 import decimal
 import importlib
+import importlib.util
 import json
 import logging
 import os
 import random
+import sys
 import traceback
 from collections.abc import Callable
 from typing import Any, ClassVar, cast
@@ -13,7 +15,7 @@ from typing import Any, ClassVar, cast
 from componentize_py_types import Err
 from wit_world.imports import lob_host, row_host, schema, startup, system, types
 
-from . import _config, _handles
+from . import _config, _files, _handles, _no_ssl
 from ._handles import held
 from .errors import Failure, TryLater
 from .lobs import LobPlan, LobTransform, LobValue
@@ -22,8 +24,6 @@ from .plugin import Setup, _exported, _Plugin
 from .rows import RowTransform, _Batch, _returns_nothing
 from .table import Table
 
-# A component holds only the modules that were imported while it was built, and Python imports these on first use.
-_IMPORTED_LATE = ("_strptime", *(f"encodings.{name}" for name in ("ascii", "cp1252", "latin_1", "utf_8_sig", "utf_16")))
 # Python's default of 28 digits would round the product of two NUMBERs.
 _DECIMAL_DIGITS = 100
 _LEVELS = (
@@ -45,14 +45,26 @@ class _State:
 
 def load(about: dict[str, str]) -> None:
     """Imports the author's code. Memory as it is afterwards becomes the component."""
-    for module in _IMPORTED_LATE:
-        importlib.import_module(module)
+    _keep_files()
     decimal.DefaultContext.prec = decimal.getcontext().prec = _DECIMAL_DIGITS
     _State.source_folder = os.path.dirname(str(importlib.import_module("plugin").__file__)) + "/"
     if not _exported:
         raise RuntimeError("plugin.py must call `export` when it is imported")
     _State.plugin, _State.about = _exported[0], about
     logging.basicConfig(handlers=[_HostLog()], format="%(message)s", level=logging.DEBUG, force=True)
+
+
+def _keep_files() -> None:
+    project = importlib.util.find_spec("plugin")
+    source_folder = os.path.dirname(str(project and project.origin))
+    # Installed packages lie beside the records of their installation.
+    folders = [folder for folder in sys.path if os.path.isdir(folder) and folder != source_folder]
+    packages = [folder for folder in folders if any(name.endswith(".dist-info") for name in os.listdir(folder))]
+    for folder in (os.path.dirname(os.__file__), *packages):
+        _files.keep_library(folder)
+    _files.keep_project(source_folder)
+    _files.redirect()
+    sys.modules["ssl"] = _no_ssl
 
 
 class _HostLog(logging.Handler):

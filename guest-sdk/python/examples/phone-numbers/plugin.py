@@ -7,9 +7,6 @@ from typing import Annotated
 import phonenumbers
 from orefine_sdk import TEXT, Failure, Plan, Row, RowTransform, Setup, export
 
-# A plugin holds only the modules that are imported while it is built, and this library imports regions on first use.
-phonenumbers.PhoneMetadata.load_all()
-
 
 @dataclass
 class Config:

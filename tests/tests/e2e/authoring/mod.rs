@@ -1,6 +1,7 @@
 //! The `plugin` commands and the SDKs, as an author meets them: in a folder far from the checkout.
 
 mod commands;
+mod python_packages;
 mod scripted_sdks;
 mod tutorial;
 

@@ -1,9 +1,10 @@
 //! The Python and JavaScript SDKs. A component takes a while to build, so each is asked many things.
 
 use std::fs;
+use std::process::Command;
 use std::time::UNIX_EPOCH;
 
-use orefine_tests::Outcome;
+use orefine_tests::{Outcome, Running};
 use serde_json::{Value, json};
 use xtask::process::root;
 
@@ -19,24 +20,52 @@ struct Language {
     source: &'static str,
     example: &'static str,
     syntax_error: &'static str,
+    /// Runs a project's native tests.
+    unit_tests: fn(&Author, &str),
 }
 
 #[test]
 fn python_from_a_new_project_to_every_part_of_the_sdk() {
     let example = "guest-sdk/python/examples/phone-numbers";
-    exercise(&Language { name: "python", source: "plugin.py", example, syntax_error: "\ndef broken(:\n" });
+    exercise(&Language {
+        name: "python",
+        source: "plugin.py",
+        example,
+        syntax_error: "\ndef broken(:\n",
+        unit_tests: pytest,
+    });
 }
 
 #[test]
 fn javascript_from_a_new_project_to_every_part_of_the_sdk() {
     let example = "guest-sdk/js/examples/tokenize";
-    exercise(&Language { name: "js", source: "plugin.js", example, syntax_error: "\nfunction broken( {{\n" });
+    exercise(&Language {
+        name: "js",
+        source: "plugin.js",
+        example,
+        syntax_error: "\nfunction broken( {{\n",
+        unit_tests: node_test,
+    });
+}
+
+fn pytest(author: &Author, project: &str) {
+    let python = || Command::new(author.workspace.path("hello/.orefine/venv/bin/python"));
+    Running::start(python().args(["-m", "pip", "install", "--quiet", "pytest==8.4.2"])).wait().succeeds();
+    let tested = Running::start(python().args(["-m", "pytest"]).current_dir(author.workspace.path(project))).wait();
+    assert_holds(&tested.succeeds().stdout, &["1 passed"]);
+}
+
+fn node_test(author: &Author, project: &str) {
+    let mut node = Command::new("node");
+    node.args(["--test", "--test-reporter=tap"]).current_dir(author.workspace.path(project));
+    assert_holds(&Running::start(&mut node).wait().succeeds().stdout, &["# pass 1"]);
 }
 
 fn exercise(language: &Language) {
     let author = Author::new();
     author.run("", &["plugin", "new", "hello", "--lang", language.name]).succeeds();
     author.build_and_test("hello");
+    (language.unit_tests)(&author, "hello");
     assert_holds(
         &author.run("hello", &["plugin", "inspect"]).succeeds().stdout,
         &["interfaces     rows\n", "column  required"],
@@ -45,6 +74,7 @@ fn exercise(language: &Language) {
     author.run("", &["plugin", "new", "lobs", "--lob", "--lang", language.name]).succeeds();
     hand_on_node_modules(&author, "hello", "lobs");
     author.build_and_test("lobs");
+    (language.unit_tests)(&author, "lobs");
 
     author.copy_example(language.example, "example");
     hand_on_node_modules(&author, "lobs", "example");
