@@ -78,6 +78,8 @@ def build(output: str) -> None:
     # A virtual environment cannot be moved, so its place is part of its recipe.
     make_once(WORK / "venv", f"{COMPILER} {sys.version} {WORK.resolve()}", install_compiler)
     make_once(WORK / "packages", repr([COMPILER, *requirements]), lambda: install_dependencies(requirements))
+    # The compiler gives folders other paths, so the SDK finds the dependencies by this module.
+    (WORK / "packages/orefine_packages.py").touch()
 
     compiler: list[str | Path] = [PROGRAMS / "componentize-py", "--quiet", "--wit-path", SDK / "wit", "--world", world]
     # These are for editors, mypy and unit tests; the compiler makes its own.

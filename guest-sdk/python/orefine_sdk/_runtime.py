@@ -55,16 +55,17 @@ def load(about: dict[str, str]) -> None:
 
 
 def _keep_files() -> None:
-    project = importlib.util.find_spec("plugin")
-    source_folder = os.path.dirname(str(project and project.origin))
-    # Installed packages lie beside the records of their installation.
-    folders = [folder for folder in sys.path if os.path.isdir(folder) and folder != source_folder]
-    packages = [folder for folder in folders if any(name.endswith(".dist-info") for name in os.listdir(folder))]
-    for folder in (os.path.dirname(os.__file__), *packages):
-        _files.keep_library(folder)
-    _files.keep_project(source_folder)
+    _files.keep_library(os.path.dirname(random.__file__))
+    _files.keep_library(_folder_of("orefine_packages"))
+    _files.keep_project(_folder_of("plugin"))
     _files.redirect()
     sys.modules["ssl"] = _no_ssl
+
+
+def _folder_of(module: str) -> str:
+    found = importlib.util.find_spec(module)
+    assert found and found.origin
+    return os.path.dirname(found.origin)
 
 
 class _HostLog(logging.Handler):
