@@ -19,6 +19,7 @@ pub mod number;
 mod position;
 mod redo_row;
 mod reselect;
+mod seal;
 pub mod settings;
 mod stage;
 mod state;
@@ -39,6 +40,7 @@ pub use namespace::{Namespace, OnOffsets};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
 pub use reselect::{IncompleteRow, Reselect, Unavailable};
+pub use seal::{Seal, SealFault, StateKeys, random_bytes};
 pub use stage::{
     CatalogColumn, CatalogConstraint, CatalogIndex, CharacterSets, ConstraintKind, Database, DatabaseIdentity,
     ObjectId, OpenTransaction, Progress, Signal, Sink, SnapshotChunk, Stop, TableDefinition,

@@ -30,8 +30,8 @@ pub struct BufferConfig {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JournalConfig {
-    /// A random secret of at least 32 characters. A restart needs the same one.
-    pub key: Secret,
+    /// A random secret of at least 32 characters, for the journal alone. Default: `state_key`.
+    pub key: Option<Secret>,
     /// How long, by the database's clock, a transaction may pin logs before it is journaled. Default: `"10m"`.
     #[serde(default = "ten_minutes")]
     pub after: Span,

@@ -8,8 +8,8 @@ mod text;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use orefine_model::settings::{Pattern, TableFilter};
-use orefine_model::{Error, Result};
+use orefine_model::settings::{Pattern, Secret, TableFilter};
+use orefine_model::{Error, Result, StateKeys};
 use orefine_plugin::PluginConfig;
 use orefine_redo::BufferConfig;
 use orefine_sink::{SinkConfig, SinkContext};
@@ -48,6 +48,15 @@ pub struct Config {
     /// text to add.
     #[serde(default)]
     pub acknowledge: Vec<String>,
+    /// A random secret of at least 32 characters. It encrypts the state that can hold row values, and a restart needs
+    /// it.
+    state_key: Option<Secret>,
+    /// Earlier values of `state_key`. They open what was stored under them.
+    #[serde(default)]
+    old_state_keys: Vec<Secret>,
+    /// `state_key` and `old_state_keys`, checked.
+    #[serde(skip)]
+    pub state_keys: StateKeys,
     /// Where changes come from.
     #[serde(default)]
     pub source: SourceConfig,
@@ -178,7 +187,10 @@ impl Config {
         }
         let expanded = environment::expand(table.get_mut(), variable, &file)?;
         let config = Self::deserialize(toml::de::Deserializer::from(table));
-        let config = Self { path: path.to_owned(), ..config.map_err(|error| file.meaning_error(&error, &expanded))? };
+        let config = config.map_err(|error| file.meaning_error(&error, &expanded))?;
+        let state_keys = StateKeys::new(config.state_key.as_ref(), &config.old_state_keys);
+        let state_keys = state_keys.map_err(|error| error.at(path.display()))?;
+        let config = Self { path: path.to_owned(), state_keys, ..config };
         config.check()?;
         Ok(config)
     }
@@ -190,6 +202,9 @@ impl Config {
             let remedy =
                 format!("use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, starting with a letter or digit");
             return Err(self.error("`name` cannot start a topic's name", remedy));
+        }
+        if let Some(journal) = &self.buffer.journal {
+            journal.check(&self.state_keys).map_err(|error| error.at(self.path.display()))?;
         }
         if self.source.capture.is_some() && self.source.oracle.is_some() {
             return Err(self.error("[source] has both `capture` and [source.oracle]", "keep one of them"));

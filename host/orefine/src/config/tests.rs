@@ -63,3 +63,10 @@ fn a_name_cannot_be_a_path() {
         assert!(error(&format!("name = '{name}'")).contains("cannot start a topic's name"));
     }
 }
+
+#[test]
+fn the_journal_needs_a_key_of_its_own_or_the_state_key() {
+    assert!(error("name = 'a'\n[buffer.journal]").starts_with("[buffer.journal] needs `state_key`"));
+    assert!(error("name = 'a'\nstate_key = '${SET}'").starts_with("`state_key` is shorter than 32"));
+    parse(&format!("name = 'a'\nstate_key = '{}'\n[buffer.journal]", "k".repeat(32))).unwrap();
+}

@@ -25,7 +25,8 @@ pub fn connect_briefly(config: &Config) -> Result<OracleSource> {
 }
 
 fn redo_options(config: &Config, spill: Arc<Spill>, metrics: Arc<Metrics>) -> Options {
-    Options { tables: config.source.filter(), buffer: config.buffer.clone(), metrics, ..Options::new(spill) }
+    let (buffer, state_keys) = (config.buffer.clone(), config.state_keys.clone());
+    Options { tables: config.source.filter(), buffer, metrics, state_keys, ..Options::new(spill) }
 }
 
 pub enum Input {

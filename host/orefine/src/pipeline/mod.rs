@@ -119,6 +119,7 @@ impl<'a> Pipeline<'a> {
         if let Some(sink) = config.sink.clone() {
             options.message_key = Arc::new(move |table| sink.key_columns(table));
         }
+        options.state_keys = config.state_keys.clone();
         options.captured = config.source.filter();
         options.excluded_users = config.source.oracle.as_ref().map(|it| it.exclude_users.clone()).unwrap_or_default();
         options.ignored_bulk_changes.clone_from(&config.source.ignore_bulk_changes);

@@ -19,8 +19,8 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{
-    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateRecord, Stop, StoredState,
-    Table, TableId, TransactionId,
+    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateKeys, StateRecord, Stop,
+    StoredState, Table, TableId, TransactionId,
 };
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,7 @@ pub struct ChainOptions {
     pub excluded_users: Vec<String>,
     /// The tables whose bulk changes never stop the pipeline.
     pub ignored_bulk_changes: Vec<Pattern>,
+    pub state_keys: StateKeys,
     /// Where compiled code is kept.
     pub cache: Option<PathBuf>,
 }
@@ -91,6 +92,7 @@ impl ChainOptions {
             captured: TableFilter::default(),
             excluded_users: Vec::new(),
             ignored_bulk_changes: Vec::new(),
+            state_keys: StateKeys::default(),
             cache: crate::sandbox::default_cache(),
         }
     }

@@ -19,7 +19,7 @@ use foldhash::HashMap;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::TableFilter;
 use orefine_model::{
-    CharacterSets, Database, Error, ObjectId, OpenTransaction, Progress, RedoAddress, RedoRow, Result, Scn,
+    CharacterSets, Database, Error, ObjectId, OpenTransaction, Progress, RedoAddress, RedoRow, Result, Scn, StateKeys,
     StoredState, Table, TableDefinition, TableName, TransactionId,
 };
 use orefine_outlet::Outlet;
@@ -48,6 +48,7 @@ pub struct Options {
     /// The users whose transactions are left out, in any case.
     pub exclude_users: Vec<String>,
     pub metrics: Arc<Metrics>,
+    pub state_keys: StateKeys,
 }
 
 impl Options {
@@ -61,6 +62,7 @@ impl Options {
             lobs: true,
             exclude_users: Vec::new(),
             metrics: Arc::default(),
+            state_keys: StateKeys::default(),
         }
     }
 }
@@ -100,12 +102,12 @@ pub struct Assembler {
 impl Assembler {
     /// Goes on from `state`. The source then pushes every row from the stored resume address again.
     pub fn new(options: Options, state: &StoredState, outlet: &mut Outlet) -> Result<Self> {
-        let Options { database, tables, buffer, spill, lobs, exclude_users, metrics } = options;
+        let Options { database, tables, buffer, spill, lobs, exclude_users, metrics, state_keys } = options;
         let checkpoint = Checkpoint::read(state)?;
         outlet.resume_after(checkpoint.as_ref().map(|checkpoint| checkpoint.order).unwrap_or_default());
         let position = Position::recover(checkpoint, &database)?;
         let catalog = Catalog::new(tables, state)?;
-        let mut recovered = Journal::recover(buffer.journal.as_ref(), state, &spill)?;
+        let mut recovered = Journal::recover(buffer.journal.as_ref(), &state_keys, state, &spill)?;
         recovered.versions.extend(catalog.tables().into_iter().map(|table| (Version::of(&table), table)));
         let mut open = Open::new(Spill::clone(&spill), buffer.memory, exclude_users, metrics);
         recovered.transactions.into_iter().for_each(|transaction| open.insert(Box::new(transaction)));

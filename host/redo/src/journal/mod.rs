@@ -9,14 +9,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use orefine_model::{Namespace, OnOffsets, RedoId, Result, Scn, StateRecord, StoredState, Table, TransactionId};
+use orefine_model::{
+    Namespace, OnOffsets, RedoId, Result, Scn, StateKeys, StateRecord, StoredState, Table, TransactionId,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::change::{Record, Version};
 use crate::spill::{Chunk, Stored};
 use crate::transaction::{Log, Span, Transaction, Undo};
 use crate::{JournalConfig, Spill};
-use sealed::{Seal, part_key, unreadable};
+use sealed::{SealedParts, part_key, unreadable};
 
 /// Its transactions would lack their later rows at any other position, so it goes when that is set.
 pub const STATE: Namespace =
@@ -27,7 +29,7 @@ const BATCH_SIZE: usize = 8 << 20;
 pub type Versions = HashMap<Version, Arc<Table>>;
 
 pub struct Journal {
-    seal: Seal,
+    seal: SealedParts,
     after_millis: i64,
     entries: HashMap<TransactionId, Entry>,
 }
@@ -87,10 +89,15 @@ pub fn fills_batch(records: &[StateRecord]) -> bool {
 }
 
 impl Journal {
-    pub fn recover(config: Option<&JournalConfig>, state: &StoredState, spill: &Spill) -> Result<Recovered> {
+    pub fn recover(
+        config: Option<&JournalConfig>,
+        state_keys: &StateKeys,
+        state: &StoredState,
+        spill: &Spill,
+    ) -> Result<Recovered> {
         let keys = || STATE.keys(state);
         let mut recovered = Recovered::default();
-        let mut journal = config.map(Self::new).transpose()?;
+        let mut journal = config.map(|config| Self::new(config, state_keys)).transpose()?;
         for name in keys().filter_map(|key| key.strip_suffix("/0")).filter(|name| name.ends_with("/head")) {
             let journal = journal
                 .as_mut()
@@ -104,9 +111,9 @@ impl Journal {
         Ok(Recovered { journal, ..recovered })
     }
 
-    fn new(config: &JournalConfig) -> Result<Self> {
+    fn new(config: &JournalConfig, state_keys: &StateKeys) -> Result<Self> {
         let after_millis = config.after.0.as_millis().try_into().unwrap_or(i64::MAX);
-        Ok(Self { seal: Seal::new(&config.key)?, after_millis, entries: HashMap::default() })
+        Ok(Self { seal: SealedParts::new(config, state_keys)?, after_millis, entries: HashMap::default() })
     }
 
     fn restore(
@@ -201,6 +208,13 @@ impl Journal {
         for (name, parts) in self.entries.remove(&id).into_iter().flat_map(|entry| entry.parts).rev() {
             delete(&name, 0..parts, out);
         }
+    }
+}
+
+impl JournalConfig {
+    /// Fails unless the journal has a fit key, of its own or among `state_keys`.
+    pub fn check(&self, state_keys: &StateKeys) -> Result<()> {
+        SealedParts::new(self, state_keys).map(drop)
     }
 }
 

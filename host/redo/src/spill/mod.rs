@@ -14,9 +14,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
-use orefine_model::{Code, Error, Lob, Result, Spool, SpoolWriter};
+use orefine_model::{Code, Error, Lob, Result, Spool, SpoolWriter, random_bytes};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
-use ring::rand::{SecureRandom, SystemRandom};
 
 pub use content::{Content, Stored};
 pub use sort::{Sorted, Sorter};
@@ -51,7 +50,7 @@ impl Spill {
     /// Removes the files that dead processes of this pipeline left.
     pub fn open(config: &BufferConfig, pipeline: &str, metrics: Arc<Metrics>) -> Result<Arc<Self>> {
         let dir = config.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
-        let first_id = u64::from_le_bytes(random()) >> 1;
+        let first_id = u64::from_le_bytes(random_bytes()) >> 1;
         let file = SpillFile::new(&dir, pipeline, first_id).map_err(|error| {
             Error::usage(format!("the spill folder cannot be used: {error}"))
                 .at(dir.display())
@@ -59,7 +58,7 @@ impl Spill {
         })?;
         let disk = Mutex::new(Disk { file, extents: Extents::default() });
         let shared =
-            Shared { key: cipher(&random()), next_id: first_id.into(), limit: config.spill_limit, disk, metrics };
+            Shared { key: cipher(&random_bytes()), next_id: first_id.into(), limit: config.spill_limit, disk, metrics };
         Ok(Arc::new(Self(Arc::new(shared))))
     }
 
@@ -221,13 +220,7 @@ impl Chunk {
     }
 }
 
-pub fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    SystemRandom::new().fill(&mut bytes).expect("the system has random numbers");
-    bytes
-}
-
-pub fn cipher(key: &[u8; 32]) -> LessSafeKey {
+fn cipher(key: &[u8; 32]) -> LessSafeKey {
     LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).expect("the key has the cipher's length"))
 }
 

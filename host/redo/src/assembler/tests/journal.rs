@@ -5,7 +5,7 @@ use crate::JournalConfig;
 use crate::codes::JOURNAL_UNREADABLE;
 
 pub fn with_key(letter: &str) -> impl FnOnce(&mut Options) {
-    let journal = JournalConfig { key: Secret::new(letter.repeat(32)), after: Span::seconds(3) };
+    let journal = JournalConfig { key: Some(Secret::new(letter.repeat(32))), after: Span::seconds(3) };
     |options| options.buffer.journal = Some(journal)
 }
 
@@ -48,6 +48,22 @@ fn a_journal_that_cannot_be_read_is_a_stop() {
         damaged.apply(StateRecord { key: keys[0].clone(), value });
         assert_eq!(code(Run::from(&damaged, with_key("a"))), Some(JOURNAL_UNREADABLE));
     }
+}
+
+#[test]
+fn a_journal_without_a_key_of_its_own_is_under_the_state_keys() {
+    let (state, ..) = journaled();
+    let start = |current: Option<&str>, old: &[&str]| {
+        let secret = |letter: &str| Secret::new(letter.repeat(32));
+        let old: Vec<_> = old.iter().copied().map(secret).collect();
+        let run = Run::from(&state, |options| {
+            options.buffer.journal = Some(JournalConfig { key: None, after: Span::seconds(3) });
+            options.state_keys = orefine_model::StateKeys::new(current.map(secret).as_ref(), &old).unwrap();
+        });
+        run.map(drop).map_err(|error| error.code())
+    };
+    assert_eq!((start(Some("a"), &[]), start(Some("b"), &["a"])), (Ok(()), Ok(())));
+    assert_eq!((start(Some("b"), &[]), start(None, &[])), (Err(Some(JOURNAL_UNREADABLE)), Err(None)));
 }
 
 #[test]
