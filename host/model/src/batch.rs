@@ -295,6 +295,8 @@ pub struct DeadLetter {
     pub place: RedoId,
     pub code: Code,
     pub error: String,
+    /// A sealed [`DroppedRows`](crate::DroppedRows), if there is a `state_key`.
+    pub sealed_key: Option<Vec<u8>>,
 }
 
 /// Something for the ops topic. It holds names, positions and counts, never SQL text.

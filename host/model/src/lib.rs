@@ -19,6 +19,7 @@ pub mod number;
 mod position;
 mod redo_row;
 mod reselect;
+mod row_key;
 mod seal;
 pub mod settings;
 mod stage;
@@ -40,6 +41,7 @@ pub use namespace::{Namespace, OnOffsets};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
 pub use redo_row::{RedoRow, operation};
 pub use reselect::{IncompleteRow, Reselect, Unavailable};
+pub use row_key::{DroppedRows, KeyValue, RowKey};
 pub use seal::{Seal, SealFault, StateKeys, random_bytes};
 pub use stage::{
     CatalogColumn, CatalogConstraint, CatalogIndex, CharacterSets, ConstraintKind, Database, DatabaseIdentity,

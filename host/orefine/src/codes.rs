@@ -13,3 +13,5 @@ pub const REPAIR_PARTIAL: Code = Code::new(3136);
 /// `reload` got no result from a running pipeline.
 pub const NO_ANSWER: Code = Code::new(5190);
 pub const RELOAD_REFUSED: Code = Code::new(7190);
+/// Some dead letters' rows could not be sent again or deleted.
+pub const RETRY_PARTIAL: Code = Code::new(3170);

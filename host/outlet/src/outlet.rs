@@ -5,7 +5,7 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{
-    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Position, Result, Scn, Sent,
+    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Op, Position, Result, Scn, Sent,
     SnapshotChunk, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction,
 };
 
@@ -227,8 +227,19 @@ impl Outlet {
     }
 
     /// As [`Self::snapshot`], for the rows that a repair has read. They, the deletes and the event commit together.
-    pub fn repair(&mut self, chunk: SnapshotChunk, stale_keys: Vec<StaleKeys>, event: Event) -> Result<()> {
+    /// The chunk's first `gone` rows are sent as deletes.
+    pub fn repair(
+        &mut self,
+        chunk: SnapshotChunk,
+        gone: usize,
+        stale_keys: Vec<StaleKeys>,
+        event: Event,
+    ) -> Result<()> {
+        // The batch then holds no change but the chunk's.
         self.add_chunk(chunk)?;
+        for change in &mut self.batcher.batch.changes[..gone] {
+            (change.op, change.before) = (Op::Delete, change.after.take());
+        }
         self.batcher.batch.stale_keys = stale_keys;
         self.announce(event);
         self.flush()

@@ -9,6 +9,7 @@ mod bulletin;
 mod check;
 pub mod codes;
 pub mod config;
+mod dead_letters;
 mod files;
 mod format;
 mod kafka;
@@ -31,6 +32,7 @@ pub use bulletin::{Bulletin, Reporter, watch_reports};
 pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan, try_schemas};
 use config::Destination;
 pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
+pub use dead_letters::{StoredLetter, read_dead_letters};
 pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{
     Copies, CopyRecord, EmbeddedBroker, ExpectedRow, Origin, ReadRange, Slot, TopicReader, TopicRecord, Until,

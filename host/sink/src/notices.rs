@@ -1,16 +1,20 @@
 //! Ops events and dead letters, as JSON. They hold names and positions, never a row.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use orefine_model::{Batch, Error, Event, Mark};
 use serde_json::{Value, json};
 
 use crate::OwnTopic;
 
 const FORMAT: u32 = 1;
+/// The field of a dead letter that holds its row's key.
+pub const SEALED_KEY: &str = "sealed_key";
 
 pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item = (OwnTopic, Vec<u8>)> + 'a {
     let events = batch.events.iter().map(|event| (OwnTopic::Ops, json!(event)));
     let dead_letters = batch.dead_letters.iter().map(|letter| {
-        let body = json!({
+        let mut body = json!({
             "plugin": letter.plugin,
             "table": letter.table.to_string(),
             "op": letter.op.letter(),
@@ -21,6 +25,9 @@ pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item =
             "code": letter.code.to_string(),
             "error": letter.error,
         });
+        if let Some(sealed) = &letter.sealed_key {
+            body[SEALED_KEY] = STANDARD.encode(sealed).into();
+        }
         (OwnTopic::DeadLetters, body)
     });
     events.chain(dead_letters).map(move |(topic, body)| (topic, notice(pipeline, Some(&batch.mark), body)))

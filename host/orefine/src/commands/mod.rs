@@ -4,6 +4,7 @@ mod capture;
 mod check;
 mod completions;
 mod config;
+mod dead_letters;
 mod demo;
 mod explain;
 mod init;
@@ -50,6 +51,8 @@ pub enum Command {
     Snapshot(snapshot::Args),
     /// Compare tables with their topics
     Verify(verify::Args),
+    /// List the changes that plugins failed on, or send their rows again
+    DeadLetters(dead_letters::Args),
     /// Show, set or reset the pipeline's position
     Offsets(offsets::Args),
     /// Move archived logs to a downstream mining database
@@ -87,6 +90,7 @@ impl Command {
             Self::Capture(args) => capture::run(args),
             Self::Snapshot(args) => snapshot::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::DeadLetters(args) => dead_letters::run(args),
             Self::Offsets(args) => offsets::run(args),
             Self::Ship(args) => ship::run(args),
             Self::Explain(args) => explain::run(args),

@@ -2,8 +2,12 @@
 //! into dead letters.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use orefine_model::{Batch, Error, Namespace, Result, StoredState};
+use orefine_model::{
+    Batch, Change, ColumnData, DeadLetter, DroppedRows, Error, Namespace, Result, RowKey, Seal, StateKeys, StoredState,
+    Table,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::plugin::Plugin;
@@ -42,7 +46,7 @@ impl DropCounts {
     }
 
     /// Counts and logs the dropped changes of the transactions that are sent, and gives the batch their dead letters.
-    pub fn settle(&mut self, plugins: &[Plugin], batch: &mut Batch, faults: &Faults) {
+    pub fn settle(&mut self, plugins: &[Plugin], batch: &mut Batch, keys: Option<SourceKeys>, faults: &Faults) {
         let sent = sent(batch, faults);
         for dropped in &sent {
             let (plugin, letter) = (plugin_of(plugins, dropped), &dropped.letter);
@@ -50,7 +54,8 @@ impl DropCounts {
             let (code, table) = (letter.code, &letter.table);
             tracing::warn!(%code, %table, "dropped the change at {}: {}", place(dropped), dropped.cause);
             if plugin.config.on_error == OnError::DeadLetter {
-                batch.dead_letters.push(letter.clone());
+                let sealed_key = keys.as_ref().map(|keys| keys.sealed(&dropped.change));
+                batch.dead_letters.push(DeadLetter { sealed_key, ..letter.clone() });
             }
         }
         if !sent.is_empty() {
@@ -67,6 +72,32 @@ impl DropCounts {
         counts.retain(|&other, _| (minute - other).abs() < MINUTES_COUNTED);
         *counts.entry(minute).or_default() += 1;
         counts.values().sum()
+    }
+}
+
+/// The key columns of a batch's blocks, as they were before the plugins.
+pub(super) struct SourceKeys {
+    seal: Seal,
+    blocks: Vec<(Arc<Table>, Vec<ColumnData>)>,
+}
+
+impl SourceKeys {
+    /// `None` if no dead letter could hold a key.
+    pub fn of(batch: &Batch, plugins: &[Plugin], keys: &StateKeys) -> Option<Self> {
+        plugins.iter().find(|plugin| plugin.config.on_error == OnError::DeadLetter)?;
+        let seal = DroppedRows::seal_of(keys)?;
+        let blocks = batch.blocks.iter().map(|block| {
+            (block.table.clone(), block.table.key.iter().map(|&column| block.columns[column].clone()).collect())
+        });
+        Some(Self { seal, blocks: blocks.collect() })
+    }
+
+    fn sealed(&self, change: &Change) -> Vec<u8> {
+        let (table, columns) = &self.blocks[change.block as usize];
+        let key = |image: u32| RowKey::new(table, |place| columns[place].cell(image as usize), change.row_id);
+        let mut keys: Vec<_> = change.before.into_iter().chain(change.after).filter_map(key).collect();
+        keys.dedup();
+        DroppedRows { table: table.name.clone(), keys }.seal(&self.seal, change.scn)
     }
 }
 

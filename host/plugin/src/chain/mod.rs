@@ -26,7 +26,7 @@ use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::dropped::DROPPED_STATE;
-use self::dropped::DropCounts;
+use self::dropped::{DropCounts, SourceKeys};
 pub use self::generation::Steering;
 use self::generation::{Generation, TablePlan};
 use self::names::KnownNames;
@@ -278,6 +278,7 @@ impl Chain {
         }
         batch.new_tables = announced;
         let plans = self.plan_blocks(&mut batch, &mut faults);
+        let keys = SourceKeys::of(&batch, &self.current.plugins, &self.options.state_keys);
         let completion = Completion {
             unfinished: self.streamed.complete_inserts(&mut batch, &plans, &self.current.acknowledged, &mut faults),
             database: self.database.as_deref_mut(),
@@ -292,7 +293,7 @@ impl Chain {
             self.drop_counts.enforce(&self.current.plugins, &batch, &mut faults);
         }
         publish::publish(&mut self.publication, &plans, &observations, &mut batch, &mut faults);
-        self.drop_counts.settle(&self.current.plugins, &mut batch, &faults);
+        self.drop_counts.settle(&self.current.plugins, &mut batch, keys, &faults);
 
         let stop = faults.stop.as_ref().map_or(u32::MAX, |(transaction, _)| *transaction);
         for (transaction, table, error) in faults.of_tables.into_values().filter(|fault| fault.0 < stop) {

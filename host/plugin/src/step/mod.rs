@@ -214,6 +214,7 @@ fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, faults: &mut Faults) ->
         place: change.place,
         code: fault.error.code().unwrap_or(codes::FAILED),
         error: fault.error.cause().to_owned(),
+        sealed_key: None,
     };
     faults.dropped.push(Dropped { change: change.clone(), letter, cause: fault.to_error().cause().to_owned() });
     true

@@ -95,6 +95,7 @@ fn state_journal_notices_and_offsets_are_stored_with_the_records() {
     for delivery in ["exactly-once", "at-least-once"] {
         let mut bench = Bench::start(&format!("delivery = '{delivery}'"));
         let letter = DeadLetter {
+            sealed_key: None,
             plugin: "mask".into(),
             table: TableName::new("HR", "STAFF"),
             op: Op::Update,

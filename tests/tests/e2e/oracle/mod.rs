@@ -4,6 +4,7 @@ mod bulk_changes;
 mod commands;
 mod cut_statements;
 mod ddl;
+mod dead_letters;
 mod faults;
 mod layouts;
 mod mining;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use orefine_tests::Workspace;
+use orefine_tests::{Workspace, files_under};
+use serde_json::{Value, json};
 
 use super::Gate;
 
@@ -66,4 +67,36 @@ fn refused_credentials_stop_the_pipeline_and_drop_nothing() {
         running.wait().stops(&["CDC-7172", &format!("answered {status}")]);
         assert!(!workspace.path("out/shop.__dead-letters").exists());
     }
+}
+
+#[test]
+fn a_dead_letter_shows_its_key_only_to_whoever_has_the_state_key() {
+    let statements = [
+        r#"insert into "SHOP"."T"("ID","NOTE") values ('987654321','bad')"#,
+        r#"update "SHOP"."T" set "ID" = '5' where "ID" = '987654321' and "NOTE" = 'bad'"#,
+        "commit",
+    ];
+    let workspace = Workspace::new();
+    workspace.capture("capture", SCHEMA, &statements);
+    let (key, other) = ("k".repeat(32), "o".repeat(32));
+    configure(&workspace, &format!("state_key = '{key}'\n{CAST}"));
+    assert_eq!(workspace.run(&["dead-letters"]).succeeds().stdout, "");
+    workspace.run(&["run"]).succeeds();
+    let is_clear = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("987654321");
+    assert!(!files_under(&workspace.path("out")).into_iter().any(is_clear));
+
+    let listed = |arguments: &[&str]| -> Value {
+        let letters = workspace.run(&[&["dead-letters"], arguments].concat()).succeeds().json_lines();
+        letters.iter().map(|letter| json!([letter["op"], letter["old_key"]["ID"], letter["key"]["ID"]])).collect()
+    };
+    let both = json!([["c", null, "987654321"], ["u", "987654321", "5"]]);
+    assert_eq!(
+        [listed(&["shop.*"]), listed(&["HR.*"]), listed(&["--from-scn", "1003"])],
+        [both.clone(), json!([]), json!([])]
+    );
+    configure(&workspace, &format!("state_key = '{other}'\nold_state_keys = ['{key}']\n{CAST}"));
+    assert_eq!(listed(&[]), both);
+    configure(&workspace, CAST);
+    assert_eq!(listed(&[]), json!([["c", null, null], ["u", null, null]]));
+    workspace.run(&["dead-letters", "--retry"]).refuses(&["a capture does not have them"]);
 }

@@ -3,7 +3,7 @@
 mod grid;
 mod json;
 mod select;
-mod text;
+pub(super) mod text;
 mod undo;
 
 use std::io::{self, BufWriter};

@@ -5,7 +5,7 @@ mod history;
 mod ledger;
 mod orders;
 mod repair;
-mod running;
+pub(super) mod running;
 mod tally;
 
 use orefine_model::settings::Pattern;

@@ -4,8 +4,11 @@
 //! changes. An order's rows, its deletes and the receipt of its signal commit together. Until then the order is only in
 //! the signal topic, from which a restart takes it again.
 
+use std::collections::BTreeSet;
+
 use orefine_model::{
-    Block, Event, Namespace, Result, SnapshotChunk, StaleKeys, StateRecord, Stop, StoredState, Table, TableName,
+    Block, Event, Namespace, Result, RowId, RowKey, SnapshotChunk, StaleKeys, StateRecord, Stop, StoredState, Table,
+    TableName,
 };
 use orefine_outlet::Outlet;
 use serde::{Deserialize, Serialize};
@@ -30,12 +33,20 @@ pub struct RepairOrder {
     key: Vec<String>,
     /// To be sent as they are now. They make one chunk, so the sender keeps them few. One that is gone is passed over.
     pub rows: Vec<RowLocator>,
+    /// Those of `rows` that are deleted if they are gone. The delete passes the plugins with nothing but the key.
+    pub deleted_if_gone: Vec<RowKey>,
     pub stale_keys: Vec<StaleKeys>,
 }
 
 impl RepairOrder {
     pub fn new(table: &Table) -> Self {
-        Self { table: table.name.clone(), key: key_names(table), rows: Vec::new(), stale_keys: Vec::new() }
+        Self {
+            table: table.name.clone(),
+            key: key_names(table),
+            rows: Vec::new(),
+            deleted_if_gone: Vec::new(),
+            stale_keys: Vec::new(),
+        }
     }
 }
 
@@ -90,19 +101,20 @@ impl Snapshots {
     pub fn carry_out_repair(&mut self, outlet: &mut Outlet, tables: &mut Tables, stop: &Stop) -> Result<()> {
         let is_settled = self.half_sent.is_none() && self.position <= self.complete;
         let Some(waiting) = self.repair.take_if(|_| is_settled) else { return Ok(()) };
-        let (chunk, stale_keys) = match self.read_order(&waiting, outlet, tables, stop)? {
+        let Findings { chunk, deletes, stale_keys } = match self.read_order(&waiting, outlet, tables, stop)? {
             Ok(read) => read,
             Err(why) => {
                 waiting.refuse(&why, outlet);
                 return outlet.flush();
             }
         };
-        let (rows, keys) = (chunk.row_ids.len(), stale_keys.iter().map(|it| it.keys.len()).sum::<usize>());
+        let rows = chunk.row_ids.len() - deletes;
+        let keys = deletes + stale_keys.iter().map(|it| it.keys.len()).sum::<usize>();
         let detail = format!("rows to send: {rows}; keys to delete: {keys}");
         tracing::info!("repairing {}: {detail}", chunk.table.name);
         let event = Event::new("repair", Some(&chunk.table.name), detail);
         outlet.store(REPAIR_STATE.record(&RepairOutcome { id: waiting.id, result: Ok(rows) }));
-        outlet.repair(chunk, stale_keys, event)
+        outlet.repair(chunk, deletes, stale_keys, event)
     }
 
     /// The inner error is the reason for a refusal, which does not stop the pipeline.
@@ -112,8 +124,9 @@ impl Snapshots {
         outlet: &Outlet,
         tables: &mut Tables,
         stop: &Stop,
-    ) -> Result<Result<(SnapshotChunk, Vec<StaleKeys>), String>> {
-        let Some(RepairOrder { table: name, key, rows, stale_keys }) = self.seal.open(&waiting.order) else {
+    ) -> Result<Result<Findings, String>> {
+        let Some(RepairOrder { table: name, key, rows, deleted_if_gone, stale_keys }) = self.seal.open(&waiting.order)
+        else {
             return Ok(Err("it was not made for this database, or is damaged".into()));
         };
         let Some(table) = outlet.tables().iter().find(|table| table.name == name && key_names(table) == key) else {
@@ -139,6 +152,34 @@ impl Snapshots {
             }
         }
         let (table, progress) = (table.clone(), waiting.receipt.clone());
-        Ok(Ok((SnapshotChunk { table, scn, time, columns, row_ids, is_first: false, progress }, stale_keys)))
+        let mut chunk = SnapshotChunk { table, scn, time, columns, row_ids, is_first: false, progress };
+        let deletes = prepend_gone(&mut chunk, &deleted_if_gone);
+        Ok(Ok(Findings { chunk, deletes, stale_keys }))
     }
+}
+
+/// What an order comes to.
+struct Findings {
+    chunk: SnapshotChunk,
+    /// How many of the chunk's first rows stand for deletes.
+    deletes: usize,
+    stale_keys: Vec<StaleKeys>,
+}
+
+/// Puts a row of only its key before the chunk's own, for each key that the chunk lacks. Returns their number.
+fn prepend_gone(chunk: &mut SnapshotChunk, keys: &[RowKey]) -> usize {
+    let table = &chunk.table;
+    let key_of = |(row, &row_id): (usize, &Option<RowId>)| {
+        RowKey::new(table, |place| chunk.columns[table.key[place]].cell(row), row_id)
+    };
+    let found: BTreeSet<_> = chunk.row_ids.iter().enumerate().filter_map(key_of).collect();
+    let gone: Vec<_> = keys.iter().filter(|key| !found.contains(key)).collect();
+    let mut columns = Block::new(table.clone()).columns;
+    for (index, (column, read)) in columns.iter_mut().zip(chunk.columns.drain(..)).enumerate() {
+        gone.iter().for_each(|key| column.push(key.cell(table, index)));
+        column.append(read);
+    }
+    chunk.columns = columns;
+    chunk.row_ids.splice(..0, gone.iter().map(|key| key.row_id()));
+    gone.len()
 }
