@@ -218,7 +218,6 @@ class LobPlan(SceneHandle):
 class LobValue(Handle):
     def __init__(self, scene: Scene, verdict: Verdict, column: int, image: int) -> None:
         self.scene, self.column, self.image, self.node = scene, column, image, scene.new[column]
-        self.content = lambda: Lob(scene.old[column].cells[image])
         self.operation = lambda: wit.Operation(LETTERS.index(verdict.op))
         self.is_before = lambda: image == verdict.before
         self.scn = lambda: scene.given[verdict.source].get("scn", 0)
@@ -231,6 +230,9 @@ class LobValue(Handle):
                 for column in sorted(scene.rewritten):
                     if image is not None and scene.old[column].cells[image] not in (None, NOT_IN_REDO):
                         yield cls(scene, verdict, column, image)
+
+    def content(self) -> Lob:
+        return Lob(self.scene.old[self.column].cells[self.image])
 
     def cell(self, column: int) -> wit.Cells:
         return _encode(self.scene.old[column], [self.scene.old[column].cells[self.image]])

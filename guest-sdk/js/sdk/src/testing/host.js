@@ -10,7 +10,8 @@ import { Handle, LobWriter } from "./services.js";
 const OPERATIONS = { c: "insert", u: "update", d: "delete", t: "truncate", r: "read" };
 
 /** @param {string} operation */
-const letterOf = (operation) => /** @type {Verdict["op"]} */ (Object.entries(OPERATIONS).find(([, it]) => it === operation)?.[0]);
+const letterOf = (operation) =>
+  /** @type {Verdict["op"]} */ (Object.entries(OPERATIONS).find(([, it]) => it === operation)?.[0]);
 
 /** For what only tells the engine what to check, and does not show in the changes. */
 const ignore = () => {};
@@ -20,7 +21,10 @@ const handle = (members) => Object.assign(new Handle(), members);
 
 /** @type {(node: Node, cells: unknown[]) => wit.Cells} */
 function toHost(node, cells) {
-  const encoded = encode(node.type.kind, cells.map((cell) => toStored(node, cell)));
+  const encoded = encode(
+    node.type.kind,
+    cells.map((cell) => toStored(node, cell)),
+  );
   return node.type.isLob ? { ...encoded, values: { tag: "lobs", val: new BigUint64Array(cells.length) } } : encoded;
 }
 
@@ -69,8 +73,7 @@ export function rowPlan(scene) {
 export function changes(scene) {
   const { given, verdicts } = scene;
   /** @param {number} [image] */
-  const copy = (image) =>
-    image === undefined ? image : scene.new.map(({ cells }) => cells.push(cells[image]))[0] - 1;
+  const copy = (image) => (image === undefined ? image : scene.new.map(({ cells }) => cells.push(cells[image]))[0] - 1);
   return handle({
     operations: () => given.map(({ op }) => OPERATIONS[op]),
     scns: () => given.map(({ scn = 0n }) => scn),

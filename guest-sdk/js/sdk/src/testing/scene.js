@@ -48,7 +48,10 @@ export class Scene {
     /** @type {{ parent?: number, columns: Columns, values: any[] }[]} */
     const records = [{ columns: table.columns, values: rows }];
     for (const { parent, columns, values } of records) {
-      const unknown = values.filter(isValue).flatMap(Object.keys).find((name) => !Object.hasOwn(columns, name));
+      const unknown = values
+        .filter(isValue)
+        .flatMap(Object.keys)
+        .find((name) => !Object.hasOwn(columns, name));
       if (unknown !== undefined) throw new Error(`the test's table has no column ${unknown}`);
       for (const [name, type] of Object.entries(columns)) {
         const cells = values.map((row) => (!isValue(row) ? row : name in row ? row[name] : NOT_IN_REDO));
@@ -90,7 +93,9 @@ export class Scene {
   next() {
     /** @type {(parent?: number) => Columns} */
     const columns = (parent) =>
-      Object.fromEntries(this.fields(parent).map(([at, { name, type }]) => [name, isRecord(type) ? columns(at) : type]));
+      Object.fromEntries(
+        this.fields(parent).map(([at, { name, type }]) => [name, isRecord(type) ? columns(at) : type]),
+      );
     const changes = this.output().map((change, index) => ({ ...this.given[index], ...change }));
     return new Scene({ ...this.table, columns: columns() }, changes);
   }
@@ -115,7 +120,10 @@ export class Scene {
   #row(image, parent) {
     const known = this.fields(parent).filter(([, node]) => node.cells[image] !== NOT_IN_REDO);
     return Object.fromEntries(
-      known.map(([at, { name, type, cells }]) => [name, isRecord(type) && cells[image] ? this.#row(image, at) : cells[image]]),
+      known.map(([at, { name, type, cells }]) => [
+        name,
+        isRecord(type) && cells[image] ? this.#row(image, at) : cells[image],
+      ]),
     );
   }
 }
@@ -130,7 +138,13 @@ function regexOf(glob) {
     if (token.startsWith("[") && token.length > 1) return token.replace(/\\|\](?!$)/g, "\\$&").replace(/^\[!/, "[^");
     depth += Number(token === "{") - Number(token === "}");
     const special = { "*": ".*", "?": ".", "{": "(?:", "}": ")", ",": depth > 0 ? "|" : "," }[token];
-    return special ?? `\\u{${token.replace(/^\\(?=.)/s, "").codePointAt(0)?.toString(16)}}`;
+    return (
+      special ??
+      `\\u{${token
+        .replace(/^\\(?=.)/s, "")
+        .codePointAt(0)
+        ?.toString(16)}}`
+    );
   });
   return new RegExp(`^(?:${source})$`, "su");
 }
