@@ -6,8 +6,9 @@ use orefine_model::{Result, Stop};
 use serde_json::{Map, Value};
 
 use crate::config::Destination;
+use crate::files::FolderReader;
 use crate::notices::SEALED_KEY;
-use crate::{OwnTopic, ReadRange, SinkConfig, SinkContext, TopicReader, Until, describe_topics, files};
+use crate::{OwnTopic, ReadRange, SinkConfig, SinkContext, TopicReader, Until, describe_topics};
 
 pub struct StoredLetter {
     /// The record, without its sealed key.
@@ -31,8 +32,12 @@ pub fn read_dead_letters(
         visit(StoredLetter { fields, sealed_key })
     };
     if let Destination::Files(files) = config.destination()? {
-        let mut take_line = |line: &str| take(serde_json::from_str(line).unwrap_or_default());
-        return files::read_lines(files, &context.pipeline, &topic, &mut take_line);
+        let reader =
+            FolderReader { config: files, pipeline: &context.pipeline, topic: &topic, marker: config.marker() };
+        for (name, length) in reader.files()? {
+            reader.read(&name, (0, length), &mut |mut record| take(record["value"].take()).map(|()| true))?;
+        }
+        return Ok(());
     }
     if !describe_topics(config, context, &[&topic], &never)?.contains_key(&topic) {
         return Ok(());

@@ -24,7 +24,7 @@ pub(crate) use reader::{FolderReader, Take, list_topics};
 pub(crate) use report::watch_reports;
 pub(crate) use signals::{follow_signals, send_signal};
 pub(crate) use sink::FilesSink;
-pub(crate) use store::{check_state, describe_topics, is_running, read_lines, read_state, write_state};
+pub(crate) use store::{check_state, describe_topics, is_running, read_state, write_state};
 
 use crate::config::FilesConfig;
 use crate::{codes, topic};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File, TryLockError};
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use orefine_model::{Code, Error, Result, StateRecord, StoredState};
@@ -267,27 +267,6 @@ pub fn describe_topics(config: &FilesConfig, pipeline: &str, topics: &[&str]) ->
 /// The committed files that are not published yet, as another process sees them.
 pub(super) fn staged_files(config: &FilesConfig, pipeline: &str) -> Result<Vec<Staged>> {
     Ok(read_manifest(&home(config, pipeline))?.unwrap_or_default().staged)
-}
-
-/// Visits the committed lines of one of the pipeline's own topics, those in a file that is not published yet too.
-pub fn read_lines(
-    config: &FilesConfig,
-    pipeline: &str,
-    topic: &str,
-    visit: &mut dyn FnMut(&str) -> Result<()>,
-) -> Result<()> {
-    let (home, folder) = (home(config, pipeline), config.dir.join(topic));
-    // A file is in its folder before it leaves the manifest, so the manifest is read first.
-    let staged = read_manifest(&home)?.unwrap_or_default().staged.into_iter().filter(|staged| staged.topic == topic);
-    let mut lengths: BTreeMap<_, _> = staged.map(|staged| (staged.name, staged.length)).collect();
-    let published = super::names_in(&folder)?.into_iter().filter(|name| name.ends_with(".jsonl"));
-    lengths.extend(published.map(|name| (name, u64::MAX)));
-    for (name, length) in lengths {
-        let path = folder.join(&name);
-        let file = File::open(staging_path(&home, &name)).or_else(|_| File::open(&path)).at(&path)?;
-        BufReader::new(file.take(length)).lines().try_for_each(|line| visit(&line.at(&path)?))?;
-    }
-    Ok(())
 }
 
 pub fn is_running(config: &FilesConfig, pipeline: &str) -> Result<bool> {
