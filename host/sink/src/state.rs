@@ -34,14 +34,14 @@ pub struct StateWatch(Watched);
 
 enum Watched {
     Kafka(Box<kafka::StateFollower>),
-    Files(FilesConfig, SinkContext),
+    Files(FilesConfig, Box<SinkContext>),
 }
 
 impl StateWatch {
     pub fn new(config: &SinkConfig, context: &SinkContext) -> Result<Self> {
         Ok(Self(match config.destination()? {
             Destination::Kafka(kafka) => Watched::Kafka(Box::new(kafka::StateFollower::new(kafka, context)?)),
-            Destination::Files(files) => Watched::Files(files.clone(), context.clone()),
+            Destination::Files(files) => Watched::Files(files.clone(), Box::new(context.clone())),
         }))
     }
 
