@@ -5,6 +5,7 @@
 mod apicurio;
 pub mod campaign;
 mod kafka;
+pub mod leaks;
 mod postgres;
 pub mod real_oracle;
 mod registry;

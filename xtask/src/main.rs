@@ -21,6 +21,8 @@ enum Chore {
     Seeds(delegate::Args),
     /// Run the binary against the simulator and Kafka under faults, and compare the topics with the model
     Campaign(delegate::Args),
+    /// Run random plugins, DDL and config edits, and look for every value where the audit does not put it
+    Leaks(delegate::Args),
     /// Run the binary against a real Oracle database, in Docker or one of yours, and probe the unconfirmed readings
     Oracle(delegate::Args),
     /// Measure speed and memory, each beside what it is compared with
@@ -40,6 +42,7 @@ fn main() -> Result<()> {
         Chore::Test(args) => test::run(args),
         Chore::Seeds(args) => delegate::run("simulate", &["seeds"], args),
         Chore::Campaign(args) => delegate::run("simulate", &["campaign"], args),
+        Chore::Leaks(args) => delegate::run("simulate", &["leaks"], args),
         Chore::Oracle(args) => delegate::run("real-oracle", &[], args),
         Chore::Bench(args) => bench::run(args),
         Chore::Fuzz(args) => fuzz::run(args),

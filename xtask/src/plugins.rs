@@ -8,7 +8,8 @@ use ring::digest;
 use xtask::guest::{Toolchain, native_cargo};
 use xtask::process::{self, root};
 
-const BUNDLED: [&str; 7] = ["columns", "filter", "lob-compress", "lob-extract", "lob-offload", "mask", "route"];
+const BUNDLED: [&str; 8] =
+    ["columns", "filter", "lob-compress", "lob-extract", "lob-offload", "mask", "policy", "route"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,7 +61,7 @@ fn check(modules: &[(PathBuf, Vec<u8>)], stamp: &Stamp, stamp_path: &Path) -> Re
 fn hash_sources() -> Result<String> {
     let workspace = root().join("plugins");
     let mut files = Vec::new();
-    for part in ["Cargo.lock", "Cargo.toml", "documents", "sdk"].iter().chain(&BUNDLED) {
+    for part in ["Cargo.lock", "Cargo.toml", "documents", "masking", "sdk"].iter().chain(&BUNDLED) {
         find_sources(&workspace.join(part), &mut files)?;
     }
     files.sort();

@@ -40,6 +40,18 @@ pub(crate) fn alternatives(glob: &str) -> Result<Vec<String>, String> {
     Ok(resolved)
 }
 
+/// The pieces between the dots that are neither escaped nor in a class.
+pub(crate) fn parts(glob: &str) -> Vec<&str> {
+    let (mut is_escaped, mut is_in_class) = (false, false);
+    let is_separator = |character: char| {
+        let is_plain = !std::mem::take(&mut is_escaped) && !is_in_class;
+        is_escaped = is_plain && character == '\\';
+        is_in_class = if is_in_class { character != ']' } else { is_plain && character == '[' };
+        is_plain && character == '.'
+    };
+    glob.split(is_separator).collect()
+}
+
 /// Where the opening brace, the commas and the closing brace are.
 fn first_dotted_braces(glob: &str) -> Option<Vec<usize>> {
     let (mut cuts, mut depth, mut is_in_class) = (Vec::new(), 0, false);

@@ -17,11 +17,13 @@ pub mod metrics;
 mod namespace;
 pub mod number;
 mod position;
+mod qualified;
 mod redo_row;
 mod reselect;
 mod row_key;
 mod seal;
 pub mod settings;
+mod source_names;
 mod stage;
 mod state;
 mod table;
@@ -39,10 +41,12 @@ pub use lob::{Lob, LobReader, LobStorage, Spool, SpoolWriter};
 pub use mark::{Bookmark, LogNumber, Mark, Position, Sent};
 pub use namespace::{Namespace, OnOffsets};
 pub use position::{RedoAddress, RedoId, RowId, Scn, TransactionId, Xid};
+pub use qualified::QualifiedPattern;
 pub use redo_row::{RedoRow, operation};
 pub use reselect::{IncompleteRow, Reselect, Unavailable};
 pub use row_key::{DroppedRows, KeyValue, RowKey};
 pub use seal::{Seal, SealFault, StateKeys, random_bytes};
+pub use source_names::SourceNames;
 pub use stage::{
     CatalogColumn, CatalogConstraint, CatalogIndex, CharacterSets, ConstraintKind, Database, DatabaseIdentity,
     ObjectId, OpenTransaction, Progress, Signal, Sink, SnapshotChunk, Stop, TableDefinition,

@@ -193,7 +193,11 @@ impl TableFilter {
             Some(prefix) => matching.any(|pattern| pattern.as_str().to_uppercase().contains(prefix)),
             None => self.include.is_empty() || matching.next().is_some(),
         };
-        is_included && !self.exclude.iter().any(|pattern| pattern.matches_table(name))
+        is_included && !self.excludes(name)
+    }
+
+    pub fn excludes(&self, name: &TableName) -> bool {
+        self.exclude.iter().any(|pattern| pattern.matches_table(name))
     }
 
     pub fn may_match_container(&self, container: &str) -> bool {

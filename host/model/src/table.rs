@@ -67,6 +67,11 @@ impl Table {
     pub fn column_named(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
+
+    /// Whether the plugins let nothing of the table out. It then has no topic and no schema.
+    pub fn is_withheld(&self) -> bool {
+        self.columns.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

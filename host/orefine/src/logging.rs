@@ -70,7 +70,10 @@ impl Logging {
             Format::Text => {
                 let runbook = error.code().map(|code| format!("\n  more: orefine explain {code}"));
                 let label = console::style("error:").for_stderr().red().bold();
-                format!("{label} {}{}", printable(&error.to_string()), runbook.unwrap_or_default())
+                // A name may hold what looks like the error's own line breaks.
+                let names = error.place().map(str::to_owned).into_iter().chain(error.table().map(ToString::to_string));
+                let text = names.fold(error.to_string(), |text, name| text.replace(&name, &one_line(&name)));
+                format!("{label} {}{}", printable(&text), runbook.unwrap_or_default())
             }
         };
         let _ = AboveLiveLines.write_all(format!("{report}\n").as_bytes());
@@ -78,21 +81,30 @@ impl Logging {
 }
 
 fn write_field(out: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
-    let text = printable(&format!("{value:?}"));
-    if field.name() == "message" { out.write_str(&text) } else { write!(out, "{field}={text}") }
+    let text = format!("{value:?}");
+    if field.name() == "message" {
+        out.write_str(&printable(&text))
+    } else {
+        write!(out, "{field}={}", one_line(&text))
+    }
 }
 
 /// A quoted name can hold any character. Escaped, it can neither steer a terminal nor begin a line of the log.
 /// Messages of several lines indent all but the first, so those line ends stay.
 pub fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for (index, character) in text.char_indices() {
-        match character.is_control() && !text[index..].starts_with("\n  ") {
-            true => printable.extend(character.escape_default()),
-            false => printable.push(character),
+    text.split("\n  ").map(one_line).collect::<Vec<_>>().join("\n  ")
+}
+
+/// Escapes control characters, and those that break a line or turn the direction of the text after them.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            true => line.extend(character.escape_default()),
+            false => line.push(character),
         }
     }
-    printable
+    line
 }
 
 struct AboveLiveLines;

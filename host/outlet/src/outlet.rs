@@ -5,8 +5,7 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{
-    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Op, Position, Result, Scn, Sent,
-    SnapshotChunk, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction,
+    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Op, Position, Result, Scn, Sent, SnapshotChunk, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction, SourceNames,
 };
 
 use crate::batcher::{Batcher, ChangeHeader, TransactionSize};
@@ -23,6 +22,17 @@ pub type KeyColumns = Box<dyn FnMut(&Arc<Table>) -> Arc<[usize]> + Send>;
 
 /// Fails if the pipeline must stop before one statement's bulk changes. It may wait for the plugins.
 pub type BulkGate = Box<dyn FnMut(Vec<BulkChange>) -> Result<()> + Send>;
+
+/// Tells what the plugins let out of a source table. It may wait for them.
+pub type ExposureQuery = Box<dyn FnMut(&Arc<Table>) -> Exposure + Send>;
+
+#[derive(Default)]
+pub struct Exposure {
+    /// The indexes of the columns that do not leave in the clear.
+    pub hidden: Vec<usize>,
+    /// Whether no row leaves at all.
+    pub is_withheld: bool,
+}
 
 pub struct OutletOptions {
     /// A batch is closed at this many changes, or at this size.
@@ -59,6 +69,8 @@ pub struct Outlet {
     /// Whether the records of a table with no key columns have its ROWID as their key.
     keys_by_row_id: bool,
     bulk_gate: Option<BulkGate>,
+    exposure: Option<ExposureQuery>,
+    names: SourceNames,
     /// Why a batch was not taken. No later mark may be sent then, since it would cover that batch too.
     loss: Option<Error>,
 }
@@ -86,6 +98,8 @@ impl Outlet {
             key_columns: None,
             keys_by_row_id: false,
             bulk_gate: None,
+            exposure: None,
+            names: SourceNames::default(),
             loss: None,
         })
     }
@@ -107,6 +121,20 @@ impl Outlet {
     /// Without a gate, every bulk change is passed.
     pub fn set_bulk_gate(&mut self, gate: BulkGate) {
         self.bulk_gate = Some(gate);
+    }
+
+    /// Without a query, nothing counts as hidden.
+    pub fn set_exposure_query(&mut self, query: ExposureQuery) {
+        self.exposure = Some(query);
+    }
+
+    pub fn exposure(&mut self, table: &Arc<Table>) -> Exposure {
+        self.exposure.as_mut().map(|query| query(table)).unwrap_or_default()
+    }
+
+    /// Where the source notes the tables that it excludes, and the earlier names of those that it captures.
+    pub fn names(&self) -> &SourceNames {
+        &self.names
     }
 
     pub fn has_message_keys(&self) -> bool {

@@ -110,6 +110,17 @@ impl Plugin {
         Plan::new(draft, &self.behaviour)
     }
 
+    /// The column patterns of its config that must match, and whether each has.
+    pub fn required_names(&self) -> Vec<(String, bool)> {
+        let Behaviour::Policy(policy) = &self.behaviour else { return self.selected.clone().into_iter().collect() };
+        // It looks a pattern up only in the tables that the pattern can name.
+        let with_match = |pattern: String| {
+            let has_matched = self.selected.get(&pattern) == Some(&true);
+            (pattern, has_matched)
+        };
+        policy.required_patterns().map(with_match).collect()
+    }
+
     /// The name that it gives itself, which stays the same wherever and however often the config uses it.
     pub fn own_name(&self) -> String {
         if self.manifest.name.is_empty() { self.config.file.stem() } else { self.manifest.name.clone() }

@@ -1,9 +1,12 @@
 //! The ways by which a column's values leave, and how much of them each way shows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Treatment;
+use crate::treatment::{note_pseudonym_keys, shows_no_more};
 
 /// A source column, or a column or field that a plugin made, and every way out that it has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +23,19 @@ pub struct ColumnFlows {
     /// Whether an allow-list does not name it, and lets it pass only because it is in the key.
     #[serde(skip)]
     pub is_unlisted: bool,
+    /// What each plugin does with it, in the order of the chain.
+    #[serde(skip)]
+    pub decisions: Vec<Decision>,
+}
+
+/// What a plugin does with a column, for an audit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Decision {
+    pub plugin: String,
+    /// The rule's place in a policy, from 1.
+    pub rule: Option<usize>,
+    /// A method such as `hash`, or a use such as `filter`.
+    pub action: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,46 +60,10 @@ pub enum Way {
     Http(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Treatment {
-    /// Only so many characters show at each end.
-    Partial { first: u64, last: u64 },
-    /// Equal values stay equal for as long as this digest of the secret does.
-    Pseudonym { key: String },
-    /// Only the named part of a document, or fact about a LOB, shows.
-    Part(String),
-    /// The named plugin writes something of its own, which may show any amount. If that is a pseudonym, the key
-    /// is as above.
-    Rewritten { plugin: String, key: Option<String> },
-}
-
-impl Treatment {
-    fn pseudonym_key(&self) -> Option<&str> {
-        match self {
-            Self::Pseudonym { key } | Self::Rewritten { key: Some(key), .. } => Some(key),
-            _ => None,
-        }
-    }
-
-    fn shows_no_more_than(&self, old: &Self) -> bool {
-        match (self, old) {
-            (Self::Partial { first, last }, Self::Partial { first: old_first, last: old_last }) => {
-                first <= old_first && last <= old_last
-            }
-            (Self::Pseudonym { .. }, Self::Pseudonym { .. }) => true,
-            (Self::Rewritten { plugin, .. }, Self::Rewritten { plugin: old_plugin, .. }) => plugin == old_plugin,
-            _ => self == old,
-        }
-    }
-}
-
 impl Flow {
     /// Whether all that `new` shows was already out by this flow. What is in a field is out for everyone.
     fn covers(&self, new: &Self) -> bool {
-        let mut applied = new.form.iter();
-        (self.way == Way::Field || self.way == new.way)
-            && self.form.iter().all(|old| applied.any(|treatment| treatment.shows_no_more_than(old)))
+        (self.way == Way::Field || self.way == new.way) && shows_no_more(&new.form, &self.form)
     }
 }
 
@@ -103,35 +83,35 @@ impl ColumnFlows {
 
     /// Whether `new` makes pseudonyms of the column, but not those that were sent.
     pub(crate) fn has_other_pseudonyms_than(&self, new: &Self) -> bool {
-        let (before, after) = (self.pseudonym_keys(), new.pseudonym_keys());
-        !before.is_empty() && !after.is_empty() && before != after
+        let after = new.pseudonym_keys();
+        self.pseudonym_keys().iter().any(|(path, keys)| after.get(path).is_some_and(|others| others != keys))
     }
 
-    fn pseudonym_keys(&self) -> BTreeSet<&str> {
-        let treatments = self.flows.iter().filter(|flow| flow.way == Way::Field).flat_map(|flow| &flow.form);
-        treatments.filter_map(Treatment::pseudonym_key).collect()
+    /// By the path in a document, which is empty for a whole value.
+    fn pseudonym_keys(&self) -> BTreeMap<&str, BTreeSet<&str>> {
+        let mut keys = BTreeMap::new();
+        let fields = self.flows.iter().filter(|flow| flow.way == Way::Field);
+        fields.for_each(|flow| note_pseudonym_keys("", &flow.form, &mut keys));
+        keys
+    }
+}
+
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field => f.write_str("in a field"),
+            Self::Key => f.write_str("in the key"),
+            Self::Header => f.write_str("in a header"),
+            Self::Topic => f.write_str("in a topic's name"),
+            Self::Store => f.write_str("to a store"),
+            Self::Http(host) => write!(f, "to {host}"),
+        }
     }
 }
 
 impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.way {
-            Way::Field => f.write_str("in a field"),
-            Way::Key => f.write_str("in the key"),
-            Way::Header => f.write_str("in a header"),
-            Way::Topic => f.write_str("in a topic's name"),
-            Way::Store => f.write_str("to a store"),
-            Way::Http(host) => write!(f, "to {host}"),
-        }?;
-        if self.form.is_empty() {
-            return f.write_str(", in the clear");
-        }
-        self.form.iter().try_for_each(|treatment| match treatment {
-            Treatment::Partial { first, last } => write!(f, ", its first {first} and last {last} characters"),
-            Treatment::Pseudonym { .. } => f.write_str(", as a pseudonym"),
-            Treatment::Part(part) => write!(f, ", its {part}"),
-            Treatment::Rewritten { plugin, .. } => write!(f, ", as `{plugin}` rewrites it"),
-        })
+        write!(f, "{}, {}", self.way, Treatment::describe(&self.form))
     }
 }
 

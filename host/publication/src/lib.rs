@@ -8,8 +8,11 @@
 //! | `identity` | how a row's key bytes are made, and which topic is the table's own |
 //! | `selection` | the filters and routes, which decide whether and where a row is sent |
 //! | `flows` | every way by which a column leaves, and in what form |
+//! | `treatment` | what a plugin does to a value, and which of two shows more |
+//! | `user` | whether the database user's name leaves |
 //! | `record` | what is stored for one table, and how an outline differs from it |
 //! | `publication` | when outlines are compared and adopted |
+//! | `new_table` | what a table that has no record yet would reveal |
 //! | `topics` | the topics that have a table's rows |
 //! | `footprint` | where a repair must look for a table's rows |
 //! | `bulk` | whether a TRUNCATE or the like would leave a copy wrong |
@@ -24,30 +27,34 @@ mod consent;
 mod flows;
 mod footprint;
 mod identity;
+mod new_table;
 mod publication;
 mod record;
 mod selection;
 mod topics;
+mod treatment;
 mod upgrade;
+mod user;
 
 use std::sync::Arc;
 
-use orefine_model::{Result, StoredState, Table};
+use orefine_model::{Result, StoredState, Table, TableName};
 use ring::digest::{Context, SHA256};
 
 pub use claims::TopicClaims;
 pub use consent::acknowledge_line;
-pub use flows::{ColumnFlows, Flow, Treatment, Way};
+pub use flows::{ColumnFlows, Decision, Flow, Way};
 pub use footprint::Footprint;
 pub use identity::{Address, Identity};
-pub use publication::Publication;
+pub use publication::{Publication, hidden_columns};
 pub use record::TableReport;
 pub use selection::{Effect, RouteMap, Selector};
+pub use treatment::{Cut, PathForm, Treatment};
 pub use upgrade::LedgerEntry;
 
 /// The state that this crate owns.
 pub const NAMESPACES: &[&orefine_model::Namespace] =
-    &[&publication::TABLES, &publication::EXCLUSIONS, &topics::STATE, &upgrade::STATE];
+    &[&publication::TABLES, &publication::EXCLUSIONS, &topics::STATE, &upgrade::STATE, &user::STATE];
 
 /// What the plugins and the sink would publish of one table version.
 #[derive(Clone, Debug)]
@@ -57,11 +64,27 @@ pub struct Outline {
     /// `None` where rows are only shown, or the sink will refuse the table.
     pub identity: Option<Identity>,
     pub selectors: Vec<Selector>,
+    /// The table's columns in order, and then those that plugins make.
     pub columns: Vec<ColumnFlows>,
     /// Whether any plugin may choose topics, even one that is not known to.
     pub may_route: bool,
+    /// Whether a plugin lets no row of it out.
+    pub is_withheld: bool,
+    /// The columns that a policy leaves out because none of its rules lists them.
+    pub left_out: Vec<String>,
+    /// Each way in which the order of the plugins defeats one of them, all acknowledged.
+    pub contradictions: Vec<String>,
+    /// The names that the source has known the table by, among them any that it was excluded under.
+    pub former_names: Vec<TableName>,
     /// The same plans as version 0.1 described them, for comparison with what it stored.
     pub ledger_entry: LedgerEntry,
+}
+
+impl Outline {
+    /// The indexes of the table's columns that do not leave in the clear.
+    pub fn hidden_columns(&self) -> Vec<usize> {
+        (0..self.table.columns.len()).filter(|&column| self.columns[column].is_hidden()).collect()
+    }
 }
 
 /// The sink, as far as the publication must know it. No method writes, or fences a running pipeline.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use orefine_model::settings::{Pattern, TableFilter};
-use orefine_model::{Error, Event, Namespace, Result, Scn, StateRecord, StoredState, TableId, TableName};
+use orefine_model::{ColumnId, Error, Event, Namespace, Result, Scn, StateRecord, StoredState, TableId};
 use serde::{Deserialize, Serialize};
 
 use crate::consent::{Consent, Disclosure, Sequel, Stranding};
@@ -16,7 +16,8 @@ use crate::record::Record;
 use crate::selection::{Comparison, Reach};
 use crate::topics::TopicRegister;
 use crate::upgrade::{self, StoredEntry};
-use crate::{Effect, Outline, Repartitioned, TableReport, Target, TopicClaims, Way};
+use crate::user::UserName;
+use crate::{Effect, Outline, Repartitioned, TableReport, Target, TopicClaims};
 
 pub(crate) const TABLES: Namespace = Namespace::small("publication/table");
 pub(crate) const EXCLUSIONS: Namespace = Namespace::small("publication/exclusions");
@@ -29,17 +30,27 @@ struct Exclusions(Vec<String>);
 pub struct Publication {
     pub(crate) records: BTreeMap<TableId, Record>,
     /// What version 0.1 stored for the tables that have no record yet.
-    entries: BTreeMap<TableId, StoredEntry>,
+    pub(crate) entries: BTreeMap<TableId, StoredEntry>,
     /// For each table, the outline that rows may flow under with no further comparison.
     adopted: HashMap<TableId, Arc<Outline>>,
     pub(crate) topics: TopicRegister,
     claims: Arc<TopicClaims>,
     pub(crate) consent: Consent,
     /// The exclusions of the last run and of this one.
-    exclusions: Vec<Pattern>,
+    pub(crate) exclusions: Vec<Pattern>,
     changed: BTreeSet<TableId>,
-    unsent: Vec<StateRecord>,
-    events: Vec<Event>,
+    pub(crate) user: UserName,
+    pub(crate) unsent: Vec<StateRecord>,
+    pub(crate) events: Vec<Event>,
+}
+
+/// The source columns that did not leave in the clear when `state` was stored.
+pub fn hidden_columns(state: &StoredState) -> Result<BTreeSet<(TableId, ColumnId)>> {
+    let hidden = |Record { table, columns, .. }: Record| {
+        let columns = columns.into_iter().filter(|column| column.is_hidden());
+        columns.filter_map(move |column| Some((table, ColumnId(column.id.parse().ok()?))))
+    };
+    Ok(TABLES.read_all(state)?.flat_map(hidden).collect())
 }
 
 /// What a change of the config would do, over all tables.
@@ -67,9 +78,11 @@ impl Publication {
             claims: Arc::new(TopicClaims::new(target.clone())),
             topics: TopicRegister::read(state, target)?,
             exclusions: before.0.iter().filter_map(|text| Pattern::new(text).ok()).collect(),
+            user: UserName::read(state)?,
             ..Self::default()
         };
         publication.consent.given = acknowledged.to_vec();
+        publication.exclusions.extend(captured.exclude.iter().cloned());
 
         let mut findings = Findings { strandings: publication.repartitionings(state)?, ..Findings::default() };
         findings.strandings.extend(publication.leave_out(captured));
@@ -101,21 +114,6 @@ impl Publication {
             self.adopt(outline);
         }
         Ok(())
-    }
-
-    /// Settles the disclosure of a table that was excluded under its former name.
-    pub fn introduce_renamed(&mut self, former: &TableName, now: &TableName) -> Result<()> {
-        if !self.exclusions.iter().any(|pattern| pattern.matches_table(former)) {
-            return Ok(());
-        }
-        self.consent.allow_disclosures(&[Disclosure {
-            table: TableId(0),
-            name: now.clone(),
-            column: None,
-            earlier: 0,
-            cause: format!("{now} was excluded as {former}, and would be sent under its new name"),
-            mend: "add the new name to `exclude` in [source]",
-        }])
     }
 
     /// Whether rows may flow under the outline without a call of [`Self::admit_rows`].
@@ -265,30 +263,6 @@ impl Publication {
         Ok(disclosures)
     }
 
-    /// A new table may be a copy of one that has something to hide, or may itself have been excluded.
-    fn disclosures_of_new_table(&self, outline: &Outline) -> Vec<Disclosure> {
-        let (blank, table) = (Record::new(outline), &outline.table.name);
-        let mut disclosures = Vec::new();
-        if self.exclusions.iter().any(|pattern| pattern.matches_table(table)) {
-            let cause = format!("{table} was excluded, and would now be sent");
-            disclosures.push(blank.disclosure(table, None, cause, "restore `exclude` in [source]"));
-        }
-        let on_record = self.records.values().flat_map(|record| &record.columns).filter(|column| column.is_hidden());
-        let names =
-            on_record.map(|column| column.name.as_str()).chain(self.entries.values().flat_map(|it| it.hidden_names()));
-        let hidden: BTreeSet<_> = names.map(str::to_uppercase).collect();
-        for column in outline.columns.iter().filter(|it| it.is_clear_in(Way::Field) || it.is_clear_in(Way::Store)) {
-            if hidden.contains(&column.name.to_uppercase()) {
-                let name = &column.name;
-                let cause =
-                    format!("{table} is new, and its {name} is in the clear, though another table hides {name}");
-                let mend = "add the table to the plugin's `tables`, or to `exclude` in [source]";
-                disclosures.push(blank.disclosure(table, Some(column), cause, mend));
-            }
-        }
-        disclosures
-    }
-
     fn repartitionings(&self, state: &StoredState) -> Result<Vec<Stranding>> {
         let Some(target) = &self.topics.target else { return Ok(Vec::new()) };
         let mut strandings = Vec::new();
@@ -350,11 +324,30 @@ impl Publication {
             self.changed.insert(table);
         }
         self.edit(table, |record| record.widen(outline, disclosed));
+        if self.records[&table].left_out != outline.left_out {
+            self.edit(table, |record| record.left_out.clone_from(&outline.left_out));
+            self.announce_left_out(outline);
+        }
         if let Some(identity) = &outline.identity {
             self.claims.reserve(&identity.address.topic);
         }
         let own = disclosed.iter().filter(|it| it.table == table);
         self.events.extend(own.map(|it| Event::new("publication", Some(&it.name), &it.cause)));
+    }
+
+    fn announce_left_out(&mut self, Outline { table, left_out, is_withheld, .. }: &Outline) {
+        if left_out.is_empty() {
+            return;
+        }
+        let is_in_key = |name: &String| table.key.iter().any(|&column| table.columns[column].name == *name);
+        let sequel = match is_withheld {
+            true => "; none of the table's rows is sent",
+            false if left_out.iter().any(is_in_key) => "; so is the table's key",
+            false => "",
+        };
+        let detail = format!("left out, as no rule of the policy lists them: {}{sequel}", left_out.join(", "));
+        tracing::info!(table = %table.name, "{detail}");
+        self.events.push(Event::new("publication", Some(&table.name), detail));
     }
 
     fn adopt(&mut self, outline: &Arc<Outline>) {

@@ -30,6 +30,9 @@ pub(crate) struct Record {
     pub selectors: Vec<Selector>,
     /// Hidden columns that the table no longer has stay, for the rows of an older version.
     pub columns: Vec<ColumnFlows>,
+    pub is_withheld: bool,
+    /// The columns that the ops topic has been told a policy leaves out.
+    pub left_out: Vec<String>,
     pub has_sent: bool,
     /// Whether version 0.1, which kept no list of them, may have routed its rows to other topics.
     pub has_unlisted_topics: bool,
@@ -51,6 +54,8 @@ impl Record {
             identity: outline.identity.clone(),
             selectors: outline.selectors.clone(),
             columns: outline.columns.iter().map(as_stored).collect(),
+            is_withheld: outline.is_withheld,
+            left_out: Vec::new(),
             has_sent: false,
             has_unlisted_topics: false,
             is_left_out: false,
@@ -218,7 +223,7 @@ impl Record {
         self.version = new.table.version;
         self.identity = new.identity.clone().or(self.identity.take());
         self.selectors = Comparison::new(&self.selectors, &new.selectors).merged(self.has_sent);
-        self.is_left_out = false;
+        (self.is_left_out, self.is_withheld) = (false, new.is_withheld);
 
         let present: HashSet<_> = new.columns.iter().map(|column| column.id.as_str()).collect();
         self.columns.retain(|old| !old.is_clear_in(Way::Field) && !present.contains(old.id.as_str()));
@@ -235,6 +240,7 @@ fn as_stored(column: &ColumnFlows) -> ColumnFlows {
 #[derive(Clone, Debug, Serialize)]
 pub struct TableReport {
     table: String,
+    withheld: bool,
     topic: Option<String>,
     /// The other topics that have got its rows.
     routed_topics: Vec<String>,
@@ -265,6 +271,7 @@ impl TableReport {
         };
         Self {
             table: outline.table.name.to_string(),
+            withheld: outline.is_withheld,
             topic: address.map(|address| address.topic.clone()),
             routed_topics,
             format: address.map(|address| address.format.clone()),
@@ -278,6 +285,9 @@ impl TableReport {
 
 impl fmt::Display for TableReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.withheld {
+            return write!(f, "table {}\n  rows     none, withheld by {}", self.table, self.filters.join(", "));
+        }
         let rows =
             if self.filters.is_empty() { "all".into() } else { format!("filtered by {}", self.filters.join(", ")) };
         write!(f, "table {}\n  rows     {rows}", self.table)?;

@@ -133,7 +133,9 @@ fn removed(config: &Config, table: &Plan) -> Vec<ColumnId> {
     if let Some(keep) = &config.keep {
         let mut named = table.select_all(keep);
         let is_in_key = |column: &&ColumnInfo| match &config.key {
-            Some(key) => column.parent.is_none() && key.iter().any(|name| name.eq_ignore_ascii_case(&column.name)),
+            Some(key) => {
+                column.parent.is_none() && key.iter().any(|name| name.to_uppercase() == column.name.to_uppercase())
+            }
             None => column.is_key,
         };
         named.extend(table.columns().iter().filter(is_in_key).cloned());

@@ -1,9 +1,8 @@
 //! The settings, and the method that they add up to.
 
-use hmac::{Hmac, KeyInit};
+use masking::{Hasher, Partial, REDACTED};
 use orefine_sdk::{Manifest, Result, bail};
 use serde::Deserialize;
-use sha2::Sha256;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,9 +28,9 @@ enum MethodName {
 
 pub enum Method {
     Redact(String),
-    Partial { first: usize, last: usize },
+    Partial(Partial),
     Null,
-    Hash(Hmac<Sha256>),
+    Hash(Hasher),
 }
 
 pub fn describe(manifest: &mut Manifest) {
@@ -48,17 +47,14 @@ impl Config {
     pub fn method(&self) -> Result<Method> {
         self.check()?;
         Ok(match self.method {
-            MethodName::Redact => Method::Redact(self.replacement.clone().unwrap_or_else(|| "***".to_owned())),
+            MethodName::Redact => Method::Redact(self.replacement.clone().unwrap_or_else(|| REDACTED.to_owned())),
             MethodName::Null => Method::Null,
-            MethodName::Partial => Method::Partial {
-                first: self.keep_first.unwrap_or(0),
-                last: self.keep_last.unwrap_or(if self.keep_first.is_some() { 0 } else { 4 }),
-            },
+            MethodName::Partial => Method::Partial(Partial::new(self.keep_first, self.keep_last)),
             MethodName::Hash => match self.key.as_deref() {
                 None | Some("") => {
                     bail!("method = \"hash\" needs a secret: add key = \"${{MASK_KEY}}\" and set that variable")
                 }
-                Some(key) => Method::Hash(Hmac::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any size")),
+                Some(key) => Method::Hash(Hasher::new(key)),
             },
         })
     }

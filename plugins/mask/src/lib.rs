@@ -2,11 +2,7 @@
 
 mod config;
 
-use std::io::BufRead;
-
-use hmac::{Hmac, Mac};
-use orefine_sdk::{Any, Batch, Column, ColumnInfo, DataType, Manifest, Plan, Result, RowTransform, Setup, Value, bail};
-use sha2::Sha256;
+use orefine_sdk::{Any, Batch, Column, ColumnInfo, DataType, Manifest, Plan, Result, RowTransform, Setup, bail};
 
 use crate::config::{Config, Method};
 
@@ -27,7 +23,7 @@ impl RowTransform for Mask {
     fn start(config: &Config, setup: &mut Setup) -> Result<()> {
         // Only a hash can make keys, and what it makes depends on nothing but its key.
         let recipe = match config.method()? {
-            Method::Hash(key) => const_hex::encode(hash(&key, &Value::Text("orefine mask key recipe".into()))?),
+            Method::Hash(hasher) => hasher.recipe()?,
             _ => String::new(),
         };
         setup.set_key_recipe(&recipe);
@@ -48,10 +44,8 @@ impl RowTransform for Mask {
         self.columns.iter().try_for_each(|&(old, new)| match &self.method {
             Method::Redact(replacement) => batch.try_derive(old, new, |_| Ok(replacement)),
             Method::Null => batch.try_derive(old, new, |_| Ok(None::<&str>)),
-            Method::Hash(key) => batch.try_derive(old, new, |value| hash(key, &value).map(const_hex::encode)),
-            &Method::Partial { first, last } => {
-                batch.try_derive(old, new, |value| Ok(partial(&value.to_text()?, first, last)))
-            }
+            Method::Hash(hasher) => batch.try_derive(old, new, |value| hasher.hash(&value).map(const_hex::encode)),
+            Method::Partial(partial) => batch.try_derive(old, new, |value| Ok(partial.apply(&value.to_text()?))),
         })
     }
 }
@@ -81,7 +75,7 @@ fn plan_column(method: &Method, column: &ColumnInfo, table: &mut Plan) -> Result
     }
     let new = match method {
         Method::Null => table.replace(column, column.data_type.clone(), true)?,
-        Method::Partial { .. } if column.data_type.is_lob() => {
+        Method::Partial(_) if column.data_type.is_lob() => {
             bail!("{name} of {} is a LOB, so it needs method = \"redact\", \"null\" or \"hash\"", table.name());
         }
         _ => table.replace(column, DataType::Text, column.nullable)?,
@@ -90,39 +84,6 @@ fn plan_column(method: &Method, column: &ColumnInfo, table: &mut Plan) -> Result
         table.keeps_distinct(new);
     }
     Ok((table.read(column)?, new))
-}
-
-/// HMAC-SHA-256 of the bytes of a RAW or a LOB, and of the text of anything else.
-fn hash(key: &Hmac<Sha256>, value: &Value<'_>) -> Result<[u8; 32]> {
-    let mut mac = key.clone();
-    match value {
-        Value::Bytes(bytes) => mac.update(bytes),
-        Value::Lob(lob) => {
-            let mut reader = lob.reader();
-            while let chunk @ [_, ..] = reader.fill_buf()? {
-                let size = chunk.len();
-                mac.update(chunk);
-                reader.consume(size);
-            }
-        }
-        value => mac.update(value.to_text()?.as_bytes()),
-    }
-    Ok(mac.finalize().into_bytes().into())
-}
-
-/// Stars all but the ends. A value so short that they would be over half of it is starred whole.
-/// Blanks around it, such as a CHAR's padding, are not part of it, and stay.
-fn partial(padded: &str, first: usize, last: usize) -> String {
-    let (indent, text) = (padded.len() - padded.trim_start().len(), padded.trim());
-    let length = text.chars().count();
-    let (first, last) = if first.saturating_add(last) <= length / 2 { (first, last) } else { (0, 0) };
-    let start: usize = text.chars().take(first).map(char::len_utf8).sum();
-    let end = text.len() - text.chars().rev().take(last).map(char::len_utf8).sum::<usize>();
-    let mut masked = Vec::with_capacity(padded.len());
-    masked.extend_from_slice(&padded.as_bytes()[..indent + start]);
-    masked.resize(indent + start + length - first - last, b'*');
-    masked.extend_from_slice(&padded.as_bytes()[indent + end..]);
-    String::from_utf8(masked).expect("the text is cut between characters")
 }
 
 orefine_sdk::export!(rows = Mask);

@@ -9,6 +9,7 @@ mod lobs;
 mod measure;
 mod orders;
 mod outages;
+mod policy;
 mod report;
 mod scaling;
 mod workload;
@@ -39,6 +40,8 @@ enum Part {
     Kafka,
     /// Many BLOBs, and one of 2 GiB, through lob-offload, beside native code
     Lob,
+    /// The `orders` workload through `policy`, and the speed of `scrub`
+    Policy,
     /// One transaction of ten million rows
     Transaction,
     /// Many tables, columns and open transactions
@@ -66,6 +69,7 @@ fn main() -> Result<()> {
             Part::Footprint => orders::footprint(workspace),
             Part::Kafka => kafka::run(workspace),
             Part::Lob => lobs::run(workspace),
+            Part::Policy => policy::run(workspace),
             Part::Transaction => huge::transaction(workspace),
             Part::Scaling => scaling::run(workspace),
             Part::Latency => live::latency(workspace),

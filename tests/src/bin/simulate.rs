@@ -1,4 +1,4 @@
-//! The long simulations behind `cargo xtask seeds` and `cargo xtask campaign`.
+//! The long simulations behind `cargo xtask seeds`, `campaign` and `leaks`.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use orefine_simulator::Topology;
 use orefine_tests::campaign::{Campaign, Sabotage, Scenario};
+use orefine_tests::leaks::{Deceit, LeakCampaign};
 use orefine_tests::seeds;
 
 #[derive(Parser)]
@@ -16,6 +17,24 @@ enum Simulation {
     Seeds(Seeds),
     /// Run the binary against the simulator and Kafka under faults, and compare the topics with the model
     Campaign(Runs),
+    /// Run random plugins, DDL and config edits, and look for every value where the audit does not put it
+    Leaks(Leaks),
+}
+
+#[derive(clap::Args)]
+struct Leaks {
+    /// How many seeds
+    #[arg(long, default_value_t = 1000)]
+    count: u64,
+    /// The first seed
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Deceive the judge in each seed, many of which should then fail
+    #[arg(long)]
+    deceit: Option<Deceit>,
+    /// How many seeds go on at once
+    #[arg(long, default_value_t = 8)]
+    jobs: usize,
 }
 
 #[derive(clap::Args)]
@@ -69,6 +88,7 @@ fn main() -> ExitCode {
     let (count, failed) = match Simulation::parse() {
         Simulation::Seeds(args) => (args.count, run_seeds(&args)),
         Simulation::Campaign(args) => (args.runs, run_campaign(&args)),
+        Simulation::Leaks(args) => (args.count, run_leaks(&args)),
     };
     println!("{} passed, {failed} failed", count - failed as u64);
     ExitCode::from(u8::from(failed > 0))
@@ -88,6 +108,16 @@ fn run_seeds(args: &Seeds) -> usize {
     };
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
     seeds::for_each_seed(args.seed..args.seed + args.count, workers, run, report).len()
+}
+
+fn run_leaks(args: &Leaks) -> usize {
+    orefine_tests::binary();
+    let campaign = LeakCampaign::start();
+    let report = |seed, why: &str| println!("seed {seed}: {why}  repeat: cargo xtask leaks --count 1 --seed {seed}");
+    let run = |seed| campaign.run(seed, args.deceit);
+    let failed = seeds::for_each_seed(args.seed..args.seed + args.count, args.jobs, run, report).len();
+    print!("{}", campaign.tally());
+    failed
 }
 
 fn run_campaign(args: &Runs) -> usize {

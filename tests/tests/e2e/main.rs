@@ -9,6 +9,7 @@ mod compatibility;
 mod deploy;
 mod full_disk;
 mod init;
+mod leaks;
 mod manual;
 mod monitoring;
 mod operating;

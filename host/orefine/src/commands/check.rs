@@ -119,7 +119,8 @@ fn plan_tables(
         }
         Err(error) => Finding::of_error("plugins", error),
     });
-    let planned = planned.ok()?;
+    let mut planned: Vec<Arc<Table>> = planned.ok()?;
+    planned.retain(|table| !table.is_withheld());
     context.routed_tables = pipeline.routed(&tables);
     for table in &tables {
         let (outline, record) = (pipeline.chain.outline(table).ok()?, pipeline.chain.publication());

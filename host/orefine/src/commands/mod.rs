@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod audit;
 mod capture;
 mod check;
 mod completions;
@@ -33,6 +34,8 @@ pub enum Command {
     Check(check::Args),
     /// Show what a config makes of a sample, or how it differs from another; nothing is written
     Preview(preview::Args),
+    /// Show what leaves of each column, by which ways and under which rule
+    Audit(audit::Args),
     /// Run the pipeline
     Run(run::Args),
     /// Show what a pipeline does or waits for, its position and its last events
@@ -70,7 +73,7 @@ impl Command {
     pub fn usual_log_level(&self) -> LevelFilter {
         match self {
             Self::Demo(_) | Self::Replay(_) | Self::Tail(_) | Self::Check(_) | Self::Verify(_) => LevelFilter::WARN,
-            Self::Preview(_) | Self::Status(_) | Self::Reload(_) => LevelFilter::WARN,
+            Self::Audit(_) | Self::Preview(_) | Self::Status(_) | Self::Reload(_) => LevelFilter::WARN,
             _ => LevelFilter::INFO,
         }
     }
@@ -81,6 +84,7 @@ impl Command {
             Self::Init(args) => init::run(args),
             Self::Check(args) => check::run(args),
             Self::Preview(args) => preview::run(args),
+            Self::Audit(args) => audit::run(args),
             Self::Run(args) => run::run(args),
             Self::Status(args) => status::run(args),
             Self::Reload(args) => reload::run(args),

@@ -36,11 +36,14 @@ pub fn run(args: Args) -> Result<()> {
     };
     let body = request.to_body()?;
     // The pipeline checks the request too, but could tell only its own log.
-    let tables =
-        orefine_redo::layout::Catalog::new(config.source.filter(), &orefine_sink::read_state(sink, &context)?)?
-            .tables();
+    let state = orefine_sink::read_state(sink, &context)?;
+    let tables = orefine_redo::layout::Catalog::new(config.source.filter(), &state)?.tables();
     if !tables.is_empty() {
-        request.select(tables, &config.source.snapshot).map_err(Error::usage)?;
+        let hidden = orefine_publication::hidden_columns(&state)?;
+        for table in request.select(tables, &config.source.snapshot).map_err(Error::usage)? {
+            let is_hidden = |column| hidden.contains(&(table.id, column));
+            request.check_exposure(&table, &config.source.snapshot, is_hidden).map_err(Error::usage)?;
+        }
     }
     orefine_sink::send_signal(sink, &context, &body)?;
     output::print("The signal is sent. The pipeline obeys it now, or when it next starts.")

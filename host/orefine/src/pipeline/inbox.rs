@@ -1,5 +1,5 @@
-//! Lets the source ask the plugin stage what only the chain knows: which columns make a table's message key, and
-//! whether a bulk change may be passed.
+//! Lets the source ask the plugin stage what only the chain knows: which columns make a table's message key, which
+//! are hidden, and whether a bulk change may be passed.
 //!
 //! A question waits until the batches that were sent before it have been through the plugins.
 
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_channel::{Receiver, Sender, select};
 use orefine_model::Table;
-use orefine_outlet::{BulkGate, KeyColumns};
+use orefine_outlet::{BulkGate, Exposure, ExposureQuery, KeyColumns};
 use orefine_plugin::Chain;
 
 use super::{InFlight, next_stage_has_gone};
@@ -86,6 +86,15 @@ impl Asker {
             let Some(columns) = answer.flatten() else { return Arc::default() };
             known.insert((table.id, table.version), Arc::clone(&columns));
             columns
+        })
+    }
+
+    pub fn into_exposure_query(self) -> ExposureQuery {
+        Box::new(move |table| {
+            let table = table.clone();
+            let outline = self.ask(move |chain| chain.outline(&table).ok()).flatten();
+            // With no answer, none of the table's rows is sent, and its first batch reports why.
+            outline.map(|it| Exposure { hidden: it.hidden_columns(), is_withheld: it.is_withheld }).unwrap_or_default()
         })
     }
 

@@ -154,6 +154,7 @@ impl<'a> Pipeline<'a> {
     pub fn source_tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
         let (output, _unread) = crossbeam_channel::unbounded();
         let mut outlet = self.input.outlet(self.config, state, &self.controls.metrics, output)?;
+        self.chain.learn_names_from(outlet.names());
         drop(self.input.start(self.config, state, &mut outlet)?);
         self.quarantined = outlet.quarantined();
         Ok(outlet.tables().to_vec())
@@ -194,8 +195,10 @@ impl<'a> Pipeline<'a> {
             if !controls.is_preview {
                 outlet.set_message_keys(asker.clone().into_key_columns());
                 outlet.set_keys_by_row_id(config.sink.as_ref().is_some_and(|sink| sink.keys_by_row_id()));
+                outlet.set_exposure_query(asker.clone().into_exposure_query());
                 outlet.set_bulk_gate(asker.into_bulk_gate());
             }
+            chain.learn_names_from(outlet.names());
             let source = input.start(config, state, &mut outlet)?;
             let tables = outlet.tables().to_vec();
             start_chain(&mut chain, &tables, &outlet.quarantined(), state).inspect_err(|error| {

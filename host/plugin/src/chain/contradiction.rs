@@ -11,7 +11,7 @@ use crate::plan::refused;
 pub(super) struct Contradiction {
     /// What `acknowledge` must have if the order is meant. It names no table, so one text serves them all.
     text: String,
-    cause: String,
+    pub cause: String,
     mend: String,
 }
 

@@ -76,6 +76,10 @@ impl Generation {
         self.plugins.iter().map(|plugin| plugin.name.clone()).collect()
     }
 
+    pub fn hides_user(&self) -> bool {
+        self.plugins.iter().any(|plugin| plugin.behaviour.hides_user())
+    }
+
     pub fn planned(&self, table: &Arc<Table>) -> Option<&Arc<TablePlan>> {
         let is_for = |plan: &&Arc<TablePlan>| Arc::ptr_eq(&plan.source, table) || plan.source == *table;
         self.plans.get(&table.id)?.iter().rev().find(is_for)
@@ -122,13 +126,18 @@ impl Generation {
                 }
             }
             headers.extend(plugin.version_header().filter(|_| steps.len() > steps_before));
+            if output.is_withheld() {
+                break;
+            }
         }
         let key = (options.message_key)(&output);
         lineage.check_key(&output, &key)?;
         // A table that the sink cannot address is refused there, before any of its rows is sent.
-        let address = options.target.as_ref().and_then(|target| target.address(&output).ok());
+        let target = options.target.as_ref().filter(|_| !output.is_withheld());
+        let address = target.and_then(|target| target.address(&output).ok());
         let identity = address.map(|address| Identity { address, key_values: lineage.key_values(&output, &key) });
         let steering = Steering { key: lineage.key_sources(&output, &key), rows: lineage.selecting_sources() };
+        let left_out = std::mem::take(&mut lineage.left_out);
         let (columns, contradictions) = lineage.finish(&output, &key);
         refuse_unless_meant(&contradictions, &self.acknowledged)?;
 
@@ -138,6 +147,10 @@ impl Generation {
             selectors,
             columns,
             may_route: steps.iter().any(|step| step.plan.draft.routes),
+            is_withheld: output.is_withheld(),
+            left_out,
+            contradictions: contradictions.into_iter().map(|it| it.cause).collect(),
+            former_names: options.source_names.former_names(&source.name),
             ledger_entry: self.ledger_entry(source, &output, &steps, options),
         };
         let stamp = (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers }));

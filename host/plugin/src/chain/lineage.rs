@@ -6,8 +6,9 @@ use std::rc::Rc;
 use orefine_model::{Column, ColumnId, DataType, Result, Table, TextKind};
 use orefine_publication::{ColumnFlows, Flow, RouteMap, Selector, Treatment, Way, digest};
 
+use super::audit::decisions;
 use super::contradiction::Contradiction;
-use crate::plan::{Behaviour, Draft, Interface, Plan, condition_words, refused};
+use crate::plan::{Behaviour, Draft, Interface, Plan, Rule, condition_words, refused};
 use crate::plugin::Plugin;
 
 /// The values of one traced column, wherever they have got to.
@@ -51,6 +52,8 @@ pub(super) struct Lineage<'a> {
     contradictions: BTreeSet<Contradiction>,
     /// The source columns by which a plugin may drop or route a row.
     selecting: BTreeSet<usize>,
+    /// The columns and fields that no rule of a policy lists.
+    pub left_out: Vec<String>,
 }
 
 /// One plan, beside what its table held before it.
@@ -61,6 +64,8 @@ struct Step<'a> {
     draft: &'a Draft,
     /// Parallel to the draft's nodes.
     before: Vec<Content>,
+    /// Likewise: the rules that decide each, if the plugin is a policy.
+    rulings: Vec<Vec<(usize, &'a Rule)>>,
     /// All that the plan reads, as it comes in and as the plugin may rewrite it.
     read: Traces,
     rewritten: Traces,
@@ -87,6 +92,7 @@ impl<'a> Lineage<'a> {
             plugin_names: BTreeMap::new(),
             contradictions: BTreeSet::new(),
             selecting: BTreeSet::new(),
+            left_out: Vec::new(),
         }
     }
 
@@ -106,6 +112,13 @@ impl<'a> Lineage<'a> {
             if node.slot.is_some() {
                 let content = if node.is_added() { self.made(&step, number) } else { step.replaced(number) };
                 self.contents.insert(node.column.id, Content { is_written: true, ..content });
+            }
+            if let Some(own) = self.contents.get(&node.column.id).and_then(|content| content.own) {
+                self.traced[own].decisions.extend(decisions(plugin, plan, number, &step.rulings[number]));
+            }
+            let is_policy = matches!(plugin.behaviour, Behaviour::Policy(_));
+            if is_policy && !node.is_record() && step.rulings[number].is_empty() {
+                self.left_out.push(step.draft.name(number));
             }
         }
         for own in step.unlisted_key_columns() {
@@ -240,6 +253,8 @@ impl<'a> Lineage<'a> {
         let mut fields: Vec<_> = output.columns.iter().map(|column| (Way::Field, column)).collect();
         fields.extend(key.iter().map(|&column| (Way::Key, &output.columns[column])));
         let mut exits: Vec<_> = self.exits.drain(..).map(|(_, way, traces)| (way, traces)).collect();
+        // Without records there are no headers or topics, but what was stored or sent has gone all the same.
+        exits.retain(|(way, _)| !output.is_withheld() || matches!(way, Way::Store | Way::Http(_)));
         while let Some((way, column)) = fields.pop() {
             if let DataType::Record(inner) = &column.data_type {
                 fields.extend(inner.iter().map(|field| (Way::Field, field)));
@@ -288,7 +303,12 @@ impl<'a> Step<'a> {
             draft.nodes.iter().map(|node| contents.get(&node.column.id).cloned().unwrap_or_default()).collect();
         let written = plan.read.iter().map(|&node| &before[node]).filter(|content| content.is_written);
         let inputs = digest(&written.map(|content| &content.recipe).collect::<Vec<_>>());
-        let mut step = Self { place, plugin, plan, draft, before, read: Rc::from([]), rewritten: Rc::from([]), inputs };
+        let rulings = match &plugin.behaviour {
+            Behaviour::Policy(policy) => policy.rulings(draft),
+            _ => vec![Vec::new(); draft.nodes.len()],
+        };
+        let (read, rewritten) = (Rc::from([]), Rc::from([]));
+        let mut step = Self { place, plugin, plan, draft, before, rulings, read, rewritten, inputs };
         step.read = step.copies(plan.read.iter().copied());
         step.rewritten = treated(std::slice::from_ref(&step.read), &[step.rewriting()], None).remove(0);
         step
@@ -356,6 +376,12 @@ impl<'a> Step<'a> {
                 let traces = treatment.as_ref().map(treat).unwrap_or_default();
                 Content { traces, recipe, masked_by: Some(self.place), ..same }
             }
+            Behaviour::Policy(policy) => {
+                let outcome = policy.outcome(&self.rulings[number], &self.draft.input_column(number).data_type);
+                let treat = |treatment| treated(&old.traces, &[treatment], Some(self.place));
+                let traces = outcome.treatment.map(treat).unwrap_or_default();
+                Content { traces, recipe: digest(&[&old.recipe, &outcome.recipe]), masked_by: Some(self.place), ..same }
+            }
             _ => {
                 // Without a declared recipe, a rebuild cannot be told from a new secret.
                 let is_pseudonym = node.keeps_distinct && plugin.declares_key_recipe;
@@ -382,11 +408,14 @@ impl<'a> Step<'a> {
 
     fn selector(&self) -> Option<Selector> {
         let (draft, plugin) = (self.draft, self.plugin);
+        let blank = Selector { plugin: plugin.own_name(), ..Selector::default() };
+        if self.plan.output.is_withheld() {
+            return Some(Selector { recipe: "withheld".into(), filters: true, has_withheld: true, ..blank });
+        }
         if draft.interface != Interface::Rows || !self.plan.calls_guest() {
             return None;
         }
         let recipe_of = |name: &str| draft.read_by_name(name).map(|node| self.before[node].recipe.clone());
-        let blank = Selector { plugin: plugin.own_name(), ..Selector::default() };
         match &plugin.behaviour {
             Behaviour::Filter { condition, operations } => {
                 let recipe = digest(&[digest(&condition_words(condition, recipe_of)), digest(operations)]);

@@ -1,5 +1,6 @@
 //! The configured plugins, in order.
 
+mod audit;
 mod contradiction;
 mod departures;
 mod dropped;
@@ -19,12 +20,12 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{
-    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateKeys, StateRecord, Stop,
-    StoredState, Table, TableId, TransactionId,
+    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateKeys, StateRecord, Stop, StoredState, Table, TableId, TransactionId, SourceNames,
 };
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
 
+pub use self::audit::PluginSummary;
 pub(crate) use self::dropped::DROPPED_STATE;
 use self::dropped::{DropCounts, SourceKeys};
 pub use self::generation::Steering;
@@ -68,6 +69,7 @@ pub struct ChainOptions {
     pub target: Option<Arc<dyn Target>>,
     /// What the source leaves out before any plugin sees it.
     pub captured: TableFilter,
+    pub source_names: SourceNames,
     pub excluded_users: Vec<String>,
     /// The tables whose bulk changes never stop the pipeline.
     pub ignored_bulk_changes: Vec<Pattern>,
@@ -90,6 +92,7 @@ impl ChainOptions {
             message_key: Arc::new(|table| table.key.clone()),
             target: None,
             captured: TableFilter::default(),
+            source_names: SourceNames::default(),
             excluded_users: Vec::new(),
             ignored_bulk_changes: Vec::new(),
             state_keys: StateKeys::default(),
@@ -169,6 +172,11 @@ impl Chain {
         self.options.target = Some(target);
     }
 
+    /// Sets [`ChainOptions::source_names`], which come with the source's outlet. Call it before `start`.
+    pub fn learn_names_from(&mut self, names: &SourceNames) {
+        self.options.source_names = names.clone();
+    }
+
     /// Plans the tables, and checks the config against what earlier runs stored. The chain's own
     /// state rides on the next batch. `half_sent` is the transaction that the last run stopped inside.
     pub fn start(
@@ -195,6 +203,7 @@ impl Chain {
         let (outlines, acknowledged) = (planned.outlines(), &self.current.acknowledged);
         self.publication =
             Publication::start(state, &outlines, &options.captured, acknowledged, options.target.clone())?;
+        self.publication.settle_user(self.current.hides_user())?;
         self.take_up(planned);
         Ok(())
     }
@@ -276,6 +285,7 @@ impl Chain {
                 }
             }
         }
+        announced.retain(|table| !table.is_withheld());
         batch.new_tables = announced;
         let plans = self.plan_blocks(&mut batch, &mut faults);
         let keys = SourceKeys::of(&batch, &self.current.plugins, &self.options.state_keys);
@@ -304,6 +314,9 @@ impl Chain {
             }
         }
         batch.forget_hidden_defaults();
+        if self.current.hides_user() {
+            batch.transactions.iter_mut().for_each(|transaction| transaction.user = None);
+        }
         let (state, events) = self.publication.take_unsent();
         batch.state.extend(self.unsent.drain(..).chain(state));
         batch.events.extend(events);
@@ -316,7 +329,8 @@ impl Chain {
     fn admit(&self, generation: &mut Generation) -> Result<(Planned, Publication)> {
         let tables: Vec<_> = self.tables.values().cloned().collect();
         let planned = plan_all(generation, &tables, &self.options, self.names.as_ref(), self.record.as_ref())?;
-        let publication = self.publication.reloaded(&planned.outlines(), &generation.acknowledged)?;
+        let mut publication = self.publication.reloaded(&planned.outlines(), &generation.acknowledged)?;
+        publication.settle_user(generation.hides_user())?;
         generation.keep_only(&planned.plans);
         Ok((planned, publication))
     }
@@ -396,8 +410,8 @@ fn plan_all(
     last: Option<&ChainRecord>,
 ) -> Result<Planned> {
     let plans = tables.iter().map(|table| generation.plan(table, options)).collect::<Result<_>>()?;
-    let has_run = |plugin: &str| last.is_some_and(|last| last.names.iter().any(|name| name == plugin));
-    Ok(Planned { plans, names: KnownNames::check(known, &generation.plugins, (&options.captured, tables), has_run)? })
+    let last_plugins = last.map(|last| &last.names[..]);
+    Ok(Planned { plans, names: KnownNames::check(known, &generation.plugins, options, tables, last_plugins)? })
 }
 
 /// A plan that is refused before any row has flowed is a mistake in the config.

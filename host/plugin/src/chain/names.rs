@@ -6,12 +6,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use orefine_model::settings::{Pattern, TableFilter};
-use orefine_model::{Error, Namespace, Result, StateRecord, StoredState, Table, TableName};
+use orefine_model::settings::Pattern;
+use orefine_model::{Error, Namespace, QualifiedPattern, Result, StateRecord, StoredState, Table, TableName};
 use orefine_publication::digest;
 use serde::{Deserialize, Serialize};
 
+use crate::ChainOptions;
 use crate::config::suggest;
+use crate::plan::QUALIFIED;
 use crate::plugin::Plugin;
 
 pub const NAMES_STATE: Namespace = Namespace::small("plugins/names");
@@ -30,6 +32,8 @@ struct Name {
     digest: String,
     /// The plugin that has it, if it is not in `[source]`.
     plugin: Option<String>,
+    /// Whether it passes while no names are stored: version 0.1 has run with it, or the source checks it.
+    is_trusted: bool,
     /// What is wrong with it if it is new.
     mismatch: Option<Error>,
 }
@@ -50,51 +54,55 @@ impl KnownNames {
         Self { awaited: Some((table.name.clone(), columns)), ..self }
     }
 
-    /// Refuses a new name that matches nothing, and returns the names to store. `has_run` tells which plugins
-    /// version 0.1 accepted, which stored nothing more of their names.
+    /// Refuses a new name that matches nothing, and returns the names to store. `last_plugins` are those of the
+    /// last run, if there was one. Version 0.1 stored nothing more of the names that it accepted.
     pub fn check(
         known: Option<&Self>,
         plugins: &[Plugin],
-        (captured, tables): (&TableFilter, &[Arc<Table>]),
-        has_run: impl Fn(&str) -> bool,
+        options: &ChainOptions,
+        tables: &[Arc<Table>],
+        last_plugins: Option<&[String]>,
     ) -> Result<Self> {
         let awaited = known.and_then(|known| known.awaited.as_ref());
-        let table_names: Vec<_> = tables.iter().map(|table| &table.name).chain(awaited.map(|it| &it.0)).collect();
-        let table = |pattern: &Pattern, setting: &str| {
-            (!table_names.iter().any(|name| pattern.matches_table(name))).then(|| {
-                let names: Vec<_> = table_names.iter().map(ToString::to_string).collect();
-                Error::usage(format!("`{pattern}` in {setting} matches no captured table"))
-                    .with_remedy(suggest(pattern.as_str(), names.iter().map(String::as_str)))
-            })
-        };
+        let captured: Vec<_> = tables.iter().map(|table| &table.name).chain(awaited.map(|it| &it.0)).collect();
+        let excluded = options.source_names.excluded();
+        let existing: Vec<_> = captured.iter().copied().chain(&excluded).collect();
         let mut names = Vec::new();
-        for pattern in &captured.include {
-            let mismatch = table(pattern, "[source] tables");
-            names.push(Name { digest: digest(&["source", pattern.as_str()]), plugin: None, mismatch });
+        for pattern in &options.captured.include {
+            let mismatch = no_such_table(pattern, "[source] tables", &captured);
+            names.push(Name {
+                digest: digest(&["source", pattern.as_str()]),
+                plugin: None,
+                is_trusted: true,
+                mismatch,
+            });
+        }
+        for pattern in &options.captured.exclude {
+            let (digest, is_trusted) = (digest(&["source exclude", pattern.as_str()]), last_plugins.is_some());
+            let mismatch = idle_exclusion(pattern, "[source] exclude", &existing, options);
+            names.push(Name { digest, plugin: None, is_trusted, mismatch });
         }
         for plugin in plugins {
-            let config = &plugin.config;
+            let (config, is_trusted) = (&plugin.config, last_plugins.is_some_and(|last| last.contains(&plugin.name)));
             let scope = digest(&config.tables.iter().map(Pattern::as_str).collect::<Vec<_>>());
             let mut add = |setting: &str, name: &str, mismatch| {
                 let digest = digest(&[plugin.own_name().as_str(), setting, name]);
-                names.push(Name { digest, plugin: Some(plugin.name.clone()), mismatch });
+                names.push(Name { digest, plugin: Some(plugin.name.clone()), is_trusted, mismatch });
             };
-            config.tables.iter().for_each(|pattern| add("tables", pattern.as_str(), table(pattern, "`tables`")));
-            for pattern in config.exclude.iter().filter(|it| !it.as_str().contains(['*', '?', '[', '{'])) {
-                add("exclude", pattern.as_str(), table(pattern, "`exclude`"));
+            for pattern in &config.tables {
+                add("tables", pattern.as_str(), no_such_table(pattern, "`tables`", &captured));
             }
-            let awaited = awaited.filter(|(table, _)| config.covers(table)).map_or(&[][..], |(_, columns)| columns);
-            for (name, &has_matched) in &plugin.selected {
-                let is_awaited = || Pattern::new(name).is_ok_and(|it| awaited.iter().any(|column| it.matches(column)));
-                add(&scope, name, (!has_matched && !is_awaited()).then(|| no_such_column(name, plugin, tables)));
+            for pattern in &config.exclude {
+                add("exclude", pattern.as_str(), idle_exclusion(pattern, "`exclude`", &existing, options));
+            }
+            let awaited = awaited.filter(|(table, _)| config.covers(table));
+            for (name, has_matched) in plugin.required_names() {
+                let is_awaited = || awaited.is_some_and(|(table, columns)| names_a_column(&name, table, columns));
+                add(&scope, &name, (!has_matched && !is_awaited()).then(|| no_such_column(&name, plugin, tables)));
             }
         }
-        for Name { digest, plugin, mismatch } in &names {
-            let is_old = match known {
-                Some(known) => known.accepted.contains(digest),
-                // The source checks its own patterns at a first start.
-                None => plugin.as_deref().is_none_or(&has_run),
-            };
+        for Name { digest, plugin, is_trusted, mismatch } in &names {
+            let is_old = known.map_or(*is_trusted, |known| known.accepted.contains(digest));
             match (mismatch, plugin) {
                 (None, _) => {}
                 (Some(error), _) if is_old => tracing::info!(plugin, "{}", error.cause()),
@@ -106,10 +114,52 @@ impl KnownNames {
     }
 }
 
+fn no_such_table(pattern: &Pattern, setting: &str, tables: &[&TableName]) -> Option<Error> {
+    (!tables.iter().any(|name| pattern.matches_table(name))).then(|| {
+        let names: Vec<_> = tables.iter().map(ToString::to_string).collect();
+        Error::usage(format!("`{pattern}` in {setting} matches no captured table"))
+            .with_remedy(suggest(pattern.as_str(), names.iter().map(String::as_str)))
+    })
+}
+
+/// A glob may wait for tables that are still to come, if it can match any. A literal name must match now.
+fn idle_exclusion(pattern: &Pattern, setting: &str, tables: &[&TableName], options: &ChainOptions) -> Option<Error> {
+    let text = pattern.as_str();
+    if tables.iter().any(|name| pattern.matches_table(name)) {
+        return None;
+    }
+    if QualifiedPattern::new(text).is_ok_and(|parts| !parts.may_match_table(tables, &options.captured)) {
+        let error = Error::usage(format!("`{text}` in {setting} can match no table that is captured"));
+        return Some(error.with_remedy("write it as OWNER.TABLE, with an owner that `tables` selects; or remove it"));
+    }
+    // Rows that are only shown may come from a recording, which has none of the tables that were excluded from it.
+    (!text.contains(['*', '?', '[']) && options.target.is_some()).then(|| {
+        let names: Vec<_> = tables.iter().map(ToString::to_string).collect();
+        let ahead = "To exclude a table that does not exist yet, use a glob, such as its name and a `*`";
+        Error::usage(format!("`{text}` in {setting} matches no table"))
+            .with_remedy(format!("{}\n        {ahead}", suggest(text, names.iter().map(String::as_str))))
+    })
+}
+
+fn names_a_column(name: &str, table: &TableName, columns: &[String]) -> bool {
+    match name.strip_prefix(QUALIFIED).map(QualifiedPattern::new) {
+        Some(pattern) => pattern.is_ok_and(|it| columns.iter().any(|column| it.matches_column(table, &[column]))),
+        None => Pattern::new(name).is_ok_and(|it| columns.iter().any(|column| it.matches(column))),
+    }
+}
+
 fn no_such_column(name: &str, plugin: &Plugin, tables: &[Arc<Table>]) -> Error {
-    let covered = tables.iter().filter(|table| plugin.config.covers(&table.name));
-    let columns = covered.flat_map(|table| &table.columns).map(|column| column.name.as_str());
-    let ahead = "To name a column that DDL will bring, join it to one that is there, as in \"{OLD,NEW}\"";
+    let qualified = name.strip_prefix(QUALIFIED);
+    let mut columns = Vec::new();
+    for table in tables.iter().filter(|table| plugin.config.covers(&table.name)) {
+        let prefix = qualified.map(|_| format!("{}.", table.name.table)).unwrap_or_default();
+        columns.extend(table.columns.iter().map(|column| format!("{prefix}{}", column.name)));
+    }
+    let ahead = match qualified {
+        Some(_) => "To name a column that DDL will bring, give it a rule with `optional = true`",
+        None => "To name a column that DDL will bring, join it to one that is there, as in \"{OLD,NEW}\"",
+    };
+    let name = qualified.unwrap_or(name);
     Error::usage(format!("`{name}` in `config` matches no column of the plugin's tables"))
-        .with_remedy(format!("{}\n        {ahead}", suggest(name, columns)))
+        .with_remedy(format!("{}\n        {ahead}", suggest(name, columns.iter().map(String::as_str))))
 }

@@ -36,7 +36,7 @@ impl Chain {
         let (planned, publication) = self.admit(&mut generation)?;
         let changed = planned.plans.iter().filter(|plan| {
             let is_same = self.current.planned(&plan.source).is_some_and(|old| old.output == plan.output);
-            !is_same && !plan.output.columns.is_empty()
+            !is_same && !plan.output.is_withheld()
         });
         check(&changed.map(|plan| (plan.output.clone(), publication.topics_of(plan.source.id))).collect::<Vec<_>>())?;
         self.next = Some(generation);

@@ -33,13 +33,16 @@ pub(super) fn transform(
         return Vec::new();
     }
     let (changes, transactions) = (std::mem::take(&mut batch.changes), std::mem::take(&mut batch.transactions));
-    let log = Arc::new(ChangeLog { changes, transactions, claims });
+    let mut log = Arc::new(ChangeLog { changes, transactions, claims });
     let mut lanes = Vec::new();
     for ((block, plan), part) in batch.blocks.iter_mut().zip(&plans).zip(split(&log.changes, &plans)) {
         lanes.push(plan.map(|plan| (plan, part.into_lane(block, &log.changes))));
     }
     let mut observations = Vec::new();
     for (place, plugin) in plugins.iter_mut().enumerate() {
+        if plugin.behaviour.hides_user() {
+            Arc::make_mut(&mut log).transactions.iter_mut().for_each(|transaction| transaction.user = None);
+        }
         for (plan, lane) in lanes.iter_mut().flatten() {
             for step in plan.steps.iter().filter(|step| step.plugin == place) {
                 let stepped = step::run(plugin, &step.plan, &log, std::mem::take(&mut lane.rows), faults);

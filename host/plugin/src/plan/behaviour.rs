@@ -9,6 +9,7 @@ use orefine_publication::{Treatment, digest};
 use serde_json::Value;
 
 use super::Draft;
+use super::policy::{Policy, partial};
 use crate::{PluginConfig, PluginFile};
 
 #[derive(Clone, Debug)]
@@ -38,6 +39,7 @@ pub(crate) enum Behaviour {
         keeps_document: bool,
     },
     Compress,
+    Policy(Policy),
     Undeclared,
 }
 
@@ -54,11 +56,7 @@ impl Behaviour {
         match name.as_str() {
             "mask" => Self::Mask(match setting("method").as_str() {
                 Some("hash") => Some(Treatment::Pseudonym { key: digest(&[key_recipe]) }),
-                Some("partial") => {
-                    let first = setting("keep_first").as_u64();
-                    let last = setting("keep_last").as_u64().unwrap_or(if first.is_some() { 0 } else { 4 });
-                    Some(Treatment::Partial { first: first.unwrap_or(0), last })
-                }
+                Some("partial") => Some(partial(setting("keep_first").as_u64(), setting("keep_last").as_u64())),
                 _ => None,
             }),
             "columns" => Self::Columns {
@@ -81,6 +79,7 @@ impl Behaviour {
             "lob-offload" => Self::Offload,
             "lob-extract" => Self::Extract { paths: table("fields"), keeps_document: setting("keep") == true },
             "lob-compress" => Self::Compress,
+            "policy" => Self::Policy(Policy::new(&config.config, key_recipe)),
             _ => Self::Undeclared,
         }
     }
@@ -93,6 +92,11 @@ impl Behaviour {
     pub fn keeps_inserts_not_updates(&self) -> bool {
         let Self::Filter { operations, .. } = self else { return false };
         operations.contains(&"insert".into()) && !operations.contains(&"update".into())
+    }
+
+    /// Whether the name of the database user ends at this plugin.
+    pub fn hides_user(&self) -> bool {
+        matches!(self, Self::Policy(policy) if policy.hides_user())
     }
 
     /// The column whose text is the value of the header, if that is known.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use orefine_model::settings::Pattern;
-use orefine_model::{Column, ColumnId, DataType, Error, Result, Table};
+use orefine_model::{Column, ColumnId, DataType, Error, QualifiedPattern, Result, Table};
 
 use super::Interface;
 use crate::codes;
@@ -13,6 +13,8 @@ use crate::plugin::broken;
 /// Of the columns, headers and patterns in one plan; Oracle's widest table has this many columns.
 const MOST_DECLARATIONS: usize = 4096;
 const DEEPEST_FIELD: usize = 8;
+/// Begins a pattern over `[[PDB.]OWNER.]TABLE.COLUMN`.
+pub(crate) const QUALIFIED: &str = "table:";
 
 /// A column or a field. Its place in [`Draft::nodes`] is its number in the WIT.
 #[derive(Clone, Debug, PartialEq)]
@@ -153,6 +155,27 @@ impl Draft {
 
     pub fn select(&mut self, pattern: String) -> Result<Vec<u32>> {
         room(self.selected.len())?;
+        let found = match pattern.strip_prefix(QUALIFIED) {
+            Some(qualified) => self.matching_with_table(qualified),
+            None => self.matching(&pattern),
+        };
+        let found = found.map_err(|cause| Error::new(codes::NO_PLAN, cause))?;
+        self.selected.insert(pattern, found.clone());
+        Ok(found)
+    }
+
+    fn matching_with_table(&self, text: &str) -> Result<Vec<u32>, String> {
+        let pattern = QualifiedPattern::new(text).map_err(|cause| format!("in `{text}`, {cause}"))?;
+        let is_match = |&node: &usize| {
+            let mut path: Vec<_> = self.ancestry(node).map(|node| &self.input_column(node).name).collect();
+            path.reverse();
+            pattern.matches_column(&self.input.name, &path)
+        };
+        let incoming = (0..self.nodes.len()).filter(|&node| !self.nodes[node].is_added());
+        Ok(incoming.filter(is_match).map(|node| node as u32).collect())
+    }
+
+    fn matching(&self, pattern: &str) -> Result<Vec<u32>, String> {
         let candidates = self.nodes.iter().enumerate().filter(|(_, node)| !node.is_added());
         let candidates = candidates.filter(|(_, node)| node.parent.is_none() || pattern.contains('.'));
         let names: Vec<_> = candidates.map(|(node, _)| (node as u32, self.name(node))).collect();
@@ -163,11 +186,16 @@ impl Draft {
         let literal = pattern.trim().to_uppercase();
         let mut found = matching(&|name| name == pattern || name.to_uppercase() == literal);
         if found.is_empty() && pattern.contains(['*', '?', '[', '{', '\\']) {
-            let glob = Pattern::new(&pattern).map_err(|cause| Error::new(codes::NO_PLAN, cause))?;
+            let glob = Pattern::new(pattern)?;
             found = matching(&|name| glob.matches(name));
         }
-        self.selected.insert(pattern, found.clone());
         Ok(found)
+    }
+
+    /// Whether the plan removes every column and the key, which is how it lets no row out.
+    pub fn withholds(&self) -> bool {
+        let mut top_level = self.nodes.iter().filter(|node| node.parent.is_none());
+        self.new_key.as_ref().is_some_and(Vec::is_empty) && top_level.all(|node| node.is_removed)
     }
 
     /// The node that the plan looked up by this name and reads. Of several, it is the one that is spelt so.

@@ -2,15 +2,17 @@
 
 mod behaviour;
 mod draft;
+mod policy;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use orefine_model::{Column, DataType, Error, Result, Table};
+use orefine_model::{Column, DataType, Error, Result, Table, TextKind};
 
 pub(crate) use self::behaviour::{Behaviour, condition_words};
-pub(crate) use self::draft::{Draft, Node};
+pub(crate) use self::draft::{Draft, Node, QUALIFIED};
+pub(crate) use self::policy::Rule;
 use crate::codes;
 use crate::plugin::broken;
 
@@ -64,8 +66,9 @@ impl Plan {
             Origin::Built(built.len() - 1)
         };
         let origins = kept.iter().map(origin).collect();
+        let keeps_types = matches!(behaviour, Behaviour::Policy(_));
         let output = Table {
-            columns: output_columns(&draft, &kept)?,
+            columns: if draft.withholds() { Vec::new() } else { output_columns(&draft, &kept, keeps_types)? },
             key: output_key(&draft, &kept)?,
             unique_keys: surviving_unique_keys(&draft, &kept),
             ..(*draft.input).clone()
@@ -78,7 +81,7 @@ impl Plan {
 
     pub fn calls_guest(&self) -> bool {
         match self.draft.interface {
-            Interface::Rows => !self.draft.skips,
+            Interface::Rows => !self.draft.skips && !self.output.is_withheld(),
             Interface::Lobs => !self.draft.written.is_empty(),
         }
     }
@@ -103,7 +106,8 @@ fn is_rebuilt(draft: &Draft, node: usize) -> bool {
     slot.is_some() || *is_removed || children.iter().any(|&child| is_rebuilt(draft, child))
 }
 
-fn output_columns(draft: &Draft, nodes: &[usize]) -> Result<Vec<Column>> {
+/// `keeps_types` says that the plugin makes its values fit the columns' declared lengths.
+fn output_columns(draft: &Draft, nodes: &[usize], keeps_types: bool) -> Result<Vec<Column>> {
     let mut names = HashSet::new();
     let mut columns = Vec::new();
     for &number in nodes.iter().filter(|&&node| !draft.nodes[node].is_removed) {
@@ -117,7 +121,12 @@ fn output_columns(draft: &Draft, nodes: &[usize]) -> Result<Vec<Column>> {
             && draft.input_column(number).data_type.is_logged_only_when_written();
         let mut column = node.column.clone();
         match &mut column.data_type {
-            DataType::Record(fields) => *fields = output_columns(draft, &node.children)?,
+            DataType::Record(fields) => *fields = output_columns(draft, &node.children, keeps_types)?,
+            written
+                if keeps_types && !node.is_added() && is_same_kind(written, &draft.input_column(number).data_type) =>
+            {
+                written.clone_from(&draft.input_column(number).data_type);
+            }
             DataType::Text { length, .. } | DataType::Raw { length } if follows_lob => *length = EXTENDED,
             _ => {}
         }
@@ -127,6 +136,14 @@ fn output_columns(draft: &Draft, nodes: &[usize]) -> Result<Vec<Column>> {
         return Err(refused("the table, or a record in it, would have no column".into(), "keep one"));
     }
     Ok(columns)
+}
+
+fn is_same_kind(written: &DataType, declared: &DataType) -> bool {
+    match (written, declared) {
+        (DataType::Text { .. }, DataType::Text { kind, .. }) => *kind != TextKind::RowId,
+        (DataType::Raw { .. }, DataType::Raw { .. }) => true,
+        _ => false,
+    }
 }
 
 fn output_key(draft: &Draft, kept: &[usize]) -> Result<Vec<usize>> {

@@ -137,6 +137,7 @@ fn is_skipped(fault: &Fault, on_error: OnError) -> bool {
 
 fn transform(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {
     let piece = match slice.plan.draft.interface {
+        _ if slice.plan.output.is_withheld() => Piece::withheld(slice),
         _ if !slice.plan.calls_guest() => Piece::kept(slice, Vec::new()),
         Interface::Rows => instance.transform_rows(ChangesCall::new(slice.clone()))?.finish(),
         Interface::Lobs => Piece::kept(slice, transform_lobs(instance, slice)?),

@@ -51,6 +51,12 @@ impl Piece {
         Self::new(slice, PieceRows::Kept(slice.range.clone()), originals, written)
     }
 
+    /// None of the slice's rows.
+    pub fn withheld(slice: &Slice) -> Result<Self> {
+        let effects = Effects { filtered: slice.rows().first().map(|row| row.source), routed: None };
+        Self::reshaped(slice, Vec::new(), Vec::new(), Vec::new(), effects)
+    }
+
     pub fn reshaped(
         slice: &Slice,
         rows: Vec<Row>,

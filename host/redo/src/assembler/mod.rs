@@ -279,6 +279,7 @@ impl Assembler {
     fn hand_over(&mut self, outlet: &mut Outlet) -> Result<()> {
         let new_versions = self.catalog.take_new_tables();
         if std::mem::take(&mut self.has_new_layouts) || !new_versions.is_empty() {
+            self.catalog.note_names(outlet.names());
             outlet.define(self.catalog.tables(), new_versions)?;
         }
         if self.position.is_placed() {

@@ -50,7 +50,7 @@ impl Catalog {
         self.objects.forget_stored();
         let known: HashSet<TableName> = self.histories.iter().map(|history| history.first_name.clone()).collect();
         let schema = script::read(script, origin, &self.scope.filter)?;
-        (self.scope.undefined, self.domains) = (schema.undefined, schema.domains);
+        (self.scope.undefined, self.scope.unread, self.domains) = (schema.undefined, schema.unread, schema.domains);
         for version in schema.tables.into_iter().filter(|version| !known.contains(&version.shape.name)) {
             self.add_history(None, version);
         }

@@ -35,6 +35,10 @@ impl ObjectMap {
         self.by_object.clear();
     }
 
+    pub fn awaited_tables(&self) -> impl Iterator<Item = &TableName> {
+        self.awaited.keys()
+    }
+
     pub fn is_awaited(&self, table: &TableName) -> bool {
         self.awaited.contains_key(table)
     }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use orefine_model::settings::TableFilter;
-use orefine_model::{Error, RedoRow, Scn, TableName, operation};
+use orefine_model::{Error, RedoRow, Scn, SourceNames, TableName, operation};
 
 use super::Catalog;
 
@@ -17,6 +17,8 @@ pub struct Scope {
     pub start_scn: Scn,
     /// The script's tables whose columns it does not give, each with the error for its rows.
     pub undefined: Vec<(TableName, Error)>,
+    /// The script's tables that have no layout, and need none as they are not captured.
+    pub unread: Vec<TableName>,
     /// The tables outside a script that the log has named.
     passed_over: HashSet<String>,
 }
@@ -43,6 +45,27 @@ impl Scope {
 }
 
 impl Catalog {
+    /// Notes the tables that are excluded, and the names that the captured ones have left.
+    pub fn note_names(&self, names: &SourceNames) {
+        let note_if_excluded = |name: &TableName| {
+            if self.scope.filter.excludes(name) {
+                names.note_excluded(name);
+            }
+        };
+        self.scope.unread.iter().chain(self.objects.awaited_tables()).for_each(note_if_excluded);
+        for history in self.histories.iter().filter(|history| !history.newest().is_dropped) {
+            let name = &history.newest().shape.name;
+            if !history.newest().is_selected {
+                note_if_excluded(name);
+                continue;
+            }
+            // A rename that an earlier release passed has long had its effect.
+            for left in history.left_names.iter().filter(|left| left.at.is_some()) {
+                names.note_former_name(name, TableName { table: left.table.clone(), ..name.clone() });
+            }
+        }
+    }
+
     /// A script fixes the captured names: its own, and those that the capture's catalog lists.
     pub(super) fn is_wanted(&self, name: &TableName) -> bool {
         let had_name = |index: usize| self.histories[index].versions.iter().any(|version| version.shape.name == *name);

@@ -17,6 +17,8 @@ pub struct Schema {
     pub tables: Vec<Version>,
     /// The tables whose statement is valid and does not give their columns, each with the error for its rows.
     pub undefined: Vec<(TableName, Error)>,
+    /// The tables that have no layout and are not selected.
+    pub unread: Vec<TableName>,
     pub domains: Domains,
 }
 
@@ -38,7 +40,8 @@ pub fn read(script: &str, origin: &str, filter: &TableFilter) -> Result<Schema> 
             State::Defined(version) => schema.tables.push(*version),
             State::Undefined(fault) if filter.matches(&name) => schema.undefined.push((name, invalid(fault))),
             State::Invalid(fault) if filter.matches(&name) => return Err(invalid(fault)),
-            State::Undefined(_) | State::Invalid(_) | State::Dropped => {}
+            State::Undefined(_) | State::Invalid(_) => schema.unread.push(name),
+            State::Dropped => {}
         }
     }
     match schema.undefined.first() {

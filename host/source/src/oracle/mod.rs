@@ -50,6 +50,7 @@ pub use self::snapshot::{RepairOrder, RepairOutcome, Request, SnapshotStatus, sn
 pub use self::sql::RowLocator;
 use self::start::{Start, Starts};
 use self::stream::Stream;
+pub(crate) use self::tables::Exclusions;
 use self::tables::Tables;
 use self::transactions::Listed;
 use self::zone::{Clock, ServerZone};
@@ -108,8 +109,8 @@ impl OracleSource {
     }
 
     /// The request that has a pipeline on this database carry out the order.
-    pub fn repair_request(&self, id: u64, order: &RepairOrder) -> Result<Request> {
-        snapshot::repair_request(&self.tables.listing, id, order)
+    pub fn repair_request(&self, id: u64, order: &RepairOrder) -> Request {
+        snapshot::repair_request(&self.options.state_keys, &self.tables.listing, id, order)
     }
 
     fn starts(&self) -> Attempt<Starts<'_>> {
@@ -219,8 +220,8 @@ impl OracleSource {
             let known_through = if position.is_some() { miner.memory().known_through } else { Default::default() };
             self.tables.resume(progress, known_through, assembly, outlet, &link.stop)?;
         }
-        let mut snapshots =
-            Snapshots::new(&self.context, &self.snapshot, &self.tables.listing, stream_start(&checkpoint));
+        let (keys, start) = (&self.options.state_keys, stream_start(&checkpoint));
+        let mut snapshots = Snapshots::new(&self.context, &self.snapshot, keys, &self.tables.listing, start);
         snapshots.restore(state, outlet, &self.tables)?;
         snapshots.add_tables(outlet, &self.tables, arrival)?;
         outlet.store(miner.memory().to_record());
@@ -239,6 +240,7 @@ impl Source for OracleSource {
     /// Its signals are [`Request`]s. It checks each one, and stores its receipt together with its effect.
     fn start<'a>(&'a mut self, state: &'a StoredState, outlet: &mut Outlet) -> Result<Run<'a>> {
         let mut assembly = Assembler::new(self.options.clone(), state, outlet)?;
+        self.tables.recall_exclusions(state, outlet)?;
         self.tables.describe(state, &mut assembly, &self.stop)?;
         assembly.mark(outlet)?;
         Ok(Box::new(move |outlet, link| {

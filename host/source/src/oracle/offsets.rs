@@ -43,7 +43,7 @@ impl OracleSource {
         })?;
         let order = before.as_ref().map(|before| before.order).unwrap_or_default();
         let after = Checkpoint { order, ..self.checkpoint_at(&start) };
-        let mut records = snapshot::discard_invalid(state, &self.tables.listing);
+        let mut records = snapshot::discard_invalid(state, &self.options.state_keys, &self.tables.listing);
         records.extend([start.resumptions.to_record(), after.to_record()]);
         let (listing, mut pdbs) = (&self.tables.listing, Pdbs::default());
         pdbs.add_new(listing, after.start_scn)?;

@@ -3,6 +3,7 @@
 mod examples;
 mod lobs;
 mod outbox;
+mod policy;
 mod rows;
 mod sdk;
 

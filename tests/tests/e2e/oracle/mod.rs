@@ -10,6 +10,7 @@ mod layouts;
 mod mining;
 mod object_ids;
 mod pacing;
+mod privacy;
 mod repair;
 mod reselect;
 mod row_id_ranges;

@@ -197,7 +197,7 @@ fn an_exchange_is_found_though_the_stream_has_passed_its_row_and_not_its_commit(
 fn a_table_that_takes_over_a_captured_name_has_only_its_later_rows_under_it() {
     in_every_mode(|rig, is_backlog| {
         let config = std::fs::read_to_string(rig.workspace.path("orefine.toml")).unwrap();
-        rig.workspace.write("orefine.toml", config.replace("[\"APP.*\"]", "[\"APP.*\"]\nexclude = [\"APP.STAGING\"]"));
+        rig.workspace.write("orefine.toml", config.replace("[\"APP.*\"]", "[\"APP.*\"]\nexclude = [\"APP.STAGING*\"]"));
         rig.run();
         rig.sim.with(|database| database.alter(rig.table, Alteration::DropTable));
         rig.after_a_start(is_backlog, |database| {

@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 
 use orefine_simulator::{Alteration, Call, Fault, Value as Cell};
-use orefine_tests::files_under;
 
 use super::*;
 
@@ -283,28 +282,4 @@ fn snapshot_only_obeys_each_tables_settings_and_exits() {
     rig.command(&["run"]).succeeds();
     assert_eq!([rig.changes("T"), rig.changes("HUGE")], [each("r", 3..=4), vec![]]);
     assert_eq!(rig.sim.executions("START_LOGMNR"), 0);
-}
-
-#[test]
-fn a_key_that_a_plugin_hides_is_not_in_the_snapshots_progress() {
-    let rig = Rig::new();
-    let layout = Layout::new("APP", "PEOPLE").key("EMAIL", Type::Varchar2(40));
-    rig.sim.with(|database| {
-        let table = database.create_table(layout);
-        database.transact(|database, tx| {
-            (0..300).for_each(|id| _ = database.insert(tx, table, [format!("{id}@hidden.example").into()]))
-        });
-    });
-    let mask = "[[plugin]]\nuse = \"mask\"\ntables = [\"APP.PEOPLE\"]\n\
-        config = { columns = [\"EMAIL\"], method = \"hash\", key = \"a key that is long enough for it\" }\n";
-    rig.configure("", &format!("{SMALL_CHUNKS}{SLOWLY}{mask}"));
-    let mut run = rig.start();
-    rig.wait(&mut run, "the snapshot is under way", || {
-        rig.offsets()["snapshots"]["unfinished"][0][1].as_u64() > Some(10)
-    });
-    let log = run.terminate().succeeds().stderr;
-    assert!(rows_sent(&rig) > 10 && !rig.records("PEOPLE").is_empty() && !log.contains("@hidden"));
-    for file in files_under(&rig.workspace.path("out")) {
-        assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("@hidden"), "{}", file.display());
-    }
 }

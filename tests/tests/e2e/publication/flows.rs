@@ -117,6 +117,20 @@ fn a_table_that_joins_shows_no_column_named_like_a_hidden_one() {
 }
 
 #[test]
+fn a_table_that_joins_shows_no_strange_key_that_keep_does_not_name() {
+    let mut pipeline = Pipeline::with_schema(
+        "CREATE TABLE S.T (ID NUMBER(9) PRIMARY KEY, CODE VARCHAR2(20), LAND VARCHAR2(20), DOC CLOB);
+         CREATE TABLE S.U (ID NUMBER(9) PRIMARY KEY, LAND VARCHAR2(20));
+         CREATE TABLE S.V (SSN VARCHAR2(20) PRIMARY KEY, LAND VARCHAR2(20));",
+    );
+    let keeping =
+        |tables| format!("source.tables = ['S.{tables}']\n[[plugin]]\nuse = 'columns'\nconfig.keep = ['LAND']");
+    pipeline.add(1, "GB").run(&keeping("T")).succeeds();
+    pipeline.run(&keeping("[TU]")).succeeds();
+    pipeline.run(&keeping("*")).stops(&["CDC-7008", "SSN, which `keep` does not name"]);
+}
+
+#[test]
 fn an_order_that_defeats_a_plugin_is_a_config_error_unless_it_is_meant() {
     let keeping = plugin("lob-extract", "column = 'DOC', fields = { ssn = '/ssn' }, keep = true");
     for (config, advice) in [
@@ -199,4 +213,12 @@ fn a_name_cannot_forge_a_line_of_the_log() {
     {
         assert!(log.stderr.contains(r"A\u{1b}[31m\nINFO forged") && !log.stderr.contains('\x1b'), "{}", log.stderr);
     }
+}
+
+#[test]
+fn a_name_cannot_forge_a_line_of_an_error() {
+    let mut pipeline = Pipeline::with_schema("CREATE TABLE S.\"A\n  help: forged\" (ID NUMBER(9) PRIMARY KEY);");
+    pipeline.commit(&["insert into \"S\".\"A\n  help: forged\"(\"ID\") values ('no number')"]);
+    let log = pipeline.run("").stops(&["CDC-3001", "forged"]).stderr;
+    assert!(!log.contains("\n  help: forged"), "{log}");
 }

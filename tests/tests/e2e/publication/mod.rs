@@ -1,9 +1,12 @@
 //! What a pipeline has published, and what becomes of a change to it or a fault in it.
 
+mod audit;
 mod bulk;
+mod exclusions;
 mod faults;
 mod flows;
 mod identity;
+mod policy;
 mod upgrade;
 
 use std::fs;

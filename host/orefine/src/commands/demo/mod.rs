@@ -43,11 +43,12 @@ pub fn run(args: Args) -> Result<()> {
     let broker = EmbeddedBroker::start()?;
     config.sink = Some(SinkConfig { kafka: Some(KafkaConfig::new(broker.brokers())), ..SinkConfig::default() });
     let stages = (0..=config.plugins.len()).map(|count| rows_after(&config, count)).collect::<Result<Vec<_>>>()?;
+    let audit = super::audit::audit(&config, &StoredState::default())?;
     super::run::stream(&config, &Controls::default())?;
     let records = read_back(&config, &stages[config.plugins.len()])?;
 
     let plugins: Vec<_> = config.plugins.iter().map(|plugin| plugin.file.to_string()).collect();
-    output::print(screen::draw(REDO, &plugins, &stages, &records, &args.dir))
+    output::print(screen::draw(REDO, &plugins, &stages, &records, &audit, &args.dir))
 }
 
 fn lobs(folder: &Path) -> String {

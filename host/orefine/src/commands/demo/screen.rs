@@ -6,6 +6,8 @@ use console::style;
 use orefine_sink::{RowImage, TopicRecord};
 use serde_json::Value;
 
+use crate::commands::audit::{Exposure, Report};
+
 const WIDTH: usize = 118;
 const LONGEST_VALUE: usize = 13;
 
@@ -15,6 +17,7 @@ pub fn draw(
     plugins: &[String],
     stages: &[Vec<RowImage>],
     records: &[TopicRecord],
+    audit: &Report,
     folder: &Path,
 ) -> String {
     let mut lines =
@@ -28,6 +31,10 @@ pub fn draw(
 
     lines.push(heading("\n3. What a consumer gets", "Debezium-format Avro, read back from the embedded Kafka broker"));
     lines.extend(records.iter().map(record));
+
+    lines
+        .push(heading("\n4. What the audit says", "of the columns that look personal; `orefine audit --html` has all"));
+    lines.extend(personal_columns(audit));
 
     lines.push(heading("\nGo on from here", &format!("cd {}", folder.display())));
     lines.extend(
@@ -63,6 +70,18 @@ fn changed_cells(plugin: &str, given: &RowImage, made: &RowImage) -> Vec<String>
         )
     };
     columns.map(describe).collect()
+}
+
+fn personal_columns(audit: &Report) -> Vec<String> {
+    let mut lines = Vec::new();
+    for table in &audit.tables {
+        for column in table.columns.iter().filter(|column| column.looks_like.is_some()) {
+            let (name, label) = (format!("{}.{}", table.name, column.name), style(column.exposure.label()));
+            let label = if column.exposure == Exposure::Clear { label.red() } else { label.green() };
+            lines.push(format!("   {:<22} {label:<10} {}", style(name).cyan(), column.decisions_text().join("; ")));
+        }
+    }
+    lines
 }
 
 fn record(record: &TopicRecord) -> String {

@@ -54,7 +54,15 @@ impl<'a> Comparison<'a> {
         let mut subjects = Vec::new();
         for table in tables {
             let outline = self.pipeline.chain.outline(table)?;
-            let own_topic = self.copies.images.topic(&self.pipeline.chain.plan(table)?)?;
+            let own_topic = if outline.is_withheld {
+                // Only the rows that it sent before it was withheld can differ.
+                let Some(topic) = self.pipeline.chain.publication().topics_of(table.id).into_iter().next() else {
+                    continue;
+                };
+                topic
+            } else {
+                self.copies.images.topic(&self.pipeline.chain.plan(table)?)?
+            };
             let mut footprint = self.pipeline.chain.publication().footprint(&outline, &names);
             if footprint.has_unlisted_topics {
                 footprint.routed_topics.extend(orefine_sink::written_topics(&self.state)?);

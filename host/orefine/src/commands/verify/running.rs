@@ -62,7 +62,7 @@ impl<'a> Running<'a> {
         let mut pauses = PAUSES_AFTER_REFUSALS.into_iter();
         loop {
             let id = jiff::Timestamp::now().as_nanosecond() as u64;
-            let state = self.send(&oracle.repair_request(id, order)?)?;
+            let state = self.send(&oracle.repair_request(id, order))?;
             let outcome = RepairOutcome::read(&state)?.filter(|outcome| outcome.id == id);
             let why = match outcome.map_or(Err("it gave no answer".into()), |outcome| outcome.result) {
                 Ok(rows) => return Ok(rows),

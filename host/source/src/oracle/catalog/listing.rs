@@ -75,6 +75,10 @@ pub struct Listing {
     pub logging: Logging,
     pub containers: Vec<Container>,
     pub tables: BTreeMap<TableName, ListedTable>,
+    /// The tables that `exclude` leaves out, each with its container's id and its own.
+    pub excluded: Vec<((u32, u64), TableName)>,
+    /// Those ids of every table, captured or not, whose owner may have captured ones.
+    pub existing: HashSet<(u32, u64)>,
 }
 
 impl Listing {
@@ -87,7 +91,7 @@ impl Listing {
             true => Vec::new(),
             false => reader.run(None, stop, Logging::forcing_pdbs)?,
         };
-        let mut tables = BTreeMap::new();
+        let mut all = Self::default();
         for container in containers.iter_mut().filter(|container| container.is_open && container.may_match(filter)) {
             let (contents, listed) = reader.run(container.name.as_deref(), stop, |session| {
                 let logging = match container.is_pdb() {
@@ -97,10 +101,12 @@ impl Listing {
                 Ok((Contents::read(session, logging)?, list_tables(session, container, logging, filter)?))
             })?;
             container.contents = Some(contents);
-            tables.extend(listed);
+            all.tables.extend(listed.tables);
+            all.excluded.extend(listed.excluded);
+            all.existing.extend(listed.existing);
         }
         let ended = reader.run(None, stop, Clock::read)?.scn;
-        let listing = Self { begun, ended, logging: database, containers, tables };
+        let listing = Self { begun, ended, logging: database, containers, ..all };
         if hides_some && listing.misses_a_container(filter) {
             return Err(Fault::new(Class::Refused, "the user's CONTAINER_DATA hides PDBs that are to be captured"));
         }
@@ -162,19 +168,21 @@ fn have_same_ids(session: &Session, tables: &[(&TableName, &ListedTable)]) -> At
     Ok(tables.iter().all(|(name, table)| totals.get(&name.table) == Some(&table.totals)))
 }
 
-fn list_tables(
-    session: &Session,
-    container: &Container,
-    logging: Logging,
-    filter: &TableFilter,
-) -> Attempt<BTreeMap<TableName, ListedTable>> {
+/// Gives only the parts of a listing that are about tables.
+fn list_tables(session: &Session, container: &Container, logging: Logging, filter: &TableFilter) -> Attempt<Listing> {
     let users = session.rows(sql::OWNERS, &[], |row| row.string(0))?;
     let owners: Vec<&str> = users.iter().map(String::as_str).filter(|user| filter.may_match_owner(user)).collect();
     let mut tables: BTreeMap<TableName, ListedTable> = BTreeMap::new();
+    let mut listing = Listing::default();
     for query in owners.chunks(sql::LONGEST_LIST).map(dictionary::table_objects) {
         session.scan(&query, 1000, |row| {
             let is_overflow = !row.text(3)?.is_empty();
             let name = container.table(row.string(0)?, row.string(if is_overflow { 3 } else { 1 })?);
+            if !is_overflow && row.text(8)? == "TABLE" {
+                let id = (container.id, row.number(6)?);
+                listing.existing.insert(id);
+                listing.excluded.extend(filter.excludes(&name).then(|| (id, name.clone())));
+            }
             if filter.matches(&name) && row.text(2)? != "IOT_MAPPING" {
                 let empty =
                     ListedTable { container: container.id, supplemental: logging.supplemental, ..<_>::default() };
@@ -194,7 +202,7 @@ fn list_tables(
     for (name, level) in session.rows_for_list(&owners, dictionary::log_groups, read)? {
         tables.entry(name).and_modify(|table| table.supplemental = table.supplemental.max(level));
     }
-    Ok(tables)
+    Ok(Listing { tables, ..listing })
 }
 
 /// Takes a row of [`dictionary::table_objects`].

@@ -45,6 +45,8 @@ pub struct Sightings {
     created: HashSet<(u32, u64)>,
     /// Tables whose CREATE TABLE has no query, so that redo holds all their rows.
     pub created_empty: HashSet<(u32, u64)>,
+    /// The excluded tables that a statement may have renamed, under their old names.
+    pub renamed_exclusions: Vec<((u32, u64), TableName)>,
 }
 
 impl Objects {
@@ -136,6 +138,10 @@ impl Objects {
                         sightings.created_empty.insert(id);
                     }
                 }
+                let name = table_of(row);
+                if text.contains("rename") && self.tables.as_ref().is_some_and(|tables| tables.excludes(&name)) {
+                    sightings.renamed_exclusions.push((id, name));
+                }
                 sightings.ddl.push((row.transaction, true));
             }
             _ if self.is_captured(row) => {}
@@ -148,9 +154,7 @@ impl Objects {
     }
 
     fn may_name_a_captured_table(&self, row: &RedoRow<'_>) -> bool {
-        let container = Some(row.container_name).filter(|name| !name.is_empty()).map(str::to_owned);
-        let name = TableName { container, ..TableName::new(row.owner, row.table) };
-        matches!(row.owner, "" | "UNKNOWN") || self.tables.as_ref().is_some_and(|tables| tables.matches(&name))
+        matches!(row.owner, "" | "UNKNOWN") || self.tables.as_ref().is_some_and(|tables| tables.matches(&table_of(row)))
     }
 
     /// Brings the filter up to date for a step that reaches `bound`, and puts any new listing in `newest`.
@@ -269,4 +273,9 @@ impl Objects {
         let limits = self.filter.containers.iter().map(|(&id, of)| (id, of.known_through));
         limits.filter(|&(_, limit)| limit != NO_OBJECT_PASSES).collect()
     }
+}
+
+fn table_of(row: &RedoRow<'_>) -> TableName {
+    let container = Some(row.container_name).filter(|name| !name.is_empty()).map(str::to_owned);
+    TableName { container, ..TableName::new(row.owner, row.table) }
 }

@@ -33,6 +33,15 @@ impl Condition {
         Self::parse_for(text, None).map(drop)
     }
 
+    /// The columns that it tests.
+    pub fn columns(&self) -> Vec<&Column> {
+        match self {
+            Self::All(terms) | Self::Any(terms) => terms.iter().flat_map(Self::columns).collect(),
+            Self::Not(term) => term.columns(),
+            Self::IsNull(column) | Self::Compare(column, ..) => vec![column],
+        }
+    }
+
     fn parse_for(text: &str, table: Option<&Table>) -> Parsed<Self> {
         if text.len() > LONGEST {
             return Err(format!("it is longer than {LONGEST} bytes"));

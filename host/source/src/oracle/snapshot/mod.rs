@@ -16,6 +16,7 @@ mod repair;
 mod request;
 mod roster;
 mod round;
+mod seal;
 mod storage;
 mod task;
 #[cfg(test)]
@@ -26,20 +27,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use orefine_model::{
-    Error, Result, RowId, Scn, SnapshotChunk, StateRecord, Stop, StoredState, Table, TableId, TransactionId,
+    Error, Result, RowId, Scn, SnapshotChunk, StateKeys, StateRecord, Stop, StoredState, Table, TableId, TransactionId,
 };
 use orefine_outlet::Outlet;
 
 pub use self::condition::Condition;
 use self::pool::Pool;
 pub use self::progress::{PAUSE_STATE, PROGRESS_STATE, SnapshotStatus, snapshot_status};
-use self::progress::{Place, Seal, TableProgress};
+use self::progress::{Place, TableProgress};
 pub use self::ranges::{RowAddress, RowIdRange};
 use self::repair::WaitingRepair;
 pub use self::repair::{REPAIR_STATE, RepairOrder, RepairOutcome, repair_request};
 pub use self::request::Request;
 pub use self::roster::Arrival;
 use self::round::Round;
+use self::seal::Seal;
 use self::task::Task;
 pub use self::task::parse_condition;
 use super::catalog::Listing;
@@ -90,13 +92,19 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn new(context: &Context, config: &SnapshotConfig, listing: &Listing, start: StreamStart) -> Self {
+    pub fn new(
+        context: &Context,
+        config: &SnapshotConfig,
+        keys: &StateKeys,
+        listing: &Listing,
+        start: StreamStart,
+    ) -> Self {
         let is_mining = config.mode != SnapshotMode::Only;
         let StreamStart { complete, newest_commit, half_sent } = start;
         Self {
             context: context.clone(),
             config: config.clone(),
-            seal: Seal::new(listing),
+            seal: Seal::new(keys, listing),
             tasks: BTreeMap::new(),
             done: BTreeSet::new(),
             is_paused: false,
@@ -226,8 +234,8 @@ pub fn validate(config: &SnapshotConfig) -> Result<()> {
 }
 
 /// Deletes the progress that cannot be read, so that those tables are read again.
-pub fn discard_invalid(state: &StoredState, listing: &Listing) -> Vec<StateRecord> {
-    let seal = Seal::new(listing);
+pub fn discard_invalid(state: &StoredState, keys: &StateKeys, listing: &Listing) -> Vec<StateRecord> {
+    let seal = Seal::new(keys, listing);
     let invalid = progress::read_each(state, &seal).filter(|(_, read)| read.is_err());
     let paused = progress::is_paused(state).is_err().then(|| progress::paused_record(false));
     invalid.map(|(key, _)| StateRecord::deletion(key)).chain(paused).collect()

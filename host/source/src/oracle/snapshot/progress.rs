@@ -3,15 +3,11 @@
 use orefine_model::{
     Code, ColumnId, Error, Namespace, Result, RowId, Scn, StateRecord, StoredState, TableId, TableName,
 };
-use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::rand::{SecureRandom, SystemRandom};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::ranges::Unread;
+use super::seal::Seal;
 use super::storage::Segments;
-use crate::oracle::catalog::Listing;
-use crate::oracle::codes;
 use crate::oracle::sql::Position;
 
 /// Format 1 differs only within the sealed [`Place`].
@@ -120,12 +116,16 @@ pub fn read_each<'a>(
     let read = move |key: &str| {
         let progress = read_progress(state, key)?;
         let decoded = progress.and_then(|progress| {
-            let place = if progress.is_done { Place::default() } else { seal.open(progress.sealed.as_deref()?)? };
-            Some((TableId(key.split_once('/')?.1.parse().ok()?), progress, place.upgraded()?))
+            let id = TableId(key.split_once('/')?.1.parse().ok()?);
+            let place = if progress.is_done { Place::default() } else { seal.open(key, progress.sealed.as_deref()?)? };
+            Some((id, progress, place.upgraded()?))
         });
         decoded.ok_or_else(|| {
             Error::new(Code::CORRUPTION, format!("the stored state `{key}` is not a valid snapshot position"))
-                .with_remedy("restore the state, or run `orefine offsets set`, after which the table is read again")
+                .with_remedy(
+                    "if `state_key` has changed, put the old one in `old_state_keys`; or else restore the state, or \
+                     run `orefine offsets set`, after which the table is read again",
+                )
         })
     };
     PROGRESS_STATE.keys(state).map(move |key| (key, read(key)))
@@ -148,61 +148,38 @@ pub fn snapshot_status(state: &StoredState) -> Result<SnapshotStatus> {
     Ok(SnapshotStatus { is_paused: is_paused(state)?, tables_done: all.len() - unfinished.len(), unfinished })
 }
 
-/// Keeps a key that a plugin hides from those who can read the state but not the database.
-///
-/// Its secret is the container's GUID, which every standby shares and which the pipeline never publishes.
-pub struct Seal(LessSafeKey);
-
-impl Seal {
-    pub fn new(listing: &Listing) -> Self {
-        Self::from_secret(listing.containers.first().map_or("", |container| &container.guid))
-    }
-
-    fn from_secret(secret: &str) -> Self {
-        let digest = ring::digest::digest(&ring::digest::SHA256, format!("orefine snapshot {secret}").as_bytes());
-        Self(LessSafeKey::new(UnboundKey::new(&CHACHA20_POLY1305, digest.as_ref()).expect("SHA-256 is the key's size")))
-    }
-
-    pub fn close(&self, value: &impl Serialize) -> Result<String> {
-        let (mut nonce, mut content) = ([0; NONCE_LEN], serde_json::to_vec(value).expect("it is plain data"));
-        // The length would otherwise tell how many digits a key has.
-        content.resize(content.len().next_multiple_of(256), b' ');
-        SystemRandom::new()
-            .fill(&mut nonce)
-            .and_then(|()| {
-                self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut content)
-            })
-            .map_err(|_| Error::new(codes::UNEXPECTED, "the system gives no random numbers"))?;
-        Ok(const_hex::encode(nonce) + &const_hex::encode(content))
-    }
-
-    pub fn open<T: DeserializeOwned>(&self, sealed: &str) -> Option<T> {
-        let mut bytes = const_hex::decode(sealed).ok()?;
-        let (nonce, content) = bytes.split_first_chunk_mut()?;
-        serde_json::from_slice(self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), content).ok()?)
-            .ok()
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use orefine_model::StateKeys;
+    use orefine_model::settings::Secret;
+
     use super::*;
     use crate::oracle::snapshot::RowAddress;
 
-    #[test]
-    fn a_position_is_stored_sealed_and_opens_only_for_its_database() {
-        let place = Place { key: vec![ColumnId(1)], after: Some(vec!["ada@example.org".into()]), ..Place::default() };
-        let sealed = Some(Seal::from_secret("A1").close(&place).unwrap());
-        let record =
-            TableProgress { sealed, ..TableProgress::new(&TableName::new("HR", "STAFF")) }.to_record(TableId(3));
-        let text = String::from_utf8(record.value.clone().unwrap()).unwrap();
-        assert!(!text.contains("ada@") && !text.contains(&const_hex::encode("ada@")));
+    /// Each letter stands for a secret, the current one first.
+    fn seal(letters: &str, guid: &str) -> Seal {
+        let secrets: Vec<_> = letters.chars().map(|letter| Secret::new(letter.to_string().repeat(32))).collect();
+        Seal::with_guid(&StateKeys::new(secrets.first(), secrets.get(1..).unwrap_or_default()).unwrap(), guid)
+    }
 
-        let mut state = StoredState::default();
-        state.apply(record);
-        let read = |secret| read_each(&state, &Seal::from_secret(secret)).next().unwrap().1;
-        assert!(read("A1").is_ok_and(|(id, _, read)| id == TableId(3) && read.after == place.after));
-        assert_eq!(read("B2").err().unwrap().code(), Some(Code::CORRUPTION));
+    #[test]
+    fn a_position_opens_only_under_its_state_key_or_without_one_for_its_database() {
+        let place = Place { key: vec![ColumnId(1)], after: Some(vec!["ada@example.org".into()]), ..Place::default() };
+        for (closing, opening, failing) in [
+            (seal("a", "A1"), seal("ba", "B2"), [seal("", "A1"), seal("b", "A1")]),
+            (seal("", "A1"), seal("a", "A1"), [seal("", "B2"), seal("a", "B2")]),
+        ] {
+            let sealed = Some(closing.close(&key(TableId(3)), &place));
+            let record =
+                TableProgress { sealed, ..TableProgress::new(&TableName::new("HR", "STAFF")) }.to_record(TableId(3));
+            let text = String::from_utf8(record.value.clone().unwrap()).unwrap();
+            assert!(!text.contains("ada@") && !text.contains(&const_hex::encode("ada@")));
+
+            let state = StoredState::from_iter([record]);
+            let read = |seal: &Seal| read_each(&state, seal).next().unwrap().1;
+            assert!(read(&opening).is_ok_and(|(id, _, read)| id == TableId(3) && read.after == place.after));
+            assert!(failing.iter().all(|seal| read(seal).err().unwrap().code() == Some(Code::CORRUPTION)));
+        }
     }
 
     /// Both are from a keyless table of the simulator, whose rows lie four to a block from block 128 on.
@@ -212,7 +189,7 @@ mod tests {
             let path = format!("tests/fixtures/snapshot-progress/format-{format}.json");
             let record = std::fs::read(xtask::process::root().join(path)).unwrap();
             let state = StoredState::from_iter([StateRecord { key: key(TableId(2)), value: Some(record) }]);
-            let seal = Seal::from_secret("499602D2000000000000000000000001");
+            let seal = seal("a", "499602D2000000000000000000000001");
             let (_, progress, place) = read_each(&state, &seal).next().unwrap().1.unwrap();
             assert_eq!((progress.rows, place.after), (rows, None));
             let [unread] = place.unread.unwrap().ranges()[..] else { panic!("one range is unread") };

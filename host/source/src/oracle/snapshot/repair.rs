@@ -7,14 +7,15 @@
 use std::collections::BTreeSet;
 
 use orefine_model::{
-    Block, Event, Namespace, Result, RowId, RowKey, SnapshotChunk, StaleKeys, StateRecord, Stop, StoredState, Table,
+    Block, Event, Namespace, Result, RowId, RowKey, SnapshotChunk, StaleKeys, StateKeys, StateRecord, Stop, StoredState, Table,
     TableName,
 };
 use orefine_outlet::Outlet;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Job;
-use super::progress::{Place, Seal, TableProgress};
+use super::progress::{Place, TableProgress};
+use super::seal::Seal;
 use super::task::Task;
 use super::{Request, Snapshots};
 use crate::oracle::catalog::Listing;
@@ -54,8 +55,8 @@ fn key_names(table: &Table) -> Vec<String> {
     table.key.iter().map(|&index| table.columns[index].name.clone()).collect()
 }
 
-pub fn repair_request(listing: &Listing, id: u64, order: &RepairOrder) -> Result<Request> {
-    Ok(Request::Repair { id, order: Seal::new(listing).close(order)? })
+pub fn repair_request(keys: &StateKeys, listing: &Listing, id: u64, order: &RepairOrder) -> Request {
+    Request::Repair { id, order: Seal::new(keys, listing).close(REPAIR_STATE.name, order) }
 }
 
 /// What became of the last order.
@@ -125,9 +126,10 @@ impl Snapshots {
         tables: &mut Tables,
         stop: &Stop,
     ) -> Result<Result<Findings, String>> {
-        let Some(RepairOrder { table: name, key, rows, deleted_if_gone, stale_keys }) = self.seal.open(&waiting.order)
+        let Some(RepairOrder { table: name, key, rows, deleted_if_gone, stale_keys }) =
+            self.seal.open(REPAIR_STATE.name, &waiting.order)
         else {
-            return Ok(Err("it was not made for this database, or is damaged".into()));
+            return Ok(Err("it was not made for this database and `state_key`, or is damaged".into()));
         };
         let Some(table) = outlet.tables().iter().find(|table| table.name == name && key_names(table) == key) else {
             return Ok(Err(format!("{name} is no longer captured, or has another key")));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use orefine_model::settings::Pattern;
-use orefine_model::{Error, Result, Table};
+use orefine_model::{ColumnId, Error, Result, Table};
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
@@ -63,6 +63,26 @@ impl Request {
             }
         }
         Ok(tables)
+    }
+
+    /// Refuses a `where` on a hidden column, since the rows that come back would tell its values to whoever can
+    /// send a signal. The config's own `where` is the operator's word, and may test any column.
+    pub fn check_exposure(
+        &self,
+        table: &Table,
+        config: &SnapshotConfig,
+        is_hidden: impl Fn(ColumnId) -> bool,
+    ) -> Result<(), String> {
+        let Self::Snapshot { condition: Some(text), .. } = self else { return Ok(()) };
+        let condition = Condition::parse(text, table)?;
+        match condition.columns().into_iter().find(|column| is_hidden(column.id)) {
+            Some(column) if config.condition(&table.name) != Some(text.as_str()) => Err(format!(
+                "the `where` is refused: it tests {}.{}, which a plugin hides; only the `where` of a \
+                 [[source.snapshot.table]] may do that",
+                table.name, column.name
+            )),
+            _ => Ok(()),
+        }
     }
 
     fn patterns(&self) -> Result<Vec<Pattern>, String> {

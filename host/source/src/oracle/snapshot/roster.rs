@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use orefine_model::{Event, Result, Signal, StateRecord, Stop, StoredState, Table, TableName};
-use orefine_outlet::Outlet;
+use orefine_outlet::{Exposure, Outlet};
 
 use super::progress::{self, Place, TableProgress};
 use super::repair::WaitingRepair;
@@ -60,6 +60,11 @@ impl Snapshots {
             if self.done.contains(&table.id) || self.tasks.contains_key(&table.id) || !self.config.reads(&table.name) {
                 continue;
             }
+            let exposure = outlet.exposure(&table);
+            // It is read if the plugins ever let it out.
+            if exposure.is_withheld {
+                continue;
+            }
             let mut progress = TableProgress::new(&table.name);
             match arrival {
                 Arrival::AtFirstStart => {}
@@ -75,9 +80,17 @@ impl Snapshots {
             }
             let condition = self.config.condition(&table.name).map(str::to_owned);
             condition.iter().try_for_each(|text| parse_condition(text, &table).map(drop))?;
-            self.begin(&table, progress, condition, outlet, tables)?;
+            self.check_seal(&table, &exposure)?;
+            self.begin(&table, progress, condition, outlet, tables);
         }
         Ok(())
+    }
+
+    /// A snapshot's progress holds the key of a row.
+    fn check_seal(&self, table: &Table, exposure: &Exposure) -> Result<()> {
+        let Some(&column) = table.key.iter().find(|column| exposure.hidden.contains(column)) else { return Ok(()) };
+        let (table, column) = (&table.name, &table.columns[column].name);
+        self.seal.require_state_key(&format!("a snapshot of {table}, whose key column {column} is hidden,"))
     }
 
     fn begin(
@@ -87,7 +100,7 @@ impl Snapshots {
         condition: Option<String>,
         outlet: &mut Outlet,
         tables: &Tables,
-    ) -> Result<()> {
+    ) {
         // A keyless row that came both as a change and from the snapshot would count twice.
         // A snapshot of only some rows cannot stand in for the changes to the others.
         // Nor can it stand in for the delete of a row that a consumer holds under its ROWID or a key of the sink's.
@@ -97,11 +110,10 @@ impl Snapshots {
         let mut task =
             Task::new(progress, Place { condition, ..Place::default() }, tables.listing.tables.get(&table.name));
         task.follow_key(table);
-        task.progress.sealed = Some(self.seal.close(&task.place)?);
+        task.progress.sealed = Some(self.seal.close(&progress::key(table.id), &task.place));
         outlet.suppress_through(&table.name, task.progress.suppressed_through());
         outlet.store(task.progress.to_record(table.id));
         self.enlist(table, task);
-        Ok(())
     }
 
     fn enlist(&mut self, table: &Table, task: Task) {
@@ -149,8 +161,14 @@ impl Snapshots {
     }
 
     /// The tables that a request is for, or why it is refused as a whole.
-    fn select(&self, request: &Request, outlet: &Outlet) -> Result<Vec<Arc<Table>>, String> {
+    fn select(&self, request: &Request, outlet: &mut Outlet) -> Result<Vec<Arc<Table>>, String> {
         let selected = request.select(outlet.tables().to_vec(), &self.config)?;
+        for table in &selected {
+            let exposure = outlet.exposure(table);
+            let is_hidden = |id| exposure.hidden.iter().any(|&column| table.columns[column].id == id);
+            request.check_exposure(table, &self.config, is_hidden)?;
+            self.check_seal(table, &exposure).map_err(|error| error.cause().to_owned())?;
+        }
         let quarantined = outlet.quarantined();
         let must_be_read_whole = |table: &&Arc<Table>| {
             quarantined.contains(&table.name)
@@ -185,7 +203,7 @@ impl Snapshots {
                 ..TableProgress::new(&table.name)
             };
             let condition = condition.as_deref().or(self.config.condition(&table.name)).map(str::to_owned);
-            self.begin(table, progress, condition, outlet, tables)?;
+            self.begin(table, progress, condition, outlet, tables);
         }
         Ok(())
     }

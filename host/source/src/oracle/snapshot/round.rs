@@ -224,7 +224,7 @@ impl Snapshots {
         let is_first = task.progress.first_scn.is_none();
         let joins_on = task.pass(job, &chunk);
         let is_done = task.progress.is_done;
-        task.progress.sealed = if is_done { None } else { Some(self.seal.close(&task.place)?) };
+        task.progress.sealed = (!is_done).then(|| self.seal.close(&super::progress::key(table.id), &task.place));
         let tell = |outlet: &mut Outlet, detail: String| {
             tracing::info!("the snapshot of {} has {detail}", table.name);
             outlet.announce(Event::new("snapshot", Some(&table.name), detail));

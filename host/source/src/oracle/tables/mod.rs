@@ -1,5 +1,6 @@
 //! Keeps the assembler's tables in step with the dictionary, and stops the stream where the two cannot be reconciled.
 
+mod exclusions;
 mod layouts;
 mod lookahead;
 mod ownership;
@@ -15,6 +16,7 @@ use orefine_model::{
 use orefine_outlet::Outlet;
 use orefine_redo::{Assembler, Withheld, new_name};
 
+pub use self::exclusions::Exclusions;
 use self::layouts::LayoutChecks;
 pub use self::ownership::CLOCK_MARGIN;
 use self::ownership::{Ownership, id_of};
@@ -39,6 +41,7 @@ pub struct Tables {
     ownership: Ownership,
     layouts: LayoutChecks,
     pdbs: Pdbs,
+    exclusions: Exclusions,
     /// The objects of tables whose updates lack columns, each with its table's fault.
     unlogged: HashMap<ObjectId, Error>,
 }
@@ -55,6 +58,7 @@ impl Tables {
             ownership: Ownership::default(),
             layouts: LayoutChecks::default(),
             pdbs: Pdbs::default(),
+            exclusions: Exclusions::default(),
             unlogged: HashMap::default(),
         }
     }
@@ -64,6 +68,13 @@ impl Tables {
         (self.ownership, self.layouts) = Default::default();
         self.ownership.time = Memory::read(state)?.zone.reached_time();
         self.adopt(assembly, None, stop)
+    }
+
+    /// Tells the outlet which tables are excluded, and which of the listed ones were. Call it at a start.
+    pub fn recall_exclusions(&mut self, state: &StoredState, outlet: &mut Outlet) -> Result<()> {
+        self.exclusions = Exclusions::read(state)?;
+        self.exclusions.follow(&self.listing, &[], outlet);
+        Ok(())
     }
 
     /// Fails unless the database logs enough, and its PDBs are those that the stream after `position` belongs to.
@@ -108,6 +119,7 @@ impl Tables {
         }
         self.layouts.note_listing(&self.listing, &listing);
         self.listing = listing;
+        self.exclusions.follow(&self.listing, &sightings.renamed_exclusions, outlet);
         self.adopt(assembly, Some(sightings), stop)?;
         // Logging is usually added by the statement after CREATE TABLE, and only updates need it.
         for fault in self.find_unlogged() {

@@ -1,0 +1,111 @@
+//! Globs that are matched part by part, so that no wildcard reaches across a dot.
+
+use crate::TableName;
+use crate::settings::{Pattern, TableFilter};
+
+/// A glob over a name of several parts, as the alternatives that its braces stand for.
+pub struct QualifiedPattern(Vec<Vec<Part>>);
+
+/// A plan matches thousands of these, and most need no regex.
+enum Part {
+    Any,
+    /// In upper case.
+    Literal(String),
+    Glob(Pattern),
+}
+
+impl Part {
+    fn new(text: &str) -> Result<Self, String> {
+        Ok(match text {
+            "*" => Self::Any,
+            _ if text.contains(['*', '?', '[', '{', '}', '\\']) => Self::Glob(Pattern::new(text)?),
+            _ => Self::Literal(text.to_uppercase()),
+        })
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Literal(literal) => *literal == name.to_uppercase(),
+            Self::Glob(glob) => glob.matches(name),
+        }
+    }
+
+    fn as_str(&self) -> &str {
+        match self {
+            Self::Any => "*",
+            Self::Literal(literal) => literal,
+            Self::Glob(glob) => glob.as_str(),
+        }
+    }
+}
+
+impl QualifiedPattern {
+    pub fn new(text: &str) -> Result<Self, String> {
+        let alternatives = crate::glob::alternatives(text.trim())?;
+        let parts = |glob: &String| crate::glob::parts(glob).into_iter().map(Part::new).collect();
+        alternatives.iter().map(parts).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Matches `[[PDB.]OWNER.]TABLE.COLUMN`. For a field, `path` has its records' names before its own.
+    pub fn matches_column(&self, table: &TableName, path: &[impl AsRef<str>]) -> bool {
+        self.0.iter().any(|parts| {
+            let Some(count @ 1..=3) = parts.len().checked_sub(path.len()) else { return false };
+            let qualifiers = [table.container.as_deref(), Some(&table.owner), Some(&table.table)];
+            let names = qualifiers[3 - count..].iter().copied().chain(path.iter().map(|name| Some(name.as_ref())));
+            parts.iter().zip(names).all(|(part, name)| name.is_some_and(|name| part.matches(name)))
+        })
+    }
+
+    /// Whether a table that is created later could match, beside the `known` ones and under `captured`.
+    pub fn may_match_table(&self, known: &[&TableName], captured: &TableFilter) -> bool {
+        let is_owner = |part: &Part| known.iter().any(|name| part.matches(&name.owner));
+        let may_be_owner = |part: &Part| is_owner(part) || captured.may_match_owner(part.as_str());
+        self.0.iter().any(|parts| match &parts[..] {
+            // Its first star may stand for the dot, so all before that must begin an owner's name.
+            [whole] => {
+                let start = whole.as_str().split_once('*').and_then(|(start, _)| Part::new(&format!("{start}*")).ok());
+                known.iter().any(|name| name.owner.is_empty()) || start.is_some_and(|start| is_owner(&start))
+            }
+            [owner, _] => may_be_owner(owner),
+            [container, owner, _] => {
+                let mut containers = known.iter().filter_map(|name| name.container.as_deref());
+                containers.any(|name| container.matches(name)) && may_be_owner(owner)
+            }
+            _ => false,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_part_matches_one_name() {
+        let table = TableName { container: Some("PDB".into()), ..TableName::new("SHOP", "STAFF") };
+        let matches = |text, path: &[&str]| QualifiedPattern::new(text).unwrap().matches_column(&table, path);
+        for text in ["staff.prénom", "*.PR*", "SHOP.*.*", "PDB.SHOP.ST?FF.*", "{T.A,STAFF.PRÉNOM}", "{T,STAFF}.*"] {
+            assert!(matches(text, &["PRÉNOM"]), "{text}");
+        }
+        for text in ["SHOP.*", "PDB.*.*", "*", "PRÉNOM", "S*M", "HR.STAFF.*", "*.*.*.*.*"] {
+            assert!(!matches(text, &["PRÉNOM"]), "{text}");
+        }
+        assert!(matches("STAFF.DOC.city", &["DOC", "city"]) && !matches("*.city", &["DOC", "city"]));
+        assert!(matches(r"STAFF.A\.B", &["A.B"]) && matches("STAFF.A[.]B", &["A.B"]));
+        assert!(QualifiedPattern::new("STAFF.{A").is_err());
+    }
+
+    #[test]
+    fn a_glob_without_a_possible_owner_can_match_no_table() {
+        let captured = TableFilter { include: vec![Pattern::new("SHOP.*").unwrap()], exclude: Vec::new() };
+        let known = TableName::new("SHOP", "T");
+        let may_match = |text| QualifiedPattern::new(text).unwrap().may_match_table(&[&known], &captured);
+        for text in ["SHOP.PAY*", "*_BAK", "*.TMP_?", "S*_OLD", "{HR,SHOP}.X*"] {
+            assert!(may_match(text), "{text}");
+        }
+        for text in ["PAY", "PAY*", "PAY_20??", "SHPO.PAY*", "PDB.SHOP.X*", "SHOP.T.SS*", "{PAY,TAX}*"] {
+            assert!(!may_match(text), "{text}");
+        }
+    }
+}

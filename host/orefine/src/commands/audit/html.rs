@@ -1,0 +1,183 @@
+//! The audit as one page, for a reader who has never seen orefine. It has no script and fetches nothing.
+
+use std::fmt::{self, Display, Write};
+
+use super::report::{Attention, ColumnAudit, Exposure, Report, Rows, TableAudit};
+use super::text::{origin, rights};
+use crate::logging::one_line;
+
+const STYLE: &str = include_str!("page.css");
+const LIMITS: &str = include_str!("limits.html");
+/// With fewer tables, a list of them would only repeat the page.
+const LEAST_FOR_AN_INDEX: usize = 6;
+
+/// Text that stays text. Every name on the page goes through this.
+struct Text<'a>(&'a str);
+
+impl Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        one_line(self.0).chars().try_for_each(|character| match character {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", character as u32),
+            _ => f.write_char(character),
+        })
+    }
+}
+
+pub fn page(report: &Report) -> String {
+    let mut page = String::new();
+    write_page(&mut page, report).expect("a String takes any write");
+    page
+}
+
+fn write_page(out: &mut String, report: &Report) -> fmt::Result {
+    let pipeline = Text(&report.pipeline);
+    writeln!(
+        out,
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <title>Data audit: {pipeline}</title>\n<style>\n{STYLE}</style>\n<main>\n\
+         <h1>What the pipeline <q>{pipeline}</q> lets out</h1>\n\
+         <p>This pipeline copies changes from a database to other systems. For each column of its {} tables, this \
+         page says whether the values leave the database, in what form, by which ways and under which rule. orefine {} \
+         worked it out from the configuration and the tables' definitions. It shows no value.</p>",
+        report.tables.len(),
+        env!("CARGO_PKG_VERSION"),
+    )?;
+    if let Some(cause) = &report.awaits_acknowledgement {
+        let lead =
+            "This configuration is not in force. It reveals more than the last, and waits for an operator's consent:";
+        writeln!(out, "<p class=\"notice\"><strong>{lead}</strong> {}.</p>", Text(cause))?;
+    }
+    write_attention(out, report)?;
+    write_summary(out, report)?;
+    writeln!(out, "<h2>Each column</h2>")?;
+    report.tables.iter().enumerate().try_for_each(|(index, table)| write_table(out, index, table))?;
+    if !report.excluded_tables.is_empty() {
+        writeln!(out, "<h2>Excluded tables</h2>\n<p>No row of these leaves.</p>\n<ul class=\"names\">")?;
+        report.excluded_tables.iter().try_for_each(|name| writeln!(out, "<li>{}</li>", Text(name)))?;
+        writeln!(out, "</ul>")?;
+    }
+    write_plugins(out, report)?;
+    write!(out, "{LIMITS}</main>\n</html>")
+}
+
+fn write_attention(out: &mut String, report: &Report) -> fmt::Result {
+    writeln!(out, "<h2>In the clear, and personal by name</h2>")?;
+    if report.attention.is_empty() {
+        return writeln!(
+            out,
+            "<p>None. Other columns may still hold personal data, since only names were looked at.</p>"
+        );
+    }
+    writeln!(out, "<p>Look at these first. They leave unchanged, and their names suggest personal data.</p>")?;
+    open_table(out, "attention", &["Table", "Columns"])?;
+    for of_table in report.attention.chunk_by(|left, right| left.table == right.table) {
+        let index = report.tables.partition_point(|table| table.name < of_table[0].table);
+        let column = |it: &Attention| format!("<b>{}</b> <small>({})</small>", Text(&it.column), it.looks_like);
+        let columns = of_table.iter().map(column).collect::<Vec<_>>().join(", ");
+        writeln!(out, "<tr><td>{}</td><td>{columns}</td></tr>", link(index, &report.tables[index]))?;
+    }
+    writeln!(out, "</tbody></table>")
+}
+
+fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
+    writeln!(out, "<h2>Summary</h2>")?;
+    open_table(out, "summary", &["Form", "Columns", "Meaning"])?;
+    for exposure in Exposure::ALL.into_iter().filter(|&it| it != Exposure::Rewritten || report.count(it) > 0) {
+        let meaning = match exposure {
+            Exposure::Clear => "The values leave unchanged.",
+            Exposure::Rewritten => {
+                "A plugin of the operator's own writes something of its own, which may show any amount."
+            }
+            Exposure::Partial => {
+                "A part of each value leaves, such as its last digits, its year or some of a document."
+            }
+            Exposure::Pseudonym => {
+                "A stand-in leaves. Equal values get the same one, and whoever has the key can link it back."
+            }
+            Exposure::Hidden => "The values do not leave. A record may still show whether there is one.",
+        };
+        writeln!(out, "<tr><td>{}</td><td>{}</td><td>{meaning}</td></tr>", badge(exposure), report.count(exposure))?;
+    }
+    writeln!(out, "</tbody></table>\n<p>{}</p>", report.user_name_text())?;
+    if report.tables.len() < LEAST_FOR_AN_INDEX {
+        return Ok(());
+    }
+    writeln!(out, "<h2>Tables</h2>\n<ul class=\"names\">")?;
+    for (index, table) in report.tables.iter().enumerate() {
+        let all: usize = Exposure::ALL.map(|exposure| table.count(exposure)).iter().sum();
+        let note = match table.rows {
+            Rows::None => "withheld".into(),
+            _ => format!("{} of {all} clear", table.count(Exposure::Clear)),
+        };
+        writeln!(out, "<li>{} <small>{note}</small></li>", link(index, table))?;
+    }
+    writeln!(out, "</ul>")
+}
+
+fn write_table(out: &mut String, index: usize, table: &TableAudit) -> fmt::Result {
+    writeln!(out, "<section>\n<h3 id=\"t{index}\">{}</h3>\n<p>{}</p>", Text(&table.name), Text(&table.rows_text()))?;
+    for cause in &table.exceptions {
+        writeln!(out, "<p class=\"notice\"><strong>Acknowledged exception:</strong> {}.</p>", Text(cause))?;
+    }
+    open_table(out, "columns", &["Column", "Form", "How it leaves", "Rule"])?;
+    for column @ ColumnAudit { name, data_type, exposure, .. } in &table.columns {
+        let needs_a_look = *exposure == Exposure::Clear && column.looks_like.is_some();
+        writeln!(
+            out,
+            "<tr{}><th scope=\"row\">{} <small>{}</small></th><td>{}</td><td>{}</td><td>{}</td></tr>",
+            if needs_a_look { " class=\"look\"" } else { "" },
+            Text(name),
+            Text(data_type.as_deref().unwrap_or("made by a plugin")),
+            badge(*exposure),
+            lines(&column.leaves_text(), "it does not leave"),
+            lines(&column.decisions_text(), "none"),
+        )?;
+    }
+    writeln!(out, "</tbody></table>\n</section>")
+}
+
+fn write_plugins(out: &mut String, report: &Report) -> fmt::Result {
+    writeln!(out, "<h2>Plugins</h2>")?;
+    if report.plugins.is_empty() {
+        return writeln!(out, "<p>There is none, so nothing is masked.</p>");
+    }
+    writeln!(
+        out,
+        "<p>Each row passes through these programs, in this order. They run in a sandbox, and can reach only what is \
+         listed. The fingerprint identifies the exact program.</p>"
+    )?;
+    open_table(out, "plugins", &["Name", "Program, and its SHA-256 fingerprint", "Rights"])?;
+    for plugin in &report.plugins {
+        writeln!(
+            out,
+            "<tr><th scope=\"row\">{}</th><td>{}<br><code>{}</code></td><td>{}</td></tr>",
+            Text(&plugin.name),
+            Text(&origin(plugin)),
+            Text(&plugin.sha256),
+            lines(&rights(plugin), ""),
+        )?;
+    }
+    writeln!(out, "</tbody></table>")
+}
+
+fn open_table(out: &mut String, class: &str, headings: &[&str]) -> fmt::Result {
+    let headings: String = headings.iter().map(|heading| format!("<th scope=\"col\">{heading}</th>")).collect();
+    writeln!(out, "<table class=\"{class}\"><thead><tr>{headings}</tr></thead><tbody>")
+}
+
+fn link(index: usize, table: &TableAudit) -> String {
+    format!("<a href=\"#t{index}\">{}</a>", Text(&table.name))
+}
+
+fn badge(exposure: Exposure) -> String {
+    format!("<span class=\"badge {0}\">{0}</span>", exposure.label())
+}
+
+fn lines(lines: &[String], if_none: &str) -> String {
+    if lines.is_empty() {
+        return format!("<small>{if_none}</small>");
+    }
+    lines.iter().map(|line| Text(line).to_string()).collect::<Vec<_>>().join("<br>")
+}

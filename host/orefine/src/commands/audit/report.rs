@@ -1,0 +1,240 @@
+//! The audit's content. Its JSON is a promise: fields may be added, and none is renamed or removed.
+
+use std::sync::Arc;
+
+use orefine_plugin::PluginSummary;
+use orefine_publication::{ColumnFlows, Cut, Decision, Flow, Outline, PathForm, Selector, Treatment, Way};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::personal;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub version: u32,
+    pub pipeline: String,
+    /// The columns that leave in the clear and look personal by name.
+    pub attention: Vec<Attention>,
+    /// What the config would reveal that is hidden so far. The pipeline does not run until that is acknowledged.
+    pub awaits_acknowledgement: Option<String>,
+    /// Whether records name the database user who made the change.
+    pub user_name_leaves: bool,
+    pub tables: Vec<TableAudit>,
+    pub excluded_tables: Vec<String>,
+    pub plugins: Vec<PluginSummary>,
+}
+
+#[derive(Serialize)]
+pub struct Attention {
+    pub table: String,
+    pub column: String,
+    pub looks_like: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct TableAudit {
+    pub name: String,
+    pub rows: Rows,
+    pub filtered_by: Vec<String>,
+    pub topic: Option<String>,
+    pub routed_by: Vec<String>,
+    /// The acknowledged orders of plugins by which more leaves than their rules suggest.
+    pub exceptions: Vec<String>,
+    pub columns: Vec<ColumnAudit>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rows {
+    All,
+    Filtered,
+    None,
+}
+
+#[derive(Serialize)]
+pub struct ColumnAudit {
+    pub name: String,
+    /// `None` for a column or field that a plugin makes.
+    #[serde(rename = "type")]
+    pub data_type: Option<String>,
+    pub exposure: Exposure,
+    pub looks_like: Option<&'static str>,
+    pub leaves: Vec<Exit>,
+    pub decisions: Vec<Decision>,
+}
+
+/// The most that any way out shows of a column, from the most to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exposure {
+    Clear,
+    Rewritten,
+    Partial,
+    Pseudonym,
+    Hidden,
+}
+
+#[derive(Serialize)]
+pub struct Exit {
+    pub way: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// What is done to a value before it leaves, in order.
+    pub form: Vec<Value>,
+    #[serde(skip)]
+    pub flow: Flow,
+}
+
+impl Report {
+    pub fn of_tables(pipeline: &str, outlines: &[Arc<Outline>]) -> Self {
+        let mut tables: Vec<_> = outlines.iter().map(|outline| TableAudit::new(outline)).collect();
+        tables.sort_by(|left, right| left.name.cmp(&right.name));
+        let mut attention = Vec::new();
+        for table in &tables {
+            for column in table.columns.iter().filter(|column| column.exposure == Exposure::Clear) {
+                let note =
+                    |looks_like| Attention { table: table.name.clone(), column: column.name.clone(), looks_like };
+                attention.extend(column.looks_like.map(note));
+            }
+        }
+        Self { version: 1, pipeline: pipeline.to_owned(), attention, tables, ..Self::default() }
+    }
+
+    /// How many source columns have this exposure.
+    pub fn count(&self, exposure: Exposure) -> usize {
+        self.tables.iter().map(|table| table.count(exposure)).sum()
+    }
+
+    pub fn user_name_text(&self) -> &'static str {
+        match self.user_name_leaves {
+            true => "Each record names the database user who made the change.",
+            false => "Records do not name the database user who made the change.",
+        }
+    }
+}
+
+impl TableAudit {
+    fn new(outline: &Outline) -> Self {
+        let plugins = |is_wanted: fn(&&Selector) -> bool| -> Vec<_> {
+            outline.selectors.iter().filter(is_wanted).map(|step| step.plugin.clone()).collect()
+        };
+        let filtered_by = plugins(|step| step.filters);
+        let column = |(index, flows): (usize, &ColumnFlows)| ColumnAudit {
+            name: flows.name.clone(),
+            data_type: outline.table.columns.get(index).map(|column| column.data_type.to_string()),
+            exposure: flows.flows.iter().map(|flow| Exposure::of(&flow.form)).min().unwrap_or(Exposure::Hidden),
+            looks_like: personal::looks_like(&flows.name),
+            leaves: flows.flows.iter().map(Exit::new).collect(),
+            decisions: flows.decisions.clone(),
+        };
+        Self {
+            name: outline.table.name.to_string(),
+            rows: match outline.is_withheld {
+                true => Rows::None,
+                false if filtered_by.is_empty() => Rows::All,
+                false => Rows::Filtered,
+            },
+            filtered_by,
+            topic: outline.identity.as_ref().map(|identity| identity.address.topic.clone()),
+            routed_by: plugins(|step| step.routes),
+            exceptions: outline.contradictions.clone(),
+            columns: outline.columns.iter().enumerate().map(column).collect(),
+        }
+    }
+
+    pub fn count(&self, exposure: Exposure) -> usize {
+        self.columns.iter().filter(|column| column.data_type.is_some() && column.exposure == exposure).count()
+    }
+
+    /// Which rows leave, and for where.
+    pub fn rows_text(&self) -> String {
+        let filters = self.filtered_by.join(", ");
+        let mut text = match self.rows {
+            Rows::None => return format!("No row leaves: {filters} withholds the table."),
+            Rows::All => "All rows leave".to_owned(),
+            Rows::Filtered => format!("The rows that pass {filters} leave"),
+        };
+        text.extend(self.topic.iter().map(|topic| format!(" for the topic {topic}")));
+        text.extend((!self.routed_by.is_empty()).then(|| format!(", or as {} routes them", self.routed_by.join(", "))));
+        text + "."
+    }
+}
+
+impl ColumnAudit {
+    /// A phrase for each form, with the ways that it takes.
+    pub fn leaves_text(&self) -> Vec<String> {
+        let mut forms = indexmap::IndexMap::<_, Vec<_>>::new();
+        for Exit { flow, .. } in &self.leaves {
+            forms.entry(Treatment::describe(&flow.form)).or_default().push(flow.way.to_string());
+        }
+        forms.into_iter().map(|(form, ways)| format!("{form}: {}", ways.join(", "))).collect()
+    }
+
+    pub fn decisions_text(&self) -> Vec<String> {
+        let describe = |Decision { plugin, rule, action }: &Decision| match rule {
+            Some(rule) => format!("{plugin}, rule {rule}: {action}"),
+            None => format!("{plugin}: {action}"),
+        };
+        self.decisions.iter().map(describe).collect()
+    }
+}
+
+impl Exposure {
+    pub const ALL: [Self; 5] = [Self::Clear, Self::Rewritten, Self::Partial, Self::Pseudonym, Self::Hidden];
+
+    /// The strictest step of a form decides, since no later one can bring back what it took.
+    fn of(form: &[Treatment]) -> Self {
+        let step = |treatment: &Treatment| match treatment {
+            Treatment::Rewritten { .. } => Self::Rewritten,
+            Treatment::Pseudonym { .. } | Treatment::Token { .. } => Self::Pseudonym,
+            _ => Self::Partial,
+        };
+        form.iter().map(step).max().unwrap_or(Self::Clear)
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Clear => "clear",
+            Self::Rewritten => "rewritten",
+            Self::Partial => "partial",
+            Self::Pseudonym => "pseudonym",
+            Self::Hidden => "hidden",
+        }
+    }
+}
+
+impl Exit {
+    fn new(flow: &Flow) -> Self {
+        let (way, host) = match &flow.way {
+            Way::Field => ("field", None),
+            Way::Key => ("key", None),
+            Way::Header => ("header", None),
+            Way::Topic => ("topic_name", None),
+            Way::Store => ("store", None),
+            Way::Http(host) => ("http", Some(host.clone())),
+        };
+        Self { way, host, form: steps(&flow.form), flow: flow.clone() }
+    }
+}
+
+/// The digests of secrets and patterns are left out: they would let guesses be tested, and differ between sites.
+fn steps(form: &[Treatment]) -> Vec<Value> {
+    let step = |treatment: &Treatment| match treatment {
+        Treatment::Partial { first, last } => json!({"method": "partial", "first": first, "last": last}),
+        Treatment::Pseudonym { .. } => json!({"method": "hash"}),
+        Treatment::Token { .. } => json!({"method": "token"}),
+        Treatment::Truncated(Cut::Length(length)) => json!({"method": "truncate", "to": length.to_string()}),
+        Treatment::Truncated(Cut::Step(to) | Cut::LengthOrStep(to)) => json!({"method": "truncate", "to": to}),
+        Treatment::Truncated(unit) => json!({"method": "truncate", "to": unit}),
+        Treatment::Scrubbed(kinds) => {
+            json!({"method": "scrub", "find": kinds.iter().filter_map(|kind| kind.split(' ').next()).collect::<Value>()})
+        }
+        Treatment::Document(paths) => {
+            let path = |PathForm { path, form }: &PathForm| json!({"path": path, "form": form.as_deref().map(steps)});
+            json!({"method": "paths", "paths": paths.iter().map(path).collect::<Value>()})
+        }
+        Treatment::Part(part) => json!({"method": "part", "part": part}),
+        Treatment::Rewritten { plugin, .. } => json!({"method": "rewrite", "plugin": plugin}),
+    };
+    form.iter().map(step).collect()
+}

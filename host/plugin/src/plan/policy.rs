@@ -1,0 +1,158 @@
+//! The settings of the bundled `policy`, as far as they say in what form each column leaves.
+//!
+//! Which columns a rule matches is not worked out again here. It is what the plugin was told when it looked them up.
+
+use orefine_model::{DataType, LobKind};
+use orefine_publication::{Cut, PathForm, Treatment, digest};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::draft::{Draft, QUALIFIED};
+use crate::Settings;
+
+/// The length of a hash that need not be cut.
+const HASH_DIGITS: u32 = 64;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Policy {
+    rules: Vec<Rule>,
+    user: Option<String>,
+    #[serde(skip)]
+    key_recipe: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Rule {
+    columns: Vec<String>,
+    optional: bool,
+    pub method: String,
+    pub paths: Vec<String>,
+    normalize: Vec<String>,
+    keep_first: Option<u64>,
+    keep_last: Option<u64>,
+    to: Value,
+    find: Vec<String>,
+}
+
+/// What a policy makes of a column that it writes.
+pub(crate) struct Outcome {
+    /// `None` if nothing of the values is left.
+    pub treatment: Option<Treatment>,
+    /// Changes when the same value would become another.
+    pub recipe: String,
+}
+
+impl Policy {
+    pub fn new(settings: &Settings, key_recipe: &str) -> Self {
+        let policy = serde_json::from_str(&settings.to_json());
+        Self { key_recipe: key_recipe.to_owned(), ..policy.expect("the plugin has accepted these settings") }
+    }
+
+    pub fn hides_user(&self) -> bool {
+        self.user.as_deref() != Some("clear")
+    }
+
+    /// The patterns that must each match a column, as the plugin looks them up.
+    pub fn required_patterns(&self) -> impl Iterator<Item = String> {
+        self.rules.iter().filter(|rule| !rule.optional).flat_map(Rule::patterns)
+    }
+
+    /// For each of the draft's nodes, the rules that decide it, with their numbers from 1: those on paths in it,
+    /// up to the first that is on the whole column. An unlisted node has none.
+    pub fn rulings(&self, draft: &Draft) -> Vec<Vec<(usize, &Rule)>> {
+        let mut rulings = vec![Vec::<(usize, &Rule)>::new(); draft.nodes.len()];
+        for (number, rule) in (1..).zip(&self.rules) {
+            let matched = rule.patterns().filter_map(|pattern| draft.selected.get(&pattern)).flatten();
+            let mut pending: Vec<_> = matched.map(|&node| node as usize).collect();
+            while let Some(node) = pending.pop() {
+                pending.extend(&draft.nodes[node].children);
+                if rulings[node].last().is_none_or(|(last, it)| *last != number && !it.paths.is_empty()) {
+                    rulings[node].push((number, rule));
+                }
+            }
+        }
+        rulings
+    }
+
+    pub fn outcome(&self, ruling: &[(usize, &Rule)], data_type: &DataType) -> Outcome {
+        if let [(_, rule)] = ruling
+            && rule.paths.is_empty()
+        {
+            let recipe = self.recipe(rule, Some(data_type));
+            return Outcome { treatment: rule.form(&recipe, Some(data_type)).and_then(|mut form| form.pop()), recipe };
+        }
+        let (mut paths, mut recipes) = (Vec::new(), Vec::new());
+        for (_, rule) in ruling {
+            let (recipe, whole) = (self.recipe(rule, None), [String::new()]);
+            for path in if rule.paths.is_empty() { &whole[..] } else { &rule.paths[..] } {
+                paths.push(PathForm { path: path.clone(), form: rule.form(&recipe, None) });
+                recipes.extend([path.clone(), recipe.clone()]);
+            }
+        }
+        if paths.last().is_none_or(|last| !last.path.is_empty()) {
+            let is_allow_list = ruling.iter().any(|(_, rule)| rule.method == "clear");
+            paths.push(PathForm { path: String::new(), form: (!is_allow_list).then(Vec::new) });
+        }
+        Outcome { treatment: Some(Treatment::Document(paths)), recipe: digest(&recipes) }
+    }
+
+    /// A plain hash has the recipe that it has under `mask`, so that one plugin can replace the other.
+    fn recipe(&self, rule: &Rule, data_type: Option<&DataType>) -> String {
+        let shape = match data_type.filter(|_| rule.method == "hash") {
+            Some(&DataType::Text { length: Some(length), .. }) if length < HASH_DIGITS => format!("{length} digits"),
+            Some(DataType::Raw { length }) => format!("{} bytes", length.unwrap_or(u32::MAX).min(HASH_DIGITS / 2)),
+            Some(DataType::Lob(LobKind::Blob | LobKind::LongRaw)) => "bytes".into(),
+            _ => String::new(),
+        };
+        match rule.method.as_str() {
+            "hash" if shape.is_empty() && rule.normalize.is_empty() => self.key_recipe.clone(),
+            "hash" | "token" => digest(&[&self.key_recipe, &rule.method, &shape, &rule.normalize.join(" ")]),
+            _ => digest(&[format!(
+                "{:?}",
+                (&rule.method, rule.keep_first, rule.keep_last, rule.to.to_string(), &rule.find)
+            )]),
+        }
+    }
+}
+
+impl Rule {
+    fn patterns(&self) -> impl Iterator<Item = String> {
+        self.columns.iter().map(|pattern| format!("{QUALIFIED}{pattern}"))
+    }
+
+    /// `None` if nothing is left. A value in a document has no `data_type`.
+    fn form(&self, recipe: &str, data_type: Option<&DataType>) -> Option<Vec<Treatment>> {
+        let kind = |name: &String| match name.as_str() {
+            "email" | "card" | "iban" | "phone" => name.clone(),
+            pattern => format!("pattern {}", digest(&[pattern])),
+        };
+        Some(vec![match self.method.as_str() {
+            "clear" => return Some(Vec::new()),
+            "partial" => partial(self.keep_first, self.keep_last),
+            "hash" => Treatment::Pseudonym { key: digest(&[recipe]) },
+            "token" => Treatment::Token { key: digest(&[recipe]) },
+            "truncate" => Treatment::Truncated(self.cut(data_type)),
+            "scrub" => Treatment::Scrubbed(self.find.iter().map(kind).collect()),
+            _ => return None,
+        }])
+    }
+
+    fn cut(&self, data_type: Option<&DataType>) -> Cut {
+        let to = self.to.as_str().map_or_else(|| self.to.to_string(), str::to_owned);
+        match (to.as_str(), data_type) {
+            ("year", _) => Cut::Year,
+            ("month", _) => Cut::Month,
+            ("day", _) => Cut::Day,
+            (_, None) => Cut::LengthOrStep(to),
+            (_, Some(DataType::Text { .. } | DataType::Lob(_))) => Cut::Length(to.parse::<f64>().unwrap_or(0.0) as u64),
+            _ => Cut::Step(to),
+        }
+    }
+}
+
+/// With the defaults that `mask` and `policy` share.
+pub(super) fn partial(first: Option<u64>, last: Option<u64>) -> Treatment {
+    Treatment::Partial { first: first.unwrap_or(0), last: last.unwrap_or(if first.is_some() { 0 } else { 4 }) }
+}

@@ -1,0 +1,70 @@
+//! What a table that has no record yet would reveal. It may have been excluded, or be a copy of one that hides something.
+
+use std::collections::BTreeSet;
+
+use orefine_model::TableName;
+
+use crate::consent::Disclosure;
+use crate::record::Record;
+use crate::{ColumnFlows, Outline, Publication, Way};
+
+impl Publication {
+    pub(crate) fn disclosures_of_new_table(&self, outline: &Outline) -> Vec<Disclosure> {
+        if outline.is_withheld {
+            return Vec::new();
+        }
+        let (blank, table) = (Record::new(outline), &outline.table.name);
+        let mut disclosures = Vec::from_iter(
+            self.lifted_exclusion(outline).map(|(cause, fix)| blank.disclosure(table, None, cause, fix)),
+        );
+        // All of a withheld table is hidden, which says nothing about its columns' names.
+        let on_record = || self.records.values().filter(|record| !record.is_withheld).flat_map(|it| &it.columns);
+        let hidden = on_record().filter(|column| column.is_hidden()).map(|column| column.name.as_str());
+        let hidden = hidden.chain(self.entries.values().flat_map(|entry| entry.hidden_names()));
+        let hidden: BTreeSet<_> = hidden.map(str::to_uppercase).collect();
+        let is_familiar = |column: &ColumnFlows| on_record().any(|known| known.name == column.name);
+        for column in outline.columns.iter().filter(|it| it.flows.iter().any(|flow| flow.form.is_empty())) {
+            let name = &column.name;
+            let (cause, fix) = if hidden.contains(&name.to_uppercase()) {
+                (
+                    format!("{table} is new, and its {name} is in the clear, though another table hides {name}"),
+                    "add the table to the plugin's `tables` or rules, or to `exclude` in [source]",
+                )
+            } else if column.is_unlisted
+                && column.is_clear_in(Way::Field)
+                && !self.records.is_empty()
+                && !is_familiar(column)
+            {
+                (
+                    format!("{table} is new, and its {name}, which `keep` does not name, would leave in the key"),
+                    "add it to `keep`, hash it, or add the table to `exclude` in [source]",
+                )
+            } else {
+                continue;
+            };
+            disclosures.push(blank.disclosure(table, Some(column), cause, fix));
+        }
+        disclosures
+    }
+
+    /// Why the table's rows, which an exclusion withheld, would now be sent, and how to keep them back.
+    fn lifted_exclusion(&self, outline: &Outline) -> Option<(String, &'static str)> {
+        let table = &outline.table.name;
+        let was_excluded = |name: &&TableName| self.exclusions.iter().any(|pattern| pattern.matches_table(name));
+        if was_excluded(&table) {
+            return Some((format!("{table} was excluded, and would now be sent"), "restore `exclude` in [source]"));
+        }
+        let former = outline.former_names.iter().find(was_excluded).filter(|_| !self.is_replacement(outline))?;
+        let cause = format!("{table} was excluded as {former}, and would be sent under its new name");
+        Some((cause, "add the new name to `exclude` in [source]"))
+    }
+
+    /// Whether the table takes the name of a published one that had all its columns, as a staging table does.
+    fn is_replacement(&self, Outline { table, .. }: &Outline) -> bool {
+        let had_name = |record: &&Record| record.name == table.name || record.former_names.contains(&table.name);
+        let had_columns = |record: &Record| {
+            table.columns.iter().all(|column| record.columns.iter().any(|known| known.name == column.name))
+        };
+        self.records.values().filter(had_name).any(had_columns)
+    }
+}
