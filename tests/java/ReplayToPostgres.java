@@ -8,17 +8,28 @@ import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.connect.sink.SinkRecord;
+import org.apache.kafka.connect.transforms.Flatten;
 
 /**
  * Reads a topic through Confluent's AvroConverter, and hands it to Debezium's JDBC sink.
  *
- * <p>usage: ReplayToPostgres BROKERS REGISTRY JDBC_URL TOPIC=TABLE...
+ * <p>usage: ReplayToPostgres BROKERS REGISTRY JDBC_URL TOPIC=TABLE[=flatten]...
+ *
+ * <p>The sink takes no nested record, so with `flatten` Kafka's own transform makes columns of their fields.
  */
 public class ReplayToPostgres {
     public static void main(String[] arguments) {
         for (String pair : List.of(arguments).subList(3, arguments.length)) {
             String[] topicAndTable = pair.split("=");
-            write(read(arguments[0], arguments[1], topicAndTable[0]), arguments[2], topicAndTable[1]);
+            var records = read(arguments[0], arguments[1], topicAndTable[0]);
+            write(topicAndTable.length > 2 ? flatten(records) : records, arguments[2], topicAndTable[1]);
+        }
+    }
+
+    static List<SinkRecord> flatten(List<SinkRecord> records) {
+        try (var transform = new Flatten.Value<SinkRecord>()) {
+            transform.configure(Map.of("delimiter", "_"));
+            return records.stream().map(transform::apply).toList();
         }
     }
 

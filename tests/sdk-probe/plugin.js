@@ -63,6 +63,55 @@ function reshape(table) {
   };
 }
 
+/** @type {(table: sdk.Plan) => sdk.RowTransform} */
+function rememberKinds(table) {
+  const [kinds, id, name] = [new sdk.StateMap("kinds", table.identity), table.read("ID"), table.read("NAME")];
+  table.flow("other-rows", [name], "same");
+  return {
+    row(row) {
+      if (row.after) kinds.put(row, sdk.pack([row.after.cell(id)]), sdk.pack([row.after.cell(name), row.time]));
+      else if (row.operation === "truncate") kinds.clear(row);
+    },
+  };
+}
+
+/**
+ * Adds each thing's kind, and keeps a table of the names that it has had.
+ * @type {(table: sdk.Plan) => sdk.RowTransform}
+ */
+function rememberThings(table) {
+  const [parent] = table.watched;
+  const [kinds, names] = [new sdk.StateMap("kinds", parent.identity), new sdk.StateMap("names")];
+  const [id, kind, name] = ["ID", "KIND", "NAME"].map((column) => table.read(column));
+  const [kindName, output] = [table.add("KIND_NAME", parent.columns[1].type), table.addOutput("NAMES")];
+  table.flow(output.addKey("ID", id.type), [id], "same");
+  table.flow(output.addKey("NAME", name.type), [name], { part: "all" });
+  table.flow(kindName, []);
+  table.flow("verdict", []);
+  table.remember();
+  return {
+    batch(rows) {
+      const keys = rows.map((row) => sdk.pack([row.images.at(-1)?.cell(kind)]));
+      for (const [index, found] of kinds.getMany(rows[0], keys).entries()) {
+        const row = rows[index];
+        const [ID, NAME] = [id, name].map((column) => row.images.at(-1)?.cell(column));
+        const [thing, child] = [sdk.pack([ID]), sdk.pack([NAME])];
+        row.fill(kindName, found ? sdk.unpack(found)[0] : null);
+        if (row.hasUnknownWrite) row.needValues();
+        if (!row.after) {
+          for (const { child } of names.children(row, thing)) {
+            names.delete(row, thing, { child });
+            row.emit(output, "delete", { before: { ID, NAME: sdk.unpack(child)[0] } });
+          }
+        } else if (!names.get(row, thing, { child })) {
+          names.put(row, thing, "", { child });
+          row.emit(output, "insert", { after: { ID, NAME } });
+        }
+      }
+    },
+  };
+}
+
 /** @type {(mode: string, table: sdk.Plan) => sdk.RowTransform} */
 function mistakes(mode, table) {
   const name = table.rewrite("NAME");
@@ -111,13 +160,20 @@ function offload(column) {
 
 export default sdk.definePlugin({
   config: {
-    mode: sdk.setting.choice("What to do", ["echo", "reshape", "throw", "forget", "mistype", "return", "random"]),
+    mode: sdk.setting.choice("What to do", ["echo", "reshape", "remember", "throw", "forget", "mistype", "return", "random"]),
     shout: sdk.setting.texts("").default([]),
     offload: sdk.setting.texts("").default([]),
     numbers: sdk.setting.texts("").default([]),
   },
-  rows: ({ mode, numbers }, table) =>
-    mode === "echo" ? echo(numbers, table) : mode === "reshape" ? reshape(table) : mistakes(mode, table),
+  start({ mode }, setup) {
+    if (mode !== "remember") return;
+    setup.keepState("1");
+    setup.watch("SHOP.KINDS");
+  },
+  rows({ mode, numbers }, table) {
+    if (mode === "remember") return table.isWatched ? rememberKinds(table) : rememberThings(table);
+    return mode === "echo" ? echo(numbers, table) : mode === "reshape" ? reshape(table) : mistakes(mode, table);
+  },
   lobs: (config, column) => (config.shout.includes(column.column.name) ? shout(column) : offload(column)),
   lobColumns: (config, table) => [...config.shout, ...config.offload].map((name) => table.find(name)),
   requestStore: "to offload",

@@ -12,12 +12,14 @@ from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import orefine_sdk as sdk
-from orefine_sdk import Operation, export, store
+from orefine_sdk import Operation, export, state, store
 
 
 @dataclass
 class Config:
-    mode: Annotated[Literal["echo", "reshape", "throw", "forget", "mistype", "return", "random"], "What to do"]
+    mode: Annotated[
+        Literal["echo", "reshape", "remember", "throw", "forget", "mistype", "return", "random"], "What to do"
+    ]
     shout: list[str] = field(default_factory=list)
     offload: list[str] = field(default_factory=list)
     numbers: list[str] = field(default_factory=list)
@@ -96,7 +98,60 @@ class Mistakes(sdk.RowTransform):
         return False if self.mode == "return" else None
 
 
+class RememberKinds(sdk.RowTransform):
+    def __init__(self, table: sdk.Plan) -> None:
+        self.kinds, self.id, self.name = state.Map("kinds", table.identity), table.read("ID"), table.read("NAME")
+        table.flow("other-rows", [self.name], "same")
+
+    def row(self, row: sdk.Row) -> None:
+        if row.after:
+            self.kinds.put(row, state.pack([row.after[self.id]]), state.pack([row.after[self.name], row.time]))
+        elif row.operation == Operation.TRUNCATE:
+            self.kinds.clear(row)
+
+
+class RememberThings(sdk.RowTransform):
+    """Adds each thing's kind, and keeps a table of the names that it has had."""
+
+    def __init__(self, table: sdk.Plan) -> None:
+        [parent] = table.watched
+        self.kinds, self.names = state.Map("kinds", parent.identity), state.Map("names")
+        self.id, self.kind, self.name = (table.read(column) for column in ("ID", "KIND", "NAME"))
+        self.kind_name, self.output = table.add("KIND_NAME", parent.columns[1].type), table.add_output("NAMES")
+        self.id_out, self.name_out = self.output.add_key("ID", self.id.type), self.output.add_key("NAME", sdk.TEXT)
+        table.flow(self.id_out, [self.id], "same")
+        table.flow(self.name_out, [self.name], part="all")
+        table.flow(self.kind_name, [])
+        table.flow("verdict", [])
+        table.remember()
+
+    def batch(self, rows: Sequence[sdk.Row]) -> None:
+        keys = [state.pack([row.images[-1][self.kind]]) for row in rows]
+        for row, found in zip(rows, self.kinds.get_many(rows[0], keys), strict=True):
+            number, name = row.images[-1][self.id], row.images[-1][self.name]
+            thing, child = state.pack([number]), state.pack([name])
+            row.fill(self.kind_name, state.unpack(found)[0] if found else None)
+            if row.has_unknown_write:
+                row.need_values()
+            if not row.after:
+                for old in self.names.children(row, thing):
+                    self.names.delete(row, thing, child=old)
+                    image = {self.id_out: number, self.name_out: state.unpack(old)[0]}
+                    row.emit(self.output, Operation.DELETE, before=image)
+            elif self.names.get(row, thing, child=child) is None:
+                self.names.put(row, thing, "", child=child)
+                row.emit(self.output, Operation.INSERT, after={self.id_out: number, self.name_out: name})
+
+
+def start(config: Config, setup: sdk.Setup) -> None:
+    if config.mode == "remember":
+        setup.keep_state("1")
+        setup.watch("SHOP.KINDS")
+
+
 def rows(config: Config, table: sdk.Plan) -> sdk.RowTransform:
+    if config.mode == "remember":
+        return RememberKinds(table) if table.is_watched else RememberThings(table)
     return (
         Echo(config.numbers, table)
         if config.mode == "echo"
@@ -133,6 +188,7 @@ class Offload(sdk.LobTransform):
 export(
     Config,
     rows=rows,
+    start=start,
     lobs=lambda config, column: Shout(column) if column.column.name in config.shout else Offload(column),
     lob_columns=lambda config, table: [table.find(name) for name in config.shout + config.offload],
     request_store="to offload",

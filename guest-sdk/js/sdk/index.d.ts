@@ -114,7 +114,68 @@ export interface Table {
   select(pattern: string): Column[];
   /** The one column of this name. A table without it fails the plan; use `select` to allow for that. */
   find(name: string): Column;
+  /** Tells the table from all others, through renames and restarts. */
+  readonly identity: number;
+  /** Tells a column from the table's others, through renames and restarts. */
+  columnIdentity(column: Column | string): number;
+  /** Whether the operator's `tables` has it. If not, it is only watched, and a plan may only read. */
+  readonly isListed: boolean;
+  readonly isWatched: boolean;
+  /** The watched tables in this one's pluggable database. After a DDL on one, every table is planned again. */
+  readonly watched: WatchedTable[];
 }
+
+/** A table that the plugin watches, as the plugins before this one leave it. To read a column, plan that table. */
+export interface WatchedTable extends Pick<Table, "identity" | "container" | "owner" | "name" | "columns" | "key"> {
+  readonly columnIdentities: number[];
+}
+
+/** A column of an `Output`. */
+export interface OutputField<T = unknown> {
+  readonly output: number;
+  readonly index: number;
+  readonly name: string;
+  readonly type: DataType<T>;
+}
+
+/** A table with its source's owner, which later plugins and the sink treat as any other. It needs a key. */
+export interface Output {
+  readonly index: number;
+  readonly fields: readonly OutputField[];
+  add<T>(name: string, type: DataType<T>, options?: { nullable?: boolean }): OutputField<T>;
+  /** Adds a column, also to the end of the key. */
+  addKey<T>(name: string, type: DataType<T>): OutputField<T>;
+}
+
+/**
+ * Entries that a plugin remembers, each under a parent and a child. The host encrypts them, commits them with the
+ * records, and undoes what a failed call wrote. It needs `Setup.keepState`, and `Plan.remember` for writes.
+ *
+ * Each write belongs to a change, and commits exactly when that does. So write in the order of the changes, and keep
+ * nothing of the state in variables. A row can come again as a `read`, and a `truncate` usually calls for `clear`.
+ */
+export class StateMap {
+  /** With the `identity` of a table, it is that table's own map of this name. */
+  constructor(name: string, table?: number);
+  /** The value under a key, with all that has been written so far. */
+  get(row: Row, parent: Bytes, options?: { child?: Bytes }): Uint8Array | undefined;
+  /** The value under each parent with no child, in one call to the host. `row` is any of the batch. */
+  getMany(row: Row, parents: Bytes[]): (Uint8Array | undefined)[];
+  /** The entries that have this parent, in the order of their children. */
+  children(row: Row, parent: Bytes): { child: Uint8Array; value: Uint8Array }[];
+  /** Stores a value because of a change. A key and its value may have 512 KiB together. */
+  put(row: Row, parent: Bytes, value: Bytes, options?: { child?: Bytes }): void;
+  delete(row: Row, parent: Bytes, options?: { child?: Bytes }): void;
+  /** Removes all entries at once, however many they are. */
+  clear(row: Row): void;
+}
+
+/** A string stands for its UTF-8. */
+export type Bytes = Uint8Array | string;
+
+/** Cells as a key or a value: equal cells give equal bytes. A LOB is read whole, and comes back as a `Uint8Array`. */
+export function pack(cells: unknown[]): Uint8Array;
+export function unpack(packed: Uint8Array): unknown[];
 
 /** A Kafka header that the plan declared. */
 export interface Header {
@@ -147,6 +208,24 @@ export interface Plan extends Table {
   addHeader(name: string): Header;
   /** Allows `Row.route`. */
   routes(): void;
+  /**
+   * Says that the plugin's state is made from this table's changes, and allows writes to it. A watched table needs no
+   * such call. The table must have a key.
+   */
+  remember(): void;
+  /** Declares a further table, for `Row.emit`. A truncate of this table is one of the output too. */
+  addOutput(name: string): Output;
+  /**
+   * Says that `target` is made from these columns, which the plan reads, and in what form. A target with no such call
+   * counts as made from all that the plan reads, so the host refuses a later plugin that hides one of those columns.
+   * With no sources, `"verdict"` says that no change is dropped, and `"other-rows"` that nothing remembered of a row
+   * shows in another.
+   */
+  flow(
+    target: Column | OutputField | Header | "topic" | "verdict" | "other-rows",
+    sources: readonly Column[],
+    form?: "same" | "pseudonym" | "other" | { part: string },
+  ): void;
 }
 
 /** A row before or after a change. */
@@ -174,6 +253,19 @@ export interface Row {
   /** `UNDO.SLOT.SEQUENCE`; none for a snapshot row. */
   readonly transaction: string | undefined;
   readonly user: string | undefined;
+  /** Whether it wrote a value that redo does not give. A cell that is not in redo may then have changed. */
+  readonly hasUnknownWrite: boolean;
+  /**
+   * Says that the output is wrong without the cells that the after image lacks. The host reads them from the database,
+   * undoes the call and repeats it. If it cannot, the pipeline stops.
+   */
+  needValues(): void;
+  /** Adds a change to an output table after this one. Images hold cells by their columns' names; the rest are NULL. */
+  emit(
+    output: Output,
+    operation: Operation,
+    images: { before?: Record<string, unknown>; after?: Record<string, unknown> },
+  ): void;
   /** Rewrites the column's value in each image. NULL and not in redo stay as they are. */
   map<T>(column: Column<T>, change: (value: T) => Cell<NoInfer<T>>): void;
   /** Writes `target` from the value of `source`, in each image. NULL and not in redo carry over. */
@@ -286,6 +378,10 @@ export interface Setup {
   setDeterministic(deterministic: boolean): void;
   /** Text that changes exactly when the plugin would make other keys of the same rows. */
   setKeyRecipe(recipe: string): void;
+  /** Gives the plugin state. That is built anew from the tables when `version` or the config changes. */
+  keepState(version: string): void;
+  /** Also shows the plugin the tables that match a glob. All their rows reach it before any other row does. */
+  watch(pattern: string): void;
 }
 
 export interface Plugin<Config> {

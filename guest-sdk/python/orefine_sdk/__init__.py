@@ -1,6 +1,6 @@
 """Write orefine plugins in Python. Log with the standard `logging` module."""
 
-from . import http, store
+from . import http, state, store
 from .data_types import (
     BINARY_DOUBLE,
     BINARY_FLOAT,
@@ -26,10 +26,11 @@ from .data_types import (
 from .errors import Failure, TryLater
 from .lob import Lob, LobWriter
 from .lobs import Field, LobPlan, LobTransform, LobValue
+from .outputs import Output, OutputField
 from .plan import Header, Plan
 from .plugin import Setup, export
 from .rows import Image, Row, RowTransform
-from .table import Column, Table
+from .table import Column, Table, WatchedTable
 from .values import NOT_IN_REDO, Cell, Moment, NotInRedo, Operation
 
 __all__ = [
@@ -63,16 +64,20 @@ __all__ = [
     "Moment",
     "NotInRedo",
     "Operation",
+    "Output",
+    "OutputField",
     "Plan",
     "Row",
     "RowTransform",
     "Setup",
     "Table",
     "TryLater",
+    "WatchedTable",
     "export",
     "http",
     "interval_day_second",
     "number",
+    "state",
     "store",
     "timestamp",
     "timestamp_ltz",

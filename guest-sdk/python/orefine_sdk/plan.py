@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from wit_world.imports import row_host, schema
 
 from .data_types import DataType
+from .outputs import Output, OutputField
 from .table import Column, Table
 
 T = TypeVar("T")
@@ -102,3 +103,53 @@ class Plan(Table):
     def routes(self) -> None:
         """Allows `Row.route`."""
         self._plan.routes()
+
+    def remember(self) -> None:
+        """Says that the plugin's state is made from this table's changes, and allows writes to it.
+
+        A watched table needs no such call. The table must have a key.
+        """
+        self._plan.remember()
+
+    def add_output(self, name: str) -> Output:
+        """Declares a further table, for `Row.emit`. A truncate of this table is one of the output too."""
+        return Output(self._plan, name)
+
+    def flow(
+        self,
+        target: Column[Any] | OutputField[Any] | Header | Literal["topic", "verdict", "other-rows"],
+        sources: Iterable[Column[Any]],
+        form: Literal["same", "pseudonym", "other"] = "other",
+        *,
+        part: str | None = None,
+    ) -> None:
+        """Says that `target` is made from these columns, which the plan reads, in this form or of this `part` only.
+
+        A target with no such call counts as made from all that the plan reads, so the host refuses a later plugin
+        that hides one of those columns. With no sources, `"verdict"` says that no change is dropped, and
+        `"other-rows"` that nothing remembered of a row shows in another.
+        """
+        forms: dict[str, row_host.FlowForm] = {
+            "same": row_host.FlowForm_Same(),
+            "pseudonym": row_host.FlowForm_Pseudonym(),
+            "other": row_host.FlowForm_Other(),
+        }
+        shown = forms[form] if part is None else row_host.FlowForm_Part(part)
+        self._plan.flow(_flow_target(target), [column.index for column in sources], shown)
+
+
+def _flow_target(target: Column[Any] | OutputField[Any] | Header | str) -> row_host.FlowTarget:
+    match target:
+        case Column():
+            return row_host.FlowTarget_Column(target.index)
+        case OutputField():
+            return row_host.FlowTarget_OutputColumn((target.output, target.index))
+        case Header():
+            return row_host.FlowTarget_Header(target.index)
+        case "topic":
+            return row_host.FlowTarget_Topic()
+        case "verdict":
+            return row_host.FlowTarget_Verdict()
+        case "other-rows":
+            return row_host.FlowTarget_OtherRows()
+    raise ValueError(f"a flow has no target `{target}`")

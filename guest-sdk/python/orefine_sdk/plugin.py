@@ -36,6 +36,14 @@ class Setup:
         """Text that changes exactly when the plugin would make other keys of the same rows."""
         self._setup.set_key_recipe(recipe)
 
+    def keep_state(self, version: str) -> None:
+        """Gives the plugin `state`. That is built anew from the tables when `version` or the config changes."""
+        self._setup.keep_state(version)
+
+    def watch(self, pattern: str) -> None:
+        """Also shows the plugin the tables that match a glob. All their rows reach it before any other row does."""
+        self._setup.watch(pattern)
+
 
 @dataclass(frozen=True)
 class _Plugin(Generic[Config]):

@@ -1,6 +1,6 @@
 """Changes as rows. They cross the boundary as columns, which an author never sees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -10,6 +10,7 @@ from wit_world.imports import types as wit
 from . import _cells
 from .errors import Failure
 from .lob import Lob
+from .outputs import Output, OutputField, _Emitted
 from .plan import Header, Plan
 from .table import Column
 from .values import NOT_IN_REDO, Cell, Moment, Operation
@@ -111,6 +112,32 @@ class Row:
     def user(self) -> str | None:
         return self._batch.users()[self._source]
 
+    @property
+    def has_unknown_write(self) -> bool:
+        """Whether it wrote a value that redo does not give. A cell that is not in redo may then have changed."""
+        return self._batch.unknown_writes()[self._source]
+
+    def need_values(self) -> None:
+        """Says that the output is wrong without the cells that the after image lacks.
+
+        The host reads them from the database, undoes the call and repeats it. If it cannot, the pipeline stops.
+        """
+        self._batch.changes.need_values(self._source)
+
+    def emit(
+        self,
+        output: Output,
+        operation: Operation,
+        *,
+        before: Mapping[OutputField[Any], object] | None = None,
+        after: Mapping[OutputField[Any], object] | None = None,
+    ) -> None:
+        """Adds a change to an output table after this one. A cell that an image leaves out is NULL."""
+        if (before is not None, after is not None) != (operation in _WITH_BEFORE, operation in _WITH_AFTER):
+            raise TypeError(f"`before` and `after` must be the images that {operation.name} has")
+        emitted = self._batch.emitted.get(output) or self._batch.emitted.setdefault(output, _Emitted(output))
+        emitted.add(self._source, operation, [image for image in (before, after) if image is not None])
+
     def map(self, column: Column[T], function: Callable[[T], Cell[T]]) -> None:
         """Rewrites the column's value in each image. NULL and not in redo stay as they are."""
         self.derive(column, column, function)
@@ -175,6 +202,8 @@ class _Batch:
         self.scns, self.commit_scns = cache(changes.scns), cache(changes.commit_scns)
         self.times, self.commit_times = cache(changes.times), cache(changes.commit_times)
         self.transactions, self.users = cache(changes.transactions), cache(changes.users)
+        self.unknown_writes = cache(changes.unknown_writes)
+        self.emitted: dict[Output, _Emitted] = {}
         self.written: dict[int, dict[int, object]] = {index: {} for index in plan._written}
         self.discarded: dict[int, Row] = {}
         self._inputs: dict[int, list[Any]] = {}
@@ -217,6 +246,8 @@ class _Batch:
             for image, cell in enumerate(cells if column.type.is_lob else []):
                 if isinstance(cell, Lob):
                     self.changes.set_lob(column.index, image, cell._handle)
+        for emitted in self.emitted.values():
+            emitted.send(self.changes)
         if self.discarded:
             self.changes.discard(sorted(self.discarded))
 

@@ -25,6 +25,27 @@ class Column(Generic[T]):
     """For a field, the index of its record."""
 
 
+@dataclass(frozen=True)
+class WatchedTable:
+    """A table that the plugin watches, as the plugins before this one leave it."""
+
+    identity: int
+    container: str | None
+    owner: str
+    name: str
+    columns: list[Column[Any]]
+    """To read one, find it in that table's own plan."""
+    column_identities: list[int]
+    key: list[Column[Any]]
+
+
+def _columns_of(columns: list[schema.Column]) -> list[Column[Any]]:
+    return [
+        Column(index, column.name, _of(column.data_type), column.nullable, column.declared_type, column.parent)
+        for index, column in enumerate(columns)
+    ]
+
+
 class Table:
     """Good only while the plan is made; the columns that it hands out stay good."""
 
@@ -40,11 +61,40 @@ class Table:
         self._table = table
         name = table.name()
         self.container, self.owner, self.name = name.container, name.owner, name.name
-        self.columns = [
-            Column(index, column.name, _of(column.data_type), column.nullable, column.declared_type, column.parent)
-            for index, column in enumerate(table.columns())
-        ]
+        self.columns = _columns_of(table.columns())
         self.key = [self.columns[index] for index in table.key()]
+
+    @property
+    def identity(self) -> int:
+        """Tells the table from all others, through renames and restarts."""
+        return self._table.identity()
+
+    def column_identity(self, column: Column[Any] | str) -> int:
+        """Tells a column from the table's others, through renames and restarts."""
+        return self._table.column_identities()[self._resolve(column).index]
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the operator's `tables` has it. If not, it is only watched, and a plan may only read."""
+        return self._table.is_listed()
+
+    @property
+    def is_watched(self) -> bool:
+        return self._table.is_watched()
+
+    @property
+    def watched(self) -> list[WatchedTable]:
+        """The watched tables in this one's pluggable database. After a DDL on one, every table is planned again."""
+        tables = []
+        for table in self._table.watched():
+            name, columns = table.name, _columns_of(table.columns)
+            key = [columns[index] for index in table.key]
+            tables.append(
+                WatchedTable(
+                    table.identity, name.container, name.owner, name.name, columns, table.column_identities, key
+                )
+            )
+        return tables
 
     def select(self, pattern: str) -> list[Column[Any]]:
         """The columns that a name or glob stands for, in any case of letters; `RECORD.FIELD` names a field.

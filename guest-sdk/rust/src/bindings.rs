@@ -8,13 +8,13 @@ wit_bindgen::generate!({ path: "wit", world: "host" });
 pub mod lifecycle {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package orefine:rust-lifecycle; world lifecycle { export orefine:plugin/lifecycle@1.0.0; }",
+        inline: "package orefine:rust-lifecycle; world lifecycle { export orefine:plugin/lifecycle@1.1.0; }",
         pub_export_macro: true,
         export_macro_name: "export_lifecycle",
         with: {
-            "orefine:plugin/types@1.0.0": crate::bindings::orefine::plugin::types,
-            "orefine:plugin/startup@1.0.0": crate::bindings::orefine::plugin::startup,
-            "orefine:plugin/lifecycle@1.0.0": generate,
+            "orefine:plugin/types@1.1.0": crate::bindings::orefine::plugin::types,
+            "orefine:plugin/startup@1.1.0": crate::bindings::orefine::plugin::startup,
+            "orefine:plugin/lifecycle@1.1.0": generate,
         },
     });
 }
@@ -23,15 +23,15 @@ pub mod lifecycle {
 pub mod rows {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package orefine:rust-rows; world rows { export orefine:plugin/rows@1.0.0; }",
+        inline: "package orefine:rust-rows; world rows { export orefine:plugin/rows@1.1.0; }",
         pub_export_macro: true,
         export_macro_name: "export_rows",
         with: {
-            "orefine:plugin/types@1.0.0": crate::bindings::orefine::plugin::types,
-            "orefine:plugin/content@1.0.0": crate::bindings::orefine::plugin::content,
-            "orefine:plugin/schema@1.0.0": crate::bindings::orefine::plugin::schema,
-            "orefine:plugin/row-host@1.0.0": crate::bindings::orefine::plugin::row_host,
-            "orefine:plugin/rows@1.0.0": generate,
+            "orefine:plugin/types@1.1.0": crate::bindings::orefine::plugin::types,
+            "orefine:plugin/content@1.1.0": crate::bindings::orefine::plugin::content,
+            "orefine:plugin/schema@1.1.0": crate::bindings::orefine::plugin::schema,
+            "orefine:plugin/row-host@1.1.0": crate::bindings::orefine::plugin::row_host,
+            "orefine:plugin/rows@1.1.0": generate,
         },
     });
 }
@@ -40,15 +40,15 @@ pub mod rows {
 pub mod lobs {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package orefine:rust-lobs; world lobs { export orefine:plugin/lobs@1.0.0; }",
+        inline: "package orefine:rust-lobs; world lobs { export orefine:plugin/lobs@1.1.0; }",
         pub_export_macro: true,
         export_macro_name: "export_lobs",
         with: {
-            "orefine:plugin/types@1.0.0": crate::bindings::orefine::plugin::types,
-            "orefine:plugin/content@1.0.0": crate::bindings::orefine::plugin::content,
-            "orefine:plugin/schema@1.0.0": crate::bindings::orefine::plugin::schema,
-            "orefine:plugin/lob-host@1.0.0": crate::bindings::orefine::plugin::lob_host,
-            "orefine:plugin/lobs@1.0.0": generate,
+            "orefine:plugin/types@1.1.0": crate::bindings::orefine::plugin::types,
+            "orefine:plugin/content@1.1.0": crate::bindings::orefine::plugin::content,
+            "orefine:plugin/schema@1.1.0": crate::bindings::orefine::plugin::schema,
+            "orefine:plugin/lob-host@1.1.0": crate::bindings::orefine::plugin::lob_host,
+            "orefine:plugin/lobs@1.1.0": generate,
         },
     });
 }

@@ -6,7 +6,8 @@ use crate::bindings::orefine::plugin as wit;
 pub use crate::testing::host::*;
 
 pub use wit::http::{Header, Request, Response};
-pub use wit::schema::{Column, TableName};
+pub use wit::row_host::{FlowForm, FlowTarget, StateEntry, StateKey};
+pub use wit::schema::{Column, TableName, WatchedTable};
 pub use wit::system::Level;
 pub use wit::types::{Cells, DataType, Failure, Heap, NumberType, Operation, Times, Values};
 #[cfg(target_family = "wasm")]

@@ -39,6 +39,8 @@
 //! |---|---|
 //! | Reading and writing cells | [`Plan`], [`Row`], [`Cell`], and the kinds [`Text`], [`Number`], [`Time`], [`Any`] and others |
 //! | Many changes at once | [`Batch`] |
+//! | Remembering rows | [`state`] |
+//! | Further tables | [`Plan::add_output`], [`Row::emit`] |
 //! | Streams | [`LobPlan`], [`LobValue`], [`Lob`], [`LobWriter`] |
 //! | Exact values | [`Decimal`], [`Moment`] |
 //! | The outside world | [`store`], [`http`], [`log`], [`now`], [`random`] |
@@ -67,6 +69,7 @@ mod moment;
 mod operation;
 mod rows;
 mod startup;
+pub mod state;
 pub mod store;
 mod system;
 mod table;
@@ -85,10 +88,12 @@ pub use crate::kind::{Any, Boolean, Float, Int, Interval, Kind, Number, Raw, Tex
 pub use crate::lobs::{Field, LobPlan, LobTransform, LobValue, Outcome, Record};
 pub use crate::moment::Moment;
 pub use crate::operation::Operation;
-pub use crate::rows::{Batch, Header, Image, Plan, Row, RowTransform, Verdict};
+pub use crate::rows::{
+    Batch, Form, Header, Image, Output, OutputField, OutputImage, OutputRow, Plan, Row, RowTransform, Target, Verdict,
+};
 pub use crate::startup::{Manifest, NoConfig, Setup};
 pub use crate::system::{now, random};
-pub use crate::table::{ColumnId, ColumnInfo, ColumnRef, Table, TableName};
+pub use crate::table::{ColumnId, ColumnInfo, ColumnRef, Table, TableName, WatchedTable};
 pub use crate::value::{Cell, Value};
 
 /// Makes the crate a plugin: `export!(rows = A)`, `export!(lobs = B)` or `export!(rows = A, lobs = B)`.

@@ -71,6 +71,18 @@ impl Setup {
         self.0.set_key_recipe(recipe);
     }
 
+    /// Gives the plugin [state](crate::state). That is kept for as long as `version` and the config stay the same, and
+    /// is otherwise built anew from the tables. So change `version` when a new build stores other entries.
+    pub fn keep_state(&mut self, version: &str) {
+        self.0.keep_state(version);
+    }
+
+    /// Also shows the plugin the tables that match a glob over `[PDB.]OWNER.TABLE`, whether or not the operator lists
+    /// them. All their rows reach the state before any other row reaches the plugin.
+    pub fn watch(&mut self, pattern: &str) {
+        self.0.watch(pattern);
+    }
+
     /// Reads the config and has the transform's `start` check it.
     pub(crate) fn start<C: DeserializeOwned>(&mut self, start: fn(&C, &mut Self) -> Result<()>) -> Result<C> {
         let config = self.config()?;

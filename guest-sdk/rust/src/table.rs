@@ -60,21 +60,75 @@ pub struct Table {
     key: Vec<ColumnId>,
 }
 
+/// A table that the plugin [watches](crate::Setup::watch), as the plugins before this one leave it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WatchedTable {
+    /// See [`Table::identity`].
+    pub identity: u32,
+    /// The table's name.
+    pub name: TableName,
+    /// The columns in order, and then the fields of records. Their ids are for that table's plan.
+    pub columns: Vec<ColumnInfo>,
+    /// See [`Table::column_identity`]. Parallel to `columns`.
+    pub column_identities: Vec<u32>,
+    /// The key's columns in order.
+    pub key: Vec<ColumnId>,
+}
+
+impl TableName {
+    fn from_wit(host::TableName { container, owner, name }: host::TableName) -> Self {
+        Self { container, owner, name }
+    }
+}
+
+fn describe(columns: Vec<host::Column>, key: Vec<u32>) -> (Vec<ColumnInfo>, Vec<ColumnId>) {
+    let key: Vec<_> = key.into_iter().map(ColumnId).collect();
+    let describe = |(column, number): (host::Column, u32)| ColumnInfo {
+        id: ColumnId(number),
+        name: column.name,
+        data_type: DataType::from_wit(column.data_type),
+        declared_type: column.declared_type,
+        nullable: column.nullable,
+        is_key: key.contains(&ColumnId(number)),
+        parent: column.parent.map(ColumnId),
+    };
+    (columns.into_iter().zip(0..).map(describe).collect(), key)
+}
+
 impl Table {
     pub(crate) fn new(host: host::Table) -> Self {
-        let host::TableName { container, owner, name } = host.name();
-        let key: Vec<_> = host.key().into_iter().map(ColumnId).collect();
-        let describe = |(column, number): (host::Column, u32)| ColumnInfo {
-            id: ColumnId(number),
-            name: column.name,
-            data_type: DataType::from_wit(column.data_type),
-            declared_type: column.declared_type,
-            nullable: column.nullable,
-            is_key: key.contains(&ColumnId(number)),
-            parent: column.parent.map(ColumnId),
+        let (columns, key) = describe(host.columns(), host.key());
+        Self { name: TableName::from_wit(host.name()), host, columns, key }
+    }
+
+    /// Tells the table from all others, through renames and restarts.
+    pub fn identity(&self) -> u32 {
+        self.host.identity()
+    }
+
+    /// Tells a column from the table's others, through renames and restarts.
+    pub fn column_identity(&self, column: impl ColumnRef) -> Result<u32> {
+        Ok(self.host.column_identities()[column.resolve(self)?.id.0 as usize])
+    }
+
+    /// Whether the operator's `tables` has it. If not, it is only watched, and a plan may only read.
+    pub fn is_listed(&self) -> bool {
+        self.host.is_listed()
+    }
+
+    /// Whether the plugin [watches](crate::Setup::watch) it.
+    pub fn is_watched(&self) -> bool {
+        self.host.is_watched()
+    }
+
+    /// The watched tables in this one's pluggable database. After a DDL on one, every table is planned again.
+    pub fn watched(&self) -> Vec<WatchedTable> {
+        let convert = |host::WatchedTable { identity, name, columns, column_identities, key }| {
+            let (columns, key) = describe(columns, key);
+            WatchedTable { identity, name: TableName::from_wit(name), columns, column_identities, key }
         };
-        let columns = host.columns().into_iter().zip(0..).map(describe).collect();
-        Self { host, name: TableName { container, owner, name }, columns, key }
+        self.host.watched().into_iter().map(convert).collect()
     }
 
     /// The table's name.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bookmark, Code, ColumnData, Mark, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateRecord, Table, TableName,
-    TransactionId,
+    Bookmark, Code, ColumnData, Mark, RedoAddress, RedoId, RowId, Scn, SnapshotChunk, StateEntry, StateRecord, Table,
+    TableId, TableName, TransactionId,
 };
 
 /// Changes of many transactions, and the state that holds once all of them are delivered.
@@ -24,6 +24,8 @@ pub struct Batch {
     pub transactions: Vec<Transaction>,
     /// Table versions first seen here, with or without changes, so that stages plan early.
     pub new_tables: Vec<Arc<Table>>,
+    /// The tables that were dropped, or renamed out of the capture.
+    pub ended_tables: Vec<TableId>,
     pub mark: Mark,
     /// Where else the batch could have ended. See [`Self::cut_before`].
     pub boundaries: Boundaries,
@@ -31,6 +33,8 @@ pub struct Batch {
     pub state: Vec<StateRecord>,
     /// Deleted ahead of the changes. A batch that has any holds one chunk at most, so it is never split.
     pub stale_keys: Vec<StaleKeys>,
+    /// What plugins have written to their state, in the order of the changes that caused it.
+    pub entries: Vec<StateEntry>,
     pub dead_letters: Vec<DeadLetter>,
     pub events: Vec<Event>,
     /// The source is not waiting for redo, so another batch comes soon.
@@ -65,6 +69,7 @@ impl Batch {
     /// after a cut batch. State and events that later stages added are kept, and so are the blocks' images.
     pub fn cut_before(&mut self, transaction: usize) {
         self.changes.truncate(self.changes.partition_point(|change| (change.transaction as usize) < transaction));
+        self.entries.retain(|entry| entry.cause.is_none_or(|(of, _)| (of as usize) < transaction));
         let gone: HashSet<_> = self.transactions.drain(transaction..).map(|transaction| transaction.id).collect();
         self.dead_letters.retain(|letter| !gone.contains(&letter.transaction));
         self.stale_keys.clear();
@@ -78,7 +83,7 @@ impl Batch {
     }
 
     /// Takes out a table's changes from one of the transactions on. The blocks keep their images.
-    pub fn leave_out(&mut self, table: crate::TableId, first_transaction: usize) {
+    pub fn leave_out(&mut self, table: TableId, first_transaction: usize) {
         let Self { blocks, changes, .. } = self;
         changes
             .retain(|it| (it.transaction as usize) < first_transaction || blocks[it.block as usize].table.id != table);

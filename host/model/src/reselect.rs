@@ -1,8 +1,9 @@
 //! Reading from the database what redo lacks.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::{Block, Column, Result, RowId, Scn};
+use crate::{Block, Column, Result, RowId, Scn, SnapshotChunk, Stop, Table};
 
 /// A database that can be asked for the values which redo does not hold.
 pub trait Reselect: Send {
@@ -15,6 +16,20 @@ pub trait Reselect: Send {
     /// Replaces the cells of `rows` that are not in redo with their values as of each row's commit.
     /// A row that no longer existed by then is left as it is.
     fn fill(&mut self, block: &mut Block, rows: &[IncompleteRow]) -> Result<Option<Unavailable>>;
+}
+
+/// A database whose tables can be read whole, to build the plugins' state from.
+pub trait TableReader: Send {
+    fn current_scn(&mut self, stop: &Stop) -> Result<Scn>;
+
+    /// Hands over the rows as of `scn`. It ends early, without an error, if a stop is requested.
+    fn read(
+        &mut self,
+        table: &Arc<Table>,
+        scn: Scn,
+        stop: &Stop,
+        take: &mut dyn FnMut(SnapshotChunk) -> Result<()>,
+    ) -> Result<()>;
 }
 
 /// An after image with cells that are not in redo.

@@ -20,6 +20,21 @@ pub struct StateRecord {
     pub value: Option<Vec<u8>>,
 }
 
+/// One write to the plugins' state, which has too many keys for a [`Namespace`]. Its bytes are sealed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateEntry {
+    pub key: Vec<u8>,
+    /// `None` deletes the key.
+    pub value: Option<Vec<u8>>,
+    /// The transaction's index and the sequence number of the change that it commits with. `None` precedes all.
+    pub cause: Option<(u32, u64)>,
+    /// How many keys have a value once it is stored, by which a start sees whether any was lost.
+    pub live_after: u64,
+}
+
+/// Takes the key and the value of each stored [`StateEntry`], oldest first.
+pub type TakeEntry<'a> = dyn FnMut(&[u8], Option<&[u8]>) -> Result<()> + 'a;
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     version: u32,

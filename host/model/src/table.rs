@@ -9,6 +9,15 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct TableId(pub u32);
 
+impl TableId {
+    /// The tables that plugins make are numbered from here.
+    pub const FIRST_OUTPUT: Self = Self(1 << 31);
+
+    pub fn is_output(self) -> bool {
+        self >= Self::FIRST_OUTPUT
+    }
+}
+
 /// A column's identity in one table. It survives renames and is never given to another column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -5,13 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashMap;
 use orefine_model::metrics::Metrics;
 use orefine_model::{
-    Batch, Code, Error, Event, Namespace, Result, Scn, StateRecord, StoredState, Table, TableId, TableName,
+    Batch, Code, Error, Event, Namespace, Protected, Result, Scn, StateRecord, StoredState, Table, TableId, TableName,
 };
 use serde::{Deserialize, Serialize};
 
 pub const STATE: Namespace = Namespace::small("quarantine");
 
+const WATCHED_IN_QUARANTINE: Code = Code::new(7153);
+
 pub struct Gates {
+    pub protected: Protected,
     suppressed: HashMap<TableName, Scn>,
     /// At least the highest SCN in `suppressed`, so that later commits need no look-up.
     suppressed_through: Scn,
@@ -28,6 +31,7 @@ type Reports = Arc<Mutex<Vec<Quarantined>>>;
 /// table's changes, so the stage takes those out itself, until it sees a snapshot release the table.
 #[derive(Clone, Default)]
 pub struct LateGate {
+    protected: Protected,
     held: Vec<Quarantined>,
     may_quarantine: bool,
     reports: Reports,
@@ -36,6 +40,10 @@ pub struct LateGate {
 impl LateGate {
     pub fn may_quarantine(&self) -> bool {
         self.may_quarantine
+    }
+
+    pub fn may_set_aside(&self, table: &Table) -> bool {
+        self.may_quarantine && !self.protected.forbids_quarantine(table.id)
     }
 
     pub fn holds(&self, table: &Table) -> bool {
@@ -123,11 +131,24 @@ impl Gates {
         quarantined.iter().for_each(Quarantined::log);
         metrics.buffer.quarantined_tables.set(quarantined.len() as u64);
         let (suppressed, reports) = (HashMap::default(), Reports::default());
-        Ok(Self { suppressed, suppressed_through: Scn(0), quarantined, may_quarantine, reports, metrics })
+        Ok(Self {
+            protected: Protected::default(),
+            suppressed,
+            suppressed_through: Scn(0),
+            quarantined,
+            may_quarantine,
+            reports,
+            metrics,
+        })
     }
 
     pub fn late_gate(&self) -> LateGate {
-        LateGate { held: self.quarantined.clone(), may_quarantine: self.may_quarantine, reports: self.reports.clone() }
+        LateGate {
+            protected: self.protected.clone(),
+            held: self.quarantined.clone(),
+            may_quarantine: self.may_quarantine,
+            reports: self.reports.clone(),
+        }
     }
 
     /// Takes over what later stages have set aside. The record is stored again, since a release may have
@@ -154,8 +175,17 @@ impl Gates {
 
     #[inline]
     pub fn lets_through(&self, table: &Table, commit_scn: Scn) -> bool {
-        !self.is_suppressed(&table.name, commit_scn)
+        (!self.is_suppressed(&table.name, commit_scn) || self.protected.is_watched(table.id))
             && !self.quarantined.iter().any(|quarantined| quarantined.is(table))
+    }
+
+    /// For a change that is not let through. Its table can have gone into quarantine before a plugin watched it.
+    pub fn ensure_unwatched(&self, table: &Table) -> Result<()> {
+        if !self.protected.is_watched(table.id) {
+            return Ok(());
+        }
+        Err(Error::new(WATCHED_IN_QUARANTINE, format!("a plugin watches {}, which is in quarantine", table.name))
+            .with_remedy("run without that plugin until `orefine snapshot` has released the table"))
     }
 
     #[inline]
@@ -180,7 +210,8 @@ impl Gates {
         if table.is_some_and(|table| self.quarantined.iter().any(|quarantined| quarantined.is(table))) {
             return Ok(None);
         }
-        if !self.may_quarantine || code == Code::CORRUPTION || code.number() / 1000 == 2 {
+        let is_protected = table.is_some_and(|table| self.protected.forbids_quarantine(table.id));
+        if !self.may_quarantine || is_protected || code == Code::CORRUPTION || code.number() / 1000 == 2 {
             return Err(fault);
         }
         let quarantined = Quarantined::new(name, table.map(|table| table.id), scn, &fault);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{
-    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Op, Position, Result, Scn, Sent, SnapshotChunk, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction, SourceNames,
+    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Op, Position, Result, Scn, Sent, SnapshotChunk, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction, SourceNames, Protected,
 };
 
 use crate::batcher::{Batcher, ChangeHeader, TransactionSize};
@@ -137,6 +137,11 @@ impl Outlet {
         &self.names
     }
 
+    /// Call it before [`Self::late_gate`].
+    pub fn set_protected(&mut self, protected: Protected) {
+        self.gates.protected = protected;
+    }
+
     pub fn has_message_keys(&self) -> bool {
         self.key_columns.is_some()
     }
@@ -157,6 +162,10 @@ impl Outlet {
         if !new_versions.is_empty() {
             self.send_if_any_changes()?;
         }
+        let ids: foldhash::HashSet<_> = captured.iter().map(|table| table.id).collect();
+        let ended = &mut self.batcher.batch.ended_tables;
+        ended.extend(self.tables.iter().map(|table| table.id));
+        ended.retain(|id| !ids.contains(id));
         self.tables = captured;
         self.batcher.batch.new_tables.extend(new_versions);
         Ok(())
@@ -206,7 +215,7 @@ impl Outlet {
     ) -> Result<()> {
         let Current { transaction, is_in_batch } = self.current.as_ref().expect("a transaction is begun");
         if !self.gates.lets_through(table, transaction.commit_scn) {
-            return Ok(());
+            return self.gates.ensure_unwatched(table);
         }
         if *is_in_batch && self.batcher.is_full() && !self.batcher.may_fill_last_insert(table, header.op) {
             self.send(true)?;

@@ -165,6 +165,8 @@ pub struct Limits {
     pub output: Size,
     /// The LOBs that one call writes, which go to the spill folder. Default: `"8GiB"`.
     pub lob_output: Size,
+    /// All that the plugin keeps as state, at about 70 bytes an entry beside its key and value. Default: `"16GiB"`.
+    pub state: Size,
     /// The most changes in one call. Default: 512.
     pub changes: NonZeroU32,
     /// Log lines a second; the rest are counted and dropped. Default: 100.
@@ -183,6 +185,7 @@ impl Default for Limits {
             stack: Size::mib(1),
             output: Size::mib(64),
             lob_output: Size::mib(8192),
+            state: Size::mib(16 << 10),
             changes: const { NonZeroU32::new(512).unwrap() },
             log_rate: 100,
             dropped: 100,

@@ -7,6 +7,7 @@
 //! | `chain` | the plugins in order, reloading, and where each column ends up |
 //! | `plan` | what one plugin declares about one table |
 //! | `step` | runs one plan over a table's rows: slicing, narrowing, `on_error` |
+//! | `memory` | the state that plugins keep: sealing, the local cache, and when it is stale |
 //! | `sandbox` | compiles, instantiates and limits guests |
 //! | `imports` | the host's side of each interface in `wit/` |
 //! | `grants` | the object store and HTTP |
@@ -18,6 +19,7 @@ mod file;
 mod grants;
 mod imports;
 mod manifest;
+mod memory;
 mod plan;
 mod plugin;
 mod sandbox;
@@ -30,7 +32,9 @@ pub use grants::{CannedReply, check_store};
 #[doc(hidden)]
 pub use imports::fuzz_cells;
 pub use manifest::{Manifest, Setting};
+pub use memory::{MapReport, StateReport, StoredPluginState, rebuild_record};
 pub use plugin::inspect;
 
 /// The state that this crate owns.
-pub const NAMESPACES: &[&orefine_model::Namespace] = &[&chain::CHAIN_STATE, &chain::NAMES_STATE, &chain::DROPPED_STATE];
+pub const NAMESPACES: &[&orefine_model::Namespace] =
+    &[&chain::CHAIN_STATE, &chain::NAMES_STATE, &chain::DROPPED_STATE, &memory::STATE];

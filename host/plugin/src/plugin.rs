@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use orefine_model::metrics::PluginMetrics;
+use orefine_model::settings::Pattern;
 use orefine_model::{Error, Result, Stop, Table};
 use orefine_publication::fingerprint;
 use serde_json::Value;
 
 use crate::imports::Setup;
-use crate::plan::{Behaviour, Draft, Interface, Plan};
+use crate::memory::{SharedMemory, root_seal};
+use crate::plan::{Behaviour, Draft, Interface, Plan, Role};
 use crate::sandbox::{Compiled, Environment, Instance, Worker, default_cache};
-use crate::{ChainOptions, Manifest, PluginConfig, PluginFile, codes};
+use crate::{ChainOptions, Manifest, OnError, PluginConfig, PluginFile, codes};
 
 pub(crate) struct Plugin {
     pub name: String,
@@ -28,6 +30,11 @@ pub(crate) struct Plugin {
     pub behaviour: Behaviour,
     /// The column patterns that its plans have looked up, and whether each has matched anywhere.
     pub selected: BTreeMap<String, bool>,
+    /// If it keeps state: changes when that must be built anew.
+    pub state_recipe: Option<String>,
+    pub watches: Vec<Pattern>,
+    /// Its state, once its generation runs.
+    pub memory: Option<SharedMemory>,
     pub workers: Vec<Worker>,
     pub metrics: Arc<PluginMetrics>,
 }
@@ -60,7 +67,9 @@ impl Plugin {
         let environment = Arc::new(Environment::new(name, config, options)?);
         let worker = |_| Worker::new(compiled.clone(), environment.clone(), stop.cloned());
         let mut workers: Vec<_> = (0..config.instances.get()).map(worker).collect();
-        let Setup { is_deterministic, key_recipe } = workers[0].setup().map_err(|fault| fault.to_error())?;
+        let setup = workers[0].setup().map_err(|fault| fault.to_error())?;
+        check_state(&setup, &manifest, config, options)?;
+        let Setup { is_deterministic, key_recipe, state_version, watches } = setup;
 
         let mut settings = Value::Object(config.config.0.clone());
         settings.sort_all_objects();
@@ -83,6 +92,9 @@ impl Plugin {
                 &patterns(&config.tables),
                 &patterns(&config.exclude),
             ]),
+            state_recipe: state_version.map(|version| fingerprint(&[&manifest.name, &version, &settings])),
+            watches,
+            memory: None,
             selection_recipe: fingerprint(&[&key_recipe, &settings]),
             behaviour: Behaviour::of(config, &key_recipe),
             key_recipe,
@@ -94,15 +106,35 @@ impl Plugin {
         })
     }
 
-    /// In the order in which they run.
-    pub fn interfaces(&self) -> impl Iterator<Item = Interface> + use<> {
-        let lobs = self.manifest.has_lobs.then_some(Interface::Lobs);
+    pub fn watches(&self, table: &Table) -> bool {
+        !table.id.is_output() && self.watches.iter().any(|pattern| pattern.matches_table(&table.name))
+    }
+
+    pub fn sees(&self, table: &Table) -> bool {
+        self.config.covers(&table.name) || self.watches(table)
+    }
+
+    /// Those that get a table which it sees, in the order in which they run.
+    pub fn interfaces(&self, table: &Table) -> impl Iterator<Item = Interface> + use<> {
+        let lobs = (self.manifest.has_lobs && self.config.covers(&table.name)).then_some(Interface::Lobs);
         lobs.into_iter().chain(self.manifest.has_rows.then_some(Interface::Rows))
     }
 
     /// Columns that the plugin adds get ids from `first_id` on.
-    pub fn plan(&mut self, interface: Interface, table: &Arc<Table>, first_id: u32) -> Result<Plan> {
-        let blank = Draft::new(interface, table.clone(), first_id);
+    pub fn plan(
+        &mut self,
+        interface: Interface,
+        table: &Arc<Table>,
+        first_id: u32,
+        watched: &[Arc<Table>],
+    ) -> Result<Plan> {
+        let role = Role {
+            keeps_state: self.state_recipe.is_some(),
+            is_listed: self.config.covers(&table.name),
+            is_watched: self.watches(table),
+            watched: watched.to_vec(),
+        };
+        let blank = Draft::new(interface, table.clone(), first_id, role);
         let draft = self.workers[0].plan(&blank).map_err(|fault| fault.to_error())?;
         for (pattern, found) in &draft.selected {
             *self.selected.entry(pattern.clone()).or_default() |= !found.is_empty();
@@ -130,6 +162,26 @@ impl Plugin {
     pub fn version_header(&self) -> Option<(String, Vec<u8>)> {
         self.config.version_header.then(|| (format!("orefine.plugin.{}", self.name), self.manifest.build().into()))
     }
+}
+
+/// Refuses the settings under which a plugin's state would not match the position.
+fn check_state(setup: &Setup, manifest: &Manifest, config: &PluginConfig, options: &ChainOptions) -> Result<()> {
+    let (cause, remedy) = if setup.state_version.is_none() && setup.watches.is_empty() {
+        return Ok(());
+    } else if setup.state_version.is_none() || !manifest.has_rows {
+        return Err(broken("to watch a table it must keep state, and to keep state it must transform rows"));
+    } else if config.instances.get() > 1 {
+        ("a plugin that keeps state runs as one instance", "remove `instances`")
+    } else if !setup.watches.is_empty() && config.on_error != OnError::Stop {
+        ("a plugin that watches a table may drop no change, since other rows depend on it", "remove `on_error`")
+    } else if !options.stores_state {
+        return Ok(());
+    } else if !options.commits_atomically {
+        ("a plugin's state must commit with the records, in one transaction", "remove `delivery` from [sink.kafka]")
+    } else {
+        return root_seal(&options.state_keys).map(drop);
+    };
+    Err(Error::usage(cause).with_remedy(remedy))
 }
 
 /// The error for a call that goes against the WIT's description of it.

@@ -192,6 +192,11 @@ impl Publication {
         self.records.get(&table).map_or(Ok(false), |record| self.topics.has_rows(record, &Reach::All))
     }
 
+    /// Whether a row of the table has ever left the plugins.
+    pub fn has_sent(&self, table: TableId) -> bool {
+        self.records.get(&table).is_some_and(|record| record.has_sent)
+    }
+
     /// The table's own topic, and then those that its rows have been routed to.
     pub fn topics_of(&self, table: TableId) -> Vec<String> {
         let own = self.records.get(&table).and_then(Record::own_topic);
@@ -240,6 +245,9 @@ impl Publication {
         outlines.iter().for_each(|outline| self.widen(outline, &findings.disclosures));
         current.into_iter().for_each(|outline| self.adopt(outline));
         self.count(&findings.strandings);
+        let planned: BTreeSet<_> = outlines.iter().map(|outline| outline.table.id).collect();
+        let ended: Vec<_> = self.records.keys().copied().filter(|it| it.is_output() && !planned.contains(it)).collect();
+        ended.into_iter().for_each(|output| self.edit(output, |record| record.is_left_out = true));
         Ok(())
     }
 
@@ -282,7 +290,8 @@ impl Publication {
     /// pattern in `exclude` may match more than was meant.
     fn leave_out(&mut self, captured: &TableFilter) -> Vec<Stranding> {
         let mut strandings = Vec::new();
-        for record in self.records.values_mut().filter(|it| !it.is_left_out && !captured.matches(&it.name)) {
+        let of_source = self.records.values_mut().filter(|it| !it.table.is_output());
+        for record in of_source.filter(|it| !it.is_left_out && !captured.matches(&it.name)) {
             if let Some(pattern) = captured.exclude.iter().find(|pattern| pattern.matches_table(&record.name)) {
                 let cause = format!("`{pattern}` in `exclude` now leaves it out");
                 strandings.push(record.stranding(cause, "", Reach::All, Sequel::LeaveTopic));

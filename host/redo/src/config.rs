@@ -13,8 +13,8 @@ use serde::Deserialize;
 pub struct BufferConfig {
     /// The memory that open transactions share. Beyond it the largest spill to disk. Default: `"256MiB"`.
     pub memory: Size,
-    /// The folder of the spill file, which is encrypted and holds nothing that a restart needs.
-    /// Default: the system's folder for temporary files.
+    /// The folder of the spill file and of the local copy of the plugins' state. Both are encrypted, and hold nothing
+    /// that a restart needs. Default: the system's folder for temporary files.
     pub spill_dir: Option<PathBuf>,
     /// The most that the spill file may hold. Reaching it stops the pipeline. Default: `"64GiB"`.
     pub spill_limit: Size,
@@ -65,6 +65,11 @@ impl BufferConfig {
             may_reselect: false,
             metrics: Default::default(),
         }
+    }
+
+    /// Where the files go that a restart does not need.
+    pub fn folder(&self) -> PathBuf {
+        self.spill_dir.clone().unwrap_or_else(std::env::temp_dir)
     }
 
     pub fn resolve_paths(&mut self, base: &Path) {

@@ -10,6 +10,7 @@ mod check;
 pub mod codes;
 pub mod config;
 mod dead_letters;
+mod entries;
 mod files;
 mod format;
 mod kafka;
@@ -33,6 +34,7 @@ pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan, try_schemas};
 use config::Destination;
 pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
 pub use dead_letters::{StoredLetter, read_dead_letters};
+pub use entries::read_entries;
 pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{
     Copies, CopyRecord, EmbeddedBroker, ExpectedRow, Origin, ReadRange, Slot, TopicReader, TopicRecord, Until,

@@ -157,6 +157,7 @@ impl Committed {
             it.changes.is_empty()
                 && it.state.is_empty()
                 && it.stale_keys.is_empty()
+                && it.entries.is_empty()
                 && it.events.is_empty()
                 && it.dead_letters.is_empty()
         };

@@ -12,6 +12,7 @@ const LONGEST_NAME: usize = 249;
 pub enum OwnTopic {
     State,
     Journal,
+    PluginState,
     Schemas,
     Ops,
     DeadLetters,
@@ -19,8 +20,8 @@ pub enum OwnTopic {
 }
 
 impl OwnTopic {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::State, Self::Journal, Self::Schemas, Self::Ops, Self::DeadLetters, Self::Signals];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::State, Self::Journal, Self::PluginState, Self::Schemas, Self::Ops, Self::DeadLetters, Self::Signals];
 
     pub fn name(self, pipeline: &str) -> String {
         made_legal(pipeline) + self.suffix()
@@ -35,6 +36,7 @@ impl OwnTopic {
         match self {
             Self::State => ".__state",
             Self::Journal => ".__journal",
+            Self::PluginState => ".__plugin-state",
             Self::Schemas => ".__schemas",
             Self::Ops => ".__ops",
             Self::DeadLetters => ".__dead-letters",

@@ -1,7 +1,9 @@
 //! Reads JSON and XML as Oracle stores them, for the plugins that look inside documents.
 
 mod encoding;
+pub mod json;
 mod lax_json;
+pub mod xml;
 
 use orefine_sdk::{DataType, Result, Value};
 use quick_xml::events::BytesStart;

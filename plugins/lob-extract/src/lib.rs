@@ -1,10 +1,8 @@
 //! `lob-extract`: replaces a JSON or XML document by a record of typed fields, in one streaming pass.
 
-mod json;
-mod xml;
-
 use std::collections::BTreeMap;
 
+use documents::{json, xml};
 use orefine_sdk::{
     Any, ColumnInfo, DataType, Field, Lob, LobPlan, LobTransform, LobValue, Manifest, Outcome, Record, Result, Setup,
     Table, bail,

@@ -70,6 +70,9 @@ struct Runs {
     /// With --copies, how many rounds of such changes a run has
     #[arg(long, default_value = "3", requires = "copies")]
     rounds: NonZeroUsize,
+    /// Run `lookup`, `explode` and `carry`, and judge the topics by a model's joins
+    #[arg(long, conflicts_with_all = ["snapshot", "break_checkpoint", "copies"])]
+    joins: bool,
     /// primary, active-standby, mounted-standby, downstream or rac
     #[arg(long, default_value = "primary")]
     topology: Topology,
@@ -130,14 +133,16 @@ fn run_campaign(args: &Runs) -> usize {
         restarts_broker: false,
     };
     let run = |seed| match args.copies {
+        false if args.joins => campaign.run_joins(seed, args.topology),
         true => campaign.run_copies(seed, args.topology, args.rounds.get()),
         false => campaign.run(seed, Scenario { restarts_broker: seed % RUNS_A_BROKER_RESTART == 5, ..scenario }),
     };
     let report = |seed, why: &str| {
         let (topology, snapshot) = (args.topology.name(), if args.snapshot { " --snapshot" } else { "" });
         let copies = if args.copies { format!(" --copies --rounds {}", args.rounds) } else { String::new() };
+        let joins = if args.joins { " --joins" } else { "" };
         println!(
-            "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{snapshot}{copies}"
+            "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{snapshot}{copies}{joins}"
         );
     };
     let failed = seeds::for_each_seed(args.seed..args.seed + args.runs, args.jobs, run, report).len();

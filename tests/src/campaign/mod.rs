@@ -3,6 +3,7 @@
 
 mod copies;
 mod fields;
+mod joins;
 mod run;
 mod topics;
 mod verdict;
@@ -80,6 +81,11 @@ impl Campaign {
     /// A run in which keys, tables and the config change, judged by a consumer that upserts and deletes by key.
     pub fn run_copies(&self, seed: u64, topology: Topology, rounds: usize) -> Result<(), String> {
         copies::CopyRun::new(self, seed, topology).carry_out(rounds)
+    }
+
+    /// A run with plugins that keep state, judged by a model's joins.
+    pub fn run_joins(&self, seed: u64, topology: Topology) -> Result<(), String> {
+        joins::JoinRun::new(self, seed, topology).carry_out()
     }
 
     pub fn totals(&self) -> Totals {

@@ -68,6 +68,12 @@ fn copies_stay_right_through_changes_of_keys_tables_and_the_config() {
 }
 
 #[test]
+fn the_topics_of_plugins_with_state_equal_the_models_joins_after_kills() {
+    let run = |seed| campaign().run_joins(seed, Topology::Primary);
+    assert_eq!(seeds::for_each_seed(1..4, 3, run, print), [0; 0]);
+}
+
+#[test]
 fn a_keyless_row_that_changes_its_id_is_reselected_by_its_rowid() {
     assert_eq!(campaign().run(4009, Scenario { topology: Topology::Downstream, ..Scenario::default() }), Ok(()));
 }

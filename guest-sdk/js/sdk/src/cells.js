@@ -1,6 +1,6 @@
 // Between the contract's flat lists and JavaScript's values.
 
-/** @import * as wit from "orefine:plugin/types@1.0.0" */
+/** @import * as wit from "orefine:plugin/types@1.1.0" */
 import { Lob } from "./lob.js";
 import { Moment, NOT_IN_REDO, concatenate, exactDecoder, fromHost, isValue, toBytes } from "./values.js";
 

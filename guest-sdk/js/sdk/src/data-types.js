@@ -1,5 +1,5 @@
 /** @import * as sdk from "orefine-sdk" */
-/** @import * as wit from "orefine:plugin/types@1.0.0" */
+/** @import * as wit from "orefine:plugin/types@1.1.0" */
 
 /** @implements {sdk.DataType<never>} */
 export class DataType {

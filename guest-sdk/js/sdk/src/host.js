@@ -1,10 +1,10 @@
 // What the host does for a plugin: logs, requests and objects.
 
 /** @import * as sdk from "orefine-sdk" */
-/** @import * as wit from "orefine:plugin/types@1.0.0" */
-import * as hostHttp from "orefine:plugin/http@1.0.0";
-import * as hostStore from "orefine:plugin/store@1.0.0";
-import * as system from "orefine:plugin/system@1.0.0";
+/** @import * as wit from "orefine:plugin/types@1.1.0" */
+import * as hostHttp from "orefine:plugin/http@1.1.0";
+import * as hostStore from "orefine:plugin/store@1.1.0";
+import * as system from "orefine:plugin/system@1.1.0";
 
 import { Lob } from "./lob.js";
 import { Failure, TryLater, exactDecoder, fromHost, toBytes } from "./values.js";

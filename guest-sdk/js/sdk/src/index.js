@@ -24,6 +24,7 @@ export {
 } from "./data-types.js";
 export { http, log, store } from "./host.js";
 export { Lob, LobWriter } from "./lob.js";
+export { StateMap, pack, unpack } from "./state.js";
 export { Failure, Moment, NOT_IN_REDO, TryLater } from "./values.js";
 
 /** @type {typeof import("orefine-sdk").definePlugin} */

@@ -1,5 +1,5 @@
 /** @import * as sdk from "orefine-sdk" */
-import * as content from "orefine:plugin/content@1.0.0";
+import * as content from "orefine:plugin/content@1.1.0";
 
 import { held } from "./handles.js";
 import { exactDecoder, fromHost, toBytes } from "./values.js";

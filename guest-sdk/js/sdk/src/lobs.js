@@ -2,7 +2,7 @@
 
 /** @import * as sdk from "orefine-sdk" */
 /** @import { Table } from "./table.js" */
-/** @import * as host from "orefine:plugin/lob-host@1.0.0" */
+/** @import * as host from "orefine:plugin/lob-host@1.1.0" */
 import { decode, encode, toStored } from "./cells.js";
 import { toVariant } from "./data-types.js";
 import { Lob } from "./lob.js";

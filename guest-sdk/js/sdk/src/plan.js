@@ -1,7 +1,8 @@
 /** @import * as sdk from "orefine-sdk" */
-/** @import * as schema from "orefine:plugin/schema@1.0.0" */
-/** @import { RowPlan } from "orefine:plugin/row-host@1.0.0" */
+/** @import * as schema from "orefine:plugin/schema@1.1.0" */
+/** @import { FlowTarget, RowPlan } from "orefine:plugin/row-host@1.1.0" */
 import { toVariant } from "./data-types.js";
+import { Output } from "./outputs.js";
 import { Table } from "./table.js";
 
 /** @implements {sdk.Plan} */
@@ -88,6 +89,21 @@ export class Plan extends Table {
     this.#plan.routes();
   }
 
+  remember() {
+    this.#plan.remember();
+  }
+
+  /** @type {sdk.Plan["addOutput"]} */
+  addOutput(name) {
+    return new Output(this.#plan, name);
+  }
+
+  /** @type {sdk.Plan["flow"]} */
+  flow(target, sources, form = "other") {
+    const indexes = Uint32Array.from(sources, (column) => column.index);
+    this.#plan.flow(flowTarget(target), indexes, typeof form === "string" ? { tag: form } : { tag: "part", val: form.part });
+  }
+
   /**
    * @template T
    * @param {sdk.Column<T>} column
@@ -96,4 +112,11 @@ export class Plan extends Table {
     this.outputs.set(column.index, column);
     return column;
   }
+}
+
+/** @type {(target: Parameters<sdk.Plan["flow"]>[0]) => FlowTarget} */
+function flowTarget(target) {
+  if (typeof target === "string") return { tag: target };
+  if ("output" in target) return { tag: "output-column", val: [target.output, target.index] };
+  return { tag: "type" in target ? "column" : "header", val: target.index };
 }

@@ -1,11 +1,12 @@
 // Changes as rows. They cross the boundary as columns, which an author never sees.
 
 /** @import * as sdk from "orefine-sdk" */
-/** @import { Changes } from "orefine:plugin/row-host@1.0.0" */
+/** @import { Changes } from "orefine:plugin/row-host@1.1.0" */
 /** @import { Stored } from "./cells.js" */
 /** @import { Plan } from "./plan.js" */
 import { decode, encode, toStored } from "./cells.js";
 import { Lob } from "./lob.js";
+import { Emitted } from "./outputs.js";
 import { Failure, Moment, isValue, toBytes } from "./values.js";
 
 const WITH_BEFORE = ["update", "delete"];
@@ -49,7 +50,7 @@ class Image {
 }
 
 /** @implements {sdk.Row} */
-class Row {
+export class Row {
   #batch;
   #index;
   #source;
@@ -66,6 +67,15 @@ class Row {
     this.before = before;
     this.after = after;
     this.images = [before, after].filter((image) => image !== undefined);
+  }
+
+  /**
+   * The call, and the number in it of the change that came in.
+   * @param {sdk.Row} row
+   */
+  static originOf(row) {
+    if (!(#batch in row)) throw new TypeError("the state is reached through a row");
+    return { changes: row.#batch.changes, source: row.#source };
   }
 
   get scn() {
@@ -90,6 +100,24 @@ class Row {
 
   get user() {
     return this.#batch.users()[this.#source];
+  }
+
+  get hasUnknownWrite() {
+    return this.#batch.unknownWrites()[this.#source];
+  }
+
+  needValues() {
+    this.#batch.changes.needValues(this.#source);
+  }
+
+  /** @type {sdk.Row["emit"]} */
+  emit(output, operation, { before, after }) {
+    if (WITH_BEFORE.includes(operation) !== Boolean(before) || WITH_AFTER.includes(operation) !== Boolean(after)) {
+      throw new TypeError(`\`before\` and \`after\` must be the images that ${operation} has`);
+    }
+    const emitted = this.#batch.emitted.get(output) ?? new Emitted(output);
+    this.#batch.emitted.set(output, emitted);
+    emitted.add(this.#source, operation, [before, after].filter((image) => image !== undefined));
   }
 
   /** @type {sdk.Row["map"]} */
@@ -168,6 +196,8 @@ export class Batch {
   images = [];
   /** @type {Set<number>} */
   discarded = new Set();
+  /** @type {Map<sdk.Output, Emitted>} */
+  emitted = new Map();
 
   /**
    * @param {Plan} plan
@@ -182,6 +212,7 @@ export class Batch {
     this.commitTimes = once(() => changes.commitTimes());
     this.transactions = once(() => changes.transactions());
     this.users = once(() => changes.users());
+    this.unknownWrites = once(() => changes.unknownWrites());
     for (const [index, column] of plan.outputs) this.outputs.set(index, { column, cells: [] });
   }
 
@@ -220,6 +251,7 @@ export class Batch {
         if (cell instanceof Lob) this.changes.setLob(column.index, image, cell.handle);
       });
     }
+    for (const emitted of this.emitted.values()) emitted.send(this.changes);
     if (this.discarded.size > 0) this.changes.discard(Uint32Array.from(this.discarded).sort());
   }
 

@@ -1,8 +1,8 @@
 // The contract's exports. The entry module that `build.js` writes hands them to ComponentizeJS.
 
 /** @import * as sdk from "orefine-sdk" */
-/** @import * as wit from "orefine:plugin/row-and-lob-plugin@1.0.0" */
-import * as system from "orefine:plugin/system@1.0.0";
+/** @import * as wit from "orefine:plugin/row-and-lob-plugin@1.1.0" */
+import * as system from "orefine:plugin/system@1.1.0";
 
 import { parseConfig } from "./config.js";
 import { dropHandles, held } from "./handles.js";

@@ -1,7 +1,13 @@
 /** @import * as sdk from "orefine-sdk" */
-/** @import * as schema from "orefine:plugin/schema@1.0.0" */
+/** @import * as schema from "orefine:plugin/schema@1.1.0" */
 import { DataType } from "./data-types.js";
 import { Failure } from "./values.js";
+
+/** @type {(columns: schema.Column[]) => sdk.Column[]} */
+const columnsOf = (columns) =>
+  Array.from(columns, ({ name, dataType, nullable, declaredType, parent }, index) => {
+    return { index, name, type: new DataType(dataType), nullable, declaredType, parent };
+  });
 
 /** @implements {sdk.Table} */
 export class Table {
@@ -14,11 +20,33 @@ export class Table {
     this.container = container;
     this.owner = owner;
     this.name = name;
-    /** @type {sdk.Column[]} */
-    this.columns = table.columns().map(({ name, dataType, nullable, declaredType, parent }, index) => {
-      return { index, name, type: new DataType(dataType), nullable, declaredType, parent };
-    });
+    this.columns = columnsOf(table.columns());
     this.key = Array.from(table.key(), (index) => this.columns[index]);
+  }
+
+  get identity() {
+    return this.#table.identity();
+  }
+
+  /** @type {sdk.Table["columnIdentity"]} */
+  columnIdentity(column) {
+    return this.#table.columnIdentities()[this.resolve(column).index];
+  }
+
+  get isListed() {
+    return this.#table.isListed();
+  }
+
+  get isWatched() {
+    return this.#table.isWatched();
+  }
+
+  get watched() {
+    return Array.from(this.#table.watched(), (table) => {
+      const [{ container, owner, name }, columns] = [table.name, columnsOf(table.columns)];
+      const [key, columnIdentities] = [Array.from(table.key, (index) => columns[index]), [...table.columnIdentities]];
+      return { identity: table.identity, container, owner, name, columns, columnIdentities, key };
+    });
   }
 
   /** @param {string} pattern */

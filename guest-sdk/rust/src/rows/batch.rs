@@ -1,7 +1,7 @@
 //! Many changes at once.
 
 use super::call::{Input, Output};
-use crate::{Column, Kind, Result, Row, ToCell, Verdict};
+use crate::{Column, Kind, Result, Row, ToCell, Verdict, host};
 
 /// Some changes of one table version, in commit order.
 ///
@@ -14,6 +14,10 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub(super) fn new(input: &'a Input, output: &'a mut Output) -> Self {
         Self { input, output }
+    }
+
+    pub(crate) fn host(&self) -> &host::Changes {
+        &self.input.host
     }
 
     /// The number of changes.

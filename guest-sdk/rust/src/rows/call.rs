@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::output_table::Emitted;
 use super::plan::PlannedColumns;
 use crate::cells::{InputColumn, OutputColumn, VALUE};
 use crate::{Operation, Result, bail, host};
@@ -25,6 +26,7 @@ pub(super) struct Origin {
     pub commit_times: OnceCell<Vec<i64>>,
     pub transactions: OnceCell<Vec<Option<String>>>,
     pub users: OnceCell<Vec<Option<String>>>,
+    pub unknown_writes: OnceCell<Vec<bool>>,
 }
 
 impl Input {
@@ -45,12 +47,15 @@ pub(super) struct Output {
     pub unused_images: Vec<u32>,
     /// For each image that the plugin has added, the one that it copies.
     copied_images: Vec<u32>,
+    /// For each of the plan's output tables.
+    pub emitted: Vec<Emitted>,
 }
 
 impl Output {
     pub fn new(input: &Input, planned: &PlannedColumns) -> Self {
         let columns = planned.written.iter().map(|column| OutputColumn::new(&column.data_type, input.images)).collect();
-        Self { columns, dropped_changes: Vec::new(), unused_images: Vec::new(), copied_images: Vec::new() }
+        let emitted = planned.outputs.iter().map(Emitted::new).collect();
+        Self { columns, emitted, dropped_changes: Vec::new(), unused_images: Vec::new(), copied_images: Vec::new() }
     }
 
     /// Makes room for a copy of an image that came in, and returns the copy's number.
@@ -77,6 +82,9 @@ impl Output {
                 column.finish().map_err(|error| error.context(format_args!("column {}", written.name)))?;
             input.host.set_cells(written.id.0, &cells);
             lobs.iter().for_each(|(&image, lob)| input.host.set_lob(written.id.0, image as u32, lob.handle()));
+        }
+        for ((emitted, planned), number) in self.emitted.into_iter().zip(&planned.outputs).zip(0..) {
+            emitted.send(number, planned, &input.host)?;
         }
         if !self.dropped_changes.is_empty() {
             self.dropped_changes.sort_unstable();

@@ -2,6 +2,8 @@
 
 mod batch;
 mod call;
+mod flow;
+mod output_table;
 mod plan;
 mod row;
 #[cfg(test)]
@@ -10,6 +12,8 @@ mod tests;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::Batch;
+pub use self::flow::{Form, Target};
+pub use self::output_table::{Output, OutputField, OutputImage, OutputRow};
 pub use self::plan::{Header, Plan};
 pub use self::row::{Image, Row};
 use crate::{Manifest, Result, Setup, Table, host};
@@ -18,7 +22,7 @@ use crate::{Manifest, Result, Setup, Table, host};
 ///
 /// Write [`row`](Self::row) or, to handle many changes at once, [`batch`](Self::batch). Either may be
 /// called again for the same changes after a failure or a crash, and the engine may run several
-/// instances, so state kept in `self` is good only as a cache.
+/// instances, so what is kept in `self` is good only as a cache. To remember rows, use [`state`](crate::state).
 pub trait RowTransform: Sized + 'static {
     /// The operator's `config` table. [`NoConfig`](crate::NoConfig) if there are no settings.
     type Config: DeserializeOwned + 'static;

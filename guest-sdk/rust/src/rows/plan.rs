@@ -1,8 +1,10 @@
 //! What a row plugin declares for a table.
 
+use std::marker::PhantomData;
 use std::ops::Deref;
 
-use crate::{Column, ColumnId, ColumnInfo, ColumnRef, DataType, Kind, Result, Table, host};
+use super::output_table::{Output, PlannedOutput};
+use crate::{Column, ColumnId, ColumnInfo, ColumnRef, DataType, Form, Kind, OutputField, Result, Table, Target, host};
 
 /// What a plugin does to one version of a table. Columns that it does not name pass untouched, and
 /// never enter the plugin's memory.
@@ -23,6 +25,7 @@ pub struct Header(pub(super) u32);
 pub(super) struct PlannedColumns {
     pub read: Vec<(ColumnId, DataType)>,
     pub written: Vec<Written>,
+    pub outputs: Vec<PlannedOutput>,
 }
 
 pub(super) struct Written {
@@ -136,6 +139,57 @@ impl Plan {
     /// Allows [`Row::route`](crate::Row::route).
     pub fn routes(&mut self) {
         self.host.routes();
+    }
+
+    /// Says that the plugin's [state](crate::state) is made from this table's changes, and allows writes to it.
+    /// A watched table needs no such call. The table must have a key.
+    pub fn remember(&mut self) {
+        self.host.remember();
+    }
+
+    /// Declares a further table with this one's owner, for [`Row::emit`](crate::Row::emit). It needs a key.
+    ///
+    /// Later plugins and the sink treat it as any other. A truncate of this table is one of the output too.
+    pub fn add_output(&mut self, name: &str) -> Output {
+        self.columns.outputs.push(PlannedOutput::default());
+        Output(self.host.add_output(name))
+    }
+
+    /// Adds a column to an output, and to the end of its key.
+    pub fn add_output_key<K: Kind>(
+        &mut self,
+        output: Output,
+        name: &str,
+        data_type: DataType,
+    ) -> Result<OutputField<K>> {
+        let field = self.add_output_field(output, name, data_type, false)?;
+        let key = &mut self.columns.outputs[output.0 as usize].key;
+        key.push(field.number);
+        self.host.set_output_key(output.0, key);
+        Ok(field)
+    }
+
+    /// Adds a column to an output.
+    pub fn add_output_field<K: Kind>(
+        &mut self,
+        output: Output,
+        name: &str,
+        data_type: DataType,
+        nullable: bool,
+    ) -> Result<OutputField<K>> {
+        self.table.check_kind::<K>(name, &data_type)?;
+        let number = self.host.add_output_column(output.0, name, &data_type.to_wit(), nullable);
+        self.columns.outputs[output.0 as usize].columns.push((name.to_owned(), data_type));
+        Ok(OutputField { output, number, kind: PhantomData })
+    }
+
+    /// Says that `target` is made from these columns, which the plan reads. Calls for one target add up.
+    ///
+    /// A target with no such call counts as made from all that the plan reads, so the engine refuses a later plugin
+    /// that hides one of those columns.
+    pub fn flow(&mut self, target: impl Into<Target>, sources: &[ColumnId], form: Form<'_>) {
+        let sources: Vec<_> = sources.iter().map(|column| column.0).collect();
+        self.host.flow(target.into().0, &sources, &form.to_wit());
     }
 
     fn add_to<K: Kind>(

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::call::{Input, Output};
-use crate::{Cell, Column, Header, Kind, Moment, Operation, Result, ToCell, host};
+use crate::{Cell, Column, Header, Kind, Moment, Operation, OutputRow, Result, ToCell, host};
 
 /// One change to one row: its operation, its images, and where it came from.
 ///
@@ -43,6 +43,11 @@ impl<'a> Row<'a> {
     pub(super) fn discard(self) {
         self.output.dropped_changes.push(self.change);
         self.output.unused_images.extend(self.images().map(|image| image.written_to));
+    }
+
+    /// The call, and the number in it of the change that came in.
+    pub(crate) fn host(&self) -> (&host::Changes, u32) {
+        (&self.input.host, self.source)
     }
 
     /// What happened to the row.
@@ -176,6 +181,20 @@ impl<'a> Row<'a> {
         self.input.host.route(self.change, before, after);
     }
 
+    /// Adds a change to an output table after this one, and returns it to be written. Make them in the order of the
+    /// changes that they follow.
+    pub fn emit(&mut self, output: crate::Output, operation: Operation) -> OutputRow<'_> {
+        self.output.emitted[output.0 as usize].add(output, self.source, operation)
+    }
+
+    /// Says that the plugin's output is wrong without the cells that the after image lacks.
+    ///
+    /// The engine then reads them from the database, undoes the call and repeats it. If it cannot, the pipeline stops,
+    /// unless the row is gone by its commit or the operator accepts that.
+    pub fn need_values(&mut self) {
+        self.input.host.need_values(self.source);
+    }
+
     /// Sets a Kafka header on the change's records.
     pub fn set_header(&mut self, header: Header, value: impl AsRef<[u8]>) {
         self.input.host.set_header(self.change, header.0, value.as_ref());
@@ -212,6 +231,12 @@ impl<'a> Row<'a> {
     /// The database user, if redo names one.
     pub fn user(&self) -> Option<&'a str> {
         self.entry(&self.input.origin.users, host::Changes::users).as_deref()
+    }
+
+    /// Whether it wrote a value that redo does not give, as a partial write of a LOB does. The after image's cells that
+    /// are not in redo may then differ from what they were.
+    pub fn has_unknown_write(&self) -> bool {
+        *self.entry(&self.input.origin.unknown_writes, host::Changes::unknown_writes)
     }
 
     fn entry<T>(&self, list: &'a OnceCell<Vec<T>>, fetch: impl FnOnce(&host::Changes) -> Vec<T>) -> &'a T {

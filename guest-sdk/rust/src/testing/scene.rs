@@ -1,6 +1,7 @@
 //! The stand-in's state in one test: the table and the changes, as they came in and as they will go out.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde_json::Map;
@@ -18,6 +19,10 @@ const OPERATIONS: [(&str, Operation); 5] = [
 
 pub type Shared = Rc<RefCell<Scene>>;
 
+/// By the map's name, the parent and the child.
+pub type State = BTreeMap<(String, Vec<u8>, Vec<u8>), Vec<u8>>;
+
+#[derive(Default)]
 pub struct Scene {
     /// Columns and fields, by their numbers in the contract.
     pub nodes: Vec<Node>,
@@ -26,6 +31,12 @@ pub struct Scene {
     pub given: Vec<Json>,
     pub headers: Vec<String>,
     pub skips: bool,
+    /// Each output table's name, and its columns and changes.
+    pub outputs: Vec<(String, Scene)>,
+    pub state: State,
+    pub remembers: bool,
+    /// The last change for which the state was written.
+    pub last_writer: u32,
 }
 
 pub struct Node {
@@ -53,21 +64,30 @@ pub struct Change {
     /// The change that came in: this one, or the one that it was added after.
     pub source: usize,
     pub is_dropped: bool,
+    pub needs_values: bool,
     pub topics: [Option<String>; 2],
     pub headers: Map<String, Json>,
 }
 
 impl Change {
     pub fn new(source: usize, operation: Operation, before: Option<usize>, after: Option<usize>) -> Self {
-        Self { operation, before, after, source, is_dropped: false, topics: [None, None], headers: Map::new() }
+        Self {
+            operation,
+            before,
+            after,
+            source,
+            is_dropped: false,
+            needs_values: false,
+            topics: [None, None],
+            headers: Map::new(),
+        }
     }
 }
 
 impl Scene {
     pub fn shared(table: &Table, changes: &Json) -> Result<Shared> {
         let given = changes.as_array().ok_or("the test's changes must be an array")?.clone();
-        let mut scene =
-            Self { nodes: Vec::new(), changes: Vec::new(), given: Vec::new(), headers: Vec::new(), skips: false };
+        let mut scene = Self::default();
         for column in &table.columns {
             let data_type = DataType::from_wit(column.data_type.clone());
             scene.add_node(&column.name, data_type, column.nullable, column.parent);
@@ -126,7 +146,24 @@ impl Scene {
         Ok(())
     }
 
+    /// Each change is followed by those that output tables have of it.
     pub fn to_json(&self) -> Result<Json> {
+        let mut changes = self.write_changes()?;
+        for (name, output) in &self.outputs {
+            let truncates = self.given.iter().enumerate().filter(|(_, change)| change["op"] == "t");
+            for (source, mut change) in
+                truncates.map(|(source, _)| (source, json!({"op": "t"}))).chain(output.write_changes()?)
+            {
+                change["table"] = name.as_str().into();
+                changes.push((source, change));
+            }
+        }
+        changes.sort_by_key(|(source, _)| *source);
+        Ok(changes.into_iter().map(|(_, change)| change).collect())
+    }
+
+    /// Each with the number of the change that it stems from.
+    fn write_changes(&self) -> Result<Vec<(usize, Json)>> {
         let mut kept: Vec<_> = self.changes.iter().filter(|change| !change.is_dropped).collect();
         kept.sort_by_key(|change| change.source);
         let split = kept.into_iter().flat_map(|change| match change.operation {
@@ -136,7 +173,7 @@ impl Scene {
             ],
             _ => vec![change.clone()],
         });
-        split.map(|change| self.write_change(change)).collect()
+        split.map(|change| Ok((change.source, self.write_change(change)?))).collect()
     }
 
     fn write_change(&self, change: Change) -> Result<Json> {
@@ -149,6 +186,9 @@ impl Scene {
         }
         if let Some(topic) = &change.topics[usize::from(change.operation != Operation::Delete)] {
             json["topic"] = topic.as_str().into();
+        }
+        if change.needs_values {
+            json["need_values"] = true.into();
         }
         if !change.headers.is_empty() {
             json["headers"] = change.headers.into();

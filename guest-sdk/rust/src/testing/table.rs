@@ -11,6 +11,7 @@ pub struct Table {
     pub(super) name: host::TableName,
     pub(super) columns: Vec<host::Column>,
     pub(super) key: Vec<u32>,
+    pub(super) is_listed: bool,
 }
 
 impl Table {
@@ -18,7 +19,21 @@ impl Table {
     pub fn new(name: &str) -> Self {
         let mut parts = name.rsplit('.').map(str::to_owned);
         let (name, owner) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-        Self { name: host::TableName { name, owner, container: parts.next() }, columns: Vec::new(), key: Vec::new() }
+        Self {
+            name: host::TableName { name, owner, container: parts.next() },
+            columns: Vec::new(),
+            key: Vec::new(),
+            is_listed: true,
+        }
+    }
+
+    /// Leaves the table out of the operator's `tables`, so that the plugin gets it only by watching it.
+    pub fn unlisted(self) -> Self {
+        Self { is_listed: false, ..self }
+    }
+
+    pub(super) fn full_name(&self) -> String {
+        format!("{}.{}", self.name.owner, self.name.name)
     }
 
     /// Adds a column to the key.

@@ -109,7 +109,7 @@ fn plan_tables(
     }
     checks.extend(pipeline.quarantined.iter().map(|table| in_quarantine(config, table)));
     let started = pipeline.start_chain(&tables, state);
-    let planned = started.and_then(|()| tables.iter().map(|table| pipeline.chain.plan(table)).collect());
+    let planned = started.and_then(|()| pipeline.chain.plan_with_outputs(&tables));
     checks.push(match &planned {
         Ok(_) => {
             Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len()))
@@ -123,9 +123,11 @@ fn plan_tables(
     planned.retain(|table| !table.is_withheld());
     context.routed_tables = pipeline.routed(&tables);
     for table in &tables {
-        let (outline, record) = (pipeline.chain.outline(table).ok()?, pipeline.chain.publication());
-        checks.extend(record.pending_stop(&outline).map(|stop| Finding::of_error("publication", &stop)));
-        publication.push(record.report(&outline));
+        for outline in pipeline.chain.outlines(table).ok()? {
+            let record = pipeline.chain.publication();
+            checks.extend(record.pending_stop(&outline).map(|stop| Finding::of_error("publication", &stop)));
+            publication.push(record.report(&outline));
+        }
     }
     Some(planned)
 }

@@ -95,8 +95,7 @@ fn rehearse(config: &Config, controls: &Controls, state: &StoredState) -> Result
     let mut context = config.sink_context(pipeline.input.database_name());
     let sources = pipeline.tables(state)?;
     context.routed_tables = pipeline.routed(&sources);
-    let planned = sources.iter().map(|table| pipeline.chain.plan(table));
-    let planned = planned.filter(|it| !it.as_ref().is_ok_and(|table| table.is_withheld())).collect::<Result<Vec<_>>>();
+    let planned = pipeline.chain.plan_with_outputs(&sources);
     match planned.and_then(|tables| orefine_sink::plan(config.sink()?, &context, &tables)) {
         Err(error) if error.table().is_some() && config.source.on_table_fault == OnTableFault::Quarantine => Ok(()),
         outcome => outcome.map(drop),

@@ -36,7 +36,7 @@ pub(super) enum Recovery {
 /// given them again and again comes to take them. It gives `None` for a fault that is not one of the batches'.
 pub(super) fn recover(batches: &mut Vec<Batch>, error: &Error, gate: &mut LateGate) -> Option<Recovery> {
     let location = locate(batches, error).filter(|_| !error.is_passing())?;
-    if gate.may_quarantine() && error.code().is_some_and(|code| OF_ONE_TABLE.contains(&code)) {
+    if gate.may_set_aside(&location.table) && error.code().is_some_and(|code| OF_ONE_TABLE.contains(&code)) {
         set_aside(&mut batches[location.batch..], &location, error, gate);
         return Some(Recovery::GoesOn);
     }

@@ -120,6 +120,9 @@ impl<'a> Pipeline<'a> {
             options.message_key = Arc::new(move |table| sink.key_columns(table));
         }
         options.state_keys = config.state_keys.clone();
+        options.stores_state = !controls.is_preview;
+        options.commits_atomically = config.sink.as_ref().is_none_or(|sink| sink.commits_atomically());
+        options.state_folder = config.buffer.folder();
         options.captured = config.source.filter();
         options.excluded_users = config.source.oracle.as_ref().map(|it| it.exclude_users.clone()).unwrap_or_default();
         options.ignored_bulk_changes.clone_from(&config.source.ignore_bulk_changes);
@@ -129,6 +132,7 @@ impl<'a> Pipeline<'a> {
         let input = Input::open(config, spill.clone(), controls)?;
         if let Input::Oracle(oracle) = &input {
             chain.reselect_from(oracle.reselect());
+            chain.fill_state_from(oracle.table_reader());
         }
         if let Some(sink) = config.sink.as_ref().filter(|_| !controls.is_preview) {
             let context = config.sink_context(input.database_name());
@@ -190,6 +194,7 @@ impl<'a> Pipeline<'a> {
         let context = config.sink_context(input.database_name());
         let outcome = thread::scope(|scope| {
             let mut outlet = input.outlet(config, state, &controls.metrics, to_plugins)?;
+            outlet.set_protected(chain.protected());
             let (assembled, asker) = inbox::Inbox::new(assembled);
             // A preview shows changes as redo has them.
             if !controls.is_preview {
@@ -207,13 +212,17 @@ impl<'a> Pipeline<'a> {
                     sink.announce_stop(error, &controls.abort);
                 }
             })?;
+            chain.restore_state(|take| match &config.sink {
+                Some(sink) => orefine_sink::read_entries(sink, &config.sink_context(""), state, &controls.drain, take),
+                None => Ok(0),
+            })?;
             sink.start(&tables, &controls.drain)?;
             tracing::info!(pipeline = config.name, tables = tables.len(), plugins = config.plugins.len(), "started");
 
             let (gate, sinks_gate, mark) = (outlet.late_gate(), outlet.late_gate(), stored_mark(state)?);
             let (reloader, compiling) = reload::Reloader::new(&chain, config, context, controls);
             spawn(scope, "reloads", controls, compiling)?;
-            let transforming = || transform::run(chain, (assembled, to_sink), gate, mark, reloader);
+            let transforming = || transform::run(chain, (assembled, to_sink), gate, mark, reloader, &controls.drain);
             let plugins = spawn(scope, "plugins", controls, transforming)?;
             let delivering = || deliver::run(&mut *sink, transformed, sinks_gate, controls);
             let delivery = spawn(scope, "sink", controls, delivering)?;

@@ -40,6 +40,14 @@ impl Contradiction {
         }
     }
 
+    pub fn shared_early(sharer: &str, filter: &str) -> Self {
+        Self {
+            text: format!("order:{sharer}:{filter}"),
+            cause: format!("plugin `{filter}` withholds rows whose values plugin `{sharer}` has put into other rows"),
+            mend: format!("put `{filter}` before `{sharer}`"),
+        }
+    }
+
     pub fn masked_early(mask: &str, column: &str, filter: &str) -> Self {
         Self {
             text: format!("order:{mask}:{filter}:{column}"),

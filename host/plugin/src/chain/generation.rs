@@ -1,6 +1,6 @@
 //! The plugins of one config, and their plans. A reload makes a new generation.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use orefine_model::{Column, ColumnId, Result, Routing, Stop, Table, TableId};
@@ -9,9 +9,10 @@ use orefine_publication::{Identity, LedgerEntry, Outline, Selector, digest, fing
 use super::contradiction::refuse_unless_meant;
 use super::lineage::Lineage;
 use crate::config::names_of;
-use crate::plan::Plan;
+use crate::memory::Feed;
+use crate::plan::{Plan, refused};
 use crate::plugin::Plugin;
-use crate::{ChainOptions, PluginConfig};
+use crate::{ChainOptions, OnError, PluginConfig};
 
 /// Rows of older versions are rare, and are planned again if they come.
 const VERSIONS_KEPT: usize = 8;
@@ -43,6 +44,44 @@ pub(super) struct PlannedStep {
     pub plan: Arc<Plan>,
     /// Its place among the outline's selectors, if it may drop or route rows.
     pub selector: Option<usize>,
+    /// What the rest of the chain does to each of its output tables.
+    pub outputs: Vec<Arc<TablePlan>>,
+    /// If the plugin's state is made from the table, a digest of what earlier plugins do to that.
+    pub upstream: Option<String>,
+}
+
+/// What a table has been through when it reaches a place in the chain. An output table inherits it.
+#[derive(Clone, Default)]
+struct Upstream {
+    place: usize,
+    /// The version headers.
+    headers: Vec<(String, Vec<u8>)>,
+    /// The recipes of the filters.
+    filters: Vec<String>,
+    /// A setting by which some of its changes may have been dropped.
+    lossy_setting: Option<String>,
+}
+
+impl TablePlan {
+    /// This plan, and then those of the tables that are made from its table, each before its own outputs.
+    pub fn with_outputs(self: &Arc<Self>) -> Vec<Arc<Self>> {
+        let outputs = self.steps.iter().flat_map(|step| &step.outputs).flat_map(Self::with_outputs);
+        std::iter::once(self.clone()).chain(outputs).collect()
+    }
+
+    /// Each state that is made from the table or its outputs: the plugin's place, the table, and how it feeds it.
+    pub fn feeds(self: &Arc<Self>) -> Vec<(usize, TableId, Feed)> {
+        let mut feeds = Vec::new();
+        for plan in self.with_outputs() {
+            for step in &plan.steps {
+                let (draft, Some(upstream)) = (&step.plan.draft, step.upstream.clone()) else { continue };
+                let key = draft.input.key.iter().map(|&node| draft.column_identity(node)).collect();
+                let feed = Feed { source: self.source.id, upstream, key, is_watched: draft.role.is_watched };
+                feeds.push((step.plugin, plan.source.id, feed));
+            }
+        }
+        feeds
+    }
 }
 
 pub(super) struct Generation {
@@ -50,6 +89,8 @@ pub(super) struct Generation {
     pub fingerprint: String,
     pub acknowledged: Vec<String>,
     plans: HashMap<TableId, Vec<Arc<TablePlan>>>,
+    /// The newest version of each table that a plugin watches.
+    watched: BTreeMap<TableId, Arc<Table>>,
 }
 
 impl Generation {
@@ -64,7 +105,13 @@ impl Generation {
         let plugins =
             plugins.map(|(name, config)| Plugin::load(name, config, options, stop)).collect::<Result<Vec<_>>>()?;
         let fingerprint = fingerprint(&plugins.iter().map(|plugin| plugin.fingerprint.as_str()).collect::<Vec<_>>());
-        Ok(Self { plugins, fingerprint, acknowledged: acknowledged.to_vec(), plans: HashMap::new() })
+        Ok(Self {
+            plugins,
+            fingerprint,
+            acknowledged: acknowledged.to_vec(),
+            plans: HashMap::new(),
+            watched: BTreeMap::new(),
+        })
     }
 
     pub fn become_patient(&mut self, stop: &Stop) {
@@ -100,6 +147,50 @@ impl Generation {
         plans.iter().for_each(|plan| self.keep(plan.clone()));
     }
 
+    /// Notes a table's newest version, or that it has ended. Any plan may depend on a watched table, so a change to
+    /// one has them all made anew.
+    pub fn note_table(&mut self, id: TableId, table: Option<&Arc<Table>>) {
+        let table = table.filter(|table| self.plugins.iter().any(|plugin| plugin.watches(table)));
+        if self.watched.get(&id) != table {
+            match table {
+                Some(table) => self.watched.insert(id, table.clone()),
+                None => self.watched.remove(&id),
+            };
+            self.plans.clear();
+        }
+    }
+
+    /// Notes all the tables that there are.
+    pub fn note_tables(&mut self, tables: &[Arc<Table>]) {
+        let ended: Vec<_> = self.watched.keys().copied().filter(|&id| tables.iter().all(|it| it.id != id)).collect();
+        ended.into_iter().for_each(|id| self.note_table(id, None));
+        tables.iter().for_each(|table| self.note_table(table.id, Some(table)));
+    }
+
+    /// The tables that the plugin at `place` watches in the container of `table`, as they reach it.
+    fn watched_by(&mut self, place: usize, table: &Table) -> Result<Vec<Arc<Table>>> {
+        let is_wanted = |it: &&Arc<Table>| it.name.container == table.name.container && self.plugins[place].watches(it);
+        // Of two tables with one name, the older one is about to end.
+        let by_name: BTreeMap<_, _> =
+            self.watched.values().filter(is_wanted).map(|it| (it.name.clone(), it.clone())).collect();
+        let mut tables = Vec::new();
+        for mut table in by_name.into_values() {
+            let mut next_id = ColumnId::FIRST_ADDED.0;
+            for earlier in 0..place {
+                if !self.plugins[earlier].sees(&table) {
+                    continue;
+                }
+                let watched = self.watched_by(earlier, &table)?;
+                for interface in self.plugins[earlier].interfaces(&table) {
+                    let plan = self.plugins[earlier].plan(interface, &table, next_id, &watched)?;
+                    (table, next_id) = (plan.output, plan.draft.next_id);
+                }
+            }
+            tables.push(table);
+        }
+        Ok(tables)
+    }
+
     pub fn plan(&mut self, source: &Arc<Table>, options: &ChainOptions) -> Result<Arc<TablePlan>> {
         match self.planned(source) {
             Some(plan) => Ok(plan.clone()),
@@ -108,24 +199,50 @@ impl Generation {
     }
 
     fn plan_anew(&mut self, source: &Arc<Table>, options: &ChainOptions) -> Result<TablePlan> {
-        let mut lineage = Lineage::new(source);
-        let (mut output, mut steps, mut headers) = (source.clone(), Vec::new(), Vec::new());
+        let lossy_setting = (!options.excluded_users.is_empty()).then(|| "`exclude_users`".to_owned());
+        self.plan_from(source, Lineage::new(source), Upstream { lossy_setting, ..Upstream::default() }, options)
+    }
+
+    fn plan_from(
+        &mut self,
+        source: &Arc<Table>,
+        mut lineage: Lineage<'_>,
+        mut upstream: Upstream,
+        options: &ChainOptions,
+    ) -> Result<TablePlan> {
+        let (mut output, mut steps) = (source.clone(), Vec::new());
         let mut selectors = Vec::from_iter(excluded_users(&options.excluded_users));
         let mut next_id = ColumnId::FIRST_ADDED.0;
-        for (place, plugin) in self.plugins.iter_mut().enumerate().filter(|(_, it)| it.config.covers(&source.name)) {
-            let steps_before = steps.len();
-            for interface in plugin.interfaces() {
-                let planned = plugin.plan(interface, &output, next_id);
-                let planned = planned.and_then(|plan| Ok((lineage.follow(place, plugin, &plan)?, plan)));
+        for place in upstream.place..self.plugins.len() {
+            if !self.plugins[place].sees(source) {
+                continue;
+            }
+            let (watched, steps_before) = (self.watched_by(place, source)?, steps.len());
+            for interface in self.plugins[place].interfaces(source) {
+                let plugin = &mut self.plugins[place];
+                let planned = plugin.plan(interface, &output, next_id, &watched).and_then(|plan| {
+                    upstream.allow(&plan)?;
+                    Ok((lineage.follow(place, plugin, &plan)?, plan))
+                });
                 let (selector, plan) = planned.map_err(|error| error.at(format_args!("plugin `{}`", plugin.name)))?;
                 (output, next_id) = (plan.output.clone(), plan.draft.next_id);
-                if !plan.does_nothing() {
-                    let index = selector.is_some().then_some(selectors.len());
-                    selectors.extend(selector);
-                    steps.push(PlannedStep { plugin: place, plan: Arc::new(plan), selector: index });
+                if plan.does_nothing() {
+                    continue;
                 }
+                let recipe = plan.draft.feeds_state().then(|| digest(&[&digest(&upstream.filters), &lineage.inputs]));
+                upstream.pass(plugin, &plan, selector.as_ref(), steps.len() == steps_before);
+                let outputs =
+                    self.plan_outputs(&plan, &mut lineage, Upstream { place: place + 1, ..upstream.clone() }, options)?;
+                let index = selector.is_some().then_some(selectors.len());
+                selectors.extend(selector);
+                steps.push(PlannedStep {
+                    plugin: place,
+                    plan: Arc::new(plan),
+                    selector: index,
+                    outputs,
+                    upstream: recipe,
+                });
             }
-            headers.extend(plugin.version_header().filter(|_| steps.len() > steps_before));
             if output.is_withheld() {
                 break;
             }
@@ -153,6 +270,7 @@ impl Generation {
             former_names: options.source_names.former_names(&source.name),
             ledger_entry: self.ledger_entry(source, &output, &steps, options),
         };
+        let headers = upstream.headers;
         let stamp = (!headers.is_empty()).then(|| Arc::new(Routing { topic: None, headers }));
         let keeps_inserts_not_updates =
             steps.iter().any(|it| self.plugins[it.plugin].behaviour.keeps_inserts_not_updates());
@@ -165,6 +283,25 @@ impl Generation {
             keeps_inserts_not_updates,
             outline: Arc::new(outline),
         })
+    }
+
+    /// Takes each of a plan's output tables through the rest of the chain.
+    fn plan_outputs(
+        &mut self,
+        plan: &Plan,
+        lineage: &mut Lineage<'_>,
+        upstream: Upstream,
+        options: &ChainOptions,
+    ) -> Result<Vec<Arc<TablePlan>>> {
+        let mut plans = Vec::new();
+        for (table, sources) in plan.draft.declared.outputs.iter().zip(std::mem::take(&mut lineage.outputs)) {
+            let table = Arc::new(table.clone());
+            let planned = self.plan_from(&table, Lineage::of_output(&table, &sources), upstream.clone(), options);
+            let planned = planned.map_err(|error| error.at(format_args!("output table {}", table.name)))?;
+            lineage.absorb(&sources, &planned.outline.columns);
+            plans.push(Arc::new(planned));
+        }
+        Ok(plans)
     }
 
     /// Describes the steps as version 0.1 did, which lets its state be compared with them.
@@ -195,6 +332,23 @@ impl Generation {
             entry.key_recipes.extend(steps.iter().filter(writes).map(|it| self.plugins[it.plugin].key_recipe.clone()));
         }
         entry
+    }
+}
+
+impl Upstream {
+    fn allow(&self, plan: &Plan) -> Result<()> {
+        let Some(setting) = self.lossy_setting.as_ref().filter(|_| plan.draft.feeds_state()) else { return Ok(()) };
+        let cause = format!("the plugin remembers this table, and {setting} would keep some of its changes from it");
+        Err(refused(cause, "remove that setting, or put the plugin that drops changes after this one"))
+    }
+
+    /// `is_first` says that the table has had no other step of this plugin.
+    fn pass(&mut self, plugin: &Plugin, plan: &Plan, selector: Option<&Selector>, is_first: bool) {
+        self.headers.extend(plugin.version_header().filter(|_| is_first && plan.draft.role.is_listed));
+        self.filters.extend(selector.filter(|it| it.filters).map(|it| it.recipe.clone()));
+        if plan.calls_guest() && plugin.config.on_error != OnError::Stop {
+            self.lossy_setting = Some(format!("`on_error` of plugin `{}`", plugin.name));
+        }
     }
 }
 

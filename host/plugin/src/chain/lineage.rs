@@ -1,14 +1,17 @@
 //! Follows each column of one table through the chain, to every way out.
 
+mod declared;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use orefine_model::{Column, ColumnId, DataType, Result, Table, TextKind};
 use orefine_publication::{ColumnFlows, Flow, RouteMap, Selector, Treatment, Way, digest};
 
+pub(super) use self::declared::OutputSources;
 use super::audit::decisions;
 use super::contradiction::Contradiction;
-use crate::plan::{Behaviour, Draft, Interface, Plan, Rule, condition_words, refused};
+use crate::plan::{Behaviour, Draft, Interface, Plan, Rule, Target, condition_words, refused};
 use crate::plugin::Plugin;
 
 /// The values of one traced column, wherever they have got to.
@@ -54,6 +57,11 @@ pub(super) struct Lineage<'a> {
     selecting: BTreeSet<usize>,
     /// The columns and fields that no rule of a policy lists.
     pub left_out: Vec<String>,
+    /// The plugins that put a row's values into other rows.
+    sharers: Vec<usize>,
+    /// Of the last plan that was followed: what its output tables are made from, and its [`Step::inputs`].
+    pub outputs: Vec<OutputSources>,
+    pub inputs: String,
 }
 
 /// One plan, beside what its table held before it.
@@ -93,6 +101,9 @@ impl<'a> Lineage<'a> {
             contradictions: BTreeSet::new(),
             selecting: BTreeSet::new(),
             left_out: Vec::new(),
+            sharers: Vec::new(),
+            outputs: Vec::new(),
+            inputs: String::new(),
         }
     }
 
@@ -105,6 +116,7 @@ impl<'a> Lineage<'a> {
             self.note_selector(&step, selector);
         }
         self.exits.extend(step.exits().into_iter().map(|(way, traces)| (place, way, traces)));
+        self.follow_sharing(&step);
         for (number, node) in step.draft.nodes.iter().enumerate() {
             if let Some(own) = step.before[number].own.filter(|_| step.hides(number)) {
                 self.hidden_by.insert(own, place);
@@ -138,6 +150,9 @@ impl<'a> Lineage<'a> {
                 self.contradictions.insert(Contradiction::filtered_late(&self.plugin_names[place], way, filter));
             }
         }
+        for place in &self.sharers {
+            self.contradictions.insert(Contradiction::shared_early(&self.plugin_names[place], filter));
+        }
         for &node in &step.plan.read {
             if let Some(mask) = step.before[node].masked_by {
                 let column = step.draft.name(node);
@@ -148,6 +163,9 @@ impl<'a> Lineage<'a> {
 
     /// What a column or field that the plan adds holds.
     fn made(&mut self, step: &Step<'_>, number: usize) -> Content {
+        if let Some(content) = self.made_as_declared(step, number) {
+            return content;
+        }
         let node = &step.draft.nodes[number];
         let (name, parent) = (&node.column.name, node.parent.map(|parent| &step.before[parent]));
         let document = parent.filter(|_| step.draft.interface == Interface::Lobs).cloned().unwrap_or_default();
@@ -343,8 +361,9 @@ impl<'a> Step<'a> {
             Behaviour::Undeclared => {
                 let hosts = grants.http.iter().map(|grant| Way::Http(grant.origin()));
                 let outside = hosts.chain(grants.store.as_ref().map(|_| Way::Store)).map(|way| (way, handed()));
-                let ways = [draft.routes.then_some(Way::Topic), (!draft.headers.is_empty()).then_some(Way::Header)];
-                outside.chain(ways.into_iter().flatten().map(|way| (way, self.rewritten.clone()))).collect()
+                let headers = (0..draft.headers.len()).map(|header| (Way::Header, Target::Header(header)));
+                let ways = headers.chain(draft.routes.then_some((Way::Topic, Target::Topic)));
+                outside.chain(ways.map(|(way, target)| (way, self.made_from(target)))).collect()
             }
             _ => Vec::new(),
         }
@@ -365,6 +384,9 @@ impl<'a> Step<'a> {
         let (node, old, plugin) = (&self.draft.nodes[number], &self.before[number], self.plugin);
         let merged_by = if node.keeps_distinct { old.merged_by } else { Some(self.place) };
         let same = Content { merged_by, ..old.clone() };
+        if let Some(content) = self.replaced_as_declared(number, &same) {
+            return content;
+        }
         let recipe = digest(&[&old.recipe, &plugin.key_recipe]);
         match &plugin.behaviour {
             _ if node.is_record() => Content { traces: Vec::new(), ..same },
@@ -427,6 +449,7 @@ impl<'a> Step<'a> {
                 let map = Some(RouteMap::new(input, listed.clone(), template.clone()));
                 Some(Selector { recipe, routes: true, map, ..blank })
             }
+            Behaviour::Undeclared if draft.never_drops() && !draft.routes => None,
             Behaviour::Undeclared => {
                 // A plugin that reads cells and has nowhere to put them can only be there to choose rows.
                 let grants = &plugin.config.grants;
@@ -434,9 +457,12 @@ impl<'a> Step<'a> {
                     && draft.written.is_empty()
                     && draft.headers.is_empty()
                     && draft.new_key.is_none()
+                    && draft.declared.outputs.is_empty()
+                    && !draft.feeds_state()
                     && grants.store.is_none()
                     && grants.http.is_empty();
-                let (filters, routes) = (only_chooses && !draft.routes, only_chooses && draft.routes);
+                let filters = self.has_sources(Target::Verdict).unwrap_or(only_chooses && !draft.routes);
+                let routes = self.has_sources(Target::Topic).unwrap_or(only_chooses && draft.routes);
                 Some(Selector { recipe: digest(&[&plugin.selection_recipe, &self.inputs]), filters, routes, ..blank })
             }
             _ => None,

@@ -4,11 +4,13 @@ mod audit;
 mod contradiction;
 mod departures;
 mod dropped;
+mod fill;
 mod generation;
 mod lineage;
 mod names;
 mod publish;
 mod reload;
+mod remembering;
 mod reselect;
 mod streamed;
 mod transform;
@@ -20,7 +22,7 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{
-    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateKeys, StateRecord, Stop, StoredState, Table, TableId, TransactionId, SourceNames,
+    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateKeys, StateRecord, Stop, StoredState, Table, TableId, TransactionId, SourceNames, BulkKind, Protected, TableReader,
 };
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
@@ -35,6 +37,7 @@ pub(crate) use self::names::NAMES_STATE;
 pub use self::reload::{Candidate, Loader};
 use self::reselect::Completion;
 use self::streamed::StreamedLobs;
+use crate::memory::Keeper;
 use crate::step::Faults;
 use crate::{CannedReply, PluginConfig, codes};
 
@@ -74,6 +77,12 @@ pub struct ChainOptions {
     /// The tables whose bulk changes never stop the pipeline.
     pub ignored_bulk_changes: Vec<Pattern>,
     pub state_keys: StateKeys,
+    /// If not, what plugins remember lasts only for this run, and needs no key.
+    pub stores_state: bool,
+    /// Whether the sink stores all of a commit or none, even in a crash.
+    pub commits_atomically: bool,
+    /// Where the local copy of the plugins' state is kept.
+    pub state_folder: PathBuf,
     /// Where compiled code is kept.
     pub cache: Option<PathBuf>,
 }
@@ -96,6 +105,9 @@ impl ChainOptions {
             excluded_users: Vec::new(),
             ignored_bulk_changes: Vec::new(),
             state_keys: StateKeys::default(),
+            stores_state: false,
+            commits_atomically: true,
+            state_folder: std::env::temp_dir(),
             cache: crate::sandbox::default_cache(),
         }
     }
@@ -129,6 +141,17 @@ pub struct Chain {
     database: Option<Box<dyn Reselect>>,
     streamed: StreamedLobs,
     drop_counts: DropCounts,
+    /// The tables as a generation that has just taken over puts them out.
+    announced: Vec<Arc<Table>>,
+    keeper: Keeper,
+    table_reader: Option<Box<dyn TableReader>>,
+    protected: Protected,
+    /// Whether the pipeline has a position.
+    is_under_way: bool,
+    /// Whether the plugins have been given the state that they had stored.
+    is_restored: bool,
+    /// Whether stale state is built at once, as it is after a start or a reload, and not only when a change comes.
+    is_fill_urgent: bool,
 }
 
 /// A generation's plans for all tables, and the names that its config has.
@@ -139,7 +162,7 @@ struct Planned {
 
 impl Planned {
     fn outlines(&self) -> Vec<Arc<Outline>> {
-        self.plans.iter().map(|plan| plan.outline.clone()).collect()
+        self.plans.iter().flat_map(TablePlan::with_outputs).map(|plan| plan.outline.clone()).collect()
     }
 }
 
@@ -147,6 +170,7 @@ impl Chain {
     pub fn load(configs: &[PluginConfig], options: ChainOptions) -> Result<Self> {
         Ok(Self {
             current: Generation::load(configs, &options.acknowledged, &options, Some(&options.stop))?,
+            keeper: Keeper::new(&options),
             options,
             next: None,
             refusal: None,
@@ -159,6 +183,12 @@ impl Chain {
             database: None,
             streamed: StreamedLobs::default(),
             drop_counts: DropCounts::default(),
+            announced: Vec::new(),
+            table_reader: None,
+            protected: Protected::default(),
+            is_under_way: false,
+            is_restored: false,
+            is_fill_urgent: false,
         })
     }
 
@@ -204,6 +234,8 @@ impl Chain {
         self.publication =
             Publication::start(state, &outlines, &options.captured, acknowledged, options.target.clone())?;
         self.publication.settle_user(self.current.hides_user())?;
+        self.is_under_way = state.has_mark();
+        self.keeper.start(state, &self.current.plugins)?;
         self.take_up(planned);
         Ok(())
     }
@@ -216,7 +248,7 @@ impl Chain {
     /// Whether every plugin that sees the table's rows has declared itself deterministic.
     pub fn is_deterministic(&mut self, table: &Arc<Table>) -> Result<bool> {
         let plan = self.table_plan(table)?;
-        let mut called = plan.steps.iter().filter(|step| step.plan.calls_guest());
+        let mut called = plan.steps.iter().filter(|step| step.plan.calls_guest() && step.plan.draft.role.is_listed);
         Ok(called.all(|step| self.current.plugins[step.plugin].is_deterministic))
     }
 
@@ -248,8 +280,30 @@ impl Chain {
                 self.outline(&change.table).ok().and_then(|it| Some(it.identity.as_ref()?.address.topic.clone()));
             (change, topic)
         };
-        let changes: Vec<_> = changes.into_iter().map(with_topic).collect();
-        self.publication.admit_bulk_changes(&changes, &self.options.ignored_bulk_changes)
+        let mut changes: Vec<_> = changes.into_iter().map(with_topic).collect();
+        let of_outputs = self.bulk_changes_of_outputs(changes.iter().map(|(change, _)| change.clone()).collect())?;
+        changes.extend(of_outputs.into_iter().map(|change| (change, None)));
+        self.publication.admit_bulk_changes(&changes, &self.options.ignored_bulk_changes)?;
+        // A truncate reaches the plugins as a change, and state has no ROWIDs.
+        for (change, _) in
+            changes.iter().filter(|(it, _)| !matches!(it.kind, BulkKind::Truncated | BulkKind::RowsMoved))
+        {
+            self.keeper.note_bulk_change(change.table.id, change.scn);
+        }
+        Ok(())
+    }
+
+    /// A table's own topics may have no rows to be harmed, while those of its output tables have.
+    fn bulk_changes_of_outputs(&mut self, changes: Vec<BulkChange>) -> Result<Vec<BulkChange>> {
+        let mut of_outputs = Vec::new();
+        for change in changes.into_iter().filter(|it| matches!(it.kind, BulkKind::Truncated | BulkKind::RowsRemoved)) {
+            let is_ignored = self.options.ignored_bulk_changes.iter().any(|it| it.matches_table(&change.table.name));
+            let outputs = self.outputs(&change.table).unwrap_or_default();
+            if !outputs.is_empty() && !is_ignored && !self.publication.has_rows(change.table.id)? {
+                of_outputs.extend(outputs.into_iter().map(|table| BulkChange { table, ..change.clone() }));
+            }
+        }
+        Ok(of_outputs)
     }
 
     /// For rows that are only compared or shown, so `limits.dropped` does not apply.
@@ -272,13 +326,15 @@ impl Chain {
         mut set_aside: Option<&mut SetAside<'_>>,
         limits_drops: bool,
     ) -> (Batch, Result<()>) {
-        let mut announced = if self.is_inside_transaction { Vec::new() } else { self.switch(&mut batch.events) };
+        self.switch_if_due(&mut batch.events);
+        let mut announced = std::mem::take(&mut self.announced);
         self.is_inside_transaction = batch.ends_inside_transaction();
-        let mut faults = Faults { may_quarantine: set_aside.is_some(), ..Faults::default() };
+        let mut faults =
+            Faults { may_quarantine: set_aside.is_some(), protected: self.protected.clone(), ..Faults::default() };
         for table in std::mem::take(&mut batch.new_tables) {
-            match self.plan(&table) {
-                Ok(output) => announced.push(output),
-                Err(error) if faults.quarantines(&error) => faults.add(&table, 0, error),
+            match self.table_plan(&table) {
+                Ok(plan) => announced.extend(plan.with_outputs().iter().map(|plan| plan.output.clone())),
+                Err(error) if faults.quarantines(&table, &error) => faults.add(&table, 0, error),
                 Err(error) => {
                     let names = self.names.clone().unwrap_or_default().awaiting(&table);
                     return (Batch { state: vec![names.to_record()], ..Batch::default() }, Err(error));
@@ -289,6 +345,10 @@ impl Chain {
         batch.new_tables = announced;
         let plans = self.plan_blocks(&mut batch, &mut faults);
         let keys = SourceKeys::of(&batch, &self.current.plugins, &self.options.state_keys);
+        if let Some(Err(error)) = (!batch.changes.is_empty()).then(|| self.ensure_filled()) {
+            faults.stop_at(0, error);
+        }
+        let garbage = self.begin_entries(&batch, &mut faults);
         let completion = Completion {
             unfinished: self.streamed.complete_inserts(&mut batch, &plans, &self.current.acknowledged, &mut faults),
             database: self.database.as_deref_mut(),
@@ -297,13 +357,19 @@ impl Chain {
             acknowledged: &self.current.acknowledged,
         };
         let observations = completion.run(&mut batch, &mut faults, |batch, faults| {
-            transform::transform(&mut self.current.plugins, &plans, self.publication.claims(), batch, faults)
+            transform::transform(&mut self.current.plugins, &plans, self.publication.claims(), None, batch, faults)
         });
         if limits_drops {
             self.drop_counts.enforce(&self.current.plugins, &batch, &mut faults);
         }
+        if faults.stop.is_none() {
+            std::mem::take(&mut batch.ended_tables).into_iter().for_each(|table| self.end_table(table));
+        }
+        self.end_entries(garbage, &mut batch, &mut faults);
+        let plans = transform::with_outputs(&plans);
         publish::publish(&mut self.publication, &plans, &observations, &mut batch, &mut faults);
         self.drop_counts.settle(&self.current.plugins, &mut batch, keys, &faults);
+        self.is_under_way = true;
 
         let stop = faults.stop.as_ref().map_or(u32::MAX, |(transaction, _)| *transaction);
         for (transaction, table, error) in faults.of_tables.into_values().filter(|fault| fault.0 < stop) {
@@ -317,12 +383,16 @@ impl Chain {
         if self.current.hides_user() {
             batch.transactions.iter_mut().for_each(|transaction| transaction.user = None);
         }
-        let (state, events) = self.publication.take_unsent();
-        batch.state.extend(self.unsent.drain(..).chain(state));
-        batch.events.extend(events);
+        self.add_unsent(&mut batch);
         let Some((transaction, error)) = faults.stop else { return (batch, Ok(())) };
         batch.cut_before(transaction as usize);
         (batch, Err(error))
+    }
+
+    fn add_unsent(&mut self, batch: &mut Batch) {
+        let (state, events) = self.publication.take_unsent();
+        batch.state.extend(self.unsent.drain(..).chain(state));
+        batch.events.extend(events);
     }
 
     /// Checks that the generation may follow the current one, and returns the publication as it would then be.
@@ -335,23 +405,22 @@ impl Chain {
         Ok((planned, publication))
     }
 
-    /// Lets a waiting generation take over, and returns the tables as it puts them out.
-    fn switch(&mut self, events: &mut Vec<Event>) -> Vec<Arc<Table>> {
-        let Some(mut next) = self.next.take() else { return Vec::new() };
+    /// Lets a waiting generation take over, unless a transaction is half sent.
+    fn switch_if_due(&mut self, events: &mut Vec<Event>) {
+        let Some(mut next) = self.next.take_if(|_| !self.is_inside_transaction) else { return };
         // DDL and rows may have come while it waited.
         match self.admit(&mut next) {
             Ok((planned, publication)) => {
                 next.become_patient(&self.options.stop);
                 (self.current, self.publication) = (next, publication);
-                let outputs = planned.plans.iter().map(|plan| plan.output.clone()).collect();
+                let plans = planned.plans.iter().flat_map(TablePlan::with_outputs);
+                self.announced = plans.map(|plan| plan.output.clone()).collect();
                 self.take_up(planned);
-                outputs
             }
             Err(error) => {
                 tracing::error!("the old plugins run on: {error}");
                 events.push(Event::new("reload", error.table(), "refused; the old plugins run on"));
                 self.refusal = Some(error);
-                Vec::new()
             }
         }
     }
@@ -359,6 +428,7 @@ impl Chain {
     /// Keeps the plans of the current generation, which the publication has accepted, and stores its config.
     fn take_up(&mut self, Planned { plans, names }: Planned) {
         self.current.keep_only(&plans);
+        self.take_up_state(&plans);
         let record = ChainRecord { fingerprint: self.current.fingerprint.clone(), names: self.current.names() };
         if self.record.as_ref() != Some(&record) {
             self.unsent.push(CHAIN_STATE.record(&record));
@@ -391,11 +461,16 @@ impl Chain {
         if let Some(plan) = self.current.planned(table) {
             return Ok(plan.clone());
         }
+        let is_newest = self.tables.get(&table.id).is_none_or(|known| known.version <= table.version);
+        if is_newest {
+            self.current.note_table(table.id, Some(table));
+        }
         let plan = self.current.plan(table, &self.options)?;
-        self.publication.introduce(&plan.outline)?;
+        plan.with_outputs().iter().try_for_each(|plan| self.publication.introduce(&plan.outline))?;
         self.current.keep(plan.clone());
-        if self.tables.get(&table.id).is_none_or(|known| known.version <= table.version) {
+        if is_newest {
             self.tables.insert(table.id, table.clone());
+            self.follow_table(&plan, false);
         }
         Ok(plan)
     }
@@ -409,9 +484,11 @@ fn plan_all(
     known: Option<&KnownNames>,
     last: Option<&ChainRecord>,
 ) -> Result<Planned> {
-    let plans = tables.iter().map(|table| generation.plan(table, options)).collect::<Result<_>>()?;
+    generation.note_tables(tables);
+    let plans: Vec<_> = tables.iter().map(|table| generation.plan(table, options)).collect::<Result<_>>()?;
+    let tables: Vec<_> = plans.iter().flat_map(TablePlan::with_outputs).map(|plan| plan.source.clone()).collect();
     let last_plugins = last.map(|last| &last.names[..]);
-    Ok(Planned { plans, names: KnownNames::check(known, &generation.plugins, options, tables, last_plugins)? })
+    Ok(Planned { plans, names: KnownNames::check(known, &generation.plugins, options, &tables, last_plugins)? })
 }
 
 /// A plan that is refused before any row has flowed is a mistake in the config.

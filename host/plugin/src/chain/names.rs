@@ -92,6 +92,9 @@ impl KnownNames {
             for pattern in &config.tables {
                 add("tables", pattern.as_str(), no_such_table(pattern, "`tables`", &captured));
             }
+            for pattern in &plugin.watches {
+                add("watch", pattern.as_str(), no_such_table(pattern, "`config`", &captured));
+            }
             for pattern in &config.exclude {
                 add("exclude", pattern.as_str(), idle_exclusion(pattern, "`exclude`", &existing, options));
             }
@@ -151,7 +154,7 @@ fn names_a_column(name: &str, table: &TableName, columns: &[String]) -> bool {
 fn no_such_column(name: &str, plugin: &Plugin, tables: &[Arc<Table>]) -> Error {
     let qualified = name.strip_prefix(QUALIFIED);
     let mut columns = Vec::new();
-    for table in tables.iter().filter(|table| plugin.config.covers(&table.name)) {
+    for table in tables.iter().filter(|table| plugin.sees(table)) {
         let prefix = qualified.map(|_| format!("{}.", table.name.table)).unwrap_or_default();
         columns.extend(table.columns.iter().map(|column| format!("{prefix}{}", column.name)));
     }

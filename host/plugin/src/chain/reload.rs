@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use orefine_model::{Error, Result, Table};
 
-use super::generation::Generation;
+use super::generation::{Generation, TablePlan};
 use super::{Chain, ChainOptions};
 use crate::PluginConfig;
 
@@ -34,7 +34,7 @@ impl Chain {
     pub fn offer(&mut self, candidate: Candidate, check: impl FnOnce(&[Published]) -> Result<()>) -> Result<()> {
         let Candidate(mut generation) = candidate;
         let (planned, publication) = self.admit(&mut generation)?;
-        let changed = planned.plans.iter().filter(|plan| {
+        let changed = planned.plans.iter().flat_map(TablePlan::with_outputs).filter(|plan| {
             let is_same = self.current.planned(&plan.source).is_some_and(|old| old.output == plan.output);
             !is_same && !plan.output.is_withheld()
         });

@@ -58,7 +58,9 @@ impl Completion<'_> {
     ) -> T {
         let incomplete = self.incomplete_changes(batch);
         if incomplete.is_empty() {
-            return transform(batch, faults);
+            let outcome = transform(batch, faults);
+            self.refuse_unmet_needs(batch, &incomplete, &[], faults);
+            return outcome;
         }
         let fills_every_row = self.database.as_ref().is_some_and(|database| database.fills_every_row());
         let mut wanted: BTreeSet<_> = incomplete.values().filter(|_| fills_every_row).map(|it| it.index).collect();
@@ -73,7 +75,10 @@ impl Completion<'_> {
 
             let false_markers = self.false_markers(batch, &incomplete, faults);
             wanted.extend(false_markers.iter().map(|(_, source)| source.index).filter(|it| !asked.contains(it)));
+            let needed = faults.needs.iter().filter_map(|(it, _)| incomplete.get(&(it.transaction, it.sequence)));
+            wanted.extend(needed.map(|source| source.index).filter(|it| !asked.contains(it)));
             if wanted.is_empty() || !may_repeat {
+                self.refuse_unmet_needs(batch, &incomplete, &unavailable, faults);
                 self.refuse(batch, &false_markers, &unavailable, faults);
                 return outcome;
             }
@@ -163,6 +168,29 @@ impl Completion<'_> {
             .collect()
     }
 
+    /// Stops where a plugin still needs values. It does without those of a row that was gone by its commit.
+    fn refuse_unmet_needs(
+        &self,
+        batch: &Batch,
+        incomplete: &IncompleteChanges,
+        unavailable: &[(u32, Unavailable)],
+        faults: &mut Faults,
+    ) {
+        for (change, table) in std::mem::take(&mut faults.needs) {
+            let scn = batch.transactions[change.transaction as usize].commit_scn;
+            let lost = unavailable.iter().find(|(block, lost)| *block == change.block && lost.commits.contains(&scn));
+            let was_asked = self.database.is_some() && incomplete.contains_key(&(change.transaction, change.sequence));
+            let error = match lost {
+                _ if is_acknowledged(self.acknowledged, ACKNOWLEDGEMENT, &table.name, scn) => continue,
+                Some((_, lost)) => no_longer_there(&table.name, lost),
+                None if was_asked => continue,
+                None => not_to_be_had(&table.name),
+            };
+            let place = format!("SCN {} ({})", change.scn, change.place);
+            faults.add(&table, change.transaction, error.in_table(&table.name).at(place));
+        }
+    }
+
     /// Stops at the first marker that is left and may not pass.
     fn refuse(
         &self,
@@ -234,6 +262,13 @@ fn never_whole(table: &TableName, scn: Scn) -> Error {
     Error::new(codes::VALUE_UNAVAILABLE, cause).with_remedy(format!(
         "to send the insert with the marker in place of the LOB, add to the config:\n        acknowledge = [{entry:?}]"
     ))
+}
+
+fn not_to_be_had(table: &TableName) -> Error {
+    let entry = format!("{ACKNOWLEDGEMENT}{table}");
+    Error::new(codes::VALUE_UNAVAILABLE, "a plugin needs a value that redo lacks, and it cannot be read").with_remedy(
+        format!("read from the database, with its LOBs; to have the plugin do without, add to the config:\n        acknowledge = [{entry:?}]"),
+    )
 }
 
 fn not_in_capture(table: &TableName) -> Error {

@@ -3,13 +3,15 @@
 use orefine_model::{Cell, Change, ColumnData, Lob, Result, Transaction, Value};
 use wasmtime::component::Resource;
 
+use super::outputs::OutputCall;
 use super::{Content, ENTRY_SIZE, Reply, cells, types};
+use crate::plan::no_such_output;
 use crate::plugin::broken;
 use crate::sandbox::wit::content::Lob as WitLob;
-use crate::sandbox::wit::row_host::{Changes, HostChanges};
+use crate::sandbox::wit::row_host::{Changes, HostChanges, StateEntry, StateKey};
 use crate::sandbox::wit::types::{Cells, Operation};
 use crate::sandbox::{State, Subject};
-use crate::step::{Piece, Slice, Verdicts};
+use crate::step::{Piece, Row, Slice, Verdicts};
 
 pub(crate) struct ChangesCall {
     pub slice: Slice,
@@ -18,11 +20,25 @@ pub(crate) struct ChangesCall {
     /// A slot, an image and its value.
     lobs: Vec<(usize, usize, Lob)>,
     verdicts: Option<Verdicts>,
+    /// Parallel to the plan's outputs.
+    outputs: Vec<OutputCall>,
+    /// The changes of the log whose missing values the plugin needs.
+    needs: Vec<u32>,
+    /// The last change for which it has written to its state.
+    pub(super) last_writer: u32,
 }
 
 impl ChangesCall {
     pub fn new(slice: Slice) -> Self {
-        Self { written: vec![None; slice.plan.draft.written.len()], slice, lobs: Vec::new(), verdicts: None }
+        Self {
+            written: vec![None; slice.plan.draft.written.len()],
+            outputs: slice.plan.draft.declared.outputs.iter().map(OutputCall::empty).collect(),
+            slice,
+            lobs: Vec::new(),
+            verdicts: None,
+            needs: Vec::new(),
+            last_writer: 0,
+        }
     }
 
     /// Checks what the guest left against the plan.
@@ -48,10 +64,25 @@ impl ChangesCall {
             }
             written.push(column);
         }
-        match self.verdicts {
+        let mut piece = match self.verdicts {
             None => Piece::kept(&self.slice, written),
             Some(verdicts) => verdicts.into_piece(&self.slice, written),
+        }?;
+        piece.outputs = self.outputs.into_iter().map(|output| output.finish(&self.slice)).collect();
+        piece.needs = self.needs;
+        Ok(piece)
+    }
+
+    pub(super) fn row(&self, change: u32) -> Result<&Row> {
+        self.slice.rows().get(change as usize).ok_or_else(|| broken("it named a change that did not come in"))
+    }
+
+    /// For a verdict that drops a change, or gives it another operation.
+    fn choices(&mut self) -> Result<&mut Verdicts> {
+        if self.slice.plan.draft.never_drops() {
+            return Err(broken("it dropped or altered a change, though its plan says that it never does"));
         }
+        Ok(self.verdicts())
     }
 
     fn slot(&self, column: u32) -> Result<(usize, usize)> {
@@ -73,7 +104,7 @@ fn no_such_image() -> orefine_model::Error {
 type Handle = Resource<Changes>;
 
 impl State {
-    fn changes(&mut self, handle: &Handle) -> Result<&mut ChangesCall> {
+    pub(super) fn changes(&mut self, handle: &Handle) -> Result<&mut ChangesCall> {
         self.subject(handle, |subject| if let Subject::Changes(it) = subject { Some(&mut **it) } else { None })
     }
 
@@ -151,11 +182,11 @@ impl HostChanges for State {
 
     fn discard(&mut self, handle: Handle, changes: Vec<u32>) -> Reply {
         let call = self.changes(&handle)?;
-        Ok(changes.into_iter().try_for_each(|change| call.verdicts().discard(change))?)
+        Ok(changes.into_iter().try_for_each(|change| call.choices()?.discard(change))?)
     }
 
     fn set_operation(&mut self, handle: Handle, change: u32, operation: Operation) -> Reply {
-        Ok(self.changes(&handle)?.verdicts().set_operation(change, types::operation_from_wit(operation)?)?)
+        Ok(self.changes(&handle)?.choices()?.set_operation(change, types::operation_from_wit(operation)?)?)
     }
 
     fn add_change(
@@ -191,6 +222,52 @@ impl HostChanges for State {
         let name = call.slice.plan.draft.headers.get(header as usize).cloned();
         let name = name.ok_or_else(|| broken("it set a header that its plan does not declare"))?;
         Ok(call.verdicts().set_header(change, name, value)?)
+    }
+
+    fn unknown_writes(&mut self, handle: Handle) -> Reply<Vec<bool>> {
+        self.for_each_change(&handle, |change, _| change.has_unknown_write)
+    }
+
+    fn need_values(&mut self, handle: Handle, change: u32) -> Reply {
+        self.charge(ENTRY_SIZE)?;
+        let call = self.changes(&handle)?;
+        call.needs.push(call.row(change)?.source);
+        Ok(())
+    }
+
+    fn set_output(
+        &mut self,
+        handle: Handle,
+        output: u32,
+        sources: Vec<u32>,
+        operations: Vec<Operation>,
+        columns: Vec<Cells>,
+    ) -> Reply {
+        self.charge(ENTRY_SIZE * sources.len() + columns.iter().map(cells::size).sum::<usize>())?;
+        let call = self.changes(&handle)?;
+        let table = call.slice.plan.draft.declared.outputs.get(output as usize).ok_or_else(no_such_output)?;
+        call.outputs[output as usize] = OutputCall::new(&call.slice, table, &sources, operations, columns)?;
+        Ok(())
+    }
+
+    fn state_get(&mut self, handle: Handle, name: String, keys: Vec<StateKey>) -> Reply<Vec<Option<Vec<u8>>>> {
+        Ok(self.get_entries(&handle, &name, &keys)?)
+    }
+
+    fn state_list(&mut self, handle: Handle, name: String, parent: Vec<u8>) -> Reply<Vec<StateEntry>> {
+        Ok(self.list_entries(&handle, &name, &parent)?)
+    }
+
+    fn state_put(&mut self, handle: Handle, change: u32, name: String, key: StateKey, value: Vec<u8>) -> Reply {
+        Ok(self.set_entry(&handle, change, &name, &key, Some(&value))?)
+    }
+
+    fn state_delete(&mut self, handle: Handle, change: u32, name: String, key: StateKey) -> Reply {
+        Ok(self.set_entry(&handle, change, &name, &key, None)?)
+    }
+
+    fn state_clear(&mut self, handle: Handle, change: u32, name: String) -> Reply {
+        Ok(self.clear_entries(&handle, change, &name)?)
     }
 
     fn drop(&mut self, _: Handle) -> Reply {

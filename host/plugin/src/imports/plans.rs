@@ -3,16 +3,16 @@
 use orefine_model::{DataType, Result};
 use wasmtime::component::Resource;
 
-use super::{Reply, types};
-use crate::plan::Draft;
+use super::{ENTRY_SIZE, Reply, types};
+use crate::plan::{Draft, Form, Interface, Node, Target};
 use crate::plugin::broken;
 use crate::sandbox::wit::lob_host::{HostLobPlan, LobPlan};
-use crate::sandbox::wit::row_host::{HostRowPlan, RowPlan};
-use crate::sandbox::wit::schema::{Column, HostTable, Table, TableName};
+use crate::sandbox::wit::row_host::{FlowForm, FlowTarget, HostRowPlan, RowPlan};
+use crate::sandbox::wit::schema::{Column, HostTable, Table, TableName, WatchedTable};
 use crate::sandbox::wit::types::DataType as WitType;
 use crate::sandbox::{State, Subject};
 
-const LONGEST_PATTERN: usize = 4096;
+pub(super) const LONGEST_PATTERN: usize = 4096;
 
 impl State {
     fn draft<R: 'static>(&mut self, handle: &Resource<R>) -> Result<&mut Draft> {
@@ -30,30 +30,75 @@ impl State {
     }
 }
 
+fn name_of(draft: &Draft) -> TableName {
+    let name = draft.input.name.clone();
+    TableName { container: name.container, owner: name.owner, name: name.table }
+}
+
+fn inputs_of(draft: &Draft) -> impl Iterator<Item = (&Node, &orefine_model::Column)> {
+    let inputs = draft.nodes.iter().enumerate().take_while(|(_, node)| !node.is_added());
+    inputs.map(|(number, node)| (node, draft.input_column(number)))
+}
+
+fn columns_of(draft: &Draft) -> Vec<Column> {
+    let columns = inputs_of(draft).map(|(node, column)| Column {
+        name: column.name.clone(),
+        data_type: types::to_wit(&column.data_type),
+        declared_type: column.data_type.to_string(),
+        nullable: column.nullable,
+        parent: node.parent.map(|parent| parent as u32),
+    });
+    columns.collect()
+}
+
+fn column_identities_of(draft: &Draft) -> Vec<u32> {
+    (0..inputs_of(draft).count()).map(|node| draft.column_identity(node)).collect()
+}
+
+fn key_of(draft: &Draft) -> Vec<u32> {
+    draft.input.key.iter().map(|&column| column as u32).collect()
+}
+
 impl HostTable for State {
     fn name(&mut self, handle: Resource<Table>) -> Reply<TableName> {
-        let name = self.draft(&handle)?.input.name.clone();
-        Ok(TableName { container: name.container, owner: name.owner, name: name.table })
+        Ok(name_of(self.draft(&handle)?))
     }
 
     fn columns(&mut self, handle: Resource<Table>) -> Reply<Vec<Column>> {
-        let draft = self.draft(&handle)?;
-        let inputs = draft.nodes.iter().enumerate().take_while(|(_, node)| !node.is_added());
-        let columns = inputs.map(|(number, node)| {
-            let column = draft.input_column(number);
-            Column {
-                name: column.name.clone(),
-                data_type: types::to_wit(&column.data_type),
-                declared_type: column.data_type.to_string(),
-                nullable: column.nullable,
-                parent: node.parent.map(|parent| parent as u32),
-            }
-        });
-        Ok(columns.collect())
+        Ok(columns_of(self.draft(&handle)?))
     }
 
     fn key(&mut self, handle: Resource<Table>) -> Reply<Vec<u32>> {
-        Ok(self.draft(&handle)?.input.key.iter().map(|&column| column as u32).collect())
+        Ok(key_of(self.draft(&handle)?))
+    }
+
+    fn identity(&mut self, handle: Resource<Table>) -> Reply<u32> {
+        Ok(self.draft(&handle)?.input.id.0)
+    }
+
+    fn column_identities(&mut self, handle: Resource<Table>) -> Reply<Vec<u32>> {
+        Ok(column_identities_of(self.draft(&handle)?))
+    }
+
+    fn is_listed(&mut self, handle: Resource<Table>) -> Reply<bool> {
+        Ok(self.draft(&handle)?.role.is_listed)
+    }
+
+    fn is_watched(&mut self, handle: Resource<Table>) -> Reply<bool> {
+        Ok(self.draft(&handle)?.role.is_watched)
+    }
+
+    fn watched(&mut self, handle: Resource<Table>) -> Reply<Vec<WatchedTable>> {
+        let role = &self.draft(&handle)?.role;
+        let drafts = role.watched.iter().map(|table| Draft::new(Interface::Rows, table.clone(), 0, role.clone()));
+        let tables = drafts.map(|draft| WatchedTable {
+            identity: draft.input.id.0,
+            name: name_of(&draft),
+            columns: columns_of(&draft),
+            column_identities: column_identities_of(&draft),
+            key: key_of(&draft),
+        });
+        Ok(tables.collect())
     }
 
     fn select(&mut self, handle: Resource<Table>, pattern: String) -> Reply<Vec<u32>> {
@@ -122,6 +167,48 @@ impl HostRowPlan for State {
     fn routes(&mut self, handle: Resource<RowPlan>) -> Reply {
         self.draft(&handle)?.routes = true;
         Ok(())
+    }
+
+    fn remember(&mut self, handle: Resource<RowPlan>) -> Reply {
+        Ok(self.draft(&handle)?.remember()?)
+    }
+
+    fn add_output(&mut self, handle: Resource<RowPlan>, name: String) -> Reply<u32> {
+        Ok(self.draft(&handle)?.add_output(name)?)
+    }
+
+    fn add_output_column(
+        &mut self,
+        handle: Resource<RowPlan>,
+        output: u32,
+        name: String,
+        data_type: WitType,
+        nullable: bool,
+    ) -> Reply<u32> {
+        Ok(self.draft(&handle)?.add_output_column(output, name, types::from_wit(data_type)?, nullable)?)
+    }
+
+    fn set_output_key(&mut self, handle: Resource<RowPlan>, output: u32, columns: Vec<u32>) -> Reply {
+        Ok(self.draft(&handle)?.set_output_key(output, &columns)?)
+    }
+
+    fn flow(&mut self, handle: Resource<RowPlan>, target: FlowTarget, sources: Vec<u32>, form: FlowForm) -> Reply {
+        self.charge(ENTRY_SIZE + size_of::<usize>() * sources.len())?;
+        let target = match target {
+            FlowTarget::Column(column) => Target::Column(column as usize),
+            FlowTarget::OutputColumn((output, column)) => Target::OutputColumn(output as usize, column as usize),
+            FlowTarget::Header(header) => Target::Header(header as usize),
+            FlowTarget::Topic => Target::Topic,
+            FlowTarget::Verdict => Target::Verdict,
+            FlowTarget::OtherRows => Target::OtherRows,
+        };
+        let form = match form {
+            FlowForm::Same => Form::Same,
+            FlowForm::Part(part) => Form::Part(part),
+            FlowForm::Pseudonym => Form::Pseudonym,
+            FlowForm::Other => Form::Other,
+        };
+        Ok(self.draft(&handle)?.add_flow(target, &sources, form)?)
     }
 
     fn drop(&mut self, _: Resource<RowPlan>) -> Reply {

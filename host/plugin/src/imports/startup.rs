@@ -1,19 +1,27 @@
 //! `manifest` and `setup`.
 
-use orefine_model::Result;
+use orefine_model::settings::Pattern;
+use orefine_model::{Error, Result};
 use wasmtime::component::Resource;
 
+use super::plans::LONGEST_PATTERN;
 use super::{ENTRY_SIZE, Reply};
 use crate::grants::Store;
+use crate::plugin::broken;
 use crate::sandbox::wit::startup as wit;
 use crate::sandbox::{State, Subject, printable};
 use crate::{Manifest, Setting};
+
+const MOST_WATCHES: usize = 64;
 
 /// What a plugin declared on reading its config.
 #[derive(Clone, Default)]
 pub(crate) struct Setup {
     pub is_deterministic: Option<bool>,
     pub key_recipe: Option<String>,
+    /// It has one if it keeps state.
+    pub state_version: Option<String>,
+    pub watches: Vec<Pattern>,
 }
 
 type ManifestHandle = Resource<wit::Manifest>;
@@ -90,6 +98,21 @@ impl wit::HostSetup for State {
 
     fn set_key_recipe(&mut self, handle: SetupHandle, recipe: String) -> Reply {
         self.setup(&handle)?.key_recipe = Some(recipe);
+        Ok(())
+    }
+
+    fn keep_state(&mut self, handle: SetupHandle, version: String) -> Reply {
+        self.setup(&handle)?.state_version = Some(version);
+        Ok(())
+    }
+
+    fn watch(&mut self, handle: SetupHandle, pattern: String) -> Reply {
+        let watches = &mut self.setup(&handle)?.watches;
+        if watches.len() == MOST_WATCHES || pattern.len() > LONGEST_PATTERN {
+            let limits = format!("it may watch {MOST_WATCHES} patterns, each of at most {LONGEST_PATTERN} bytes");
+            return Err(broken(limits).into());
+        }
+        watches.push(Pattern::new(&pattern).map_err(Error::usage)?);
         Ok(())
     }
 

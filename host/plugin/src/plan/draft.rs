@@ -6,7 +6,7 @@ use std::sync::Arc;
 use orefine_model::settings::Pattern;
 use orefine_model::{Column, ColumnId, DataType, Error, QualifiedPattern, Result, Table};
 
-use super::Interface;
+use super::{Declared, Interface, Role};
 use crate::codes;
 use crate::plugin::broken;
 
@@ -76,10 +76,12 @@ pub(crate) struct Draft {
     pub skips: bool,
     /// The patterns looked up, and the nodes that each matched.
     pub selected: BTreeMap<String, Vec<u32>>,
+    pub role: Role,
+    pub declared: Declared,
 }
 
 impl Draft {
-    pub fn new(interface: Interface, input: Arc<Table>, first_id: u32) -> Self {
+    pub fn new(interface: Interface, input: Arc<Table>, first_id: u32, role: Role) -> Self {
         let top = |(index, column): (usize, &Column)| Node::new(column.clone(), vec![index], None);
         let mut nodes: Vec<_> = input.columns.iter().enumerate().map(top).collect();
         let mut parent = 0;
@@ -105,12 +107,14 @@ impl Draft {
             routes: false,
             skips: false,
             selected: BTreeMap::new(),
+            role,
+            declared: Declared::default(),
         }
     }
 
     /// The draft as it was before the plugin declared anything.
     pub fn blank(&self) -> Self {
-        Self::new(self.interface, self.input.clone(), self.first_id)
+        Self::new(self.interface, self.input.clone(), self.first_id, self.role.clone())
     }
 
     /// A node that is not added, as it came in.
@@ -235,13 +239,17 @@ impl Draft {
 
     pub fn replace(&mut self, number: u32, data_type: Option<DataType>, nullable: bool) -> Result<()> {
         let node = self.input_node(number)?;
-        if self.nodes[node].is_record() || matches!(data_type, Some(DataType::Record(_))) {
-            return Err(broken(format_args!("it replaced {} as a record; only fields can be", self.name(node))));
+        if data_type.as_ref().is_some_and(|new| self.nodes[node].is_record() || matches!(new, DataType::Record(_))) {
+            return Err(broken(format_args!(
+                "it replaced {} by a record, or a record by another type",
+                self.name(node)
+            )));
         }
         // A declared length says nothing of what the plugin will write.
         let data_type = data_type.unwrap_or_else(|| match &self.input_column(node).data_type {
             DataType::Text { .. } | DataType::Unsupported(_) => DataType::TEXT,
             DataType::Raw { .. } => DataType::Raw { length: None },
+            DataType::Record(_) => DataType::Record(Vec::new()),
             other => other.clone(),
         });
         self.write(node, data_type, nullable);
@@ -336,14 +344,14 @@ impl Draft {
     }
 }
 
-fn room(declared: usize) -> Result<()> {
+pub(super) fn room(declared: usize) -> Result<()> {
     if declared < MOST_DECLARATIONS {
         return Ok(());
     }
     Err(broken(format_args!("its plan has over {MOST_DECLARATIONS} columns, headers or patterns")))
 }
 
-fn checked_name(name: String) -> Result<String> {
+pub(super) fn checked_name(name: String) -> Result<String> {
     if name.is_empty() || name.len() > 255 || name.contains(char::is_control) {
         return Err(broken("a name must have 1 to 255 bytes and no control character"));
     }

@@ -1,6 +1,7 @@
 //! What one interface of one plugin does to one table version, checked and ready to run.
 
 mod behaviour;
+mod declared;
 mod draft;
 mod policy;
 
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use orefine_model::{Column, DataType, Error, Result, Table, TextKind};
 
 pub(crate) use self::behaviour::{Behaviour, condition_words};
+pub(crate) use self::declared::{Declared, Form, Role, Target, no_such_output};
 pub(crate) use self::draft::{Draft, Node, QUALIFIED};
 pub(crate) use self::policy::Rule;
 use crate::codes;
@@ -73,6 +75,7 @@ impl Plan {
             unique_keys: surviving_unique_keys(&draft, &kept),
             ..(*draft.input).clone()
         };
+        draft.check_declared(output != *draft.input)?;
         let output = if output == *draft.input { draft.input.clone() } else { Arc::new(output) };
         let header_columns = draft.headers.iter().map(|header| behaviour.header_column(header, &draft)).collect();
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);

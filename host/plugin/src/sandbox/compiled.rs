@@ -58,7 +58,7 @@ impl Compiled {
             wasmtime::bail!("it does not export {PACKAGE}lifecycle, so it is not an orefine plugin");
         };
         if !contract.starts_with("1.") || contract.contains('-') {
-            wasmtime::bail!("it was built for version {contract} of the contract, and this release has 1.0.0");
+            wasmtime::bail!("it was built for version {contract} of the contract, and this release has 1.1.0");
         }
         let facts = Manifest {
             has_rows: version_of("rows").is_some(),

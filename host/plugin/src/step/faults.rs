@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use orefine_model::{Change, Code, DeadLetter, Error, Result, Table, TableId};
+use orefine_model::{Change, Code, DeadLetter, Error, Protected, Result, Table, TableId};
 
 use crate::codes;
 
@@ -27,6 +27,9 @@ pub(crate) struct Dropped {
 pub(crate) struct Faults {
     pub may_quarantine: bool,
     pub dropped: Vec<Dropped>,
+    pub protected: Protected,
+    /// The changes whose missing values a plugin needs.
+    pub needs: Vec<(Change, Arc<Table>)>,
     /// The earliest transaction that stops the pipeline, and why.
     pub stop: Option<(u32, Error)>,
     /// For each table that is to be quarantined, its earliest transaction with a fault.
@@ -40,17 +43,26 @@ impl Faults {
         self.of_tables.get(&table).map_or(stop, |(transaction, ..)| stop.min(*transaction))
     }
 
-    pub fn quarantines(&self, error: &Error) -> bool {
-        self.may_quarantine && error.code().is_some_and(|code| OF_ONE_TABLE.contains(&code))
+    pub fn quarantines(&self, table: &Table, error: &Error) -> bool {
+        self.may_quarantine
+            && !self.protected.forbids_quarantine(table.id)
+            && error.code().is_some_and(|code| OF_ONE_TABLE.contains(&code))
     }
 
     pub fn add(&mut self, table: &Arc<Table>, transaction: u32, error: Error) {
         if transaction >= self.limit(table.id) {
             return;
         }
-        if self.quarantines(&error) {
+        if self.quarantines(table, &error) {
             self.of_tables.insert(table.id, (transaction, table.clone(), error));
         } else {
+            self.stop = Some((transaction, error));
+        }
+    }
+
+    /// For a fault that is no table's.
+    pub fn stop_at(&mut self, transaction: u32, error: Error) {
+        if self.stop.as_ref().is_none_or(|(earlier, _)| transaction < *earlier) {
             self.stop = Some((transaction, error));
         }
     }

@@ -2,6 +2,7 @@
 //! narrows a fault down to the change that causes it.
 
 mod faults;
+mod in_order;
 mod piece;
 mod rows;
 mod verdicts;
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 pub(crate) use faults::{Dropped, Faults};
+pub(crate) use in_order::{Part, run_in_order};
 use orefine_model::{Cell, ColumnData, DeadLetter, Error};
 pub(crate) use piece::{Effects, Piece, Stepped};
 pub(crate) use rows::{ChangeLog, HeaderBefore, Row, Rows, Slice, sides};
@@ -37,23 +39,34 @@ pub(crate) fn run(
     rows: Rows,
     faults: &mut Faults,
 ) -> Stepped {
-    let started = Instant::now();
+    let (whole, mut pieces) = (whole_slice(plugin, plan, log, rows, faults), Vec::new());
+    run_slice(plugin, &whole, &mut pieces, faults);
+    Piece::join(pieces, plan, Arc::unwrap_or_clone(whole.all))
+}
+
+/// The rows that no earlier fault leaves unsent.
+fn whole_slice(plugin: &Plugin, plan: &Arc<Plan>, log: &Arc<ChangeLog>, rows: Rows, faults: &Faults) -> Slice {
     let limit = faults.limit(plan.output.id);
     let range = 0..rows.rows.partition_point(|row| log.entry(row).0.transaction < limit);
-    let whole = Slice { plan: plan.clone(), log: log.clone(), all: Arc::new(rows), range };
+    Slice { plan: plan.clone(), log: log.clone(), all: Arc::new(rows), range, memory: plugin.memory.clone() }
+}
 
-    let mut pieces = Vec::new();
-    for outcome in share_out(&mut plugin.workers, &slices(&whole, &plugin.config), plugin.config.on_error) {
-        match outcome {
-            Ok(piece) => pieces.push(piece),
-            Err((range, fault)) if record(plugin, &whole.narrowed(range.clone()), &fault, faults) => {}
-            Err(_) => break,
+/// Adds the slice's output to `pieces`. Returns whether the table's later rows can follow.
+fn run_slice(plugin: &mut Plugin, slice: &Slice, pieces: &mut Vec<Piece>, faults: &mut Faults) -> bool {
+    let started = Instant::now();
+    let outcomes = share_out(&mut plugin.workers, &slices(slice, &plugin.config), plugin.config.on_error);
+    let goes_on = outcomes.into_iter().all(|outcome| match outcome {
+        Ok(piece) => {
+            let needs = piece.needs.iter().map(|&change| slice.log.changes[change as usize].clone());
+            faults.needs.extend(needs.map(|change| (change, slice.plan.output.clone())));
+            pieces.push(piece);
+            true
         }
-    }
-    plugin.metrics.changes.add(whole.range.len() as u64);
-    let joined = Piece::join(pieces, plan, Arc::unwrap_or_clone(whole.all));
+        Err((range, fault)) => record(plugin, &slice.narrowed(range), &fault, faults),
+    });
+    plugin.metrics.changes.add(slice.range.len() as u64);
     plugin.metrics.micros.add_time(started.elapsed());
-    joined
+    goes_on
 }
 
 fn slices(whole: &Slice, config: &PluginConfig) -> Vec<Slice> {
@@ -64,9 +77,9 @@ fn slices(whole: &Slice, config: &PluginConfig) -> Vec<Slice> {
         Interface::Rows => count.div_ceil(config.instances.get().into()).min(config.limits.changes.get() as usize),
     };
     let mut slices = Vec::new();
-    let mut start = 0;
-    while start < count {
-        let mut slice = whole.narrowed(start..count.min(start + most));
+    let Range { mut start, end } = whole.range;
+    while start < end {
+        let mut slice = whole.narrowed(start..end.min(start + most));
         while slice.range.len() > 1 && slice.size_read() as u64 > config.limits.memory.0 / MEMORY_SHARE {
             slice.range.end = start + slice.range.len() / 2;
         }
@@ -108,7 +121,7 @@ fn share_out(workers: &mut [Worker], slices: &[Slice], on_error: OnError) -> Out
 fn narrow(worker: &mut Worker, slice: &Slice, on_error: OnError, outcomes: &mut Outcomes) -> bool {
     let Range { start, end } = slice.range;
     let can_narrow = end - start > 1;
-    match worker.attempt(can_narrow, |instance| transform(instance, slice)) {
+    match worker.attempt(can_narrow, |instance| transform_or_undo(instance, slice)) {
         Ok(piece) => {
             outcomes.push(Ok(piece));
             true
@@ -133,6 +146,16 @@ fn narrow(worker: &mut Worker, slice: &Slice, on_error: OnError, outcomes: &mut 
 
 fn is_skipped(fault: &Fault, on_error: OnError) -> bool {
     on_error != OnError::Stop && fault.is_skippable()
+}
+
+/// Nothing is left in the plugin's state of a call that fails.
+fn transform_or_undo(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {
+    let savepoint = slice.memory.as_ref().map(|memory| (memory, memory.lock().savepoint()));
+    let outcome = transform(instance, slice);
+    if let Some((memory, savepoint)) = savepoint.filter(|_| outcome.is_err()) {
+        memory.lock().undo(savepoint)?;
+    }
+    outcome
 }
 
 fn transform(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {

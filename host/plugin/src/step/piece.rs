@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use orefine_model::{Cell, ColumnData, DataType, Result, State};
+use orefine_model::{Cell, ColumnData, DataType, Result, State, Table};
 use orefine_publication::Effect;
 
 use super::{Row, Rows, Slice};
@@ -16,6 +16,10 @@ pub(crate) struct Piece {
     /// Parallel to the plan's `built`.
     built: Vec<ColumnData>,
     effects: Effects,
+    /// Parallel to the plan's outputs: their rows, and the cells of those.
+    pub outputs: Vec<(Vec<Row>, Vec<ColumnData>)>,
+    /// The changes of the log whose missing values the plugin needs.
+    pub needs: Vec<u32>,
 }
 
 /// The first change that a plugin dropped or gave another operation, and the first that it routed.
@@ -37,6 +41,8 @@ pub(crate) struct Stepped {
     /// Whether they differ from those that came in by more than their cells.
     pub is_reshaped: bool,
     pub effects: Effects,
+    /// Parallel to the plan's outputs.
+    pub outputs: Vec<Rows>,
 }
 
 enum PieceRows {
@@ -81,7 +87,8 @@ impl Piece {
             Origin::Input(_) => None,
         });
         let built = types.map(|(node, data_type)| builder.build(node, data_type, None)).collect::<Result<_>>()?;
-        let piece = Self { rows, originals, built, effects: Effects::default() };
+        let piece =
+            Self { rows, originals, built, effects: Effects::default(), outputs: Vec::new(), needs: Vec::new() };
         piece.check_new_key(slice).map(|()| piece)
     }
 
@@ -103,7 +110,21 @@ impl Piece {
         }
     }
 
-    pub fn join(pieces: Vec<Self>, plan: &Plan, input: Rows) -> Stepped {
+    fn join_outputs(pieces: &mut [Self], plan: &Plan) -> Vec<Rows> {
+        let join = |(index, table): (usize, &Table)| {
+            let mut columns: Vec<_> = table.columns.iter().map(|column| ColumnData::new(&column.data_type)).collect();
+            let mut rows = Vec::new();
+            for (more, cells) in pieces.iter_mut().map(|piece| std::mem::take(&mut piece.outputs[index])) {
+                rows.extend(more);
+                columns.iter_mut().zip(cells).for_each(|(column, cells)| column.append(cells));
+            }
+            Rows::new(rows, columns)
+        };
+        plan.draft.declared.outputs.iter().enumerate().map(join).collect()
+    }
+
+    pub fn join(mut pieces: Vec<Self>, plan: &Plan, input: Rows) -> Stepped {
+        let outputs = Self::join_outputs(&mut pieces, plan);
         let effects = Effects {
             filtered: pieces.iter().find_map(|piece| piece.effects.filtered),
             routed: pieces.iter().find_map(|piece| piece.effects.routed),
@@ -145,7 +166,7 @@ impl Piece {
         let columns = columns.collect();
         let rows =
             if is_same { Rows { rows: input.rows, starts: input.starts, columns } } else { Rows::new(rows, columns) };
-        Stepped { rows, is_reshaped: !is_same, effects }
+        Stepped { rows, is_reshaped: !is_same, effects, outputs }
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use orefine_model::{Change, ColumnData, Op, Routing, Transaction};
 use orefine_publication::TopicClaims;
 
+use crate::memory::SharedMemory;
 use crate::plan::Plan;
 
 /// The batch's changes as they came in, which hold all that plugins cannot alter.
@@ -72,6 +73,8 @@ pub(crate) struct Slice {
     pub log: Arc<ChangeLog>,
     pub all: Arc<Rows>,
     pub range: Range<usize>,
+    /// The plugin's state, if it keeps any.
+    pub memory: Option<SharedMemory>,
 }
 
 impl Slice {

@@ -25,6 +25,14 @@ fn the_plugin_kept_from_each_released_contract_still_runs() {
     assert_eq!((manifest.contract.as_str(), manifest.has_rows, manifest.has_lobs), ("1.0.0", true, true));
     let output = start(&[config]).unwrap().apply(changes(&["c 1|to eu|text"])).unwrap();
     assert_eq!(show(&output), ["c 1|TO EU|(1 after 4 98|text) @eu"]);
+
+    let explode = plugin(&format!(
+        "use = {:?}\nconfig = {{ column = 'NOTE', path = '', output = 'TAGS', fields = {{ TAG = '' }} }}",
+        file.replace("1.0.0", "1.1.0")
+    ));
+    assert_eq!(inspect(&explode.file).unwrap().contract, "1.1.0");
+    let output = start(&[explode]).unwrap().apply(changes(&["c 1|[7]|-", "d 1|?|?"])).unwrap();
+    assert_eq!(show(&output), ["c 1|[7]|-", "c 1|Int(1)|7", "d 1|?|?", "d 1|Int(1)|7"]);
 }
 
 #[test]

@@ -49,7 +49,7 @@ struct Disk {
 impl Spill {
     /// Removes the files that dead processes of this pipeline left.
     pub fn open(config: &BufferConfig, pipeline: &str, metrics: Arc<Metrics>) -> Result<Arc<Self>> {
-        let dir = config.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let dir = config.folder();
         let first_id = u64::from_le_bytes(random_bytes()) >> 1;
         let file = SpillFile::new(&dir, pipeline, first_id).map_err(|error| {
             Error::usage(format!("the spill folder cannot be used: {error}"))

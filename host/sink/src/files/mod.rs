@@ -4,6 +4,7 @@
 //! moves to its topic's folder only after that. So what a reader sees is whole, and never sent again.
 
 mod damage;
+mod entry_file;
 mod part;
 mod reader;
 mod report;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 use orefine_model::{Error, Result};
 
+pub(crate) use entry_file::read_entries;
 pub(crate) use reader::{FolderReader, Take, list_topics};
 pub(crate) use report::watch_reports;
 pub(crate) use signals::{follow_signals, send_signal};

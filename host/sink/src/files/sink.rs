@@ -11,9 +11,10 @@ use orefine_model::{Batch, Error, Result, Sink, StateRecord, Stop, StoredState, 
 use super::part::Part;
 use super::report::ReportFile;
 use super::store::{Staged, Store};
-use super::{file_number, file_prefix, names_in};
+use super::{entry_file, file_number, file_prefix, home, names_in};
 use crate::avro::Schema;
 use crate::config::{FilesConfig, TopicTemplate};
+use crate::entries::{EntryLog, Writes};
 use crate::state::{self, Committed, PositionChange};
 use crate::{Encoder, OwnTopic, SinkContext, codes, lock, notices, topic};
 
@@ -29,6 +30,7 @@ pub struct FilesSink {
     /// Parallel to the encoder's streams.
     schemas: Vec<Arc<Schema>>,
     committed: Committed,
+    entries: EntryLog,
     /// `None` before recovery, and after a commit that is in doubt: the next start settles that.
     folder: Arc<Mutex<Option<Folder>>>,
     roller: Option<(Stop, JoinHandle<()>)>,
@@ -55,6 +57,7 @@ impl FilesSink {
             encoder,
             schemas: Vec::new(),
             committed: Committed::default(),
+            entries: EntryLog::default(),
             folder: Arc::default(),
             roller: None,
         }
@@ -84,15 +87,28 @@ impl FilesSink {
         let mut slot = lock(&shared);
         let mut folder = slot.take().ok_or_else(|| Error::new(codes::FILES_FAILED, "the sink has stopped"))?;
         let progress = self.encoder.progress.clone();
-        if let Err(error) = self.write(&mut folder, batches) {
-            self.encoder.progress = progress;
-            slot.insert(folder).roll_back();
-            return Err(error);
-        }
+        let home = home(&self.config, &self.context.pipeline);
+        let written = self.write(&mut folder, batches).and_then(|()| {
+            Writes::of(batches).map(|writes| entry_file::append(&home, self.entries, &writes)).transpose()
+        });
+        let entries = match written {
+            Ok(entries) => entries,
+            Err(error) => {
+                self.encoder.progress = progress;
+                slot.insert(folder).roll_back();
+                return Err(error);
+            }
+        };
         let mut records = self.committed.records_for(batches);
         records.extend(self.encoder.state_since(&progress));
+        records.extend(entries.map(EntryLog::to_record));
         folder.commit(&records)?;
         self.committed.note(&records, batches.last());
+        if let Some(entries) = entries
+            && std::mem::replace(&mut self.entries, entries).generation != entries.generation
+        {
+            entry_file::remove_others(&home, entries)?;
+        }
         slot.insert(folder).publish_due()
     }
 
@@ -236,6 +252,7 @@ impl Sink for FilesSink {
         let (store, state) = Store::open(&self.config, &self.context, PositionChange::None)?;
         self.encoder.resume(&state)?;
         self.committed = Committed::new(&state, &self.context);
+        self.entries = EntryLog::read(&state)?;
         *lock(&self.folder) = Some(Folder {
             config: self.config.clone(),
             prefix: file_prefix(&self.context.pipeline),

@@ -121,6 +121,7 @@ pub enum Tag {
     /// Nobody needs it.
     Untracked,
     State,
+    Entries,
     /// An index into the encoder's streams.
     Stream(usize),
     /// An index into a commit's deletions.
@@ -133,8 +134,9 @@ impl IntoOpaque for Tag {
         std::ptr::without_provenance_mut(match self {
             Self::Untracked => 0,
             Self::State => 1,
-            Self::Stream(index) => 2 * index + 2,
-            Self::Deletions(index) => 2 * index + 3,
+            Self::Entries => 2,
+            Self::Stream(index) => 2 * index + 4,
+            Self::Deletions(index) => 2 * index + 5,
         })
     }
 
@@ -142,8 +144,9 @@ impl IntoOpaque for Tag {
         match number.addr() {
             0 => Self::Untracked,
             1 => Self::State,
-            number if number % 2 == 0 => Self::Stream(number / 2 - 1),
-            number => Self::Deletions(number / 2 - 1),
+            2 => Self::Entries,
+            number if number % 2 == 0 => Self::Stream(number / 2 - 2),
+            number => Self::Deletions(number / 2 - 2),
         }
     }
 }

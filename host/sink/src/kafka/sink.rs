@@ -9,6 +9,7 @@ use orefine_model::{Backoff, Batch, Error, Result, Sink, StateRecord, Stop, Stor
 use super::client::Tag;
 use super::contents::Inspector;
 use super::deletions::{Deleter, Deletions};
+use super::entries;
 use super::framing::{Framing, SchemaTopic};
 use super::presence::{self, Presence};
 use super::producer::{Producer, partition_of};
@@ -18,6 +19,7 @@ use super::topic_plans::stream_topic;
 use super::written::{self, Written};
 use super::written_since::KeySet;
 use crate::config::{KafkaConfig, TopicTemplate};
+use crate::entries::Writes;
 use crate::registry::Registry;
 use crate::state::{self, Committed, Offsets};
 use crate::{Encoder, OwnTopic, Record, SinkConfig, SinkContext, codes, notices, topic};
@@ -124,6 +126,9 @@ impl KafkaSink {
         }
         if batches.iter().any(|batch| !batch.dead_letters.is_empty()) {
             session.ensure_own_topic(OwnTopic::DeadLetters, stop)?;
+        }
+        if batches.iter().any(|batch| !batch.entries.is_empty()) {
+            session.ensure_own_topic(OwnTopic::PluginState, stop)?;
         }
         if !self.config.is_transactional() {
             self.prepare_without_transaction(session, batches, stop)?;
@@ -285,11 +290,15 @@ impl KafkaSink {
         state.extend(self.committed.start_record());
         state.extend(self.committed.records_for(batches));
         let (progress, mut reached) = (self.encoder.progress.clone(), BTreeMap::new());
+        let writes = Writes::of(batches);
         let outcome = session.commit(&state, stop, |producer| {
             self.encoder.progress = progress.clone();
             self.send(producer, batches, &deletions, stop)?;
+            let log =
+                writes.as_ref().map(|it| entries::send(producer, &self.context.pipeline, it, stop)).transpose()?;
             reached = self.ends_reached(producer, &deletions)?;
             let offsets = reached.iter().map(|(topic, ends)| Written::offsets_record(topic, ends));
+            let offsets = offsets.chain(log.map(|log| log.to_record()));
             Ok(offsets.chain(self.encoder.state_since(&progress)).collect::<Vec<StateRecord>>())
         });
         if let Err(error) = outcome {
@@ -336,7 +345,7 @@ impl KafkaSink {
                     (&self.encoder.streams[index].topic, self.encoder.streams[index].table().is_some())
                 }
                 Tag::Deletions(index) => (&deletions[index].topic, true),
-                Tag::State | Tag::Untracked => continue,
+                Tag::State | Tag::Entries | Tag::Untracked => continue,
             };
             let earlier = self.written.offsets(topic);
             if has_rows && earlier.and_then(|ends| ends.get(&partition)) > Some(&range.start) {

@@ -16,7 +16,7 @@ pub const MIN_IN_SYNC: &str = "min.insync.replicas";
 /// What the config says of these for the tables' topics holds for every topic of the pipeline.
 const DURABILITY: [&str; 4] = [MIN_IN_SYNC, "unclean.leader.election.enable", "flush.messages", "flush.ms"];
 /// The topics whose records must never expire.
-pub const KEPT: [OwnTopic; 3] = [OwnTopic::State, OwnTopic::Journal, OwnTopic::Schemas];
+pub const KEPT: [OwnTopic; 4] = [OwnTopic::State, OwnTopic::Journal, OwnTopic::PluginState, OwnTopic::Schemas];
 
 pub fn stream_topic(config: &KafkaConfig, stream: &Stream) -> TopicPlan {
     let mut plan = base_topic(config, stream.topic.clone());
@@ -36,6 +36,7 @@ pub fn own_topic(config: &KafkaConfig, pipeline: &str, own: OwnTopic) -> TopicPl
     let (purpose, settings) = match own {
         OwnTopic::State => ("the checkpoint and other state", COMPACTED),
         OwnTopic::Journal => ("long transactions, if the journal is on", COMPACTED),
+        OwnTopic::PluginState => ("what plugins remember, if any keeps state", COMPACTED),
         OwnTopic::Schemas => ("schemas by fingerprint", COMPACTED),
         OwnTopic::Ops => ("ops events", &[(POLICY, "delete")][..]),
         OwnTopic::DeadLetters => {

@@ -21,6 +21,7 @@ mod snapshot;
 mod sql;
 mod start;
 mod stream;
+mod table_reader;
 mod tables;
 mod time_text;
 mod transactions;

@@ -22,7 +22,7 @@ fn three_commands_give_a_tested_rust_lob_plugin() {
     let inspected = author.run("count-lines", &["plugin", "inspect"]).succeeds();
     assert_holds(
         &inspected.stdout,
-        &["count-lines 0.1.0", "orefine:plugin@1.0.0", "interfaces     lobs\n", "no rights"],
+        &["count-lines 0.1.0", "orefine:plugin@1.1.0", "interfaces     lobs\n", "no rights"],
     );
 
     let built = fs::read(author.workspace.path("count-lines/plugin.wasm")).unwrap();

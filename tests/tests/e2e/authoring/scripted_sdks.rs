@@ -92,6 +92,7 @@ fn exercise(language: &Language) {
     probe.values_of_every_type_come_back_unaltered();
     probe.numbers_take_the_contracts_form();
     probe.rows_are_reshaped();
+    probe.state_is_kept_and_output_tables_follow();
     probe.lobs_stream();
     probe.mistakes_stop_and_name_their_place();
     probe.a_wrong_config_names_its_key();
@@ -195,6 +196,37 @@ impl Probe {
         );
         assert_eq!(row["ORIGIN"]["SCN"], first["scn"].to_string());
         assert_eq!(first["headers"]["operation"], "insert");
+    }
+
+    fn state_is_kept_and_output_tables_follow(&self) {
+        let schema = "create table SHOP.KINDS (ID number(3) primary key, NAME varchar2(9));
+            create table SHOP.THINGS (ID number(3) primary key, KIND number(3), NAME varchar2(9));";
+        let old = |name: &str| format!(r#"where "ID" = '1' and "KIND" = '5' and "NAME" = '{name}'"#);
+        let rename = |from: &str, to: &str| format!(r#"update "SHOP"."THINGS" set "NAME" = '{to}' {}"#, old(from));
+        let statements = [
+            r#"insert into "SHOP"."KINDS"("ID","NAME") values ('5','tool')"#,
+            r#"insert into "SHOP"."THINGS"("ID","KIND","NAME") values ('1','5','saw')"#,
+            &rename("saw", "axe"),
+            "commit",
+            "truncate table SHOP.KINDS",
+            "commit",
+            &rename("axe", "saw"),
+            &format!(r#"delete from "SHOP"."THINGS" {}"#, old("saw")),
+            "commit",
+        ];
+        self.author.workspace.capture("things", schema, &statements);
+        let config = "name = 'probe'\nsource.capture = 'things'\n\
+                      [[plugin]]\nuse = 'example/plugin.wasm'\nconfig = { mode = 'remember' }";
+        self.author.workspace.write("orefine.toml", config);
+        let lines = self.author.run("", &["replay", "-c", "orefine.toml"]).succeeds().json_lines();
+        let summary = lines.iter().map(|line| {
+            let row = line.get("after").filter(|row| row.is_object()).unwrap_or(&line["before"]);
+            let parts = [&line["op"], &line["table"], &row["NAME"], &row["KIND_NAME"]];
+            parts.iter().filter_map(|part| part.as_str()).collect::<Vec<_>>().join(" ").replace("SHOP.", "")
+        });
+        let expected = "c KINDS tool, c THINGS saw tool, c NAMES saw, u THINGS axe tool, c NAMES axe, t KINDS, \
+                        u THINGS saw, d THINGS saw, d NAMES axe, d NAMES saw";
+        assert_eq!(summary.collect::<Vec<_>>().join(", "), expected);
     }
 
     fn lobs_stream(&self) {

@@ -11,6 +11,7 @@ mod mining;
 mod object_ids;
 mod pacing;
 mod privacy;
+mod remembering;
 mod repair;
 mod reselect;
 mod row_id_ranges;

@@ -7,6 +7,7 @@ mod faults;
 mod flows;
 mod identity;
 mod policy;
+mod remembering;
 mod upgrade;
 
 use std::fs;

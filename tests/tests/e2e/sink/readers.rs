@@ -88,6 +88,15 @@ fn class_path() -> std::ffi::OsString {
         .unwrap()
 }
 
+/// Debezium's JDBC sink, ready for arguments of the form `TOPIC=TABLE`.
+fn replay_to_postgres(kafka: &Kafka, registry: &Registry, postgres: &Postgres) -> Command {
+    let mut java = Command::new(tools::java().unwrap());
+    java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=UTC", "-cp"]).arg(class_path());
+    java.arg(process::root().join("tests/java/ReplayToPostgres.java"));
+    java.args([&kafka.brokers, &registry.url, &format!("jdbc:{}", postgres.url)]);
+    java
+}
+
 #[test]
 fn confluents_converter_and_debeziums_jdbc_sink_rebuild_the_model_in_postgres() {
     let (kafka, registry, postgres) = (Kafka::shared(), Registry::start(), Postgres::shared());
@@ -97,10 +106,7 @@ fn confluents_converter_and_debeziums_jdbc_sink_rebuild_the_model_in_postgres() 
     let capture = Capture::begin(&mut database, "HR");
     work(&mut database, table);
 
-    let mut java = Command::new(tools::java().unwrap());
-    java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=UTC", "-cp"]).arg(class_path());
-    java.arg(process::root().join("tests/java/ReplayToPostgres.java"));
-    java.args([&kafka.brokers, &registry.url, &format!("jdbc:{}", postgres.url)]);
+    let mut java = replay_to_postgres(kafka, &registry, postgres);
     for format in ["debezium", "flat"] {
         let pipeline = Pipeline::new("", &[""; 0]);
         capture.write(&database, &pipeline.workspace.path("capture")).unwrap();
@@ -149,6 +155,66 @@ fn an_offloaded_lobs_url_survives_an_update_and_a_key_change() {
     assert_eq!(json!([rows.len(), rows[0]["ID"], rows[0]["NOTE"], rows[0]["CV"]["size"]]), json!([1, 7, "hired", 16]));
     let path = rows[0]["CV"]["url"].as_str().unwrap().trim_start_matches("file://");
     assert_eq!(fs::read_to_string(path).unwrap(), "ten years at sea");
+}
+
+#[test]
+fn claims_with_their_lines_regions_and_scans_arrive_whole_in_postgres() {
+    let (kafka, registry, postgres) = (Kafka::shared(), Registry::start(), Postgres::shared());
+    let schema = "CREATE TABLE INS.CUSTOMERS (ID NUMBER(9) PRIMARY KEY, REGION VARCHAR2(20));
+        CREATE TABLE INS.CLAIMS (ID NUMBER(9) PRIMARY KEY, CUSTOMER NUMBER(9), TOTAL NUMBER(9,2), DOC CLOB, SCAN CLOB);";
+    let lines = |sums: &[f64]| json!({"lines": sums.iter().map(|sum| json!({"sum": sum})).collect::<Value>()});
+    let claim = |id: u32, total: &str, sums: &[f64]| {
+        let values = format!("'{id}','1','{total}','{}','scan {id}'", lines(sums));
+        format!(r#"insert into "INS"."CLAIMS"("ID","CUSTOMER","TOTAL","DOC","SCAN") values ({values});"#)
+    };
+    let old = |id: u32, total: &str| format!(r#"where "ID" = '{id}' and "CUSTOMER" = '1' and "TOTAL" = '{total}';"#);
+    let mut statements = vec![
+        r#"insert into "INS"."CUSTOMERS"("ID","REGION") values ('1','north');"#.to_owned(),
+        claim(1, "601.5", &[100.25, 200.5, 300.75]),
+        claim(2, "7", &[3.0, 4.0]),
+        claim(3, "9", &[9.0]),
+    ];
+    let plugins = r#"
+        [[plugin]]
+        use = "lookup"
+        tables = ["INS.CLAIMS"]
+        config = { from = "INS.CUSTOMERS", on = ["CUSTOMER"], add = { REGION = "REGION" } }
+        [[plugin]]
+        use = "explode"
+        config = { column = "DOC", path = "/lines", output = "LINES", fields = { SUM = "/sum" }, types = { SUM = "number(9,2)" } }
+        [[plugin]]
+        use = "lob-offload"
+        config = { columns = ["SCAN"] }
+        grants = { store = "lobs" }
+        [[plugin]]
+        use = "carry"
+        config = { columns = ["SCAN"] }"#;
+    let pipeline = Pipeline::new(schema, &statements);
+    pipeline.to_kafka(&format!("registry = '{}'\npartitions = 3\n{plugins}", registry.url));
+    let rest = fs::read_to_string(pipeline.workspace.path("orefine.toml")).unwrap();
+    pipeline.workspace.write("orefine.toml", format!("state_key = '{}'\nsink.format = 'flat'\n{rest}", "k".repeat(32)));
+    pipeline.run().succeeds();
+    statements.extend([
+        format!(r#"update "INS"."CLAIMS" set "TOTAL" = '100.25', "DOC" = '{}' {}"#, lines(&[100.25]), old(1, "601.5")),
+        r#"update "INS"."CUSTOMERS" set "REGION" = 'south' where "ID" = '1' and "REGION" = 'north';"#.to_owned(),
+        format!(r#"update "INS"."CLAIMS" set "ID" = '4' {}"#, old(2, "7")),
+        format!(r#"delete from "INS"."CLAIMS" {}"#, old(3, "9")),
+    ]);
+    pipeline.capture(schema, &statements).run().succeeds();
+
+    let tables =
+        ["CLAIMS", "LINES"].map(|table| format!("{}={table}=flatten", pipeline.topic(&format!("INS.{table}"))));
+    process::read(replay_to_postgres(kafka, &registry, postgres).args(tables)).unwrap();
+    let rows = postgres.query(
+        "SELECT json_build_array(id, region, total::text, (SELECT sum(sum) FROM lines WHERE lines.id = claims.id)::text, \
+         (SELECT count(*) FROM lines), scan_url) FROM claims ORDER BY id",
+    );
+    let read = |mut row: Value| {
+        row[5] = fs::read_to_string(row[5].as_str().unwrap().trim_start_matches("file://")).unwrap().into();
+        row
+    };
+    let expected = json!([[1, "north", "100.25", "100.25", 3, "scan 1"], [4, "south", "7.00", "7.00", 3, "scan 2"]]);
+    assert_eq!(rows.into_iter().map(read).collect::<Value>(), expected);
 }
 
 #[test]

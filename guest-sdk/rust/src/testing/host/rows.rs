@@ -1,8 +1,10 @@
 //! The stand-ins for a row plan and its changes.
 
+use std::cell::RefMut;
+
 use super::{Lob, decode, encode, lob_cell};
 use crate::testing::Json;
-use crate::testing::scene::{Change, Shared, as_lob};
+use crate::testing::scene::{Change, Scene, Shared, as_lob};
 use crate::{DataType, Moment, Operation, host};
 
 pub struct RowPlan(pub Shared);
@@ -38,6 +40,25 @@ impl RowPlan {
         headers.len() as u32 - 1
     }
 
+    pub fn remember(&self) {
+        self.0.borrow_mut().remembers = true;
+    }
+
+    pub fn add_output(&self, name: &str) -> u32 {
+        let outputs = &mut self.0.borrow_mut().outputs;
+        outputs.push((name.to_owned(), Scene::default()));
+        outputs.len() as u32 - 1
+    }
+
+    pub fn add_output_column(&self, output: u32, name: &str, data_type: &host::DataType, nullable: bool) -> u32 {
+        self.0.borrow_mut().outputs[output as usize].1.add_node(
+            name,
+            DataType::from_wit(data_type.clone()),
+            nullable,
+            None,
+        )
+    }
+
     // These only tell the engine what to check, and do not show in the changes.
 
     pub fn read(&self, _column: u32) {}
@@ -49,6 +70,10 @@ impl RowPlan {
     pub fn set_key(&self, _columns: &[u32]) {}
 
     pub fn routes(&self) {}
+
+    pub fn set_output_key(&self, _output: u32, _columns: &[u32]) {}
+
+    pub fn flow(&self, _target: host::FlowTarget, _sources: &[u32], _form: &host::FlowForm) {}
 }
 
 pub struct Changes(pub Shared);
@@ -141,6 +166,69 @@ impl Changes {
         let name = scene.headers[header as usize].clone();
         scene.changes[change as usize].headers.insert(name, String::from_utf8_lossy(value).into());
     }
+}
+
+impl Changes {
+    pub fn unknown_writes(&self) -> Vec<bool> {
+        self.given("unknown_write", |flag| *flag == true)
+    }
+
+    pub fn need_values(&self, change: u32) {
+        self.0.borrow_mut().changes[change as usize].needs_values = true;
+    }
+
+    pub fn set_output(&self, output: u32, sources: &[u32], operations: &[host::Operation], columns: &[host::Cells]) {
+        assert!(sources.is_sorted(), "an output's changes must be in the order of those that they follow");
+        let (output, mut images) = (&mut self.0.borrow_mut().outputs[output as usize].1, 0..);
+        for (&source, &operation) in sources.iter().zip(operations) {
+            let operation = Operation::from_wit(operation);
+            let [before, after] =
+                [operation.has_before(), operation.has_after()].map(|has| if has { images.next() } else { None });
+            output.changes.push(Change::new(source as usize, operation, before, after));
+        }
+        output
+            .nodes
+            .iter_mut()
+            .zip(columns)
+            .for_each(|(node, cells)| node.new.cells = decode(cells, &node.new.data_type));
+    }
+
+    pub fn state_get(&self, map: &str, keys: &[host::StateKey]) -> Vec<Option<Vec<u8>>> {
+        keys.iter().map(|key| self.0.borrow().state.get(&place(map, key)).cloned()).collect()
+    }
+
+    pub fn state_list(&self, map: &str, parent: &[u8]) -> Vec<host::StateEntry> {
+        let scene = self.0.borrow();
+        let children = scene.state.iter().filter(|((name, of, _), _)| name == map && of == parent);
+        children.map(|((.., child), value)| host::StateEntry { child: child.clone(), value: value.clone() }).collect()
+    }
+
+    pub fn state_put(&self, change: u32, map: &str, key: &host::StateKey, value: &[u8]) {
+        assert!(key.parent.len() + key.child.len() + value.len() <= 512 << 10, "an entry may have 512 KiB");
+        self.writing_for(change).state.insert(place(map, key), value.to_vec());
+    }
+
+    pub fn state_delete(&self, change: u32, map: &str, key: &host::StateKey) {
+        self.writing_for(change).state.remove(&place(map, key));
+    }
+
+    pub fn state_clear(&self, change: u32, map: &str) {
+        self.writing_for(change).state.retain(|(name, ..), _| name != map);
+    }
+
+    fn writing_for(&self, change: u32) -> RefMut<'_, Scene> {
+        let mut scene = self.0.borrow_mut();
+        assert!(scene.remembers, "to write to the state, the plan must `remember` the table");
+        assert!(
+            std::mem::replace(&mut scene.last_writer, change) <= change,
+            "writes must be in the order of the changes"
+        );
+        scene
+    }
+}
+
+fn place(map: &str, key: &host::StateKey) -> (String, Vec<u8>, Vec<u8>) {
+    (map.to_owned(), key.parent.clone(), key.child.clone())
 }
 
 fn millis(time: &Json) -> i64 {

@@ -49,11 +49,20 @@ impl Manifest {
 }
 
 /// The config as JSON. A test grants everything.
-pub struct Setup(pub String);
+pub struct Setup {
+    pub config: String,
+    pub watches: Rc<RefCell<Vec<String>>>,
+}
 
 impl Setup {
     pub fn config(&self) -> String {
-        self.0.clone()
+        self.config.clone()
+    }
+
+    pub fn keep_state(&self, _version: &str) {}
+
+    pub fn watch(&self, pattern: &str) {
+        self.watches.borrow_mut().push(pattern.to_owned());
     }
 
     pub fn require_store(&self) {}

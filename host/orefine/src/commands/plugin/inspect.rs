@@ -85,6 +85,10 @@ fn print_tables(config: &Config) -> Result<()> {
         let after = pipeline.chain.plan(&before)?;
         print(style(&before.name).bold())?;
         print_rows(&side_by_side(&before, &after))?;
+        for output in pipeline.chain.outputs(&before)? {
+            print(format_args!("{}, made from {}", style(&output.name).bold(), before.name))?;
+            print_rows(&side_by_side(&Table { columns: Vec::new(), ..Table::clone(&output) }, &output))?;
+        }
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ mod inspect;
 mod list;
 mod new;
 mod project;
+mod state;
 mod test;
 mod wit;
 
@@ -40,6 +41,8 @@ enum Action {
     List,
     /// Print the plugin contract as one WIT file, to make bindings for any language from
     Wit,
+    /// Show what a pipeline's plugins remember, or have it built anew
+    State(state::Args),
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -51,5 +54,6 @@ pub fn run(args: Args) -> Result<()> {
         Action::Inspect(args) => inspect::run(args),
         Action::List => list::run(),
         Action::Wit => wit::run(),
+        Action::State(args) => state::run(args),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use orefine_model::{Batch, CommitOrder, Result, Scn, Sink, Stop, StoredState, Table};
+use orefine_model::{Batch, CommitOrder, Mark, Result, Scn, Sink, Stop, StoredState, Table};
 use orefine_sink::{SinkContext, TopicPlan};
 use serde_json::Value;
 
@@ -38,6 +38,7 @@ impl Sample {
         let tables = pipeline.tables(&StoredState::default())?;
         let Pipeline { input: Input::Oracle(oracle), chain, .. } = &mut pipeline else { return Ok(sample) };
         let scn = *sample.scn.insert(scn.unwrap_or(oracle.connected_scn()));
+        chain.fill_state(&Mark { complete_scn: scn, ..Mark::default() }, None, &Stop::default(), &mut |_| Ok(()))?;
         for table in tables {
             sample.note(&chain.plan(&table)?);
             let has_rows = Stop::default();

@@ -123,7 +123,7 @@ impl<'a> Comparison<'a> {
             let sources: Vec<_> = chunk.row_ids.iter().enumerate().map(source).collect();
             let mut batch = Batch::default();
             batch.add_snapshot(chunk, self.mark.order);
-            for expected in self.copies.expected_rows(chain.apply(batch)?)? {
+            for expected in self.copies.expected_rows(chain.apply_without_outputs(batch)?)? {
                 let Some(slot) = expected.slot else {
                     keyless += 1;
                     continue;

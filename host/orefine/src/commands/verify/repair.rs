@@ -100,7 +100,12 @@ impl Repair<'_> {
                 let error = unfinished(&table.name, "the pipeline publishes it otherwise than this config says");
                 return Ok(Some(Setback::Fault(error.with_remedy("restart it with this config, and repair again"))));
             }
-            match comparison.pipeline.chain.publication().pending_stop(&outline) {
+            // Compared without the state, rows that are right could seem extra, and be deleted.
+            let refusal = comparison.pipeline.chain.depends_on_state(&table)?.map(|plugin| {
+                unfinished(&table.name, &format!("its rows depend on the state of plugin `{plugin}`"))
+                    .with_remedy("`orefine snapshot` sends its rows again; extra keys need a delete of your own")
+            });
+            match comparison.pipeline.chain.publication().pending_stop(&outline).or(refusal) {
                 Some(stop) => _ = self.pending_stop.get_or_insert(stop),
                 None => ready.push(table),
             }

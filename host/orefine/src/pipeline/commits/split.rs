@@ -2,18 +2,26 @@
 
 use std::collections::HashSet;
 
-use orefine_model::{Batch, Block, Bookmark, Boundaries, Boundary, Change, ColumnData, Sent};
+use orefine_model::{Batch, Block, Bookmark, Boundaries, Boundary, Change, ColumnData, Sent, StateEntry};
 
 /// About what a record holds beside its columns: the key, the envelope and the headers.
 const CHANGE_OVERHEAD: u64 = 256;
 /// A batch without changes counts too, so that no commit waits for countless ones.
 const BATCH_OVERHEAD: u64 = 256;
 
+/// About what Kafka adds to an entry of the plugins' state.
+const ENTRY_OVERHEAD: u64 = 64;
+
 /// For a batch that has not been split.
 pub fn size(batch: &Batch) -> u64 {
     let columns = batch.blocks.iter().flat_map(|block| &block.columns).map(ColumnData::size_as_sent);
     let state = batch.state.iter().filter_map(|record| record.value.as_ref()).map(|value| value.len() as u64);
+    let state = state.chain(batch.entries.iter().map(entry_size));
     BATCH_OVERHEAD + columns.chain(state).chain(batch.changes.iter().map(overhead)).sum::<u64>()
+}
+
+fn entry_size(entry: &StateEntry) -> u64 {
+    ENTRY_OVERHEAD + (entry.key.len() + entry.value.as_ref().map_or(0, Vec::len)) as u64
 }
 
 fn overhead(change: &Change) -> u64 {
@@ -47,8 +55,11 @@ pub fn take_changes(batch: &mut Batch, room: u64) -> Option<Batch> {
 }
 
 fn count_fitting(batch: &Batch, room: u64) -> usize {
-    let mut total = BATCH_OVERHEAD;
+    let (mut total, mut entries) = (BATCH_OVERHEAD, batch.entries.iter().peekable());
     let fits = |change: &&Change| {
+        while let Some(entry) = entries.next_if(|entry| entry.cause <= Some((change.transaction, change.sequence))) {
+            total += entry_size(entry);
+        }
         total += change_size(batch, change);
         total <= room
     };
@@ -84,7 +95,11 @@ fn take_front(batch: &mut Batch, count: usize) -> Batch {
         cut.bookmark = Bookmark { sent: Sent::Through(last.place), ..cut.bookmark };
         cut.state += std::mem::take(&mut cut.own_state);
     }
+    // A plugin may have dropped changes of the last transaction, and still remember them.
+    let last_cause = Some((last.transaction, if is_inside { last.sequence } else { u64::MAX }));
+    let entry_count = batch.entries.partition_point(|entry| entry.cause <= last_cause);
     let mut front = Batch {
+        entries: batch.entries.drain(..entry_count).collect(),
         changes: batch.changes.drain(..count).collect(),
         transactions: batch.transactions[..taken].to_vec(),
         new_tables: std::mem::take(&mut batch.new_tables),
@@ -109,6 +124,7 @@ fn take_front(batch: &mut Batch, count: usize) -> Batch {
 
     batch.transactions.drain(..first_kept);
     batch.changes.iter_mut().for_each(|change| change.transaction -= first_kept as u32);
+    batch.entries.iter_mut().flat_map(|entry| &mut entry.cause).for_each(|cause| cause.0 -= first_kept as u32);
     if is_inside {
         (front.transactions[taken - 1].ends_here, batch.transactions[0].begins_here) = (false, false);
     }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{BufRead, BufReader};
 
-use documents::StrictJson;
 use orefine_sdk::Result;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+
+use crate::StrictJson;
 
 /// The pointers as a tree, with a node for each step.
 #[derive(Default)]
@@ -30,9 +31,58 @@ impl Paths {
 
     /// A string is found as its content, and all else but `null` as it is written, so numbers stay exact.
     pub fn find(&self, document: impl BufRead, found: &mut [Option<String>]) -> Result<()> {
+        self.find_as_written(document, found)?;
+        unquote(found)
+    }
+
+    fn find_as_written(&self, document: impl BufRead, found: &mut [Option<String>]) -> Result<()> {
         let mut json = serde_json::Deserializer::from_reader(BufReader::new(StrictJson::new(document)));
         Search { paths: self, found }.deserialize(&mut json)?;
         Ok(json.end()?)
+    }
+}
+
+fn unquote(found: &mut [Option<String>]) -> Result<()> {
+    for text in found {
+        if let Some(raw) = text.take_if(|raw| raw.starts_with('"') || raw == "null") {
+            *text = serde_json::from_str(&raw)?;
+        }
+    }
+    Ok(())
+}
+
+/// The elements of one array, and pointers into each.
+pub struct Elements {
+    array: Paths,
+    fields: Paths,
+    field_count: usize,
+}
+
+impl Elements {
+    pub fn new<'a>(array: &str, fields: impl Iterator<Item = &'a str>) -> Self {
+        let fields: Vec<_> = fields.collect();
+        Self {
+            array: Paths::new([array].into_iter()),
+            field_count: fields.len(),
+            fields: Paths::new(fields.into_iter()),
+        }
+    }
+
+    /// Each element's fields. As in Oracle's lax paths, a value that is no array counts as its only element.
+    pub fn find(&self, document: impl BufRead) -> Result<Vec<Vec<Option<String>>>> {
+        let mut array = [None];
+        self.array.find_as_written(document, &mut array)?;
+        let elements: Vec<&RawValue> = match array[0].as_deref() {
+            None | Some("null") => Vec::new(),
+            Some(array) if array.starts_with('[') => serde_json::from_str(array)?,
+            Some(only) => vec![serde_json::from_str(only)?],
+        };
+        let fields_of = |element: &RawValue| {
+            let mut found = vec![None; self.field_count];
+            Search { paths: &self.fields, found: &mut found }.deserialize(element)?;
+            unquote(&mut found).map(|()| found)
+        };
+        elements.into_iter().map(fields_of).collect()
     }
 }
 
@@ -47,9 +97,7 @@ impl Search<'_> {
     }
 
     fn take(self, raw: &str) -> serde_json::Result<()> {
-        let text =
-            if raw.starts_with('"') || raw == "null" { serde_json::from_str(raw)? } else { Some(raw.to_owned()) };
-        self.paths.ends.iter().for_each(|&number| self.found[number].clone_from(&text));
+        self.paths.ends.iter().for_each(|&number| self.found[number] = Some(raw.to_owned()));
         if self.paths.children.is_empty() {
             return Ok(());
         }

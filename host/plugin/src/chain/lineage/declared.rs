@@ -1,0 +1,139 @@
+//! The flows that a plan declares, and the columns that reach an output table.
+
+use orefine_model::Table;
+use orefine_publication::{ColumnFlows, Treatment, Way, digest};
+
+use super::{Content, Lineage, Step, Trace, Traces, treated};
+use crate::plan::{Form, Target};
+
+/// What each column of an output table is made from.
+pub struct OutputSources {
+    /// The place in the chain of the plugin that makes it.
+    place: usize,
+    traces: Vec<Traces>,
+    recipes: Vec<String>,
+}
+
+impl<'a> Lineage<'a> {
+    /// For an output table, whose own columns are traced from where it is made.
+    pub fn of_output(table: &'a Table, sources: &OutputSources) -> Self {
+        let mut lineage = Self::new(table);
+        for (column, recipe) in table.columns.iter().zip(&sources.recipes) {
+            lineage.contents.entry(column.id).or_default().recipe.clone_from(recipe);
+            lineage.contents.entry(column.id).or_default().is_written = true;
+        }
+        lineage
+    }
+
+    /// Adds the ways by which this table's columns leave through an output table, whose columns leave as `flows` say.
+    pub fn absorb(&mut self, sources: &OutputSources, flows: &[ColumnFlows]) {
+        for (traces, flow) in
+            sources.traces.iter().zip(flows).flat_map(|(traces, it)| it.flows.iter().map(move |it| (traces, it)))
+        {
+            // A copy that is hidden in its turn does not defeat the hiding of the original.
+            let follow = |trace: &Trace| Trace {
+                column: trace.column,
+                form: [&trace.form[..], &flow.form[..]].concat(),
+                copied_by: trace.copied_by.filter(|_| flow.form.is_empty()),
+            };
+            // The key of the output's records is not that of this table's.
+            let way = if flow.way == Way::Key { Way::Field } else { flow.way.clone() };
+            self.exits.push((sources.place, way, traces.iter().map(follow).collect()));
+        }
+    }
+
+    /// Notes what a step puts into other rows than the one that it is given.
+    pub(super) fn follow_sharing(&mut self, step: &Step<'_>) {
+        let of_output = |(output, table): (usize, &Table)| {
+            let targets = || (0..table.columns.len()).map(|column| Target::OutputColumn(output, column));
+            OutputSources {
+                place: step.place,
+                traces: targets().map(|target| step.made_from(target)).collect(),
+                recipes: targets().map(|target| step.recipe_of(target)).collect(),
+            }
+        };
+        self.outputs = step.draft.declared.outputs.iter().enumerate().map(of_output).collect();
+        let remembered = step.draft.feeds_state().then(|| step.made_from(Target::OtherRows));
+        if remembered.iter().chain(self.outputs.iter().flat_map(|it| &it.traces)).any(|traces| !traces.is_empty()) {
+            self.sharers.push(step.place);
+        }
+        self.exits.extend(remembered.map(|traces| (step.place, Way::Field, traces)));
+        self.inputs.clone_from(&step.inputs);
+    }
+
+    /// What a column or field that the plan adds holds, if the plan says.
+    pub(super) fn made_as_declared(&mut self, step: &Step<'_>, number: usize) -> Option<Content> {
+        let (target, own) =
+            (Target::Column(number), step.flows(Target::Column(number)).map(|_| self.trace(step, number))?);
+        let traces = step.made_from(target);
+        self.traced[own].ingredients =
+            traces.iter().map(|it| (self.traced[it.column].id.clone(), it.form.clone())).collect();
+        let mut content = Content { recipe: step.recipe_of(target), ..Content::of(own) };
+        content.traces.push(traces);
+        Some(content)
+    }
+}
+
+impl Step<'_> {
+    fn flows(&self, target: Target) -> Option<&[(Vec<usize>, Form)]> {
+        self.draft.declared.flows.get(&target).map(Vec::as_slice)
+    }
+
+    fn treatment(&self, form: &Form) -> Vec<Treatment> {
+        match form {
+            Form::Same => Vec::new(),
+            Form::Part(part) => vec![Treatment::Part(part.clone())],
+            Form::Pseudonym => vec![Treatment::Rewritten {
+                plugin: self.plugin.own_name(),
+                key: self.plugin.declares_key_recipe.then(|| digest(&[&self.plugin.key_recipe])),
+            }],
+            Form::Other => vec![self.rewriting()],
+        }
+    }
+
+    /// What `target` shows: what the plan declares, or else all that it reads.
+    pub(super) fn made_from(&self, target: Target) -> Traces {
+        self.flows(target).map_or_else(|| self.rewritten.clone(), |flows| self.copies_in(flows, None))
+    }
+
+    fn copies_in(&self, flows: &[(Vec<usize>, Form)], except: Option<usize>) -> Traces {
+        let copies = flows.iter().flat_map(|(sources, form)| {
+            let others = sources.iter().copied().filter(|&source| Some(source) != except);
+            treated(&[self.copies(others)], &self.treatment(form), None)
+        });
+        copies.flat_map(|traces| traces.to_vec()).collect()
+    }
+
+    /// Changes when the same row would give `target` another value.
+    fn recipe_of(&self, target: Target) -> String {
+        let Some(flows) = self.flows(target) else { return digest(&[&self.plugin.key_recipe, &self.inputs]) };
+        let mut parts = Vec::new();
+        for (sources, form) in flows {
+            parts.push(match form {
+                Form::Same => "same",
+                Form::Part(part) => part.as_str(),
+                Form::Pseudonym | Form::Other => self.plugin.key_recipe.as_str(),
+            });
+            parts.extend(sources.iter().map(|&source| self.before[source].recipe.as_str()));
+        }
+        digest(&parts)
+    }
+
+    /// What a column or field that came in holds once the plan has written it, if the plan says.
+    pub(super) fn replaced_as_declared(&self, number: usize, same: &Content) -> Option<Content> {
+        let flows = self.flows(Target::Column(number))?;
+        if matches!(flows, [(sources, Form::Same)] if *sources == [number]) {
+            return Some(same.clone());
+        }
+        let of_itself = flows.iter().filter(|(sources, _)| sources.contains(&number));
+        let mut traces: Vec<_> =
+            of_itself.flat_map(|(_, form)| treated(&same.traces, &self.treatment(form), Some(self.place))).collect();
+        traces.push(self.copies_in(flows, Some(number)));
+        Some(Content { traces, recipe: self.recipe_of(Target::Column(number)), ..same.clone() })
+    }
+
+    /// Whether the plan says that `target` depends on any column. `None` if it does not say.
+    pub(super) fn has_sources(&self, target: Target) -> Option<bool> {
+        Some(self.flows(target)?.iter().any(|(sources, _)| !sources.is_empty()))
+    }
+}

@@ -1,0 +1,290 @@
+//! Keeps each plugin's state in step with the config and the position, and says when it no longer is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use orefine_model::settings::{Secret, Size};
+use orefine_model::{
+    Batch, Error, Op, Result, Scn, Seal, StateEntry, StateRecord, StoredState, TableId, TakeEntry, random_bytes,
+};
+
+use super::cache::Cache;
+use super::cipher::{Cipher, MapId};
+use super::record::Record;
+use super::{Feed, Memory, STATE, SharedMemory, Status, lock, root_seal};
+use crate::plugin::Plugin;
+use crate::{ChainOptions, codes};
+
+/// The most entries of cleared maps and replaced states that one batch deletes.
+const GARBAGE_A_BATCH: usize = 8192;
+
+pub(crate) struct Keeper {
+    cache: Arc<Mutex<Cache>>,
+    /// `None` where the state lasts only for this run.
+    seal: Option<Seal>,
+    /// By the plugin's name.
+    states: BTreeMap<String, Kept>,
+    /// The plugins whose records are to be deleted.
+    removed: BTreeSet<String>,
+}
+
+struct Kept {
+    record: Record,
+    /// As this run last stored it.
+    stored: Option<Record>,
+    memory: SharedMemory,
+    limit: Size,
+}
+
+/// How far the pipeline has come with one captured table.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    /// Whether rows of it, or of a table that is made from it, have been sent.
+    pub has_sent: bool,
+    /// Whether it can hold rows that the pipeline has not seen. One of a capture that the plugin sees from its
+    /// beginning does not.
+    pub may_have_rows: bool,
+    /// Whether the pipeline has a position.
+    pub is_under_way: bool,
+}
+
+impl Keeper {
+    pub fn new(options: &ChainOptions) -> Self {
+        Self {
+            cache: Arc::new(Mutex::new(Cache::new(options.state_folder.clone()))),
+            seal: root_seal(&options.state_keys).ok().filter(|_| options.stores_state),
+            states: BTreeMap::new(),
+            removed: BTreeSet::new(),
+        }
+    }
+
+    /// Takes up the stored records that `plugins` can go on with.
+    pub fn start(&mut self, state: &StoredState, plugins: &[Plugin]) -> Result<()> {
+        for mut record in STATE.read_all::<Record>(state)? {
+            let is_wanted =
+                |plugin: &Plugin| plugin.name == record.plugin && plugin.state_recipe == Some(record.recipe.clone());
+            let Some(seal) = self.seal.as_ref().filter(|_| plugins.iter().any(is_wanted)) else {
+                self.removed.insert(record.plugin);
+                continue;
+            };
+            let secret = match record.open_secret(seal) {
+                // To rebuild the state is the way on when its key is lost.
+                Err(_) if matches!(record.status, Status::Stale { .. }) => renew(&mut record),
+                secret => secret?,
+            };
+            self.keep(record, &secret);
+        }
+        Ok(())
+    }
+
+    /// It seals the secret anew, so that a start is enough to leave an old `state_key` behind.
+    fn keep(&mut self, mut record: Record, secret: &Secret) {
+        record.set_secret(self.seal.as_ref(), secret);
+        let cipher = Cipher::new(record.id, secret).expect("a state's secret is long enough");
+        let memory = Memory::new(cipher, self.cache.clone());
+        self.removed.remove(&record.plugin);
+        match self.states.get_mut(&record.plugin) {
+            Some(kept) => (*kept.memory.lock(), kept.record) = (memory, record),
+            None => {
+                let memory = SharedMemory(Arc::new(Mutex::new(memory)));
+                self.states.insert(record.plugin.clone(), Kept { record, stored: None, memory, limit: Size(u64::MAX) });
+            }
+        }
+    }
+
+    /// Copies the stored entries into the cache.
+    pub fn restore(&mut self, read: impl FnOnce(&mut TakeEntry<'_>) -> Result<u64>) -> Result<()> {
+        let began = Instant::now();
+        let missing = lock(&self.cache).load(read)?;
+        let entries = lock(&self.cache).entries();
+        if entries > 0 {
+            tracing::info!(entries, seconds = began.elapsed().as_secs_f32(), "restored the plugins' state");
+        }
+        for (plugin, kept) in &mut self.states {
+            if missing > 0 {
+                tracing::warn!(plugin, "the sink has lost {missing} entries of the plugins' state");
+                kept.record.invalidate(Scn(0), false);
+            }
+            if kept.record.status.is_stale() {
+                // It may be damaged, and only an operator's consent would have it used again.
+                let _ = kept.memory.lock().read_directory();
+            } else {
+                kept.memory.lock().read_directory().map_err(|error| error.at(format_args!("plugin `{plugin}`")))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each of `plugins` its state, and drops all other states. [`Self::follow`] is then due for every table.
+    pub fn take_up(&mut self, plugins: &mut [Plugin]) {
+        let is_wanted = |name: &String, kept: &Kept| {
+            plugins.iter().any(|it| it.name == *name && it.state_recipe.as_ref() == Some(&kept.record.recipe))
+        };
+        self.removed.extend(self.states.extract_if(.., |name, kept| !is_wanted(name, kept)).map(|(name, _)| name));
+        for plugin in plugins {
+            let Some(recipe) = &plugin.state_recipe else { continue };
+            if !self.states.contains_key(&plugin.name) {
+                let mut record = Record {
+                    plugin: plugin.name.clone(),
+                    id: 0,
+                    secret: String::new(),
+                    recipe: recipe.clone(),
+                    feeds: BTreeMap::new(),
+                    status: Status::Current { filled_at: Scn(0) },
+                    awaits_snapshots: BTreeSet::new(),
+                };
+                let secret = renew(&mut record);
+                self.keep(record, &secret);
+            }
+            if let Some(kept) = self.states.get_mut(&plugin.name) {
+                (kept.limit, plugin.memory) = (plugin.config.limits.state, Some(kept.memory.clone()));
+            }
+        }
+    }
+
+    /// The captured tables that any state is made from.
+    pub fn sources(&self) -> BTreeSet<TableId> {
+        self.states.values().flat_map(|kept| kept.record.feeds.values()).map(|feed| feed.source).collect()
+    }
+
+    /// Notes which states are now made from a captured table and its outputs. Each of `feeds` comes with the plugin's
+    /// name and the table's id. If the config has changed, so may have what earlier plugins do.
+    pub fn follow(
+        &mut self,
+        source: TableId,
+        feeds: &[(&str, TableId, Feed)],
+        progress: Progress,
+        is_new_config: bool,
+    ) {
+        for (plugin, Kept { record, .. }) in &mut self.states {
+            let mut old: BTreeMap<_, _> = record.feeds.extract_if(.., |_, feed| feed.source == source).collect();
+            for (_, table, feed) in feeds.iter().filter(|(name, ..)| name == plugin) {
+                let is_changed = match old.remove(table) {
+                    Some(old) => {
+                        (old.is_watched, &old.key) != (feed.is_watched, &feed.key) || (is_new_config && old != *feed)
+                    }
+                    None if feed.is_watched && !progress.has_sent => {
+                        record.awaits_snapshots.extend(progress.is_under_way.then_some(source));
+                        progress.may_have_rows
+                    }
+                    None => progress.has_sent,
+                };
+                if is_changed && (progress.has_sent || progress.may_have_rows) {
+                    record.invalidate(Scn(0), true);
+                }
+                record.feeds.insert(*table, feed.clone());
+            }
+            if old.values().any(|feed| feed.is_watched) {
+                record.awaits_snapshots.remove(&source);
+                record.invalidate(Scn(0), false);
+            }
+        }
+    }
+
+    /// For rows of a table that have come or gone at `scn` with no change of their own.
+    pub fn note_bulk_change(&mut self, source: TableId, scn: Scn) {
+        let fed = self.states.values_mut().filter(|kept| kept.record.is_fed_by(source));
+        fed.for_each(|kept| kept.record.invalidate(scn, false));
+    }
+
+    /// Finds the states that must be built anew before `batch`. Every commit up to `complete` has been applied.
+    pub fn look_ahead(&mut self, batch: &Batch, complete: Scn) {
+        let first = batch.changes.first().filter(|change| change.op == Op::Read);
+        let snapshot = first.map(|change| batch.blocks[change.block as usize].table.id);
+        for Kept { record, .. } in self.states.values_mut() {
+            if snapshot.is_some_and(|table| record.awaits_snapshots.remove(&table))
+                || matches!(record.status, Status::Overlapping { filled_at } if filled_at <= complete)
+            {
+                record.invalidate(Scn(0), false);
+            }
+        }
+    }
+
+    /// Notes the states that already hold a commit of `batch`.
+    pub fn note_overlap(&mut self, batch: &Batch) {
+        for Kept { record, .. } in self.states.values_mut() {
+            let Status::Current { filled_at } = record.status else { continue };
+            let is_held = |change: &orefine_model::Change| {
+                let transaction = &batch.transactions[change.transaction as usize];
+                // A snapshot's rows as of the same SCN are the ones that it holds.
+                (transaction.commit_scn < filled_at
+                    || (transaction.commit_scn == filled_at && transaction.id.is_some()))
+                    && record.is_fed_by(batch.blocks[change.block as usize].table.id)
+            };
+            if filled_at > Scn(0) && batch.changes.iter().any(is_held) {
+                record.status = Status::Overlapping { filled_at };
+            }
+        }
+    }
+
+    pub fn status(&self, plugin: &str) -> Option<Status> {
+        self.states.get(plugin).map(|kept| kept.record.status)
+    }
+
+    /// Empties a state. It stays stale until [`Self::accept`].
+    pub fn begin_anew(&mut self, plugin: &str) {
+        if let Some(mut record) = self.states.get(plugin).map(|kept| kept.record.clone()) {
+            let secret = renew(&mut record);
+            self.keep(record, &secret);
+        }
+    }
+
+    pub fn accept(&mut self, plugin: &str, filled_at: Scn) {
+        if let Some(kept) = self.states.get_mut(plugin) {
+            kept.record.status = Status::Current { filled_at };
+        }
+    }
+
+    /// Deletions of entries that are no longer in use. It must be called before a batch's first write, so that they
+    /// never commit ahead of the change that cleared their map.
+    pub fn collect_garbage(&mut self) -> Result<Vec<StateEntry>> {
+        let live: BTreeSet<MapId> =
+            self.states.values().flat_map(|kept| kept.memory.lock().live_maps().collect::<Vec<_>>()).collect();
+        lock(&self.cache).garbage(|map| live.contains(map), GARBAGE_A_BATCH)
+    }
+
+    /// Moves the batch's writes into the cache and into the batch, with the records that have changed.
+    /// Returns the first transaction that takes a state over its limit, if one does.
+    pub fn settle(&mut self, mut entries: Vec<StateEntry>, batch: &mut Batch) -> Result<Option<(u32, Error)>> {
+        let mut sizes = BTreeMap::new();
+        for (plugin, kept) in &self.states {
+            let mut memory = kept.memory.lock();
+            sizes.insert(kept.record.id, (memory.usage().bytes, kept.limit, plugin));
+            entries.extend(memory.take_writes());
+        }
+        entries.sort_by_key(|entry| entry.cause);
+        let mut excess = None;
+        lock(&self.cache).apply(&mut entries, |entry, growth| {
+            let state = MapId::of(&entry.key).and_then(|id| sizes.get_mut(&id.state));
+            let (Some((size, limit, plugin)), Some((transaction, _))) = (state, entry.cause) else { return };
+            *size = size.saturating_add_signed(growth);
+            if growth > 0 && *size > limit.0 {
+                excess.get_or_insert_with(|| (transaction, too_large(plugin, *limit)));
+            }
+        })?;
+        batch.entries = entries;
+        batch.state.extend(std::mem::take(&mut self.removed).iter().map(|it| StateRecord::deletion(STATE.key(it))));
+        for kept in self.states.values_mut().filter(|kept| kept.stored.as_ref() != Some(&kept.record)) {
+            batch.state.push(kept.stored.insert(kept.record.clone()).to_record());
+        }
+        Ok(excess)
+    }
+}
+
+impl Status {
+    pub fn is_stale(self) -> bool {
+        matches!(self, Self::Stale { .. })
+    }
+}
+
+/// Gives the record a new id, and returns a secret for it.
+fn renew(record: &mut Record) -> Secret {
+    record.id = u64::from_le_bytes(random_bytes());
+    Secret::new(const_hex::encode(random_bytes::<32>()))
+}
+
+fn too_large(plugin: &str, limit: Size) -> Error {
+    Error::new(codes::STATE_TOO_LARGE, format!("the state of plugin `{plugin}` would be larger than {limit}"))
+        .with_remedy("raise `limits.state` in its [[plugin]]; `orefine plugin state` shows what it holds")
+}

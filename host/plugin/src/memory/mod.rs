@@ -1,0 +1,242 @@
+//! The state that plugins keep.
+//!
+//! The sink holds the truth. A start copies it into the [`Cache`], which then runs ahead of the commits: that is safe
+//! because a batch that is not delivered whole ends the run. A plugin's [`Memory`] holds the writes of the current batch
+//! on top of the cache, so that they can be undone.
+
+mod cache;
+mod cipher;
+mod keeper;
+mod record;
+mod report;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use orefine_model::settings::Size;
+use orefine_model::{Error, Result, StateEntry};
+use serde::{Deserialize, Serialize};
+
+use self::cache::{Cache, Usage};
+use self::cipher::{Cipher, Entry, MapId};
+pub(crate) use self::keeper::{Keeper, Progress};
+pub(crate) use self::record::{Feed, STATE, Status, root_seal};
+pub use self::report::{MapReport, StateReport, StoredPluginState, rebuild_record};
+use crate::codes;
+use crate::plugin::broken;
+
+/// Of a key and its value together. It is well under Kafka's default limit for one record.
+const LARGEST_ENTRY: usize = 512 << 10;
+const MOST_MAPS: usize = 4096;
+const LONGEST_MAP_NAME: usize = 64;
+/// The map whose one entry is the [`Directory`].
+const DIRECTORY: u32 = 0;
+
+/// The transaction's index in the batch, and the change's sequence number.
+pub(crate) type Cause = (u32, u64);
+
+/// One plugin's state. Clones share it.
+#[derive(Clone)]
+pub(crate) struct SharedMemory(Arc<Mutex<Memory>>);
+
+impl SharedMemory {
+    pub fn lock(&self) -> MutexGuard<'_, Memory> {
+        lock(&self.0)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct Memory {
+    cipher: Cipher,
+    cache: Arc<Mutex<Cache>>,
+    directory: Directory,
+    /// The writes that are not in the cache yet, in order.
+    writes: Vec<Write>,
+    /// For each of their names, the place of the last one.
+    newest: BTreeMap<Vec<u8>, usize>,
+}
+
+/// The number of each map. To clear a map is to forget its number, after which its entries are garbage.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Directory {
+    maps: BTreeMap<String, u32>,
+    last: u32,
+}
+
+struct Write {
+    name: Vec<u8>,
+    /// Not yet sealed. `None` deletes the entry.
+    content: Option<Vec<u8>>,
+    cause: Cause,
+    /// The place of the write that it hides.
+    hides: Option<usize>,
+}
+
+/// What [`Memory::undo`] goes back to.
+#[derive(Clone, Copy)]
+pub(crate) struct Savepoint(usize);
+
+impl Memory {
+    fn new(cipher: Cipher, cache: Arc<Mutex<Cache>>) -> Self {
+        Self { cipher, cache, directory: Directory::default(), writes: Vec::new(), newest: BTreeMap::new() }
+    }
+
+    /// Each key is a parent and a child. `charge` is told the size of each value that is found.
+    pub fn get<'a>(
+        &self,
+        map: &str,
+        keys: impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])>,
+        charge: impl FnMut(usize) -> Result<()>,
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        match self.directory.maps.get(map) {
+            Some(&map) => self.get_named(keys.map(|(parent, child)| self.cipher.name(map, parent, child)), charge),
+            None => Ok(vec![None; keys.len()]),
+        }
+    }
+
+    fn get_named(
+        &self,
+        names: impl Iterator<Item = Vec<u8>>,
+        mut charge: impl FnMut(usize) -> Result<()>,
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        let mut cache = lock(&self.cache);
+        let (stored, mut values) = (cache.view()?, Vec::new());
+        for name in names {
+            let content = match self.newest.get(&name) {
+                Some(&place) => self.writes[place].content.clone(),
+                None => stored.get(&name)?.map(|sealed| self.cipher.open(&name, &sealed)).transpose()?,
+            };
+            charge(content.as_ref().map_or(0, Vec::len))?;
+            values.push(content.map(|content| Entry::parse(&content).value.to_vec()));
+        }
+        Ok(values)
+    }
+
+    /// The value of each child of `parent`.
+    pub fn list(
+        &self,
+        map: &str,
+        parent: &[u8],
+        mut charge: impl FnMut(usize) -> Result<()>,
+    ) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+        let mut children = BTreeMap::new();
+        let Some(&map) = self.directory.maps.get(map) else { return Ok(children) };
+        let prefix = self.cipher.name(map, parent, &[]);
+        let mut add = |content: &[u8]| {
+            let Entry { child, value, .. } = Entry::parse(content);
+            children.insert(child.to_vec(), value.to_vec());
+            charge(content.len())
+        };
+        lock(&self.cache).view()?.scan(&prefix, |name, sealed| {
+            if !self.newest.contains_key(name) {
+                add(&self.cipher.open(name, sealed)?)?;
+            }
+            Ok(true)
+        })?;
+        let written = self.newest.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+        written.filter_map(|(_, &place)| self.writes[place].content.as_deref()).try_for_each(add)?;
+        Ok(children)
+    }
+
+    /// `None` deletes the entry. Returns how many bytes were written besides it, to list a new map.
+    pub fn set(&mut self, cause: Cause, map: &str, parent: &[u8], child: &[u8], value: Option<&[u8]>) -> Result<usize> {
+        if parent.len() + child.len() + value.map_or(0, <[u8]>::len) > LARGEST_ENTRY {
+            let cause = format!("the plugin wrote an entry of over {} to its state", Size(LARGEST_ENTRY as u64));
+            return Err(Error::new(codes::OVER_LIMIT, cause).with_remedy("it must keep less, or use several entries"));
+        }
+        let (map, listed) = match self.directory.maps.get(map) {
+            Some(&number) => (number, 0),
+            None if value.is_none() => return Ok(0),
+            None => (self.add_map(map)?, self.write_directory(cause)),
+        };
+        let content = value.map(|value| Entry { parent, child, value }.to_bytes());
+        self.write(cause, self.cipher.name(map, parent, child), content);
+        Ok(listed)
+    }
+
+    /// Returns how many bytes were written.
+    pub fn clear(&mut self, cause: Cause, map: &str) -> usize {
+        self.directory.maps.remove(map).map_or(0, |_| self.write_directory(cause))
+    }
+
+    fn add_map(&mut self, name: &str) -> Result<u32> {
+        if self.directory.maps.len() == MOST_MAPS || name.len() > LONGEST_MAP_NAME || name.contains(char::is_control) {
+            return Err(broken(format_args!(
+                "it may have {MOST_MAPS} maps, whose names have at most {LONGEST_MAP_NAME} bytes and no control character"
+            )));
+        }
+        self.directory.last =
+            self.directory.last.checked_add(1).ok_or_else(|| broken("it has cleared too many maps"))?;
+        self.directory.maps.insert(name.to_owned(), self.directory.last);
+        Ok(self.directory.last)
+    }
+
+    fn directory_name(&self) -> Vec<u8> {
+        self.cipher.name(DIRECTORY, &[], &[])
+    }
+
+    fn write_directory(&mut self, cause: Cause) -> usize {
+        let value = serde_json::to_vec(&self.directory).expect("it holds only text and numbers");
+        self.write(cause, self.directory_name(), Some(Entry { parent: &[], child: &[], value: &value }.to_bytes()));
+        value.len()
+    }
+
+    fn read_directory(&mut self) -> Result<()> {
+        let value = self.get_named([self.directory_name()].into_iter(), |_| Ok(()))?.pop().flatten();
+        let directory = value.map(|value| serde_json::from_slice(&value)).transpose();
+        self.directory = directory.map_err(|_| cipher::unreadable("an entry", "is invalid"))?.unwrap_or_default();
+        Ok(())
+    }
+
+    fn write(&mut self, cause: Cause, name: Vec<u8>, content: Option<Vec<u8>>) {
+        let hides = self.newest.insert(name.clone(), self.writes.len());
+        self.writes.push(Write { name, content, cause, hides });
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint(self.writes.len())
+    }
+
+    pub fn undo(&mut self, Savepoint(count): Savepoint) -> Result<()> {
+        let mut has_changed_maps = false;
+        for Write { name, hides, .. } in self.writes.drain(count..).rev() {
+            has_changed_maps |= MapId::of(&name).is_some_and(|id| id.map == DIRECTORY);
+            match hides {
+                Some(place) => self.newest.insert(name, place),
+                None => self.newest.remove(&name),
+            };
+        }
+        if has_changed_maps { self.read_directory() } else { Ok(()) }
+    }
+
+    /// Undoes all that the current batch has written.
+    pub fn undo_batch(&mut self) -> Result<()> {
+        self.undo(Savepoint(0))
+    }
+
+    /// The batch's writes, sealed. The caller puts them in the cache.
+    fn take_writes(&mut self) -> Vec<StateEntry> {
+        self.newest.clear();
+        let seal = |Write { name, content, cause, .. }| {
+            let value = content.map(|content| self.cipher.seal(&name, &content));
+            StateEntry { key: name, value, cause: Some(cause), live_after: 0 }
+        };
+        self.writes.drain(..).map(seal).collect()
+    }
+
+    /// The directory, and the maps that it lists.
+    fn live_maps(&self) -> impl Iterator<Item = MapId> {
+        let numbers = std::iter::once(DIRECTORY).chain(self.directory.maps.values().copied());
+        numbers.map(|map| MapId { state: self.cipher.id(), map })
+    }
+
+    fn usage(&self) -> Usage {
+        let cache = lock(&self.cache);
+        self.live_maps().map(|map| cache.usage(map)).fold(Usage::default(), Usage::plus)
+    }
+}
