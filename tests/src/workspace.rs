@@ -111,14 +111,18 @@ impl Running {
         assert!(self.stderr().contains(text), "the process ended without `{text}`:\n{}", self.stderr());
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn hang_up(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
+        kill_process(self.pid(), Signal::HUP).unwrap();
     }
 
     /// Sends SIGTERM and waits.
     pub fn terminate(mut self) -> Outcome {
         if !self.has_ended() {
-            kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+            kill_process(self.pid(), Signal::TERM).unwrap();
         }
         self.wait()
     }

@@ -49,6 +49,49 @@ fn a_waiting_pipeline_is_alive_but_not_ready_and_logs_json() {
 }
 
 #[test]
+fn no_client_harms_the_status_server() {
+    let (workspace, port) = (Workspace::new(), free_port());
+    let _running = waiting_pipeline(&workspace, port);
+    let connect = || TcpStream::connect(("127.0.0.1", port)).unwrap();
+
+    let mut huge = connect();
+    write!(huge, "POST /healthz HTTP/1.1\r\nContent-Length: {}\r\n\r\n", i64::MAX).unwrap();
+    let mut reply = String::new();
+    huge.read_to_string(&mut reply).unwrap();
+    assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+
+    let mut endless = connect();
+    write!(endless, "GET /healthz HTTP/1.1\r\nX-Long: ").unwrap();
+    assert!((0..1024).any(|_| endless.write_all(&[b'x'; 64 << 10]).is_err()), "a header of 64 MiB was taken");
+
+    let mut slow: Vec<_> = (0..100).map(|_| connect()).collect();
+    for stream in &mut slow {
+        // The oldest have been closed to make room.
+        let _ = write!(stream, "POST /metrics HTTP/1.1\r\nContent-Length: 2000\r\n");
+    }
+    assert!(get(port, "/healthz").0.contains("200"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_status_server_outlives_a_lack_of_file_descriptors() {
+    use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+
+    let (workspace, port) = (Workspace::new(), free_port());
+    let running = waiting_pipeline(&workspace, port);
+    assert!(get(port, "/healthz").0.contains("200"));
+    let none = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
+    let usual = prlimit(Some(running.pid()), Resource::Nofile, none).unwrap();
+    let mut starved = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    write!(starved, "GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+    starved.set_read_timeout(Some(std::time::Duration::from_millis(500))).unwrap();
+    assert!(starved.read(&mut [0]).is_err(), "the server had a descriptor after all");
+
+    prlimit(Some(running.pid()), Resource::Nofile, usual).unwrap();
+    assert!(get(port, "/healthz").0.contains("200"));
+}
+
+#[test]
 fn alerts_dashboard_and_manual_name_only_metrics_that_exist() {
     let (workspace, port) = (Workspace::new(), free_port());
     let _running = waiting_pipeline(&workspace, port);
