@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use orefine_model::{Error, Result, Stop};
+use orefine_model::{Backoff, Error, Result, Stop};
 use rdkafka::admin::{
     AdminClient, AdminOptions, AlterConfig, ConfigResource, ConfigSource, NewTopic, OwnedResourceSpecifier,
     ResourceSpecifier, TopicReplication,
@@ -42,6 +42,7 @@ pub struct Topics {
     known: BTreeMap<String, Placement>,
     /// librdkafka's mock cluster has no admin API, and makes a topic when asked about it.
     is_mock: bool,
+    stop: Stop,
 }
 
 impl Topics {
@@ -51,7 +52,7 @@ impl Topics {
         let known = all.topics().iter().map(|topic| (topic.name().to_owned(), Placement::of(topic))).collect();
         let is_mock =
             producer.client().fetch_cluster_id(Duration::ZERO).is_some_and(|id| id.starts_with("mockCluster"));
-        Ok(Self { config: config.clone(), known, is_mock })
+        Ok(Self { config: config.clone(), known, is_mock, stop: stop.clone() })
     }
 
     /// In order.
@@ -105,8 +106,9 @@ impl Topics {
         for plans in plans.chunks(TOPICS_A_REQUEST) {
             let topics: Vec<_> = plans.iter().map(|plan| new_topic(plan)).collect();
             let unavailable = |what| admin.inner().context().unavailable(what);
-            let results =
-                wait_for(admin.create_topics(&topics, &options)).map_err(|error| unavailable(error.to_string()))?;
+            let results = self.retry(|| {
+                wait_for(admin.create_topics(&topics, &options)).map_err(|error| unavailable(error.to_string()))
+            })?;
             for (topic, code) in results.into_iter().filter_map(Result::err) {
                 use RDKafkaErrorCode as Code;
                 let what = format!("the topic `{topic}` cannot be created: {code}");
@@ -175,11 +177,16 @@ impl Topics {
         }
         let admin = self.admin()?;
         let asked: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
-        let described = match wait_for(admin.describe_configs(&asked, &self.options())) {
-            Err(KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature)) => return Ok(None),
-            other => other.map_err(|error| admin.inner().context().unavailable(error))?,
-        };
-        Ok(Some(described.into_iter().flatten().filter(|resource| !resource.entries.is_empty()).collect()))
+        let described = self.retry(|| match wait_for(admin.describe_configs(&asked, &self.options())) {
+            Err(KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature)) => Ok(None),
+            other => other.map(Some).map_err(|error| admin.inner().context().unavailable(error)),
+        })?;
+        Ok(described.map(|all| all.into_iter().flatten().filter(|resource| !resource.entries.is_empty()).collect()))
+    }
+
+    /// librdkafka does not repeat an admin request whose connection breaks, as it does when a broker restarts.
+    fn retry<T>(&self, request: impl FnMut() -> Result<T>) -> Result<T> {
+        Backoff::new(self.config.connect_timeout()).retry(&self.stop, request)
     }
 
     fn create_by_asking(&self, plans: &[&TopicPlan]) -> Result<()> {
