@@ -95,7 +95,9 @@ impl Database {
             self.log(tx, record);
         }
         extent.end_at(self.advance());
-        self.transaction(tx).statements.current = None;
+        let now = self.now();
+        let transaction = self.transaction(tx);
+        (transaction.statements.current, transaction.last_call) = (None, now);
     }
 
     /// Has each session's last call seem a minute older, so that a test need not wait for it to count as idle.

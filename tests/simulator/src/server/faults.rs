@@ -64,10 +64,10 @@ impl Fault {
         Self::new(Effect::ReuseLogsSilently).on(Call::Fetch).matching("v$logmnr_contents")
     }
 
-    /// The sessions count as idle from just before the next reading of the clock, so that they were idle at the SCN
-    /// that it gives. This is no misfortune, and is not counted as one.
+    /// The sessions count as idle from the miner's next look at the redo threads. At any other call, a minute could seem
+    /// to pass between its reading of the clock and its listing of sessions. This is not counted as a fault.
     pub fn let_sessions_idle() -> Self {
-        Self::new(Effect::LetSessionsIdle).on(Call::Execute).matching("SYSTIMESTAMP")
+        Self::new(Effect::LetSessionsIdle).on(Call::Execute).matching("FROM v$thread")
     }
 
     pub fn on(self, call: Call) -> Self {

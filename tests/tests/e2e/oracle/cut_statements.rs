@@ -204,3 +204,30 @@ fn the_journal_lets_logs_go_only_up_to_a_moment_when_no_statement_was_under_way(
     assert_documents(&documents, &[1, 2], "journaled");
     assert_eq!(of("APP.T").len(), 1);
 }
+
+#[test]
+fn the_journal_does_not_pass_changes_that_logminer_shows_only_with_their_commit() {
+    let (rig, _) = under(Topology::Primary, CutStatement::OnlyStart);
+    rig.configure("", &format!("{NO_SNAPSHOT}[buffer.journal]\nkey = '{}'\nafter = '1ms'\n", "k".repeat(32)));
+    let mut run = rig.start();
+    let long = rig.sim.with(|database| {
+        let long = database.begin();
+        database.insert(long, rig.table, [1.into()]);
+        long
+    });
+    for _ in 0..3 {
+        let listings = rig.sim.executions("gv$locked_object");
+        rig.sim.with(|database| {
+            database.let_sessions_idle();
+            database.switch_log(1);
+        });
+        rig.wait(&mut run, "its session is looked at", || rig.sim.executions("gv$locked_object") > listings);
+        rig.catch_up(&mut run);
+    }
+    rig.sim.with(|database| {
+        database.insert(long, rig.table, [2.into()]);
+        database.commit(long);
+    });
+    rig.finish(run);
+    assert_eq!(rig.changes("T"), each("c", [1, 2]));
+}

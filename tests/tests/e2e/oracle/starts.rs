@@ -159,6 +159,8 @@ fn transactions_that_changed_no_captured_table_let_their_logs_go() {
     let rig = Rig::new();
     rig.configure("exclude_users = [\"BATCH\"]", NO_SNAPSHOT);
     let mut run = rig.start();
+    // The other table is then too new for the listing of the dictionary.
+    rig.catch_up(&mut run);
     let (open, first_log) = rig.sim.with(|database| (begin_harmless(database), database.current_sequence(1)));
     rig.sim.with(Database::reuse_online_logs);
     rig.wait(&mut run, "their log is no longer needed", || rig.resume_log() > first_log);

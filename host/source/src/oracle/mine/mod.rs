@@ -148,8 +148,7 @@ impl Miner {
     pub fn new(context: Context, origin: Origin, objects: Objects, zone: ServerZone) -> Self {
         let (mut cursor, interrupt) = (Cursor::default(), Interrupt::default());
         origin.floors.iter().for_each(|&(thread, floor)| cursor.add_thread(thread, floor));
-        let open =
-            OpenTransactions::restore(origin.resumptions.clone(), |id, object| objects.filter.passes(id, object));
+        let open = OpenTransactions::restore(origin.resumptions.clone(), |id, object| objects.captures(id, object));
         let (journaled, journal_news) = crossbeam_channel::unbounded();
         Self {
             origin,
@@ -280,7 +279,7 @@ impl Miner {
         }
         let due = self.origin.journal_after.map(|age| self.open.take_due_for_journal(plan.whole_from, now, age));
         let mut starts = 0;
-        let Fetched { rows, reading, prefixes, sightings, mut zone, last_time, .. } = loop {
+        let Fetched { rows, reading, mut prefixes, sightings, mut zone, last_time, .. } = loop {
             let fetched = match self.fetch(logminer, survey, plan, due.as_deref().unwrap_or_default(), stop) {
                 Ok(fetched) => fetched,
                 Err(unreadable) => return self.shorten_or_fail(unreadable, plan).map(|()| None),
@@ -300,10 +299,10 @@ impl Miner {
         self.cursor.commit(plan);
         self.objects.commit(plan.bound, survey.threads.len(), &sightings);
         (self.mined, self.mined_at) = (self.mined.max(plan.bound), Instant::now());
-        prefixes.iter().for_each(|&(id, through, has_changes)| self.open.note_handed(id, through, has_changes));
+        prefixes.retain(|&(id, through, has_changes)| self.open.note_prefix(id, through, has_changes));
         let mut orphans = self.open.commit(&reading, &self.cursor, plan.start, time);
         if let Some(census) = self.census.take_if(|census| census.after <= self.mined) {
-            let may_be_captured = |container, object| self.objects.filter.passes(container, object);
+            let may_be_captured = |container, object| self.objects.may_be_captured(container, object);
             orphans.extend(self.open.apply(&census, plan.whole_from, orphans_before, may_be_captured));
         }
 

@@ -113,7 +113,18 @@ impl Objects {
 
     #[inline]
     pub fn is_captured(&self, row: &RedoRow<'_>) -> bool {
-        self.filter.containers.get(&row.transaction.container).is_some_and(|of| of.captured.contains(&row.object))
+        self.captures(row.transaction.container, row.object)
+    }
+
+    #[inline]
+    pub fn captures(&self, container: u32, object: u64) -> bool {
+        self.filter.containers.get(&container).is_some_and(|of| of.captured.contains(&object))
+    }
+
+    /// A new object passes the filter until the next listing, even once the dictionary has shown whose it is.
+    pub fn may_be_captured(&self, container: u32, object: u64) -> bool {
+        self.captures(container, object)
+            || (self.filter.passes(container, object) && !self.strangers.contains(&(container, object)))
     }
 
     #[inline]

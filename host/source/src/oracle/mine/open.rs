@@ -33,6 +33,8 @@ pub struct Open {
     pub user: Option<Arc<str>>,
     /// The assembler has its rows up to this SCN, and the journal is not known to have them.
     handed_through: Option<Scn>,
+    /// The idle point up to which it was last read for the journal, since its boundary last moved.
+    tried_through: Option<Scn>,
     /// Whether the assembler has been given any change of it, by this run or an earlier one.
     has_changes: bool,
     /// The objects of the rows that it has shown. A new object passes the filter even if it is not captured.
@@ -113,6 +115,7 @@ impl Open {
             boundary,
             user: None,
             handed_through: None,
+            tried_through: None,
             has_changes: false,
             objects: HashSet::default(),
             has_ddl: false,
@@ -141,9 +144,9 @@ impl Open {
 
 impl OpenTransactions {
     /// A transaction that had changed a table which is captured now must be read from its start after all.
-    pub fn restore(stored: Resumptions, may_be_captured: impl Fn(u32, u64) -> bool) -> Self {
+    pub fn restore(stored: Resumptions, is_captured: impl Fn(u32, u64) -> bool) -> Self {
         let still_holds = |stored: &Resumption| {
-            stored.has_changes || !stored.passed_over.iter().any(|&object| may_be_captured(stored.id.container, object))
+            stored.has_changes || !stored.passed_over.iter().any(|&object| is_captured(stored.id.container, object))
         };
         let open = stored.transactions.into_iter().filter(still_holds).map(|stored| (stored.id, Open::resumed(stored)));
         Self { open: open.collect(), ended: HashMap::default(), upgraded_at: stored.upgraded_at }
@@ -281,16 +284,23 @@ impl OpenTransactions {
             let idle_at = open.idle_at.take_if(|idle_at| *idle_at < whole_from)?;
             // While the journal declines it, each try reads from the same boundary, so tries grow further apart.
             let length = |to: Scn| to.0.saturating_sub(open.boundary.scn().0);
-            open.handed_through.is_none_or(|through| length(idle_at) / 2 > length(through)).then_some((id, idle_at))
+            open.tried_through.is_none_or(|through| length(idle_at) / 2 > length(through)).then_some((id, idle_at))
         });
         due.collect()
     }
 
-    pub fn note_handed(&mut self, id: TransactionId, through: Scn, has_changes: bool) {
-        if let Some(open) = self.open.get_mut(&id) {
+    /// Takes in a reading up to an idle point. Returns whether the journal may count on it.
+    ///
+    /// LogMiner may show only the START of a transaction that does not end in its range. So a reading with no change
+    /// is believed only if an earlier one of the same transaction has shown some.
+    pub fn note_prefix(&mut self, id: TransactionId, through: Scn, has_changes: bool) -> bool {
+        let Some(open) = self.open.get_mut(&id) else { return false };
+        open.tried_through = Some(through);
+        open.has_changes |= has_changes;
+        if open.has_changes {
             open.handed_through = Some(through);
-            open.has_changes |= has_changes;
         }
+        open.has_changes
     }
 
     /// Moves a boundary past the rows that the journal now has.
@@ -298,6 +308,7 @@ impl OpenTransactions {
         if let Some(open) = self.open.get_mut(&id) {
             (open.boundary, open.since, open.rows) = (Boundary::Resumed(Scn(through.0 + 1)), time, 0);
             open.handed_through.take_if(|handed| *handed <= through);
+            open.tried_through.take_if(|tried| *tried <= through);
         }
     }
 }

@@ -91,6 +91,12 @@ impl Reading {
                 Some(index) => self.by_slot.insert(slot, index),
                 None => self.by_slot.remove(&slot),
             };
+            // A transaction that ended before the range shows no end in it, so only its successor frees the slot.
+            let is_earlier =
+                |&(_, resumed): &(Scn, usize)| self.seen[resumed].id.xid.sequence < row.transaction.xid.sequence;
+            if self.resumed.get(&slot).is_some_and(is_earlier) {
+                self.resumed.remove(&slot);
+            }
             return index;
         }
         let is_open = |&index: &usize| self.seen[index].end.is_none();
@@ -199,6 +205,16 @@ mod tests {
         let rows = [undo(5), start, undo(20), commit, undo(40), undo(60), row(8, operation::COMMIT, 70), undo(80)];
         let owners: Vec<_> = read(&mut reading, &rows).into_iter().map(|row| row.map(|row| row.0)).collect();
         assert_eq!(owners, [None, Some(7), Some(7), Some(7), None, Some(8), Some(8), None]);
+    }
+
+    #[test]
+    fn a_resumed_transaction_that_never_ends_gets_no_undo_rows_of_its_successor() {
+        let mut reading = Reading::default();
+        reading.expect(Seen { id: id(8), wanted_from: Scn(50), ..Seen::default() }, Boundary::Resumed(Scn(50)));
+        let undo = |scn| row(u32::MAX, operation::DELETE, scn);
+        let rows = [undo(60), row(9, operation::START, 70), undo(80)];
+        let owners: Vec<_> = read(&mut reading, &rows).into_iter().map(|row| row.map(|row| row.0)).collect();
+        assert_eq!(owners, [Some(8), Some(9), Some(9)]);
     }
 
     #[test]

@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 
 use orefine_model::{
-    Block, Event, Namespace, Result, RowId, RowKey, SnapshotChunk, StaleKeys, StateKeys, StateRecord, Stop, StoredState, Table,
-    TableName,
+    Block, Event, Namespace, Result, RowId, RowKey, SnapshotChunk, StaleKeys, StateKeys, StateRecord, Stop,
+    StoredState, Table, TableName,
 };
 use orefine_outlet::Outlet;
 use serde::{Deserialize, Serialize};
