@@ -25,6 +25,8 @@ pub(crate) struct Plugin {
     /// Changes when the keys that it writes would.
     pub key_recipe: String,
     pub declares_key_recipe: bool,
+    /// The key recipe, less the part of it that is only a digest of the plugin's file.
+    pub key_settings: String,
     /// Changes when it might drop or route other rows.
     pub selection_recipe: String,
     pub behaviour: Behaviour,
@@ -76,12 +78,14 @@ impl Plugin {
         let settings = settings.to_string();
         let patterns = |patterns: &[_]| patterns.iter().map(ToString::to_string).collect::<Vec<String>>().join("\n");
         let declares_key_recipe = key_recipe.is_some();
-        let key_recipe = match key_recipe {
-            Some(recipe) => fingerprint(&["key recipe", recipe.as_str()]),
+        let stable_recipe = match key_recipe {
+            Some(recipe) => Some(fingerprint(&["key recipe", recipe.as_str()])),
             // An upgrade of orefine rebuilds the bundled plugins, but never changes their keys.
-            None if matches!(config.file, PluginFile::Bundled(_)) => fingerprint(&[&config.file.stem(), &settings]),
-            None => fingerprint(&[&manifest.sha256, &settings]),
+            None => {
+                matches!(config.file, PluginFile::Bundled(_)).then(|| fingerprint(&[&config.file.stem(), &settings]))
+            }
         };
+        let key_recipe = stable_recipe.clone().unwrap_or_else(|| fingerprint(&[&manifest.sha256, &settings]));
         Ok(Self {
             name: name.to_owned(),
             config: config.clone(),
@@ -99,6 +103,7 @@ impl Plugin {
             behaviour: Behaviour::of(config, &key_recipe),
             key_recipe,
             declares_key_recipe,
+            key_settings: stable_recipe.unwrap_or_else(|| fingerprint(&[&settings])),
             manifest,
             selected: BTreeMap::new(),
             workers,

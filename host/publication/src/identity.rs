@@ -23,6 +23,8 @@ pub struct Identity {
     pub address: Address,
     /// A digest of the source columns that the key's values are made from, and of what plugins do to them.
     pub key_values: String,
+    /// If `key_values` changes with each build of a plugin: a digest of the keys that sample rows get.
+    pub key_sample: Option<String>,
 }
 
 impl Identity {
@@ -33,7 +35,8 @@ impl Identity {
             Some(format!("the format would change from {} to {}", before.format, after.format))
         } else if before.key != after.key {
             Some(format!("the key would change from {} to {}", before.key_text(), after.key_text()))
-        } else if self.key_values != new.key_values {
+        } else if self.key_values != new.key_values && (self.key_sample.is_none() || self.key_sample != new.key_sample)
+        {
             Some(format!("the same rows would get other values in the key {}", after.key_text()))
         } else if before.key_schema != after.key_schema {
             Some("the key's schema, whose id is part of every key, would change in a name, a default or a type".into())

@@ -166,7 +166,9 @@ impl Record {
             return Vec::new();
         }
         let flows: Vec<_> = new.columns.iter().map(|column| &column.flows).collect();
-        let outline = serde_json::json!([new.identity, new.selectors, flows]).to_string();
+        // A plugin that draws keys at random has another sample at each start, and the acknowledgement must still fit.
+        let identity = new.identity.as_ref().map(|identity| (&identity.address, &identity.key_values));
+        let outline = serde_json::json!([identity, new.selectors, flows]).to_string();
         let stranding = |(cause, reach, sequel)| Stranding {
             name: new.table.name.clone(),
             ..self.stranding(cause, &outline, reach, sequel)

@@ -7,6 +7,7 @@ use orefine_model::{Column, ColumnId, Result, Routing, Stop, Table, TableId};
 use orefine_publication::{Identity, LedgerEntry, Outline, Selector, digest, fingerprint};
 
 use super::contradiction::refuse_unless_meant;
+use super::key_sample::sample_keys;
 use super::lineage::Lineage;
 use crate::config::names_of;
 use crate::memory::Feed;
@@ -252,7 +253,11 @@ impl Generation {
         // A table that the sink cannot address is refused there, before any of its rows is sent.
         let target = options.target.as_ref().filter(|_| !output.is_withheld());
         let address = target.and_then(|target| target.address(&output).ok());
-        let identity = address.map(|address| Identity { address, key_values: lineage.key_values(&output, &key) });
+        let identity = address.map(|address| {
+            let columns: Vec<_> = key.iter().map(|&column| &output.columns[column]).collect();
+            let key_sample = sample_keys(&mut self.plugins, source, &steps, &columns);
+            Identity { address, key_values: lineage.key_values(&output, &key), key_sample }
+        });
         let steering = Steering { key: lineage.key_sources(&output, &key), rows: lineage.selecting_sources() };
         let left_out = std::mem::take(&mut lineage.left_out);
         let (columns, contradictions) = lineage.finish(&output, &key);

@@ -6,6 +6,7 @@ mod departures;
 mod dropped;
 mod fill;
 mod generation;
+mod key_sample;
 mod lineage;
 mod names;
 mod publish;
@@ -22,7 +23,8 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{
-    Batch, Block, BulkChange, Error, Event, Namespace, Reselect, Result, Scn, Spool, StateKeys, StateRecord, Stop, StoredState, Table, TableId, TransactionId, SourceNames, BulkKind, Protected, TableReader,
+    Batch, Block, BulkChange, BulkKind, Error, Event, Namespace, Protected, Reselect, Result, Scn, SourceNames, Spool,
+    StateKeys, StateRecord, Stop, StoredState, Table, TableId, TableReader, TransactionId,
 };
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};

@@ -106,7 +106,7 @@ impl Draft {
         if output.columns.iter().any(|column| column.id == id) {
             return Err(refused(format!("two columns of {} would have the name {name}", output.name), "rename one"));
         }
-        output.columns.push(Column { id, name, data_type, nullable, default: None });
+        output.columns.push(Column { id, name, data_type, nullable, default: None, was_added_with_default: false });
         Ok(output.columns.len() as u32 - 1)
     }
 

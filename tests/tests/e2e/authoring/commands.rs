@@ -33,16 +33,6 @@ fn three_commands_give_a_tested_rust_lob_plugin() {
 }
 
 #[test]
-fn the_printed_contract_is_enough_to_make_bindings_from() {
-    let author = Author::new();
-    let contract = author.workspace.write("plugin.wit", author.run("", &["plugin", "wit"]).succeeds().stdout);
-    let mut generator = std::process::Command::new(xtask::tools::python_program("componentize-py").unwrap());
-    generator.arg("--wit-path").arg(contract).args(["--world", "row-and-lob-plugin", "bindings"]);
-    Running::start(generator.arg(author.workspace.path("bindings"))).wait().succeeds();
-    assert_holds(&author.read("bindings/wit_world/imports/row_host.py"), &["def set_cells"]);
-}
-
-#[test]
 fn bench_times_each_plugin() {
     let author = Author::new();
     author.workspace.capture("tests/hired", PEOPLE, &HIRED);

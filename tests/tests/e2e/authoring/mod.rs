@@ -1,5 +1,6 @@
 //! The `plugin` commands and the SDKs, as an author meets them: in a folder far from the checkout.
 
+mod c_guest;
 mod commands;
 mod python_packages;
 mod scripted_sdks;
