@@ -5,16 +5,19 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeAlias
 
-from wit_world.imports import content, http, schema, store, system
+from wit_world.imports import content, http, row_host, schema, store, system
 from wit_world.imports import types as wit
 
 from .. import _cells
 from ..data_types import RECORD, _of
 from ..http import Response
 from ..values import NOT_IN_REDO
-from ._scene import LETTERS, Node, Scene, Verdict
+from ._scene import LETTERS, Node, Scene, Table, Verdict
+
+State: TypeAlias = dict[tuple[str, bytes, bytes], bytes]
+"""The value under each map's name, parent and child."""
 
 stored: dict[str, bytes] = {}
 """The objects that the last run put in the store, by name. An object's URL is `store://` and its name."""
@@ -95,10 +98,12 @@ def _decode(node: Node, cells: wit.Cells) -> list[Any]:
 
 
 class Setup(Handle):
-    require_store = require_http = set_deterministic = set_key_recipe = Handle._ignore
+    require_store = require_http = set_deterministic = set_key_recipe = keep_state = Handle._ignore
 
     def __init__(self, config: str) -> None:
         self.config = lambda: config
+        self.watches: list[str] = []
+        self.watch = self.watches.append
 
 
 class SceneHandle(Handle):
@@ -107,6 +112,29 @@ class SceneHandle(Handle):
 
 
 class Schema(SceneHandle):
+    def __init__(self, scene: Scene, tables: list[Table], watches: list[str]) -> None:
+        super().__init__(scene)
+        self.tables, self.watches = tables, watches
+
+    def identity(self) -> int:
+        return [table.name for table in self.tables].index(self.scene.table.name)
+
+    def column_identities(self) -> list[int]:
+        return list(range(len(self.scene.old)))
+
+    def is_listed(self) -> bool:
+        return True
+
+    def is_watched(self) -> bool:
+        return any(self.scene.table.matches(pattern) for pattern in self.watches)
+
+    def watched(self) -> list[schema.WatchedTable]:
+        return [
+            schema.WatchedTable(it.identity(), it.name(), it.columns(), it.column_identities(), it.key())
+            for it in (Schema(Scene(table, []), self.tables, self.watches) for table in self.tables)
+            if it.is_watched()
+        ]
+
     def name(self) -> schema.TableName:
         *container, owner, name = ["", *self.scene.table.name.split(".")][-3:]
         return schema.TableName("".join(container) or None, owner, name)
@@ -125,7 +153,7 @@ class Schema(SceneHandle):
 
 
 class RowPlan(SceneHandle):
-    read = converts = keeps_distinct = set_key = routes = Handle._ignore
+    read = converts = keeps_distinct = set_key = routes = remember = set_output_key = flow = Handle._ignore
     skips = False
 
     def skip(self) -> None:
@@ -147,10 +175,22 @@ class RowPlan(SceneHandle):
         self.scene.header_names.append(name)
         return len(self.scene.header_names) - 1
 
+    def add_output(self, name: str) -> int:
+        self.scene.outputs.append((name, []))
+        return len(self.scene.outputs) - 1
+
+    def add_output_column(self, output: int, name: str, data_type: wit.DataType, _nullable: bool) -> int:
+        _, columns = self.scene.outputs[output]
+        columns.append(Node(name, _of(data_type), None, []))
+        return len(columns) - 1
+
 
 class Changes(SceneHandle):
-    def __init__(self, scene: Scene) -> None:
+    need_values = Handle._ignore
+
+    def __init__(self, scene: Scene, state: State) -> None:
         super().__init__(scene)
+        self.state = state
 
         def given(key: str, default: object = 0) -> Callable[[], list[Any]]:
             return lambda: [change.get(key, default) for change in scene.given]
@@ -158,6 +198,7 @@ class Changes(SceneHandle):
         self.scns, self.commit_scns = given("scn"), given("commit_scn")
         self.times, self.commit_times = given("time"), given("commit_time")
         self.transactions, self.users = given("xid", None), given("user", None)
+        self.unknown_writes = given("has_unknown_write", False)
 
     def operations(self) -> list[wit.Operation]:
         return [wit.Operation(LETTERS.index(change["op"])) for change in self.scene.given]
@@ -197,6 +238,32 @@ class Changes(SceneHandle):
 
     def set_header(self, change: int, header: int, value: bytes) -> None:
         self.scene.verdicts[change].headers[self.scene.header_names[header]] = value.decode(errors="replace")
+
+    def set_output(
+        self, output: int, sources: list[int], operations: list[wit.Operation], columns: list[wit.Cells]
+    ) -> None:
+        name, nodes = self.scene.outputs[output]
+        images = zip(*(_decode(node, cells) for node, cells in zip(nodes, columns, strict=True)), strict=True)
+        rows = (dict(zip((node.name for node in nodes), image, strict=True)) for image in images)
+        for source, operation in zip(sources, operations, strict=True):
+            self.scene.emit(source, name, LETTERS[operation.value], rows)
+
+    def state_get(self, name: str, keys: list[row_host.StateKey]) -> list[bytes | None]:
+        return [self.state.get((name, key.parent, key.child)) for key in keys]
+
+    def state_list(self, name: str, parent: bytes) -> list[row_host.StateEntry]:
+        entries = sorted(self.state.items())
+        return [row_host.StateEntry(key[2], value) for key, value in entries if key[:2] == (name, parent)]
+
+    def state_put(self, _change: int, name: str, key: row_host.StateKey, value: bytes) -> None:
+        self.state[name, key.parent, key.child] = value
+
+    def state_delete(self, _change: int, name: str, key: row_host.StateKey) -> None:
+        self.state.pop((name, key.parent, key.child), None)
+
+    def state_clear(self, _change: int, name: str) -> None:
+        for key in [key for key in self.state if key[0] == name]:
+            del self.state[key]
 
 
 class LobPlan(SceneHandle):

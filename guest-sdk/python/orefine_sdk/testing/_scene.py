@@ -1,7 +1,7 @@
 """The stand-in's state in one test: the table and the changes, as they came in and as they will go out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -23,6 +23,11 @@ class Table:
     name: str
     columns: Columns
     key: Sequence[str] = ()
+
+    def matches(self, glob: str) -> bool:
+        """A glob over `[PDB.]OWNER.TABLE` need not name the PDB."""
+        names = (self.name, ".".join(self.name.split(".")[-2:]))
+        return any(re.fullmatch(_regex(glob.upper()), name.upper()) for name in names)
 
 
 @dataclass
@@ -53,6 +58,9 @@ class Scene:
     def __init__(self, table: Table, changes: Sequence[Change]) -> None:
         self.table, self.given = table, changes
         self.header_names: list[str] = []
+        self.outputs: list[tuple[str, list[Node]]] = []
+        self.emitted: list[tuple[int, Change]] = []
+        """The changes of output tables, each after the number of the change that it follows."""
         self.rewritten: set[int] = set()
         """The columns that get LOB calls."""
         self.verdicts: list[Verdict] = []
@@ -102,12 +110,16 @@ class Scene:
         changes = [given | change for given, change in zip(self.given, self.output(), strict=True)]
         return Scene(Table(self.table.name, columns(None), self.table.key), changes)
 
+    def emit(self, source: int, table: str, op: str, rows: Iterator[dict[str, Any]]) -> None:
+        """Takes the change's images from `rows`."""
+        self.emitted.append((source, {"op": op, "table": table} | {side: next(rows) for side in _SIDES[op]}))
+
     def output(self) -> list[Change]:
         changes = []
-        for verdict in sorted(self.verdicts, key=lambda verdict: verdict.source):
+        for verdict in (verdict for verdict in self.verdicts if not verdict.is_dropped):
             moves = verdict.op == "u" and verdict.topics[0] != verdict.topics[1]
-            changes += [self._change(verdict, op) for op in ("dc" if moves else verdict.op) if not verdict.is_dropped]
-        return changes
+            changes += [(verdict.source, self._change(verdict, op)) for op in ("dc" if moves else verdict.op)]
+        return [change for _, change in sorted(changes + self.emitted, key=lambda pair: pair[0])]
 
     def _change(self, verdict: Verdict, op: str) -> Change:
         change: Change = {"op": op}

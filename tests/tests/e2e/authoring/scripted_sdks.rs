@@ -18,6 +18,7 @@ const SCHEMA: &str = "create table SHOP.ITEMS (
 struct Language {
     name: &'static str,
     source: &'static str,
+    unit_test: &'static str,
     example: &'static str,
     syntax_error: &'static str,
     /// Runs a project's native tests.
@@ -30,6 +31,7 @@ fn python_from_a_new_project_to_every_part_of_the_sdk() {
     exercise(&Language {
         name: "python",
         source: "plugin.py",
+        unit_test: "test_plugin.py",
         example,
         syntax_error: "\ndef broken(:\n",
         unit_tests: pytest,
@@ -42,6 +44,7 @@ fn javascript_from_a_new_project_to_every_part_of_the_sdk() {
     exercise(&Language {
         name: "js",
         source: "plugin.js",
+        unit_test: "plugin.test.js",
         example,
         syntax_error: "\nfunction broken( {{\n",
         unit_tests: node_test,
@@ -87,6 +90,9 @@ fn exercise(language: &Language) {
     let source = fs::read_to_string(root().join("tests/sdk-probe").join(language.source)).unwrap();
     author.workspace.write(&path, &source);
     author.run("example", &["plugin", "build"]).succeeds();
+    let unit_test = fs::read(root().join("tests/sdk-probe").join(language.unit_test)).unwrap();
+    author.workspace.write(&format!("example/{}", language.unit_test), unit_test);
+    (language.unit_tests)(&author, "example");
     let probe = Probe { author, source, file: language.source };
     probe.author.workspace.capture("items", SCHEMA, &statements());
     probe.values_of_every_type_come_back_unaltered();
@@ -141,7 +147,9 @@ struct Probe {
 impl Probe {
     fn run(&self, config: &str) -> Outcome {
         let plugin = format!("use = 'example/plugin.wasm'\ngrants = {{ store = 'objects' }}\nconfig = {{ {config} }}");
-        self.author.workspace.write("orefine.toml", format!("name = 'probe'\n[[plugin]]\n{plugin}"));
+        // One update moves its row to another topic, and the capture lacks that row's LOBs.
+        let config = format!("name = 'probe'\nacknowledge = ['marker:SHOP.ITEMS']\n[[plugin]]\n{plugin}");
+        self.author.workspace.write("orefine.toml", config);
         self.author.run("", &["plugin", "test", "items", "--bless"])
     }
 
@@ -218,7 +226,7 @@ impl Probe {
         let config = "name = 'probe'\nsource.capture = 'things'\n\
                       [[plugin]]\nuse = 'example/plugin.wasm'\nconfig = { mode = 'remember' }";
         self.author.workspace.write("orefine.toml", config);
-        let lines = self.author.run("", &["replay", "-c", "orefine.toml"]).succeeds().json_lines();
+        let lines = self.author.run("", &["replay", "things", "-c", "orefine.toml"]).succeeds().json_lines();
         let summary = lines.iter().map(|line| {
             let row = line.get("after").filter(|row| row.is_object()).unwrap_or(&line["before"]);
             let parts = [&line["op"], &line["table"], &row["NAME"], &row["KIND_NAME"]];

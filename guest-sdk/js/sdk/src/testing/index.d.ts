@@ -33,9 +33,19 @@ export interface Change {
   commitTime?: number;
   xid?: string;
   user?: string;
+  hasUnknownWrite?: boolean;
   /** These only come out, if the plugin set them. */
   topic?: string;
   headers?: Record<string, string>;
+  /** The output table that it is a change of, if any. */
+  table?: string;
+}
+
+export interface Stream {
+  /** Passes `changes` as one batch. A table with other columns than before stands for a DDL. */
+  send(table: Table, changes: Change[]): Change[];
+  /** How many entries the state has, in all its maps. */
+  entries(): number;
 }
 
 export type Server = (request: { method: string; url: string; body: string }) => { status: number; body?: string };
@@ -45,6 +55,8 @@ export interface Loaded {
   sdk: typeof sdk;
   /** Starts the plugin with `config`, plans `table`, and passes it `changes` as one batch. It throws if the plugin fails. */
   run(config: Record<string, unknown>, table: Table, changes: Change[]): Change[];
+  /** Starts the plugin for a pipeline that has these tables, and keeps its state from call to call. */
+  stream(config: Record<string, unknown>, tables: Table[]): Stream;
   /** Answers HTTP requests from now on. */
   serve(server: Server): void;
   /** The objects that the last run put in the store, by name. An object's URL is `store://` and its name. */

@@ -19,25 +19,40 @@ export async function load(url) {
   // Only a build has the places of the author's lines.
   Reflect.set(globalThis, "orefinePlaces", {});
 
-  /** @type {testing.Loaded["run"]} */
-  function run(config, table, changes) {
+  /** @type {testing.Loaded["stream"]} */
+  function stream(config, known) {
     /** @type {any} */
     const { lifecycle, rows, lobs } = exportsOf(plugin, { name: "", version: "", description: "" });
+    const [tables, watches] = [new Map(known.map((table) => [table.name, table])), /** @type {string[]} */ ([])];
+    let state = new Map();
     outside.stored.clear();
-    call(() => lifecycle.configure(host.setup(config)));
-    let scene = new Scene(table, changes);
-    if (plugin.lobs) {
-      call(() => lobs.plan(0, host.table(scene), host.lobPlan(scene)));
-      for (const value of host.lobValues(scene)) call(() => lobs.transform(0, value.column, value));
-      scene = scene.next();
+    call(() => lifecycle.configure(host.setup(config, watches)));
+
+    /** @type {testing.Stream["send"]} */
+    function send(table, changes) {
+      tables.set(table.name, table);
+      const written = new Map(state);
+      let scene = new Scene(table, changes);
+      const shape = () => host.table(scene, [...tables.values()], watches);
+      if (plugin.lobs) {
+        call(() => lobs.plan(0, shape(), host.lobPlan(scene)));
+        for (const value of host.lobValues(scene)) call(() => lobs.transform(0, value.column, value));
+        scene = scene.next();
+      }
+      if (plugin.rows) {
+        call(() => rows.plan(0, shape(), host.rowPlan(scene)));
+        if (!scene.skips) call(() => rows.transform(0, host.changes(scene, written)));
+      }
+      // What a call that fails has written never gets here.
+      state = written;
+      return scene.output();
     }
-    if (plugin.rows) {
-      call(() => rows.plan(0, host.table(scene), host.rowPlan(scene)));
-      if (!scene.skips) call(() => rows.transform(0, host.changes(scene)));
-    }
-    return scene.output();
+    return { send, entries: () => state.size };
   }
-  return { sdk, run, stored: outside.stored, serve: (server) => void (outside.server = server) };
+
+  /** @type {testing.Loaded["run"]} */
+  const run = (config, table, changes) => stream(config, [table]).send(table, changes);
+  return { sdk, run, stream, stored: outside.stored, serve: (server) => void (outside.server = server) };
 }
 
 /**

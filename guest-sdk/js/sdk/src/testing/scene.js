@@ -28,6 +28,10 @@ export class Scene {
   headerNames = [];
   /** @type {Set<number>} The columns that get LOB calls. */
   rewritten = new Set();
+  /** @type {{ name: string, columns: Node[] }[]} */
+  outputs = [];
+  /** @type {{ source: number, change: Change }[]} The changes of output tables, and the ones that they follow. */
+  emitted = [];
   skips = false;
 
   /**
@@ -100,12 +104,24 @@ export class Scene {
     return new Scene({ ...this.table, columns: columns() }, changes);
   }
 
+  /**
+   * Takes the change's images from the front of `rows`.
+   * @type {(source: number, table: string, op: Change["op"], rows: object[]) => void}
+   */
+  emit(source, table, op, rows) {
+    const images = Object.fromEntries(SIDES[op].map((side) => [side, rows.shift()]));
+    this.emitted.push({ source, change: { op, table, ...images } });
+  }
+
   output() {
-    const kept = this.verdicts.filter((verdict) => !verdict.isDropped).sort((a, b) => a.source - b.source);
-    return kept.flatMap((verdict) => {
+    const kept = this.verdicts.filter((verdict) => !verdict.isDropped);
+    const own = kept.flatMap((verdict) => {
       const moves = verdict.op === "u" && verdict.topics?.[0] !== verdict.topics?.[1];
-      return moves ? [this.#change(verdict, "d"), this.#change(verdict, "c")] : [this.#change(verdict, verdict.op)];
+      /** @type {Change["op"][]} */
+      const ops = moves ? ["d", "c"] : [verdict.op];
+      return ops.map((op) => ({ source: verdict.source, change: this.#change(verdict, op) }));
     });
+    return [...own, ...this.emitted].sort((a, b) => a.source - b.source).map(({ change }) => change);
   }
 
   /** @type {(verdict: Verdict, op: Change["op"]) => Change} */
@@ -130,6 +146,13 @@ export class Scene {
 
 /** @param {sdk.DataType<unknown>} type */
 const isRecord = (type) => type.kind === "nested";
+
+/**
+ * A glob over `[PDB.]OWNER.TABLE` need not name the PDB.
+ * @type {(glob: string, table: Table) => boolean}
+ */
+export const matchesTable = (glob, { name }) =>
+  [name, name.split(".").slice(-2).join(".")].some((it) => regexOf(glob.toUpperCase()).test(it.toUpperCase()));
 
 /** @param {string} glob */
 function regexOf(glob) {
