@@ -6,6 +6,7 @@ mod kafka;
 mod languages;
 mod live;
 mod lobs;
+mod lookup;
 mod measure;
 mod orders;
 mod outages;
@@ -42,6 +43,8 @@ enum Part {
     Lob,
     /// The `orders` workload through `policy`, and the speed of `scrub`
     Policy,
+    /// The `orders` workload through `lookup`, over ten million parents
+    Lookup,
     /// One transaction of ten million rows
     Transaction,
     /// Many tables, columns and open transactions
@@ -52,6 +55,8 @@ enum Part {
     Snapshot,
     /// The same plugin in Rust, Python and JavaScript
     Languages,
+    /// The same work on a LOB in each of those, beside Python and Node.js themselves
+    LobLanguages,
     /// Memory while the broker, registry or store is down for minutes, or the sink is slow
     Outages,
 }
@@ -70,11 +75,13 @@ fn main() -> Result<()> {
             Part::Kafka => kafka::run(workspace),
             Part::Lob => lobs::run(workspace),
             Part::Policy => policy::run(workspace),
+            Part::Lookup => lookup::run(workspace),
             Part::Transaction => huge::transaction(workspace),
             Part::Scaling => scaling::run(workspace),
             Part::Latency => live::latency(workspace),
             Part::Snapshot => live::snapshot(workspace),
             Part::Languages => languages::run(workspace),
+            Part::LobLanguages => languages::lobs(workspace),
             Part::Outages => outages::run(workspace),
         }?;
     }

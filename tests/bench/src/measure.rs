@@ -56,9 +56,9 @@ pub fn run_configured(workspace: &Workspace, changes: usize) -> Result<Cost> {
     let started = Instant::now();
     let mut child = workspace.command(&["run"]).stderr(File::create(workspace.path("log"))?).spawn()?;
     // `ru_maxrss` would start from this process's own size, so the peak is read from /proc instead.
-    let (mut peak_kib, before) = (0.0, children_cpu_seconds());
+    let (mut peak_mib, before) = (0.0, children_cpu_seconds());
     let status = loop {
-        peak_kib = peak_kib_of(child.id()).unwrap_or(peak_kib);
+        peak_mib = peak_mib_of(child.id()).unwrap_or(peak_mib);
         match child.try_wait()? {
             Some(status) => break status,
             None => std::thread::sleep(std::time::Duration::from_millis(2)),
@@ -70,12 +70,25 @@ pub fn run_configured(workspace: &Workspace, changes: usize) -> Result<Cost> {
         status.success() && log.contains(&format!("finished changes={changes} ")),
         "expected {changes} changes:\n{log}"
     );
-    Ok(Cost { cpu_seconds: children_cpu_seconds() - before, wall_seconds, peak_mib: peak_kib / 1024.0 })
+    Ok(Cost { cpu_seconds: children_cpu_seconds() - before, wall_seconds, peak_mib })
 }
 
-fn peak_kib_of(process: u32) -> Option<f64> {
+pub fn peak_mib_of(process: u32) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?.parse().ok()
+    let kib: f64 =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?.parse().ok()?;
+    Some(kib / 1024.0)
+}
+
+/// The CPU time so far of a process that still runs.
+pub fn cpu_seconds_of(process: u32) -> Result<f64> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: the pointers are to a live clock id and a live `timespec`.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(process as libc::pid_t, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
+    };
+    ensure!(is_read, "process {process} has ended");
+    Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
 }
 
 fn children_cpu_seconds() -> f64 {

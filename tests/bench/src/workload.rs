@@ -24,23 +24,28 @@ pub fn orders(changes: usize) -> Result<String> {
     Ok(folder.display().to_string())
 }
 
-/// The statements of `orders` in transactions of three, each on the next of `tables` tables.
-pub fn spread_orders(workspace: &Workspace, tables: usize) -> Result<String> {
-    let source = PathBuf::from(orders(ORDERS)?);
-    let schema = fs::read_to_string(source.join("schema.sql"))?;
-    let schemas: String = (0..tables).map(|table| schema.replace("ORDERS", &format!("ORDERS{table}"))).collect();
-    let mut capture = Capture::create(workspace, "spread", &schemas)?;
-    let mut count = 0;
+/// The schema of `orders`, and the operation and text of each of its changes.
+pub fn order_statements() -> Result<(String, Vec<(u16, String)>)> {
+    let (source, mut statements) = (PathBuf::from(orders(ORDERS)?), Vec::new());
     for line in fs::read_to_string(source.join("redo.jsonl"))?.lines() {
         let row: Value = serde_json::from_str(line)?;
-        let (Some(operation @ 1..=3), Some(sql)) = (row["OPERATION_CODE"].as_u64(), row["SQL_REDO"].as_str()) else {
-            continue;
-        };
-        let table = format!("ORDERS{}", count % tables);
-        capture.row(count / 3, operation as u16, &table, count, &sql.replacen("ORDERS", &table, 1))?;
-        count += 1;
-        if count % 3 == 0 {
-            capture.commit(count / 3 - 1)?;
+        if let (Some(operation @ 1..=3), Some(sql)) = (row["OPERATION_CODE"].as_u64(), row["SQL_REDO"].as_str()) {
+            statements.push((operation as u16, sql.to_owned()));
+        }
+    }
+    Ok((fs::read_to_string(source.join("schema.sql"))?, statements))
+}
+
+/// The statements of `orders` in transactions of three, each on the next of `tables` tables.
+pub fn spread_orders(workspace: &Workspace, tables: usize) -> Result<String> {
+    let (schema, statements) = order_statements()?;
+    let schemas: String = (0..tables).map(|table| schema.replace("ORDERS", &format!("ORDERS{table}"))).collect();
+    let mut capture = Capture::create(workspace, "spread", &schemas)?;
+    for (index, (operation, sql)) in statements.iter().enumerate() {
+        let table = format!("ORDERS{}", index % tables);
+        capture.row(index / 3, *operation, &table, index, &sql.replacen("ORDERS", &table, 1))?;
+        if index % 3 == 2 {
+            capture.commit(index / 3)?;
         }
     }
     capture.finish()
@@ -83,9 +88,13 @@ impl Capture {
         self.row(transaction, orefine_model::operation::COMMIT, "", 0, "commit")
     }
 
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(self.redo.flush()?)
+    }
+
     /// Returns the capture's folder in the workspace.
     pub fn finish(mut self) -> Result<String> {
-        self.redo.flush()?;
+        self.flush()?;
         Ok(self.name)
     }
 }
