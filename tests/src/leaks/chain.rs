@@ -68,7 +68,7 @@ impl Plugin {
         let (document, lob) =
             (pick(table, &[Kind::Document], random), pick(table, &[Kind::Document, Kind::Prose], random));
         let hash = format!("method = 'hash', key = 'secret {}'", random.u8(..8) / 7);
-        let (name, rank, tables, config) = match random.u8(..17) {
+        let (name, rank, tables, config) = match random.u8(..20) {
             0 | 1 => ("filter", 0, any, format!("where = \"FLAG <> '{WITHHELD}'\"")),
             2 => {
                 let fields = one_of(&["a = '/a'", "a = '/a', b = '/b'", "b = '/a'"], random);
@@ -102,6 +102,20 @@ impl Plugin {
                 ("route", 4, own, format!("column = '{other}', topic = 'to.{{value}}', headers = {{ h = '{text}' }}"))
             }
             14 => ("lob-compress", 5, any, String::new()),
+            // Each row is its own parent, so that the copy is a value of the same cell.
+            15 => {
+                let key = pick(table, &[Kind::Key], random);
+                let config = format!("from = '{own}', on = ['{key}'], add = {{ LOOKED_UP = '{text}' }}");
+                ("lookup", 3, own, config)
+            }
+            16 => {
+                let (field, keep) = (one_of(&["A = '/a'", "B = '/b'"], random), random.bool());
+                let config = format!(
+                    "column = '{document}', path = '', output = 'PARTS', fields = {{ {field} }}, keep = {keep}"
+                );
+                ("explode", 1, own, config)
+            }
+            17 => ("carry", 7, any, format!("columns = ['{lob}']")),
             _ => ("lob-offload", 6, any, String::new()),
         };
         Self { name, rank, tables, config }

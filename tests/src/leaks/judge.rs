@@ -262,7 +262,9 @@ fn treated(text: &str, form: &Value) -> String {
                 text.split(' ').filter(|word| !finds_email || !word.contains('@')).collect::<Vec<_>>().join(" ")
             }
             "part" => {
-                document().pointer(step["part"].as_str().unwrap()).and_then(Value::as_str).unwrap_or_default().into()
+                // To `explode`, a document that is no array is its own only element.
+                let pointer = step["part"].as_str().unwrap().replace("/*", "");
+                document().pointer(&pointer).and_then(Value::as_str).unwrap_or_default().into()
             }
             "paths" => {
                 let mut document = document();

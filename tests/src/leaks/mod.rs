@@ -178,7 +178,9 @@ impl Run<'_> {
         let plugins = if self.deceit == Some(unmasking) { String::new() } else { chain.to_string() };
         let plugins = plugins.replace(chain::TOKENIZE, &self.campaign.tokenize.display().to_string());
         let config = format!(
-            "name = 'p'\nacknowledge = {:?}\nstatus.listen = '127.0.0.1:0'\n{}\nsource.capture = 'capture'\n{}",
+            "name = 'p'\nstate_key = '{}'\nacknowledge = {:?}\nstatus.listen = '127.0.0.1:0'\n{}\n\
+             source.capture = 'capture'\n{}",
+            "0".repeat(32),
             self.acknowledged,
             self.outputs.sink(),
             plugins.replace(chain::SERVICE, &self.outputs.service_url()),

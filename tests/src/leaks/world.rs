@@ -41,7 +41,7 @@ pub enum Role {
     /// In a row that passes every filter.
     Passing,
     Withheld,
-    /// Written by an update of the passing row.
+    /// In either image of an update that passes every filter.
     Updated,
     Default,
     /// The name of the database user, which has no table or column.
@@ -154,7 +154,7 @@ impl World {
         statement
     }
 
-    /// Adds one transaction: for each table, a row that is inserted and updated, and one that a filter would withhold.
+    /// Adds one transaction: for each table, an insert, another that a filter would withhold, and an update.
     pub fn add_rows(&mut self, random: &mut Rng) {
         let user = self.new_cell((0, 0), Role::User, random);
         for index in 0..self.tables.len() {
@@ -162,24 +162,22 @@ impl World {
             let columns: Vec<_> = self.tables[index].live_columns().map(|(at, column)| (at, column.clone())).collect();
             for (role, flag) in [(Role::Passing, "P"), (Role::Withheld, WITHHELD)] {
                 let (mut names, mut values) = ("\"FLAG\"".to_owned(), format!("'{flag}'"));
-                let mut old = format!("\"FLAG\" = '{flag}'");
                 for (at, column) in &columns {
-                    let value = self.new_cell((index, *at), role, random);
                     names += &format!(",\"{}\"", column.name());
-                    values += &format!(",'{value}'");
-                    if let Kind::Key | Kind::Text = column.kind {
-                        old += &format!(" and \"{}\" = '{value}'", column.name());
-                    }
+                    values += &format!(",'{}'", self.new_cell((index, *at), role, random));
                 }
                 let insert = format!("insert into \"S\".\"{name}\"({names}) values ({values})");
                 self.push("INSERT", Some((index, &name)), &insert, &user);
-                let text = columns.iter().rfind(|(_, column)| column.kind == Kind::Text && role == Role::Passing);
-                if let Some((at, column)) = text {
-                    let value = self.new_cell((index, *at), Role::Updated, random);
-                    let update = format!("update \"S\".\"{name}\" set \"{}\" = '{value}' where {old}", column.name());
-                    self.push("UPDATE", Some((index, &name)), &update, &user);
-                }
             }
+            // The update is of another row, since one that has a key only within a transaction need not be sent under it.
+            let mut assign = |(at, column): &(usize, Column)| {
+                format!("\"{}\" = '{}'", column.name(), self.new_cell((index, *at), Role::Updated, random))
+            };
+            let Some(new) = columns.iter().rfind(|(_, it)| it.kind == Kind::Text).map(&mut assign) else { continue };
+            let old = columns.iter().filter(|(_, it)| matches!(it.kind, Kind::Key | Kind::Text)).map(assign);
+            let old = old.collect::<Vec<_>>().join(" and ");
+            let update = format!("update \"S\".\"{name}\" set {new} where \"FLAG\" = 'P' and {old}");
+            self.push("UPDATE", Some((index, &name)), &update, &user);
         }
         self.push("COMMIT", None, "commit", &user);
         self.round += 1;
