@@ -8,8 +8,19 @@ use ring::digest;
 use xtask::guest::{Toolchain, native_cargo};
 use xtask::process::{self, root};
 
-const BUNDLED: [&str; 11] =
-    ["carry", "columns", "explode", "filter", "lob-compress", "lob-extract", "lob-offload", "lookup", "mask", "policy", "route"];
+const BUNDLED: [&str; 11] = [
+    "carry",
+    "columns",
+    "explode",
+    "filter",
+    "lob-compress",
+    "lob-extract",
+    "lob-offload",
+    "lookup",
+    "mask",
+    "policy",
+    "route",
+];
 
 #[derive(clap::Args)]
 pub struct Args {

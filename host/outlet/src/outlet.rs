@@ -5,7 +5,8 @@ use std::sync::Arc;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Size;
 use orefine_model::{
-    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Op, Position, Result, Scn, Sent, SnapshotChunk, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction, SourceNames, Protected,
+    Batch, Bookmark, Boundary, BulkChange, ColumnData, CommitOrder, Error, Event, Op, Position, Protected, Result, Scn,
+    Sent, SnapshotChunk, SourceNames, StaleKeys, StateRecord, StoredState, Table, TableName, Transaction,
 };
 
 use crate::batcher::{Batcher, ChangeHeader, TransactionSize};

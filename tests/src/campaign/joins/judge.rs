@@ -50,10 +50,8 @@ fn judge_claims(insurer: &Insurer, start_scn: u64, values: &[&Avro]) -> Step {
         let url = field(field(after, "SCAN"), "url");
         // Until the snapshot has read a row, nothing is known of its scan.
         let may_lack = op == "u" && !known.contains(&id) && is_unavailable(url);
-        if !may_lack
-            && !names_scan(url, &written.claim)
-            && !(op == "c" && is_unavailable(url) && is_brief(insurer, version))
-        {
+        let is_gone = op == "c" && is_unavailable(url) && is_brief(insurer, version);
+        if !(may_lack || is_gone || names_scan(url, &written.claim)) {
             return Err(format!("`{op}` of version {version} of claim {id} has the scan {url:?}"));
         }
         if is_unavailable(url) {

@@ -67,7 +67,7 @@ fn each_method_keeps_the_columns_type_and_fits_its_length() {
     // The hashes are from Python's `hmac`, and the tokens from an FF1 in Python. Consumers store both for good.
     let expected = json!({
         "ID": "67283", "EMAIL": "ab650937c930feefa1f9", "NICK": "***", "CODE": "**", "BORN": "1984-01-01T00:00:00",
-        "SEEN": "2030-07-01T00:00:00+00:00", "PAY": "1000", "BADGE": "e59b4e97", "NOTE": "Ann pays by [card]",
+        "SEEN": "2030-07-01T00:00:00Z", "PAY": "1000", "BADGE": "e59b4e97", "NOTE": "Ann pays by [card]",
         "DOC": r#"{"buyer":{"id":67283},"sku":"a"}"#, "X": r#"<a b="[email]">to [email]</a>"#,
     });
     assert_eq!([person, order], [expected, json!({"REF": "DS-568290", "PERSON_ID": "67283", "FLOOR": null})]);
@@ -79,7 +79,7 @@ fn redact_gives_each_type_a_value_of_its_own() {
         masked(&[("*.{ID,REF}", "'clear'"), ("*.PAY", "'redact', replacement = '-1'"), ("*.*", "'redact'")]);
     let expected = json!({
         "ID": "7", "EMAIL": "***", "NICK": "***", "CODE": "**", "BORN": "1970-01-01T00:00:00",
-        "SEEN": "1970-01-01T00:00:00+00:00", "PAY": "-1", "BADGE": "2a2a2a", "NOTE": "***", "DOC": "***",
+        "SEEN": "1970-01-01T00:00:00Z", "PAY": "-1", "BADGE": "2a2a2a", "NOTE": "***", "DOC": "***",
         "X": "<redacted/>",
     });
     assert_eq!(person, expected);

@@ -58,7 +58,8 @@ fn a_retry_sends_rows_as_they_are_now_and_deletes_those_that_are_gone() {
         run.terminate().succeeds();
 
         let records = if is_kafka {
-            let records = Kafka::shared().read(&format!("{name}.APP.T"), None);
+            let mut records = Kafka::shared().read(&name, None);
+            records.retain(|record| record.topic.ends_with(".APP.T"));
             assert!(records.iter().any(|record| record.key["ID"] == 2 && record.value.is_null()), "no tombstone");
             records.into_iter().map(|record| record.value).filter(|value| !value.is_null()).collect()
         } else {

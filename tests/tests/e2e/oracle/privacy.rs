@@ -1,7 +1,7 @@
 //! What a database's dictionary, snapshots and signals could let out past the plugins.
 
 use orefine_simulator::Alteration;
-use orefine_tests::files_under;
+use orefine_tests::{Kafka, files_under, unique_name};
 
 use super::*;
 
@@ -108,8 +108,10 @@ fn a_table_that_a_policy_withholds_is_not_read() {
     let rig = Rig::new();
     let pay = rig.sim.with(|database| database.create_table(keyed("PAY")));
     [rig.table, pay].into_iter().for_each(|table| _ = rig.fill(table, [1]));
+    rig.sink.replace((unique_name("withheld"), format!("kafka.brokers = '{}'", Kafka::shared().brokers)));
     rig.configure("", "[[plugin]]\nuse = 'policy'\nconfig.rules = [{ columns = ['T.*'], method = 'clear' }]\n");
     rig.run();
-    assert_eq!((rig.changes("T"), rig.sim.executions("\"PAY\"")), (vec!["r1".to_owned()], 0));
-    rig.command(&["verify"]).succeeds();
+    let report = rig.command(&["verify"]).succeeds().stdout;
+    assert!(report.contains("APP.T") && !report.contains("PAY"), "{report}");
+    assert_eq!(rig.sim.executions("\"PAY\""), 0);
 }

@@ -37,7 +37,7 @@ fn a_recording_without_the_excluded_table_is_replayed_under_the_pipelines_config
 
 #[test]
 fn an_excluded_table_stays_out_under_a_new_name_until_that_is_acknowledged() {
-    let row = r#"insert into "S"."W"("ID") values ('7')"#;
+    let row = r#"insert into "S"."W"("ID","AT") values ('7',NULL)"#;
     for renames in [&["S.U rename to W"][..], &["S.U rename to TMP", "S.TMP rename to W"]] {
         for is_meant in [false, true] {
             let config = "source.tables = ['S.{T,U,W}']\nsource.exclude = ['S.U']";

@@ -60,7 +60,7 @@ fn a_row_sees_its_parent_as_of_its_own_change_across_restarts_and_a_new_key() {
     let (mut pipeline, config) = (Pipeline::in_austria(), keyed("a", LOOKUP));
     pipeline.commit(&[row(2, ""), rename_land("AT", "Austria", "Österreich"), row(3, "")]);
     pipeline.run(LOOKUP).refuses(&["needs `state_key`", "plugin `lookup`"]);
-    let replayed = pipeline.command(&["replay", "-c", "orefine.toml"], LOOKUP).succeeds().json_lines();
+    let replayed = pipeline.command(&["replay", "capture", "-c", "orefine.toml"], LOOKUP).succeeds().json_lines();
     assert_eq!(replayed.last().unwrap()["after"]["LAND_NAME"], "Österreich");
     pipeline.run(&config).succeeds();
 
@@ -131,7 +131,7 @@ fn a_plugin_never_runs_on_state_that_has_missed_changes_or_lost_entries() {
     let mut absent = Pipeline::in_austria();
     absent.run(&config).succeeds();
     absent.commit(&[rename_land("AT", "Austria", "Österreich")]).run("").succeeds();
-    let mut damaged = Pipeline::in_austria();
+    let damaged = Pipeline::in_austria();
     damaged.run(&config).succeeds();
     fs::remove_file(damaged.workspace.path("out/.orefine/p/plugin-state-0.log")).unwrap();
 
