@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::imports::Setup;
 use crate::memory::{SharedMemory, root_seal};
-use crate::plan::{Behaviour, Draft, Interface, Plan, Role};
+use crate::plan::{Behaviour, Draft, Interface, Plan, Role, RuleEffect};
 use crate::sandbox::{Compiled, Environment, Instance, Worker, default_cache};
 use crate::{ChainOptions, Manifest, OnError, PluginConfig, PluginFile, codes};
 
@@ -32,6 +32,8 @@ pub(crate) struct Plugin {
     pub behaviour: Behaviour,
     /// The column patterns that its plans have looked up, and whether each has matched anywhere.
     pub selected: BTreeMap<String, bool>,
+    /// If it is a policy: what its rules that hide have done in the tables so far, by their numbers.
+    pub rule_effects: BTreeMap<usize, RuleEffect>,
     /// If it keeps state: changes when that must be built anew.
     pub state_recipe: Option<String>,
     pub watches: Vec<Pattern>,
@@ -106,6 +108,7 @@ impl Plugin {
             key_settings: stable_recipe.unwrap_or_else(|| fingerprint(&[&settings])),
             manifest,
             selected: BTreeMap::new(),
+            rule_effects: BTreeMap::new(),
             workers,
             metrics: options.metrics.plugins.named(name),
         })
@@ -143,6 +146,9 @@ impl Plugin {
         let draft = self.workers[0].plan(&blank).map_err(|fault| fault.to_error())?;
         for (pattern, found) in &draft.selected {
             *self.selected.entry(pattern.clone()).or_default() |= !found.is_empty();
+        }
+        if let Behaviour::Policy(policy) = &self.behaviour {
+            policy.note_effects(&draft, &mut self.rule_effects);
         }
         Plan::new(draft, &self.behaviour)
     }

@@ -153,7 +153,10 @@ fn in_document(column: &ColumnInfo, ruling: &[&Rule]) -> Result<(DataType, Chang
         }
         Ok(Some(if is_text { Value::Text(String::from_utf8(bytes)?.into()) } else { Value::Bytes(bytes.into()) }))
     };
-    Ok((column.data_type.clone(), Box::new(change)))
+    let with_way_on = move |value: &Value<'_>| {
+        change(value).map_err(|error: orefine_sdk::Error| error.context("without `otherwise = \"redact\"`"))
+    };
+    Ok((column.data_type.clone(), Box::new(with_way_on)))
 }
 
 /// Refuses a column that has too few values for FF1 to hide them.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ChainOptions;
 use crate::config::suggest;
-use crate::plan::QUALIFIED;
+use crate::plan::{QUALIFIED, RuleEffect};
 use crate::plugin::Plugin;
 
 pub const NAMES_STATE: Namespace = Namespace::small("plugins/names");
@@ -98,6 +98,11 @@ impl KnownNames {
             for pattern in &config.exclude {
                 add("exclude", pattern.as_str(), idle_exclusion(pattern, "`exclude`", &existing, options));
             }
+            for (&number, effect) in &plugin.rule_effects {
+                if let RuleEffect::Overruled { patterns, column, by } = effect {
+                    add("overruled", patterns, Some(overruled(number, column, *by)));
+                }
+            }
             let awaited = awaited.filter(|(table, _)| config.covers(table));
             for (name, has_matched) in plugin.required_names() {
                 let is_awaited = || awaited.is_some_and(|(table, columns)| names_a_column(&name, table, columns));
@@ -142,6 +147,11 @@ fn idle_exclusion(pattern: &Pattern, setting: &str, tables: &[&TableName], optio
         Error::usage(format!("`{text}` in {setting} matches no table"))
             .with_remedy(format!("{}\n        {ahead}", suggest(text, names.iter().map(String::as_str))))
     })
+}
+
+fn overruled(number: usize, column: &str, by: usize) -> Error {
+    Error::usage(format!("rule {number} hides nothing, since rule {by} lets {column} out in the clear first"))
+        .with_remedy(format!("the first match wins, so put rule {number} before rule {by}, or remove it"))
 }
 
 fn names_a_column(name: &str, table: &TableName, columns: &[String]) -> bool {

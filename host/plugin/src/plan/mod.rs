@@ -14,7 +14,7 @@ use orefine_model::{Column, DataType, Error, Result, Table, TextKind};
 pub(crate) use self::behaviour::{Behaviour, condition_words};
 pub(crate) use self::declared::{Declared, Form, Role, Target, no_such_output};
 pub(crate) use self::draft::{Draft, Node, QUALIFIED};
-pub(crate) use self::policy::Rule;
+pub(crate) use self::policy::{Rule, RuleEffect};
 use crate::codes;
 use crate::plugin::broken;
 

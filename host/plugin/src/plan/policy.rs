@@ -2,6 +2,8 @@
 //!
 //! Which columns a rule matches is not worked out again here. It is what the plugin was told when it looked them up.
 
+use std::collections::BTreeMap;
+
 use orefine_model::{DataType, LobKind};
 use orefine_publication::{Cut, PathForm, Treatment, digest};
 use serde::Deserialize;
@@ -34,6 +36,16 @@ pub(crate) struct Rule {
     keep_last: Option<u64>,
     to: Value,
     find: Vec<String>,
+}
+
+pub(crate) enum RuleEffect {
+    Some,
+    /// Wherever it matches, as in this column, an earlier rule lets the values out in the clear.
+    Overruled {
+        patterns: String,
+        column: String,
+        by: usize,
+    },
 }
 
 /// What a policy makes of a column that it writes.
@@ -74,6 +86,23 @@ impl Policy {
             }
         }
         rulings
+    }
+
+    /// Notes, for each rule that hides and matches one of the draft's columns, whether it has any effect.
+    pub fn note_effects(&self, draft: &Draft, effects: &mut BTreeMap<usize, RuleEffect>) {
+        let rulings = self.rulings(draft);
+        for (number, rule) in (1..).zip(&self.rules).filter(|(_, rule)| rule.method != "clear") {
+            for &node in rule.patterns().filter_map(|pattern| draft.selected.get(&pattern)).flatten() {
+                match rulings[node as usize].last() {
+                    Some(&(by, last)) if by < number && last.method == "clear" && last.paths.is_empty() => {
+                        let column = format!("{}.{}", draft.input.name, draft.name(node as usize));
+                        let patterns = rule.columns.join(", ");
+                        effects.entry(number).or_insert(RuleEffect::Overruled { patterns, column, by });
+                    }
+                    _ => _ = effects.insert(number, RuleEffect::Some),
+                }
+            }
+        }
     }
 
     pub fn outcome(&self, ruling: &[(usize, &Rule)], data_type: &DataType) -> Outcome {

@@ -82,7 +82,10 @@ impl<R: Read, W: Write> Walk<R, W> {
             let lower = name.to_lowercase();
             let member = place.enter(|step| (step == "*" || step == lower).into());
             // A map can be keyed by what is looked for.
-            let name = if let Method::Scrub(scrubber) = place.method() { scrubber.text(&name) } else { (&name).into() };
+            let name = match (place.method(), member.method()) {
+                (Method::Scrub(scrubber), _) | (_, Method::Scrub(scrubber)) => scrubber.text(&name),
+                _ => (&name).into(),
+            };
             self.value(&member, Some(&name))?;
         }
         self.input.end_object().map_err(malformed)?;

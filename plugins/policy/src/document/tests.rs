@@ -35,6 +35,8 @@ fn json_is_rewritten_at_its_paths() {
     ] {
         assert_eq!(rewritten(&rules, order).unwrap(), expected);
     }
+    let by_address = rewritten(&[("/*", json!({"method": "scrub", "find": ["email"]}))], r#"{"ann@example.org": 1}"#);
+    assert_eq!(by_address.unwrap(), r#"{"[email]":1}"#);
     let twice = r#"{"ssn": "1", "\u0073sn": "2"}"#;
     assert_eq!(rewritten(&[("/ssn", json!("drop"))], twice).unwrap(), "{}");
 }

@@ -116,7 +116,7 @@ fn grouped(text: &str, start: usize, is_wanted: fn(&u8) -> bool) -> impl Iterato
     let mut place = start;
     std::iter::from_fn(move || {
         let rest = &text[place..];
-        let rest = rest.strip_prefix([' ', '-', '.', '\u{a0}', '\u{202f}']).unwrap_or(rest);
+        let rest = rest.strip_prefix([' ', '-', '.']).unwrap_or(rest);
         let byte = rest.bytes().next().filter(is_wanted)?;
         place = text.len() - rest.len() + 1;
         Some((byte, place))

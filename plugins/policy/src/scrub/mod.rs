@@ -1,6 +1,7 @@
 //! `scrub`: the same text, with what `find` names replaced. The text never grows, so it still fits its column.
 
 mod find;
+mod fold;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,8 @@ use std::ops::Range;
 
 use orefine_sdk::{Result, bail};
 use regex_lite::Regex;
+
+use self::fold::Folded;
 
 /// How much of a stream is searched at a time.
 const CHUNK: usize = 128 << 10;
@@ -85,11 +88,14 @@ impl Scrubber {
 
     /// In order, each with its marker. Those that overlap are joined.
     fn finds(&self, text: &str) -> Vec<(Range<usize>, &'static str)> {
-        let mut finds = Vec::new();
+        let (mut finds, folded) = (Vec::new(), Folded::of(text));
         for finder in &self.0 {
-            match finder {
-                Finder::BuiltIn(search, marker) => search(text, &mut |find| finds.push((find, *marker))),
-                Finder::Pattern(regex) => {
+            match (finder, &folded) {
+                (Finder::BuiltIn(search, marker), None) => search(text, &mut |find| finds.push((find, *marker))),
+                (Finder::BuiltIn(search, marker), Some(folded)) => {
+                    search(&folded.text, &mut |find| finds.push((folded.in_original(find), *marker)));
+                }
+                (Finder::Pattern(regex), _) => {
                     finds.extend(regex.find_iter(text).filter(|find| !find.is_empty()).map(|it| (it.range(), "***")));
                 }
             }

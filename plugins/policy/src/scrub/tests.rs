@@ -16,6 +16,17 @@ fn each_kind_is_found_and_its_look_alikes_are_not() {
         ("phone", "+43 (316) 555-0100, (555) 010-0199 or 555-0100", "[phone], [phone] or [phone]"),
         ("phone", "555-010-0199 555-010-0198", "[phone]"),
         ("phone", "2030-01-31 09:15, 31.01.2030, 1234567.89, 12345", "2030-01-31 09:15, 31.01.2030, 1234567.89, 12345"),
+        (
+            "phone",
+            "é +33\u{a0}6\u{202f}12 34 56 78, 555–123–4567, ０９０-１２３４-５６７８.",
+            "é [phone], [phone], [phone].",
+        ),
+        ("card", "4111–1111–1111–1111 – 4111\u{a0}1111\u{a0}1111\u{a0}1111", "[card] – [card]"),
+        (
+            "email",
+            r#"{"to": "m\u00fcller@b\u00fccher.de", "\u00e9": "\usual"}"#,
+            r#"{"to": "[email]", "\u00e9": "\usual"}"#,
+        ),
         (r"\d{3}-\d{2}-\d{4}|x*", "SSN 123-45-6789 x", "SSN *** *"),
     ] {
         assert_eq!(scrubber(&[kind]).unwrap().text(text), expected);

@@ -28,7 +28,7 @@ const MOST_REMEMBERED: usize = 1 << 16;
 const WAY_ON: &str = "give the rule `otherwise = \"redact\"`, or use `hash`";
 
 /// A character is replaced by one of its own range, which has as many bytes. Tokens depend on this list for good.
-const ALPHABETS: [RangeInclusive<char>; 19] = [
+const ALPHABETS: [RangeInclusive<char>; 22] = [
     '0'..='9',
     'A'..='Z',
     'a'..='z',
@@ -37,11 +37,14 @@ const ALPHABETS: [RangeInclusive<char>; 19] = [
     'à'..='ö',
     'ø'..='ÿ',
     'Ā'..='ɏ',
+    'Ḁ'..='ỿ',
+    'Έ'..='Ί',
     'Α'..='Ρ',
     'Σ'..='Ω',
     'ά'..='ώ',
     'Ѐ'..='Я',
     'а'..='џ',
+    'Ҋ'..='ӿ',
     '\u{5d0}'..='\u{5ea}',
     '\u{620}'..='\u{64a}',
     'ぁ'..='ゖ',
@@ -49,6 +52,13 @@ const ALPHABETS: [RangeInclusive<char>; 19] = [
     '一'..='龥',
     '가'..='힣',
 ];
+
+/// For a character that is in no alphabet. The ranges are accents that follow their letter, typographic blanks and
+/// punctuation, and those of Chinese and Japanese with the mark that repeats a character.
+fn stays(character: char) -> bool {
+    character.is_ascii()
+        || matches!(character, '\u{a0}' | '\u{300}'..='\u{36f}' | '\u{2000}'..='\u{202f}' | '\u{3000}'..='\u{3005}')
+}
 
 pub struct Tokenizer {
     decimal: FF1<Aes128>,
@@ -100,7 +110,7 @@ impl Tokenizer {
         }
     }
 
-    /// Keeps blanks and ASCII punctuation in their places. Padding at the end makes no difference to the rest.
+    /// Keeps blanks, punctuation and accents in their places. Padding at the end makes no difference to the rest.
     pub fn text(&self, padded: &str) -> Result<String> {
         let text = padded.trim_end_matches(' ');
         if text.chars().count() > MOST_CHARACTERS {
@@ -136,7 +146,7 @@ impl Tokenizer {
                     count *= size(alphabet);
                     form.push(*alphabet.start());
                 }
-                None if character.is_ascii() => form.push(character),
+                None if stays(character) => form.push(character),
                 None => bail!("a value has a character of a script that `token` cannot replace; {WAY_ON}"),
             }
         }

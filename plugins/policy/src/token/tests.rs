@@ -92,3 +92,14 @@ fn a_value_that_ff1_cannot_hide_is_refused() {
     }
     assert!(tokenizer.bytes(&[1, 2]).is_err());
 }
+
+#[test]
+fn names_as_people_write_them_get_tokens_of_their_own_length() {
+    let tokenizer = Tokenizer::new("secret").unwrap();
+    for name in
+        ["Nguyễn Thi Anh", "O’Connor Siobhan", "佐々木\u{3000}花子", "Jose\u{301} Luis", "Олексій Ґудзь", "Έλενα"]
+    {
+        let token = tokenizer.text(name).unwrap();
+        assert!(token != name && token.len() == name.len(), "{name}");
+    }
+}

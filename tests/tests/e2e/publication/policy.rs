@@ -122,3 +122,13 @@ fn the_database_users_name_leaves_only_if_it_is_listed() {
     run(3, &format!("acknowledge = ['reveal:user:1']\n{listing}")).succeeds();
     assert!(pipeline.shows("ANN_LEE"));
 }
+
+#[test]
+fn a_rule_that_an_earlier_clear_always_overrules_is_refused() {
+    let pipeline = Pipeline::new();
+    for hiding in [rule("CODE", "'hash'"), rule("DOC", "'redact', paths = ['/ssn']")] {
+        pipeline.run(&policy(&(rule("*", "'clear'") + &hiding))).refuses(&["rule 2 hides nothing", "rule 1 lets S.T."]);
+    }
+    let exempting = rule("CODE", "'clear'") + &rule("{CODE,LAND}", "'hash'");
+    pipeline.run(&policy(&exempting)).succeeds();
+}
