@@ -23,6 +23,10 @@ pub struct ColumnFlows {
     /// Whether an allow-list does not name it, and lets it pass only because it is in the key.
     #[serde(skip)]
     pub is_unlisted: bool,
+    /// Whether a plugin makes it only of values that are masked by then, or that are in other rows. The flows of those
+    /// columns then say what it shows.
+    #[serde(skip)]
+    pub is_derived: bool,
     /// What each plugin does with it, in the order of the chain.
     #[serde(skip)]
     pub decisions: Vec<Decision>,

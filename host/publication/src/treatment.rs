@@ -169,7 +169,9 @@ impl fmt::Display for Treatment {
                     let path = if path.is_empty() { "the rest" } else { path };
                     format!("{path} {}", form.as_deref().map_or("hidden".into(), Self::describe))
                 };
-                write!(f, "with {}", paths.iter().map(describe).collect::<Vec<_>>().join(", "))
+                let mut seen = BTreeSet::new();
+                let deciding = paths.iter().filter(|it| seen.insert(&it.path));
+                write!(f, "with {}", deciding.map(describe).collect::<Vec<_>>().join(", "))
             }
             Self::Part(part) => write!(f, "its {part}"),
             Self::Rewritten { plugin, .. } => write!(f, "as `{plugin}` rewrites it"),

@@ -235,9 +235,14 @@ fn claims(world: &World, audit: &Value, cell: &Cell) -> Vec<Claim> {
     let column = list(&table["columns"]).find(|report| names.iter().any(|name| report["name"] == *name));
     let is_filtered = cell.role == Role::Withheld && table["rows"] != "all";
     let is_excepted = |way: &str| matches!(way, "store" | "http") && list(&table["exceptions"]).next().is_some();
+    // A value that is copied and only then hidden leaves only where there is a child, or a parent is found.
+    let is_copier =
+        |it: &Value| it["plugin"].as_str().is_some_and(|it| it.starts_with("explode") || it.starts_with("lookup"));
+    let may_lack_copies =
+        list(&table["exceptions"]).next().is_some() && column.is_some_and(|it| list(&it["decisions"]).any(is_copier));
     let claim = |exit: &Value| {
         let (way, form) = (exit["way"].as_str()?, &exit["form"]);
-        let is_sure = !is_filtered && list(form).all(|step| step["method"] != "rewrite");
+        let is_sure = !is_filtered && !may_lack_copies && list(form).all(|step| step["method"] != "rewrite");
         (!is_filtered || is_excepted(way)).then(|| Claim { way: way.into(), text: treated(&cell.text, form), is_sure })
     };
     column.into_iter().flat_map(|column| list(&column["leaves"])).filter_map(claim).collect()

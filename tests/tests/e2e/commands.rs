@@ -26,7 +26,7 @@ fn the_demo_shows_the_whole_job_and_leaves_a_pipeline_that_runs() {
     assert!(!consumer.contains("orders@") && !consumer.contains("5000"), "{consumer}");
     assert!(consumer.contains("CARRIER=Post") && consumer.contains("size=1257"), "{consumer}");
     assert!(before.contains("555-0100") && !consumer.contains("555-0100"), "{consumer}");
-    assert!(consumer.contains("policy, rule 1: hash") && consumer.contains("policy: unlisted"), "{consumer}");
+    assert!(consumer.contains("policy, rule 1: hash") && consumer.contains("policy: no rule lists it"), "{consumer}");
 
     let replayed = workspace.run(&["replay", "orefine-demo/capture", "-c", "orefine-demo/orefine.toml"]).succeeds();
     assert_eq!(replayed.json_lines().len(), 4);

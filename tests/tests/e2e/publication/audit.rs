@@ -54,3 +54,20 @@ fn clear_columns_that_look_personal_come_first_and_names_stay_text() {
     let page = pipeline.command(&["audit", "--html"], "").succeeds().stdout;
     assert!(page.contains("S.&#60;script&#62;") && !page.contains("<script") && !page.contains("<img"), "{page}");
 }
+
+#[test]
+fn a_form_says_what_shows_also_of_copies_and_of_cuts_that_cut_nothing() {
+    let rules = rule("CODE", "'hash'") + &rule("LAND", "'truncate', to = 20") + &rule("DOC", "'hash', paths = ['/a']");
+    let copies = plugin("lookup", "from = 'S.T', on = ['ID'], add = { EMAIL = 'CODE' }")
+        + &plugin("explode", "column = 'DOC', path = '', output = 'PARTS', fields = { A = '/a' }");
+    let config = format!("state_key = '{}'\n{}{copies}", "k".repeat(32), policy(&rules));
+    let report = Pipeline::new().command(&["audit", "--json"], &config).succeeds().stdout;
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let forms = |table: usize| -> Vec<_> {
+        let columns = report["tables"][table]["columns"].as_array().unwrap().iter();
+        columns.map(|it| format!("{} {}", it["name"], it["exposure"]).replace('"', "")).collect()
+    };
+    assert_eq!(forms(1), ["ID clear", "CODE pseudonym", "LAND clear", "DOC partial", "EMAIL derived"]);
+    assert_eq!(forms(0), ["ID clear", "POSITION derived", "A derived"]);
+    assert_eq!((&report["tables"][0]["made_from"], &report["attention"]), (&json!("S.T"), &json!([])));
+}

@@ -38,10 +38,10 @@ fn write_page(out: &mut String, report: &Report) -> fmt::Result {
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <title>Data audit: {pipeline}</title>\n<style>\n{STYLE}</style>\n<main>\n\
          <h1>What the pipeline <q>{pipeline}</q> lets out</h1>\n\
-         <p>This pipeline copies changes from a database to other systems. For each column of its {} tables, this \
+         <p>This pipeline copies changes from a database to other systems. For each column of its {}, this \
          page says whether the values leave the database, in what form, by which ways and under which rule. orefine {} \
          worked it out from the configuration and the tables' definitions. It shows no value.</p>",
-        report.tables.len(),
+        report.tables_text(),
         env!("CARGO_PKG_VERSION"),
     )?;
     if let Some(cause) = &report.awaits_acknowledgement {
@@ -51,7 +51,11 @@ fn write_page(out: &mut String, report: &Report) -> fmt::Result {
     }
     write_attention(out, report)?;
     write_summary(out, report)?;
-    writeln!(out, "<h2>Each column</h2>")?;
+    writeln!(
+        out,
+        "<h2>Each column</h2>\n<p>Each change to a row leaves as a record, on a named stream that is called a topic. \
+         <a href=\"#ways\">The ways out</a> are explained at the end.</p>"
+    )?;
     report.tables.iter().enumerate().try_for_each(|(index, table)| write_table(out, index, table))?;
     if !report.excluded_tables.is_empty() {
         writeln!(out, "<h2>Excluded tables</h2>\n<p>No row of these leaves.</p>\n<ul class=\"names\">")?;
@@ -84,7 +88,11 @@ fn write_attention(out: &mut String, report: &Report) -> fmt::Result {
 fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     writeln!(out, "<h2>Summary</h2>")?;
     open_table(out, "summary", &["Form", "Columns", "Meaning"])?;
-    for exposure in Exposure::ALL.into_iter().filter(|&it| it != Exposure::Rewritten || report.count(it) > 0) {
+    let is_used = |exposure| report.tables.iter().flat_map(|table| &table.columns).any(|it| it.exposure == exposure);
+    for exposure in Exposure::OF_SOURCES.into_iter().chain([Exposure::Derived]) {
+        if matches!(exposure, Exposure::Rewritten | Exposure::Derived) && !is_used(exposure) {
+            continue;
+        }
         let meaning = match exposure {
             Exposure::Clear => "The values leave unchanged.",
             Exposure::Rewritten => {
@@ -94,11 +102,13 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
                 "A part of each value leaves, such as its last digits, its year or some of a document."
             }
             Exposure::Pseudonym => {
-                "A stand-in leaves. Equal values get the same one, and whoever has the key can link it back."
+                "A stand-in leaves. Equal values get the same one, and whoever has the secret can link it back."
             }
+            Exposure::Derived => "A plugin makes it of other columns. It shows no more than this page says of those.",
             Exposure::Hidden => "The values do not leave. A record may still show whether there is one.",
         };
-        writeln!(out, "<tr><td>{}</td><td>{}</td><td>{meaning}</td></tr>", badge(exposure), report.count(exposure))?;
+        let count = if exposure == Exposure::Derived { String::new() } else { report.count(exposure).to_string() };
+        writeln!(out, "<tr><td>{}</td><td>{count}</td><td>{meaning}</td></tr>", badge(exposure))?;
     }
     writeln!(out, "</tbody></table>\n<p>{}</p>", report.user_name_text())?;
     if report.tables.len() < LEAST_FOR_AN_INDEX {
@@ -106,7 +116,7 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     }
     writeln!(out, "<h2>Tables</h2>\n<ul class=\"names\">")?;
     for (index, table) in report.tables.iter().enumerate() {
-        let all: usize = Exposure::ALL.map(|exposure| table.count(exposure)).iter().sum();
+        let all = table.columns.iter().filter(|column| column.data_type.is_some()).count();
         let note = match table.rows {
             Rows::None => "withheld".into(),
             _ => format!("{} of {all} clear", table.count(Exposure::Clear)),

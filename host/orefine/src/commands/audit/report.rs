@@ -1,7 +1,9 @@
 //! The audit's content. Its JSON is a promise: fields may be added, and none is renamed or removed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use orefine_model::DataType;
 use orefine_plugin::PluginSummary;
 use orefine_publication::{ColumnFlows, Cut, Decision, Flow, Outline, PathForm, Selector, Treatment, Way};
 use serde::Serialize;
@@ -34,6 +36,8 @@ pub struct Attention {
 #[derive(Serialize)]
 pub struct TableAudit {
     pub name: String,
+    /// For a table that a plugin puts out, the source table.
+    pub made_from: Option<String>,
     pub rows: Rows,
     pub filtered_by: Vec<String>,
     pub topic: Option<String>,
@@ -71,6 +75,7 @@ pub enum Exposure {
     Rewritten,
     Partial,
     Pseudonym,
+    Derived,
     Hidden,
 }
 
@@ -87,7 +92,12 @@ pub struct Exit {
 
 impl Report {
     pub fn of_tables(pipeline: &str, outlines: &[Arc<Outline>]) -> Self {
-        let mut tables: Vec<_> = outlines.iter().map(|outline| TableAudit::new(outline)).collect();
+        let mut tables = Vec::new();
+        // The outlines of output tables follow that of their source.
+        for family in outlines.chunk_by(|_, next| next.table.id.is_output()) {
+            let made_from = |outline: &Outline| outline.table.id.is_output().then(|| family[0].table.name.to_string());
+            tables.extend(family.iter().map(|outline| TableAudit::new(outline, made_from(outline))));
+        }
         tables.sort_by(|left, right| left.name.cmp(&right.name));
         let mut attention = Vec::new();
         for table in &tables {
@@ -102,7 +112,18 @@ impl Report {
 
     /// How many source columns have this exposure.
     pub fn count(&self, exposure: Exposure) -> usize {
-        self.tables.iter().map(|table| table.count(exposure)).sum()
+        self.source_tables().map(|table| table.count(exposure)).sum()
+    }
+
+    fn source_tables(&self) -> impl Iterator<Item = &TableAudit> {
+        self.tables.iter().filter(|table| table.made_from.is_none())
+    }
+
+    pub fn tables_text(&self) -> String {
+        match self.source_tables().count() {
+            1 => "1 source table".into(),
+            count => format!("{count} source tables"),
+        }
     }
 
     pub fn user_name_text(&self) -> &'static str {
@@ -114,7 +135,7 @@ impl Report {
 }
 
 impl TableAudit {
-    fn new(outline: &Outline) -> Self {
+    fn new(outline: &Outline, made_from: Option<String>) -> Self {
         let plugins = |is_wanted: fn(&&Selector) -> bool| -> Vec<_> {
             outline.selectors.iter().filter(is_wanted).map(|step| step.plugin.clone()).collect()
         };
@@ -122,13 +143,14 @@ impl TableAudit {
         let column = |(index, flows): (usize, &ColumnFlows)| ColumnAudit {
             name: flows.name.clone(),
             data_type: outline.table.columns.get(index).map(|column| column.data_type.to_string()),
-            exposure: flows.flows.iter().map(|flow| Exposure::of(&flow.form)).min().unwrap_or(Exposure::Hidden),
+            exposure: Exposure::of_column(flows, outline.table.columns.get(index).map(|column| &column.data_type)),
             looks_like: personal::looks_like(&flows.name),
             leaves: flows.flows.iter().map(Exit::new).collect(),
             decisions: flows.decisions.clone(),
         };
         Self {
             name: outline.table.name.to_string(),
+            made_from,
             rows: match outline.is_withheld {
                 true => Rows::None,
                 false if filtered_by.is_empty() => Rows::All,
@@ -148,43 +170,81 @@ impl TableAudit {
 
     /// Which rows leave, and for where.
     pub fn rows_text(&self) -> String {
-        let filters = self.filtered_by.join(", ");
-        let mut text = match self.rows {
-            Rows::None => return format!("No row leaves: {filters} withholds the table."),
-            Rows::All => "All rows leave".to_owned(),
-            Rows::Filtered => format!("The rows that pass {filters} leave"),
-        };
+        let filters = self.filtered_by.join("” and “");
+        let mut text =
+            String::from_iter(self.made_from.iter().map(|table| format!("A plugin makes this of {table}. ")));
+        match self.rows {
+            Rows::None => return format!("{text}No row leaves: the plugin “{filters}” withholds the table."),
+            Rows::All => text += "All rows leave",
+            Rows::Filtered => text += &format!("The rows that “{filters}” lets pass leave"),
+        }
         text.extend(self.topic.iter().map(|topic| format!(" for the topic {topic}")));
-        text.extend((!self.routed_by.is_empty()).then(|| format!(", or as {} routes them", self.routed_by.join(", "))));
+        if !self.routed_by.is_empty() {
+            text += &format!(", or for the topics that “{}” chooses", self.routed_by.join("” and “"));
+        }
         text + "."
     }
 }
 
 impl ColumnAudit {
-    /// A phrase for each form, with the ways that it takes.
+    /// A phrase for each form, with the ways that it takes. The parts of one form are named together.
     pub fn leaves_text(&self) -> Vec<String> {
-        let mut forms = indexmap::IndexMap::<_, Vec<_>>::new();
+        let mut forms = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
         for Exit { flow, .. } in &self.leaves {
-            forms.entry(Treatment::describe(&flow.form)).or_default().push(flow.way.to_string());
+            let (part, whole) = match flow.form.split_last() {
+                Some((Treatment::Part(part), whole)) => (Some(part.as_str()), whole),
+                _ => (None, &flow.form[..]),
+            };
+            // A part says nothing new where the whole leaves by the same way.
+            if part.is_none() || !self.leaves.iter().any(|it| it.flow.way == flow.way && it.flow.form == whole) {
+                let (parts, ways) = forms.entry((whole, part.is_some())).or_default();
+                parts.extend(part);
+                ways.insert(&flow.way);
+            }
         }
-        forms.into_iter().map(|(form, ways)| format!("{form}: {}", ways.join(", "))).collect()
+        let describe = |((whole, _), (parts, ways)): ((&[Treatment], bool), (BTreeSet<&str>, BTreeSet<&Way>))| {
+            let (parts, ways) =
+                (Vec::from_iter(parts).join(", "), Vec::from_iter(ways.iter().map(ToString::to_string)));
+            let form = match (whole, parts.is_empty()) {
+                ([], true) if self.exposure == Exposure::Derived => "as the plugin makes it".into(),
+                (_, true) => Treatment::describe(whole),
+                ([], false) => format!("only its {parts}"),
+                (_, false) => format!("{}, and of that only its {parts}", Treatment::describe(whole)),
+            };
+            format!("{form}: {}", ways.join(", "))
+        };
+        forms.into_iter().map(describe).collect()
     }
 
     pub fn decisions_text(&self) -> Vec<String> {
-        let describe = |Decision { plugin, rule, action }: &Decision| match rule {
-            Some(rule) => format!("{plugin}, rule {rule}: {action}"),
-            None => format!("{plugin}: {action}"),
+        let describe = |Decision { plugin, rule, action }: &Decision| match (rule, action.as_str()) {
+            (Some(rule), _) => format!("{plugin}, rule {rule}: {action}"),
+            (None, "unlisted") => format!("{plugin}: no rule lists it"),
+            (None, "filter") => format!("{plugin}: chooses rows by it"),
+            (None, "route") => format!("{plugin}: makes topics or headers of it"),
+            (None, "offload") => format!("{plugin}: moves it to a store"),
+            (None, "read" | "add") => format!("{plugin}: {action}s it"),
+            (None, _) => format!("{plugin}: {action}"),
         };
         self.decisions.iter().map(describe).collect()
     }
 }
 
 impl Exposure {
-    pub const ALL: [Self; 5] = [Self::Clear, Self::Rewritten, Self::Partial, Self::Pseudonym, Self::Hidden];
+    /// Those that a source column can have.
+    pub const OF_SOURCES: [Self; 5] = [Self::Clear, Self::Rewritten, Self::Partial, Self::Pseudonym, Self::Hidden];
+
+    fn of_column(column: &ColumnFlows, data_type: Option<&DataType>) -> Self {
+        match column.flows.iter().map(|flow| Self::of(&flow.form, data_type)).min() {
+            Some(Self::Clear) if column.is_derived => Self::Derived,
+            exposure => exposure.unwrap_or(Self::Hidden),
+        }
+    }
 
     /// The strictest step of a form decides, since no later one can bring back what it took.
-    fn of(form: &[Treatment]) -> Self {
+    fn of(form: &[Treatment], data_type: Option<&DataType>) -> Self {
         let step = |treatment: &Treatment| match treatment {
+            Treatment::Truncated(cut) if data_type.is_some_and(|it| cuts_nothing(cut, it)) => Self::Clear,
             Treatment::Rewritten { .. } => Self::Rewritten,
             Treatment::Pseudonym { .. } | Treatment::Token { .. } => Self::Pseudonym,
             _ => Self::Partial,
@@ -198,8 +258,20 @@ impl Exposure {
             Self::Rewritten => "rewritten",
             Self::Partial => "partial",
             Self::Pseudonym => "pseudonym",
+            Self::Derived => "derived",
             Self::Hidden => "hidden",
         }
+    }
+}
+
+/// A DATE that is cut to its day counts too, since most hold no time of day.
+fn cuts_nothing(cut: &Cut, data_type: &DataType) -> bool {
+    match (cut, data_type) {
+        (Cut::Length(kept), DataType::Text { length: Some(length), .. }) => *kept >= u64::from(*length),
+        (Cut::Step(step), DataType::Number { scale: Some(scale), .. }) => {
+            step.parse::<f64>().is_ok_and(|step| step * 10_f64.powi((*scale).into()) < 1.5)
+        }
+        _ => (cut, data_type) == (&Cut::Day, &DataType::Date),
     }
 }
 

@@ -22,6 +22,9 @@ impl<'a> Lineage<'a> {
             lineage.contents.entry(column.id).or_default().recipe.clone_from(recipe);
             lineage.contents.entry(column.id).or_default().is_written = true;
         }
+        for (column, traces) in lineage.traced.iter_mut().zip(&sources.traces) {
+            column.is_derived = !has_clear_values(traces);
+        }
         lineage
     }
 
@@ -68,10 +71,18 @@ impl<'a> Lineage<'a> {
         let traces = step.made_from(target);
         self.traced[own].ingredients =
             traces.iter().map(|it| (self.traced[it.column].id.clone(), it.form.clone())).collect();
+        self.traced[own].is_derived = !has_clear_values(&traces);
         let mut content = Content { recipe: step.recipe_of(target), ..Content::of(own) };
         content.traces.push(traces);
         Some(content)
     }
+}
+
+/// Whether any of them is a column's values, or a part of those, with nothing masked.
+fn has_clear_values(traces: &Traces) -> bool {
+    traces
+        .iter()
+        .any(|trace| trace.form.iter().all(|step| matches!(step, Treatment::Part(_) | Treatment::Rewritten { .. })))
 }
 
 impl Step<'_> {
