@@ -7,13 +7,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use rustix::fs::{Mode, OFlags};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-/// The format: the SHA-256 of the code, then the code.
-const EXTENSION: &str = "compiled-1";
+/// The format: the CRC-32 of the code, then the code. The sum finds damage; permissions keep other users out.
+const EXTENSION: &str = "compiled-2";
 const KEPT_UNUSED: Duration = Duration::from_secs(30 * 86_400);
 
 /// `orefine/compiled` in the user's cache folder.
@@ -62,8 +61,8 @@ fn read(folder: &File, name: &str, engine: &Engine) -> Option<Component> {
     let opened = rustix::fs::openat(folder, name, OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
     let (mut file, mut bytes) = (opened.ok().map(File::from).filter(is_ours_alone)?, Vec::new());
     file.read_to_end(&mut bytes).ok()?;
-    let (sum, code) = bytes.split_at_checked(SHA256_OUTPUT_LEN)?;
-    if digest(&SHA256, code).as_ref() != sum {
+    let (sum, code) = bytes.split_first_chunk()?;
+    if crc32fast::hash(code).to_le_bytes() != *sum {
         return None;
     }
     // Failing to mark it as used only lets it be pruned early.
@@ -75,13 +74,14 @@ fn read(folder: &File, name: &str, engine: &Engine) -> Option<Component> {
 
 fn write(folder: &Path, path: &Path, code: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(digest(&SHA256, code).as_ref())?;
+    file.write_all(&crc32fast::hash(code).to_le_bytes())?;
     file.write_all(code)?;
     file.persist(path)?;
 
     let is_stale = |path: &PathBuf| {
         let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        path.extension().is_some_and(|extension| extension == EXTENSION) && age > Some(KEPT_UNUSED)
+        path.extension().is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"compiled-"))
+            && age > Some(KEPT_UNUSED)
     };
     // Another process may be pruning too.
     fs::read_dir(folder)?
