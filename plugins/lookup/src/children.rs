@@ -81,7 +81,7 @@ fn check_key(on: &[ColumnInfo], parent: &WatchedTable) -> Result<()> {
     Ok(())
 }
 
-/// `name` is a column or `RECORD.FIELD`, in any case unless that leaves a doubt.
+/// `name` is a column, `RECORD.FIELD` or `{OLD,NEW}`, in any case unless that leaves a doubt.
 fn column_of<'a>(parent: &'a WatchedTable, name: &str) -> Result<&'a ColumnInfo> {
     let path = |column: &ColumnInfo| {
         let record_of = |field: &&ColumnInfo| parent.columns.iter().find(|record| Some(record.id) == field.parent);
@@ -89,9 +89,14 @@ fn column_of<'a>(parent: &'a WatchedTable, name: &str) -> Result<&'a ColumnInfo>
         names.reverse();
         names.join(".")
     };
-    let alike = parent.columns.iter().filter(|column| path(column).to_uppercase() == name.trim().to_uppercase());
-    match alike.min_by_key(|column| path(column) != name) {
+    let choices = name.trim().strip_prefix('{').and_then(|it| it.strip_suffix('}'));
+    let names: Vec<_> = choices.map_or_else(|| vec![name], |choices| choices.split(',').collect());
+    let is_named =
+        |column: &&ColumnInfo| names.iter().any(|it| path(column).to_uppercase() == it.trim().to_uppercase());
+    match parent.columns.iter().filter(is_named).min_by_key(|column| path(column) != name) {
         Some(column) => Ok(column),
-        None => bail!("{} has no column {name}; correct the name in `add`", parent.name),
+        None => {
+            bail!("{} has no column {name}; correct `add`, or for a rename give both names: {{OLD,NEW}}", parent.name)
+        }
     }
 }

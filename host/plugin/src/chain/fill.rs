@@ -12,11 +12,12 @@ use orefine_model::{
 use orefine_publication::acknowledge_line;
 
 use super::dropped::SourceKeys;
-use super::generation::TablePlan;
+use super::generation::{Generation, TablePlan};
 use super::transform::{self, Filling};
 use super::{Chain, publish};
 use crate::codes;
 use crate::memory::Status;
+use crate::plugin::Plugin;
 use crate::step::Faults;
 
 /// A snapshot's chunk of narrow rows would make too many entries to hold at once.
@@ -91,7 +92,9 @@ impl Chain {
     /// Fails if a plugin would run on state that does not match the position.
     pub(super) fn ensure_filled(&self) -> Result<()> {
         match self.stale_plugins().first().filter(|_| self.is_restored) {
-            Some(&(place, ..)) => Err(self.not_built(place, "the source has given no position to read the tables at")),
+            Some(&(place, ..)) => {
+                Err(not_built(&self.current.plugins[place], "the source has given no position to read the tables at"))
+            }
             None => Ok(()),
         }
     }
@@ -107,17 +110,25 @@ impl Chain {
                 "{way_on}; or, {otherwise}, put at the top of the config:\n          {}",
                 acknowledge_line(&line)
             );
-            chain.not_built(stale[0].0, why).with_remedy(remedy)
+            not_built(&chain.current.plugins[stale[0].0], why).with_remedy(remedy)
         };
         let outcome = match self.table_reader.take() {
             None if is_accepted && !passes.is_empty() => {
                 fill.scn = Scn(0);
+                // What it remembered under another config may be values that are hidden now.
+                let changed = stale.iter().zip(&names).filter(|((_, _, is_new), _)| *is_new);
+                changed.for_each(|(_, name)| self.keeper.begin_anew(name));
                 "is taken as it is".to_owned()
             }
             None if !passes.is_empty() => {
                 let why = "a capture has no tables to read";
                 let way_on = "read the capture from its start, after `orefine offsets reset`";
-                return Err(refusal(self, why, way_on, "to go on with what the state has, which may be nothing"));
+                return Err(refusal(
+                    self,
+                    why,
+                    way_on,
+                    "to go on with state that lacks rows, and is empty if the config has changed",
+                ));
             }
             mut reader => {
                 tracing::info!(
@@ -149,12 +160,19 @@ impl Chain {
         self.send_filled(None, last, &mut fill).map(|()| true)
     }
 
-    fn not_built(&self, place: usize, why: &str) -> Error {
-        let name = &self.current.plugins[place].name;
-        Error::new(
-            codes::STATE_NOT_BUILT,
-            format!("the state of plugin `{name}` must be built from the tables, and {why}"),
-        )
+    /// Refuses a reload that would stop the pipeline, since its source has no tables to build a state from.
+    pub(super) fn expect_buildable(&self, generation: &Generation, plans: &[Arc<TablePlan>]) -> Result<()> {
+        if self.table_reader.is_some() || !self.is_restored {
+            return Ok(());
+        }
+        for (place, table, feed) in plans.iter().filter(|plan| self.has_sent(plan)).flat_map(TablePlan::feeds) {
+            let plugin = &generation.plugins[place];
+            if !self.keeper.is_fed_so(plugin, table, &feed) {
+                return Err(not_built(plugin, "a capture has no tables to read")
+                    .with_remedy("stop the pipeline; a start with this config prints the ways on"));
+            }
+        }
+        Ok(())
     }
 
     /// The watched tables come first, plugin by plugin, since other rows depend on them. Of the others only those are
@@ -238,6 +256,11 @@ impl Chain {
         self.add_unsent(&mut batch);
         (fill.send)(batch)
     }
+}
+
+fn not_built(plugin: &Plugin, why: &str) -> Error {
+    let cause = format!("the state of plugin `{}` must be built from the tables, and {why}", plugin.name);
+    Error::new(codes::STATE_NOT_BUILT, cause)
 }
 
 fn batches_of<'a>(chunk: &'a SnapshotChunk, mark: &'a Mark) -> impl Iterator<Item = Batch> + 'a {

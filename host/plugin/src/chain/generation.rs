@@ -1,6 +1,6 @@
 //! The plugins of one config, and their plans. A reload makes a new generation.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use orefine_model::{Column, ColumnId, Result, Routing, Stop, Table, TableId};
@@ -247,6 +247,11 @@ impl Generation {
             if output.is_withheld() {
                 break;
             }
+        }
+        let mut names = HashSet::new();
+        if let Some(twice) = steps.iter().flat_map(|it| &it.outputs).find(|it| !names.insert(&it.source.name)) {
+            let cause = format!("two plugins would put out a table with the name {}", twice.source.name);
+            return Err(refused(cause, "give one of the outputs another name"));
         }
         let key = (options.message_key)(&output);
         lineage.check_key(&output, &key)?;

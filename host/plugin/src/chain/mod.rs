@@ -403,6 +403,7 @@ impl Chain {
         let planned = plan_all(generation, &tables, &self.options, self.names.as_ref(), self.record.as_ref())?;
         let mut publication = self.publication.reloaded(&planned.outlines(), &generation.acknowledged)?;
         publication.settle_user(generation.hides_user())?;
+        self.expect_buildable(generation, &planned.plans)?;
         generation.keep_only(&planned.plans);
         Ok((planned, publication))
     }
@@ -464,10 +465,14 @@ impl Chain {
             return Ok(plan.clone());
         }
         let is_newest = self.tables.get(&table.id).is_none_or(|known| known.version <= table.version);
+        let before = self.tables.get(&table.id).filter(|_| is_newest).and_then(|it| self.current.planned(it)).cloned();
         if is_newest {
             self.current.note_table(table.id, Some(table));
         }
         let plan = self.current.plan(table, &self.options)?;
+        if let Some(before) = before {
+            self.expect_same_outputs(&before, &plan)?;
+        }
         plan.with_outputs().iter().try_for_each(|plan| self.publication.introduce(&plan.outline))?;
         self.current.keep(plan.clone());
         if is_newest {

@@ -8,6 +8,7 @@ use orefine_publication::Outline;
 use super::Chain;
 use super::generation::TablePlan;
 use crate::memory::Progress;
+use crate::plan::refused;
 use crate::step::Faults;
 
 impl Chain {
@@ -63,6 +64,22 @@ impl Chain {
     /// Whether rows of the plan's table, or of one that is made from it, have left the plugins.
     pub(super) fn has_sent(&self, plan: &Arc<TablePlan>) -> bool {
         plan.with_outputs().iter().any(|plan| self.publication.has_sent(plan.source.id))
+    }
+
+    /// DDL that takes away what an output table is made from would leave its rows unchanged for good.
+    pub(super) fn expect_same_outputs(&self, before: &Arc<TablePlan>, after: &Arc<TablePlan>) -> Result<()> {
+        let outputs = after.with_outputs();
+        let is_lost = |it: &&Arc<TablePlan>| {
+            self.publication.has_sent(it.source.id) && outputs.iter().all(|now| now.source.id != it.source.id)
+        };
+        let Some(lost) = before.with_outputs().iter().find(is_lost).map(|it| it.source.name.clone()) else {
+            return Ok(());
+        };
+        let cause =
+            format!("after this DDL no plugin puts out {lost}, whose rows would no longer be updated or deleted");
+        let remedy =
+            "for a column that is renamed, give the plugin both names, as in \"{OLD,NEW}\"; or take the plugin out";
+        Err(refused(cause, remedy).in_table(&after.source.name))
     }
 
     /// Gives the plugins of a new generation their state.

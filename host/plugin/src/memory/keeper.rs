@@ -35,6 +35,16 @@ struct Kept {
     stored: Option<Record>,
     memory: SharedMemory,
     limit: Size,
+    /// Whether this run has emptied it in order to build it.
+    has_begun_anew: bool,
+}
+
+impl Kept {
+    /// A new config makes a state stale before it is known that it can be built. What is stored is left alone until then,
+    /// so that the old config can still go on with it. A restart finds it stale again for the same reason.
+    fn is_undecided(&self) -> bool {
+        !self.has_begun_anew && self.record.status == Status::Stale { not_before: Scn(0), is_new: true }
+    }
 }
 
 /// How far the pipeline has come with one captured table.
@@ -88,7 +98,8 @@ impl Keeper {
             Some(kept) => (*kept.memory.lock(), kept.record) = (memory, record),
             None => {
                 let memory = SharedMemory(Arc::new(Mutex::new(memory)));
-                self.states.insert(record.plugin.clone(), Kept { record, stored: None, memory, limit: Size(u64::MAX) });
+                let kept = Kept { record, stored: None, memory, limit: Size(u64::MAX), has_begun_anew: false };
+                self.states.insert(kept.record.plugin.clone(), kept);
             }
         }
     }
@@ -227,18 +238,29 @@ impl Keeper {
         if let Some(mut record) = self.states.get(plugin).map(|kept| kept.record.clone()) {
             let secret = renew(&mut record);
             self.keep(record, &secret);
+            self.states.entry(plugin.to_owned()).and_modify(|kept| kept.has_begun_anew = true);
         }
+    }
+
+    /// Whether the plugin has a state, made from this table in this way.
+    pub fn is_fed_so(&self, plugin: &Plugin, table: TableId, feed: &Feed) -> bool {
+        self.states.get(&plugin.name).is_some_and(|Kept { record, .. }| {
+            plugin.state_recipe.as_ref() == Some(&record.recipe) && record.feeds.get(&table) == Some(feed)
+        })
     }
 
     pub fn accept(&mut self, plugin: &str, filled_at: Scn) {
         if let Some(kept) = self.states.get_mut(plugin) {
-            kept.record.status = Status::Current { filled_at };
+            (kept.record.status, kept.has_begun_anew) = (Status::Current { filled_at }, false);
         }
     }
 
     /// Deletions of entries that are no longer in use. It must be called before a batch's first write, so that they
     /// never commit ahead of the change that cleared their map.
     pub fn collect_garbage(&mut self) -> Result<Vec<StateEntry>> {
+        if self.states.values().any(Kept::is_undecided) {
+            return Ok(Vec::new());
+        }
         let live: BTreeSet<MapId> =
             self.states.values().flat_map(|kept| kept.memory.lock().live_maps().collect::<Vec<_>>()).collect();
         lock(&self.cache).garbage(|map| live.contains(map), GARBAGE_A_BATCH)
@@ -265,7 +287,9 @@ impl Keeper {
         })?;
         batch.entries = entries;
         batch.state.extend(std::mem::take(&mut self.removed).iter().map(|it| StateRecord::deletion(STATE.key(it))));
-        for kept in self.states.values_mut().filter(|kept| kept.stored.as_ref() != Some(&kept.record)) {
+        for kept in
+            self.states.values_mut().filter(|kept| !kept.is_undecided() && kept.stored.as_ref() != Some(&kept.record))
+        {
             batch.state.push(kept.stored.insert(kept.record.clone()).to_record());
         }
         Ok(excess)

@@ -185,3 +185,49 @@ fn a_parents_new_layout_reaches_its_children() {
         pipeline.workspace.avro_files("out/p.S.T").iter().map(|it| it["after"]["LAND_NAME"].clone()).collect();
     assert_eq!(names, [7, 12345]);
 }
+
+#[test]
+fn a_rename_stops_a_plugin_that_would_lose_its_column_until_the_config_has_both_names() {
+    let (mut pipeline, config) = (Pipeline::in_austria(), keyed("a", &format!("{LOOKUP}{EXPLODE}")));
+    pipeline.run(&config).succeeds();
+    pipeline
+        .commit(&["alter table S.T rename column DOC to BODY"])
+        .commit(&[row(2, r#"["c"]"#).replace("DOC", "BODY")]);
+    for _ in 0..2 {
+        pipeline.run(&config).stops(&["CDC-7003", "no plugin puts out S.TAGS"]);
+    }
+    pipeline.commit(&["alter table S.LANDS rename column NAME to TITLE"]).commit(&[row(3, "").replace("DOC", "BODY")]);
+    let config = config.replace("'DOC'", "'{DOC,BODY}'").replace("'NAME'", "'{NAME,TITLE}'");
+    // A capture has no tables from which to build the state of the new config, so it is read from its start.
+    fs::remove_dir_all(pipeline.workspace.path("out")).unwrap();
+    pipeline.run(&config).succeeds();
+    assert_eq!(pipeline.cells("p.S.TAGS", "TAG"), ["c a", "c b", "c c"]);
+    assert_eq!(pipeline.cells("p.S.T", "LAND_NAME"), ["c Austria"; 3]);
+}
+
+#[test]
+fn state_that_is_taken_as_it_is_holds_no_value_that_is_hidden_now() {
+    let mut pipeline = Pipeline::in_austria();
+    pipeline.run(&keyed("a", LOOKUP)).succeeds();
+    let masked = keyed("a", &format!("[[plugin]]\nuse = 'mask'\nconfig.columns = ['NAME']\n{LOOKUP}"));
+    let stop = pipeline.commit(&[row(2, "")]).run(&masked).stops(&["CDC-7151"]);
+    pipeline.acknowledge(stop).run(&masked).succeeds();
+    assert_eq!(pipeline.cells("p.S.T", "LAND_NAME"), ["c Austria", "c -"]);
+}
+
+#[test]
+fn a_config_whose_state_cannot_be_built_leaves_the_old_state_whole() {
+    let (mut pipeline, config) = (Pipeline::in_austria(), keyed("a", LOOKUP));
+    pipeline.run(&config).succeeds();
+    let changed = config.replace("LAND_NAME = ", "COPY = 'CODE', LAND_NAME = ");
+    pipeline.run(&changed).stops(&["CDC-7151"]);
+
+    pipeline.run(&config).succeeds();
+    let mut running = pipeline.workspace.start(&["run", "--follow"]);
+    orefine_tests::wait_until("it runs", || pipeline.workspace.run(&["status"]).stdout.contains("running"));
+    pipeline.command(&["reload"], &changed).stops(&["CDC-7190", "CDC-7151"]);
+    assert!(!running.has_ended());
+    running.terminate().succeeds();
+    pipeline.commit(&[row(2, "")]).run(&config).succeeds();
+    assert_eq!(pipeline.cells("p.S.T", "LAND_NAME"), ["c Austria"; 2]);
+}
