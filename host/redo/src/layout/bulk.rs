@@ -23,7 +23,13 @@ impl Catalog {
                 return self.takeover(&restored, "FLASHBACK TABLE", row);
             }
             Statement::Alter(table, Ok(alterations)) => match alterations.last() {
-                Some(Alteration::RenameTable(to)) => return self.takeover(to, "RENAME", row),
+                Some(Alteration::RenameTable(to)) => {
+                    let mut changes = self.takeover(to, "RENAME", row);
+                    if changes.is_empty() {
+                        changes.extend(self.passing_takeover(&Name { object: to.clone(), ..table.clone() }, row));
+                    }
+                    return changes;
+                }
                 Some(Alteration::Reorganize(clause)) => (clause.operation, self.reorganized(table, clause, row)),
                 _ => return Vec::new(),
             },
@@ -55,6 +61,20 @@ impl Catalog {
         new_holders
             .filter_map(|version| self.bulk_change(version, BulkKind::NameTakenOver, operation, row.scn))
             .collect()
+    }
+
+    /// A table that has since been renamed again is known only under its last name, from the dictionary. The rows of
+    /// the table that it replaced can still be in a topic that it is routed to.
+    fn passing_takeover(&self, to: &Name, row: &RedoRow<'_>) -> Option<BulkChange> {
+        let (name, position) = (self.full_name(to, row), Position::of(row));
+        let renamed = &self.histories[self.owner_of_object(row)?];
+        if !renamed.was_observed_after(position) || renamed.newest().shape.name == name {
+            return None;
+        }
+        let mut holders = self.histories.former_holders(&name);
+        let (replaced, _) = holders.find(|(_, left)| left.at.is_some_and(|left_at| left_at.is_before(position)))?;
+        let version = self.histories[replaced].versions.iter().rfind(|version| version.shape.name == name)?;
+        self.bulk_change(version, BulkKind::NameTakenOver, "RENAME", row.scn)
     }
 
     fn reorganized(&mut self, table: &Name, clause: &Reorganization, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {

@@ -117,7 +117,7 @@ impl Catalog {
     }
 
     /// The name in the form that the pipeline's tables have: a script may leave out container and owner.
-    fn full_name(&self, name: &Name, row: &RedoRow<'_>) -> TableName {
+    pub(super) fn full_name(&self, name: &Name, row: &RedoRow<'_>) -> TableName {
         let named = named(name, row);
         let known = self.histories.candidates(named.table).map(|index| &self.histories[index]).find_map(|history| {
             history.versions.iter().map(|version| &version.shape.name).find(|known| named.fits(history, known))

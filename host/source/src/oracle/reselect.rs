@@ -139,6 +139,12 @@ impl Reselector {
         Ok(Some(Unavailable { commits, cause: fault.error.cause().to_owned(), now }))
     }
 
+    fn has_row_movement(&mut self, table: &Table) -> Result<bool> {
+        let binds = name_binds(&table.name);
+        let read = |session: &Session| session.rows(rows::TABLE_STORAGE, &binds, |row| Ok(row.text(1)? == "DISABLED"));
+        Ok(self.reader.run_for(&table.name, &self.stop, read)? != [true])
+    }
+
     fn explain(&self, fault: Fault, table: &Table) -> Error {
         let error = match fault.class {
             Class::Refused if fault.error.place().is_none() => {
@@ -191,13 +197,18 @@ impl Reselect for Reselector {
         let by_row_id: BTreeMap<usize, Lookup> = rows.iter().filter_map(has_lost_key).collect();
         let second_lookups = Vec::from_iter(by_row_id.values().cloned().collect::<BTreeSet<_>>());
         self.read_all(&second_lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
-        // In a transaction that is sent in parts, it may as well have been deleted, and we cannot tell which.
+        // In a transaction that is sent in parts, it may as well be deleted in a later one. It is, unless rows can move.
         let is_missing = |image| by_row_id.get(&image).is_some_and(|lookup| !found.images.contains_key(lookup));
-        for row in rows.iter().filter(|row| row.may_be_deleted && is_missing(row.image)) {
+        let in_doubt: Vec<_> = rows.iter().filter(|row| row.may_be_deleted && is_missing(row.image)).collect();
+        let rows_can_move = !in_doubt.is_empty() && self.has_row_movement(table)?;
+        for row in in_doubt {
             by_image.remove(&row.image);
-            let cause = "the row has left its ROWID, and its key may be another row's".to_owned();
-            let lost = unavailable.get_or_insert(Unavailable { commits: BTreeSet::new(), cause, now: row.commit_scn });
-            lost.commits.insert(row.commit_scn);
+            if rows_can_move {
+                let cause = "the row has left its ROWID, and its key may be another row's".to_owned();
+                let lost =
+                    unavailable.get_or_insert(Unavailable { commits: BTreeSet::new(), cause, now: row.commit_scn });
+                lost.commits.insert(row.commit_scn);
+            }
         }
         for (&column, values) in found.wanted.iter().zip(&found.values) {
             let mut filled = ColumnData::new(&table.columns[column].data_type);

@@ -210,6 +210,25 @@ fn a_table_that_takes_over_a_captured_name_has_only_its_later_rows_under_it() {
     });
 }
 
+#[test]
+fn a_takeover_stops_also_if_the_table_was_renamed_again_before_it_was_mined() {
+    for is_dropped in [true, false] {
+        let rig = Rig::new();
+        rig.configure_source("tables = ['APP.*']\nexclude = ['APP.STAGING*']", &(rig.sim.config(QUICK) + NO_SNAPSHOT));
+        rig.run();
+        rig.insert(1);
+        rig.run();
+        rig.sim.with(|database| {
+            let staging = database.create_table(keyed("STAGING"));
+            let aside = Alteration::RenameTable("STAGING_OLD".into());
+            database.alter(rig.table, if is_dropped { Alteration::DropTable } else { aside });
+            database.alter(staging, Alteration::RenameTable("T".into()));
+            database.alter(staging, Alteration::RenameTable("T2".into()));
+        });
+        rig.stopped().stops(&["CDC-7130", "put another table in the place of APP.T"]);
+    }
+}
+
 const MASK: &str = "[[plugin]]\nuse = \"mask\"\ntables = [\"APP.T\"]\nconfig = { columns = [\"NOTE\"] }\n";
 
 /// Redefines `APP.T`, and commits a row with a secret in it.

@@ -1,6 +1,6 @@
 //! Values that redo lacks, and that a consumer could not keep from an earlier record.
 
-use orefine_simulator::{Alteration, LobCall, Value as Cell};
+use orefine_simulator::{Alteration, Feature, LobCall, Value as Cell};
 
 use super::*;
 
@@ -217,8 +217,12 @@ fn a_row_that_gets_a_new_message_key_and_then_a_new_source_key_ends_with_its_val
 
 #[test]
 fn a_row_that_is_deleted_does_not_get_the_value_of_a_withheld_one_that_takes_its_key() {
-    for (buffer, is_split) in [("", false), ("[buffer]\nbatch_changes = 1\n", true)] {
+    let in_parts = "[buffer]\nbatch_changes = 1\n";
+    for (buffer, rows_can_move) in [("", true), (in_parts, false), (in_parts, true)] {
         let documents = Documents::new(2, "", &format!("{buffer}{FILTER}"));
+        if rows_can_move {
+            documents.rig.sim.with(|database| database.add_feature(documents.table, Feature::RowMovement));
+        }
         let rows = &documents.rows;
         documents.rig.sim.with(|database| {
             database.transact(|database, tx| {
@@ -227,7 +231,7 @@ fn a_row_that_is_deleted_does_not_get_the_value_of_a_withheld_one_that_takes_its
                 database.update(tx, rows[1], [("ID", 0.into())]);
             });
         });
-        if is_split {
+        if buffer == in_parts && rows_can_move {
             documents.rig.stopped().stops(&["CDC-4131", "may be another row's"]);
         } else {
             documents.rig.run();
