@@ -70,8 +70,10 @@ impl Logging {
             Format::Text => {
                 let runbook = error.code().map(|code| format!("\n  more: orefine explain {code}"));
                 let label = console::style("error:").for_stderr().red().bold();
-                // A name may hold what looks like the error's own line breaks.
-                let names = error.place().map(str::to_owned).into_iter().chain(error.table().map(ToString::to_string));
+                // A name may hold what looks like the error's own line breaks. An error without a code is of the config,
+                // and its place quotes a line of that.
+                let place = error.place().filter(|_| error.code().is_some());
+                let names = place.map(str::to_owned).into_iter().chain(error.table().map(ToString::to_string));
                 let text = names.fold(error.to_string(), |text, name| text.replace(&name, &one_line(&name)));
                 format!("{label} {}{}", printable(&text), runbook.unwrap_or_default())
             }

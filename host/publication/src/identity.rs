@@ -39,7 +39,7 @@ impl Identity {
         {
             Some(format!("the same rows would get other values in the key {}", after.key_text()))
         } else if before.key_schema != after.key_schema {
-            Some("the key's schema, whose id is part of every key, would change in a name, a default or a type".into())
+            Some("the key's schema would change in a name, a default, a type or in allowing NULL".into())
         } else {
             None
         }

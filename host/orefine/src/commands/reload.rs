@@ -7,6 +7,7 @@ use orefine_model::{Error, Result};
 
 use crate::config::ConfigFile;
 use crate::logging::printable;
+use crate::pipeline::{ReloadCaller, ReloadOutcome};
 use crate::status::{PipelineSignal, Report};
 use crate::{codes, output};
 
@@ -33,7 +34,8 @@ pub fn run(args: Args) -> Result<()> {
             return Err(unanswered("takes no requests", "send it SIGHUP; a capture takes them under `run --follow`"));
         }
         if asked.is_none() {
-            let signal = PipelineSignal::Reload { version: 1, instance: report.instance(), id: id.clone() };
+            let caller = ReloadCaller { id: id.clone(), digests: config.digests.clone() };
+            let signal = PipelineSignal::Reload { version: 1, instance: report.instance(), caller };
             orefine_sink::send_signal(sink, &context, serde_json::json!(signal).to_string().as_bytes())?;
         }
         if *asked.get_or_insert_with(|| report.instance()) != report.instance() {
@@ -44,17 +46,20 @@ pub fn run(args: Args) -> Result<()> {
                 &format!("has not reloaded within {}, and may still do so", args.timeout),
                 "`orefine status` shows what it waits for, and the plugins that it runs",
             )),
-            outcome => Ok(outcome.map(|outcome| (outcome.refusal, report.plugins))),
+            outcome => Ok(outcome.map(|outcome| (outcome, report.plugins))),
         }
     })?;
     match answer {
         None => Err(unanswered("is not running", "`orefine run` starts it with the plugins in its config")),
-        Some((Some((cause, remedy)), _)) => {
+        Some((ReloadOutcome { refusal: Some((cause, remedy)), .. }, _)) => {
             let error = Error::new(codes::RELOAD_REFUSED, format!("the old plugins run on: {cause}"));
             Err(remedy.into_iter().fold(error, Error::with_remedy))
         }
-        Some((None, plugins)) => {
-            output::print(format_args!("Reloaded. The plugins are now [{}].", printable(&plugins.join(", "))))
+        Some((ReloadOutcome { unapplied, .. }, plugins)) => {
+            output::print(format_args!("Reloaded. The plugins are now [{}].", printable(&plugins.join(", "))))?;
+            unapplied.iter().try_for_each(|key| {
+                output::print(format_args!("NOT applied: the change in `{}`, which needs a restart.", printable(key)))
+            })
         }
     }
 }

@@ -78,8 +78,8 @@ pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
 fn hand_over(pipeline: &Pipeline<'_>, controls: Controls, own_instance: String) -> Box<dyn FnMut(Signal) + Send> {
     let to_source = pipeline.signals();
     Box::new(move |signal| match serde_json::from_slice(&signal.body) {
-        Ok(PipelineSignal::Reload { instance, id, .. }) if instance == own_instance => {
-            controls.reloads.request(Some(id))
+        Ok(PipelineSignal::Reload { instance, caller, .. }) if instance == own_instance => {
+            controls.reloads.request(Some(caller))
         }
         Ok(PipelineSignal::Reload { .. }) => {}
         // A signal that comes after the source has ended stays unread for the next run.

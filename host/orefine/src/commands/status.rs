@@ -13,6 +13,8 @@ use crate::output;
 use crate::status::Report;
 
 const EVENTS_SHOWN: usize = 5;
+/// A pipeline reports every few seconds. This also allows for clocks that differ a little.
+const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,7 +81,7 @@ impl Status {
 
     fn lines(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![("pipeline", self.pipeline.clone())];
-        lines.extend(self.running.as_ref().map_or_else(|| vec![("state", "stopped".to_owned())], activity));
+        lines.extend(self.running.as_ref().map_or_else(|| vec![("state", stopped(self.events.last()))], activity));
         lines.push(match self.complete_scn.zip(self.resume_scn) {
             Some((sent, needed)) => {
                 ("position", format!("sent up to SCN {sent}; a restart needs redo from SCN {needed}"))
@@ -112,11 +114,21 @@ impl Status {
     }
 }
 
+fn stopped(last_event: Option<&Value>) -> String {
+    let stop = last_event.filter(|event| event["kind"] == "stop").and_then(|event| event["detail"].as_str());
+    match stop.filter(|detail| detail.starts_with("CDC-")) {
+        Some(code) => format!("stopped by {code}; its log has the cause, and `orefine explain {code}` the ways on"),
+        None => "stopped".into(),
+    }
+}
+
 fn activity(report: &Report) -> Vec<(&'static str, String)> {
     let Report { host, process, release, changes, open_transactions, .. } = report;
     let span = |seconds: i64| format!("{:#}", SignedDuration::from_secs(seconds));
     let since = |then: Timestamp| span(report.time.duration_since(then).as_secs());
+    let silence = Timestamp::now().duration_since(report.time);
     let state = match (report.is_stopping, report.waits.is_empty()) {
+        _ if silence > LONGEST_SILENCE => &format!("SILENT for {}", span(silence.as_secs())),
         (true, _) => "stopping",
         (false, true) => "running",
         (false, false) => "STALLED",

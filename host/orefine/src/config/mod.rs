@@ -5,6 +5,7 @@ mod environment;
 pub mod reference;
 mod text;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -73,6 +74,9 @@ pub struct Config {
     /// Where this config was read, for messages and reloads.
     #[serde(skip)]
     pub path: PathBuf,
+    /// A digest of each top-level key as it is written, so the same on every machine.
+    #[serde(skip)]
+    pub digests: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -190,7 +194,9 @@ impl Config {
         let config = config.map_err(|error| file.meaning_error(&error, &expanded))?;
         let state_keys = StateKeys::new(config.state_key.as_ref(), &config.old_state_keys);
         let state_keys = state_keys.map_err(|error| error.at(path.display()))?;
-        let config = Self { path: path.to_owned(), state_keys, ..config };
+        let written: toml::Table = text.parse().unwrap_or_default();
+        let digests = written.into_iter().map(|(key, value)| (key, orefine_publication::digest(&[value.to_string()])));
+        let config = Self { path: path.to_owned(), state_keys, digests: digests.collect(), ..config };
         config.check()?;
         Ok(config)
     }

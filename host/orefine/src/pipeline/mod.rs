@@ -26,7 +26,7 @@ use orefine_source::stored_mark;
 
 pub use assemble::{Input, connect_briefly};
 pub use deliver::DeliveryMetrics;
-pub use reload::{ReloadOutcome, Reloads};
+pub use reload::{ReloadCaller, ReloadOutcome, Reloads};
 
 use crate::codes;
 use crate::config::Config;

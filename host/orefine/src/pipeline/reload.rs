@@ -1,5 +1,6 @@
 //! Reloads of the plugins: one thread compiles, and the plugin stage checks and switches between its batches.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,14 +16,26 @@ use crate::config::Config;
 /// `orefine reload` reads an outcome within seconds, and every report carries it until then.
 const OUTCOME_KEPT: Duration = Duration::from_secs(30);
 
-/// The id of a request that someone waits for. SIGHUP has none.
-type Request = Option<String>;
+/// The top-level keys of the config that a reload applies.
+const RELOADED_KEYS: [&str; 2] = ["plugin", "acknowledge"];
+
+/// SIGHUP has no caller who waits for the outcome.
+type Request = Option<ReloadCaller>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ReloadCaller {
+    pub id: String,
+    /// The caller's copy of the config, which may be on another machine.
+    pub digests: BTreeMap<String, String>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ReloadOutcome {
     pub id: String,
     /// The cause and the remedy, unless the new plugins run.
     pub refusal: Option<(String, Option<String>)>,
+    /// The other keys of the caller's config that differ from what the pipeline started with.
+    pub unapplied: Vec<String>,
 }
 
 /// Takes requests for a reload, and tells what came of them.
@@ -39,9 +52,9 @@ impl Default for Reloads {
 }
 
 impl Reloads {
-    pub fn request(&self, id: Request) {
+    pub fn request(&self, request: Request) {
         tracing::info!("the plugins will be reloaded at a transaction boundary, once the new ones are compiled");
-        let _ = self.requests.0.send(id);
+        let _ = self.requests.0.send(request);
     }
 
     pub fn outcomes(&self) -> Vec<ReloadOutcome> {
@@ -87,7 +100,10 @@ impl<'a> Reloader<'a> {
                 recv(reloads.requests.1) -> request => request.unwrap_or_default(),
                 recv(ended) -> _ => return Ok(()),
             };
-            let candidate = Config::load(&config.path).and_then(|new| loader.load(&new.plugins, &new.acknowledge));
+            let candidate = Config::load(&config.path).and_then(|new| {
+                expect_same_plugins(&new, request.as_ref())?;
+                loader.load(&new.plugins, &new.acknowledge)
+            });
             let is_compiled = candidate.is_ok();
             if hand_over.send((request, candidate)).is_ok() && is_compiled {
                 tracing::info!("the new plugins are compiled");
@@ -109,11 +125,9 @@ impl<'a> Reloader<'a> {
                 Ok(()) => self.offered = Some(request),
                 Err(error) => {
                     tracing::error!("the reload is refused and the old plugins run on: {error}");
-                    events.push(Event::new(
-                        "reload",
-                        error.table(),
-                        format!("refused; still [{}]", chain.builds().join(", ")),
-                    ));
+                    let why = error.code().map_or("wrong config".to_owned(), |code| code.to_string());
+                    let detail = format!("refused; still [{}]; {why}", chain.builds().join(", "));
+                    events.push(Event::new("reload", error.table(), detail));
                     self.conclude(request, Some(error));
                 }
             }
@@ -135,7 +149,9 @@ impl<'a> Reloader<'a> {
     }
 
     fn conclude(&self, request: Request, refusal: Option<Error>) {
-        let Some(id) = request else { return };
+        let Some(ReloadCaller { id, digests }) = request else { return };
+        let unapplied = differing_keys(&digests, &self.config.digests).filter(|key| !RELOADED_KEYS.contains(key));
+        let unapplied = unapplied.map(str::to_owned).collect();
         let refusal = refusal.map(|error| {
             // The rest of a place quotes a line of the config, which the sink must not get.
             let place = error.place().and_then(|place| place.lines().next()).map(|place| format!(" (at {place})"));
@@ -143,6 +159,23 @@ impl<'a> Reloader<'a> {
             (format!("{code}{}{}", error.cause(), place.unwrap_or_default()), error.remedy().map(str::to_owned))
         });
         let mut outcomes = self.reloads.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
-        outcomes.push((Instant::now(), ReloadOutcome { id, refusal }));
+        outcomes.push((Instant::now(), ReloadOutcome { id, refusal, unapplied }));
     }
+}
+
+/// Or else an operator who has edited a copy would be told that its plugins run.
+fn expect_same_plugins(own: &Config, caller: Option<&ReloadCaller>) -> Result<()> {
+    if caller.is_some_and(|it| differing_keys(&it.digests, &own.digests).any(|key| RELOADED_KEYS.contains(&key))) {
+        let cause = format!("the pipeline reads {}, which has other plugins than this config", own.path.display());
+        return Err(Error::usage(cause).with_remedy("make the change in that file, on the pipeline's machine"));
+    }
+    Ok(())
+}
+
+fn differing_keys<'a>(
+    left: &'a BTreeMap<String, String>,
+    right: &'a BTreeMap<String, String>,
+) -> impl Iterator<Item = &'a str> {
+    let keys: BTreeSet<_> = left.keys().chain(right.keys()).map(String::as_str).collect();
+    keys.into_iter().filter(|&key| left.get(key) != right.get(key))
 }

@@ -8,7 +8,7 @@ use orefine_sink::{Bulletin, Reporter};
 use serde::{Deserialize, Serialize};
 
 use super::{Lag, age};
-use crate::pipeline::{Controls, ReloadOutcome};
+use crate::pipeline::{Controls, ReloadCaller, ReloadOutcome};
 
 /// A transient fault that lasts this long is a stall.
 const STALL: SignedDuration = SignedDuration::from_secs(5);
@@ -43,7 +43,7 @@ pub struct Report {
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
 pub enum PipelineSignal {
-    Reload { version: u32, instance: String, id: String },
+    Reload { version: u32, instance: String, caller: ReloadCaller },
 }
 
 impl Report {

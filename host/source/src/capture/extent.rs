@@ -97,12 +97,27 @@ impl Extent {
         if checksum == stored.checksum {
             return Ok(stored.last_line);
         }
-        let cause = format!("lines 1 to {} are not the ones that an earlier run read", stored.last_line);
-        Err(Error::new(OTHER_CAPTURE, cause).at(redo.display()).with_remedy(
-            "put the earlier file back; mend or blank only the lines of a transaction that was not sent, so that no \
-             other line moves; give another capture a pipeline name of its own",
-        ))
+        Err(not_the_same(stored, redo))
     }
+}
+
+/// Opens a followed file that has been replaced, and reads it up to where the old one was read.
+pub fn reopen_after(read: Extent, redo: &Path) -> Result<(Rows, Checksums)> {
+    let (mut rows, mut checksums) = (Rows::open(redo)?.growing(true), Checksums::default());
+    while checksums.extent.last_line < read.last_line
+        && let Some(row) = rows.next()?
+    {
+        checksums.add(&row);
+    }
+    if checksums.extent == read { Ok((rows, checksums)) } else { Err(not_the_same(read, redo)) }
+}
+
+fn not_the_same(read: Extent, redo: &Path) -> Error {
+    let cause = format!("lines 1 to {} are not the ones that were read before", read.last_line);
+    Error::new(OTHER_CAPTURE, cause).at(redo.display()).with_remedy(
+        "put the earlier file back; mend or blank only the lines of a transaction that was not sent, so that no \
+         other line moves; give another capture a pipeline name of its own",
+    )
 }
 
 fn checksum_of_all_rows(redo: &Path, last_line: u64) -> Result<u32> {

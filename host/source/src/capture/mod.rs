@@ -21,6 +21,7 @@ mod rows;
 mod tests;
 mod writer;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -38,6 +39,19 @@ pub use writer::CaptureWriter;
 
 /// How many rows pass between looks at the stop request.
 const ROWS_A_ROUND: u64 = 1024;
+/// Shows whether a file that is followed has been replaced or cut short.
+#[derive(Clone, Copy)]
+struct FileState {
+    inode: u64,
+    length: u64,
+}
+
+impl FileState {
+    fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(|metadata| Self { inode: metadata.ino(), length: metadata.len() })
+    }
+}
+
 /// How often a capture that is followed is looked at.
 const POLL: Duration = Duration::from_millis(200);
 
@@ -148,6 +162,7 @@ impl CaptureSource {
                 outlet.store_latest(extent.to_record());
             }
         };
+        let mut file = FileState::of(&self.redo_path);
         let (mut rows, mut checksums) = (Rows::open(&self.redo_path)?.growing(self.is_followed), Checksums::default());
         let (mut taken, mut count) = (Extent::default(), 0);
         let mut later_names = LaterNames::new(&self.catalog, &self.redo_path);
@@ -183,6 +198,12 @@ impl CaptureSource {
             // An empty batch too, since the later stages act on a reload only when one comes.
             assembly.flush(outlet)?;
             stop.wait(POLL);
+            // Most editors save by putting a new file in the old one's place.
+            if let Some(now) = FileState::of(&self.redo_path)
+                && file.replace(now).is_some_and(|before| now.inode != before.inode || now.length < before.length)
+            {
+                (rows, checksums) = extent::reopen_after(checksums.extent, &self.redo_path)?;
+            }
         };
         let outcome: Result<()> = push_rows();
         // This leaves out the row of a fault, so that its transaction can be mended.

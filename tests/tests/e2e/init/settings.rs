@@ -159,6 +159,10 @@ fn connects_offsets_give_the_start() {
         let config = fs::read_to_string(workspace.path("orefine.toml")).unwrap();
         check_holds(&config, &[&format!("start_scn = {start}\n"), "mode = \"never\""]);
     }
+    let (_, workspace) = init(json!({}));
+    workspace
+        .write("offsets", json!({"offsets": [{"partition": {"server": "hr"}, "offset": {"scn": "7"}}]}).to_string());
+    workspace.run(&["init", "--from", "connector", "--offsets", "offsets"]).refuses(&["another connector's"]);
     init(json!({"scn": "700", "snapshot": true, "snapshot_completed": false})).0.refuses(&["during a snapshot"]);
     init(json!({"lcr_position": "00ff"})).0.refuses(&["no SCN"]);
 }

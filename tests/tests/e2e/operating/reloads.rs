@@ -69,6 +69,51 @@ fn the_manual_takes_a_plugin_to_version_2_and_back() {
 }
 
 #[test]
+fn a_reload_does_not_claim_an_edit_that_it_has_not_applied() {
+    let workspace = orefine_tests::Workspace::new();
+    let row = r#"insert into "S"."T"("ID","NOTE") values ('1','a')"#;
+    workspace.capture("capture", "CREATE TABLE S.T (ID NUMBER(9) PRIMARY KEY, NOTE VARCHAR2(9));", &[row, "commit"]);
+    let plain = "name = 'p'\nsource.capture = 'capture'\nsink.files.dir = 'out'\n";
+    let masked = format!("{plain}plugin = [{{ use = 'mask', config.columns = ['NOTE'] }}]\n");
+    workspace.write("orefine.toml", plain);
+    let mut running = workspace.start(&["run", "--follow"]);
+    running.wait_for_log("started");
+    orefine_tests::wait_until("it reports", || workspace.run(&["status"]).stdout.contains("running"));
+
+    workspace.write("copy.toml", &masked);
+    workspace.run(&["reload", "-c", "copy.toml"]).stops(&["CDC-7190", "orefine.toml, which has other plugins"]);
+    workspace.write("orefine.toml", masked + "source.exclude = ['S.T']");
+    let said = workspace.run(&["reload"]).succeeds().stdout;
+    assert!(said.contains("[mask ") && said.contains("NOT applied: the change in `source`"), "{said}");
+}
+
+#[test]
+fn a_followed_capture_that_is_saved_anew_is_read_on_unless_its_rows_have_changed() {
+    let workspace = orefine_tests::Workspace::new();
+    let save = |ids: &[u8]| {
+        let rows = ids.iter().flat_map(|id| [format!(r#"insert into "S"."T"("ID") values ('{id}')"#), "commit".into()]);
+        workspace.capture("saved", "CREATE TABLE S.T (ID NUMBER(9) PRIMARY KEY);", &Vec::from_iter(rows));
+        std::fs::rename(workspace.path("saved/redo.jsonl"), workspace.path("capture/redo.jsonl")).unwrap();
+    };
+    workspace.write("capture/schema.sql", "CREATE TABLE S.T (ID NUMBER(9) PRIMARY KEY);");
+    workspace.write("orefine.toml", "name = 'p'\nsource.capture = 'capture'\nsink.files.dir = 'out'");
+    let await_records = |count| {
+        orefine_tests::wait_until("they are sent", || {
+            workspace.run(&["tail", "p.S.T"]).stdout.lines().count() == count
+        });
+    };
+    save(&[1]);
+    let running = workspace.start(&["run", "--follow"]);
+    await_records(1);
+    save(&[1, 2]);
+    await_records(2);
+    save(&[1, 9, 3]);
+    running.wait().stops(&["CDC-3021"]);
+    let status = workspace.run(&["status"]).succeeds().stdout;
+    assert!(status.contains("stopped by CDC-3021"), "{status}");
+}
+
+#[test]
 fn a_refused_reload_says_why_and_is_not_obeyed_by_a_later_start() {
     let mask = |column| format!("[[plugin]]\nuse = 'mask'\nconfig.columns = ['{column}']");
     let workspace = people("p", FILES, &mask("EMAIL"));

@@ -44,8 +44,10 @@ pub fn run(args: Args) -> Result<()> {
     let (text, report) = match &args.from {
         None => (TEMPLATE.to_owned(), String::new()),
         Some(from) => {
-            let mut draft = convert(from).map_err(|error| error.at(from.display()))?;
-            take_over(&mut draft, args.offsets.as_deref())?;
+            let settings = connector::read(from).map_err(|error| error.at(from.display()))?;
+            let server = ["topic.prefix", "database.server.name"].iter().find_map(|&key| settings.get(key)).cloned();
+            let mut draft = convert(settings).map_err(|error| error.at(from.display()))?;
+            take_over(&mut draft, args.offsets.as_deref(), server.as_deref())?;
             (draft.config_text(), draft.report())
         }
     };
@@ -53,8 +55,7 @@ pub fn run(args: Args) -> Result<()> {
     print(format_args!("Wrote {0}.\n{report}Read it through, then run `orefine check -c {0}`.", path.display()))
 }
 
-fn convert(path: &Path) -> Result<Draft> {
-    let settings = connector::read(path)?;
+fn convert(settings: connector::Settings) -> Result<Draft> {
     let class = settings.get("connector.class").cloned().unwrap_or_default();
     // Kafka Connect takes a class without its package too, and oracdc's packages began with `eu.` at first.
     let is_oracdc = ["solutions.a2.", "eu.solutions.a2.", "OraCdc"].iter().any(|start| class.starts_with(start));
@@ -74,12 +75,12 @@ fn convert(path: &Path) -> Result<Draft> {
     Ok(draft.finish())
 }
 
-fn take_over(draft: &mut Draft, offsets: Option<&Path>) -> Result<()> {
+fn take_over(draft: &mut Draft, offsets: Option<&Path>, server: Option<&str>) -> Result<()> {
     let Some(path) = offsets else {
         draft.remark("offsets", "to take over the connector's topics where it stopped, give --offsets");
         return Ok(());
     };
-    draft.set("source.oracle.start_scn", offsets::start_scn(path).map_err(|error| error.at(path.display()))?);
+    draft.set("source.oracle.start_scn", offsets::start_scn(path, server).map_err(|error| error.at(path.display()))?);
     draft.set("source.snapshot.mode", "never");
     draft.remove_from_each("source.snapshot.table", "mode");
     draft.remark(

@@ -7,12 +7,21 @@ use serde_json::Value;
 
 const REMEDY: &str = "stop the connector, and save what Kafka Connect answers to GET /connectors/NAME/offsets";
 
-/// An SCN up to which the connector has sent every commit.
-pub fn start_scn(path: &Path) -> Result<i64> {
+/// An SCN up to which the connector has sent every commit. `server` is its `topic.prefix`, if the config has one.
+pub fn start_scn(path: &Path, server: Option<&str>) -> Result<i64> {
     let json: Value = serde_json::from_str(&super::connector::read_text(path)?)
         .map_err(|error| Error::usage(format!("the offsets are not valid JSON: {error}")).with_remedy(REMEDY))?;
-    let offsets = match json["offsets"].as_array() {
-        Some(entries) => entries.iter().map(|entry| &entry["offset"]).collect(),
+    // A connector whose prefix was changed has offsets under the old one too.
+    let is_own = |entry: &&Value| match (entry["partition"]["server"].as_str(), server) {
+        (Some(theirs), Some(ours)) => theirs == ours || ours.contains("${"),
+        _ => true,
+    };
+    let offsets: Vec<_> = match json["offsets"].as_array() {
+        Some(entries) if !entries.is_empty() && !entries.iter().any(|entry| is_own(&entry)) => {
+            let cause = "the offsets are another connector's: their `server` is not this one's `topic.prefix`";
+            return Err(Error::usage(cause).with_remedy(REMEDY));
+        }
+        Some(entries) => entries.iter().filter(is_own).map(|entry| &entry["offset"]).collect(),
         None => vec![&json],
     };
     if offsets.iter().any(|offset| is_in_snapshot(offset)) {

@@ -56,7 +56,11 @@ pub fn run(args: Args) -> Result<()> {
         let refusals = tables.chunks(1).filter_map(|table| orefine_sink::try_schemas(sink, &context, table).err());
         print_verdict("registry", "it accepts the schemas", refusals.collect())?;
     }
-    print_verdict("start", "it would ask for no acknowledgement", stops(&config).unwrap_or_else(|error| vec![error]))
+    print_verdict(
+        "start",
+        "it would ask for no acknowledgement of this config",
+        stops(&config).unwrap_or_else(|error| vec![error]),
+    )
 }
 
 /// Prints the lines that differ, each under the heading of its table.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 use orefine_model::{Batch, CommitOrder, Mark, Result, Scn, Sink, Stop, StoredState, Table};
@@ -22,8 +23,17 @@ pub struct Sample {
     pub scn: Option<Scn>,
     database: String,
     limit: usize,
-    /// By name: the newest version, and a line for each change.
-    tables: BTreeMap<String, (Arc<Table>, Vec<String>)>,
+    /// By name, each with its newest version.
+    tables: BTreeMap<String, (Arc<Table>, Changes)>,
+}
+
+#[derive(Default)]
+struct Changes {
+    /// A line for each of the first.
+    shown: Vec<String>,
+    /// The others are only counted and hashed, which is enough to show that two samples differ.
+    others: usize,
+    hash: DefaultHasher,
 }
 
 impl Sample {
@@ -54,13 +64,13 @@ impl Sample {
         Ok(sample)
     }
 
-    /// Returns the table's lines.
-    fn note(&mut self, table: &Arc<Table>) -> &mut Vec<String> {
-        let (newest, lines) = self.tables.entry(table.name.to_string()).or_insert_with(|| (table.clone(), Vec::new()));
+    fn note(&mut self, table: &Arc<Table>) -> &mut Changes {
+        let (newest, changes) =
+            self.tables.entry(table.name.to_string()).or_insert_with(|| (table.clone(), Changes::default()));
         if newest.version < table.version {
             *newest = table.clone();
         }
-        lines
+        changes
     }
 
     /// The tables that go out. Their own topics stand for any that they are routed to.
@@ -83,10 +93,17 @@ impl Sample {
                 )
             }));
             if config.sink.is_some() {
+                let key =
+                    config.sink()?.key_columns(table).into_iter().map(|column| table.columns[column].name.as_str());
+                lines.push(("key", format!("({})", Vec::from_iter(key).join(", "))));
                 let plan = orefine_sink::plan(config.sink()?, &self.context(config), std::slice::from_ref(table))?;
                 lines.extend(plan.topics.iter().filter(|topic| topic.table.is_some()).flat_map(schema_lines));
             }
-            lines.extend(changes.iter().map(|change| ("row", change.clone())));
+            lines.extend(changes.shown.iter().map(|change| ("row", change.clone())));
+            if changes.others > 0 {
+                let (count, checksum) = (changes.others, changes.hash.finish() as u32);
+                lines.push(("rows", format!("{count} more, with the checksum {checksum:08x}; -n shows them")));
+            }
             let _ = writeln!(text, "table {}", one_line(name));
             lines.iter().for_each(|(kind, line)| _ = writeln!(text, "  {kind:6}  {}", one_line(line)));
             text.push('\n');
@@ -120,9 +137,16 @@ impl Sink for Sample {
         for batch in batches {
             batch.new_tables.iter().for_each(|table| _ = self.note(table));
             for (index, block) in (0..).zip(&batch.blocks) {
-                let lines = self.note(&block.table);
-                let changes = batch.changes.iter().filter(|change| change.block == index).take(limit - lines.len());
-                lines.extend(changes.map(|change| replay::json_line(batch, change, LONGEST_LINE)));
+                let changes = self.note(&block.table);
+                for change in batch.changes.iter().filter(|change| change.block == index) {
+                    let line = replay::json_line(batch, change, LONGEST_LINE);
+                    if changes.shown.len() < limit {
+                        changes.shown.push(line);
+                    } else {
+                        changes.others += 1;
+                        changes.hash.write(line.as_bytes());
+                    }
+                }
             }
         }
         Ok(())
