@@ -64,9 +64,9 @@ impl<'a> Starts<'a> {
         let (mut changing, harmless): (Vec<_>, Vec<_>) = older.partition(may_change);
         // One whose start is not listed is mined back to it when it commits.
         changing.retain(|listed| listed.began > Scn(0));
-        let harmless = harmless.iter().map(|listed| Resumption::after(earlier, listed)).collect();
         // The survey reads the clock after the list, so a transaction that the list lacks had ended or not begun.
         let survey = Survey::take(&logminer.mining, site, |_| 0)?;
+        let harmless = harmless.iter().map(|listed| Resumption::unlocked(listed, earlier, survey.now.scn)).collect();
         Ok(Self { site, logminer, changing, harmless, earlier, survey })
     }
 

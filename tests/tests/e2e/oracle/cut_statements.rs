@@ -1,6 +1,6 @@
 //! A mining range that begins or ends inside a statement, under each reading of what LogMiner then shows.
 
-use orefine_simulator::{Archive, CutStatement, Dialect, Tx};
+use orefine_simulator::{Archive, CutStatement, Dialect, Fault, Tx};
 use orefine_tests::{Kafka, unique_name};
 
 use super::*;
@@ -230,4 +230,29 @@ fn the_journal_does_not_pass_changes_that_logminer_shows_only_with_their_commit(
     });
     rig.finish(run);
     assert_eq!(rig.changes("T"), each("c", [1, 2]));
+}
+
+#[test]
+fn a_statement_that_is_undone_while_a_first_start_lists_the_locks_leaves_no_trace() {
+    under_every_reading(Topology::Primary, |rig, documents, case| {
+        let (tx, savepoint) = rig.sim.with(|database| {
+            let tx = database.begin();
+            let savepoint = database.savepoint(tx);
+            begin_document(database, tx, documents, 1);
+            database.switch_log(1);
+            (tx, savepoint)
+        });
+        let undo = Fault::before(move |database| {
+            database.resume_statement(tx);
+            database.rollback_to(tx, savepoint);
+        });
+        rig.sim.inject(undo.matching("v$locked_object"));
+        let run = rig.start();
+        rig.sim.with(|database| {
+            begin_document(database, tx, documents, 2);
+            database.commit(tx);
+        });
+        rig.finish(run);
+        assert_documents(&rig.records("DOCS"), &[2], case);
+    });
 }

@@ -42,6 +42,7 @@ pub struct Open {
     pub has_ddl: bool,
     /// The uncaptured objects that it had changed before its boundary.
     passed_over: Vec<u64>,
+    listed_by: Option<Scn>,
     /// How many rows it showed when it was last asked for.
     rows: u64,
     /// The database's time at the boundary and at the newest sign of life, or 0.
@@ -74,6 +75,8 @@ pub struct Resumption {
     pub has_changes: bool,
     /// The uncaptured objects that it had changed.
     pub passed_over: Vec<u64>,
+    /// If `from` rests on a listing that showed no lock on a captured table: an SCN that was read after that listing.
+    pub listed_by: Option<Scn>,
 }
 
 impl Resumptions {
@@ -86,7 +89,14 @@ impl Resumptions {
 
     /// For the state of such a release, with the transactions that its journal holds.
     pub fn upgrade(resume_scn: Scn, journaled: impl Iterator<Item = TransactionId>) -> Self {
-        let resume = |id| Resumption { id, from: resume_scn, user: None, has_changes: true, passed_over: Vec::new() };
+        let resume = |id| Resumption {
+            id,
+            from: resume_scn,
+            user: None,
+            has_changes: true,
+            passed_over: Vec::new(),
+            listed_by: None,
+        };
         Self { transactions: journaled.map(resume).collect(), upgraded_at: Some(resume_scn) }
     }
 
@@ -96,12 +106,13 @@ impl Resumptions {
 }
 
 impl Resumption {
-    /// For a transaction that had changed no captured table by `scn`.
-    pub fn after(scn: Scn, listed: &Listed) -> Self {
+    /// For a transaction that had no captured table locked when it was listed, between two SCNs.
+    pub fn unlocked(listed: &Listed, before: Scn, after: Scn) -> Self {
         let session = listed.session.as_ref();
         Self {
             id: listed.id,
-            from: Scn(scn.0 + 1),
+            from: Scn(before.0 + 1),
+            listed_by: Some(after),
             user: session.map(|session| session.user.clone()).filter(|user| !user.is_empty()),
             has_changes: false,
             passed_over: session.map(|session| session.locked.clone()).unwrap_or_default(),
@@ -120,6 +131,7 @@ impl Open {
             objects: HashSet::default(),
             has_ddl: false,
             passed_over: Vec::new(),
+            listed_by: None,
             rows: 0,
             since: time,
             active_at: time,
@@ -128,8 +140,13 @@ impl Open {
         }
     }
 
-    fn resumed(Resumption { from, user, has_changes, passed_over, .. }: Resumption) -> Self {
-        Self { user: user.map(Arc::from), has_changes, passed_over, ..Self::new(Boundary::Resumed(from), 0) }
+    fn resumed(Resumption { from, user, has_changes, passed_over, listed_by, .. }: Resumption) -> Self {
+        Self { user: user.map(Arc::from), has_changes, passed_over, listed_by, ..Self::new(Boundary::Resumed(from), 0) }
+    }
+
+    /// See [`Resumption::listed_by`]. It no longer matters once the assembler has changes of it.
+    pub fn listed_by(&self) -> Option<Scn> {
+        self.listed_by.filter(|_| !self.has_changes)
     }
 
     /// The SCN from which the assembler lacks its rows.
@@ -160,6 +177,7 @@ impl OpenTransactions {
             user: open.user.as_deref().map(str::to_owned),
             has_changes: open.has_changes,
             passed_over: open.passed_over.clone(),
+            listed_by: open.listed_by(),
         });
         let mut transactions: Vec<_> = stored.collect();
         transactions.sort_by_key(|stored| stored.id);
@@ -252,7 +270,7 @@ impl OpenTransactions {
         }
         for listed in census.open.iter().filter(|listed| !self.ended.contains_key(&listed.id)) {
             let is_harmless = !listed.may_have_changed(|object| may_be_captured(listed.id.container, object));
-            let resumed = || Open::resumed(Resumption::after(census.before, listed));
+            let resumed = || Open::resumed(Resumption::unlocked(listed, census.before, census.after));
             let Some(open) = self.open.get_mut(&listed.id) else {
                 if is_harmless && listed.began < whole_from {
                     self.open.insert(listed.id, resumed());

@@ -50,12 +50,22 @@ pub struct Seen {
     pub changes: u64,
     pub objects: HashSet<u64>,
     pub has_ddl: bool,
+    /// The SCN of its first undo row.
+    pub first_undo: Option<Scn>,
     /// Its rows below this SCN are not wanted.
     pub wanted_from: Scn,
     /// The query asks for it by XID, so its rows come from below the floor too.
     pub is_asked_for: bool,
     /// It was open before this step.
     pub is_known: bool,
+}
+
+impl Seen {
+    /// Whether a boundary may cut a statement, though the transaction was listed by this SCN with no lock on a
+    /// captured table. A rollback to a savepoint releases locks, so it may have undone that statement in between.
+    pub fn has_undone_by(&self, listed_by: Option<Scn>) -> bool {
+        self.first_undo.zip(listed_by).is_some_and(|(undo, listed_by)| undo <= listed_by)
+    }
 }
 
 #[derive(Default)]
@@ -138,6 +148,7 @@ impl Reading {
                 seen.changes += 1;
                 seen.objects.insert(row.object);
                 seen.has_ddl |= operation == operation::DDL;
+                seen.first_undo = seen.first_undo.or(row.is_undo.then_some(row.scn));
             }
         }
         let place = self.number(&row);

@@ -14,10 +14,13 @@ use crate::oracle::fault::{Attempt, Class, Fault};
 use crate::oracle::logs::Survey;
 
 /// The rows of one transaction that a second query is to return.
+#[derive(Clone)]
 pub struct Wanted {
     pub id: TransactionId,
     /// `None` if its start has not been seen.
     pub boundary: Option<Boundary>,
+    /// See [`Seen::has_undone_by`].
+    pub listed_by: Option<Scn>,
     pub wanted_from: Scn,
     /// The SCN of its COMMIT, or of an idle point.
     pub through: Scn,
@@ -81,11 +84,25 @@ impl<'a, 'f> Reminer<'a, 'f> {
         }
     }
 
-    /// Reads them all in one range, from the oldest boundary.
+    /// Reads transactions from their boundaries, and any whose boundary turns out to be unsafe from its start.
     pub fn read(&mut self, wanted: &[Wanted]) -> Attempt<(Staged, Reading)> {
+        let (rows, reading) = self.read_range(wanted)?;
+        let mut wanted = wanted.to_vec();
+        for (wanted, _) in wanted.iter_mut().zip(&reading.seen).filter(|(it, seen)| seen.has_undone_by(it.listed_by)) {
+            (wanted.boundary, wanted.wanted_from) = (None, Scn(0));
+        }
+        if wanted.iter().all(|wanted| wanted.boundary.is_some()) {
+            return Ok((rows, reading));
+        }
+        self.find_starts(&mut wanted)?;
+        self.read_range(&wanted)
+    }
+
+    /// Reads them all in one range, from the oldest boundary.
+    fn read_range(&mut self, wanted: &[Wanted]) -> Attempt<(Staged, Reading)> {
         let (mut reading, mut ends) = (Reading::default(), HashMap::default());
         let (mut first, mut last) = (Scn(u64::MAX), Scn(0));
-        for Wanted { id, boundary, wanted_from, through, user } in wanted {
+        for Wanted { id, boundary, wanted_from, through, user, .. } in wanted {
             let boundary = boundary.expect("its start has been found");
             reading
                 .expect(Seen { id: *id, user: user.clone(), wanted_from: *wanted_from, ..Seen::default() }, boundary);

@@ -6,7 +6,7 @@ use orefine_redo::SentCommit;
 use super::fetch::Fetcher;
 use super::logminer::LogMiner;
 use super::objects::Sightings;
-use super::open::OpenTransactions;
+use super::open::{Open, OpenTransactions};
 use super::reading::{Boundary, Reading, Seen};
 use super::remine::{Reminer, Unreadable, Wanted, is_redo_gone};
 use super::rows::{Share, StepRows};
@@ -92,6 +92,7 @@ fn share_of(seen: &Seen, open: &OpenTransactions, origin: &Origin, whole_from: S
     }
     let known = open.get(seen.id);
     let is_whole = match known.map(|known| known.boundary) {
+        _ if seen.has_undone_by(known.and_then(Open::listed_by)) => false,
         Some(Boundary::Resumed(_)) => seen.is_asked_for,
         Some(Boundary::Start(_)) => seen.is_asked_for && seen.start.is_some(),
         None => seen.start.is_some_and(|(scn, _)| scn >= whole_from),
@@ -110,8 +111,10 @@ fn share_of(seen: &Seen, open: &OpenTransactions, origin: &Origin, whole_from: S
 }
 
 fn wanted(seen: &Seen, open: &OpenTransactions, through: Scn) -> Wanted {
-    let boundary = open.get(seen.id).map(|known| known.boundary).or(seen.start.map(|(scn, _)| Boundary::Start(scn)));
-    Wanted { id: seen.id, boundary, wanted_from: seen.wanted_from, through, user: seen.user.clone() }
+    let known = open.get(seen.id);
+    let boundary = known.map(|known| known.boundary).or(seen.start.map(|(scn, _)| Boundary::Start(scn)));
+    let listed_by = known.and_then(Open::listed_by);
+    Wanted { id: seen.id, boundary, listed_by, wanted_from: seen.wanted_from, through, user: seen.user.clone() }
 }
 
 type Prefixes = (Staged, Vec<(TransactionId, Scn, bool)>);
