@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orefine_model::TableName;
 
 use crate::consent::Disclosure;
-use crate::record::Record;
+use crate::record::{Record, lifted_exclusion};
 use crate::{ColumnFlows, Outline, Publication, Way};
 
 impl Publication {
@@ -14,9 +14,8 @@ impl Publication {
             return Vec::new();
         }
         let (blank, table) = (Record::new(outline), &outline.table.name);
-        let mut disclosures = Vec::from_iter(
-            self.lifted_exclusion(outline).map(|(cause, fix)| blank.disclosure(table, None, cause, fix)),
-        );
+        let lifted = self.excluded_as(outline).map(|name| lifted_exclusion(table, name));
+        let mut disclosures = Vec::from_iter(lifted.map(|(cause, fix)| blank.disclosure(table, None, cause, fix)));
         // All of a withheld table is hidden, which says nothing about its columns' names.
         let on_record = || self.records.values().filter(|record| !record.is_withheld).flat_map(|it| &it.columns);
         let hidden = on_record().filter(|column| column.is_hidden()).map(|column| column.name.as_str());
@@ -47,16 +46,11 @@ impl Publication {
         disclosures
     }
 
-    /// Why the table's rows, which an exclusion withheld, would now be sent, and how to keep them back.
-    fn lifted_exclusion(&self, outline: &Outline) -> Option<(String, &'static str)> {
-        let table = &outline.table.name;
+    /// The name under which an exclusion has withheld the table's rows.
+    fn excluded_as<'a>(&self, outline: &'a Outline) -> Option<&'a TableName> {
         let was_excluded = |name: &&TableName| self.exclusions.iter().any(|pattern| pattern.matches_table(name));
-        if was_excluded(&table) {
-            return Some((format!("{table} was excluded, and would now be sent"), "restore `exclude` in [source]"));
-        }
-        let former = outline.former_names.iter().find(was_excluded).filter(|_| !self.is_replacement(outline))?;
-        let cause = format!("{table} was excluded as {former}, and would be sent under its new name");
-        Some((cause, "add the new name to `exclude` in [source]"))
+        let former = || outline.former_names.iter().find(was_excluded).filter(|_| !self.is_replacement(outline));
+        Some(&outline.table.name).filter(was_excluded).or_else(former)
     }
 
     /// Whether the table takes the name of a published one that had all its columns, as a staging table does.

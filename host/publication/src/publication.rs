@@ -262,8 +262,14 @@ impl Publication {
         let mut disclosures = record.disclosed_columns(outline);
         let steps = Comparison::new(&record.selectors, &outline.selectors);
         disclosures.extend(steps.removed_filters().map(|step| record.disclosed_rows(outline, step, "is gone")));
+        // One stop is enough, and the one for stranded rows also speaks of revealed ones.
+        if record.is_excluded
+            && !outline.is_withheld
+            && !(with_strandings && self.topics.has_rows(record, &Reach::All)?)
+        {
+            disclosures.push(record.disclosed_exclusion(outline));
+        }
         for step in steps.changed_filters() {
-            // One stop is enough, and the one for stranded rows also speaks of revealed ones.
             if !with_strandings || (step.has_withheld && !self.topics.has_rows(record, &Reach::All)?) {
                 disclosures.push(record.disclosed_rows(outline, step, "has changed"));
             }
@@ -295,6 +301,7 @@ impl Publication {
             if let Some(pattern) = captured.exclude.iter().find(|pattern| pattern.matches_table(&record.name)) {
                 let cause = format!("`{pattern}` in `exclude` now leaves it out");
                 strandings.push(record.stranding(cause, "", Reach::All, Sequel::LeaveTopic));
+                record.is_excluded = true;
             }
             record.is_left_out = true;
             self.changed.insert(record.table);

@@ -38,6 +38,8 @@ pub(crate) struct Record {
     pub has_unlisted_topics: bool,
     /// Whether the config has stopped capturing it.
     pub is_left_out: bool,
+    /// Whether a pattern in `exclude` did that, and nobody has consented since to sending its rows again.
+    pub is_excluded: bool,
     /// How many changes that strand rows it has had.
     pub strandings: u32,
     /// How many disclosures each column has had, by its id. Those of withheld rows are under the empty id.
@@ -59,6 +61,7 @@ impl Record {
             has_sent: false,
             has_unlisted_topics: false,
             is_left_out: false,
+            is_excluded: false,
             strandings: 0,
             disclosures: BTreeMap::new(),
         }
@@ -115,6 +118,13 @@ impl Record {
         self.disclosure(table, None, cause, if *table == self.name { RESTORE } else { MATCH_BOTH_NAMES })
     }
 
+    /// The disclosure of rows that `exclude` withheld, after the table had been published.
+    pub fn disclosed_exclusion(&self, new: &Outline) -> Disclosure {
+        let table = &new.table.name;
+        let (cause, fix) = lifted_exclusion(table, &self.name);
+        self.disclosure(table, None, cause, fix)
+    }
+
     pub fn disclosure(
         &self,
         table: &TableName,
@@ -160,7 +170,8 @@ impl Record {
             }
         }
         if self.is_left_out {
-            repair("it was not captured for a time, so its topic has missed changes".into(), Reach::All);
+            let revealed = if self.is_excluded { ", and rows that `exclude` withheld would be sent" } else { "" };
+            repair(format!("it was not captured for a time, so its topic has missed changes{revealed}"), Reach::All);
         }
         if causes.is_empty() {
             return Vec::new();
@@ -200,6 +211,7 @@ impl Record {
         }
         self.disclosures.extend(is_disclosed.iter().map(|(&id, &count)| (id.to_owned(), count)));
         if is_disclosed.contains_key("") {
+            self.is_excluded = false;
             self.selectors.retain(|old| !old.filters || new.selectors.iter().any(|step| step.recipe == old.recipe));
         }
         let places: HashMap<_, _> = self.columns.iter().zip(0..).map(|(it, place)| (it.id.clone(), place)).collect();
@@ -225,13 +237,22 @@ impl Record {
         self.version = new.table.version;
         self.identity = new.identity.clone().or(self.identity.take());
         self.selectors = Comparison::new(&self.selectors, &new.selectors).merged(self.has_sent);
-        (self.is_left_out, self.is_withheld) = (false, new.is_withheld);
+        (self.is_left_out, self.is_excluded, self.is_withheld) = (false, false, new.is_withheld);
 
         let present: HashSet<_> = new.columns.iter().map(|column| column.id.as_str()).collect();
         self.columns.retain(|old| !old.is_clear_in(Way::Field) && !present.contains(old.id.as_str()));
         self.columns.drain(..self.columns.len().saturating_sub(GONE_COLUMNS_KEPT));
         self.columns.extend(new.columns.iter().map(as_stored));
     }
+}
+
+/// Why the rows of a table that was excluded under some name would now be sent, and how to keep them back.
+pub(crate) fn lifted_exclusion(table: &TableName, excluded_as: &TableName) -> (String, &'static str) {
+    if table == excluded_as {
+        return (format!("{table} was excluded, and would now be sent"), "restore `exclude` in [source]");
+    }
+    let cause = format!("{table} was excluded as {excluded_as}, and would be sent under its new name");
+    (cause, "add the new name to `exclude` in [source]")
 }
 
 fn as_stored(column: &ColumnFlows) -> ColumnFlows {

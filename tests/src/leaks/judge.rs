@@ -234,18 +234,28 @@ fn claims(world: &World, audit: &Value, cell: &Cell) -> Vec<Claim> {
     let names = &world.tables[cell.table].columns[cell.column].names;
     let column = list(&table["columns"]).find(|report| names.iter().any(|name| report["name"] == *name));
     let is_filtered = cell.role == Role::Withheld && table["rows"] != "all";
-    let is_excepted = |way: &str| matches!(way, "store" | "http") && list(&table["exceptions"]).next().is_some();
+    let has_exceptions = list(&table["exceptions"]).next().is_some();
     // A value that is copied and only then hidden leaves only where there is a child, or a parent is found.
     let is_copier =
         |it: &Value| it["plugin"].as_str().is_some_and(|it| it.starts_with("explode") || it.starts_with("lookup"));
-    let may_lack_copies =
-        list(&table["exceptions"]).next().is_some() && column.is_some_and(|it| list(&it["decisions"]).any(is_copier));
+    let may_lack_copies = has_exceptions && column.is_some_and(|it| list(&it["decisions"]).any(is_copier));
+    let has_copier = list(&table["columns"]).flat_map(|it| list(&it["decisions"])).any(is_copier);
+    let is_excepted = |way: &str| has_exceptions && (matches!(way, "store" | "http") || has_copier);
     let claim = |exit: &Value| {
         let (way, form) = (exit["way"].as_str()?, &exit["form"]);
         let is_sure = !is_filtered && !may_lack_copies && list(form).all(|step| step["method"] != "rewrite");
         (!is_filtered || is_excepted(way)).then(|| Claim { way: way.into(), text: treated(&cell.text, form), is_sure })
     };
-    column.into_iter().flat_map(|column| list(&column["leaves"])).filter_map(claim).collect()
+    let mut claims: Vec<_> = column.into_iter().flat_map(|column| list(&column["leaves"])).filter_map(claim).collect();
+    // What is in the key of an output table is listed with that table, and as a field with its source.
+    let outputs = list(&audit["tables"]).filter(|output| !table.is_null() && output["made_from"] == table["name"]);
+    let mut copies = outputs.flat_map(|output| list(&output["columns"]));
+    if copies.any(|it| names.iter().any(|name| it["name"] == *name) && list(&it["leaves"]).any(|it| it["way"] == "key"))
+    {
+        let in_key = |field: &Claim| Claim { way: "key".into(), text: field.text.clone(), is_sure: false };
+        claims.extend(claims.iter().filter(|it| it.way == "field").map(in_key).collect::<Vec<_>>());
+    }
+    claims
 }
 
 /// What a form leaves of a text, as far as canaries go.

@@ -46,8 +46,11 @@ pub(super) struct Lineage<'a> {
     /// The source's columns, and after them those that plugins make.
     traced: Vec<ColumnFlows>,
     contents: HashMap<ColumnId, Content>,
-    /// The ways out other than fields, each with the plugin that takes it.
+    /// The ways out that do not depend on the table's own records, each with the plugin that takes it: stores, hosts,
+    /// and the records of other tables.
     exits: Vec<(usize, Way, Traces)>,
+    /// The headers and topic names of the table's own records.
+    routing: Vec<(Way, Traces)>,
     /// For each traced column, the last plugin that hides it.
     hidden_by: HashMap<usize, usize>,
     /// By their places in the chain.
@@ -96,6 +99,7 @@ impl<'a> Lineage<'a> {
             traced: source.columns.iter().map(traced).collect(),
             contents: source.columns.iter().enumerate().map(content).collect(),
             exits: Vec::new(),
+            routing: Vec::new(),
             hidden_by: HashMap::new(),
             plugin_names: BTreeMap::new(),
             contradictions: BTreeSet::new(),
@@ -115,7 +119,12 @@ impl<'a> Lineage<'a> {
         if let Some(selector) = &selector {
             self.note_selector(&step, selector);
         }
-        self.exits.extend(step.exits().into_iter().map(|(way, traces)| (place, way, traces)));
+        for (way, traces) in step.exits() {
+            match way {
+                Way::Header | Way::Topic => self.routing.push((way, traces)),
+                _ => self.exits.push((place, way, traces)),
+            }
+        }
         self.follow_sharing(&step);
         for (number, node) in step.draft.nodes.iter().enumerate() {
             if let Some(own) = step.before[number].own.filter(|_| step.hides(number)) {
@@ -271,8 +280,10 @@ impl<'a> Lineage<'a> {
         let mut fields: Vec<_> = output.columns.iter().map(|column| (Way::Field, column)).collect();
         fields.extend(key.iter().map(|&column| (Way::Key, &output.columns[column])));
         let mut exits: Vec<_> = self.exits.drain(..).map(|(_, way, traces)| (way, traces)).collect();
-        // Without records there are no headers or topics, but what was stored or sent has gone all the same.
-        exits.retain(|(way, _)| !output.is_withheld() || matches!(way, Way::Store | Way::Http(_)));
+        // Without records there are no headers or topics, but what was stored, sent or copied has gone all the same.
+        if !output.is_withheld() {
+            exits.append(&mut self.routing);
+        }
         while let Some((way, column)) = fields.pop() {
             if let DataType::Record(inner) = &column.data_type {
                 fields.extend(inner.iter().map(|field| (Way::Field, field)));

@@ -1,6 +1,6 @@
 //! An exclusion either holds, or stops the pipeline.
 
-use super::Pipeline;
+use super::{Pipeline, insert};
 
 fn excluding(patterns: &str) -> String {
     format!("source.tables = ['S.*']\nsource.exclude = [{patterns}]")
@@ -53,4 +53,31 @@ fn an_excluded_table_stays_out_under_a_new_name_until_that_is_acknowledged() {
             assert_eq!(pipeline.sent("p.S.W").len(), usize::from(is_meant));
         }
     }
+}
+
+#[test]
+fn so_does_a_table_that_was_published_before_it_was_excluded() {
+    let offloading = "[[plugin]]\nuse = 'lob-offload'\ngrants.store = 'lobs'";
+    let config = format!("{}\n{offloading}", excluding("'S.T'"));
+    let mut pipeline = Pipeline::new();
+    pipeline.add(1, "GB").run(offloading).succeeds();
+    let stop = pipeline.run(&config).stops(&["CDC-7009", "now leaves it out"]);
+    pipeline.acknowledge(stop).run(&config).succeeds();
+
+    pipeline.commit(&["alter table S.T rename to T2"]).commit(&[insert(2, "GB").replace("\"T\"", "\"T2\"")]);
+    let stop = pipeline.run(&config).stops(&["CDC-7008", "S.T2 was excluded as S.T"]);
+    assert!(!pipeline.shows("SECRET2"));
+    let stop = pipeline.acknowledge(stop).run(&config).stops(&["CDC-7009"]);
+    pipeline.acknowledge(stop).run(&config).succeeds();
+    assert_eq!(pipeline.sent("p.S.T2"), ["c2"]);
+}
+
+#[test]
+fn lifting_an_exclusion_asks_even_if_the_table_had_sent_nothing_before() {
+    let mut pipeline = Pipeline::new();
+    pipeline.add(1, "GB").run("").succeeds();
+    pipeline.run(&excluding("'S.U'")).succeeds();
+    let stop = pipeline.run("").stops(&["CDC-7008", "S.U was excluded"]);
+    pipeline.acknowledge(stop).run("").succeeds();
+    pipeline.run("").succeeds();
 }

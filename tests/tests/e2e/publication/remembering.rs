@@ -231,3 +231,15 @@ fn a_config_whose_state_cannot_be_built_leaves_the_old_state_whole() {
     pipeline.commit(&[row(2, "")]).run(&config).succeeds();
     assert_eq!(pipeline.cells("p.S.T", "LAND_NAME"), ["c Austria"; 2]);
 }
+
+#[test]
+fn a_policy_that_withholds_a_table_may_not_follow_a_plugin_that_has_copied_from_it() {
+    for (copier, table, name) in [(EXPLODE, "S.T", "explode"), (LOOKUP, "S.LANDS", "lookup")] {
+        let policy = format!(
+            "[[plugin]]\nuse = 'policy'\ntables = ['{table}']\n\
+             config.rules = [{{ columns = ['OTHER.ID'], optional = true, method = 'clear' }}]"
+        );
+        let (pipeline, config) = (Pipeline::in_austria(), keyed("a", &format!("{copier}{policy}")));
+        pipeline.run(&config).refuses(&[&format!("put `policy` before `{name}`")]);
+    }
+}
