@@ -6,15 +6,22 @@ use orefine_tests::{Workspace, files_under};
 use serde_json::json;
 use xtask::process::root;
 
-#[test]
-fn a_pipeline_of_format_1_goes_on_where_it_stopped() {
-    let (workspace, fixture) = (Workspace::new(), root().join("tests/fixtures/format-1"));
+/// The pipeline `kept` of a fixture, with the later redo appended to its capture.
+fn restore(fixture: &str) -> Workspace {
+    let (workspace, fixture) = (Workspace::new(), root().join("tests/fixtures").join(fixture));
     for file in files_under(&fixture) {
         let name = file.strip_prefix(&fixture).unwrap().to_str().unwrap().replacen("state/", "out/.orefine/kept/", 1);
+        let name = name.replacen("topics/", "out/", 1);
         workspace.write(&name, fs::read(&file).unwrap());
     }
     let read = |name: &str| fs::read_to_string(fixture.join(name)).unwrap();
     workspace.write("capture/redo.jsonl", read("capture/redo.jsonl") + &read("later.jsonl"));
+    workspace
+}
+
+#[test]
+fn a_pipeline_of_format_1_goes_on_where_it_stopped() {
+    let workspace = restore("format-1");
     let position = workspace.run(&["offsets", "show"]).succeeds().stdout;
     assert!(position.contains("the commits before line 6 are sent"), "{position}");
     workspace.run(&["run"]).succeeds();
@@ -25,4 +32,22 @@ fn a_pipeline_of_format_1_goes_on_where_it_stopped() {
         rows,
         [json!({"ID": 3, "EMAIL": "***", "CITY": "Later"}), json!({"ID": 1, "EMAIL": "***", "CITY": "Open"})]
     );
+}
+
+#[test]
+fn a_pipeline_of_format_2_keeps_its_plugins_state_its_dead_letters_and_what_it_hides() {
+    let workspace = restore("format-2");
+    let letters = workspace.run(&["dead-letters"]).succeeds().stdout;
+    assert!(letters.contains("APP.CLAIMS") && letters.contains(r#"{"ID":"4711"}"#), "{letters}");
+
+    let config = fs::read_to_string(workspace.path("orefine.toml")).unwrap();
+    workspace.write("revealing.toml", config.replace("\"redact\"", "\"clear\""));
+    workspace.run(&["run", "-c", "revealing.toml"]).stops(&["CDC-7008", "APP.CLAIMS.EMAIL"]);
+    workspace.run(&["run"]).succeeds();
+
+    let claims = workspace.avro_files("out/kept.APP.CLAIMS");
+    let after = &claims.last().unwrap()["after"];
+    assert_eq!(json!([after["ID"], after["EMAIL"], after["REGION_NAME"]]), json!([1, "***", "North"]));
+    let lines = workspace.avro_files("out/kept.APP.LINES");
+    assert_eq!(json!([lines.last().unwrap()["op"], lines.last().unwrap()["before"]["ITEM"]]), json!(["d", "glass"]));
 }
