@@ -177,7 +177,9 @@ impl<'a> Run<'a> {
     }
 
     pub fn stop(&mut self) -> Step {
-        let outcome = self.engine.take().expect("the engine runs").terminate();
+        // An engine that is told to stop while Kafka is down rightly gives up, with status 1.
+        let engine = self.engine.take().expect("the engine runs");
+        let outcome = self.campaign.broker.while_up(|| engine.terminate());
         self.log += &outcome.stderr;
         if outcome.status == Some(0) {
             Ok(())

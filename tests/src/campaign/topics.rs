@@ -76,6 +76,12 @@ impl Broker {
         self.kafka.restart();
     }
 
+    /// Keeps other runs from restarting the broker meanwhile.
+    pub fn while_up<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _up = self.is_up.read().unwrap();
+        work()
+    }
+
     /// The pipeline's topics, each with its number of partitions.
     fn topics(&self, pipeline: &str) -> BTreeMap<String, i32> {
         let mut metadata = None;

@@ -3,7 +3,7 @@
 use orefine_model::{Error, Event, RedoId, RedoRow, Result, TableName, operation};
 
 use super::alter::Conflict;
-use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN};
+use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
 use super::history::{Position, Version};
 use super::named::Named;
 use super::shape::Shape;
@@ -168,7 +168,7 @@ impl Catalog {
                 "rows from just before this DDL were read with the layout after it",
             )
             .in_table(&history.newest().shape.name)
-            .with_remedy("take a new snapshot of the table"));
+            .with_remedy(READ_THE_TABLE_AGAIN));
         }
         Ok(())
     }

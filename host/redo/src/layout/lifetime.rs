@@ -2,7 +2,7 @@
 
 use orefine_model::{Error, Event, RedoRow, Result, TableName};
 
-use super::codes::LAYOUT_UNKNOWN;
+use super::codes::{LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
 use super::evolve::{RECYCLE_BIN, event, named};
 use super::history::{Position, Version};
 use super::shape::Shape;
@@ -207,7 +207,5 @@ fn is_stored_alike(left: &Shape, right: &Shape) -> bool {
 }
 
 fn unknown(table: &TableName, cause: &str) -> Error {
-    Error::new(LAYOUT_UNKNOWN, cause)
-        .in_table(table)
-        .with_remedy("move past the DDL with `orefine offsets set` and take a new snapshot of the table")
+    Error::new(LAYOUT_UNKNOWN, cause).in_table(table).with_remedy(READ_THE_TABLE_AGAIN)
 }

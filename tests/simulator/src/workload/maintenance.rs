@@ -32,6 +32,8 @@ impl Workload {
     pub const STEMS: [&str; 3] = ["ORDERS", "ITEMS", "EVENTS"];
     /// The start of the names of tables that are loaded on the side, and are not meant to be captured.
     pub const STAGING: &str = "STAGING";
+    /// The statement of a [`Maintenance`] in which a staging table gets the name of a captured one.
+    pub const TAKEOVER: &str = "RENAME into its place";
 
     /// Creates and fills two or three tables that [`Self::maintain`] can work on.
     pub fn for_maintenance(seed: u64, mix: Mix, database: &mut Database) -> Self {
@@ -162,7 +164,7 @@ impl Workload {
             let aside = Alteration::RenameTable(self.new_name(Self::STAGING));
             database.alter(table, if self.random.bool() { aside } else { Alteration::DropTable });
             database.alter(staging, Alteration::RenameTable(before.name.clone()));
-            ("RENAME into its place", staging)
+            (Self::TAKEOVER, staging)
         };
         self.tables.retain(|&other| other != table);
         self.tables.push(successor);

@@ -10,7 +10,7 @@ mod settings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use orefine_simulator::{Database, Layout, Mix, Options, RowEffect, Simulator, Topology, Type, Value, Workload, stem};
 
@@ -23,6 +23,9 @@ use settings::Settings;
 
 /// A run mostly waits for processes to start and end. Each idle step and checkpoint meanwhile would only cost CPU.
 const PACE: &str = "poll_interval = \"200ms\"\nheartbeat = \"1s\"";
+
+/// The snapshot of a table that joins waits for the transactions that have changed it, so they must end some time.
+const LONGEST_TRANSACTION: Duration = Duration::from_secs(30);
 
 /// What the runs so far have changed, and how often that stopped the engine.
 #[derive(Clone, Debug, Default)]
@@ -49,7 +52,7 @@ impl fmt::Display for CopyTotals {
 
 pub(super) struct CopyRun<'a> {
     run: Run<'a>,
-    /// The config's `[source]` and `[buffer]`, which never change.
+    /// What never changes of the config's `[source]`, and its `[buffer]`.
     source: String,
     settings: Settings,
     operator: Operator,
@@ -75,7 +78,7 @@ impl<'a> CopyRun<'a> {
         let mut run = Run::on(campaign, seed, scenario, simulator, workload);
         let (memory, batch_changes) = (run.pick(&["2KiB", "256MiB"]), run.pick(&[2, 16, 2048]));
         let source = format!(
-            "[source]\ntables = [\"{owner}.*\"]\nexclude = [\"{owner}.{staging}*\"]\n{oracle}\n\
+            "tables = [\"{owner}.*\"]\nexclude = [\"{owner}.{staging}*\"]\n{oracle}\n\
              [buffer]\nmemory = \"{memory}\"\nspill_dir = \"spill\"\nbatch_changes = {batch_changes}\n",
             owner = Workload::OWNER,
             staging = Workload::STAGING,
@@ -169,6 +172,9 @@ impl<'a> CopyRun<'a> {
         if self.settings.is_put_at_risk_by(&done) {
             self.note_risk(&done.before);
         }
+        if done.statement == Workload::TAKEOVER {
+            self.operator.note_takeover(stem(&done.before));
+        }
         if done.before.has(Type::is_lob) {
             self.operator.note_loss_of_flashback(stem(&done.before));
         }
@@ -202,9 +208,10 @@ impl<'a> CopyRun<'a> {
 
     fn start(&mut self) {
         let config = format!(
-            "name = {:?}\nacknowledge = {:?}\n{}{}brokers = {:?}\nconnect_timeout = \"4m\"\n",
+            "name = {:?}\nacknowledge = {:?}\n[source]\n{}{}{}brokers = {:?}\nconnect_timeout = \"4m\"\n",
             self.run.name,
             self.operator.acknowledged,
+            if self.operator.quarantines { "on_table_fault = \"quarantine\"\n" } else { "" },
             self.source,
             self.settings.toml(&self.run.name),
             self.run.campaign.broker.kafka.brokers,
@@ -243,7 +250,13 @@ impl<'a> CopyRun<'a> {
         loop {
             let end = self.run.simulator.with(Database::current_scn);
             let is_idle = |run: &Run| run.snapshots().all(|is_done| is_done);
-            self.wait("the last commit", |run| run.checkpoint("complete_scn") >= Some(end) && is_idle(run))?;
+            let began = Instant::now();
+            self.wait("the last commit", |run| {
+                if !is_idle(run) && began.elapsed() > LONGEST_TRANSACTION {
+                    run.simulator.with(|database| run.workload.lock().unwrap().finish(database));
+                }
+                run.checkpoint("complete_scn") >= Some(end) && is_idle(run)
+            })?;
             // The faults that were still to come may have written more.
             self.run.simulator.clear_faults();
             if self.run.simulator.with(|database| database.commits.last().is_none_or(|commit| commit.scn <= end)) {
@@ -281,6 +294,10 @@ impl<'a> CopyRun<'a> {
         while !self.operator.to_repair.is_empty() {
             self.repair()?;
             scn = self.catch_up()?;
+        }
+        if std::mem::take(&mut self.operator.quarantines) {
+            self.run.stop()?;
+            self.start();
         }
         self.operator.forget_risks();
         for layout in self.layouts().iter().filter(|layout| self.settings.has_key(layout)) {
