@@ -160,7 +160,16 @@ function offload(column) {
 
 export default sdk.definePlugin({
   config: {
-    mode: sdk.setting.choice("What to do", ["echo", "reshape", "remember", "throw", "forget", "mistype", "return", "random"]),
+    mode: sdk.setting.choice("What to do", [
+      "echo",
+      "reshape",
+      "remember",
+      "throw",
+      "forget",
+      "mistype",
+      "return",
+      "random",
+    ]),
     shout: sdk.setting.texts("").default([]),
     offload: sdk.setting.texts("").default([]),
     numbers: sdk.setting.texts("").default([]),

@@ -101,7 +101,11 @@ export class Plan extends Table {
   /** @type {sdk.Plan["flow"]} */
   flow(target, sources, form = "other") {
     const indexes = Uint32Array.from(sources, (column) => column.index);
-    this.#plan.flow(flowTarget(target), indexes, typeof form === "string" ? { tag: form } : { tag: "part", val: form.part });
+    this.#plan.flow(
+      flowTarget(target),
+      indexes,
+      typeof form === "string" ? { tag: form } : { tag: "part", val: form.part },
+    );
   }
 
   /**

@@ -117,7 +117,11 @@ export class Row {
     }
     const emitted = this.#batch.emitted.get(output) ?? new Emitted(output);
     this.#batch.emitted.set(output, emitted);
-    emitted.add(this.#source, operation, [before, after].filter((image) => image !== undefined));
+    emitted.add(
+      this.#source,
+      operation,
+      [before, after].filter((image) => image !== undefined),
+    );
   }
 
   /** @type {sdk.Row["map"]} */

@@ -104,7 +104,8 @@ function stateMethods(state) {
   const under = (/** @type {string} */ start) => [...state.keys()].filter((name) => name.startsWith(start)).sort();
   /** @type {Parameters<typeof handle>[0]} */
   const methods = {
-    stateGet: (map, /** @type {any[]} */ keys) => keys.map((key) => state.get(entryName(map, key.parent, key.child))?.value),
+    stateGet: (map, /** @type {any[]} */ keys) =>
+      keys.map((key) => state.get(entryName(map, key.parent, key.child))?.value),
     stateList: (map, parent) => under(entryName(map, parent)).map((name) => state.get(name)),
     statePut: (_change, map, { parent, child }, value) => state.set(entryName(map, parent, child), { child, value }),
     stateDelete: (_change, map, { parent, child }) => state.delete(entryName(map, parent, child)),
