@@ -58,6 +58,8 @@ pub(super) struct CopyRun<'a> {
     operator: Operator,
     /// The stems of the tables that have led to a stop since they last had a key.
     reported: BTreeSet<&'static str>,
+    /// The stems of the tables whose copies may still hold rows by ROWID, since a new key counts from its first row.
+    keyed_by_rowid: BTreeSet<&'static str>,
     /// What has happened since the last milestone.
     events: Vec<String>,
     milestones: Vec<Milestone>,
@@ -90,6 +92,7 @@ impl<'a> CopyRun<'a> {
             source,
             operator: Operator::default(),
             reported: BTreeSet::new(),
+            keyed_by_rowid: BTreeSet::new(),
             events: vec!["the first start".into()],
             milestones: vec![],
         }
@@ -169,7 +172,11 @@ impl<'a> CopyRun<'a> {
             RowEffect::None => totals.other_ddl += 1,
             RowEffect::NewRowIds | RowEffect::ComeOrGo => totals.bulk_changes += 1,
         });
-        if self.settings.is_put_at_risk_by(&done) {
+        if self.settings.is_keyed_by_rowid(&done.before) {
+            self.keyed_by_rowid.insert(stem(&done.before));
+        }
+        let moves_keys = matches!(done.rows, RowEffect::NewRowIds) && self.keyed_by_rowid.contains(stem(&done.before));
+        if moves_keys || self.settings.is_put_at_risk_by(&done) {
             self.note_risk(&done.before);
         }
         if done.statement == Workload::TAKEOVER {
@@ -300,6 +307,7 @@ impl<'a> CopyRun<'a> {
             self.start();
         }
         self.operator.forget_risks();
+        self.keyed_by_rowid.clear();
         for layout in self.layouts().iter().filter(|layout| self.settings.has_key(layout)) {
             self.reported.remove(stem(layout));
         }

@@ -146,6 +146,10 @@ impl Settings {
         self.key(layout) != Key::Null
     }
 
+    pub fn is_keyed_by_rowid(&self, layout: &Layout) -> bool {
+        self.key(layout) == Key::RowId
+    }
+
     /// Every topic that the table's rows can go to, less the pipeline's name.
     pub fn topics(&self, layout: &Layout) -> Vec<String> {
         let regions = self.of(layout).route.unwrap_or_default();
@@ -173,7 +177,7 @@ impl Settings {
     pub fn is_put_at_risk_by(&self, Maintenance { before, after, rows, .. }: &Maintenance) -> bool {
         match rows {
             RowEffect::ComeOrGo => true,
-            RowEffect::NewRowIds => self.key(before) == Key::RowId,
+            RowEffect::NewRowIds => self.is_keyed_by_rowid(before),
             RowEffect::None => before.name != after.name || self.key(before) != self.key(after),
         }
     }
