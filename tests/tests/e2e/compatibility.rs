@@ -38,7 +38,7 @@ fn a_pipeline_of_format_1_goes_on_where_it_stopped() {
 fn a_pipeline_of_format_2_keeps_its_plugins_state_its_dead_letters_and_what_it_hides() {
     let workspace = restore("format-2");
     let letters = workspace.run(&["dead-letters"]).succeeds().stdout;
-    assert!(letters.contains("APP.CLAIMS") && letters.contains(r#"{"ID":"4711"}"#), "{letters}");
+    assert!(letters.contains("APP.NOTES") && letters.contains(r#"{"ID":"4711"}"#), "{letters}");
 
     let config = fs::read_to_string(workspace.path("orefine.toml")).unwrap();
     workspace.write("revealing.toml", config.replace("\"redact\"", "\"clear\""));

@@ -171,6 +171,11 @@ impl Assembler {
         self.catalog.objects_of(table)
     }
 
+    /// Whether a fault has put the table's layout in doubt, and it has not been defined again since.
+    pub fn is_distrusted(&self, table: &TableName) -> bool {
+        self.catalog.is_distrusted(table)
+    }
+
     /// The newest version of each captured table that exists. The outlet learns of them at the next [`Self::mark`].
     pub fn tables(&self) -> Vec<Arc<Table>> {
         self.catalog.tables()

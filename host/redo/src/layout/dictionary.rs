@@ -39,6 +39,10 @@ impl Catalog {
         })
     }
 
+    pub fn is_distrusted(&self, table: &TableName) -> bool {
+        self.histories.holder_of(table).is_some_and(|index| self.histories[index].is_distrusted)
+    }
+
     /// Lets the next [`Self::define`] replace a table's layout. Its id, and those of columns that keep their names, stay.
     pub fn distrust(&mut self, table: &TableName) {
         if let Some(index) = self.histories.holder_of(table) {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use memchr::memmem;
 use orefine_model::{DataType, Error, Result, Scn};
 
-use super::codes::LAYOUT_UNKNOWN;
+use super::codes::{LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
 use super::history::Observed;
 use super::shape::{Shape, ShapeColumn};
 use super::{Layout, Slot};
@@ -142,7 +142,7 @@ impl Layout {
         let unknown = |cause: &str| {
             Error::new(LAYOUT_UNKNOWN, format!("a row came as numbered columns, {cause}"))
                 .in_table(&self.table.name)
-                .with_remedy("take a new snapshot of the table, or start from a position after its last DDL")
+                .with_remedy(format!("{READ_THE_TABLE_AGAIN}; or start from a position after its last DDL"))
         };
         if let Some(observed) = storage.observed.filter(|observed| scn < observed.as_of) {
             if time < observed.last_ddl_time {

@@ -179,6 +179,14 @@ impl Stream<'_> {
             }
             self.assembly.flush(self.outlet)?;
         }
+        // A snapshot that was already due when its table went into quarantine releases the table too.
+        for table in self.snapshots.about_to_release(self.outlet) {
+            if self.assembly.is_distrusted(&table) {
+                self.tables.redefine(&table, self.assembly, self.outlet, &self.link.stop)?;
+                self.assembly.flush(self.outlet)?;
+                self.snapshots.follow_tables(self.outlet);
+            }
+        }
         Ok(())
     }
 }

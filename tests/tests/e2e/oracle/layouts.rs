@@ -59,6 +59,25 @@ fn a_table_whose_layout_differs_is_quarantined_until_its_snapshot() {
 }
 
 #[test]
+fn a_snapshot_that_was_due_before_the_quarantine_also_takes_the_layout_anew() {
+    let rig = Rig::new();
+    let source = "tables = ['APP.*']\non_table_fault = 'quarantine'";
+    rig.configure_source(source, &(rig.sim.config(QUICK) + NO_SNAPSHOT));
+    let mut run = rig.start();
+    rig.command(&["snapshot", "--pause"]).succeeds();
+    rig.command(&["snapshot", "APP.T"]).succeeds();
+    run.wait_for_log("snapshot requested");
+    add_unnoticed(&rig);
+    run.wait_for_log("CDC-6140");
+    insert_with_extra(&rig, 1);
+    rig.catch_up(&mut run);
+    rig.command(&["snapshot", "--resume"]).succeeds();
+    run.wait_for_log("finished with 1 rows");
+    rig.finish(run);
+    assert_eq!(rig.records("T")[0]["after"]["EXTRA"], "extra");
+}
+
+#[test]
 fn what_the_text_of_a_ddl_does_not_show_is_taken_from_the_dictionary() {
     let rig = Rig::new();
     rig.configure("dictionary = 'none'", NO_SNAPSHOT);

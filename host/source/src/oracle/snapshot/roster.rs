@@ -122,6 +122,14 @@ impl Snapshots {
         self.tasks.insert(table.id, task);
     }
 
+    /// The quarantined tables whose snapshots have yet to begin.
+    pub fn about_to_release(&self, outlet: &Outlet) -> Vec<TableName> {
+        let has_not_begun = |table: &Table| self.tasks.get(&table.id).is_some_and(|it| it.progress.first_scn.is_none());
+        let mut names = outlet.quarantined();
+        names.retain(|name| outlet.tables().iter().any(|table| table.name == *name && has_not_begun(table)));
+        names
+    }
+
     /// Returns the quarantined tables that are to be read again, whose layouts the source must now take anew.
     pub fn obey(
         &mut self,
