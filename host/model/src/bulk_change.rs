@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Scn, Table};
+use crate::{Scn, Table, TableId};
 
 /// What one statement, such as a TRUNCATE, did to one table.
 #[derive(Clone, Debug)]
@@ -14,6 +14,8 @@ pub struct BulkChange {
     /// The statement's keywords, such as `DROP PARTITION`.
     pub operation: &'static str,
     pub scn: Scn,
+    /// The table that has taken the name, where `table` is the one that lost it.
+    pub successor: Option<TableId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

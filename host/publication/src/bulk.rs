@@ -22,7 +22,14 @@ impl Publication {
                 refused.push(change);
             }
         }
-        if refused.is_empty() { Ok(()) } else { Err(self.bulk_refusal(&refused)) }
+        if !refused.is_empty() {
+            return Err(self.bulk_refusal(&refused));
+        }
+        // A repair of the successor must also reach the rows that were sent under the name that it had in passing.
+        for (BulkChange { table, successor, .. }, _) in changes {
+            successor.iter().for_each(|&id| self.edit(id, |record| record.note_former_name(table.name.clone())));
+        }
+        Ok(())
     }
 
     fn is_harmed_by(&self, change: &BulkChange, topic: Option<&str>) -> Result<bool> {

@@ -371,7 +371,7 @@ impl Publication {
         self.adopted.insert(outline.table.id, outline.clone());
     }
 
-    fn edit(&mut self, table: TableId, edit: impl FnOnce(&mut Record)) {
+    pub(crate) fn edit(&mut self, table: TableId, edit: impl FnOnce(&mut Record)) {
         let Some(record) = self.records.get_mut(&table) else { return };
         let before = record.clone();
         edit(record);

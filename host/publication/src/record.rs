@@ -226,13 +226,17 @@ impl Record {
         }
     }
 
+    pub fn note_former_name(&mut self, former: TableName) {
+        self.former_names.retain(|name| *name != former && *name != self.name);
+        self.former_names.push(former);
+        self.former_names.drain(..self.former_names.len().saturating_sub(FORMER_NAMES_KEPT));
+    }
+
     /// Becomes the record of `new`.
     pub fn adopt(&mut self, new: &Outline) {
         if self.name != new.table.name {
             let former = std::mem::replace(&mut self.name, new.table.name.clone());
-            self.former_names.retain(|name| *name != former && *name != self.name);
-            self.former_names.push(former);
-            self.former_names.drain(..self.former_names.len().saturating_sub(FORMER_NAMES_KEPT));
+            self.note_former_name(former);
         }
         self.version = new.table.version;
         self.identity = new.identity.clone().or(self.identity.take());

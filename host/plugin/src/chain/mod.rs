@@ -302,7 +302,11 @@ impl Chain {
             let is_ignored = self.options.ignored_bulk_changes.iter().any(|it| it.matches_table(&change.table.name));
             let outputs = self.outputs(&change.table).unwrap_or_default();
             if !outputs.is_empty() && !is_ignored && !self.publication.has_rows(change.table.id)? {
-                of_outputs.extend(outputs.into_iter().map(|table| BulkChange { table, ..change.clone() }));
+                of_outputs.extend(outputs.into_iter().map(|table| BulkChange {
+                    table,
+                    successor: None,
+                    ..change.clone()
+                }));
             }
         }
         Ok(of_outputs)

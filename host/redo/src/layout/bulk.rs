@@ -52,7 +52,7 @@ impl Catalog {
 
     fn bulk_change(&self, version: &Version, kind: BulkKind, operation: &'static str, scn: Scn) -> Option<BulkChange> {
         let table = self.histories.layout_of(version).table.clone();
-        version.is_selected.then_some(BulkChange { table, kind, operation, scn })
+        version.is_selected.then_some(BulkChange { table, kind, operation, scn, successor: None })
     }
 
     fn takeover(&self, name: &str, operation: &'static str, row: &RedoRow<'_>) -> Vec<BulkChange> {
@@ -74,7 +74,8 @@ impl Catalog {
         let mut holders = self.histories.former_holders(&name);
         let (replaced, _) = holders.find(|(_, left)| left.at.is_some_and(|left_at| left_at.is_before(position)))?;
         let version = self.histories[replaced].versions.iter().rfind(|version| version.shape.name == name)?;
-        self.bulk_change(version, BulkKind::NameTakenOver, "RENAME", row.scn)
+        let successor = Some(self.histories.layout_of(renamed.newest()).table.id);
+        Some(BulkChange { successor, ..self.bulk_change(version, BulkKind::NameTakenOver, "RENAME", row.scn)? })
     }
 
     fn reorganized(&mut self, table: &Name, clause: &Reorganization, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {

@@ -51,7 +51,10 @@ fn judge_claims(insurer: &Insurer, start_scn: u64, values: &[&Avro]) -> Step {
         // Until the snapshot has read a row, nothing is known of its scan.
         let may_lack = op == "u" && !known.contains(&id) && is_unavailable(url);
         let is_gone = op == "c" && is_unavailable(url) && is_brief(insurer, version);
-        if !(may_lack || is_gone || names_scan(url, &written.claim)) {
+        // A new key's scan is read from the table as of the commit, so it is the one that the transaction left.
+        let is_as_committed =
+            op == "c" && insurer.history[&written.commit_scn].claims.get(&id).is_some_and(|it| names_scan(url, it));
+        if !(may_lack || is_gone || is_as_committed || names_scan(url, &written.claim)) {
             return Err(format!("`{op}` of version {version} of claim {id} has the scan {url:?}"));
         }
         if is_unavailable(url) {

@@ -176,6 +176,27 @@ fn leaves_another_tables_rows_in_a_shared_topic_and_sends_only_what_differs() {
 }
 
 #[test]
+fn deletes_the_routed_rows_of_a_table_whose_successor_was_renamed_again_before_it_was_mined() {
+    let rig = Rig::new();
+    rig.write_to_kafka("", "");
+    let route = format!("[[plugin]]\nuse = 'route'\nconfig = {{ column = 'NOTE', topic = '{}.all' }}", rig.name());
+    rig.configure_source("tables = ['APP.*']\nexclude = ['APP.STAGING*']", &(rig.sim.config(QUICK) + &route));
+    rig.sim.with(|database| insert(database, rig.table, 1));
+    rig.run();
+    rig.sim.with(|database| {
+        let staging = database.create_table(keyed("STAGING"));
+        insert(database, staging, 2);
+        database.alter(rig.table, Alteration::DropTable);
+        database.alter(staging, Alteration::RenameTable("T".into()));
+        database.alter(staging, Alteration::RenameTable("T2".into()));
+    });
+    rig.acknowledge("CDC-7130");
+    rig.run();
+    rig.start_and_repair(&["APP.T2"]);
+    assert_eq!(ids(&rig.sent(None), ".all"), [2]);
+}
+
+#[test]
 fn follows_a_registry_that_is_added_and_removed() {
     let (rig, registry) = (Rig::new(), Registry::start());
     rig.fill(rig.table, 1..=3);
