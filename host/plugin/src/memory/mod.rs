@@ -7,6 +7,7 @@
 mod cache;
 mod cipher;
 mod keeper;
+mod recent;
 mod record;
 mod report;
 #[cfg(test)]
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use self::cache::{Cache, Usage};
 use self::cipher::{Cipher, Entry, MapId};
 pub(crate) use self::keeper::{Keeper, Progress};
+use self::recent::Recent;
 pub(crate) use self::record::{Feed, STATE, Status, root_seal};
 pub use self::report::{MapReport, StateReport, StoredPluginState, rebuild_record};
 use crate::codes;
@@ -59,6 +61,8 @@ pub(crate) struct Memory {
     writes: Vec<Write>,
     /// For each of their names, the place of the last one.
     newest: BTreeMap<Vec<u8>, usize>,
+    /// Only values from the cache that no write hides, so an undo need not touch it.
+    recent: Recent,
 }
 
 /// The number of each map. To clear a map is to forget its number, after which its entries are garbage.
@@ -83,36 +87,45 @@ pub(crate) struct Savepoint(usize);
 
 impl Memory {
     fn new(cipher: Cipher, cache: Arc<Mutex<Cache>>) -> Self {
-        Self { cipher, cache, directory: Directory::default(), writes: Vec::new(), newest: BTreeMap::new() }
+        let (directory, writes, newest, recent) = Default::default();
+        Self { cipher, cache, directory, writes, newest, recent }
     }
 
     /// Each key is a parent and a child. `charge` is told the size of each value that is found.
     pub fn get<'a>(
-        &self,
+        &mut self,
         map: &str,
         keys: impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])>,
         charge: impl FnMut(usize) -> Result<()>,
     ) -> Result<Vec<Option<Vec<u8>>>> {
         match self.directory.maps.get(map) {
-            Some(&map) => self.get_named(keys.map(|(parent, child)| self.cipher.name(map, parent, child)), charge),
+            Some(&map) => self.get_in(map, keys, charge),
             None => Ok(vec![None; keys.len()]),
         }
     }
 
-    fn get_named(
-        &self,
-        names: impl Iterator<Item = Vec<u8>>,
+    fn get_in<'a>(
+        &mut self,
+        map: u32,
+        keys: impl Iterator<Item = (&'a [u8], &'a [u8])>,
         mut charge: impl FnMut(usize) -> Result<()>,
     ) -> Result<Vec<Option<Vec<u8>>>> {
         let mut cache = lock(&self.cache);
         let (stored, mut values) = (cache.view()?, Vec::new());
-        for name in names {
-            let content = match self.newest.get(&name) {
-                Some(&place) => self.writes[place].content.clone(),
-                None => stored.get(&name)?.map(|sealed| self.cipher.open(&name, &sealed)).transpose()?,
-            };
-            charge(content.as_ref().map_or(0, Vec::len))?;
-            values.push(content.map(|content| Entry::parse(&content).value.to_vec()));
+        let value_of = |content: &[u8]| Entry::parse(content).value.to_vec();
+        for (parent, child) in keys {
+            let key = Recent::key(map, parent, child);
+            let mut value = self.recent.get(&key);
+            if value.is_none() {
+                let name = self.cipher.name(map, parent, child);
+                if let Some(&place) = self.newest.get(&name) {
+                    value = self.writes[place].content.as_deref().map(value_of);
+                } else if let Some(sealed) = stored.get(&name)? {
+                    self.recent.insert(&key, value.insert(value_of(&self.cipher.open(&name, &sealed)?)));
+                }
+            }
+            charge(value.as_ref().map_or(0, Vec::len))?;
+            values.push(value);
         }
         Ok(values)
     }
@@ -154,8 +167,7 @@ impl Memory {
             None if value.is_none() => return Ok(0),
             None => (self.add_map(map)?, self.write_directory(cause)),
         };
-        let content = value.map(|value| Entry { parent, child, value }.to_bytes());
-        self.write(cause, self.cipher.name(map, parent, child), content);
+        self.write(cause, map, parent, child, value);
         Ok(listed)
     }
 
@@ -176,24 +188,23 @@ impl Memory {
         Ok(self.directory.last)
     }
 
-    fn directory_name(&self) -> Vec<u8> {
-        self.cipher.name(DIRECTORY, &[], &[])
-    }
-
     fn write_directory(&mut self, cause: Cause) -> usize {
         let value = serde_json::to_vec(&self.directory).expect("it holds only text and numbers");
-        self.write(cause, self.directory_name(), Some(Entry { parent: &[], child: &[], value: &value }.to_bytes()));
+        self.write(cause, DIRECTORY, &[], &[], Some(&value));
         value.len()
     }
 
     fn read_directory(&mut self) -> Result<()> {
-        let value = self.get_named([self.directory_name()].into_iter(), |_| Ok(()))?.pop().flatten();
+        let value = self.get_in(DIRECTORY, std::iter::once(Default::default()), |_| Ok(()))?.pop().flatten();
         let directory = value.map(|value| serde_json::from_slice(&value)).transpose();
         self.directory = directory.map_err(|_| cipher::unreadable("an entry", "is invalid"))?.unwrap_or_default();
         Ok(())
     }
 
-    fn write(&mut self, cause: Cause, name: Vec<u8>, content: Option<Vec<u8>>) {
+    fn write(&mut self, cause: Cause, map: u32, parent: &[u8], child: &[u8], value: Option<&[u8]>) {
+        self.recent.forget(&Recent::key(map, parent, child));
+        let name = self.cipher.name(map, parent, child);
+        let content = value.map(|value| Entry { parent, child, value }.to_bytes());
         let hides = self.newest.insert(name.clone(), self.writes.len());
         self.writes.push(Write { name, content, cause, hides });
     }

@@ -49,6 +49,28 @@ fn a_read_sees_the_batch_on_top_of_the_cache_and_an_undo_takes_writes_back() {
 }
 
 #[test]
+fn a_value_that_was_read_before_follows_writes_undos_and_clears() {
+    let mut memory = memory();
+    let read = |memory: &mut Memory| {
+        let value = memory.get("map", [(&b"p"[..], &b""[..])].into_iter(), |_| Ok(())).unwrap().remove(0);
+        value.map(|value| String::from_utf8(value).unwrap()).unwrap_or_default()
+    };
+    for (value, expected) in [(Some("1"), "1"), (Some("2"), "2"), (None, ""), (Some("3"), "3")] {
+        put(&mut memory, "p", "", value);
+        assert_eq!(read(&mut memory), expected);
+        settle(&mut memory);
+        assert_eq!([read(&mut memory), read(&mut memory)], [expected; 2]);
+        put(&mut memory, "p", "", Some("undone"));
+        assert_eq!(read(&mut memory), "undone");
+        memory.undo_batch().unwrap();
+        assert_eq!(read(&mut memory), expected);
+    }
+    memory.clear(CAUSE, "map");
+    put(&mut memory, "q", "", Some("other"));
+    assert_eq!(read(&mut memory), "");
+}
+
+#[test]
 fn a_cleared_map_becomes_garbage_and_nothing_stored_shows_a_key_or_a_value() {
     let mut memory = memory();
     put(&mut memory, "customer", "address", Some("Linzer Gasse"));
