@@ -202,7 +202,7 @@ impl ColumnAudit {
                 ways.insert(&flow.way);
             }
         }
-        let describe = |((whole, _), (parts, ways)): ((&[Treatment], bool), (BTreeSet<&str>, BTreeSet<&Way>))| {
+        let describe = |whole: &[Treatment], parts: BTreeSet<&str>, ways: BTreeSet<&Way>| {
             let (parts, ways) =
                 (Vec::from_iter(parts).join(", "), Vec::from_iter(ways.iter().map(ToString::to_string)));
             let form = match (whole, parts.is_empty()) {
@@ -213,7 +213,7 @@ impl ColumnAudit {
             };
             format!("{form}: {}", ways.join(", "))
         };
-        forms.into_iter().map(describe).collect()
+        forms.into_iter().map(|((whole, _), (parts, ways))| describe(whole, parts, ways)).collect()
     }
 
     pub fn decisions_text(&self) -> Vec<String> {
