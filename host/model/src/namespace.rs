@@ -83,8 +83,9 @@ impl Namespace {
         StateRecord::json(key, self.format(), value)
     }
 
-    /// Reads every record that [`Self::record_at`] wrote.
+    /// Reads every record that [`Self::record_at`] wrote. `T` must fit all of the namespace's formats, as it does
+    /// if later ones only add fields with defaults.
     pub fn read_all<T: DeserializeOwned>(&self, state: &StoredState) -> Result<impl Iterator<Item = T>> {
-        Ok(state.read_all(&self.key(""), self.format())?.into_iter().map(|(_, value)| value))
+        Ok(state.read_all(&self.key(""), &self.formats)?.into_iter().map(|(_, value)| value))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -110,20 +111,20 @@ impl StoredState {
 
     /// Reads a record that [`StateRecord::json`] wrote with `version`.
     pub fn read<T: DeserializeOwned>(&self, key: &str, version: u32) -> Result<Option<T>> {
-        self.records.get(key).map(|value| decode(key, value, version)).transpose()
+        self.records.get(key).map(|value| decode(key, value, &(version..=version))).transpose()
     }
 
-    /// Reads every record whose key starts with `prefix`, with the rest of its key.
-    pub fn read_all<T: DeserializeOwned>(&self, prefix: &str, version: u32) -> Result<Vec<(&str, T)>> {
+    /// Reads every record whose key starts with `prefix`, with the rest of its key. `T` must fit each of `formats`.
+    pub fn read_all<T: DeserializeOwned>(&self, prefix: &str, formats: &RangeInclusive<u32>) -> Result<Vec<(&str, T)>> {
         self.records
             .range(prefix.to_owned()..)
             .map_while(|(key, value)| Some((key, key.strip_prefix(prefix)?, value)))
-            .map(|(key, name, value)| Ok((name, decode(key, value, version)?)))
+            .map(|(key, name, value)| Ok((name, decode(key, value, formats)?)))
             .collect()
     }
 }
 
-fn decode<T: DeserializeOwned>(key: &str, value: &[u8], version: u32) -> Result<T> {
+fn decode<T: DeserializeOwned>(key: &str, value: &[u8], formats: &RangeInclusive<u32>) -> Result<T> {
     let unreadable = |cause: String, remedy: &str| {
         Error::new(Code::CORRUPTION, format!("the stored state `{key}` {cause}")).with_remedy(remedy)
     };
@@ -134,11 +135,11 @@ fn decode<T: DeserializeOwned>(key: &str, value: &[u8], version: u32) -> Result<
     let found = serde_json::from_slice::<Versioned<IgnoredAny>>(value)
         .map_err(|_| unreadable("has no format version".into(), restore))?
         .version;
-    if found > version {
-        let cause = format!("has format {found}, and this release reads up to {version}");
+    if found > *formats.end() {
+        let cause = format!("has format {found}, and this release reads up to {}", formats.end());
         return Err(unreadable(cause, "run the release that wrote it, or a later one"));
     }
-    if found < version {
+    if found < *formats.start() {
         return Err(unreadable(format!("has format {found}, which no release wrote"), restore));
     }
     // serde's own message can quote the record, so only the place is passed on.

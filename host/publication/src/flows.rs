@@ -49,6 +49,10 @@ pub struct Flow {
     /// What is done to a value before it leaves, in order. With nothing, it leaves in the clear.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub form: Vec<Treatment>,
+    /// Whether a plugin copies the value, and a later one hides the original. The operator has acknowledged that
+    /// order, which accepts this one copy: the column itself still counts as hidden.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_early_copy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,9 +69,18 @@ pub enum Way {
 }
 
 impl Flow {
-    /// Whether all that `new` shows was already out by this flow. What is in a field is out for everyone.
+    pub fn new(way: Way, form: Vec<Treatment>) -> Self {
+        Self { way, form, is_early_copy: false }
+    }
+
+    /// Whether all that `new` shows was already out by this flow. What is in the column's own field is out for
+    /// everyone. An early copy in another field may hold only some rows' values, so it covers only such a copy.
     fn covers(&self, new: &Self) -> bool {
-        (self.way == Way::Field || self.way == new.way) && shows_no_more(&new.form, &self.form)
+        let covers_way = match self.way {
+            Way::Field => !self.is_early_copy || (new.is_early_copy && new.way == Way::Field),
+            _ => self.way == new.way,
+        };
+        covers_way && shows_no_more(&new.form, &self.form)
     }
 }
 
@@ -77,7 +90,7 @@ impl ColumnFlows {
     }
 
     pub(crate) fn is_clear_in(&self, way: Way) -> bool {
-        self.flows.contains(&Flow { way, form: Vec::new() })
+        self.flows.contains(&Flow::new(way, Vec::new()))
     }
 
     /// A LOB that is moved to a store is not in the records, but nor is it hidden.
@@ -125,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_flow_covers_only_those_that_show_no_more() {
-        let flow = |way, form: &[Treatment]| Flow { way, form: form.to_vec() };
+        let flow = |way, form: &[Treatment]| Flow::new(way, form.to_vec());
         let partial = |last| Treatment::Partial { first: 0, last };
         let hash = |key: &str| Treatment::Pseudonym { key: key.into() };
         let old = flow(Way::Field, &[partial(4)]);

@@ -19,7 +19,8 @@ use crate::upgrade::{self, StoredEntry};
 use crate::user::UserName;
 use crate::{Effect, Outline, Repartitioned, TableReport, Target, TopicClaims};
 
-pub(crate) const TABLES: Namespace = Namespace::small("publication/table");
+/// Format 2 adds [`Flow::is_early_copy`](crate::Flow::is_early_copy).
+pub(crate) const TABLES: Namespace = Namespace { formats: 1..=2, ..Namespace::small("publication/table") };
 pub(crate) const EXCLUSIONS: Namespace = Namespace::small("publication/exclusions");
 
 /// The patterns in `[source] exclude`.

@@ -79,6 +79,7 @@ impl Record {
     pub fn disclosed_columns(&self, new: &Outline) -> Vec<Disclosure> {
         let known = self.columns_by_id();
         let table = &new.table.name;
+        let is_gone = |old: &ColumnFlows| new.columns.iter().all(|column| column.id != old.id);
         let disclosure = |column: &ColumnFlows| {
             let name = &column.name;
             let (cause, mend) = match known.get(column.id.as_str()) {
@@ -93,13 +94,17 @@ impl Record {
                     }
                 }
                 None if !column.is_clear_in(Way::Field) => return None,
+                None if self.columns.iter().any(|old| old.name == *name && old.is_hidden() && is_gone(old)) => (
+                    format!("{table}.{name} is new, and would leave in the clear, though an earlier {name} was hidden"),
+                    "have a plugin hide it",
+                ),
                 None if column.is_unlisted => (
                     format!("{table}.{name} is not among the columns to keep, and would leave as part of the key"),
                     "hash it, or give the table another key",
                 ),
                 None => {
                     let is_hidden = |(id, form): &(String, Vec<_>)| {
-                        let flow = Flow { way: Way::Field, form: form.clone() };
+                        let flow = Flow::new(Way::Field, form.clone());
                         known.get(id.as_str()).filter(|old| !old.covers(&flow))
                     };
                     let hidden = &column.ingredients.iter().find_map(is_hidden)?.name;

@@ -294,10 +294,11 @@ impl<'a> Lineage<'a> {
         for (way, traces) in exits.iter().filter(|(way, traces)| seen.insert((way, Rc::as_ptr(traces).addr()))) {
             for trace in traces.iter() {
                 let column = &mut self.traced[trace.column];
-                column.flows.insert(Flow { way: way.clone(), form: trace.form.clone() });
-                if let (Some(copier), Some(&hider)) = (trace.copied_by, self.hidden_by.get(&trace.column))
-                    && copier < hider
-                {
+                let hider = self.hidden_by.get(&trace.column).copied();
+                let early_copy = trace.copied_by.zip(hider).filter(|(copier, hider)| copier < hider);
+                let is_early_copy = early_copy.is_some();
+                column.flows.insert(Flow { way: way.clone(), form: trace.form.clone(), is_early_copy });
+                if let Some((copier, hider)) = early_copy {
                     let (copier, hider) = (&self.plugin_names[&copier], &self.plugin_names[&hider]);
                     self.contradictions.insert(Contradiction::hidden_late(copier, way, &column.name, hider));
                 }

@@ -40,6 +40,7 @@ pub use self::reload::{Candidate, Loader};
 use self::reselect::Completion;
 use self::streamed::StreamedLobs;
 use crate::memory::Keeper;
+use crate::plugin::Plugin;
 use crate::step::Faults;
 use crate::{CannedReply, PluginConfig, codes};
 
@@ -477,7 +478,14 @@ impl Chain {
         if let Some(before) = before {
             self.expect_same_outputs(&before, &plan)?;
         }
+        let had_table = |plugin: &Plugin| self.tables.values().any(|table| plugin.sees(table));
+        let names = self.names.as_ref().map(|names| names.with_names_for(table, &self.current.plugins, had_table));
+        let names = names.transpose()?.flatten();
         plan.with_outputs().iter().try_for_each(|plan| self.publication.introduce(&plan.outline))?;
+        if let Some(names) = names {
+            self.unsent.push(names.to_record());
+            self.names = Some(names);
+        }
         self.current.keep(plan.clone());
         if is_newest {
             self.tables.insert(table.id, table.clone());

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ChainOptions;
 use crate::config::suggest;
-use crate::plan::{QUALIFIED, RuleEffect};
+use crate::plan::{Behaviour, QUALIFIED, RuleEffect};
 use crate::plugin::Plugin;
 
 pub const NAMES_STATE: Namespace = Namespace::small("plugins/names");
@@ -84,9 +84,8 @@ impl KnownNames {
         }
         for plugin in plugins {
             let (config, is_trusted) = (&plugin.config, last_plugins.is_some_and(|last| last.contains(&plugin.name)));
-            let scope = digest(&config.tables.iter().map(Pattern::as_str).collect::<Vec<_>>());
             let mut add = |setting: &str, name: &str, mismatch| {
-                let digest = digest(&[plugin.own_name().as_str(), setting, name]);
+                let digest = name_digest(plugin, setting, name);
                 names.push(Name { digest, plugin: Some(plugin.name.clone()), is_trusted, mismatch });
             };
             for pattern in &config.tables {
@@ -98,11 +97,17 @@ impl KnownNames {
             for pattern in &config.exclude {
                 add("exclude", pattern.as_str(), idle_exclusion(pattern, "`exclude`", &existing, options));
             }
-            for (&number, effect) in &plugin.rule_effects {
-                if let RuleEffect::Overruled { patterns, column, by } = effect {
-                    add("overruled", patterns, Some(overruled(number, column, *by)));
+            // Every rule is noted, so that one which DDL leaves without effect does not count as new.
+            if let Behaviour::Policy(policy) = &plugin.behaviour {
+                for (number, rule) in policy.hiding_rules() {
+                    let mismatch = match plugin.rule_effects.get(&number) {
+                        Some(RuleEffect::Overruled { column, by }) => Some(overruled(number, column, *by)),
+                        _ => None,
+                    };
+                    add("rule", &rule, mismatch);
                 }
             }
+            let scope = scope_of(plugin);
             let awaited = awaited.filter(|(table, _)| config.covers(table));
             for (name, has_matched) in plugin.required_names() {
                 let is_awaited = || awaited.is_some_and(|(table, columns)| names_a_column(&name, table, columns));
@@ -120,6 +125,43 @@ impl KnownNames {
         }
         Ok(Self { accepted: names.into_iter().map(|name| name.digest).collect(), awaited: None })
     }
+
+    /// Adds the names that plugins have looked up for the first time, in a table that DDL has brought or changed.
+    /// A plugin that has had no table so far, as `had_table` says, could not be checked at the start, so it is now.
+    pub fn with_names_for(
+        &self,
+        table: &Arc<Table>,
+        plugins: &[Plugin],
+        had_table: impl Fn(&Plugin) -> bool,
+    ) -> Result<Option<Self>> {
+        let mut added = Vec::new();
+        for plugin in plugins.iter().filter(|plugin| plugin.sees(table)) {
+            for (name, has_matched) in plugin.required_names() {
+                let digest = name_digest(plugin, &scope_of(plugin), &name);
+                if self.accepted.contains(&digest) {
+                    continue;
+                }
+                if !has_matched && !had_table(plugin) {
+                    let error = no_such_column(&name, plugin, std::slice::from_ref(table));
+                    return Err(error.at(format_args!("plugin `{}`", plugin.name)));
+                }
+                added.push(digest);
+            }
+        }
+        Ok((!added.is_empty()).then(|| Self {
+            accepted: self.accepted.iter().cloned().chain(added).collect(),
+            awaited: self.awaited.clone(),
+        }))
+    }
+}
+
+fn name_digest(plugin: &Plugin, setting: &str, name: &str) -> String {
+    digest(&[plugin.own_name().as_str(), setting, name])
+}
+
+/// A column's name is new again when its plugin gets other tables.
+fn scope_of(plugin: &Plugin) -> String {
+    digest(&plugin.config.tables.iter().map(Pattern::as_str).collect::<Vec<_>>())
 }
 
 fn no_such_table(pattern: &Pattern, setting: &str, tables: &[&TableName]) -> Option<Error> {
@@ -173,6 +215,9 @@ fn no_such_column(name: &str, plugin: &Plugin, tables: &[Arc<Table>]) -> Error {
         None => "To name a column that DDL will bring, join it to one that is there, as in \"{OLD,NEW}\"",
     };
     let name = qualified.unwrap_or(name);
-    Error::usage(format!("`{name}` in `config` matches no column of the plugin's tables"))
-        .with_remedy(format!("{}\n        {ahead}", suggest(name, columns.iter().map(String::as_str))))
+    let remedy = match columns.iter().any(|column| column == name) {
+        true => "an earlier plugin drops or renames that column; put this plugin before it, or remove the name".into(),
+        false => format!("{}\n        {ahead}", suggest(name, columns.iter().map(String::as_str))),
+    };
+    Error::usage(format!("`{name}` in `config` matches no column of the plugin's tables")).with_remedy(remedy)
 }

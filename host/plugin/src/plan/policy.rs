@@ -42,7 +42,6 @@ pub(crate) enum RuleEffect {
     Some,
     /// Wherever it matches, as in this column, an earlier rule lets the values out in the clear.
     Overruled {
-        patterns: String,
         column: String,
         by: usize,
     },
@@ -71,6 +70,18 @@ impl Policy {
         self.rules.iter().filter(|rule| !rule.optional).flat_map(Rule::patterns)
     }
 
+    /// The number of each rule that hides, with a digest of it and of the rules that can overrule it.
+    pub fn hiding_rules(&self) -> Vec<(usize, String)> {
+        let (mut so_far, mut rules) = (String::new(), Vec::new());
+        for (number, rule) in (1..).zip(&self.rules) {
+            match rule.method.as_str() {
+                "clear" => so_far = digest(&[so_far, digest(&rule.columns)]),
+                _ => rules.push((number, digest(&[&so_far, &digest(&rule.columns)]))),
+            }
+        }
+        rules
+    }
+
     /// For each of the draft's nodes, the rules that decide it, with their numbers from 1: those on paths in it,
     /// up to the first that is on the whole column. An unlisted node has none.
     pub fn rulings(&self, draft: &Draft) -> Vec<Vec<(usize, &Rule)>> {
@@ -96,8 +107,7 @@ impl Policy {
                 match rulings[node as usize].last() {
                     Some(&(by, last)) if by < number && last.method == "clear" && last.paths.is_empty() => {
                         let column = format!("{}.{}", draft.input.name, draft.name(node as usize));
-                        let patterns = rule.columns.join(", ");
-                        effects.entry(number).or_insert(RuleEffect::Overruled { patterns, column, by });
+                        effects.entry(number).or_insert(RuleEffect::Overruled { column, by });
                     }
                     _ => _ = effects.insert(number, RuleEffect::Some),
                 }

@@ -45,7 +45,11 @@ impl Loss {
 impl Written {
     pub fn read(state: &StoredState) -> Result<Self> {
         fn by_topic<T: serde::de::DeserializeOwned>(state: &StoredState, prefix: &str) -> Result<BTreeMap<String, T>> {
-            Ok(state.read_all(prefix, FORMAT)?.into_iter().map(|(topic, value)| (topic.to_owned(), value)).collect())
+            Ok(state
+                .read_all(prefix, &(FORMAT..=FORMAT))?
+                .into_iter()
+                .map(|(topic, value)| (topic.to_owned(), value))
+                .collect())
         }
         Ok(Self {
             offsets: by_topic(state, OFFSETS)?,

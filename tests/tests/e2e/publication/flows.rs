@@ -149,6 +149,43 @@ fn an_order_that_defeats_a_plugin_is_a_config_error_unless_it_is_meant() {
 }
 
 #[test]
+fn an_acknowledged_copy_leaves_the_column_itself_hidden() {
+    let schema = "CREATE TABLE S.T (ID NUMBER(9) PRIMARY KEY, CODE VARCHAR2(20), LAND VARCHAR2(20), DOC CLOB);
+                  CREATE TABLE S.BACKUP (ID NUMBER(9), CODE VARCHAR2(20));";
+    let copying = format!(
+        "state_key = '{}'\nsource.tables = ['S.T']\n{}",
+        "0".repeat(32),
+        plugin("lookup", "from = 'S.T', on = ['ID'], add = { COPY = 'CODE' }")
+    );
+    let (mut pipeline, hiding) = (Pipeline::with_schema(schema), copying.clone() + &mask("CODE", ""));
+    let refusal = pipeline.add(1, "GB").run(&hiding).refuses(&["order:lookup:mask:CODE"]);
+    pipeline.acknowledge(refusal).run(&hiding).succeeds();
+    pipeline.run(&copying).stops(&["CDC-7008", "S.T.CODE was hidden"]);
+    pipeline.run(&hiding.replace("tables = ['S.T']", "tables = ['S.*']")).stops(&["CDC-7008", "S.BACKUP is new"]);
+}
+
+#[test]
+fn a_hidden_column_that_is_dropped_and_added_again_stays_hidden() {
+    let mut pipeline = Pipeline::new();
+    pipeline.add(1, "GB").commit(&["alter table S.T drop column CODE"]).run(&mask("CODE", "")).succeeds();
+    pipeline.run("").succeeds();
+    pipeline.commit(&["alter table S.T add (CODE varchar2(20))"]).add(2, "GB");
+    pipeline.run("").stops(&["CDC-7008", "an earlier CODE was hidden"]);
+}
+
+#[test]
+fn the_names_of_a_plugin_whose_table_is_awaited_are_checked_when_it_comes() {
+    let on = |table: &str, column: &str| mask(column, "").replace("S.{T,T2}", table);
+    let mut pipeline = Pipeline::new();
+    pipeline.add(1, "GB").commit(&["alter table S.T rename to T2"]).run(&on("S.T", "CODE")).stops(&["CDC-7008"]);
+    pipeline.run(&(mask("CODE", "") + &on("S.T2", "LNAD"))).refuses(&["`LNAD`", "did you mean `LAND`?"]);
+
+    let config = mask("CODE", "") + &on("S.T2", "LAND");
+    pipeline.commit(&["alter table S.T2 drop column LAND"]).run(&config).succeeds();
+    pipeline.run(&config).succeeds();
+}
+
+#[test]
 fn an_order_that_defeats_nothing_is_not() {
     for config in [
         filter("LAND <> 'AT'") + &mask("LAND", "") + &offload(),

@@ -132,3 +132,12 @@ fn a_rule_that_an_earlier_clear_always_overrules_is_refused() {
     let exempting = rule("CODE", "'clear'") + &rule("{CODE,LAND}", "'hash'");
     pipeline.run(&policy(&exempting)).succeeds();
 }
+
+#[test]
+fn a_rule_that_ddl_leaves_without_effect_may_stay() {
+    let mut pipeline = Pipeline::new();
+    let rules = "{ columns = ['U.*'], method = 'clear' }, { columns = ['*.{AT,LAND}'], method = 'null' },";
+    pipeline.add(1, "GB").commit(&["alter table S.T drop column LAND"]).run(&policy(rules)).succeeds();
+    pipeline.run(&policy(rules)).succeeds();
+    pipeline.command(&["audit"], &policy(rules)).succeeds();
+}

@@ -145,7 +145,7 @@ impl TableAudit {
             data_type: outline.table.columns.get(index).map(|column| column.data_type.to_string()),
             exposure: Exposure::of_column(flows, outline.table.columns.get(index).map(|column| &column.data_type)),
             looks_like: personal::looks_like(&flows.name),
-            leaves: flows.flows.iter().map(Exit::new).collect(),
+            leaves: Exit::all_of(flows),
             decisions: flows.decisions.clone(),
         };
         Self {
@@ -276,6 +276,13 @@ fn cuts_nothing(cut: &Cut, data_type: &DataType) -> bool {
 }
 
 impl Exit {
+    /// An early copy that leaves in the same way and form as the column itself is listed once.
+    fn all_of(column: &ColumnFlows) -> Vec<Self> {
+        let mut flows: Vec<_> = column.flows.iter().collect();
+        flows.dedup_by(|next, last| (&next.way, &next.form) == (&last.way, &last.form));
+        flows.into_iter().map(Self::new).collect()
+    }
+
     fn new(flow: &Flow) -> Self {
         let (way, host) = match &flow.way {
             Way::Field => ("field", None),
