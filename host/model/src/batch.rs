@@ -70,7 +70,9 @@ impl Batch {
     pub fn cut_before(&mut self, transaction: usize) {
         self.changes.truncate(self.changes.partition_point(|change| (change.transaction as usize) < transaction));
         self.entries.retain(|entry| entry.cause.is_none_or(|(of, _)| (of as usize) < transaction));
-        let gone: HashSet<_> = self.transactions.drain(transaction..).map(|transaction| transaction.id).collect();
+        let mut gone: HashSet<_> = self.transactions.drain(transaction..).map(|transaction| transaction.id).collect();
+        // Records from a topic can share an id, or have none.
+        self.transactions.iter().for_each(|kept| _ = gone.remove(&kept.id));
         self.dead_letters.retain(|letter| !gone.contains(&letter.transaction));
         self.stale_keys.clear();
         self.more_follows = false;
@@ -114,6 +116,7 @@ impl Batch {
             row_id_came_late: false,
             has_unknown_write: false,
             routing: None,
+            origins: ImageOrigins::default(),
         }));
         self.blocks.push(block);
         self.transactions.push(Transaction {
@@ -222,6 +225,38 @@ pub struct Change {
     /// Whether the change wrote a value that redo does not give, as a partial write of a LOB does.
     pub has_unknown_write: bool,
     pub routing: Option<Arc<Routing>>,
+    pub origins: ImageOrigins,
+}
+
+impl Change {
+    /// Where the source has it, for messages.
+    pub fn place_text(&self) -> String {
+        match self.place.record() {
+            Some(_) => self.place.to_string(),
+            None => format!("SCN {} ({})", self.scn, self.place),
+        }
+    }
+}
+
+/// One of a change's two images.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Before,
+    After,
+}
+
+/// Which image of the source's change each image was made from. They differ from the default where a plugin has made,
+/// for example, a delete of an insert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageOrigins {
+    pub before: Side,
+    pub after: Side,
+}
+
+impl Default for ImageOrigins {
+    fn default() -> Self {
+        Self { before: Side::Before, after: Side::After }
+    }
 }
 
 /// Where plugins send a change, and what they add to its records.

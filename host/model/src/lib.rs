@@ -34,7 +34,8 @@ mod value;
 
 pub use backoff::{Backoff, Wait};
 pub use batch::{
-    Batch, Block, Boundaries, Boundary, Change, CommitOrder, DeadLetter, Event, Op, Routing, StaleKeys, Transaction,
+    Batch, Block, Boundaries, Boundary, Change, CommitOrder, DeadLetter, Event, ImageOrigins, Op, Routing, Side,
+    StaleKeys, Transaction,
 };
 pub use bulk_change::{BulkChange, BulkKind};
 pub use column::ColumnData;

@@ -48,6 +48,38 @@ pub struct Metrics {
     pub source: SourceMetrics,
     pub buffer: BufferMetrics,
     pub plugins: ByName<PluginMetrics>,
+    pub worker: WorkerMetrics,
+}
+
+/// Those of a process that reads topics.
+#[derive(Debug, Default)]
+pub struct WorkerMetrics {
+    /// 1 once it has joined its group, or stands by for the workers of another config.
+    pub is_ready: Figure,
+    pub is_standing_by: Figure,
+    pub rebalances: Figure,
+    /// The time of the oldest record that it has fetched and not committed. With none, when it last reached Kafka.
+    pub sent_through_time: Figure,
+    backlog: Mutex<Vec<PartitionBacklog>>,
+}
+
+/// How many offsets of a partition follow the committed one.
+#[derive(Clone, Debug)]
+pub struct PartitionBacklog {
+    pub topic: String,
+    pub partition: i32,
+    pub records: u64,
+}
+
+impl WorkerMetrics {
+    /// An entry for each partition that the worker has.
+    pub fn backlog(&self) -> Vec<PartitionBacklog> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set_backlog(&self, backlog: Vec<PartitionBacklog>) {
+        *self.backlog.lock().unwrap_or_else(PoisonError::into_inner) = backlog;
+    }
 }
 
 #[derive(Debug, Default)]

@@ -130,6 +130,8 @@ pub struct RedoId {
 impl RedoId {
     /// The thread of a capture's rows, whose addresses are line numbers.
     const CAPTURE_THREAD: u16 = u16::MAX;
+    /// The thread of records in topics, whose addresses are offsets.
+    const TOPIC_THREAD: u16 = u16::MAX - 1;
 
     /// The identity of a capture's row, which holds whatever addresses the capture has or lacks.
     pub fn of_line(line: u64) -> Self {
@@ -137,17 +139,31 @@ impl RedoId {
         Self { thread: Self::CAPTURE_THREAD, address, ssn: 0, ordinal: 0 }
     }
 
+    /// The identity of a record in a topic.
+    pub fn of_record(partition: i32, offset: i64) -> Self {
+        Self { thread: Self::TOPIC_THREAD, ssn: partition as u32, ..Self::of_line(offset as u64) }
+    }
+
+    /// The partition and the offset, if it is a record in a topic.
+    pub fn record(self) -> Option<(i32, i64)> {
+        (self.thread == Self::TOPIC_THREAD).then(|| (self.ssn as i32, self.number() as i64))
+    }
+
+    fn number(self) -> u64 {
+        u64::from(self.address.sequence) << 32 | u64::from(self.address.block)
+    }
+
     pub fn line(self) -> Option<u64> {
-        (self.thread == Self::CAPTURE_THREAD)
-            .then(|| u64::from(self.address.sequence) << 32 | u64::from(self.address.block))
+        (self.thread == Self::CAPTURE_THREAD).then(|| self.number())
     }
 }
 
 impl fmt::Display for RedoId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line() {
-            Some(line) => write!(f, "line {line}"),
-            None => write!(f, "thread {}, RS_ID {}, SSN {}", self.thread, self.address, self.ssn),
+        match (self.line(), self.record()) {
+            (Some(line), _) => write!(f, "line {line}"),
+            (_, Some((partition, offset))) => write!(f, "partition {partition}, offset {offset}"),
+            _ => write!(f, "thread {}, RS_ID {}, SSN {}", self.thread, self.address, self.ssn),
         }
     }
 }

@@ -10,5 +10,6 @@ mod pipeline;
 mod signals;
 mod state;
 mod status;
+mod worker;
 
 pub use cli::main;

@@ -12,12 +12,15 @@ use crate::pipeline::Controls;
 /// Kubernetes kills a pod 30 seconds after SIGTERM.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
 
-pub fn handle(controls: Controls) -> Result<()> {
+/// A worker that reads topics does not reload.
+pub fn handle(controls: Controls, reloads: bool) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])
         .map_err(|error| Error::new(codes::ENVIRONMENT, format!("cannot install a signal handler: {error}")))?;
     std::thread::spawn(move || {
         for signal in signals.forever() {
-            if signal == SIGHUP {
+            if signal == SIGHUP && !reloads {
+                tracing::warn!("workers do not reload; restart them one by one with the new config");
+            } else if signal == SIGHUP {
                 controls.reloads.request(None);
             } else if controls.drain.is_requested() {
                 // Delivery is atomic, so ending here loses nothing.

@@ -160,6 +160,7 @@ impl Batcher {
             row_id_came_late,
             has_unknown_write,
             routing: None,
+            origins: Default::default(),
         });
     }
 

@@ -185,10 +185,10 @@ fn check_state(setup: &Setup, manifest: &Manifest, config: &PluginConfig, option
         ("a plugin that keeps state runs as one instance", "remove `instances`")
     } else if !setup.watches.is_empty() && config.on_error != OnError::Stop {
         ("a plugin that watches a table may drop no change, since other rows depend on it", "remove `on_error`")
+    } else if let Some(objection) = options.state_objection {
+        objection
     } else if !options.stores_state {
         return Ok(());
-    } else if !options.commits_atomically {
-        ("a plugin's state must commit with the records, in one transaction", "remove `delivery` from [sink.kafka]")
     } else {
         return root_seal(&options.state_keys).map(drop);
     };

@@ -89,6 +89,11 @@ impl ColumnFlows {
         self.flows.iter().any(|flow| flow.covers(new))
     }
 
+    /// Whether it is a column of the source, and not something that a plugin made.
+    pub(crate) fn is_of_source(&self) -> bool {
+        self.id.parse::<u32>().is_ok()
+    }
+
     pub(crate) fn is_clear_in(&self, way: Way) -> bool {
         self.flows.contains(&Flow::new(way, Vec::new()))
     }

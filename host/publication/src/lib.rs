@@ -13,6 +13,7 @@
 //! | `record` | what is stored for one table, and how an outline differs from it |
 //! | `publication` | when outlines are compared and adopted |
 //! | `new_table` | what a table that has no record yet would reveal |
+//! | `replaced_columns` | what a column would reveal that may be a hidden one under a new name |
 //! | `topics` | the topics that have a table's rows |
 //! | `footprint` | where a repair must look for a table's rows |
 //! | `bulk` | whether a TRUNCATE or the like would leave a copy wrong |
@@ -30,6 +31,7 @@ mod identity;
 mod new_table;
 mod publication;
 mod record;
+mod replaced_columns;
 mod selection;
 mod topics;
 mod treatment;
@@ -102,6 +104,12 @@ pub trait Target: Send + Sync {
 
     /// Whether a truncate becomes a record.
     fn sends_truncates(&self) -> bool;
+
+    /// Whether the source is change topics, whose records keep their keys. A key that changes from one table version
+    /// to the next then strands only what it has stranded in the input, and several versions can flow at once.
+    fn mirrors_topics(&self) -> bool {
+        false
+    }
 
     /// The topics whose number of partitions is no longer the one that their records were written with.
     fn repartitioned(&self, state: &StoredState) -> Result<Vec<Repartitioned>>;

@@ -129,7 +129,8 @@ impl Publication {
         }
         // Rows of an older version can follow those of a newer one, which may have hidden more.
         self.introduce(outline)?;
-        let strandings = self.records[&outline.table.id].strandings(outline);
+        let record = &self.records[&outline.table.id];
+        let strandings = if self.mirrors_topics() { Vec::new() } else { record.strandings(outline) };
         self.allow(&strandings, &[])?;
         self.adopt(outline);
         self.count(&strandings);
@@ -261,6 +262,10 @@ impl Publication {
             });
         };
         let mut disclosures = record.disclosed_columns(outline);
+        // In a topic a renamed column is a new one, so the same filter looks like another in the next table version.
+        if self.mirrors_topics() && !with_strandings {
+            return Ok(disclosures);
+        }
         let steps = Comparison::new(&record.selectors, &outline.selectors);
         disclosures.extend(steps.removed_filters().map(|step| record.disclosed_rows(outline, step, "is gone")));
         // One stop is enough, and the one for stranded rows also speaks of revealed ones.
@@ -332,7 +337,7 @@ impl Publication {
     }
 
     /// Makes sure that the table has a record, and adds to it what the outline reveals.
-    fn widen(&mut self, outline: &Outline, disclosed: &[Disclosure]) {
+    pub(crate) fn widen(&mut self, outline: &Outline, disclosed: &[Disclosure]) {
         let table = outline.table.id;
         if !self.records.contains_key(&table) {
             let entry = self.entries.remove(&table);
@@ -341,7 +346,7 @@ impl Publication {
             self.changed.insert(table);
         }
         self.edit(table, |record| record.widen(outline, disclosed));
-        if self.records[&table].left_out != outline.left_out {
+        if self.records[&table].left_out != outline.left_out && !self.is_superseded(outline) {
             self.edit(table, |record| record.left_out.clone_from(&outline.left_out));
             self.announce_left_out(outline);
         }
@@ -368,8 +373,21 @@ impl Publication {
     }
 
     fn adopt(&mut self, outline: &Arc<Outline>) {
-        self.edit(outline.table.id, |record| record.adopt(outline));
+        if !self.is_superseded(outline) {
+            let keeps_gone_columns = self.mirrors_topics();
+            self.edit(outline.table.id, |record| record.adopt(outline, keeps_gone_columns));
+        }
         self.adopted.insert(outline.table.id, outline.clone());
+    }
+
+    fn mirrors_topics(&self) -> bool {
+        self.topics.target.as_ref().is_some_and(|target| target.mirrors_topics())
+    }
+
+    /// Workers read old and new versions of a table side by side. The record stays that of the newest, or else they
+    /// would overwrite it in turns.
+    fn is_superseded(&self, Outline { table, .. }: &Outline) -> bool {
+        self.mirrors_topics() && self.records.get(&table.id).is_some_and(|record| record.version > table.version)
     }
 
     pub(crate) fn edit(&mut self, table: TableId, edit: impl FnOnce(&mut Record)) {

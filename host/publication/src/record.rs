@@ -71,7 +71,7 @@ impl Record {
         self.identity.as_ref().map(|identity| identity.address.topic.as_str())
     }
 
-    fn columns_by_id(&self) -> HashMap<&str, &ColumnFlows> {
+    pub fn columns_by_id(&self) -> HashMap<&str, &ColumnFlows> {
         self.columns.iter().map(|column| (column.id.as_str(), column)).collect()
     }
 
@@ -237,8 +237,8 @@ impl Record {
         self.former_names.drain(..self.former_names.len().saturating_sub(FORMER_NAMES_KEPT));
     }
 
-    /// Becomes the record of `new`.
-    pub fn adopt(&mut self, new: &Outline) {
+    /// Becomes the record of `new`. Of the columns that `new` lacks it keeps the hidden ones, or else all.
+    pub fn adopt(&mut self, new: &Outline, keeps_gone_columns: bool) {
         if self.name != new.table.name {
             let former = std::mem::replace(&mut self.name, new.table.name.clone());
             self.note_former_name(former);
@@ -249,7 +249,8 @@ impl Record {
         (self.is_left_out, self.is_excluded, self.is_withheld) = (false, false, new.is_withheld);
 
         let present: HashSet<_> = new.columns.iter().map(|column| column.id.as_str()).collect();
-        self.columns.retain(|old| !old.is_clear_in(Way::Field) && !present.contains(old.id.as_str()));
+        let is_kept = |old: &ColumnFlows| !old.is_clear_in(Way::Field) || (keeps_gone_columns && old.is_of_source());
+        self.columns.retain(|old| is_kept(old) && !present.contains(old.id.as_str()));
         self.columns.drain(..self.columns.len().saturating_sub(GONE_COLUMNS_KEPT));
         self.columns.extend(new.columns.iter().map(as_stored));
     }

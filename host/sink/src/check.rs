@@ -72,25 +72,43 @@ pub fn plan(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -
         Destination::Kafka(kafka) => Some(kafka),
         Destination::Files(_) => None,
     };
-    let described = |stream: &Stream| TopicPlan {
+    let streams = planned(config, context, tables)?.streams;
+    let Some(kafka) = kafka else {
+        return Ok(SinkPlan { topics: streams.iter().map(|it| described(None, it)).collect(), acls: Vec::new() });
+    };
+    let mut plan = plan_on_kafka(kafka, &context.pipeline, &streams, own_topics(kafka));
+    plan.acls.push(acl("Group", &kafka::group_id(kafka, &context.pipeline), &["Describe"]));
+    plan.acls
+        .extend(kafka.is_transactional().then(|| acl("TransactionalId", &context.pipeline, &["Write", "Describe"])));
+    Ok(plan)
+}
+
+/// The topics, and the rights to them.
+pub(crate) fn plan_on_kafka(
+    kafka: &KafkaConfig,
+    pipeline: &str,
+    streams: &[Stream],
+    own: impl Iterator<Item = OwnTopic>,
+) -> SinkPlan {
+    let mut topics: Vec<_> = streams.iter().map(|stream| described(Some(kafka), stream)).collect();
+    let mut acls: Vec<_> = topics.iter().map(|topic| topic_acl(kafka, topic, &["Write"])).collect();
+    for own in own {
+        let topic = kafka::own_topic(kafka, pipeline, own);
+        acls.push(topic_acl(kafka, &topic, if own.is_read_back() { &["Write", "Read"] } else { &["Write"] }));
+        topics.push(topic);
+    }
+    SinkPlan { topics, acls }
+}
+
+fn described(kafka: Option<&KafkaConfig>, stream: &Stream) -> TopicPlan {
+    TopicPlan {
         name: stream.topic.clone(),
         purpose: purpose(stream).into(),
         table: stream.table().map(|table| table.name.to_string()),
         key_schema: kafka.and(stream.key_schema.as_ref()).map(|schema| schema.json()),
         value_schema: Some(stream.value_schema.json()),
         ..kafka.map(|kafka| kafka::stream_topic(kafka, stream)).unwrap_or_default()
-    };
-    let mut topics: Vec<_> = planned(config, context, tables)?.streams.iter().map(described).collect();
-    let Some(kafka) = kafka else { return Ok(SinkPlan { topics, acls: Vec::new() }) };
-    let mut acls: Vec<_> = topics.iter().map(|topic| topic_acl(kafka, topic, &["Write"])).collect();
-    for own in own_topics(kafka) {
-        let topic = kafka::own_topic(kafka, &context.pipeline, own);
-        acls.push(topic_acl(kafka, &topic, if own.is_read_back() { &["Write", "Read"] } else { &["Write"] }));
-        topics.push(topic);
     }
-    acls.push(acl("Group", &kafka::group_id(kafka, &context.pipeline), &["Describe"]));
-    acls.extend(kafka.is_transactional().then(|| acl("TransactionalId", &context.pipeline, &["Write", "Describe"])));
-    Ok(SinkPlan { topics, acls })
 }
 
 /// Writes nothing, and fences no running pipeline.
@@ -129,7 +147,9 @@ pub fn try_schemas(config: &SinkConfig, context: &SinkContext, tables: &[(Arc<Ta
 }
 
 pub(crate) fn own_topics(config: &KafkaConfig) -> impl Iterator<Item = OwnTopic> {
-    OwnTopic::ALL.into_iter().filter(|&own| own != OwnTopic::Schemas || config.registry.is_none())
+    let is_needed =
+        |&own: &OwnTopic| own != OwnTopic::Offsets && (own != OwnTopic::Schemas || config.registry.is_none());
+    OwnTopic::ALL.into_iter().filter(is_needed)
 }
 
 fn planned(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -> Result<Encoder> {
@@ -151,6 +171,6 @@ fn topic_acl(config: &KafkaConfig, topic: &TopicPlan, operations: &[&str]) -> Ac
     acl("Topic", &topic.name, &[operations, &["Describe", "DescribeConfigs"], create].concat())
 }
 
-fn acl(resource: &str, name: &str, operations: &[&str]) -> Acl {
+pub(crate) fn acl(resource: &str, name: &str, operations: &[&str]) -> Acl {
     Acl { resource: resource.into(), name: name.into(), operations: operations.iter().map(|&it| it.into()).collect() }
 }

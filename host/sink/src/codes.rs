@@ -20,3 +20,6 @@ pub const FILES_FAILED: Code = Code::new(8006);
 pub const RECORD_UNREADABLE: Code = Code::new(8007);
 pub const STATE_DAMAGED: Code = Code::new(8160);
 pub const RECORDS_LOST: Code = Code::new(8161);
+pub const INPUT_GAP: Code = Code::new(2180);
+pub const INPUT_UNREADABLE: Code = Code::new(3180);
+pub const ORDER_AT_RISK: Code = Code::new(6180);

@@ -1,7 +1,8 @@
 //! Where changes end up: Avro formats, the schema registry, Kafka and files.
 //!
 //! [`open`] gives the [`Sink`] that a config describes. The rest serves the commands that look at
-//! a pipeline from outside: its state, its topics and its signals.
+//! a pipeline from outside: its state, its topics and its signals. [`relay`] reads change topics as a source; it is
+//! here because its offsets join the sink's transactions.
 
 mod avro;
 mod bulk_state;
@@ -16,6 +17,7 @@ mod format;
 mod kafka;
 mod notices;
 mod registry;
+pub mod relay;
 mod signals;
 mod state;
 mod status;
@@ -49,7 +51,8 @@ pub use topic::OwnTopic;
 pub use verify::{RowChange, RowImage, RowImages};
 
 /// The state that this crate owns.
-pub const NAMESPACES: &[&orefine_model::Namespace] = &[&state::STATE, &signals::STATE];
+pub const NAMESPACES: &[&orefine_model::Namespace] =
+    &[&state::STATE, &signals::STATE, &relay::TABLES, &relay::IN_FORCE, &relay::TOPICS];
 
 /// What a sink must know of its pipeline.
 #[derive(Clone, Debug, Default)]

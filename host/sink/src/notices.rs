@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use orefine_model::{Batch, Error, Event, Mark};
+use orefine_model::{Batch, Error, Event, Mark, RedoId};
 use serde_json::{Value, json};
 
 use crate::OwnTopic;
@@ -21,7 +21,7 @@ pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item =
             "scn": letter.scn,
             "commit_scn": letter.commit_scn,
             "xid": letter.transaction.map(|id| id.xid.to_string()),
-            "place": letter.transaction.map(|_| letter.place.to_string()),
+            "place": (letter.place != RedoId::default()).then(|| letter.place.to_string()),
             "code": letter.code.to_string(),
             "error": letter.error,
         });
@@ -30,7 +30,9 @@ pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item =
         }
         (OwnTopic::DeadLetters, body)
     });
-    events.chain(dead_letters).map(move |(topic, body)| (topic, notice(pipeline, Some(&batch.mark), body)))
+    // A batch of records from topics has no mark.
+    let mark = Some(&batch.mark).filter(|mark| **mark != Mark::default());
+    events.chain(dead_letters).map(move |(topic, body)| (topic, notice(pipeline, mark, body)))
 }
 
 /// Whether the sink itself announces this stop. A table's fault goes to the pipeline, which may carry on.

@@ -103,10 +103,19 @@ impl Registry {
     }
 
     pub fn schema_text(&self, id: u32) -> Result<String> {
-        let reply = self.request(&["schemas", "ids", &id.to_string()], None)?;
-        reply.body["schema"].as_str().map(str::to_owned).ok_or_else(|| {
+        self.find_schema(id)?.ok_or_else(|| {
             Error::new(codes::RECORD_UNREADABLE, format!("the registry at {} has no schema {id}", self.url))
         })
+    }
+
+    /// `None` only if the registry says that it lacks the schema.
+    pub fn find_schema(&self, id: u32) -> Result<Option<String>> {
+        let reply = self.request(&["schemas", "ids", &id.to_string()], None)?;
+        match reply.body["schema"].as_str() {
+            Some(text) => Ok(Some(text.to_owned())),
+            None if reply.status == 404 && reply.body["error_code"].is_u64() => Ok(None),
+            None => Err(self.not_a_registry(&reply)),
+        }
     }
 
     fn find_id(&self, path: &[&str], schema: &Schema) -> Result<u32> {

@@ -93,6 +93,7 @@ pub fn batch(table: &Table, scn: u64, changes: &[(&[Cell<'_>], &[Cell<'_>])]) ->
             row_id_came_late: false,
             has_unknown_write: false,
             routing: None,
+            origins: Default::default(),
         }
     });
     let changes = changes.collect();

@@ -17,11 +17,21 @@ pub enum OwnTopic {
     Ops,
     DeadLetters,
     Signals,
+    /// Only a pipeline that reads topics has this one.
+    Offsets,
 }
 
 impl OwnTopic {
-    pub(crate) const ALL: [Self; 7] =
-        [Self::State, Self::Journal, Self::PluginState, Self::Schemas, Self::Ops, Self::DeadLetters, Self::Signals];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::State,
+        Self::Journal,
+        Self::PluginState,
+        Self::Schemas,
+        Self::Ops,
+        Self::DeadLetters,
+        Self::Signals,
+        Self::Offsets,
+    ];
 
     pub fn name(self, pipeline: &str) -> String {
         made_legal(pipeline) + self.suffix()
@@ -41,6 +51,7 @@ impl OwnTopic {
             Self::Ops => ".__ops",
             Self::DeadLetters => ".__dead-letters",
             Self::Signals => ".__signals",
+            Self::Offsets => ".__offsets",
         }
     }
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use console::style;
 use orefine_model::settings::Span;
 use orefine_model::{Error, Result, StoredState, Table, TableName};
+use orefine_plugin::Chain;
 use orefine_publication::TableReport;
 use orefine_publication::codes::{WOULD_REVEAL, WOULD_STRAND};
+use orefine_sink::relay::Relay;
 use orefine_sink::{SinkContext, SinkPlan};
 use orefine_source::oracle::{self, Finding, Verdict};
 use serde::Serialize;
@@ -16,6 +18,7 @@ use crate::config::{Config, ConfigFile};
 use crate::logging::printable;
 use crate::output;
 use crate::pipeline::{Controls, Input, Pipeline};
+use crate::worker::{SAMPLED_RECORDS, Survey};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +47,10 @@ pub fn run(args: Args) -> Result<()> {
     let can_log_in = database.as_ref().is_none_or(|database| database.has_logged_in);
     let mut checks = database.map(|database| database.findings).unwrap_or_default();
     let mut publication = Vec::new();
-    let sink = check_pipeline(&config, can_log_in, &mut checks, &mut publication)?;
+    let sink = match config.relay()? {
+        Some(relay) => check_workers(&config, &relay, &mut checks, &mut publication),
+        None => check_pipeline(&config, can_log_in, &mut checks, &mut publication)?,
+    };
 
     let outcome = match checks.iter().filter(|check| check.verdict == Verdict::Fail).count() {
         0 => Ok(()),
@@ -91,6 +97,62 @@ fn check_pipeline(
     Ok(orefine_sink::plan(sink, &context, &tables).ok())
 }
 
+/// The same for a pipeline that reads topics, whose newest records show the tables.
+fn check_workers(
+    config: &Config,
+    relay: &Relay,
+    checks: &mut Vec<Finding>,
+    publication: &mut Vec<TableReport>,
+) -> Option<SinkPlan> {
+    let survey = Survey::take(config, relay, SAMPLED_RECORDS);
+    let mut survey = survey.map_err(|error| checks.push(Finding::of_error("source and plugins", &error))).ok()?;
+    checks.extend(check_stores(config));
+    checks.push(match survey.faults.first() {
+        Some(fault) => {
+            let finding = Finding::of_error("input records", fault);
+            Finding { detail: format!("{}: {}", fault.place().unwrap_or_default(), fault.cause()), ..finding }
+        }
+        None => Finding::new("input records", Verdict::Pass, "the newest of each partition can be read"),
+    });
+    // A sink that cannot be reached fails its own checks below.
+    let state = orefine_sink::read_state(&relay.sink, &relay.context).unwrap_or_default();
+    let planned = survey.start(&state).and_then(|()| survey.changes()).and_then(|_| {
+        let tables = survey.planner.tables();
+        checks.push(Finding::new("tables", Verdict::Pass, format!("{} captured", tables.len())));
+        tables.iter().try_for_each(|table| report_table(&mut survey.planner.chain, table, checks, publication))
+    });
+    checks.push(of_planning(config, planned.as_ref().err()));
+    let outputs = survey.output_schemas();
+    checks.extend(survey.cluster.check(&outputs).into_iter().map(of_sink));
+    planned.ok().map(|()| survey.cluster.plan(&outputs))
+}
+
+fn of_planning(config: &Config, refusal: Option<&Error>) -> Finding {
+    match refusal {
+        None => {
+            Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len()))
+        }
+        Some(error) if matches!(error.code(), Some(WOULD_REVEAL | WOULD_STRAND)) => {
+            Finding::of_error("publication", error)
+        }
+        Some(error) => Finding::of_error("plugins", error),
+    }
+}
+
+fn report_table(
+    chain: &mut Chain,
+    table: &Arc<Table>,
+    checks: &mut Vec<Finding>,
+    publication: &mut Vec<TableReport>,
+) -> Result<()> {
+    for outline in chain.outlines(table)? {
+        let record = chain.publication();
+        checks.extend(record.pending_stop(&outline).map(|stop| Finding::of_error("publication", &stop)));
+        publication.push(record.report(&outline));
+    }
+    Ok(())
+}
+
 /// The tables as the plugins leave them.
 fn plan_tables(
     config: &Config,
@@ -110,25 +172,11 @@ fn plan_tables(
     checks.extend(pipeline.quarantined.iter().map(|table| in_quarantine(config, table)));
     let started = pipeline.start_chain(&tables, state);
     let planned = started.and_then(|()| pipeline.chain.plan_with_outputs(&tables));
-    checks.push(match &planned {
-        Ok(_) => {
-            Finding::new("plugins", Verdict::Pass, format!("{} loaded, and all have planned", config.plugins.len()))
-        }
-        Err(error) if matches!(error.code(), Some(WOULD_REVEAL | WOULD_STRAND)) => {
-            Finding::of_error("publication", error)
-        }
-        Err(error) => Finding::of_error("plugins", error),
-    });
+    checks.push(of_planning(config, planned.as_ref().err()));
     let mut planned: Vec<Arc<Table>> = planned.ok()?;
     planned.retain(|table| !table.is_withheld());
     context.routed_tables = pipeline.routed(&tables);
-    for table in &tables {
-        for outline in pipeline.chain.outlines(table).ok()? {
-            let record = pipeline.chain.publication();
-            checks.extend(record.pending_stop(&outline).map(|stop| Finding::of_error("publication", &stop)));
-            publication.push(record.report(&outline));
-        }
-    }
+    tables.iter().try_for_each(|table| report_table(&mut pipeline.chain, table, checks, publication)).ok()?;
     Some(planned)
 }
 

@@ -22,6 +22,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let config = args.config.load()?;
+    if config.source.kafka.is_some() {
+        return Err(
+            config.error("workers do not reload", "restart them one by one; the first with the new config takes over")
+        );
+    }
     let (sink, context) = (config.sink()?, config.sink_context(""));
     let unanswered = |cause: &str, remedy: &str| {
         Error::new(codes::NO_ANSWER, format!("the pipeline `{}` {cause}", config.name)).with_remedy(remedy)

@@ -9,7 +9,7 @@ use orefine_sink::SignalReader;
 use crate::config::{Config, ConfigFile, OnTableFault};
 use crate::pipeline::{Controls, Input, Pipeline};
 use crate::status::{PipelineSignal, Report};
-use crate::{signals, status};
+use crate::{signals, status, worker};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,21 +29,26 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let config = args.config.load()?;
     config.sink()?;
+    let relay = config.relay()?;
     let controls = Controls {
         show_guest_messages: args.show_plugin_messages,
         resume_under_new_chain: args.resume_under_new_plugins,
         follows_capture: args.follow,
         ..Controls::default()
     };
-    signals::handle(controls.clone())?;
+    signals::handle(controls.clone(), relay.is_none())?;
     if let Some(status) = &config.status {
         status::serve(status.listen, config.name.clone(), controls.clone())?;
     }
     let started = Instant::now();
-    controls.alongside(|| status::watch(&controls), || stream(&config, &controls))?;
+    let work = || match relay {
+        Some(relay) => worker::run(&config, relay, &controls),
+        None => stream(&config, &controls),
+    };
+    controls.alongside(|| status::watch(&controls), work)?;
     tracing::info!(
         changes = controls.delivery.changes.get(),
-        complete_scn = controls.delivery.complete_scn.get(),
+        complete_scn = config.source.kafka.is_none().then(|| controls.delivery.complete_scn.get()),
         seconds = started.elapsed().as_secs(),
         "finished"
     );

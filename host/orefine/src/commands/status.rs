@@ -1,8 +1,12 @@
 //! `orefine status`: what a pipeline does or waits for. It asks only the sink, so it works from any machine.
 
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
 use jiff::{SignedDuration, Timestamp};
 use orefine_model::{Result, Scn};
 use orefine_sink::OwnTopic;
+use orefine_sink::relay::{GroupOffsets, PartitionStatus, Relay};
 use orefine_source::oracle::{self, SnapshotStatus};
 use serde::Serialize;
 use serde_json::Value;
@@ -13,6 +17,8 @@ use crate::output;
 use crate::status::Report;
 
 const EVENTS_SHOWN: usize = 5;
+/// Within this time every worker that runs has reported.
+const ROLL_CALL: Duration = Duration::from_millis(2500);
 /// A pipeline reports every few seconds. This also allows for clocks that differ a little.
 const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(30);
 
@@ -40,6 +46,39 @@ struct Status {
     plugins: Vec<String>,
     last_dead_letter: Option<Value>,
     events: Vec<Value>,
+    /// For a pipeline that reads topics. `running` is then one of the workers.
+    #[serde(flatten)]
+    group: Option<Group>,
+}
+
+#[derive(Serialize)]
+struct Group {
+    workers: Vec<Report>,
+    partitions: Vec<PartitionStatus>,
+}
+
+impl Group {
+    fn read(relay: &Relay) -> Result<Self> {
+        let (mut workers, mut first_heard) = (BTreeMap::new(), None);
+        orefine_sink::watch_reports(&relay.sink, &relay.context, &mut |report| {
+            let report: Report = serde_json::from_value(report).unwrap_or_default();
+            workers.insert(report.instance(), report);
+            Ok((first_heard.get_or_insert_with(Instant::now).elapsed() > ROLL_CALL).then_some(()))
+        })?;
+        Ok(Self { workers: workers.into_values().collect(), partitions: GroupOffsets::connect(relay)?.read()? })
+    }
+
+    fn lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines: Vec<_> = self.workers.iter().flat_map(activity).collect();
+        for topic in self.partitions.chunk_by(|left, right| left.topic == right.topic) {
+            let backlog: i64 = topic.iter().map(PartitionStatus::backlog).sum();
+            lines.push((
+                "input",
+                format!("{}: {backlog} offsets behind, in {} partitions", topic[0].topic, topic.len()),
+            ));
+        }
+        lines
+    }
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -53,9 +92,13 @@ pub fn run(args: Args) -> Result<()> {
 impl Status {
     fn read(config: &Config) -> Result<Self> {
         let (sink, context) = (config.sink()?, config.sink_context(""));
-        let running: Option<Report> = orefine_sink::watch_reports(sink, &context, &mut |report| {
-            Ok(Some(serde_json::from_value(report).unwrap_or_default()))
-        })?;
+        let group = config.relay()?.as_ref().map(Group::read).transpose()?;
+        let running: Option<Report> = match &group {
+            Some(Group { workers, .. }) => workers.iter().min_by_key(|worker| worker.is_standing_by).cloned(),
+            None => orefine_sink::watch_reports(sink, &context, &mut |report| {
+                Ok(Some(serde_json::from_value(report).unwrap_or_default()))
+            })?,
+        };
         let (state, topics) = (orefine_sink::read_state(sink, &context)?, orefine_sink::list_topics(sink, &context)?);
         let newest = |own: OwnTopic, count| -> Result<Vec<Value>> {
             let Some(topic) = topics.iter().find(|&topic| *topic == own.name(&config.name)) else {
@@ -76,12 +119,20 @@ impl Status {
             last_dead_letter: newest(OwnTopic::DeadLetters, 1)?.pop(),
             events: newest(OwnTopic::Ops, EVENTS_SHOWN)?,
             running,
+            group,
         })
     }
 
     fn lines(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![("pipeline", self.pipeline.clone())];
-        lines.extend(self.running.as_ref().map_or_else(|| vec![("state", stopped(self.events.last()))], activity));
+        lines.extend(self.running.is_none().then(|| ("state", stopped(self.events.last()))));
+        lines.extend(self.group.as_ref().map_or_else(|| self.mining_lines(), Group::lines));
+        lines.extend(self.notice_lines());
+        lines
+    }
+
+    fn mining_lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines = self.running.as_ref().map(activity).unwrap_or_default();
         lines.push(match self.complete_scn.zip(self.resume_scn) {
             Some((sent, needed)) => {
                 ("position", format!("sent up to SCN {sent}; a restart needs redo from SCN {needed}"))
@@ -96,7 +147,11 @@ impl Status {
         let counts = format!("{tables_done} done, {} unfinished{paused}", unfinished.len());
         lines.push(("snapshots", counts + &rows.collect::<String>()));
         lines.extend(self.quarantined.iter().map(|(table, fault)| ("quarantined", format!("{table}: {fault}"))));
+        lines
+    }
 
+    fn notice_lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines = Vec::new();
         let text = |notice: &Value, keys: &[&str]| {
             keys.iter().filter_map(|&key| notice[key].as_str()).collect::<Vec<_>>().join("  ")
         };
@@ -118,6 +173,9 @@ fn stopped(last_event: Option<&Value>) -> String {
     let stop = last_event.filter(|event| event["kind"] == "stop").and_then(|event| event["detail"].as_str());
     match stop.filter(|detail| detail.starts_with("CDC-")) {
         Some(code) => format!("stopped by {code}; its log has the cause, and `orefine explain {code}` the ways on"),
+        None if stop.is_none() && last_event.is_some() => {
+            "not running, and it did not announce a stop: it crashed, was killed or lost its sink".into()
+        }
         None => "stopped".into(),
     }
 }
@@ -130,6 +188,7 @@ fn activity(report: &Report) -> Vec<(&'static str, String)> {
     let state = match (report.is_stopping, report.waits.is_empty()) {
         _ if silence > LONGEST_SILENCE => &format!("SILENT for {}", span(silence.as_secs())),
         (true, _) => "stopping",
+        _ if report.is_standing_by => "STANDING BY for a worker with another config",
         (false, true) => "running",
         (false, false) => "STALLED",
     };
@@ -143,7 +202,9 @@ fn activity(report: &Report) -> Vec<(&'static str, String)> {
             .iter()
             .map(|wait| ("waiting", format!("for {}, since {:.0}: {}", since(wait.since), wait.since, wait.fault))),
     );
-    lines.push(("changes", format!("{changes} sent in this run; {open_transactions} open transactions")));
+    let holding =
+        report.partitions.map_or(format!("{open_transactions} open transactions"), |it| format!("{it} partitions"));
+    lines.push(("changes", format!("{changes} sent in this run; {holding}")));
     lines.extend(report.lag_seconds.iter().map(|lag| ("lag", lag.to_string())));
     lines.extend(report.redo_margin_seconds.map(|margin| {
         (

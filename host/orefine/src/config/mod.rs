@@ -13,6 +13,7 @@ use orefine_model::settings::{Pattern, Secret, TableFilter};
 use orefine_model::{Error, Result, StateKeys};
 use orefine_plugin::PluginConfig;
 use orefine_redo::BufferConfig;
+use orefine_sink::relay::{KafkaSourceConfig, Relay};
 use orefine_sink::{SinkConfig, SinkContext};
 use orefine_source::oracle::{OracleConfig, SnapshotConfig};
 use schemars::JsonSchema;
@@ -83,7 +84,7 @@ pub struct Config {
 #[serde(deny_unknown_fields)]
 pub struct SourceConfig {
     /// The tables to capture, as globs over `[PDB.]OWNER.TABLE` that ignore case. Required for a database. Default
-    /// for a capture: all in its `schema.sql`.
+    /// for a capture: all in its `schema.sql`. Default for topics: all in them.
     #[serde(default)]
     pub tables: Vec<Pattern>,
     /// Tables to leave out, although they match `tables`.
@@ -93,6 +94,8 @@ pub struct SourceConfig {
     pub capture: Option<PathBuf>,
     /// The database to mine.
     pub oracle: Option<OracleConfig>,
+    /// Change topics to read, instead of a database.
+    pub kafka: Option<KafkaSourceConfig>,
     /// How a database's existing rows are read.
     #[serde(default)]
     pub snapshot: SnapshotConfig,
@@ -143,7 +146,7 @@ impl Config {
     #[must_use]
     pub fn with_capture(mut self, folder: &Path) -> Self {
         self.source.capture = Some(folder.to_owned());
-        self.source.oracle = None;
+        (self.source.oracle, self.source.kafka) = (None, None);
         self
     }
 
@@ -167,10 +170,20 @@ impl Config {
         SinkContext { pipeline, database, has_start_position, acknowledged, bulk_state, ..SinkContext::default() }
     }
 
+    /// `None` unless the source is topics.
+    pub fn relay(&self) -> Result<Option<Relay>> {
+        let Some(source) = &self.source.kafka else { return Ok(None) };
+        Relay::new(source, self.sink()?, &self.sink_context(""))
+            .map(Some)
+            .map_err(|error| error.at(self.path.display()))
+    }
+
     pub fn oracle(&self) -> Result<&OracleConfig> {
-        let missing =
-            || self.error("this command needs a database", "add [source.oracle]; `orefine init` writes an example");
-        self.source.oracle.as_ref().ok_or_else(missing)
+        let remedy = match self.source.kafka {
+            Some(_) => "use it on the pipeline that writes the input topics; the workers pass on what it sends",
+            None => "add [source.oracle]; `orefine init` writes an example",
+        };
+        self.source.oracle.as_ref().ok_or_else(|| self.error("this command needs a database", remedy))
     }
 
     /// An error about the file as a whole.
@@ -212,8 +225,19 @@ impl Config {
         if let Some(journal) = &self.buffer.journal {
             journal.check(&self.state_keys).map_err(|error| error.at(self.path.display()))?;
         }
-        if self.source.capture.is_some() && self.source.oracle.is_some() {
-            return Err(self.error("[source] has both `capture` and [source.oracle]", "keep one of them"));
+        let SourceConfig { capture, oracle, kafka, .. } = &self.source;
+        let sources = [
+            ("`capture`", capture.is_some()),
+            ("[source.oracle]", oracle.is_some()),
+            ("[source.kafka]", kafka.is_some()),
+        ];
+        if let [(first, _), (second, _), ..] = Vec::from_iter(sources.into_iter().filter(|(_, is_given)| *is_given))[..]
+        {
+            return Err(self.error(format!("[source] has both {first} and {second}"), "keep one of them"));
+        }
+        if kafka.is_some() && self.source.on_table_fault == OnTableFault::Quarantine {
+            let cause = "a table cannot be quarantined here, since topics have no snapshot to end that";
+            return Err(self.error(cause, "remove `on_table_fault`"));
         }
         if self.source.oracle.is_some() && self.source.tables.is_empty() {
             return Err(self.error("[source] names no tables", "add, for example, `tables = [\"SHOP.*\"]`"));
@@ -226,6 +250,7 @@ impl Config {
             *capture = base.join(&capture);
         }
         self.source.oracle.iter_mut().for_each(|oracle| oracle.resolve_paths(base));
+        self.source.kafka.iter_mut().for_each(|kafka| kafka.resolve_paths(base));
         self.buffer.resolve_paths(base);
         self.plugins.iter_mut().for_each(|plugin| plugin.resolve_paths(base));
         self.sink.iter_mut().for_each(|sink| sink.resolve_paths(base));

@@ -6,9 +6,10 @@ use std::time::Instant;
 use crossbeam_channel::Sender;
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::Span;
-use orefine_model::{Event, Result, Stop, StoredState};
+use orefine_model::{Event, Result, Stop, StoredState, Table};
 use orefine_outlet::{Link, Outlet, OutletOptions, Run, Source};
 use orefine_redo::{Options, Spill};
+use orefine_sink::relay::InForce;
 use orefine_source::CaptureSource;
 use orefine_source::oracle::OracleSource;
 
@@ -46,10 +47,11 @@ impl Input {
                 let source = OracleSource::connect(oracle, &config.source.snapshot, options, &controls.drain)?;
                 Ok(Self::Oracle(Box::new(source)))
             }
-            _ => {
-                Err(config
-                    .error("there is no source", "add `capture = \"FOLDER\"` to [source], or add [source.oracle]"))
-            }
+            _ if config.source.kafka.is_some() => Err(config.oracle().expect_err("it has one source")),
+            _ => Err(config.error(
+                "there is no source",
+                "add [source.oracle], [source.kafka], or `capture = \"FOLDER\"` in [source]",
+            )),
         }
     }
 
@@ -89,20 +91,29 @@ impl Input {
         outlet: &mut Outlet,
     ) -> Result<Run<'a>> {
         crate::state::ensure_known(state)?;
+        if InForce::read(state)?.is_some() {
+            return Err(config
+                .error(format!("the pipeline `{}` has been reading topics", config.name), "choose another `name`"));
+        }
         let run = match self {
             Self::Capture(capture) => capture.start(state, outlet)?,
             Self::Oracle(oracle) => oracle.start(state, outlet)?,
         };
-        let tables = outlet.tables();
-        let unmatched =
-            config.source.tables.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name)));
-        match unmatched {
-            Some(pattern) if !state.has_mark() => Err(config.error(
-                format!("no captured table matches `{pattern}` in [source] tables"),
-                "write the pattern as OWNER.TABLE, check `exclude` and the user's grants, or remove it",
-            )),
-            _ => Ok(run),
+        if !state.has_mark() {
+            ensure_patterns_match(config, outlet.tables())?;
         }
+        Ok(run)
+    }
+}
+
+/// Fails if one of the patterns in `tables` matches none of the captured tables.
+pub fn ensure_patterns_match(config: &Config, tables: &[Arc<Table>]) -> Result<()> {
+    match config.source.tables.iter().find(|pattern| !tables.iter().any(|table| pattern.matches_table(&table.name))) {
+        Some(pattern) => Err(config.error(
+            format!("no captured table matches `{pattern}` in [source] tables"),
+            "write the pattern as OWNER.TABLE, check `exclude` and the user's grants, or remove it",
+        )),
+        None => Ok(()),
     }
 }
 

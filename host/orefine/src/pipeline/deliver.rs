@@ -1,6 +1,6 @@
 //! The last stage: commits batches to the sink.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use orefine_model::metrics::{ByName, Figure};
@@ -33,6 +33,15 @@ pub struct DeliveryMetrics {
 impl DeliveryMetrics {
     pub fn ops(counts: &[Figure; 5]) -> impl Iterator<Item = (Op, u64)> {
         OPS.into_iter().zip(counts.iter().map(Figure::get))
+    }
+
+    /// Notes a commit, and how long its oldest batch spent with the plugins and with the sink.
+    pub fn note_commit(&self, batches: &[Batch], with_plugins: Duration, with_sink: Duration) {
+        batches.iter().for_each(|batch| self.count(batch));
+        self.plugin_micros.set(with_plugins.as_micros() as u64);
+        self.sink_micros.set(with_sink.as_micros() as u64);
+        self.committed_at.set(jiff::Timestamp::now().as_millisecond() as u64);
+        self.commits.add(1);
     }
 
     fn count(&self, batch: &Batch) {
@@ -79,11 +88,7 @@ pub(super) fn run(sink: &mut dyn Sink, input: Receiver<InFlight>, gate: LateGate
         if let Some(last) = commit.batches.last() {
             controls.durable.set(last.mark.clone());
         }
-        commit.batches.iter().for_each(|batch| metrics.count(batch));
-        metrics.plugin_micros.set((commit.transformed() - commit.assembled()).as_micros() as u64);
-        metrics.sink_micros.set(commit.transformed().elapsed().as_micros() as u64);
-        metrics.committed_at.set(jiff::Timestamp::now().as_millisecond() as u64);
-        metrics.commits.add(1);
+        metrics.note_commit(&commit.batches, commit.transformed() - commit.assembled(), commit.transformed().elapsed());
     }
     stop.map_or(Ok(()), Err).inspect_err(|error| sink.announce_stop(error, &controls.abort))
 }

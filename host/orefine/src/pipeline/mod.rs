@@ -24,7 +24,7 @@ use orefine_redo::Spill;
 use orefine_sink::SinkTarget;
 use orefine_source::stored_mark;
 
-pub use assemble::{Input, connect_briefly};
+pub use assemble::{Input, connect_briefly, ensure_patterns_match};
 pub use deliver::DeliveryMetrics;
 pub use reload::{ReloadCaller, ReloadOutcome, Reloads};
 
@@ -111,24 +111,7 @@ impl<'a> Pipeline<'a> {
         controls: &'a Controls,
         adjust: impl FnOnce(&mut ChainOptions),
     ) -> Result<Self> {
-        let spill = Spill::open(&config.buffer, &config.name, controls.metrics.clone())?;
-        let mut options = ChainOptions::new(spill.clone(), controls.metrics.clone(), controls.abort.clone());
-        options.show_guest_messages = controls.show_guest_messages;
-        options.resume_under_new_chain = controls.resume_under_new_chain;
-        options.acknowledged = config.acknowledge.clone();
-        if let Some(sink) = config.sink.clone() {
-            options.message_key = Arc::new(move |table| sink.key_columns(table));
-        }
-        options.state_keys = config.state_keys.clone();
-        options.stores_state = !controls.is_preview;
-        options.commits_atomically = config.sink.as_ref().is_none_or(|sink| sink.commits_atomically());
-        options.state_folder = config.buffer.folder();
-        options.captured = config.source.filter();
-        options.excluded_users = config.source.oracle.as_ref().map(|it| it.exclude_users.clone()).unwrap_or_default();
-        options.ignored_bulk_changes.clone_from(&config.source.ignore_bulk_changes);
-        adjust(&mut options);
-        let mut chain = Chain::load(&config.plugins, options)?;
-        controls.reloads.note_builds(&chain);
+        let (mut chain, spill) = load_chain(config, controls, adjust)?;
         let input = Input::open(config, spill.clone(), controls)?;
         if let Input::Oracle(oracle) = &input {
             chain.reselect_from(oracle.reselect());
@@ -237,6 +220,45 @@ impl<'a> Pipeline<'a> {
         });
         outcome.and(sink.close())
     }
+}
+
+/// Compiles and configures the plugins. The spill holds the LOBs that they write.
+pub fn load_chain(
+    config: &Config,
+    controls: &Controls,
+    adjust: impl FnOnce(&mut ChainOptions),
+) -> Result<(Chain, Arc<Spill>)> {
+    let spill = Spill::open(&config.buffer, &config.name, controls.metrics.clone())?;
+    let mut options = ChainOptions::new(spill.clone(), controls.metrics.clone(), controls.abort.clone());
+    options.show_guest_messages = controls.show_guest_messages;
+    options.resume_under_new_chain = controls.resume_under_new_chain;
+    options.acknowledged = config.acknowledge.clone();
+    if let Some(sink) = config.sink.clone() {
+        options.message_key = Arc::new(move |table| sink.key_columns(table));
+    }
+    options.state_keys = config.state_keys.clone();
+    options.stores_state = !controls.is_preview;
+    options.state_objection = if config.source.kafka.is_some() {
+        Some((
+            "a plugin that keeps state must see all changes of its tables in commit order, and a worker sees only its partitions",
+            "run it in the pipeline that reads the database",
+        ))
+    } else if options.stores_state && config.sink.as_ref().is_some_and(|sink| !sink.commits_atomically()) {
+        Some((
+            "a plugin's state must commit with the records, in one transaction",
+            "remove `delivery` from [sink.kafka]",
+        ))
+    } else {
+        None
+    };
+    options.state_folder = config.buffer.folder();
+    options.captured = config.source.filter();
+    options.excluded_users = config.source.oracle.as_ref().map(|it| it.exclude_users.clone()).unwrap_or_default();
+    options.ignored_bulk_changes.clone_from(&config.source.ignore_bulk_changes);
+    adjust(&mut options);
+    let chain = Chain::load(&config.plugins, options)?;
+    controls.reloads.note_builds(&chain);
+    Ok((chain, spill))
 }
 
 /// A table may be in quarantine because the plugins refuse it, so that must not keep the others from starting.

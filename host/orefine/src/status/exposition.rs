@@ -11,6 +11,7 @@ use crate::pipeline::{Controls, DeliveryMetrics};
 pub fn render(pipeline: &str, controls: &Controls) -> String {
     let mut page = Page { text: String::new(), pipeline: label("pipeline", pipeline) };
     source(&mut page, controls);
+    worker(&mut page, controls);
     buffer(&mut page, controls);
     plugins(&mut page, controls);
     delivery(&mut page, &controls.delivery);
@@ -21,10 +22,10 @@ pub fn render(pipeline: &str, controls: &Controls) -> String {
 
 fn source(page: &mut Page, controls: &Controls) {
     let source = &controls.metrics.source;
-    let stages = Lag::of(controls).map(|lag| [("oracle", lag.oracle), ("plugins", lag.plugins), ("sink", lag.sink)]);
+    let stages = Lag::of(controls).map(|lag| lag.stages());
     let stages = stages.into_iter().flatten().map(|(stage, seconds)| (vec![label("stage", stage)], seconds));
-    page.family("lag_seconds", "How far behind the database the sink is, by the stage that causes it.", stages);
-    page.one("source_rows_total", "LogMiner rows read.", Some(source.rows.get()));
+    page.family("lag_seconds", "How far behind its source the sink is, by the stage that causes it.", stages);
+    page.one("source_rows_total", "LogMiner rows or input records read.", Some(source.rows.get()));
     page.one("source_retries_total", "Passing database faults that were retried.", Some(source.retries.get()));
     page.one("source_scn", "The database's current SCN.", known(&source.current_scn));
     page.one(
@@ -39,6 +40,22 @@ fn source(page: &mut Page, controls: &Controls) {
     );
     page.one("snapshot_rows_total", "Rows read by snapshots.", Some(source.snapshot_rows.get()));
     page.one("snapshot_tables_left", "Tables whose snapshot is not finished.", Some(source.snapshot_tables_left.get()));
+}
+
+fn worker(page: &mut Page, controls: &Controls) {
+    let worker = &controls.metrics.worker;
+    let backlog = worker
+        .backlog()
+        .into_iter()
+        .map(|it| (vec![label("topic", &it.topic), label("partition", &it.partition.to_string())], it.records));
+    page.family(
+        "lag_records",
+        "Offsets after the committed one, in each input partition that this worker has.",
+        backlog,
+    );
+    let of_worker = |figure: &Figure| known(&worker.is_ready).map(|_| figure.get());
+    page.one("assignments_total", "Times that this worker has taken up its partitions.", of_worker(&worker.rebalances));
+    page.one("standing_by", "1 while a worker with another config has taken over.", of_worker(&worker.is_standing_by));
 }
 
 fn buffer(page: &mut Page, controls: &Controls) {

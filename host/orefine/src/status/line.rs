@@ -33,13 +33,12 @@ pub fn watch(controls: &Controls) {
 
 fn summary(controls: &Controls, rate: u64) -> String {
     let lag = Lag::of(controls).map_or(String::new(), |lag| format!(" · {:.1} s behind", lag.total()));
-    format!(
-        "{} changes · {}/s · SCN {} · {} open transactions{lag}",
-        HumanCount(controls.delivery.changes.get()),
-        HumanCount(rate),
-        controls.delivery.complete_scn.get(),
-        controls.metrics.buffer.open_transactions.get(),
-    )
+    let (worker, open) = (&controls.metrics.worker, controls.metrics.buffer.open_transactions.get());
+    let position = match worker.is_ready.get() {
+        0 => format!("SCN {} · {open} open transactions", controls.delivery.complete_scn.get()),
+        _ => format!("{} partitions", worker.backlog().len()),
+    };
+    format!("{} changes · {}/s · {position}{lag}", HumanCount(controls.delivery.changes.get()), HumanCount(rate))
 }
 
 fn draw_snapshot(controls: &Controls, bar: &mut Option<ProgressBar>) {
@@ -59,11 +58,13 @@ fn draw_snapshot(controls: &Controls, bar: &mut Option<ProgressBar>) {
 }
 
 fn log(controls: &Controls, changes_a_second: u64) {
+    let is_worker = controls.metrics.worker.is_ready.get() == 1;
     tracing::info!(
         changes = controls.delivery.changes.get(),
         changes_a_second,
-        complete_scn = controls.delivery.complete_scn.get(),
-        open_transactions = controls.metrics.buffer.open_transactions.get(),
+        complete_scn = (!is_worker).then(|| controls.delivery.complete_scn.get()),
+        open_transactions = (!is_worker).then(|| controls.metrics.buffer.open_transactions.get()),
+        lag_records = is_worker.then(|| controls.metrics.worker.backlog().iter().map(|it| it.records).sum::<u64>()),
         lag_seconds = Lag::of(controls).map(|lag| (lag.total() * 10.0).round() / 10.0),
         "progress"
     );

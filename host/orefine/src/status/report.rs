@@ -37,6 +37,13 @@ pub struct Report {
     pub redo_margin_seconds: Option<f64>,
     pub plugins: Vec<String>,
     pub reloads: Vec<ReloadOutcome>,
+    /// For a worker that reads topics: the fingerprint of its config, and how many partitions it has.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub config: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<usize>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_standing_by: bool,
 }
 
 /// The signal of `orefine reload`. It names the instance that it is for, so no later one obeys it again.
@@ -91,6 +98,8 @@ impl Report {
             // A switch is noted here before its outcome is, so the outcomes are read first.
             reloads: controls.reloads.outcomes(),
             plugins: controls.reloads.builds(),
+            partitions: (!self.config.is_empty()).then(|| controls.metrics.worker.backlog().len()),
+            is_standing_by: controls.metrics.worker.is_standing_by.get() == 1,
             ..self.clone()
         }
     }

@@ -89,7 +89,9 @@ fn answer(path: &str, pipeline: &str, controls: &Controls) -> (StatusCode, Strin
         // A pipeline that cannot go on exits, and one that waits out a fault must not be restarted.
         "/healthz" => (StatusCode::OK, "alive\n".into()),
         "/readyz" if controls.drain.is_requested() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
-        "/readyz" if controls.delivery.commits.get() == 0 => (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into()),
+        "/readyz" if controls.delivery.commits.get() == 0 && controls.metrics.worker.is_ready.get() == 0 => {
+            (StatusCode::SERVICE_UNAVAILABLE, "starting\n".into())
+        }
         "/readyz" => (StatusCode::OK, "ready\n".into()),
         _ => (StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz\n".into()),
     }

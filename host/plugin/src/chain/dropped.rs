@@ -113,8 +113,8 @@ fn plugin_of<'a>(plugins: &'a [Plugin], dropped: &Dropped) -> &'a Plugin {
     plugins.iter().find(|plugin| plugin.name == dropped.letter.plugin).expect("one of the plugins dropped it")
 }
 
-fn place(Dropped { letter, .. }: &Dropped) -> String {
-    format!("plugin `{}`, SCN {} ({})", letter.plugin, letter.scn, letter.place)
+fn place(Dropped { letter, change, .. }: &Dropped) -> String {
+    format!("plugin `{}`, {}", letter.plugin, change.place_text())
 }
 
 fn too_many(plugin: &Plugin, dropped: &Dropped) -> Error {

@@ -117,8 +117,7 @@ fn sample_rows(table: &Arc<Table>) -> (Arc<ChangeLog>, Rows) {
     batch.add_snapshot(chunk, CommitOrder::default());
     let Batch { mut changes, transactions, mut blocks, .. } = batch;
     changes.iter_mut().for_each(|change| change.op = Op::Insert);
-    let rows =
-        (0..changes.len() as u32).map(|source| Row { source, op: Op::Insert, routing: None, headers_before: None });
+    let rows = (0..changes.len() as u32).map(|source| Row::new(source, Op::Insert, None));
     let rows = Rows::new(rows.collect(), blocks.pop().map(|block| block.columns).unwrap_or_default());
     (Arc::new(ChangeLog { changes, transactions, claims: Arc::default() }), rows)
 }

@@ -16,15 +16,15 @@ mod reselect;
 mod streamed;
 mod transform;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use orefine_model::metrics::Metrics;
 use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{
-    Batch, Block, BulkChange, BulkKind, Error, Event, Namespace, Protected, Reselect, Result, Scn, SourceNames, Spool,
-    StateKeys, StateRecord, Stop, StoredState, Table, TableId, TableReader, TransactionId,
+    Batch, Block, BulkChange, BulkKind, ColumnId, Error, Event, Namespace, Protected, Reselect, Result, Scn,
+    SourceNames, Spool, StateKeys, StateRecord, Stop, StoredState, Table, TableId, TableReader, TransactionId,
 };
 use orefine_publication::{Outline, Publication, Target};
 use serde::{Deserialize, Serialize};
@@ -82,8 +82,8 @@ pub struct ChainOptions {
     pub state_keys: StateKeys,
     /// If not, what plugins remember lasts only for this run, and needs no key.
     pub stores_state: bool,
-    /// Whether the sink stores all of a commit or none, even in a crash.
-    pub commits_atomically: bool,
+    /// Why no plugin may keep state in this pipeline, and what to do about that.
+    pub state_objection: Option<(&'static str, &'static str)>,
     /// Where the local copy of the plugins' state is kept.
     pub state_folder: PathBuf,
     /// Where compiled code is kept.
@@ -109,11 +109,19 @@ impl ChainOptions {
             ignored_bulk_changes: Vec::new(),
             state_keys: StateKeys::default(),
             stores_state: false,
-            commits_atomically: true,
+            state_objection: None,
             state_folder: std::env::temp_dir(),
             cache: crate::sandbox::default_cache(),
         }
     }
+}
+
+/// Top-level columns of one table version, by their ids.
+#[derive(Default)]
+pub struct ColumnUse {
+    /// Those whose cells some plugin is given. The others' cells need not be filled in.
+    pub read: BTreeSet<ColumnId>,
+    pub written: BTreeSet<ColumnId>,
 }
 
 /// The plugins that the last run had.
@@ -263,6 +271,26 @@ impl Chain {
     /// Which of the table's columns decide its rows' keys, and whether and where they are sent.
     pub fn steering(&mut self, table: &Arc<Table>) -> Result<Steering> {
         Ok(self.table_plan(table)?.steering.clone())
+    }
+
+    /// Which columns the plugins look at and write, in the table and in those that are made from it.
+    pub fn column_use(&mut self, table: &Arc<Table>) -> Result<ColumnUse> {
+        let plan = self.table_plan(table)?;
+        let mut column_use = ColumnUse::default();
+        for draft in plan.steps.iter().map(|step| &step.plan.draft) {
+            for (number, node) in draft.nodes.iter().enumerate() {
+                let column = draft.ancestry(number).last().map_or(node.column.id, |top| draft.nodes[top].column.id);
+                let is_written = node.slot.is_some() || (node.is_removed && node.parent.is_some());
+                column_use.read.extend((node.is_read || is_written).then_some(column));
+                column_use.written.extend(is_written.then_some(column));
+            }
+        }
+        Ok(column_use)
+    }
+
+    /// Changes with the plugins' files and settings.
+    pub fn fingerprint(&self) -> &str {
+        &self.current.fingerprint
     }
 
     /// What the plugins and the sink would publish of the table.

@@ -186,7 +186,7 @@ impl Completion<'_> {
                 None if was_asked => continue,
                 None => not_to_be_had(&table.name),
             };
-            let place = format!("SCN {} ({})", change.scn, change.place);
+            let place = change.place_text();
             faults.add(&table, change.transaction, error.in_table(&table.name).at(place));
         }
     }
@@ -210,9 +210,9 @@ impl Completion<'_> {
                 no_longer_there(table, &unavailable.iter().find(is_of_change)?.1)
             } else {
                 // A key change keeps Debezium's form, whose header names the row that has the value.
-                (source.op == Op::Update && change.op == Op::Insert).then(|| not_in_capture(table))?
+                (source.op == Op::Update && change.op == Op::Insert).then(|| not_in_source(table))?
             };
-            let error = error.in_table(table).at(format_args!("SCN {} ({})", change.scn, change.place));
+            let error = error.in_table(table).at(change.place_text());
             (!is_acknowledged(self.acknowledged, ACKNOWLEDGEMENT, table, scn)).then_some((change, error))
         });
         if let Some((change, error)) = refused {
@@ -271,8 +271,8 @@ fn not_to_be_had(table: &TableName) -> Error {
     )
 }
 
-fn not_in_capture(table: &TableName) -> Error {
-    let cause = "an update brings a row into a filter or a topic, and the capture lacks some of the row's values";
+fn not_in_source(table: &TableName) -> Error {
+    let cause = "an update brings a row into a filter or a topic, and the source lacks some of the row's values";
     let entry = format!("{ACKNOWLEDGEMENT}{table}");
     Error::new(codes::VALUE_UNAVAILABLE, cause).with_remedy(format!(
         "read from the database, or drop those columns; to send the marker in place of their values, add to the \

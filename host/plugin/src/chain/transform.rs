@@ -184,8 +184,7 @@ fn split(changes: &[Change], plans: &[Option<&Arc<TablePlan>>]) -> Vec<Part> {
     for (source, change) in changes.iter().enumerate().filter(|(_, it)| plans[it.block as usize].is_some()) {
         assert_eq!(sides(change.op), (change.before.is_some(), change.after.is_some()), "images follow the operation");
         let part = &mut parts[change.block as usize];
-        let routing = change.routing.clone();
-        part.rows.push(Row { source: source as u32, op: change.op, routing, headers_before: None });
+        part.rows.push(Row::new(source as u32, change.op, change.routing.clone()));
         for image in [change.before, change.after].into_iter().flatten() {
             part.has_gaps |= image != part.images;
             part.images += 1;
@@ -226,6 +225,7 @@ fn merge(changes: Vec<Change>, reshaped: &[Vec<(u32, Rows)>]) -> Vec<Change> {
                     before: has_before.then_some(first),
                     after: has_after.then_some(first + u32::from(has_before)),
                     routing: row.routing.clone(),
+                    origins: row.origins,
                     ..change
                 });
                 *cursor += 1;

@@ -62,12 +62,7 @@ impl OutputCall {
         let truncates = slice.rows().iter().enumerate().filter(|(_, row)| row.op == Op::Truncate);
         self.changes.splice(..0, truncates.map(|(place, row)| (place, row.op)));
         self.changes.sort_by_key(|(place, _)| *place);
-        let row = |(place, op): (usize, Op)| Row {
-            source: slice.rows()[place].source,
-            op,
-            routing: None,
-            headers_before: None,
-        };
+        let row = |(place, op): (usize, Op)| Row::new(slice.rows()[place].source, op, None);
         (self.changes.into_iter().map(row).collect(), self.columns)
     }
 }

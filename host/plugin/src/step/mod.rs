@@ -216,7 +216,7 @@ fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, faults: &mut Faults) ->
     let row = &slice.rows()[0];
     let (change, transaction) = slice.log.entry(row);
     let table = &slice.plan.output.name;
-    let place = format!("plugin `{}`, SCN {} ({})", plugin.name, change.scn, change.place);
+    let place = format!("plugin `{}`, {}", plugin.name, change.place_text());
 
     if !is_skipped(fault, plugin.config.on_error) {
         let mut error = fault.to_error().in_table(table).at(place);
@@ -246,7 +246,10 @@ fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, faults: &mut Faults) ->
 
 /// How to get the first change of `slice` under `orefine plugin test`.
 fn reproduction(slice: &Slice) -> String {
-    let (_, transaction) = slice.log.entry(&slice.rows()[0]);
+    let (change, transaction) = slice.log.entry(&slice.rows()[0]);
+    if change.place.record().is_some() {
+        return "`orefine tail` shows the input topic's records".into();
+    }
     if transaction.id.is_none() {
         return "the row is from a snapshot, so redo does not hold it".into();
     }

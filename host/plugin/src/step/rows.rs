@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use orefine_model::{Change, ColumnData, Op, Routing, Transaction};
+use orefine_model::{Change, ColumnData, ImageOrigins, Op, Routing, Transaction};
 use orefine_publication::TopicClaims;
 
 use crate::memory::SharedMemory;
@@ -33,6 +33,13 @@ pub(crate) struct Row {
     pub routing: Option<Arc<Routing>>,
     /// An update's headers describe its after image. These take their places if it becomes a delete.
     pub headers_before: Option<Arc<[HeaderBefore]>>,
+    pub origins: ImageOrigins,
+}
+
+impl Row {
+    pub fn new(source: u32, op: Op, routing: Option<Arc<Routing>>) -> Self {
+        Self { source, op, routing, headers_before: None, origins: ImageOrigins::default() }
+    }
 }
 
 /// A header's name, and its value for the before image. Where that is not known, the header is left out.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orefine_model::{Cell, ColumnData, Op, Result, Routing, Value};
+use orefine_model::{Cell, ColumnData, ImageOrigins, Op, Result, Routing, Side, Value};
 
 use super::{Effects, HeaderBefore, Piece, Row, Slice, sides};
 use crate::plugin::broken;
@@ -45,7 +45,7 @@ impl Verdict {
             }
         }
         let headers_before = (op == Op::Update && !headers_before.is_empty()).then(|| headers_before.into());
-        Row { source: row.source, op, routing, headers_before }
+        Row { headers_before, ..Row::new(row.source, op, routing) }
     }
 
     /// The plugin's headers that may be made from a column which the update changes.
@@ -146,6 +146,14 @@ impl Verdicts {
         self.get(change).map(|verdict| set_header(&mut verdict.headers, name, value))
     }
 
+    /// The image of the source's change from which one of the images of the slice's `row` stems.
+    fn origin(&self, slice: &Slice, row: usize, image: Option<u32>) -> Side {
+        let first_image = slice.all.starts[slice.range.start + row] - slice.images().start as u32;
+        let Row { op, origins, .. } = slice.rows()[row];
+        let is_before = sides(op).0 && image.is_some_and(|image| self.originals[image as usize] == first_image);
+        if is_before { origins.before } else { origins.after }
+    }
+
     /// `written` has a cell for each image that the guest knows.
     pub fn into_piece(mut self, slice: &Slice, written: Vec<ColumnData>) -> Result<Piece> {
         self.list.sort_by_key(|verdict| verdict.source);
@@ -164,7 +172,9 @@ impl Verdicts {
                 effects.routed.get_or_insert(row.source);
             }
             let mut emit = |op, topic: &Option<String>, own: &[Option<u32>]| {
-                rows.push(verdict.row(slice, op, topic));
+                let origin = |image: Option<&Option<u32>>| self.origin(slice, verdict.source, image.copied().flatten());
+                let origins = ImageOrigins { before: origin(own.first()), after: origin(own.last()) };
+                rows.push(Row { origins, ..verdict.row(slice, op, topic) });
                 images.extend(own.iter().flatten().map(|&image| image as usize));
             };
             let Verdict { op, before, after, ref old_topic, ref new_topic, .. } = *verdict;

@@ -148,6 +148,7 @@ pub fn batch(lines: impl IntoIterator<Item = (Arc<Table>, String)>) -> Batch {
             row_id_came_late: false,
             has_unknown_write: false,
             routing: None,
+            origins: Default::default(),
         });
         batch.transactions.push(Transaction {
             id: Some(TransactionId { container: 0, xid: Xid { undo_segment: 1, slot: 2, sequence: number } }),

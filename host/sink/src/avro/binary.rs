@@ -1,4 +1,4 @@
-//! Avro's binary encoding, written straight into a buffer.
+//! Avro's binary encoding, written straight into a buffer and read straight from one.
 
 pub trait AvroWrite {
     /// An `int`, a `long`, a length or a union's branch.
@@ -39,6 +39,34 @@ impl AvroWrite for Vec<u8> {
     fn bytes(&mut self, value: &[u8]) {
         self.long(value.len() as i64);
         self.extend_from_slice(value);
+    }
+}
+
+/// Each method moves past what it reads, and gives `None` if the bytes end early or are invalid.
+pub trait AvroRead<'a> {
+    fn long(&mut self) -> Option<i64>;
+
+    fn bytes(&mut self) -> Option<&'a [u8]>;
+}
+
+impl<'a> AvroRead<'a> for &'a [u8] {
+    #[inline]
+    fn long(&mut self) -> Option<i64> {
+        let mut zigzag = 0_u64;
+        for shift in (0..64).step_by(7) {
+            let byte = *self.split_off_first()?;
+            zigzag |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.long()?).ok()?;
+        self.split_off(..length)
     }
 }
 

@@ -3,9 +3,12 @@
 pub mod binary;
 pub mod container;
 pub mod decimal;
+pub mod names;
 mod read;
 mod schema;
+mod shape;
 mod sparse;
 
 pub use read::Decoder;
 pub use schema::{Schema, field, optional_field, record};
+pub use shape::Shape;

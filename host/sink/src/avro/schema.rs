@@ -16,6 +16,11 @@ impl Schema {
         Self { full_name: format!("{}.{}", part("namespace"), part("name")), text: json.to_string() }
     }
 
+    /// A schema that must keep the very text which `json` was parsed from.
+    pub fn as_registered(json: &Value, text: &str) -> Self {
+        Self { text: text.to_owned(), ..Self::new(json) }
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.text).expect("the text was made from JSON")
     }

@@ -116,6 +116,15 @@ pub struct RegistryOptions {
     pub register: bool,
 }
 
+impl RegistryOptions {
+    pub(crate) fn resolve_paths(&mut self, base: &Path) {
+        [&mut self.ca, &mut self.certificate, &mut self.key]
+            .into_iter()
+            .flatten()
+            .for_each(|path| *path = base.join(&path));
+    }
+}
+
 impl Default for RegistryOptions {
     fn default() -> Self {
         let subjects = Subjects::Topic;
@@ -196,15 +205,18 @@ impl KafkaConfig {
     }
 
     pub(super) fn resolve_paths(&mut self, base: &Path) {
-        let of_brokers = self.tls.iter_mut().flat_map(|tls| [&mut tls.ca, &mut tls.certificate, &mut tls.key]);
-        let of_registry =
-            self.registry_options.iter_mut().flat_map(|it| [&mut it.ca, &mut it.certificate, &mut it.key]);
-        for path in of_brokers.chain(of_registry).flatten() {
-            *path = base.join(&path);
+        if let Some(tls) = &mut self.tls {
+            [&mut tls.ca, &mut tls.certificate, &mut tls.key]
+                .into_iter()
+                .flatten()
+                .for_each(|path| *path = base.join(&path));
+        }
+        if let Some(options) = &mut self.registry_options {
+            options.resolve_paths(base);
         }
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         let ensure =
             |holds: bool, cause: &str| if holds { Ok(()) } else { Err(Error::usage(cause).at("[sink.kafka]")) };
         ensure(!self.brokers.trim().is_empty(), "`brokers` is empty; write it like \"localhost:9092\"")?;

@@ -51,7 +51,7 @@ pub fn write_record<'f>(
 
 impl Field {
     #[inline]
-    fn write(&self, cell: Cell<'_>, kind: Image, limit: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    pub fn write(&self, cell: Cell<'_>, kind: Image, limit: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
         match cell {
             Cell::Value(value) => {
                 self.write_branch(true, out);
@@ -113,7 +113,7 @@ impl Field {
             Wire::Record { fields, .. } => fields.iter().for_each(|field| out.extend(&field.stand_in)),
             wire => {
                 let zero = match wire {
-                    Wire::Timestamp { .. } | Wire::ZonedTimestamp { .. } | Wire::IsoTimestamp => {
+                    Wire::Timestamp { .. } | Wire::Days { .. } | Wire::ZonedTimestamp { .. } | Wire::IsoTimestamp => {
                         Value::Time(Moment::default())
                     }
                     _ => Value::Int(0),

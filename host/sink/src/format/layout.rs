@@ -39,7 +39,7 @@ pub enum Key {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+pub enum Role {
     Key,
     Value,
 }
@@ -139,7 +139,12 @@ fn make_fields(
 }
 
 fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usize, role: Role) -> Result<Field> {
-    let column = &columns[index];
+    let wire = choose_wire(settings, table, &columns[index], role)?;
+    Ok(field_of(settings, &columns[index], index, role, wire))
+}
+
+/// A column's Avro type, and how far its values may be altered to fit it.
+pub fn choose_wire(settings: &Settings, table: &Table, column: &Column, role: Role) -> Result<(Wire, Inexact)> {
     let name = names::avro_name(&column.name, settings.adjustment());
     let (wire, inexact) = match &column.data_type {
         DataType::Record(inner) => {
@@ -156,12 +161,23 @@ fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usi
             Error::new(codes::SETTING_DOES_NOT_FIT, cause).with_remedy("narrow the override with `source` or `tables`")
         })?,
     };
-    let wire = match wire {
+    Ok(match wire {
         Wire::Decimal { precision: precision @ ..=38, scale } if settings.is_flat_files() => {
-            Wire::FixedDecimal { field: name.clone(), precision, scale }
+            (Wire::FixedDecimal { field: name, precision, scale }, inexact)
         }
-        other => other,
-    };
+        other => (other, inexact),
+    })
+}
+
+/// `index` is the column's place in its table or record.
+pub fn field_of(
+    settings: &Settings,
+    column: &Column,
+    index: usize,
+    role: Role,
+    (wire, inexact): (Wire, Inexact),
+) -> Field {
+    let name = names::avro_name(&column.name, settings.adjustment());
     let is_loosened = role == Role::Value && settings.config.optional_fields;
     // Kafka Connect reads NULL as the default, so `flat` gives a nullable column none.
     let has_default = !is_loosened && (settings.debezium().is_some() || !column.nullable);
@@ -182,7 +198,7 @@ fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usi
     let is_plugins = column.id >= ColumnId::FIRST_ADDED || matches!(column.data_type, DataType::Record(_));
     field.may_be_missing = field.holds_marker() && (is_plugins || column.data_type.is_logged_only_when_written());
     field.stand_in = field.encode_stand_in(settings.config.marker());
-    Ok(field)
+    field
 }
 
 /// For a record that is made from a LOB and has no other field that could say that the LOB was not touched.

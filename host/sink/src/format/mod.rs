@@ -5,10 +5,10 @@ mod debezium;
 mod defaults;
 mod deletion;
 mod encoder;
-mod field;
+pub(crate) mod field;
 mod flat;
-mod layout;
-mod names;
+pub(crate) mod layout;
+pub(crate) mod names;
 #[cfg(test)]
 mod properties;
 mod row;
@@ -17,8 +17,8 @@ mod stream;
 mod tests;
 mod transactions;
 mod types;
-mod value;
-mod wire;
+pub(crate) mod value;
+pub(crate) mod wire;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -35,9 +35,9 @@ use crate::SinkContext;
 use crate::config::{DebeziumConfig, FlatConfig, Format, NameAdjustment, SinkConfig};
 
 /// The config, with the defaults that depend on the format filled in.
-struct Settings {
-    config: SinkConfig,
-    context: SinkContext,
+pub(crate) struct Settings {
+    pub config: SinkConfig,
+    pub context: SinkContext,
     dialect: Dialect,
 }
 
@@ -47,7 +47,7 @@ enum Dialect {
 }
 
 impl Settings {
-    fn new(config: &SinkConfig, context: &SinkContext) -> Self {
+    pub fn new(config: &SinkConfig, context: &SinkContext) -> Self {
         let dialect = match config.format {
             Format::Debezium => Dialect::Debezium(config.debezium.clone().unwrap_or_default()),
             Format::Flat => {
@@ -62,7 +62,7 @@ impl Settings {
         if let Dialect::Debezium(config) = &self.dialect { Some(config) } else { None }
     }
 
-    fn adjustment(&self) -> NameAdjustment {
+    pub fn adjustment(&self) -> NameAdjustment {
         self.debezium().map_or(NameAdjustment::Avro, |config| config.name_adjustment)
     }
 

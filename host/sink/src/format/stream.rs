@@ -62,7 +62,7 @@ pub(crate) enum Content {
 }
 
 impl Stream {
-    pub(super) fn new(topic: String, content: Content, key: Option<Arc<Schema>>, value: Arc<Schema>) -> Self {
+    pub fn new(topic: String, content: Content, key: Option<Arc<Schema>>, value: Arc<Schema>) -> Self {
         Self {
             topic,
             content,

@@ -15,6 +15,7 @@ use crate::config::{BinaryHandling, Inexact};
 
 /// Debezium's month has 365.25 / 12 days.
 const NANOS_A_MONTH: i128 = 2_629_800_000_000_000;
+pub const SECONDS_A_DAY: i64 = 86_400;
 
 /// Why a cell cannot be written.
 #[derive(Debug)]
@@ -119,6 +120,12 @@ impl Wire {
         match *self {
             Self::Timestamp { digits, .. } => out.long(since_1970(moment, digits, inexact)?),
             Self::MicroDuration => out.long(count(moment.total_nanos(), 6, inexact)?),
+            Self::Days { .. }
+                if inexact == Inexact::Stop && (moment.seconds % SECONDS_A_DAY, moment.nanos) != (0, 0) =>
+            {
+                return Err(Misfit::TooPrecise);
+            }
+            Self::Days { .. } => out.long(within(moment.seconds.div_euclid(SECONDS_A_DAY).into(), 32, inexact)?),
             _ => out.bytes(self.time_text(moment).ok_or(Misfit::OutOfRange)?.as_bytes()),
         }
         Ok(())

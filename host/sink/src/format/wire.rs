@@ -40,6 +40,10 @@ pub enum Wire {
         digits: u8,
         naming: TimeNaming,
     },
+    /// A count of days since 1970. Only a column of an input topic has this type.
+    Days {
+        naming: TimeNaming,
+    },
     /// ISO 8601 with an offset, and exactly this many digits after the second.
     ZonedTimestamp {
         digits: u8,
@@ -88,7 +92,7 @@ impl Wire {
                 return fixed_decimal(&format!("{namespace}.{field}"), *precision, *scale);
             }
             Self::Boolean => "boolean",
-            Self::Integer { bits: ..=32 } => "int",
+            Self::Integer { bits: ..=32 } | Self::Days { .. } => "int",
             Self::Integer { .. } | Self::Timestamp { .. } | Self::MicroDuration => "long",
             Self::Float => "float",
             Self::Double => "double",
@@ -119,6 +123,8 @@ impl Wire {
             Self::Timestamp { digits: 3, naming: TimeNaming::Debezium } => "io.debezium.time.Timestamp",
             Self::Timestamp { digits: 6, naming: TimeNaming::Debezium } => "io.debezium.time.MicroTimestamp",
             Self::Timestamp { naming: TimeNaming::Debezium, .. } => "io.debezium.time.NanoTimestamp",
+            Self::Days { naming: TimeNaming::Avro } => "org.apache.kafka.connect.data.Date",
+            Self::Days { naming: TimeNaming::Debezium } => "io.debezium.time.Date",
             Self::ZonedTimestamp { .. } => "io.debezium.time.ZonedTimestamp",
             Self::Text(TextOf::Xml) => "io.debezium.data.Xml",
             Self::IsoTimestamp => "io.debezium.time.IsoTimestamp",
@@ -131,6 +137,7 @@ impl Wire {
     fn logical_type(&self) -> Option<&'static str> {
         match self {
             Self::Decimal { .. } => Some("decimal"),
+            Self::Days { naming: TimeNaming::Avro } => Some("date"),
             Self::Timestamp { digits, naming: TimeNaming::Avro } => Some(timestamp_name(*digits)),
             _ => None,
         }
@@ -202,6 +209,7 @@ impl fmt::Display for Wire {
             Self::VariableDecimal => "decimal",
             Self::Bytes(BinaryHandling::Bytes) => "bytes",
             Self::Timestamp { digits, .. } => timestamp_name(*digits),
+            Self::Days { .. } => "a count of days",
             Self::MicroDuration => "a count of microseconds",
             Self::Record { .. } => "record",
             _ => "string",

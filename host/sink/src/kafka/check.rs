@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use orefine_model::{Error, Result, Stop};
 
 use super::client::denied;
+use super::description::describe;
 use super::durability::Durability;
 use super::producer::Producer;
-use super::rights::rights_to;
 use super::survey::Survey;
 use super::topic_plans::{KEPT, ensure_kept, has_policy, missing, own_topic, stream_topic};
 use super::topics::Topics;
@@ -16,6 +16,7 @@ use crate::check::own_topics;
 use crate::config::KafkaConfig;
 use crate::format::Stream;
 use crate::registry::Registry;
+use crate::relay::InForce;
 use crate::{Finding, OwnTopic, SinkContext, TopicPlan, codes};
 
 pub fn check(config: &KafkaConfig, context: &SinkContext, streams: &[Stream]) -> Vec<Finding> {
@@ -92,7 +93,7 @@ impl Cluster<'_> {
         let names = self.plans().into_iter().map(|plan| plan.name).chain(self.existing(own_topics(self.config)));
         let names: BTreeSet<_> = names.collect();
         let existing: Vec<_> = names.iter().map(String::as_str).filter(|name| self.topics.has(name)).collect();
-        let rights = rights_to(self.producer.client(), &existing, self.config.connect_timeout())?;
+        let rights = describe(self.producer.client(), &existing, self.config.connect_timeout())?;
         let read = self.existing(own_topics(self.config).filter(|own| own.is_read_back()));
         let mut lacking = Vec::new();
         for (topic, rights) in &rights {
@@ -140,6 +141,9 @@ impl Cluster<'_> {
         }
         survey.state.ensure_whole(pipeline)?;
         let state = survey.state.into_state()?;
+        if InForce::read(&state)?.is_some() {
+            return Ok("it is whole".into());
+        }
         if !state.has_mark() {
             return Ok("there is none: the next start is a first one".into());
         }

@@ -9,12 +9,12 @@ use foldhash::HashMap;
 use orefine_model::{Error, Result, Stop};
 use rdkafka::client::{Client, OAuthToken};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, IntoOpaque, Message};
 
+use super::group::Rebalance;
 use super::oauth::{self, TokenEndpoint};
 use crate::config::{KafkaConfig, Mechanism};
 use crate::{codes, lock};
@@ -58,7 +58,7 @@ pub fn client_config(config: &KafkaConfig, defaults: &[(&str, &str)]) -> ClientC
     client
 }
 
-/// No reader joins this group or commits to it, but librdkafka wants a name.
+/// Only workers that read topics join this group, but librdkafka wants a name from every reader.
 pub fn group_id(config: &KafkaConfig, pipeline: &str) -> String {
     config.properties.get("group.id").map_or_else(|| pipeline.to_owned(), |name| name.to_text())
 }
@@ -104,6 +104,8 @@ pub struct Watcher {
     token_refusal: Mutex<Option<Error>>,
     last_fault: Mutex<Option<(RDKafkaErrorCode, String)>>,
     pub reports: Mutex<Reports>,
+    /// For a member of a consumer group: what the group has last decided, until the member takes it.
+    pub rebalance: Mutex<Option<Rebalance>>,
 }
 
 #[derive(Default)]
@@ -154,8 +156,8 @@ impl IntoOpaque for Tag {
 impl Watcher {
     pub fn new(config: &KafkaConfig) -> Result<Self> {
         let (brokers, tokens) = (config.brokers.clone(), TokenEndpoint::new(config)?);
-        let (token_refusal, last_fault, reports) = Default::default();
-        Ok(Self { brokers, tokens, token_refusal, last_fault, reports })
+        let (token_refusal, last_fault, reports, rebalance) = Default::default();
+        Ok(Self { brokers, tokens, token_refusal, last_fault, reports, rebalance })
     }
 
     pub fn tokens(&self) -> Option<&TokenEndpoint> {
@@ -171,6 +173,12 @@ impl Watcher {
         let reason = lock(&self.last_fault).as_ref().map(|(_, reason)| format!(" ({reason})")).unwrap_or_default();
         Error::new(codes::KAFKA_UNAVAILABLE, format!("Kafka at {} is unavailable: {what}{reason}", self.brokers))
             .with_remedy("check `brokers`, `tls` and `sasl` in [sink.kafka], and that the brokers are up")
+    }
+
+    /// A denial, or else a transient fault.
+    pub fn explain(&self, error: KafkaError, circumstance: impl std::fmt::Display) -> Error {
+        let what = format!("{error}, {circumstance}");
+        if error.rdkafka_error_code().is_some_and(is_denial) { denied(what) } else { self.unavailable(what) }
     }
 
     fn refused_login(&self) -> Option<Error> {
@@ -215,8 +223,6 @@ impl ClientContext for Watcher {
         Ok(token.map_err(|error| error.cause().to_owned())?)
     }
 }
-
-impl ConsumerContext for Watcher {}
 
 impl ProducerContext for Watcher {
     type DeliveryOpaque = Tag;

@@ -7,6 +7,7 @@ use orefine_model::{Error, Result, Stop};
 use rdkafka::Message;
 
 use super::log::read_to_end;
+use super::session::Session;
 use crate::avro::Schema;
 use crate::config::KafkaConfig;
 use crate::format::confluent_frame;
@@ -51,12 +52,31 @@ pub fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 
 impl SchemaTopic {
     pub fn read(config: &KafkaConfig, pipeline: &str, stop: &Stop) -> Result<Self> {
+        Self::read_named(config, pipeline, &OwnTopic::Schemas.name(pipeline), stop)
+    }
+
+    /// The schema topic of any pipeline.
+    pub fn read_named(config: &KafkaConfig, pipeline: &str, topic: &str, stop: &Stop) -> Result<Self> {
         let mut schemas = Self::default();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let mut messages = Vec::new();
-        read_to_end(config, pipeline, &OwnTopic::Schemas.name(pipeline), stop, |message| messages.push(message))?;
+        read_to_end(config, pipeline, topic, stop, |message| messages.push(message))?;
         schemas.texts.extend(messages.iter().filter_map(|it| Some((text(it.key()?), text(it.payload()?)))));
         Ok(schemas)
+    }
+
+    /// Stores the schemas that are new, in a commit of their own.
+    pub fn store(&mut self, session: &mut Session, pipeline: &str, stop: &Stop) -> Result<()> {
+        if self.unsent.is_empty() {
+            return Ok(());
+        }
+        let topic = OwnTopic::Schemas.name(pipeline);
+        session.commit_small(&[], stop, |producer| {
+            let send = |key: &String| producer.send_own(&topic, key.as_bytes(), Some(self.texts[key].as_bytes()), stop);
+            self.unsent.iter().try_for_each(send).map(|()| Vec::new())
+        })?;
+        self.unsent.clear();
+        Ok(())
     }
 
     /// A fingerprint leaves out a decimal's scale and a time's unit. So that no record is read with

@@ -84,9 +84,7 @@ impl Log {
 
     /// Turns to another topic, and says whether it exists. That costs far less than a new connection.
     pub fn select(&mut self, topic: &str, stop: &Stop) -> Result<bool> {
-        if self.consumer.assignment().is_ok_and(|assigned| assigned.count() > 0) {
-            self.consumer.unassign().map_err(|error| self.fault(error))?;
-        }
+        self.stop_reading()?;
         let serve = || while self.consumer.poll(Duration::from_millis(1)).is_some() {};
         let found = metadata(self.consumer.client(), Some(topic), self.patience, stop, serve)?;
         let Some(found) = found.topics().first() else { return Ok(false) };
@@ -101,6 +99,14 @@ impl Log {
         Ok(true)
     }
 
+    /// Until then the reader goes on fetching, even past the end that it was given.
+    pub fn stop_reading(&mut self) -> Result<()> {
+        match self.consumer.assignment().is_ok_and(|assigned| assigned.count() > 0) {
+            true => self.consumer.unassign().map_err(|error| self.fault(error)),
+            false => Ok(()),
+        }
+    }
+
     /// For each partition, from its first offset to its end. At `read_committed`, an open transaction is the end.
     pub fn ranges(&self, stop: &Stop) -> Result<Vec<Range<i64>>> {
         let range = |&partition: &i32| self.watermarks(partition, 0, stop).map(|(low, high)| low..high);
@@ -109,23 +115,7 @@ impl Log {
 
     /// The ends of partitions of any topics that exist, with one request to each broker.
     pub fn ends_of(&self, partitions: &[(&str, i32)]) -> Result<BTreeMap<(String, i32), i64>> {
-        if partitions.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let mut asked = TopicPartitionList::new();
-        for &(topic, partition) in partitions {
-            asked.add_partition_offset(topic, partition, Offset::End).map_err(|error| self.fault(error))?;
-        }
-        let answer = self.consumer.offsets_for_times(asked, self.patience).map_err(|error| self.fault(error))?;
-        let mut ends = BTreeMap::new();
-        for element in answer.elements() {
-            let (Ok(()), Offset::Offset(end)) = (element.error(), element.offset()) else {
-                let topic = element.topic();
-                return Err(self.consumer.context().unavailable(format_args!("the end of `{topic}` is not known")));
-            };
-            ends.insert((element.topic().to_owned(), element.partition()), end);
-        }
-        Ok(ends)
+        offsets_at(&self.consumer, partitions, Offset::End, self.patience)
     }
 
     /// Reading may be started again, from another place.
@@ -174,7 +164,7 @@ impl Log {
     }
 
     /// A commit reaches each partition a moment after it is made, so this waits for the offset `least`.
-    fn watermarks(&self, partition: i32, least: i64, stop: &Stop) -> Result<(i64, i64)> {
+    pub fn watermarks(&self, partition: i32, least: i64, stop: &Stop) -> Result<(i64, i64)> {
         let began = Instant::now();
         loop {
             let error =
@@ -237,17 +227,38 @@ impl Log {
     }
 
     fn fault(&self, error: KafkaError) -> Error {
-        let what = format!("{error}, on the topic `{}`", self.topic);
-        if error.rdkafka_error_code().is_some_and(is_denial) {
-            denied(what)
-        } else {
-            self.consumer.context().unavailable(what)
-        }
+        self.consumer.context().explain(error, format_args!("on the topic `{}`", self.topic))
     }
 }
 
+/// The beginnings or the ends of partitions of any topics that exist, with one request to each broker.
+pub fn offsets_at(
+    consumer: &BaseConsumer<Watcher>,
+    partitions: &[(&str, i32)],
+    place: Offset,
+    patience: Duration,
+) -> Result<BTreeMap<(String, i32), i64>> {
+    if partitions.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let mut asked = TopicPartitionList::new();
+    partitions.iter().for_each(|&(topic, partition)| _ = asked.add_partition(topic, partition));
+    let answer = asked.set_all_offsets(place).and_then(|()| consumer.offsets_for_times(asked, patience));
+    let answer = answer.map_err(|error| consumer.context().explain(error, "asking for the offsets of topics"))?;
+    let mut offsets = BTreeMap::new();
+    for element in answer.elements() {
+        let (topic, Ok(()), Offset::Offset(offset)) = (element.topic(), element.error(), element.offset()) else {
+            return Err(consumer
+                .context()
+                .unavailable(format_args!("the offsets of `{}` are not known", element.topic())));
+        };
+        offsets.insert((topic.to_owned(), element.partition()), offset);
+    }
+    Ok(offsets)
+}
+
 /// Past most of these librdkafka reads on, without the records.
-fn withholds_records(code: RDKafkaErrorCode) -> bool {
+pub fn withholds_records(code: RDKafkaErrorCode) -> bool {
     use RDKafkaErrorCode as Code;
     matches!(code, Code::TopicAuthorizationFailed | Code::BadMessage | Code::BadCompression | Code::NotImplemented)
 }

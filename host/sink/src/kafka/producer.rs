@@ -4,7 +4,9 @@ use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use orefine_model::{Backoff, Error, Result, Stop};
+use rdkafka::TopicPartitionList;
 use rdkafka::client::Client;
+use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
@@ -78,6 +80,17 @@ impl Producer {
     pub fn commit(&self, backoff: &mut Backoff, stop: &Stop) -> Result<()> {
         self.flush(stop)?;
         self.call(backoff, stop, || self.inner.commit_transaction(CALL_TIMEOUT))
+    }
+
+    /// Adds a group's offsets to the transaction. The broker refuses them unless `member` is still in its generation.
+    pub fn send_offsets(
+        &self,
+        offsets: &TopicPartitionList,
+        member: &ConsumerGroupMetadata,
+        backoff: &mut Backoff,
+        stop: &Stop,
+    ) -> Result<()> {
+        self.call(backoff, stop, || self.inner.send_offsets_to_transaction(offsets, member, CALL_TIMEOUT))
     }
 
     /// If this fails, the producer is of no more use, and the transaction may even have committed.
@@ -239,7 +252,7 @@ fn stop_for(code: RDKafkaErrorCode, detail: &str) -> Option<Error> {
     let stop = |code, remedy| Some(Error::new(code, format!("Kafka refuses: {detail}")).with_remedy(remedy));
     match code {
         Code::Fenced | Code::ProducerFenced | Code::TransactionCoordinatorFenced => Some(fenced()),
-        _ if is_denial(code) => Some(denied(detail)),
+        _ if is_denial(code) || code == Code::GroupAuthorizationFailed => Some(denied(detail)),
         Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
             stop(codes::RECORD_TOO_LARGE, "raise the topic's `max.message.bytes` and the property `message.max.bytes`")
         }

@@ -35,7 +35,7 @@ pub struct Session {
     last_commit: Option<Stamp>,
     inventory: Inventory,
     /// The offset after the last record that this instance is known to have put in the state topic.
-    state_end: i64,
+    pub state_end: i64,
     /// How many tries in a row have timed out, and how long that may go on.
     timeouts: (u32, Backoff),
     /// Whether a failed commit may yet hold, in whole or in part. Only the next start can settle that.

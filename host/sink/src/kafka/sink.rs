@@ -25,7 +25,7 @@ use crate::state::{self, Committed, Offsets};
 use crate::{Encoder, OwnTopic, Record, SinkConfig, SinkContext, codes, notices, topic};
 
 /// The most that Kafka adds to a record's key, value and headers.
-const RECORD_OVERHEAD: usize = 200;
+pub const RECORD_OVERHEAD: usize = 200;
 
 pub struct KafkaSink {
     config: KafkaConfig,
@@ -245,18 +245,10 @@ impl KafkaSink {
             stream.key_frame = key_frame.unwrap_or_default();
             stream.limit = self.config.max_message_size().saturating_sub(RECORD_OVERHEAD);
         }
-        if let Framing::SingleObject(schemas) = &mut self.framing
-            && !schemas.unsent.is_empty()
-        {
-            let topic = OwnTopic::Schemas.name(&self.context.pipeline);
-            session.commit_small(&[], stop, |producer| {
-                let send =
-                    |key: &String| producer.send_own(&topic, key.as_bytes(), Some(schemas.texts[key].as_bytes()), stop);
-                schemas.unsent.iter().try_for_each(send).map(|()| Vec::new())
-            })?;
-            schemas.unsent.clear();
+        match &mut self.framing {
+            Framing::SingleObject(schemas) => schemas.store(session, &self.context.pipeline, stop),
+            Framing::Registry(_) => Ok(()),
         }
-        Ok(())
     }
 
     /// Records cannot be taken back, so a change that cannot be encoded must be found first. And a crash can leave

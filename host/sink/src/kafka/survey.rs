@@ -71,28 +71,31 @@ pub struct StateFollower {
     log: Log,
     topic: String,
     state: StateLog,
-    /// `None` until the topic exists.
-    next: Option<i64>,
+    next: i64,
 }
 
 impl StateFollower {
     pub fn new(config: &KafkaConfig, context: &SinkContext) -> Result<Self> {
         let (log, topic) =
             (Log::connect(COMMITTED, config, &context.pipeline)?, OwnTopic::State.name(&context.pipeline));
-        Ok(Self { log, topic, state: StateLog::new(&context.bulk_state), next: None })
+        Ok(Self { log, topic, state: StateLog::new(&context.bulk_state), next: 0 })
     }
 
     pub fn read(&mut self) -> Result<StoredState> {
-        let stop = Stop::default();
-        if self.next.is_some() || self.log.select(&self.topic, &stop)? {
-            let next = self.next.get_or_insert(0);
-            let end = self.log.ranges(&stop)?.first().map_or(0, |range| range.end);
-            if *next < end {
-                self.log.start_within(&[(0, *next..end)].into(), &stop)?;
-                while let Some(message) = self.log.next(&stop)? {
+        self.read_through(0, &Stop::default())
+    }
+
+    /// A commit shows a moment after it is made, so this waits for the records before the offset `least`.
+    pub fn read_through(&mut self, least: i64, stop: &Stop) -> Result<StoredState> {
+        if self.log.select(&self.topic, stop)? {
+            let end = self.log.watermarks(0, least, stop)?.1;
+            if self.next < end {
+                self.log.start_within(&[(0, self.next..end)].into(), stop)?;
+                while let Some(message) = self.log.next(stop)? {
                     self.state.apply(record_of(&message))?;
                 }
-                *next = end;
+                self.next = end;
+                self.log.stop_reading()?;
             }
         }
         self.state.clone().into_state()

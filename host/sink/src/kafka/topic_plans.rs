@@ -16,7 +16,8 @@ pub const MIN_IN_SYNC: &str = "min.insync.replicas";
 /// What the config says of these for the tables' topics holds for every topic of the pipeline.
 const DURABILITY: [&str; 4] = [MIN_IN_SYNC, "unclean.leader.election.enable", "flush.messages", "flush.ms"];
 /// The topics whose records must never expire.
-pub const KEPT: [OwnTopic; 4] = [OwnTopic::State, OwnTopic::Journal, OwnTopic::PluginState, OwnTopic::Schemas];
+pub const KEPT: [OwnTopic; 5] =
+    [OwnTopic::State, OwnTopic::Journal, OwnTopic::PluginState, OwnTopic::Schemas, OwnTopic::Offsets];
 
 pub fn stream_topic(config: &KafkaConfig, stream: &Stream) -> TopicPlan {
     let mut plan = base_topic(config, stream.topic.clone());
@@ -38,6 +39,7 @@ pub fn own_topic(config: &KafkaConfig, pipeline: &str, own: OwnTopic) -> TopicPl
         OwnTopic::Journal => ("long transactions, if the journal is on", COMPACTED),
         OwnTopic::PluginState => ("what plugins remember, if any keeps state", COMPACTED),
         OwnTopic::Schemas => ("schemas by fingerprint", COMPACTED),
+        OwnTopic::Offsets => ("a copy of the group's offsets that never expires", COMPACTED),
         OwnTopic::Ops => ("ops events", &[(POLICY, "delete")][..]),
         OwnTopic::DeadLetters => {
             ("dead letters, if a plugin sends any", &[(POLICY, "delete"), ("retention.ms", "-1")][..])

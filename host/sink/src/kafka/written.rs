@@ -100,8 +100,20 @@ impl Written {
 
     fn set_partitions(&mut self, topic: &str, count: i32) {
         if self.partitions.insert(topic.to_owned(), count) != Some(count) {
-            self.unstored.push(StateRecord::json(format!("{PARTITIONS}{topic}"), FORMAT, &count));
+            self.unstored.push(Self::partitions_record(topic, count));
         }
+    }
+
+    pub fn partitions_record(topic: &str, count: i32) -> StateRecord {
+        StateRecord::json(format!("{PARTITIONS}{topic}"), FORMAT, &count)
+    }
+
+    /// The topics whose keys are spread over another number of partitions than they now have.
+    pub fn repartitioned<'a>(&'a self, topics: &'a Topics) -> impl Iterator<Item = Repartitioned> + 'a {
+        self.partitions.iter().filter_map(|(topic, &count)| {
+            let now = topics.partitions(topic).filter(|&now| now != count)?;
+            Some(Repartitioned { topic: topic.clone(), written_with: count as u32, now: now as u32 })
+        })
     }
 
     pub fn offsets_record(topic: &str, ends: &Offsets) -> StateRecord {
@@ -187,9 +199,5 @@ pub fn repartitioned(config: &KafkaConfig, state: &StoredState) -> Result<Vec<Re
         return Ok(Vec::new());
     }
     let topics = Topics::list(config, &Producer::new(config, None)?, &Stop::default())?;
-    let changed = written.partitions.into_iter().filter_map(|(topic, count)| {
-        let now = topics.partitions(&topic).filter(|&now| now != count && written.offsets.contains_key(&topic))?;
-        Some(Repartitioned { topic, written_with: count as u32, now: now as u32 })
-    });
-    Ok(changed.collect())
+    Ok(written.repartitioned(&topics).filter(|it| written.offsets.contains_key(&it.topic)).collect())
 }

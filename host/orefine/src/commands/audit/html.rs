@@ -110,7 +110,7 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
         let count = if exposure == Exposure::Derived { String::new() } else { report.count(exposure).to_string() };
         writeln!(out, "<tr><td>{}</td><td>{count}</td><td>{meaning}</td></tr>", badge(exposure))?;
     }
-    writeln!(out, "</tbody></table>\n<p>{}</p>", report.user_name_text())?;
+    writeln!(out, "</tbody></table>\n<p>{}</p>", Text(&report.metadata_text()))?;
     if report.tables.len() < LEAST_FOR_AN_INDEX {
         return Ok(());
     }

@@ -1,12 +1,16 @@
-//! `orefine audit`: what a config lets out of each source column. It reads no row, writes nothing and fences no one.
+//! `orefine audit`: what a config lets out of each source column. It shows no row, writes nothing and fences no one.
 
 mod html;
 mod personal;
 mod report;
 mod text;
 
+use std::sync::Arc;
+
 use orefine_model::settings::Span;
-use orefine_model::{Result, StoredState};
+use orefine_model::{Error, Result, StoredState};
+use orefine_plugin::Chain;
+use orefine_publication::Outline;
 use orefine_publication::codes::WOULD_REVEAL;
 use orefine_sink::Format;
 
@@ -14,6 +18,7 @@ pub use self::report::{Exposure, Report};
 use crate::config::{Config, ConfigFile};
 use crate::output;
 use crate::pipeline::{Controls, Pipeline};
+use crate::worker::{SAMPLED_RECORDS, Survey};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,6 +59,17 @@ fn stored_state(config: &Config) -> Result<StoredState> {
 }
 
 pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
+    if let Some(relay) = config.relay()? {
+        let mut survey = Survey::take(config, &relay, SAMPLED_RECORDS)?;
+        let tables = survey.tables(state)?;
+        let outlines = survey.planner.chain.outlines_for_audit(&tables, state)?;
+        let stop = survey.start(state).err();
+        let dropped_headers = relay.source.drop_headers.iter().map(ToString::to_string).collect();
+        return Ok(Report {
+            dropped_headers: Some(dropped_headers),
+            ..report(config, &survey.planner.chain, &outlines, stop)
+        });
+    }
     let controls = Controls::default();
     // Nothing that is down is waited for.
     controls.abort.request();
@@ -61,14 +77,19 @@ pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
     let tables = pipeline.source_tables(state)?;
     let outlines = pipeline.chain.outlines_for_audit(&tables, state)?;
     let stop = state.has_mark().then(|| pipeline.start_chain(&tables, state).err()).flatten();
+    Ok(report(config, &pipeline.chain, &outlines, stop))
+}
+
+/// `stop` is what a start would meet.
+fn report(config: &Config, chain: &Chain, outlines: &[Arc<Outline>], stop: Option<Error>) -> Report {
     let has_user_field = config.sink.as_ref().is_none_or(|sink| sink.format == Format::Debezium);
-    Ok(Report {
+    Report {
         awaits_acknowledgement: stop
             .filter(|stop| stop.code() == Some(WOULD_REVEAL))
             .map(|stop| stop.cause().to_owned()),
-        user_name_leaves: has_user_field && !pipeline.chain.hides_user(),
-        plugins: pipeline.chain.plugins(),
-        excluded_tables: pipeline.chain.excluded_tables().iter().map(ToString::to_string).collect(),
-        ..Report::of_tables(&config.name, &outlines)
-    })
+        user_name_leaves: has_user_field && !chain.hides_user(),
+        plugins: chain.plugins(),
+        excluded_tables: chain.excluded_tables().iter().map(ToString::to_string).collect(),
+        ..Report::of_tables(&config.name, outlines)
+    }
 }

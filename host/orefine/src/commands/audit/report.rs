@@ -21,6 +21,9 @@ pub struct Report {
     pub awaits_acknowledgement: Option<String>,
     /// Whether records name the database user who made the change.
     pub user_name_leaves: bool,
+    /// If the source is topics: the patterns of the input's headers that never leave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped_headers: Option<Vec<String>>,
     pub tables: Vec<TableAudit>,
     pub excluded_tables: Vec<String>,
     pub plugins: Vec<PluginSummary>,
@@ -126,11 +129,18 @@ impl Report {
         }
     }
 
-    pub fn user_name_text(&self) -> &'static str {
-        match self.user_name_leaves {
+    /// What leaves beside the columns.
+    pub fn metadata_text(&self) -> String {
+        let user = match self.user_name_leaves {
             true => "Each record names the database user who made the change.",
             false => "Records do not name the database user who made the change.",
-        }
+        };
+        let Some(dropped) = &self.dropped_headers else { return user.to_owned() };
+        let named = if dropped.is_empty() { String::new() } else { format!(" and those named {}", dropped.join(", ")) };
+        format!(
+            "{user} The input's headers leave too, except those that repeat a hidden value or its column's name{named}. \
+             The input topics hold all values in the clear."
+        )
     }
 }
 

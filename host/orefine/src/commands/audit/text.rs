@@ -12,7 +12,7 @@ pub fn render(report: &Report) -> String {
     let counts = Exposure::OF_SOURCES.map(|exposure| format!("{} {}", report.count(exposure), exposure.label()));
     let mut text = heading(&format!("What the pipeline {} lets out", report.pipeline));
     let _ = writeln!(text, "  The columns of {}: {}.", report.tables_text(), counts.join(", "));
-    let _ = writeln!(text, "  {}", report.user_name_text());
+    let _ = writeln!(text, "  {}", one_line(&report.metadata_text()));
     if let Some(cause) = &report.awaits_acknowledgement {
         let _ = writeln!(text, "  This config does not run until it is acknowledged: {}", one_line(cause));
     }

@@ -13,6 +13,7 @@ use crate::config::{Config, ConfigFile};
 use crate::logging::printable;
 use crate::output;
 use crate::pipeline::{Controls, Pipeline};
+use crate::worker::{SAMPLED_RECORDS, Survey};
 use sample::Sample;
 
 /// Plugins see all the rows of the chunk that is read, and may call a service for each.
@@ -45,8 +46,10 @@ pub fn run(args: Args) -> Result<()> {
             let mut old = Config::load(path)?;
             let source = &sampled.source;
             (old.source.capture, old.source.oracle) = (source.capture.clone(), source.oracle.clone());
+            // What an older config did with headers or LOBs is part of the difference.
+            old.source.kafka = source.kafka.as_ref().map(|new| old.source.kafka.take().unwrap_or_else(|| new.clone()));
             old.source.snapshot.chunk_size = CHUNK;
-            let before = Sample::take(&old, args.limit, new.scn).and_then(|sample| sample.describe(&old));
+            let before = Sample::take(&old, args.limit, Some(&new)).and_then(|sample| sample.describe(&old));
             print_difference(&before.map_err(|error| error.at(path.display()))?, &new.describe(&sampled)?)?;
         }
     }
@@ -54,7 +57,8 @@ pub fn run(args: Args) -> Result<()> {
     if sink.kafka.as_ref().is_some_and(|kafka| kafka.registry.is_some()) {
         let (context, tables) = (new.context(&config), new.tables());
         let refusals = tables.chunks(1).filter_map(|table| orefine_sink::try_schemas(sink, &context, table).err());
-        print_verdict("registry", "it accepts the schemas", refusals.collect())?;
+        let refusals = new.relayed.as_ref().map_or_else(|| refusals.collect(), |relayed| relayed.refusals.clone());
+        print_verdict("registry", "it accepts the schemas", refusals)?;
     }
     print_verdict(
         "start",
@@ -93,6 +97,10 @@ fn print_verdict(name: &str, if_none: &str, faults: Vec<Error>) -> Result<()> {
 
 /// What would stop a start from the stored state, at once or at a table's next row.
 fn stops(config: &Config) -> Result<Vec<Error>> {
+    if let Some(relay) = config.relay()? {
+        let state = orefine_sink::read_state(&relay.sink, &relay.context)?;
+        return Survey::take(config, &relay, SAMPLED_RECORDS)?.start(&state).map(|()| Vec::new());
+    }
     let controls = Controls::default();
     let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
     let state = orefine_sink::read_state(config.sink()?, &config.sink_context(pipeline.input.database_name()))?;

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
-use orefine_model::{Batch, CommitOrder, Mark, Result, Scn, Sink, Stop, StoredState, Table};
+use orefine_model::{Batch, CommitOrder, Error, Mark, Result, Scn, Sink, Stop, StoredState, Table};
+use orefine_sink::relay::{Records, Relay};
 use orefine_sink::{SinkContext, TopicPlan};
 use serde_json::Value;
 
@@ -13,6 +14,7 @@ use crate::commands::replay;
 use crate::config::Config;
 use crate::logging::printable;
 use crate::pipeline::{Controls, Input, Pipeline};
+use crate::worker::Survey;
 
 /// A LOB can be larger than memory, so a change's line is cut here.
 const LONGEST_LINE: usize = 4096;
@@ -20,11 +22,20 @@ const LONGEST_LINE: usize = 4096;
 #[derive(Default)]
 pub struct Sample {
     /// The SCN as of which a database's rows were read.
-    pub scn: Option<Scn>,
+    scn: Option<Scn>,
     database: String,
     limit: usize,
     /// By name, each with its newest version.
     tables: BTreeMap<String, (Arc<Table>, Changes)>,
+    /// For a sample of topics, whose output follows the input's schemas.
+    pub relayed: Option<Relayed>,
+}
+
+pub struct Relayed {
+    pub records: Arc<Records>,
+    topics: Vec<TopicPlan>,
+    /// The registry's objections.
+    pub refusals: Vec<Error>,
 }
 
 #[derive(Default)]
@@ -37,8 +48,12 @@ struct Changes {
 }
 
 impl Sample {
-    /// A database is read as of `scn`, or else of now.
-    pub fn take(config: &Config, limit: usize, scn: Option<Scn>) -> Result<Self> {
+    /// With `like`, it is of the same records, or of the rows as of the same SCN.
+    pub fn take(config: &Config, limit: usize, like: Option<&Self>) -> Result<Self> {
+        if let Some(relay) = config.relay()? {
+            return Self::of_topics(config, &relay, limit, like.and_then(|it| it.relayed.as_ref()));
+        }
+        let scn = like.and_then(|sample| sample.scn);
         let controls = Controls { is_preview: true, ..Controls::default() };
         let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
         let mut sample = Self { limit, database: pipeline.input.database_name().to_owned(), ..Self::default() };
@@ -62,6 +77,19 @@ impl Sample {
             })?;
         }
         Ok(sample)
+    }
+
+    fn of_topics(config: &Config, relay: &Relay, limit: usize, like: Option<&Relayed>) -> Result<Self> {
+        let mut survey = Survey::of(config, relay, limit.max(1), like.map(|it| it.records.clone()))?;
+        let mut sample = Self { limit, ..Self::default() };
+        survey.start(&StoredState::default())?;
+        let changes = survey.changes()?;
+        sample.deliver(&[survey.planner.chain.apply(changes)?], &Stop::default())?;
+        let outputs = survey.output_schemas();
+        let refusals = outputs.iter().filter_map(|schemas| survey.cluster.try_schemas(schemas).err()).collect();
+        let relayed =
+            Relayed { records: survey.newest.clone(), topics: survey.cluster.plan(&outputs).topics, refusals };
+        Ok(Self { relayed: Some(relayed), ..sample })
     }
 
     fn note(&mut self, table: &Arc<Table>) -> &mut Changes {
@@ -96,8 +124,13 @@ impl Sample {
                 let key =
                     config.sink()?.key_columns(table).into_iter().map(|column| table.columns[column].name.as_str());
                 lines.push(("key", format!("({})", Vec::from_iter(key).join(", "))));
-                let plan = orefine_sink::plan(config.sink()?, &self.context(config), std::slice::from_ref(table))?;
-                lines.extend(plan.topics.iter().filter(|topic| topic.table.is_some()).flat_map(schema_lines));
+                let topics = match &self.relayed {
+                    Some(relayed) => relayed.topics.clone(),
+                    None => {
+                        orefine_sink::plan(config.sink()?, &self.context(config), std::slice::from_ref(table))?.topics
+                    }
+                };
+                lines.extend(topics.iter().filter(|topic| topic.table.as_ref() == Some(name)).flat_map(schema_lines));
             }
             lines.extend(changes.shown.iter().map(|change| ("row", change.clone())));
             if changes.others > 0 {

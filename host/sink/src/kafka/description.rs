@@ -1,4 +1,4 @@
-//! What the login may do to a topic, as the broker says without any of it being done.
+//! A topic's id, and what the login may do to it, as the broker says without any of it being done.
 //! The `rdkafka` crate does not wrap this request.
 
 use std::collections::BTreeMap;
@@ -13,7 +13,9 @@ use rdkafka::error::RDKafkaErrorCode;
 
 use super::client::Watcher;
 
-pub struct Rights {
+pub struct Description {
+    /// Differs from that of an earlier topic with the same name. It is all zeros before Kafka 2.8.
+    pub id: String,
     pub may_write: bool,
     pub may_read: bool,
 }
@@ -31,7 +33,7 @@ impl<T> Drop for Owned<T> {
 }
 
 /// The topics must differ from each other. One is left out if the broker does not say, as before Kafka 2.3.
-pub fn rights_to(client: &Client<Watcher>, topics: &[&str], timeout: Duration) -> Result<BTreeMap<String, Rights>> {
+pub fn describe(client: &Client<Watcher>, topics: &[&str], timeout: Duration) -> Result<BTreeMap<String, Description>> {
     let names: Vec<_> = topics.iter().filter_map(|&topic| CString::new(topic).ok()).collect();
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     let (handle, millis) = (client.native_ptr(), timeout.as_millis().min(3_600_000) as i32);
@@ -62,7 +64,7 @@ pub fn rights_to(client: &Client<Watcher>, topics: &[&str], timeout: Duration) -
 /// # Safety
 ///
 /// `answer` must belong to an event that is not freed yet.
-unsafe fn read_answer(answer: *const native::rd_kafka_DescribeTopics_result_t) -> BTreeMap<String, Rights> {
+unsafe fn read_answer(answer: *const native::rd_kafka_DescribeTopics_result_t) -> BTreeMap<String, Description> {
     let (mut found, mut topic_count) = (BTreeMap::new(), 0);
     // SAFETY: every pointer belongs to the event, and each list is read within the length that came with it.
     unsafe {
@@ -77,7 +79,9 @@ unsafe fn read_answer(answer: *const native::rd_kafka_DescribeTopics_result_t) -
             let name = CStr::from_ptr(native::rd_kafka_TopicDescription_name(topic)).to_string_lossy().into_owned();
             let (may_write, may_read) =
                 (may(Operation::RD_KAFKA_ACL_OPERATION_WRITE), may(Operation::RD_KAFKA_ACL_OPERATION_READ));
-            found.insert(name, Rights { may_write, may_read });
+            let id = native::rd_kafka_Uuid_base64str(native::rd_kafka_TopicDescription_topic_id(topic));
+            let id = if id.is_null() { String::new() } else { CStr::from_ptr(id).to_string_lossy().into_owned() };
+            found.insert(name, Description { id, may_write, may_read });
         }
     }
     found

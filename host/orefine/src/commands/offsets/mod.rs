@@ -1,8 +1,11 @@
 //! `orefine offsets`: shows and moves a pipeline's position.
 
+mod topics;
+
 use std::io::IsTerminal;
 
 use orefine_model::{Error, Mark, Result, Scn, StateRecord, StoredState};
+use orefine_sink::relay::OffsetMove;
 use orefine_source::oracle::{self, Move};
 
 use crate::config::{Config, ConfigFile};
@@ -35,6 +38,12 @@ enum Action {
         /// Send the commits from now on
         #[arg(long, group = "position")]
         now: bool,
+        /// For topics: send all that they hold, again
+        #[arg(long, group = "position")]
+        earliest: bool,
+        /// For topics: go on from this offset in one partition
+        #[arg(long, group = "position", value_name = "TOPIC:PARTITION:OFFSET", value_parser = topics::parse_offset)]
+        offset: Option<OffsetMove>,
     },
     /// Forget the position, the layouts and the snapshots, so that the next start is a first one
     Reset(Change),
@@ -50,10 +59,28 @@ struct Change {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    match args.action {
-        Action::Show { config, json } => show(&read_state(&config.load()?)?, json),
-        Action::Set { change, scn, .. } => set(&change, scn.map_or(Move::Now, |scn| Move::After(Scn(scn)))),
-        Action::Reset(change) => reset(&change),
+    let (Action::Show { config, .. }
+    | Action::Set { change: Change { config, .. }, .. }
+    | Action::Reset(Change { config, .. })) = &args.action;
+    let config = config.load()?;
+    match (args.action, config.relay()?) {
+        (Action::Show { json, .. }, None) => show(&read_state(&config)?, json),
+        (Action::Show { json, .. }, Some(relay)) => topics::show(&relay, json),
+        (Action::Set { earliest: true, .. } | Action::Set { offset: Some(_), .. }, None) => {
+            Err(config.error("only topics have offsets", "give --scn or --now"))
+        }
+        (Action::Set { change, scn, .. }, None) => {
+            set(&config, &change, scn.map_or(Move::Now, |scn| Move::After(Scn(scn))))
+        }
+        (Action::Set { scn: Some(_), .. }, Some(_)) => {
+            Err(config.error("topics have no SCN", "give --earliest, --now or --offset"))
+        }
+        (Action::Set { change, earliest, offset, .. }, Some(relay)) => {
+            let wanted = offset.unwrap_or(if earliest { OffsetMove::Earliest } else { OffsetMove::End });
+            topics::set(&config, &relay, &change, &wanted, false)
+        }
+        (Action::Reset(change), None) => reset(&config, &change),
+        (Action::Reset(change), Some(relay)) => topics::set(&config, &relay, &change, &OffsetMove::Earliest, true),
     }
 }
 
@@ -79,23 +106,21 @@ fn show(state: &StoredState, as_json: bool) -> Result<()> {
     lines.iter().try_for_each(|(name, value)| output::print(format_args!("{name:13} {value}")))
 }
 
-fn set(change: &Change, to: Move) -> Result<()> {
-    let config = change.config.load()?;
+fn set(config: &Config, change: &Change, to: Move) -> Result<()> {
     if config.source.capture.is_some() {
         let remedy = "`orefine offsets reset` has all of it sent again; first blank the lines that should not be";
         return Err(config.error("a capture's position cannot be set", remedy));
     }
     config.oracle()?;
-    let state = stopped_state(&config)?;
-    let plan = pipeline::connect_briefly(&config)?.plan_move(&state, to)?;
+    let state = stopped_state(config)?;
+    let plan = pipeline::connect_briefly(config)?.plan_move(&state, to)?;
     plan.consequences.iter().try_for_each(output::print)?;
-    change.store(&config, &state, &[crate::state::after_offsets_set(&state)?, plan.records].concat())?;
+    change.store(config, &state, &[crate::state::after_offsets_set(&state)?, plan.records].concat())?;
     output::print(format_args!("The pipeline will go on after SCN {}.", plan.start_scn))
 }
 
-fn reset(change: &Change) -> Result<()> {
-    let config = change.config.load()?;
-    let state = stopped_state(&config)?;
+fn reset(config: &Config, change: &Change) -> Result<()> {
+    let state = stopped_state(config)?;
     let effect = match config.source.capture {
         Some(_) => "all of the capture is sent AGAIN",
         None => "unsent commits are LOST, and tables are read again unless their snapshot mode is \"never\"",
@@ -107,7 +132,7 @@ fn reset(change: &Change) -> Result<()> {
     let mut records = crate::state::after_offsets_reset(&state)?;
     // Deleting the position is what allows a fresh start, so that is done even where it is already lost.
     records.push(StateRecord::deletion(Mark::KEY));
-    change.store(&config, &state, &records)?;
+    change.store(config, &state, &records)?;
     output::print("The position is forgotten.")
 }
 
@@ -124,11 +149,16 @@ fn running(config: &Config) -> Error {
 }
 
 impl Change {
+    fn confirm(&self) -> Result<()> {
+        match self.yes || is_confirmed() {
+            true => Ok(()),
+            false => Err(Error::usage("nothing was changed").with_remedy("add --yes to do it")),
+        }
+    }
+
     /// Stores `records` if the operator agrees, and the state is still the one that they were told about.
     fn store(&self, config: &Config, state: &StoredState, records: &[StateRecord]) -> Result<()> {
-        if !self.yes && !is_confirmed() {
-            return Err(Error::usage("nothing was changed").with_remedy("add --yes to do it"));
-        }
+        self.confirm()?;
         if read_state(config)?.records.get(Mark::KEY) != state.records.get(Mark::KEY) {
             return Err(running(config));
         }

@@ -1,0 +1,161 @@
+//! `orefine run` on topics: one of any number of workers that share a config.
+//!
+//! A worker first settles its config against the publication, and only then joins the consumer group. If its config
+//! differs from the one in force, it takes over, and the other workers stand by until they are replaced. So two configs
+//! never write at once, and a rolling upgrade needs no order. [`orefine_sink::relay`] has the parts that talk to Kafka.
+
+mod planner;
+mod survey;
+mod transformer;
+
+use std::time::{Duration, Instant};
+
+use orefine_model::{Batch, Event, Result};
+use orefine_sink::codes::{INPUT_UNREADABLE, OTHER_INSTANCE};
+use orefine_sink::relay::{self, Catalog, Cluster, InForce, Member, Outputs, Reader, Relay, SharedState, Sighting};
+
+use self::planner::Planner;
+pub use self::planner::SAMPLED_RECORDS;
+pub use self::survey::Survey;
+use self::transformer::{Publisher, Transformer};
+use crate::config::Config;
+use crate::pipeline::Controls;
+use crate::status::Report;
+
+/// A worker that stands by takes over again once none with the config in force has been heard of for this long.
+const TAKEOVER_DELAY: Duration = Duration::from_secs(30);
+const FIRST_RECORD_POLL: Duration = Duration::from_secs(2);
+
+struct Worker<'a> {
+    relay: Relay,
+    controls: &'a Controls,
+    fingerprint: String,
+    planner: Planner<'a>,
+    outputs: Outputs,
+    shared: SharedState,
+}
+
+/// Works until a drain is requested.
+pub fn run(config: &Config, mut relay: Relay, controls: &Controls) -> Result<()> {
+    let planner = Planner::load(config, &relay, controls, false)?;
+    let fingerprint = planner.fingerprint();
+    let report = Report { config: fingerprint.clone(), ..Report::of_this_process(false) };
+    let start = Event::new("start", None, format!("orefine {}, a worker on {}", report.release, report.host));
+    relay.context.reporter = report.into_reporter(controls.clone());
+    let (outputs, shared) =
+        (Outputs::new(Cluster::connect(&relay, &controls.abort)?)?, SharedState::new(&relay, &controls.abort)?);
+    shared.ensure_whole()?;
+    let mut worker = Worker { relay, controls, fingerprint, planner, outputs, shared };
+    let mut presence = None;
+    while let Some((in_force, state)) = worker.take_over()? {
+        if presence.is_none() {
+            presence = Some(Member::show_presence(&worker.relay)?);
+        }
+        tracing::info!(
+            pipeline = config.name,
+            tables = worker.planner.tables().len(),
+            plugins = config.plugins.len(),
+            "started"
+        );
+        match worker.work(in_force, state, start.clone()) {
+            Err(error) if error.code() == Some(OTHER_INSTANCE) => worker.stand_by()?,
+            outcome => return outcome,
+        }
+    }
+    Ok(())
+}
+
+impl Worker<'_> {
+    /// Puts this worker's config in force, unless it is already. `None` if a drain is requested first.
+    fn take_over(&mut self) -> Result<Option<(InForce, orefine_model::StoredState)>> {
+        let Some(sightings) = self.sight_tables()? else { return Ok(None) };
+        let Self { relay, fingerprint, planner, outputs, shared, .. } = self;
+        let mut in_force = None;
+        let state = shared.update(|state| {
+            let (now, records) = InForce::take_over(relay, fingerprint, state, &outputs.cluster)?;
+            let mut update = planner.start(state, &sightings, &mut outputs.cluster)?;
+            update.records.extend(records);
+            in_force = Some(now);
+            Ok(update)
+        })?;
+        Ok(in_force.zip(Some(state)))
+    }
+
+    /// A new config is checked against the tables as they are now, so it waits until the topics show one.
+    fn sight_tables(&mut self) -> Result<Option<Vec<Sighting>>> {
+        let (mut reader, mut has_waited) = (Reader::new(&self.relay, &self.controls.abort)?, false);
+        while !self.controls.drain.is_requested() {
+            let state = self.shared.read()?;
+            if InForce::read(&state)?.is_some_and(|in_force| in_force.fingerprint == self.fingerprint) {
+                return Ok(Some(Vec::new()));
+            }
+            self.outputs.cluster.refresh()?;
+            let newest = self.outputs.cluster.newest_records(SAMPLED_RECORDS)?;
+            let (sightings, faults) = self.planner.sight(&mut reader, &newest);
+            // A record that cannot be read is met in its turn, unless no table can be told without it.
+            let is_fatal = |fault: &&orefine_model::Error| fault.code() != Some(INPUT_UNREADABLE);
+            if let Some(outage) = faults.iter().find(is_fatal) {
+                return Err(outage.clone());
+            }
+            if !newest.is_empty() || Catalog::read(&state)?.newest().next().is_some() {
+                let has_no_table = sightings.is_empty() && Catalog::read(&state)?.newest().next().is_none();
+                return match faults.into_iter().next().filter(|_| has_no_table) {
+                    Some(fault) => Err(fault),
+                    None => Ok(Some(sightings)),
+                };
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                tracing::info!("waiting for the first record in a topic that matches `topics`");
+            }
+            self.controls.drain.wait(FIRST_RECORD_POLL);
+        }
+        Ok(None)
+    }
+
+    fn work(&mut self, in_force: InForce, state: orefine_model::StoredState, start: Event) -> Result<()> {
+        let Self { relay, controls, planner, outputs, shared, .. } = self;
+        let on_commit = |batch: &Batch, with_plugins, with_sink| {
+            controls.delivery.note_commit(std::slice::from_ref(batch), with_plugins, with_sink);
+        };
+        let Controls { drain, abort, metrics, .. } = controls;
+        let member =
+            Member::new(relay, in_force.clone(), relay::Controls { drain, abort, metrics, on_commit: &on_commit })?;
+        let publisher = Publisher { planner, outputs, shared, in_force, base: Some(state) };
+        let mut transformer = Transformer::new(Reader::new(relay, abort)?, publisher);
+        member.run(start, |records| transformer.transform(records))
+    }
+
+    /// Returns once this worker's config is in force again, or no worker runs the one that is.
+    fn stand_by(&mut self) -> Result<()> {
+        let (metrics, mut last_heard) = (&self.controls.metrics.worker, Instant::now());
+        let Self { relay, controls, fingerprint, shared, .. } = self;
+        let mut other_config = || -> Result<_> {
+            Ok(InForce::read(&shared.read()?)?.map(|it| it.fingerprint).filter(|it| it != fingerprint))
+        };
+        if other_config()?.is_none() {
+            return Ok(());
+        }
+        tracing::warn!("a worker with another config has taken over; this one stands by until it is replaced");
+        metrics.is_standing_by.set(1);
+        metrics.sent_through_time.set(0);
+        let mut is_over = |report| {
+            let (report, other): (Report, Option<String>) =
+                (serde_json::from_value(report).unwrap_or_default(), other_config()?);
+            if other.as_ref() == Some(&report.config) {
+                last_heard = Instant::now();
+            }
+            Ok((other.is_none() || controls.drain.is_requested() || last_heard.elapsed() > TAKEOVER_DELAY)
+                .then_some(()))
+        };
+        // Its own reports keep coming, so a silence means that Kafka is down.
+        while !controls.drain.is_requested() {
+            match orefine_sink::watch_reports(&relay.sink, &relay.context, &mut is_over) {
+                Ok(Some(())) => break,
+                Err(error) if !error.is_passing() => return Err(error),
+                _ => {}
+            }
+        }
+        metrics.is_standing_by.set(0);
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! What a config would make of the input topics, for `check`, `audit` and `preview`. It writes nothing, and joins no group.
+
+use std::sync::Arc;
+
+use orefine_model::{Batch, Error, Result, Stop, StoredState, Table, TableName};
+use orefine_sink::relay::{
+    Cluster, Frames, InForce, OutputSchemas, Reader, Records, Relay, Sighting, TableUse, Tables,
+};
+
+use super::planner::Planner;
+use crate::config::Config;
+use crate::pipeline::Controls;
+
+pub struct Survey<'a> {
+    pub planner: Planner<'a>,
+    pub cluster: Cluster,
+    /// Why some of the newest records cannot be read.
+    pub faults: Vec<Error>,
+    relay: Relay,
+    reader: Reader,
+    pub newest: Arc<Records>,
+    sightings: Vec<Sighting>,
+}
+
+impl<'a> Survey<'a> {
+    /// Reads up to `count` of the newest records of each partition, which show the tables.
+    pub fn take(config: &'a Config, relay: &Relay, count: usize) -> Result<Self> {
+        Self::of(config, relay, count, None)
+    }
+
+    /// The same, or else of the records that another survey has read.
+    pub fn of(config: &'a Config, relay: &Relay, count: usize, newest: Option<Arc<Records>>) -> Result<Self> {
+        let controls = Controls::default();
+        let cluster = Cluster::connect(relay, &Stop::default())?;
+        let newest = newest.map_or_else(|| cluster.newest_records(count).map(Arc::new), Ok)?;
+        // Nothing that is down is waited for.
+        controls.abort.request();
+        let (planner, mut reader) =
+            (Planner::load(config, relay, &controls, true)?, Reader::new(relay, &controls.abort)?);
+        let (sightings, faults) = planner.sight(&mut reader, &newest);
+        match faults.iter().find(|fault| fault.code() != Some(orefine_sink::codes::INPUT_UNREADABLE)) {
+            Some(outage) => Err(outage.clone()),
+            None => Ok(Self { planner, cluster, faults, relay: relay.clone(), reader, newest, sightings }),
+        }
+    }
+
+    /// The newest version of each table, whether or not the publication would let the config run.
+    pub fn tables(&mut self, state: &StoredState) -> Result<Vec<Arc<Table>>> {
+        self.planner.learn(state, &self.sightings, &mut Default::default())?;
+        Ok(self.planner.tables())
+    }
+
+    /// Fails as a worker's start would.
+    pub fn start(&mut self, state: &StoredState) -> Result<()> {
+        InForce::take_over(&self.relay, &self.planner.fingerprint(), state, &self.cluster)?;
+        self.planner.start(state, &self.sightings, &mut self.cluster).map(drop)
+    }
+
+    /// The newest records as changes with all their cells, before the plugins. Call it after [`Self::start`].
+    pub fn changes(&mut self) -> Result<Batch> {
+        self.reader.read_what_is_readable(&self.newest, &mut WholeRows(&mut self.planner))
+    }
+
+    /// The newest schemas of each table that [`Self::changes`] had, as they would go out.
+    pub fn output_schemas(&self) -> Vec<OutputSchemas> {
+        let mut schemas: Vec<_> = self.reader.output_schemas().cloned().collect();
+        schemas.sort_by_key(|it| (it.table.name.clone(), std::cmp::Reverse(it.table.version)));
+        schemas.dedup_by(|older, newer| older.table.name == newer.table.name);
+        schemas
+    }
+}
+
+struct WholeRows<'a, 'c>(&'a mut Planner<'c>);
+
+impl Tables for WholeRows<'_, '_> {
+    fn use_of(&mut self, sighting: &Sighting) -> Result<Option<TableUse>> {
+        let table = self.0.catalog.find(sighting).filter(|_| self.0.captures(&sighting.name)).cloned();
+        let with_all_cells = |table: Arc<Table>| {
+            Ok(TableUse { read: table.columns.iter().map(|column| column.id).collect(), ..self.0.use_of(&table)? })
+        };
+        table.map(with_all_cells).transpose()
+    }
+
+    fn frames_in(&mut self, topic: &str) -> Result<Vec<(TableName, Frames)>> {
+        Ok(self.0.catalog.frames_in(topic))
+    }
+}

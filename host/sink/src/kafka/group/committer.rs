@@ -1,0 +1,103 @@
+//! One worker's transactions: output records, the input's offsets and ops events, all or none.
+
+use orefine_model::{Backoff, Batch, Result, StateRecord, Stop};
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::ConsumerGroupMetadata;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
+
+use crate::kafka::client::Tag;
+use crate::kafka::producer::Producer;
+use crate::relay::{Records, Relay};
+use crate::{OwnTopic, codes, notices};
+
+pub struct Committer {
+    relay: Relay,
+    transactional_id: String,
+    /// `None` at first, and after a failure that leaves it of no use.
+    producer: Option<Producer>,
+    stop: Stop,
+}
+
+/// Offsets to commit, their copies, and the member that has read up to them.
+pub struct Offsets<'a> {
+    pub list: TopicPartitionList,
+    pub copies: Vec<StateRecord>,
+    pub member: &'a ConsumerGroupMetadata,
+}
+
+impl Committer {
+    /// Each worker has an id of its own. What fences one that has lost its partitions is the group's generation.
+    pub fn new(relay: &Relay, stop: &Stop) -> Self {
+        let transactional_id = format!("{}.worker-{}", relay.context.pipeline, uuid::Uuid::new_v4().simple());
+        Self { relay: relay.clone(), transactional_id, producer: None, stop: stop.clone() }
+    }
+
+    /// Ends this worker's last transaction for good, one way or the other, so that the group's offsets say which.
+    pub fn settle(&mut self) -> Result<&Producer> {
+        if let Some(producer) = self.producer.take() {
+            return Ok(self.producer.insert(producer));
+        }
+        let producer = Producer::new(&self.relay.kafka, Some(&self.transactional_id))?;
+        producer.init(&mut self.backoff(), &self.stop)?;
+        Ok(self.producer.insert(producer))
+    }
+
+    /// After a transient error it is not known whether the commit holds.
+    pub fn commit(&mut self, records: &Records, notices: &Batch, offsets: Option<&Offsets<'_>>) -> Result<()> {
+        self.settle()?;
+        let producer = self.producer.take().expect("it was just made");
+        let outcome = self.try_commit(&producer, records, notices, offsets);
+        let is_usable = outcome.is_ok() || producer.abort(&mut Backoff::new(Default::default()), &self.stop).is_ok();
+        let outcome = outcome.map_err(|error| match error.code() {
+            // No one else has the id, so it was the broker that ended the transaction.
+            Some(codes::OTHER_INSTANCE) => producer.client().context().unavailable("a transaction timed out"),
+            _ => error,
+        });
+        self.producer = Some(producer).filter(|_| is_usable);
+        outcome
+    }
+
+    fn try_commit(
+        &self,
+        producer: &Producer,
+        records: &Records,
+        notices: &Batch,
+        offsets: Option<&Offsets<'_>>,
+    ) -> Result<()> {
+        let (pipeline, stop, mut backoff) = (&self.relay.context.pipeline, &self.stop, self.backoff());
+        producer.begin()?;
+        for (index, record) in records.iter().enumerate() {
+            let add = |headers: Option<OwnedHeaders>, (name, value): (&[u8], Option<&[u8]>)| {
+                let headers = headers.unwrap_or_else(OwnedHeaders::new);
+                Some(headers.insert(Header { key: &String::from_utf8_lossy(name), value }))
+            };
+            let message = BaseRecord {
+                topic: &record.partition.topic,
+                partition: Some(record.partition.number),
+                key: record.key,
+                payload: record.value,
+                timestamp: record.timestamp,
+                headers: records.headers(index).fold(None, add),
+                delivery_opaque: Tag::Untracked,
+            };
+            producer.enqueue(message, stop)?;
+        }
+        for (own, notice) in notices::of_batch(pipeline, notices) {
+            producer.send_own(&own.name(pipeline), pipeline.as_bytes(), Some(&notice), stop)?;
+        }
+        if let Some(Offsets { list, copies, member }) = offsets {
+            let topic = OwnTopic::Offsets.name(pipeline);
+            copies
+                .iter()
+                .try_for_each(|copy| producer.send_own(&topic, copy.key.as_bytes(), copy.value.as_deref(), stop))?;
+            producer.flush(stop)?;
+            producer.send_offsets(list, member, &mut backoff, stop)?;
+        }
+        producer.commit(&mut backoff, stop)
+    }
+
+    fn backoff(&self) -> Backoff {
+        Backoff::new(self.relay.kafka.retry_for())
+    }
+}
