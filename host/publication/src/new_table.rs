@@ -6,7 +6,7 @@ use orefine_model::TableName;
 
 use crate::consent::Disclosure;
 use crate::record::{Record, lifted_exclusion};
-use crate::{ColumnFlows, Outline, Publication, Way};
+use crate::{ColumnFlows, Flow, Outline, Publication, Treatment, Way};
 
 impl Publication {
     pub(crate) fn disclosures_of_new_table(&self, outline: &Outline) -> Vec<Disclosure> {
@@ -22,11 +22,18 @@ impl Publication {
         let hidden = hidden.chain(self.entries.values().flat_map(|entry| entry.hidden_names()));
         let hidden: BTreeSet<_> = hidden.map(str::to_uppercase).collect();
         let is_familiar = |column: &ColumnFlows| on_record().any(|known| known.name == column.name);
-        for column in outline.columns.iter().filter(|it| it.flows.iter().any(|flow| flow.form.is_empty())) {
+        // `scrub` leaves in the clear whatever it does not recognise, unless its namesakes show that much already.
+        let is_readable = |name: &str, flow: &Flow| {
+            let mut namesakes = on_record().filter(|known| known.name.to_uppercase() == name.to_uppercase());
+            let is_only_scrubbed = flow.form.iter().all(|step| matches!(step, Treatment::Scrubbed(_)));
+            flow.form.is_empty() || (is_only_scrubbed && !namesakes.any(|known| known.covers(flow)))
+        };
+        for column in outline.columns.iter().filter(|it| it.flows.iter().any(|flow| is_readable(&it.name, flow))) {
             let name = &column.name;
             let (cause, fix) = if hidden.contains(&name.to_uppercase()) {
+                let form = if column.flows.iter().any(|it| it.form.is_empty()) { "in the clear" } else { "only scrubbed" };
                 (
-                    format!("{table} is new, and its {name} is in the clear, though another table hides {name}"),
+                    format!("{table} is new, and its {name} is {form}, though another table hides {name}"),
                     "add the table to the plugin's `tables` or rules, or to `exclude` in [source]",
                 )
             } else if column.is_unlisted

@@ -19,7 +19,7 @@ use crate::upgrade::{self, StoredEntry};
 use crate::user::UserName;
 use crate::{Effect, Outline, Repartitioned, TableReport, Target, TopicClaims};
 
-/// Format 2 adds [`Flow::is_early_copy`](crate::Flow::is_early_copy).
+/// Format 2 adds [`Flow::is_early_copy`](crate::Flow::is_early_copy) and [`Selector::bypasses`](crate::Selector::bypasses).
 pub(crate) const TABLES: Namespace = Namespace { formats: 1..=2, ..Namespace::small("publication/table") };
 pub(crate) const EXCLUSIONS: Namespace = Namespace::small("publication/exclusions");
 
@@ -87,6 +87,7 @@ impl Publication {
 
         let mut findings = Findings { strandings: publication.repartitionings(state)?, ..Findings::default() };
         findings.strandings.extend(publication.leave_out(captured));
+        publication.note_lifted_exclusions(outlines);
         publication.settle(outlines, findings)?;
 
         let now = Exclusions(captured.exclude.iter().map(Pattern::to_string).collect());
@@ -268,12 +269,15 @@ impl Publication {
         }
         let steps = Comparison::new(&record.selectors, &outline.selectors);
         disclosures.extend(steps.removed_filters().map(|step| record.disclosed_rows(outline, step, "is gone")));
+        for (step, way) in steps.bypassed_filters() {
+            disclosures.push(record.disclosed_rows(outline, step, &format!("now runs after values have gone {way}")));
+        }
         // One stop is enough, and the one for stranded rows also speaks of revealed ones.
         if record.is_excluded
             && !outline.is_withheld
             && !(with_strandings && self.topics.has_rows(record, &Reach::All)?)
         {
-            disclosures.push(record.disclosed_exclusion(outline));
+            disclosures.push(record.disclosed_exclusion(outline, &self.exclusions));
         }
         for step in steps.changed_filters() {
             if !with_strandings || (step.has_withheld && !self.topics.has_rows(record, &Reach::All)?) {
@@ -313,6 +317,15 @@ impl Publication {
             self.changed.insert(record.table);
         }
         strandings
+    }
+
+    /// Marks the tables that DDL had renamed into an exclusion which is now gone. Their records still have the old name.
+    fn note_lifted_exclusions(&mut self, outlines: &[Arc<Outline>]) {
+        for table in outlines.iter().map(|outline| &outline.table).filter(|table| !table.id.is_output()) {
+            if self.exclusions.iter().any(|pattern| pattern.matches_table(&table.name)) {
+                self.edit(table.id, |record| (record.is_left_out, record.is_excluded) = (true, true));
+            }
+        }
     }
 
     /// `outlines` stand in for the records that tables of version 0.1 do not have yet.

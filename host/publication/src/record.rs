@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
+use orefine_model::settings::Pattern;
 use orefine_model::{TableId, TableName};
 use serde::{Deserialize, Serialize};
 
@@ -124,9 +125,10 @@ impl Record {
     }
 
     /// The disclosure of rows that `exclude` withheld, after the table had been published.
-    pub fn disclosed_exclusion(&self, new: &Outline) -> Disclosure {
+    pub fn disclosed_exclusion(&self, new: &Outline, exclusions: &[Pattern]) -> Disclosure {
         let table = &new.table.name;
-        let (cause, fix) = lifted_exclusion(table, &self.name);
+        let was_excluded = |name: &&TableName| exclusions.iter().any(|pattern| pattern.matches_table(name));
+        let (cause, fix) = lifted_exclusion(table, Some(&self.name).filter(was_excluded).unwrap_or(table));
         self.disclosure(table, None, cause, fix)
     }
 
@@ -217,7 +219,13 @@ impl Record {
         self.disclosures.extend(is_disclosed.iter().map(|(&id, &count)| (id.to_owned(), count)));
         if is_disclosed.contains_key("") {
             self.is_excluded = false;
-            self.selectors.retain(|old| !old.filters || new.selectors.iter().any(|step| step.recipe == old.recipe));
+            self.selectors.retain_mut(|old| match new.selectors.iter().find(|step| step.recipe == old.recipe) {
+                Some(step) => {
+                    old.bypasses.clone_from(&step.bypasses);
+                    true
+                }
+                None => !old.filters,
+            });
         }
         let places: HashMap<_, _> = self.columns.iter().zip(0..).map(|(it, place)| (it.id.clone(), place)).collect();
         for column in &new.columns {

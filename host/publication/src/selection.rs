@@ -1,10 +1,10 @@
 //! Filters and routes: the steps that decide whether a row is sent, and to which topic.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest;
+use crate::{Way, digest};
 
 /// A step that may drop or route a table's rows.
 ///
@@ -24,6 +24,10 @@ pub struct Selector {
     /// Whether rows were sent before it had this recipe. Those may be rows that it would now drop or route.
     pub is_newer_than_rows: bool,
     pub map: Option<RouteMap>,
+    /// The ways by which earlier plugins let out the values of rows that it then drops, in an order that the operator
+    /// has acknowledged. Format 1 did not record them.
+    #[serde(default)]
+    pub bypasses: Option<BTreeSet<Way>>,
 }
 
 /// What a step was seen to do to a change.
@@ -115,6 +119,14 @@ impl<'a> Comparison<'a> {
     /// The old filters that would now choose otherwise. Nothing says whether they pass more rows or fewer.
     pub fn changed_filters(&self) -> impl Iterator<Item = &'a Selector> {
         self.pairs().filter_map(|(old, new)| old.filter(|old| old.filters && old.recipe != new.recipe))
+    }
+
+    /// The old filters whose withheld rows would now leave by a way that comes before the filter, each with that way.
+    pub fn bypassed_filters(&self) -> impl Iterator<Item = (&'a Selector, &'a Way)> {
+        self.pairs().filter_map(|(old, new)| {
+            let old = old.filter(|old| old.filters)?;
+            Some((old, new.bypasses.as_ref()?.difference(old.bypasses.as_ref()?).next()?))
+        })
     }
 
     pub fn added_filters(&self) -> impl Iterator<Item = &'a Selector> {

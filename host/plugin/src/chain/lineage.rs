@@ -115,8 +115,9 @@ impl<'a> Lineage<'a> {
     pub fn follow(&mut self, place: usize, plugin: &Plugin, plan: &Plan) -> Result<Option<Selector>> {
         self.plugin_names.insert(place, plugin.name.clone());
         let step = Step::new(place, plugin, plan, &self.contents);
-        let selector = step.selector();
-        if let Some(selector) = &selector {
+        let mut selector = step.selector();
+        if let Some(selector) = &mut selector {
+            selector.bypasses = Some(self.ways_out_before(&step));
             self.note_selector(&step, selector);
         }
         for (way, traces) in step.exits() {
@@ -146,6 +147,14 @@ impl<'a> Lineage<'a> {
             self.traced[own].is_unlisted = true;
         }
         self.check_key(&plan.output, &plan.output.key).map(|()| selector)
+    }
+
+    /// The ways that a row's values have taken by the time that `step` chooses rows by their cells.
+    fn ways_out_before(&self, step: &Step<'_>) -> BTreeSet<Way> {
+        let is_outside = |way: &Way| matches!(way, Way::Store | Way::Http(_));
+        let outside = self.exits.iter().filter(|(place, way, traces)| *place != step.place && is_outside(way) && !traces.is_empty());
+        let ways = outside.map(|(_, way, _)| way.clone()).chain((!self.sharers.is_empty()).then_some(Way::Field));
+        ways.filter(|_| !step.plan.read.is_empty()).collect()
     }
 
     fn note_selector(&mut self, step: &Step<'_>, selector: &Selector) {

@@ -81,3 +81,13 @@ fn lifting_an_exclusion_asks_even_if_the_table_had_sent_nothing_before() {
     pipeline.acknowledge(stop).run("").succeeds();
     pipeline.run("").succeeds();
 }
+
+#[test]
+fn a_table_that_was_renamed_into_an_exclusion_is_not_sent_unasked_when_that_is_lifted() {
+    let storing = "\n[[plugin]]\nuse = 'lob-offload'\ngrants.store = 'lobs'";
+    let in_old = |id| insert(id, "GB").replace("\"T\"", "\"OLD\"");
+    let mut pipeline = Pipeline::new();
+    pipeline.add(1, "GB").commit(&["alter table S.T rename to OLD"]).run(&(excluding("'S.OL*'") + storing)).succeeds();
+    pipeline.commit(&[in_old(2)]).run(&(excluding("") + storing)).stops(&["`exclude` withheld"]);
+    assert!(!pipeline.shows("SECRET2"));
+}

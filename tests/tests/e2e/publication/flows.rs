@@ -117,6 +117,27 @@ fn a_table_that_joins_shows_no_column_named_like_a_hidden_one() {
 }
 
 #[test]
+fn nor_does_it_show_such_a_column_scrubbed_unless_the_other_is_only_scrubbed_too() {
+    let scrubbing = "[[plugin]]\nuse = 'policy'\n\
+        config.rules = [{ columns = ['*.ID'], method = 'clear' }, \
+                        { columns = ['*.DOC'], method = 'scrub', find = ['card'], optional = true }]\n";
+    let dropping = "[[plugin]]\nuse = 'columns'\ntables = ['S.T']\nconfig.drop = ['DOC']\n";
+    for first in ["", dropping] {
+        let mut pipeline = Pipeline::with_schema(
+            "CREATE TABLE S.T (ID NUMBER(9) PRIMARY KEY, CODE VARCHAR2(20), LAND VARCHAR2(20), DOC CLOB);
+             CREATE TABLE S.BACKUP (ID NUMBER(9) PRIMARY KEY, DOC CLOB);",
+        );
+        pipeline.add(1, "GB").run(&format!("source.tables = ['S.T']\n{first}{scrubbing}")).succeeds();
+        let run = pipeline.run(&format!("{first}{scrubbing}"));
+        if first.is_empty() {
+            run.succeeds();
+        } else {
+            run.stops(&["CDC-7008", "its DOC is only scrubbed"]);
+        }
+    }
+}
+
+#[test]
 fn a_table_that_joins_shows_no_strange_key_that_keep_does_not_name() {
     let mut pipeline = Pipeline::with_schema(
         "CREATE TABLE S.T (ID NUMBER(9) PRIMARY KEY, CODE VARCHAR2(20), LAND VARCHAR2(20), DOC CLOB);
@@ -162,6 +183,18 @@ fn an_acknowledged_copy_leaves_the_column_itself_hidden() {
     pipeline.acknowledge(refusal).run(&hiding).succeeds();
     pipeline.run(&copying).stops(&["CDC-7008", "S.T.CODE was hidden"]);
     pipeline.run(&hiding.replace("tables = ['S.T']", "tables = ['S.*']")).stops(&["CDC-7008", "S.BACKUP is new"]);
+}
+
+#[test]
+fn an_order_that_was_acknowledged_earlier_lets_no_withheld_row_out_later() {
+    let (early, late) = (offload() + &filter("LAND <> 'AT'"), filter("LAND <> 'AT'") + &offload());
+    let mut pipeline = Pipeline::new();
+    let refusal = pipeline.add(1, "GB").run(&early).refuses(&["order:lob-offload:filter"]);
+    pipeline.acknowledge(refusal).run(&early).succeeds();
+    pipeline.run(&late).succeeds();
+    let stop = pipeline.add(2, "AT").run(&early).stops(&["CDC-7008", "after values have gone to a store"]);
+    assert!(!pipeline.shows("SECRET2"));
+    pipeline.acknowledge(stop).run(&early).succeeds();
 }
 
 #[test]
