@@ -14,6 +14,8 @@ pub enum Cut {
     Year,
     Month,
     Day,
+    /// A length that is for text alone, so that a number which the rule also matches is refused instead of rounded.
+    Characters(usize),
     /// A length or a step, above zero.
     Figure(Decimal<'static>),
 }
@@ -25,7 +27,10 @@ impl Cut {
             "year" => Self::Year,
             "month" => Self::Month,
             "day" => Self::Day,
-            figure => Self::Figure(figure.parse().ok().filter(|figure| *figure > Decimal::from(0)).ok_or(WANTED)?),
+            figure => match figure.strip_suffix(" characters") {
+                Some(length) => Self::Characters(length.parse().ok().filter(|&length| length > 0).ok_or(WANTED)?),
+                None => Self::Figure(figure.parse().ok().filter(|figure| *figure > Decimal::from(0)).ok_or(WANTED)?),
+            },
         })
     }
 
@@ -33,6 +38,7 @@ impl Cut {
     pub fn check(&self, data_type: &DataType) -> Result<()> {
         use DataType as T;
         let fits = match (self, data_type) {
+            (Self::Characters(_), _) => matches!(data_type, T::Text | T::Clob),
             (Self::Figure(_), T::Text | T::Clob) => self.length().is_ok(),
             (Self::Figure(step), T::Number { scale, .. }) => {
                 scale.is_none_or(|scale| places(step) as i16 <= scale.max(0))
@@ -67,14 +73,14 @@ impl Cut {
 
     /// In a document, a time is text too. It becomes a bare date.
     pub fn text<'a>(&self, text: &'a str) -> Result<Cow<'a, str>> {
-        if !matches!(self, Self::Figure(_)) {
+        if !matches!(self, Self::Figure(_) | Self::Characters(_)) {
             return Ok(self.time(text.trim().parse()?).wall_clock().date().to_string().into());
         }
         Ok(text[..text.char_indices().nth(self.length()?).map_or(text.len(), |(end, _)| end)].into())
     }
 
     pub fn number(&self, number: &Decimal<'_>) -> Result<Decimal<'static>> {
-        let Self::Figure(step) = self else { bail!("a number cannot be cut to a unit of time") };
+        let Self::Figure(step) = self else { bail!("a number can only be cut to a step") };
         let scale = places(number).max(places(step));
         let units =
             |it: &Decimal<'_>| (it.as_str().replace('.', "") + &"0".repeat(scale - places(it))).parse::<BigInt>();
@@ -93,8 +99,11 @@ impl Cut {
     }
 
     fn length(&self) -> Result<usize> {
-        let Self::Figure(figure) = self else { bail!("{WANTED}") };
-        Ok(figure.to_i64().and_then(|length| usize::try_from(length).ok()).ok_or(WANTED)?)
+        match self {
+            Self::Characters(length) => Ok(*length),
+            Self::Figure(figure) => Ok(figure.to_i64().and_then(|length| usize::try_from(length).ok()).ok_or(WANTED)?),
+            _ => bail!("{WANTED}"),
+        }
     }
 }
 

@@ -180,6 +180,9 @@ impl Rule {
 
     fn cut(&self, data_type: Option<&DataType>) -> Cut {
         let to = self.to.as_str().map_or_else(|| self.to.to_string(), str::to_owned);
+        if let Some(length) = to.strip_suffix(" characters") {
+            return Cut::Length(length.parse().unwrap_or(0));
+        }
         match (to.as_str(), data_type) {
             ("year", _) => Cut::Year,
             ("month", _) => Cut::Month,

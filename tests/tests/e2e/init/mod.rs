@@ -120,6 +120,29 @@ fn debeziums_masks_and_filters_become_plugins() {
 }
 
 #[test]
+fn truncation_cuts_text_and_never_rounds_a_number() {
+    let workspace = shop();
+    let lengths = json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.(EMAIL|NOTE)",
+        "column.truncate.to.5.chars": ".*\\.PHONE", "column.mask.with.2.chars": ".*\\.PIN"});
+    convert(&workspace, debezium(lengths));
+    let row = json!({"ID": "1", "EMAIL": "a@b", "PIN": "**", "PHONE": "55512", "NOTE": "vip"});
+    assert_eq!(replay(&workspace).succeeds().json_lines()[0]["after"], row);
+
+    let workspace = shop();
+    workspace.capture("day", "create table SHOP.CUSTOMERS (ID int primary key, AGE int)", &["commit"]);
+    convert(&workspace, debezium(json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.AGE"})));
+    replay(&workspace).refuses(&["AGE", "a length for text"]);
+}
+
+#[test]
+fn a_urls_properties_are_carried_or_named() {
+    let url = "jdbc:oracle:thin:@tcps://db:1522/ORCL?wallet_location=/w&oracle.net.wallet_password=hunter2&SDU=8192";
+    let (report, config) = convert(&shop(), debezium(json!({"database.url": url})));
+    check_holds(&config, &[r#"connect="tcps://db:1522/ORCL?wallet_location=/w&SDU=8192""#]);
+    check_holds(&report, &["`oracle.net.wallet_password` is not carried"]);
+}
+
+#[test]
 fn an_include_list_keeps_its_columns() {
     let workspace = shop();
     convert(&workspace, debezium(json!({"column.include.list": "SHOP.CUSTOMERS.(ID|NOTE),SHOP.DOCUMENTS..*"})));
@@ -136,7 +159,7 @@ fn a_config_that_would_reveal_what_the_connector_hid_does_not_load() {
             "column.include.list",
             json!({"column.include.list": ".*\\.NOTE", "message.key.columns": "SHOP.CUSTOMERS:NOTE"}),
         ),
-        ("column.truncate.to.3.chars", json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.NOTE"})),
+        ("column.truncate.to.3.chars", json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.NOTE\\d*"})),
         ("table.exclude.list", json!({"table.exclude.list": "${file:/etc/cdc:hidden}"})),
         ("log.mining.username.exclude.list", json!({"log.mining.username.exclude.list": "${env:USERS}"})),
         ("snapshot.mode", json!({"snapshot.mode": "custom"})),

@@ -35,8 +35,19 @@ pub fn carry(draft: &mut Draft, captured: &Captured) {
     for (key, length, list) in with_lengths(draft, "column.mask.with.") {
         mask(draft, &key, &list, captured, [("method", "redact".into()), ("replacement", "*".repeat(length).into())]);
     }
-    for (key, ..) in with_lengths(draft, "column.truncate.to.") {
-        draft.block(&key, "cut these columns with a plugin, or they are sent whole");
+    for (key, length, list) in with_lengths(draft, "column.truncate.to.") {
+        hide(draft, &key, &list, captured, "policy", |columns| truncating_policy(columns, length));
+        draft.remark(&key, "carried for text columns; `orefine check` refuses a match of any other type");
+    }
+}
+
+/// A policy that cuts the columns, and lets all else through as the connector did.
+fn truncating_policy(columns: Value, length: usize) -> Table {
+    let columns = columns.as_array().into_iter().flatten().filter_map(Value::as_str);
+    let (columns, to) = (Vec::from_iter(columns.map(|column| format!("*.{column}"))), format!("{length} characters"));
+    toml::toml! {
+        user = "clear"
+        rules = [{ columns = columns, method = "truncate", to = to }, { columns = ["*.*"], method = "clear" }]
     }
 }
 

@@ -87,6 +87,8 @@ fn topics(draft: &mut Draft) {
     if settings.get("cleanup.policy").is_some_and(|policy| policy.as_str() == Some("compact")) {
         settings.remove("cleanup.policy");
         draft.set("sink.kafka.compact", true);
+        let remark = "a topic that can get null keys is not compacted: a keyless table's, and all under `truncates`";
+        draft.remark("topic.creation.default.cleanup.policy", remark);
     }
     draft.set_some("sink.kafka.topic_settings", (!settings.is_empty()).then_some(settings));
 }

@@ -2,18 +2,38 @@
 
 use super::draft::Draft;
 
+/// The settings after a `?` that Oracle's own client takes too: "Support for Easy Connect Plus" in the Net Services
+/// Administrator's Guide.
+const EASY_CONNECT_SETTINGS: &str = "connect_timeout enable expire_time failover load_balance recv_buf_size retry_count \
+    retry_delay sdu send_buf_size source_route ssl_server_cert_dn ssl_server_dn_match transport_connect_timeout \
+    wallet_location";
+
 /// Sets `connect` in `table` from the JDBC URL in `key`, or else from `otherwise`, or else to a variable.
 pub fn connect(draft: &mut Draft, key: &str, otherwise: Option<String>, table: &str, variable: &str) {
     let address = match draft.take(key) {
-        Some(url) => split_url(&url).map(|(address, properties)| {
-            let folder = properties.split('&').filter_map(|it| it.split_once('=')).find(|it| it.0 == "TNS_ADMIN");
-            tns_admin(draft, folder.map(|(_, folder)| folder.to_owned()));
-            connect_string(address)
-        }),
+        Some(url) => split_url(&url).map(|(address, properties)| with_properties(draft, key, address, properties)),
         None => otherwise,
     };
     let address = draft.text_or_variable(address, variable);
     draft.set(&format!("{table}.connect"), address);
+}
+
+/// The connect string, with those of the URL's properties that it can hold. The others may be secrets, so the remark
+/// gives only their names.
+fn with_properties(draft: &mut Draft, key: &str, address: &str, properties: &str) -> String {
+    let mut connect = connect_string(address);
+    let (is_easy_connect, mut separator) = (connect.contains('/') && !connect.contains('('), '?');
+    for (name, value) in properties.split('&').filter_map(|property| property.split_once('=')) {
+        if name.eq_ignore_ascii_case("TNS_ADMIN") {
+            tns_admin(draft, Some(value.to_owned()));
+        } else if is_easy_connect && EASY_CONNECT_SETTINGS.split(' ').any(|it| it.eq_ignore_ascii_case(name)) {
+            connect += &format!("{separator}{name}={value}");
+            separator = '&';
+        } else {
+            draft.remark(key, format!("its `{}` is not carried; set its counterpart in sqlnet.ora", name.escape_debug()));
+        }
+    }
+    connect
 }
 
 pub fn tns_admin(draft: &mut Draft, folder: Option<String>) {
