@@ -13,6 +13,7 @@ mod s3;
 pub mod seeds;
 mod server;
 mod topics;
+pub mod workers;
 mod workspace;
 
 pub use apicurio::Apicurio;

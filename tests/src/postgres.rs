@@ -13,6 +13,7 @@ use crate::{Server, free_port, wait_until};
 pub struct Postgres {
     /// `postgresql://127.0.0.1:port/postgres?user=postgres`, which JDBC takes after `jdbc:`.
     pub url: String,
+    pub port: u16,
     _server: Server,
 }
 
@@ -22,7 +23,8 @@ impl Postgres {
         SHARED.get_or_init(Self::start)
     }
 
-    fn start() -> Self {
+    /// A server of the caller's own.
+    pub fn start() -> Self {
         let folder = tempfile::Builder::new().prefix("orefine-postgres").tempdir().unwrap().keep();
         std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o777)).unwrap();
         let (data, port) = (folder.join("data"), free_port());
@@ -30,18 +32,19 @@ impl Postgres {
         process::read(unprivileged("initdb").args(options).arg(&data).current_dir(&folder)).unwrap();
         let mut postgres = unprivileged("postgres");
         postgres
-            .args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", "", "-F", "-c", "TimeZone=UTC", "-D"])
+            .args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", "", "-F", "-c", "TimeZone=UTC", "-c", "wal_level=logical", "-D"])
             .arg(&data);
         let server = Server::start(&postgres, &folder, port);
         wait_until("PostgreSQL is ready", || server.log().contains("ready to accept connections"));
-        Self { url: format!("postgresql://127.0.0.1:{port}/postgres?user=postgres"), _server: server }
+        Self { url: format!("postgresql://127.0.0.1:{port}/postgres?user=postgres"), port, _server: server }
     }
 
-    /// Runs a query whose one column is JSON.
+    /// Runs statements. The last may be a query whose one column is JSON.
     pub fn query(&self, sql: &str) -> Vec<Value> {
         let mut psql = Command::new(tools::postgres().unwrap().join("psql"));
         psql.env("PGCLIENTENCODING", "UTF8").args([
             "--no-psqlrc",
+            "--quiet",
             "--no-align",
             "--tuples-only",
             "--command",

@@ -13,6 +13,7 @@ mod outages;
 mod policy;
 mod report;
 mod scaling;
+mod topics;
 mod workload;
 
 use anyhow::Result;
@@ -45,6 +46,8 @@ enum Part {
     Policy,
     /// The `orders` workload through `lookup`, over ten million parents
     Lookup,
+    /// Workers that read change topics, beside one worker and beside Java
+    Topics,
     /// One transaction of ten million rows
     Transaction,
     /// Many tables, columns and open transactions
@@ -76,6 +79,7 @@ fn main() -> Result<()> {
             Part::Lob => lobs::run(workspace),
             Part::Policy => policy::run(workspace),
             Part::Lookup => lookup::run(workspace),
+            Part::Topics => topics::run(workspace),
             Part::Transaction => huge::transaction(workspace),
             Part::Scaling => scaling::run(workspace),
             Part::Latency => live::latency(workspace),

@@ -9,6 +9,7 @@ use orefine_simulator::Topology;
 use orefine_tests::campaign::{Campaign, Sabotage, Scenario};
 use orefine_tests::leaks::{Deceit, LeakCampaign};
 use orefine_tests::seeds;
+use orefine_tests::workers::WorkerCampaign;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -61,6 +62,9 @@ struct Runs {
     /// The seed of the first run
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Where changes come from
+    #[arg(long, value_enum, default_value_t = SourceKind::Logminer)]
+    source: SourceKind,
     /// Begin with a snapshot, under concurrent writes
     #[arg(long)]
     snapshot: bool,
@@ -84,12 +88,20 @@ struct Runs {
     jobs: usize,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum SourceKind {
+    Logminer,
+    /// Change topics, read by one to four workers
+    Kafka,
+}
+
 /// One run in this many crashes the broker, under all the runs that go on at the time.
 const RUNS_A_BROKER_RESTART: u64 = 50;
 
 fn main() -> ExitCode {
     let (count, failed) = match Simulation::parse() {
         Simulation::Seeds(args) => (args.count, run_seeds(&args)),
+        Simulation::Campaign(args) if args.source == SourceKind::Kafka => (args.runs, run_workers(&args)),
         Simulation::Campaign(args) => (args.runs, run_campaign(&args)),
         Simulation::Leaks(args) => (args.count, run_leaks(&args)),
     };
@@ -120,6 +132,16 @@ fn run_leaks(args: &Leaks) -> usize {
     let run = |seed| campaign.run(seed, args.deceit);
     let failed = seeds::for_each_seed(args.seed..args.seed + args.count, args.jobs, run, report).len();
     print!("{}", campaign.tally());
+    failed
+}
+
+fn run_workers(args: &Runs) -> usize {
+    orefine_tests::binary();
+    let campaign = WorkerCampaign::start();
+    let run = |seed| campaign.run(seed, seed % RUNS_A_BROKER_RESTART == 5, args.break_checkpoint.is_some());
+    let report = |seed, why: &str| println!("seed {seed}: {why}  repeat: cargo xtask campaign --source kafka --runs 1 --seed {seed}");
+    let failed = seeds::for_each_seed(args.seed..args.seed + args.runs, args.jobs, run, report).len();
+    campaign.totals().iter().for_each(|(what, count)| println!("{count:>9}  {what}"));
     failed
 }
 

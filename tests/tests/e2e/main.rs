@@ -23,3 +23,4 @@ mod ship;
 mod simulation;
 mod sink;
 mod spine;
+mod workers;
