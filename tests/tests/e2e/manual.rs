@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
-use orefine_tests::{Workspace, files_under};
+use orefine_tests::{Outcome, Running, Workspace, files_under};
 use xtask::process::root;
+use xtask::tools::python_program;
 
 fn pages() -> Vec<PathBuf> {
     files_under(&root().join("docs")).into_iter().chain([root().join("README.md")]).collect()
@@ -49,10 +51,64 @@ fn every_link_leads_somewhere() {
 }
 
 #[test]
-fn the_readme_lists_every_page() {
-    let readme = fs::read_to_string(root().join("README.md")).unwrap();
+fn the_index_lists_every_page() {
+    assert!(fs::read_to_string(root().join("README.md")).unwrap().contains("](docs/README.md)"));
+    let index = fs::read_to_string(root().join("docs/README.md")).unwrap();
     for entry in fs::read_dir(root().join("docs")).unwrap() {
-        let link = format!("](docs/{})", entry.unwrap().file_name().display());
-        assert!(readme.contains(&link), "the README has no {link}");
+        let name = entry.unwrap().file_name();
+        let link = format!("]({})", name.display());
+        assert!(name == "README.md" || index.contains(&link), "docs/README.md has no {link}");
+    }
+}
+
+/// A block with a `title` is a file to write. A `console` block is a command and lines that it prints.
+#[test]
+fn the_example_works_as_it_is_written() {
+    let page = fs::read_to_string(root().join("docs/example.md")).unwrap();
+    let (workspace, mut commands) = (Workspace::new(), 0);
+    for block in page.split("```").skip(1).step_by(2) {
+        let (info, body) = block.split_once('\n').unwrap();
+        if let Some(file) = info.split('"').nth(1) {
+            workspace.write(file, body);
+        }
+        for step in body.split("$ ").skip(1).filter(|_| info == "console") {
+            let (command, shown) = step.split_once('\n').unwrap();
+            let outcome = run_in(&workspace, command).succeeds();
+            assert_prints(&format!("{}{}", outcome.stdout, outcome.stderr), shown);
+            commands += 1;
+        }
+    }
+    assert!(commands >= 5, "only {commands} commands were found");
+}
+
+/// The tests' Python environment stands in for the one that the example installs.
+#[test]
+fn the_example_installs_the_packages_that_the_tests_use() {
+    let page = fs::read_to_string(root().join("docs/example.md")).unwrap();
+    let requirements = fs::read_to_string(root().join("tests/requirements.txt")).unwrap();
+    let packages = page.lines().find_map(|line| line.strip_prefix("pip install ")).unwrap();
+    for package in packages.split(' ') {
+        assert!(requirements.lines().any(|line| line == package), "tests/requirements.txt has no {package}");
+    }
+}
+
+fn run_in(workspace: &Workspace, command: &str) -> Outcome {
+    match command.split(' ').collect::<Vec<_>>().as_slice() {
+        ["orefine", arguments @ ..] => workspace.run(arguments),
+        ["python", arguments @ ..] => {
+            let mut python = Command::new(python_program("python").unwrap());
+            python.current_dir(workspace.path(".")).env("PYTHONUTF8", "1").args(arguments);
+            Running::start(&mut python).wait()
+        }
+        _ => panic!("the test cannot run `{command}`"),
+    }
+}
+
+/// Asserts that the lines of `shown` are printed in their order. The page writes `…` where it leaves something out.
+fn assert_prints(printed: &str, shown: &str) {
+    let mut rest = printed;
+    for part in shown.split(['\n', '…']).map(str::trim) {
+        let Some((_, after)) = rest.split_once(part) else { panic!("no `{part}` at its place in:\n{printed}") };
+        rest = after;
     }
 }
