@@ -3,12 +3,14 @@
 mod containers;
 mod listing;
 mod logging;
+mod support;
 
 use orefine_model::{CatalogColumn, CatalogConstraint, CatalogIndex, TableDefinition, TableName};
 
 pub use self::containers::Container;
 pub use self::listing::{ListedTable, Listing};
 pub use self::logging::Supplemental;
+pub use self::support::{LONGEST_NAME, require_support};
 use super::constraints;
 use super::fault::Attempt;
 use super::session::{Fields, Session};

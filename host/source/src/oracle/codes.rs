@@ -12,6 +12,7 @@ pub const SET_UP: Code = Code::new(5002);
 pub const OTHER_DATABASE: Code = Code::new(5003);
 pub const UNEXPECTED: Code = Code::new(5004);
 pub const LOGGING_OFF: Code = Code::new(5120);
+pub const TABLE_IGNORED: Code = Code::new(5121);
 pub const READ_RESTRICTED: Code = Code::new(5130);
 pub const SNAPSHOT_REFUSED: Code = Code::new(6020);
 pub const IDS_SWAPPED: Code = Code::new(6120);

@@ -1,6 +1,6 @@
 //! What `run` and `check` find out about the database: its logging, its PDBs, and which of its errors pass.
 
-use orefine_simulator::{Call, Charset, Fault, Settings};
+use orefine_simulator::{Alteration, Call, Charset, Fault, Settings};
 
 use super::*;
 
@@ -54,6 +54,30 @@ fn a_table_that_logs_too_little_stops_a_start_unless_it_is_reselected() {
     rig.command(&["run"]).stops(&["CDC-5120", r#"ALTER TABLE "APP"."THIN" ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS"#]);
     rig.configure("reselect = true", NO_SNAPSHOT);
     rig.run();
+}
+
+#[test]
+fn a_table_that_logminer_ignores_stops_a_start_and_a_run() {
+    let long = "L".repeat(31);
+    let rig = Rig::new();
+    rig.sim.with(|database| database.create_table(keyed(&long)));
+    rig.command(&["run"]).stops(&["CDC-5121", "its name has over 30 bytes"]);
+
+    let rig = Rig::new();
+    let rename = |from: &str, to: &str| {
+        let rename = Alteration::RenameColumn { from: from.into(), to: to.into() };
+        rig.sim.with(|database| database.alter(rig.table, rename));
+    };
+    let mut run = rig.start();
+    rename("NOTE", &long[1..]);
+    rig.catch_up(&mut run);
+    rename(&long[1..], &long);
+    run.wait().stops(&["CDC-5121", &format!("its column {long}")]);
+    rig.command(&["run"]).stops(&["CDC-5121"]);
+    rename(&long, "NOTE");
+    rig.insert(1);
+    rig.run();
+    assert_eq!(rig.changes("T"), ["c1"]);
 }
 
 #[test]

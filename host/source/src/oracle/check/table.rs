@@ -6,7 +6,7 @@ use orefine_model::{DataType, Stop, Table, TableName};
 
 use super::{Finding, Verdict, or_refused};
 use crate::oracle::OracleSource;
-use crate::oracle::catalog::{Shape, Supplemental, name_binds};
+use crate::oracle::catalog::{LONGEST_NAME, Shape, Supplemental, name_binds};
 use crate::oracle::fault::{Attempt, Class};
 use crate::oracle::session::{Interrupt, Session};
 use crate::oracle::site::Reader;
@@ -15,9 +15,6 @@ use crate::oracle::sql::{self, RowQuery, advice::Advice};
 use crate::oracle::values::selected_columns;
 use crate::oracle::visibility::{self, Policy};
 use crate::oracle::zone::Clock;
-
-/// LogMiner passes over a table whose name, or a column's, is longer.
-const LONGEST_NAME: usize = 30;
 
 /// The tests, and what each says when every table passes.
 const TESTS: [(&str, &str); 6] = [

@@ -71,6 +71,7 @@ impl Tables {
                 }
             }
         }
+        self.give_up(Vec::new(), assembly, outlet)?;
         Ok(has_compared)
     }
 }

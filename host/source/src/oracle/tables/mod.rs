@@ -44,6 +44,8 @@ pub struct Tables {
     exclusions: Exclusions,
     /// The objects of tables whose updates lack columns, each with its table's fault.
     unlogged: HashMap<ObjectId, Error>,
+    /// The faults of tables whose definitions, when last read, showed that LogMiner ignores them.
+    ignored: BTreeMap<TableName, Error>,
 }
 
 impl Tables {
@@ -60,6 +62,7 @@ impl Tables {
             pdbs: Pdbs::default(),
             exclusions: Exclusions::default(),
             unlogged: HashMap::default(),
+            ignored: BTreeMap::new(),
         }
     }
 
@@ -200,7 +203,12 @@ impl Tables {
     pub fn definition(&mut self, name: &TableName, stop: &Stop) -> Result<Option<TableDefinition>> {
         let Some(listed) = self.listing.tables.get(name) else { return Ok(None) };
         let defined = self.reader.run_for(name, stop, |session| catalog::define(session, name, listed, &self.zone));
-        Ok(defined.map_err(|fault| fault.at(format!("reading the definition of {name}")))?)
+        let definition = defined.map_err(|fault| fault.at(format!("reading the definition of {name}")))?;
+        match definition.as_ref().map(catalog::require_support) {
+            Some(Err(fault)) => self.ignored.insert(name.clone(), fault),
+            _ => self.ignored.remove(name),
+        };
+        Ok(definition)
     }
 
     /// Defines the listed tables that are new. At a start, with no `sightings`, it offers the known ones too.
@@ -277,8 +285,9 @@ impl Tables {
         new
     }
 
-    /// Quarantines each fault's table, or fails if that is not allowed.
-    fn give_up(&self, faults: Vec<Error>, assembly: &mut Assembler, outlet: &mut Outlet) -> Result<()> {
+    /// Quarantines each fault's table, and those that LogMiner ignores, or fails if that is not allowed.
+    fn give_up(&mut self, mut faults: Vec<Error>, assembly: &mut Assembler, outlet: &mut Outlet) -> Result<()> {
+        faults.extend(std::mem::take(&mut self.ignored).into_values());
         let scn = self.ownership.progress.complete_scn;
         faults.into_iter().try_for_each(|fault| assembly.quarantine(fault, scn, outlet))
     }
