@@ -1,6 +1,6 @@
 //! A producer whose faults come out as coded errors: transient ones, and those that stop the pipeline.
 
-use std::sync::MutexGuard;
+use std::sync::{Arc, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
 
 use orefine_model::{Backoff, Error, Result, Stop};
@@ -86,11 +86,20 @@ impl Producer {
     pub fn send_offsets(
         &self,
         offsets: &TopicPartitionList,
-        member: &ConsumerGroupMetadata,
+        member: &Arc<ConsumerGroupMetadata>,
         backoff: &mut Backoff,
         stop: &Stop,
     ) -> Result<()> {
-        self.call(backoff, stop, || self.inner.send_offsets_to_transaction(offsets, member, CALL_TIMEOUT))
+        // librdkafka ignores the timeout while it looks for the group's coordinator, and may never look again. So the
+        // call is made on a thread that can be left behind. The next producer with this id then fences this one.
+        self.call(backoff, stop, || {
+            let ((to_caller, outcome), producer) = (mpsc::channel(), self.inner.clone());
+            let (offsets, member) = (offsets.clone(), member.clone());
+            let call = move || to_caller.send(producer.send_offsets_to_transaction(&offsets, &member, CALL_TIMEOUT));
+            let thread = std::thread::Builder::new().name("offsets".into()).spawn(call);
+            let outcome = thread.ok().and_then(|_| outcome.recv_timeout(CALL_TIMEOUT + Duration::from_secs(2)).ok());
+            outcome.unwrap_or(Err(KafkaError::Global(RDKafkaErrorCode::OperationTimedOut)))
+        })
     }
 
     /// If this fails, the producer is of no more use, and the transaction may even have committed.
@@ -268,5 +277,33 @@ fn stop_for(code: RDKafkaErrorCode, detail: &str) -> Option<Error> {
         ),
         Code::InvalidTransactionTimeout => stop(codes::KAFKA_FAILED, "lower the property `transaction.timeout.ms`"),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::consumer::{BaseConsumer, Consumer};
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+    use rdkafka::{ClientConfig, Offset};
+
+    use super::*;
+
+    #[test]
+    fn sending_offsets_gives_up_if_the_groups_coordinator_is_never_found() {
+        let cluster = MockCluster::new(1).unwrap();
+        let config = serde_json::from_value(serde_json::json!({"brokers": cluster.bootstrap_servers()})).unwrap();
+        let (producer, stop) = (Producer::new(&config, Some("worker")).unwrap(), Stop::default());
+        producer.init(&mut Backoff::new(Duration::from_secs(60)), &stop).unwrap();
+        producer.begin().unwrap();
+        let consumer: BaseConsumer = ClientConfig::new().set("group.id", "workers").create().unwrap();
+        let (member, mut offsets) = (Arc::new(consumer.group_metadata().unwrap()), TopicPartitionList::new());
+        offsets.add_partition_offset("input", 0, Offset::Offset(1)).unwrap();
+
+        let refusals = [RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_COORDINATOR; 100];
+        cluster.request_errors(RDKafkaApiKey::FindCoordinator, &refusals);
+        let error = producer.send_offsets(&offsets, &member, &mut Backoff::new(Duration::ZERO), &stop).unwrap_err();
+        assert!(error.is_passing() && error.cause().contains("OperationTimedOut"), "{error}");
+        assert!(producer.abort(&mut Backoff::new(Duration::ZERO), &stop).is_err());
     }
 }

@@ -1,5 +1,7 @@
 //! One worker's transactions: output records, the input's offsets and ops events, all or none.
 
+use std::sync::Arc;
+
 use orefine_model::{Backoff, Batch, Result, StateRecord, Stop};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
@@ -23,7 +25,7 @@ pub struct Committer {
 pub struct Offsets<'a> {
     pub list: TopicPartitionList,
     pub copies: Vec<StateRecord>,
-    pub member: &'a ConsumerGroupMetadata,
+    pub member: &'a Arc<ConsumerGroupMetadata>,
 }
 
 impl Committer {

@@ -29,7 +29,7 @@ pub enum Rebalance {
 pub struct Assignment {
     pub partitions: Vec<PartitionKey>,
     /// The generation in which the partitions were given. A commit under it fails once any later one has begun.
-    pub member: ConsumerGroupMetadata,
+    pub member: Arc<ConsumerGroupMetadata>,
 }
 
 /// No transaction is open while the consumer is polled, so a rebalance never falls inside one. It fetches nothing yet:
@@ -45,7 +45,7 @@ impl ConsumerContext for Watcher {
             if let Some(member) = consumer.group_metadata().filter(|_| has_member_id(consumer)) {
                 let partitions =
                     partitions.elements().iter().map(|it| (it.topic().to_owned(), it.partition())).collect();
-                rebalance = Rebalance::Assigned(Assignment { partitions, member });
+                rebalance = Rebalance::Assigned(Assignment { partitions, member: Arc::new(member) });
             }
         } else {
             let _ = consumer.unassign();
