@@ -51,3 +51,21 @@ fn a_pipeline_of_format_2_keeps_its_plugins_state_its_dead_letters_and_what_it_h
     let lines = workspace.avro_files("out/kept.APP.LINES");
     assert_eq!(json!([lines.last().unwrap()["op"], lines.last().unwrap()["before"]["ITEM"]]), json!(["d", "glass"]));
 }
+
+#[test]
+fn a_pipeline_of_format_3_keeps_what_the_order_of_its_plugins_hides() {
+    let workspace = restore("format-3");
+    let config = fs::read_to_string(workspace.path("orefine.toml")).unwrap();
+    let parts: Vec<_> = config.split("\n\n").collect();
+    let [top, source, filter, offload, lookup, mask, sink] = parts[..] else { panic!("the fixture has changed") };
+    let acknowledged = top.replace("acknowledge = [", "acknowledge = ['order:lob-offload:filter', ");
+    for (edited, cause) in [
+        ([top, source, filter, offload, lookup, "", sink], "APP.CLAIMS.EMAIL was hidden"),
+        ([&acknowledged, source, offload, filter, lookup, mask, sink], "after values have gone to a store"),
+    ] {
+        workspace.write("edited.toml", edited.join("\n"));
+        workspace.run(&["run", "-c", "edited.toml"]).stops(&["CDC-7008", cause]);
+    }
+    workspace.run(&["run"]).succeeds();
+    assert_eq!(workspace.avro_files("out/kept.APP.CLAIMS").last().unwrap()["after"]["EMAIL"], "***");
+}
