@@ -1,6 +1,8 @@
 import com.sun.management.OperatingSystemMXBean;
 import io.confluent.connect.avro.AvroConverter;
+import io.confluent.kafka.schemaregistry.client.CachedSchemaRegistryClient;
 import java.lang.management.ManagementFactory;
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
@@ -28,7 +30,7 @@ public class MaskLoop {
     static final AvroConverter CONVERTER = new AvroConverter();
     static final MaskField<SinkRecord> MASK = new MaskField.Value<>();
 
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws Exception {
         String input = arguments[2];
         CONVERTER.configure(Map.of("schema.registry.url", arguments[1]), false);
         MASK.configure(Map.of("fields", List.of(arguments[4].split(",")), "replacement", "***"));
@@ -48,6 +50,9 @@ public class MaskLoop {
                 began = system.getProcessCpuTime();
                 while (partitions.stream().anyMatch(it -> consumer.position(it) < ends.get(it))) {
                     for (var raw : consumer.poll(Duration.ofMillis(100))) {
+                        if (pass == 0 && records == 0) {
+                            registerUnderTheTopic(arguments[1], raw);
+                        }
                         var value = masked(raw, arguments[3]);
                         producer.send(new ProducerRecord<>(arguments[3], null, raw.timestamp(), raw.key(), value, raw.headers()));
                         records++;
@@ -57,6 +62,12 @@ public class MaskLoop {
             }
             System.out.println(records + " " + (system.getProcessCpuTime() - began) / 1e9);
         }
+    }
+
+    /** The converter looks a schema up under its topic's subject, where the benchmark's producer does not put it. */
+    static void registerUnderTheTopic(String url, ConsumerRecord<byte[], byte[]> raw) throws Exception {
+        var registry = new CachedSchemaRegistryClient(url, 10);
+        registry.register(raw.topic() + "-value", registry.getSchemaById(ByteBuffer.wrap(raw.value()).getInt(1)));
     }
 
     /** MaskField looks only at the top level of a record, so each image is given to it by itself. */
