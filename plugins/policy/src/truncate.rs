@@ -38,7 +38,8 @@ impl Cut {
     pub fn check(&self, data_type: &DataType) -> Result<()> {
         use DataType as T;
         let fits = match (self, data_type) {
-            (Self::Characters(_), _) => matches!(data_type, T::Text | T::Clob),
+            (Self::Characters(_), T::Text | T::Clob) => true,
+            (Self::Characters(_), _) => bail!("only text can be cut to characters; give this column an earlier rule"),
             (Self::Figure(_), T::Text | T::Clob) => self.length().is_ok(),
             (Self::Figure(step), T::Number { scale, .. }) => {
                 scale.is_none_or(|scale| places(step) as i16 <= scale.max(0))

@@ -107,12 +107,15 @@ fn check_workers(
     let survey = Survey::take(config, relay, SAMPLED_RECORDS);
     let mut survey = survey.map_err(|error| checks.push(Finding::of_error("source and plugins", &error))).ok()?;
     checks.extend(check_stores(config));
-    checks.push(match survey.faults.first() {
+    checks.push(match &survey.next_stop() {
         Some(fault) => {
             let finding = Finding::of_error("input records", fault);
             Finding { detail: format!("{}: {}", fault.place().unwrap_or_default(), fault.cause()), ..finding }
         }
-        None => Finding::new("input records", Verdict::Pass, "the newest of each partition can be read"),
+        None if survey.newest.is_empty() => {
+            Finding::new("input records", Verdict::Warn, "no topic that matches `topics` has a record yet")
+        }
+        None => Finding::new("input records", Verdict::Pass, "none of each partition's newest would stop a worker"),
     });
     // A sink that cannot be reached fails its own checks below.
     let state = orefine_sink::read_state(&relay.sink, &relay.context).unwrap_or_default();

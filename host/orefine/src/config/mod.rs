@@ -180,7 +180,10 @@ impl Config {
 
     pub fn oracle(&self) -> Result<&OracleConfig> {
         let remedy = match self.source.kafka {
-            Some(_) => "use it on the pipeline that writes the input topics; the workers pass on what it sends",
+            Some(_) => {
+                "use it on the pipeline that writes the input topics. To rebuild the workers' output after a change of \
+                 their config, see `orefine explain CDC-7009`"
+            }
             None => "add [source.oracle]; `orefine init` writes an example",
         };
         self.source.oracle.as_ref().ok_or_else(|| self.error("this command needs a database", remedy))

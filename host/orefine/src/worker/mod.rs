@@ -44,10 +44,17 @@ pub fn run(config: &Config, mut relay: Relay, controls: &Controls) -> Result<()>
     relay.context.reporter = report.into_reporter(controls.clone());
     let (outputs, shared) =
         (Outputs::new(Cluster::connect(&relay, &controls.abort)?)?, SharedState::new(&relay, &controls.abort)?);
-    shared.ensure_whole()?;
+    // The brokers have answered once, so from here on an outage is waited out.
+    relay.backoff().retry(&controls.abort, || shared.ensure_whole())?;
     let mut worker = Worker { relay, controls, fingerprint, planner, outputs, shared };
     let mut presence = None;
-    while let Some((in_force, state)) = worker.take_over()? {
+    loop {
+        let outcome = worker.relay.backoff().retry(&controls.abort, || worker.take_over());
+        // A worker that is refused at its start has stopped nothing. One that had stood by may have been the last.
+        if let (Err(error), Some(_)) = (&outcome, &presence) {
+            Member::announce_stop(&worker.relay, &controls.abort, error);
+        }
+        let Some((in_force, state)) = outcome? else { return Ok(()) };
         if presence.is_none() {
             presence = Some(Member::show_presence(&worker.relay)?);
         }
@@ -62,7 +69,6 @@ pub fn run(config: &Config, mut relay: Relay, controls: &Controls) -> Result<()>
             outcome => return outcome,
         }
     }
-    Ok(())
 }
 
 impl Worker<'_> {
@@ -93,14 +99,13 @@ impl Worker<'_> {
             let newest = self.outputs.cluster.newest_records(SAMPLED_RECORDS)?;
             let (sightings, faults) = self.planner.sight(&mut reader, &newest);
             // A record that cannot be read is met in its turn, unless no table can be told without it.
-            let is_fatal = |fault: &&orefine_model::Error| fault.code() != Some(INPUT_UNREADABLE);
-            if let Some(outage) = faults.iter().find(is_fatal) {
-                return Err(outage.clone());
+            if let Some(outage) = faults.iter().find(|fault| fault.error.code() != Some(INPUT_UNREADABLE)) {
+                return Err(outage.error.clone());
             }
             if !newest.is_empty() || Catalog::read(&state)?.newest().next().is_some() {
                 let has_no_table = sightings.is_empty() && Catalog::read(&state)?.newest().next().is_none();
                 return match faults.into_iter().next().filter(|_| has_no_table) {
-                    Some(fault) => Err(fault),
+                    Some(fault) => Err(fault.error),
                     None => Ok(Some(sightings)),
                 };
             }
@@ -118,8 +123,8 @@ impl Worker<'_> {
             controls.delivery.note_commit(std::slice::from_ref(batch), with_plugins, with_sink);
         };
         let Controls { drain, abort, metrics, .. } = controls;
-        let member =
-            Member::new(relay, in_force.clone(), relay::Controls { drain, abort, metrics, on_commit: &on_commit })?;
+        let of_member = relay::Controls { drain, abort, metrics, on_commit: &on_commit };
+        let member = relay.backoff().retry(abort, || Member::new(relay, in_force.clone(), of_member))?;
         let publisher = Publisher { planner, outputs, shared, in_force, base: Some(state) };
         let mut transformer = Transformer::new(Reader::new(relay, abort)?, publisher);
         member.run(start, |records| transformer.transform(records))

@@ -7,7 +7,7 @@ use orefine_model::{Batch, Error, Result, SourceNames, StoredState, Table, Table
 use orefine_plugin::Chain;
 use orefine_sink::codes;
 use orefine_sink::relay::{
-    Catalog, Cluster, InForce, Reader, Records, Relay, RelayTarget, Sighting, StateUpdate, TableUse,
+    Catalog, Cluster, InForce, Reader, RecordFault, Records, Relay, RelayTarget, Sighting, StateUpdate, TableUse,
 };
 
 use crate::config::Config;
@@ -43,12 +43,12 @@ impl<'a> Planner<'a> {
     }
 
     /// The captured table versions that the records show, and why the other records show none.
-    pub fn sight(&self, reader: &mut Reader, records: &Records) -> (Vec<Sighting>, Vec<Error>) {
+    pub fn sight(&self, reader: &mut Reader, records: &Records) -> (Vec<Sighting>, Vec<RecordFault>) {
         let (mut sightings, mut faults) = (Vec::new(), Vec::new());
         for index in 0..records.len() {
             match reader.sighting(records, index) {
                 Ok(sighting) => sightings.extend(sighting.filter(|it| self.captures(&it.name))),
-                Err(error) => faults.push(error),
+                Err(error) => faults.push(RecordFault { record: index, error }),
             }
         }
         sightings.sort_by_key(|sighting| sighting.time);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use orefine_model::{Batch, Error, Result, Stop, StoredState, Table, TableName};
 use orefine_sink::relay::{
-    Cluster, Frames, InForce, OutputSchemas, Reader, Records, Relay, Sighting, TableUse, Tables,
+    Cluster, Frames, GroupOffsets, InForce, OutputSchemas, Reader, RecordFault, Records, Relay, Sighting, TableUse, Tables,
 };
 
 use super::planner::Planner;
@@ -15,7 +15,7 @@ pub struct Survey<'a> {
     pub planner: Planner<'a>,
     pub cluster: Cluster,
     /// Why some of the newest records cannot be read.
-    pub faults: Vec<Error>,
+    faults: Vec<RecordFault>,
     relay: Relay,
     reader: Reader,
     pub newest: Arc<Records>,
@@ -38,10 +38,23 @@ impl<'a> Survey<'a> {
         let (planner, mut reader) =
             (Planner::load(config, relay, &controls, true)?, Reader::new(relay, &controls.abort)?);
         let (sightings, faults) = planner.sight(&mut reader, &newest);
-        match faults.iter().find(|fault| fault.code() != Some(orefine_sink::codes::INPUT_UNREADABLE)) {
-            Some(outage) => Err(outage.clone()),
+        match faults.iter().find(|fault| fault.error.code() != Some(orefine_sink::codes::INPUT_UNREADABLE)) {
+            Some(outage) => Err(outage.error.clone()),
             None => Ok(Self { planner, cluster, faults, relay: relay.clone(), reader, newest, sightings }),
         }
+    }
+
+    /// The first of the newest records that would stop a worker: it cannot be read, is not skipped, and is yet to come.
+    pub fn next_stop(&self) -> Option<Error> {
+        let mut faults = self.faults.iter().filter(|fault| !self.reader.skips(&self.newest, fault.record)).peekable();
+        faults.peek()?;
+        let offsets = GroupOffsets::connect(&self.relay).and_then(|group| group.read()).unwrap_or_default();
+        let fault = faults.find(|fault| {
+            let record = self.newest.get(fault.record);
+            let own = offsets.iter().find(|it| it.topic == record.partition.topic && it.partition == record.partition.number);
+            own.and_then(|it| it.next) <= Some(record.offset)
+        })?;
+        Some(self.reader.offer_skip(fault.error.clone(), &self.newest, fault.record))
     }
 
     /// The newest version of each table, whether or not the publication would let the config run.

@@ -30,8 +30,8 @@ pub(crate) use in_force::{IN_FORCE, TOPICS, may_begin_anywhere};
 pub use input_table::TableUse;
 pub use output_layout::OutputSchemas;
 pub use reader::{Reader, Reading, RecordFault, Tables};
-pub(crate) use records::{Header, Record};
-pub use records::{Partition, Records};
+pub(crate) use records::Header;
+pub use records::{Partition, Record, Records};
 pub use rewriter::{OutputStream, Rewriter};
 pub use target::RelayTarget;
 
@@ -54,6 +54,11 @@ pub struct Relay {
 }
 
 impl Relay {
+    /// For waiting out an outage of Kafka or the registry.
+    pub fn backoff(&self) -> orefine_model::Backoff {
+        orefine_model::Backoff::new(self.kafka.retry_for())
+    }
+
     pub fn new(source: &KafkaSourceConfig, sink: &SinkConfig, context: &SinkContext) -> Result<Self> {
         let mut kafka = source.validate(sink, context)?.clone();
         let timeout = crate::config::Property::Number(TRANSACTION_TIMEOUT_MS);

@@ -155,6 +155,11 @@ impl Reader {
         Ok(batch)
     }
 
+    /// Whether the config says to go on without this record if it cannot be read.
+    pub fn skips(&self, records: &Records, index: usize) -> bool {
+        self.relay.source.on_bad_record == OnBadRecord::Skip || self.skipped.contains(&skip_text(&records.get(index)))
+    }
+
     /// Adds to the error's remedy how to go on without the record.
     pub fn offer_skip(&self, error: Error, records: &Records, index: usize) -> Error {
         let Err(line) = self.relay.consent_to(skip_text(&records.get(index))) else { return error };

@@ -96,7 +96,7 @@ impl Records {
         self.entries.truncate(count);
     }
 
-    pub(crate) fn get(&self, index: usize) -> Record<'_> {
+    pub fn get(&self, index: usize) -> Record<'_> {
         let Entry { partition, offset, timestamp, key, value, previous_value, .. } = &self.entries[index];
         let [key, value, previous_value] = [key, value, previous_value].map(|range| self.slice(range));
         Record { partition, offset: *offset, timestamp: *timestamp, key, value, previous_value }

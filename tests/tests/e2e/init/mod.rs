@@ -123,15 +123,16 @@ fn debeziums_masks_and_filters_become_plugins() {
 fn truncation_cuts_text_and_never_rounds_a_number() {
     let workspace = shop();
     let lengths = json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.(EMAIL|NOTE)",
-        "column.truncate.to.5.chars": ".*\\.PHONE", "column.mask.with.2.chars": ".*\\.PIN"});
+        "column.truncate.to.5.chars": ".*\\.PHONE", "column.mask.with.2.chars": ".*\\.PIN",
+        "column.exclude.list": "SHOP.CUSTOMERS.(PIN|EMAIL)"});
     convert(&workspace, debezium(lengths));
-    let row = json!({"ID": "1", "EMAIL": "a@b", "PIN": "**", "PHONE": "55512", "NOTE": "vip"});
+    let row = json!({"ID": "1", "PHONE": "55512", "NOTE": "vip"});
     assert_eq!(replay(&workspace).succeeds().json_lines()[0]["after"], row);
 
     let workspace = shop();
     workspace.capture("day", "create table SHOP.CUSTOMERS (ID int primary key, AGE int)", &["commit"]);
     convert(&workspace, debezium(json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.AGE"})));
-    replay(&workspace).refuses(&["AGE", "a length for text"]);
+    replay(&workspace).refuses(&["AGE", "only text can be cut"]);
 }
 
 #[test]
@@ -160,6 +161,7 @@ fn a_config_that_would_reveal_what_the_connector_hid_does_not_load() {
             json!({"column.include.list": ".*\\.NOTE", "message.key.columns": "SHOP.CUSTOMERS:NOTE"}),
         ),
         ("column.truncate.to.3.chars", json!({"column.truncate.to.3.chars": "SHOP.CUSTOMERS.NOTE\\d*"})),
+        ("column.truncate.to.0.chars", json!({"column.truncate.to.0.chars": "SHOP.CUSTOMERS.NOTE"})),
         ("table.exclude.list", json!({"table.exclude.list": "${file:/etc/cdc:hidden}"})),
         ("log.mining.username.exclude.list", json!({"log.mining.username.exclude.list": "${env:USERS}"})),
         ("snapshot.mode", json!({"snapshot.mode": "custom"})),

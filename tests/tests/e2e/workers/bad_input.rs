@@ -26,8 +26,11 @@ fn a_record_that_cannot_be_read_stops_after_those_before_it_until_it_is_acknowle
         assert_eq!(workers.sent().len() as i64, (offset + 1) / 2);
         workers.acknowledge(stop);
     }
+    workers.command(&["check"], "").succeeds();
     workers.feed.send(&topic.name, Some(b"raw key"), Some(&good), &[]);
+    assert!(workers.command(&["check"], "").stops(&["CDC-5002"]).stdout.contains(&format!("skip:{}:0:11", topic.name)));
     workers.run(&topic, "source.kafka.on_bad_record = 'skip'").succeeds();
+    workers.command(&["check"], "").succeeds();
     assert_eq!(workers.sent(), ["c1", "c3", "c5", "c7", "c9", "c11"]);
     assert!(workers.shows("T", "passed over 1 record(s)"));
 }

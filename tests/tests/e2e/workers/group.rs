@@ -109,6 +109,20 @@ fn a_config_that_would_reveal_or_strand_is_refused_before_it_joins_and_an_upgrad
 }
 
 #[test]
+fn a_worker_that_stood_by_and_may_not_take_over_again_says_why_it_stops() {
+    let workers = Workers::new();
+    let topic = workers.people(1);
+    let mut old = workers.start(&mask("EMAIL"));
+    workers.wait_for(&topic, &mut old);
+    let stricter = workers.start(&mask("{EMAIL,LAND}"));
+    old.wait_for_log("stands by");
+    stricter.terminate().succeeds();
+    old.wait().stops(&["CDC-7008", "S.T.LAND"]);
+    let status = workers.workspace.run(&["status"]).stdout;
+    assert!(status.contains("stopped by CDC-7008") && !status.contains("CDC-8001"), "{status}");
+}
+
+#[test]
 fn the_output_equals_the_input_while_workers_come_and_go_and_the_judge_notices_a_repeat() {
     let campaign = WorkerCampaign::start();
     let verdicts = |seed| match (campaign.run(seed, seed == 2, seed == 5), seed) {

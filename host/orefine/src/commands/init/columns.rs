@@ -16,16 +16,6 @@ const LONGEST_MASK: usize = 32_767;
 type ColumnGlob = (TableGlob, String);
 
 pub fn carry(draft: &mut Draft, captured: &Captured) {
-    for key in ["column.exclude.list", "column.blacklist"] {
-        if let Some(list) = draft.take(key) {
-            hide(draft, key, &list, captured, "columns", |columns| Table::from_iter([("drop".into(), columns)]));
-        }
-    }
-    for key in ["column.include.list", "column.whitelist"] {
-        if let Some(list) = draft.take(key) {
-            keep(draft, key, &list, captured);
-        }
-    }
     for (rest, list) in draft.take_all("column.mask.hash") {
         let key = format!("column.mask.hash{rest}");
         let settings = [("method", "hash".into()), ("key", draft.variable("MASK_KEY").into())];
@@ -36,8 +26,24 @@ pub fn carry(draft: &mut Draft, captured: &Captured) {
         mask(draft, &key, &list, captured, [("method", "redact".into()), ("replacement", "*".repeat(length).into())]);
     }
     for (key, length, list) in with_lengths(draft, "column.truncate.to.") {
+        if length == 0 {
+            draft.block(&key, "nothing can be cut to no characters; add the `mask` plugin yourself");
+            continue;
+        }
         hide(draft, &key, &list, captured, "policy", |columns| truncating_policy(columns, length));
-        draft.remark(&key, "carried for text columns; `orefine check` refuses a match of any other type");
+        let remark = "carried as a `policy` that cuts only text. If it matches another column, put a `clear` rule first";
+        draft.remark(&key, remark);
+    }
+    // These come last, since a mask must find its column even if the connector also left that out.
+    for key in ["column.exclude.list", "column.blacklist"] {
+        if let Some(list) = draft.take(key) {
+            hide(draft, key, &list, captured, "columns", |columns| Table::from_iter([("drop".into(), columns)]));
+        }
+    }
+    for key in ["column.include.list", "column.whitelist"] {
+        if let Some(list) = draft.take(key) {
+            keep(draft, key, &list, captured);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orefine_model::{Backoff, Batch, Result, StateRecord, Stop};
+use orefine_model::{Backoff, Batch, Error, Event, Result, StateRecord, Stop};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::message::{Header, OwnedHeaders};
@@ -41,7 +41,7 @@ impl Committer {
             return Ok(self.producer.insert(producer));
         }
         let producer = Producer::new(&self.relay.kafka, Some(&self.transactional_id))?;
-        producer.init(&mut self.backoff(), &self.stop)?;
+        producer.init(&mut self.relay.backoff(), &self.stop)?;
         Ok(self.producer.insert(producer))
     }
 
@@ -60,6 +60,21 @@ impl Committer {
         outcome
     }
 
+    pub fn announce(&mut self, event: Event) {
+        let notices = Batch { events: vec![event], ..Batch::default() };
+        if let Err(error) = self.commit(&Records::default(), &notices, None) {
+            tracing::warn!("an ops event could not be sent: {}", error.cause());
+        }
+    }
+
+    /// After a transient error Kafka is likely to be down, so that is left unsaid.
+    pub fn announce_stop(&mut self, error: &Error) {
+        if !error.is_passing() {
+            let reason = error.code().map_or("wrong config".into(), |code| code.to_string());
+            self.announce(Event::new("stop", error.table(), reason));
+        }
+    }
+
     fn try_commit(
         &self,
         producer: &Producer,
@@ -67,7 +82,7 @@ impl Committer {
         notices: &Batch,
         offsets: Option<&Offsets<'_>>,
     ) -> Result<()> {
-        let (pipeline, stop, mut backoff) = (&self.relay.context.pipeline, &self.stop, self.backoff());
+        let (pipeline, stop, mut backoff) = (&self.relay.context.pipeline, &self.stop, self.relay.backoff());
         producer.begin()?;
         for (index, record) in records.iter().enumerate() {
             let add = |headers: Option<OwnedHeaders>, (name, value): (&[u8], Option<&[u8]>)| {
@@ -97,9 +112,5 @@ impl Committer {
             producer.send_offsets(list, member, &mut backoff, stop)?;
         }
         producer.commit(&mut backoff, stop)
-    }
-
-    fn backoff(&self) -> Backoff {
-        Backoff::new(self.relay.kafka.retry_for())
     }
 }

@@ -109,7 +109,7 @@ impl<'a> Member<'a> {
             events: Vec::new(),
             next_rescan: Instant::now(),
             next_markers: Instant::now(),
-            backoff: Backoff::new(relay.kafka.retry_for()),
+            backoff: relay.backoff(),
         })
     }
 
@@ -138,17 +138,15 @@ impl<'a> Member<'a> {
             let thread =
                 std::thread::Builder::new().name("plugins".into()).stack_size(8 << 20).spawn_scoped(scope, plugins);
             thread.map_err(|error| Error::new(codes::KAFKA_FAILED, format!("cannot start a thread: {error}")))?;
-            self.announce(start);
+            self.committer.announce(start);
             let outcome = self.work(to_plugins, &transformed);
             self.start_over();
-            let reason =
-                outcome.as_ref().err().map(|error| error.code().map_or("wrong config".into(), |it| it.to_string()));
-            if !outcome.as_ref().is_err_and(Error::is_passing) {
-                self.announce(Event::new(
-                    "stop",
-                    outcome.as_ref().err().and_then(Error::table),
-                    reason.unwrap_or("asked to stop".into()),
-                ));
+            match &outcome {
+                Ok(()) => self.committer.announce(Event::new("stop", None, "asked to stop")),
+                Err(error) if error.code() == Some(codes::OTHER_INSTANCE) => {
+                    self.committer.announce(Event::new("standby", None, "a worker with another config has taken over"));
+                }
+                Err(error) => self.committer.announce_stop(error),
             }
             self.controls.metrics.worker.set_backlog(Vec::new());
             // The group gets the partitions back now, even if a plugin has yet to return.
@@ -157,11 +155,9 @@ impl<'a> Member<'a> {
         })
     }
 
-    fn announce(&mut self, event: Event) {
-        let notices = Batch { events: vec![event], ..Batch::default() };
-        if let Err(error) = self.committer.commit(&Records::default(), &notices, None) {
-            tracing::warn!("an ops event could not be sent: {}", error.cause());
-        }
+    /// Says on the ops topic why a worker stops that is not a member at the moment.
+    pub fn announce_stop(relay: &Relay, stop: &Stop, error: &Error) {
+        Committer::new(relay, stop).announce_stop(error);
     }
 
     fn work(&mut self, to_plugins: Sender<Work>, transformed: &Receiver<Work>) -> Result<()> {

@@ -41,7 +41,7 @@ impl Outputs {
         let mut count = 0;
         shared.update(|state| {
             let (stop, pinned) = (self.cluster.stop.clone(), Written::read(state)?.partitions(topic));
-            count = self.backoff().retry(&stop, || self.ensure_topic(topic, schemas, input, pinned))?;
+            count = self.cluster.relay.backoff().retry(&stop, || self.ensure_topic(topic, schemas, input, pinned))?;
             Ok(StateUpdate { records: vec![Written::partitions_record(topic, count)], ..StateUpdate::default() })
         })?;
         Ok(OutputStream {
@@ -53,7 +53,7 @@ impl Outputs {
     }
 
     pub fn ensure_dead_letter_topic(&mut self) -> Result<()> {
-        let (backoff, Cluster { relay, producer, topics, stop }) = (self.backoff(), &mut self.cluster);
+        let (backoff, Cluster { relay, producer, topics, stop }) = (self.cluster.relay.backoff(), &mut self.cluster);
         let plan = [own_topic(&relay.kafka, &relay.context.pipeline, OwnTopic::DeadLetters)];
         backoff.retry(stop, || topics.ensure(&plan, producer, stop))
     }
@@ -82,7 +82,7 @@ impl Outputs {
     }
 
     fn frame(&mut self, topic: &str, part: &str, schema: &Arc<Schema>, shared: &mut SharedState) -> Result<Vec<u8>> {
-        let (backoff, Cluster { relay, stop, .. }) = (self.backoff(), &self.cluster);
+        let (backoff, Cluster { relay, stop, .. }) = (self.cluster.relay.backoff(), &self.cluster);
         let (config, pipeline) = (&relay.kafka, &relay.context.pipeline);
         let mut frame = backoff.retry(stop, || self.framing.frame(topic, part, schema))?;
         let is_stored = |framing: &Framing| !matches!(framing, Framing::SingleObject(it) if !it.unsent.is_empty());
@@ -103,10 +103,6 @@ impl Outputs {
             })?;
         }
         Ok(frame)
-    }
-
-    fn backoff(&self) -> Backoff {
-        Backoff::new(self.cluster.relay.kafka.retry_for())
     }
 }
 
@@ -148,7 +144,7 @@ pub fn repartitioned(relay: &Relay, state: &StoredState) -> Result<Vec<Repartiti
     if InForce::read(state)?.is_none() {
         return Ok(Vec::new());
     }
-    let cluster = Backoff::new(relay.kafka.retry_for()).retry(&stop, || Cluster::connect(relay, &stop))?;
+    let cluster = relay.backoff().retry(&stop, || Cluster::connect(relay, &stop))?;
     Ok(written.repartitioned(&cluster.topics).collect())
 }
 

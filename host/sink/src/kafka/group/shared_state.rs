@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use orefine_model::{Backoff, Event, Result, StateRecord, Stop, StoredState};
+use orefine_model::{Event, Result, StateRecord, Stop, StoredState};
 
 use crate::kafka::session::Session;
 use crate::kafka::survey::{StateFollower, Survey};
@@ -62,7 +62,7 @@ impl SharedState {
 
     /// The state as last committed. It fences no one.
     pub fn read(&mut self) -> Result<StoredState> {
-        self.backoff().retry(&self.stop, || self.follower.read_through(self.own_end, &self.stop))
+        self.relay.backoff().retry(&self.stop, || self.follower.read_through(self.own_end, &self.stop))
     }
 
     /// Stores what `plan` makes of the state, and returns the state as it then is. `plan` may be called several times,
@@ -117,7 +117,7 @@ impl SharedState {
             claimed.ensure_whole(&context.pipeline)?;
             Ok((session, claimed.into_state()?))
         };
-        let outcome = self.backoff().retry(stop, claim);
+        let outcome = self.relay.backoff().retry(stop, claim);
         match outcome.and_then(|(mut session, state)| Ok((work(&mut session, state)?, session.state_end))) {
             Ok((done, end)) => {
                 self.own_end = end;
@@ -131,9 +131,5 @@ impl SharedState {
             }
             Err(error) => Err(error),
         }
-    }
-
-    fn backoff(&self) -> Backoff {
-        Backoff::new(self.relay.kafka.retry_for())
     }
 }
