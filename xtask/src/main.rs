@@ -15,7 +15,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Chore {
-    /// Run every test, fetching what they need
+    /// Run every test, fetching what they need; --core runs only those that need no service
     Test(test::Args),
     /// Replay seeded workloads, and compare the output with the simulator's model
     Seeds(delegate::Args),
@@ -29,7 +29,7 @@ enum Chore {
     Bench(bench::Args),
     /// Fuzz the parsers with libFuzzer, which needs a C++ compiler
     Fuzz(fuzz::Args),
-    /// Check formatting, lints and types in every language
+    /// Check formatting, lints and types in every language, and the dependencies' licences
     Lint,
     /// Prove that installs from git and from packages each give a binary that works outside the checkout
     Package(package::Args),

@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 use xtask::guest::Toolchain;
 use xtask::process::{self, built_with, cargo, command, root};
 
-const LIBRARIES: [&str; 5] = ["orefine-model", "orefine-plugin", "orefine-redo", "orefine-sink", "orefine-source"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
@@ -49,12 +48,14 @@ fn unpack_packages(folder: &Path) -> Result<PathBuf> {
     process::run(cargo().args(["package", "--workspace", "--locked", "--no-verify", "--quiet"]))?;
     let packages = built_with("dev")?.with_file_name("package");
     fs::create_dir_all(folder)?;
-    for name in LIBRARIES.iter().chain(&["orefine"]) {
+    let libraries = libraries()?;
+    for name in libraries.iter().map(String::as_str).chain(["orefine"]) {
         let archive = packages.join(format!("{name}-{VERSION}.crate"));
         process::run(command("tar").arg("-xmzf").arg(archive).arg("-C").arg(folder))?;
     }
     let package = folder.join(format!("orefine-{VERSION}"));
-    let patches = LIBRARIES.map(|name| format!("{name} = {{ path = \"../{name}-{VERSION}\" }}\n")).concat();
+    let patches: String =
+        libraries.iter().map(|name| format!("{name} = {{ path = \"../{name}-{VERSION}\" }}\n")).collect();
     let manifest = package.join("Cargo.toml");
     // A package has no profiles. With the workspace's, `--debug` reuses what the first install compiled.
     let workspace = fs::read_to_string(root().join("Cargo.toml"))?;
@@ -63,6 +64,18 @@ fn unpack_packages(folder: &Path) -> Result<PathBuf> {
     // This moves only the patched entries of the lock file.
     process::read(cargo().args(["metadata", "--format-version=1", "--manifest-path"]).arg(&manifest))?;
     Ok(package)
+}
+
+/// The names of the library crates that the binary is made of: `host/NAME` holds `orefine-NAME`.
+fn libraries() -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(root().join("host"))? {
+        let entry = entry?;
+        if entry.file_name() != "orefine" && entry.path().join("Cargo.toml").exists() {
+            names.push(format!("orefine-{}", entry.file_name().display()));
+        }
+    }
+    Ok(names)
 }
 
 fn exercise(installation: &Path) -> Result<()> {

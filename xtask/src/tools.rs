@@ -112,13 +112,11 @@ pub fn jdbc_sink_jars() -> Result<PathBuf> {
 
 /// The folder of PostgreSQL's server programs, which Debian keeps off the `PATH`.
 pub fn postgres() -> Result<PathBuf> {
-    let of_debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
+    let mut of_debian =
+        fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
+    let has_programs = |folder: &PathBuf| ["postgres", "psql"].iter().all(|it| folder.join(it).exists());
     let on_the_path = on_path("initdb").and_then(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()));
-    match on_the_path
-        .into_iter()
-        .chain(of_debian)
-        .find(|folder| ["postgres", "psql"].iter().all(|it| folder.join(it).exists()))
-    {
+    match on_the_path.filter(has_programs).or_else(|| of_debian.find(has_programs)) {
         Some(folder) => Ok(folder),
         None => Ok(conda("postgresql", &["postgresql"])?.join("bin")),
     }

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
 
+use include_dir::{Dir, include_dir};
 use orefine_model::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-const BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+static BUNDLED: Dir = include_dir!("$CARGO_MANIFEST_DIR/bundled");
 
 /// The plugins inside the binary, sorted.
 pub fn bundled_names() -> impl Iterator<Item = &'static str> {
-    BUNDLED.iter().map(|(name, _)| *name)
+    BUNDLED.files().filter_map(|file| file.path().to_str()?.strip_suffix(".wasm"))
 }
 
 /// A bundled plugin's name, or a path to a `.wasm` file.
@@ -49,8 +50,8 @@ impl PluginFile {
 
     pub(crate) fn read(&self) -> Result<Cow<'static, [u8]>> {
         match self {
-            Self::Bundled(name) => match BUNDLED.iter().find(|(bundled, _)| bundled == name) {
-                Some((_, bytes)) => Ok(Cow::Borrowed(bytes)),
+            Self::Bundled(name) => match BUNDLED.get_file(format!("{name}.wasm")) {
+                Some(file) => Ok(Cow::Borrowed(file.contents())),
                 None => Err(Error::usage(format!("no bundled plugin is called `{name}`")).with_remedy(format!(
                     "{}; a plugin of your own is named by its path, which ends in .wasm",
                     crate::config::suggest(name, bundled_names())

@@ -29,7 +29,7 @@ pub use chain::{Candidate, Chain, ChainOptions, ColumnUse, Loader, MessageKey, P
 pub use config::{Grants, HttpGrant, Limits, OnError, PluginConfig, S3Config, Settings};
 pub use file::{PluginFile, bundled_names};
 pub use grants::{CannedReply, check_store};
-#[doc(hidden)]
+#[cfg(feature = "fuzzing")]
 pub use imports::fuzz_cells;
 pub use manifest::{Manifest, Setting};
 pub use memory::{MapReport, StateReport, StoredPluginState, rebuild_record};

@@ -10,7 +10,7 @@ mod checkpoint;
 mod codes;
 mod config;
 mod ddl;
-#[doc(hidden)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod journal;
 pub mod layout;

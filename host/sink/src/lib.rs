@@ -28,7 +28,7 @@ mod testing;
 mod topic;
 mod verify;
 
-use orefine_model::{Result, Sink, TableName};
+use orefine_model::{Result, Sink, Table, TableName};
 
 pub use bulk_state::BulkState;
 pub use bulletin::{Bulletin, Reporter, watch_reports};
@@ -77,9 +77,26 @@ impl SinkContext {
     }
 }
 
+// These need `kafka` and `format`, which import `config`. They are here so that imports go one way.
+impl SinkConfig {
+    /// Refuses settings that contradict each other or would have no effect, and properties that librdkafka rejects.
+    pub fn validate(&self) -> Result<()> {
+        match self.destination()? {
+            Destination::Kafka(kafka) => kafka::validate_properties(kafka),
+            Destination::Files(_) => Ok(()),
+        }
+    }
+
+    /// The columns of the table's message key. Empty if the key is null or the ROWID, or if the sink will refuse it.
+    pub fn key_columns(&self, table: &Table) -> Vec<usize> {
+        format::key_columns(self, table).unwrap_or_default()
+    }
+}
+
 /// Checks the config. Nothing is reached or written before [`Sink::recover`].
 pub fn open(config: &SinkConfig, context: &SinkContext) -> Result<Box<dyn Sink>> {
     let encoder = Encoder::new(config, context)?;
+    config.validate()?;
     Ok(match config.destination()? {
         Destination::Kafka(kafka) => Box::new(kafka::KafkaSink::new(kafka, config, context, encoder)?),
         Destination::Files(files) => Box::new(files::FilesSink::new(files, &config.topic, context, encoder)),

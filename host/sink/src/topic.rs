@@ -3,7 +3,7 @@
 use orefine_model::TableName;
 
 use crate::SinkContext;
-use crate::config::TopicTemplate;
+use crate::config::{TopicTemplate, is_topic_character};
 
 const LONGEST_NAME: usize = 249;
 
@@ -56,19 +56,15 @@ impl OwnTopic {
     }
 }
 
-pub(crate) fn is_legal_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
-}
-
 pub(crate) fn made_legal(text: &str) -> String {
-    text.chars().map(|character| if is_legal_character(character) { character } else { '_' }).collect()
+    text.chars().map(|character| if is_topic_character(character) { character } else { '_' }).collect()
 }
 
 /// Why rows cannot go to a topic of this name. Names are folders too, so none may be hidden or a parent.
 pub(crate) fn objection(name: &str) -> Option<&'static str> {
     if name.is_empty() || name.len() > LONGEST_NAME {
         Some("is empty or longer than 249 characters")
-    } else if !name.chars().all(is_legal_character) {
+    } else if !name.chars().all(is_topic_character) {
         Some("has a character other than letters, digits, `.`, `_` and `-`")
     } else if name.starts_with('.') || name.starts_with("__") {
         Some("starts with `.` or `__`")

@@ -4,7 +4,7 @@ mod capture;
 pub mod oracle;
 mod position;
 
-#[doc(hidden)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub use capture::fuzz as fuzz_capture;
 pub use capture::{CaptureSource, CaptureWriter};
 pub use position::{PositionReport, report_position, stored_mark};

@@ -1,5 +1,6 @@
 //! Cells on their way into a guest, and the checks on those that come back.
 
+#[cfg(feature = "fuzzing")]
 pub(super) mod fuzzing;
 
 use std::ops::Range;

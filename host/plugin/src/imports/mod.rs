@@ -11,6 +11,7 @@ mod services;
 mod startup;
 mod types;
 
+#[cfg(feature = "fuzzing")]
 pub use cells::fuzzing::fuzz_cells;
 pub(crate) use changes::ChangesCall;
 pub(crate) use content::Content;

@@ -7,7 +7,7 @@ use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
 use super::history::{Position, Version};
 use super::named::Named;
 use super::shape::Shape;
-use super::{Catalog, DdlOutcome, script, untyped};
+use super::{Catalog, DdlOutcome, untyped};
 use crate::ddl::{self, Alteration, ColumnSpec, Disposal, Elements, Name, Statement};
 
 /// Only a drop gives a table a name that starts so.
@@ -201,9 +201,9 @@ pub(super) fn event(table: &TableName, detail: impl Into<String>) -> Option<Even
 }
 
 /// Reads arbitrary text as a script, and each of its lines as DDL on a table `T`.
-#[doc(hidden)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(input: &[u8]) {
-    let _ = script::read(&String::from_utf8_lossy(input), "fuzz", &Default::default());
+    let _ = super::script::read(&String::from_utf8_lossy(input), "fuzz", &Default::default());
     let mut catalog = Catalog::default();
     let script = "create table S.T (A number constraint K primary key, B varchar2(9) default 'b', C date)";
     catalog.define_by_script(script, "fuzz").expect("the script is valid");

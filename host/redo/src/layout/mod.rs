@@ -36,6 +36,7 @@ use orefine_model::{BulkChange, Event, Table};
 
 pub use added_default::NullMeaning;
 pub use catalog::Catalog;
+#[cfg(any(test, feature = "fuzzing"))]
 pub use evolve::fuzz;
 pub use new_name::{NewName, new_name};
 pub use numbering::Numbering;

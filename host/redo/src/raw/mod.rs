@@ -134,7 +134,7 @@ impl Decoder {
 }
 
 /// Reads arbitrary bytes as every type. The first byte chooses the character set.
-#[doc(hidden)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(input: &[u8]) {
     let Some((&choice, bytes)) = input.split_first() else { return };
     let names = ["AL32UTF8", "UTF8", "US7ASCII", "WE8ISO8859P9", "WE8MSWIN1252", "JA16SJIS", "ZHS32GB18030"];

@@ -231,6 +231,7 @@ fn nonce_of(id: u64) -> Nonce {
 }
 
 /// Spills a frame, lets `data` overwrite or cut the file, and checks that no wrong byte comes back.
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(data: &[u8]) {
     use std::io::{Seek, Write};
     let Some((&[place, cut], damage)) = data.split_first_chunk() else { return };

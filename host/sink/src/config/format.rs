@@ -134,7 +134,7 @@ impl TryFrom<String> for TopicTemplate {
     fn try_from(text: String) -> Result<Self, String> {
         let placeholders = ["{name}", "{database}", "{schema}", "{table}"];
         let fixed = placeholders.iter().fold(text.clone(), |text, placeholder| text.replace(placeholder, "x"));
-        if !text.contains("{table}") || !fixed.chars().all(crate::topic::is_legal_character) {
+        if !text.contains("{table}") || !fixed.chars().all(is_topic_character) {
             return Err(format!(
                 "`{text}` is not a topic template; it needs {{table}}, and may have {{name}}, {{database}}, {{schema}}, \
                  letters, digits, `.`, `_` and `-`"
@@ -142,6 +142,11 @@ impl TryFrom<String> for TopicTemplate {
         }
         Ok(Self(text))
     }
+}
+
+/// Whether Kafka allows the character in a topic's name.
+pub(crate) fn is_topic_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '.' | '_' | '-')
 }
 
 /// The counterparts of the Debezium connector's settings.

@@ -1,4 +1,4 @@
-//! The `[sink]` table.
+//! The `[sink]` table. Every other module of the crate reads it, so it imports none of them.
 
 mod format;
 mod kafka;
@@ -6,10 +6,11 @@ mod kafka;
 use std::path::{Path, PathBuf};
 
 use orefine_model::settings::{Size, Span};
-use orefine_model::{Error, Result, Table};
+use orefine_model::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use format::is_topic_character;
 pub use format::{
     BinaryHandling, DebeziumConfig, DecimalHandling, FlatConfig, FlatTypes, Format, Inexact, IntervalHandling,
     KeyOverride, Keyless, NameAdjustment, TargetType, TimePrecision, TopicTemplate, TypeOverride,
@@ -109,11 +110,7 @@ impl SinkConfig {
         }
     }
 
-    /// Refuses settings that contradict each other or would have no effect.
-    pub fn validate(&self) -> Result<()> {
-        self.destination().map(drop)
-    }
-
+    /// Where records go. Refuses settings that contradict each other or would have no effect.
     pub(crate) fn destination(&self) -> Result<Destination<'_>> {
         self.validate_format()?;
         match (&self.kafka, &self.files) {
@@ -146,11 +143,6 @@ impl SinkConfig {
             return refuse("a [[sink.key]] has an empty list", "name at least one table and one column");
         }
         Ok(())
-    }
-
-    /// The columns of the table's message key. None if that is null or the ROWID, or if the sink will refuse it.
-    pub fn key_columns(&self, table: &Table) -> Vec<usize> {
-        crate::format::key_columns(self, table).unwrap_or_default()
     }
 
     /// Whether a table with no key columns is keyed by its ROWID.

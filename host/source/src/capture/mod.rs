@@ -34,6 +34,7 @@ use extent::{Checksums, Extent};
 use folder::Files;
 use later_names::LaterNames;
 use rows::Rows;
+#[cfg(any(test, feature = "fuzzing"))]
 pub use rows::fuzz;
 pub use writer::CaptureWriter;
 

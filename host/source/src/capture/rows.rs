@@ -193,7 +193,7 @@ fn lacks_names(fields: &Fields, operation: u16, object: Option<u64>) -> bool {
 }
 
 /// Reads arbitrary bytes as `redo.jsonl` and as `redo.csv`.
-#[doc(hidden)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(input: &[u8]) {
     for is_json in [true, false] {
         let lines = Lines::new(std::io::Cursor::new(input.to_vec()));

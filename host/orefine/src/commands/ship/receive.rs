@@ -1,15 +1,12 @@
-//! The mining host's side: fetches what pipelines still need, and deletes what they do not.
+//! `orefine ship receive`, which runs on the mining host.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use orefine_model::settings::{Size, Span};
+use orefine_model::settings::Span;
 use orefine_model::{Backoff, Mark, Result, Stop};
+use orefine_ship::{Checkpoints, LogFolder, SourceHost, read_token, synchronise, tls};
 
-use super::client::Source;
-use super::folder::LogFolder;
-use super::log_name::{LogId, identify};
-use super::{TRANSFER_FAILED, read_token, tls};
 use crate::config::Config;
 
 #[derive(clap::Args)]
@@ -45,7 +42,7 @@ fn host_and_port(text: &str) -> Result<(String, u16), &'static str> {
 
 pub fn run(args: Args) -> Result<()> {
     let (host, port) = args.from;
-    let source = Source { host, port, connector: tls::connector(&args.ca)?, token: read_token(&args.token_file)? };
+    let source = SourceHost { host, port, connector: tls::connector(&args.ca)?, token: read_token(&args.token_file)? };
     let pipelines = args.config.iter().map(|path| load_pipeline(path)).collect::<Result<Vec<_>>>()?;
     let folder = LogFolder::open(&args.dir)?;
     let mut checkpoints = Checkpoints(vec![None; pipelines.len()]);
@@ -77,42 +74,4 @@ fn load_pipeline(path: &Path) -> Result<Config> {
 
 fn stored_checkpoint(pipeline: &Config) -> Result<Option<Mark>> {
     orefine_source::stored_mark(&orefine_sink::read_state(pipeline.sink()?, &pipeline.sink_context(""))?)
-}
-
-/// One for each pipeline that mines the folder; `None` if it has not started.
-pub struct Checkpoints(pub Vec<Option<Mark>>);
-
-impl Checkpoints {
-    /// Whether every pipeline would resume in a later log of that thread.
-    fn have_passed(&self, log: LogId) -> bool {
-        let has_passed = |mark: &Mark| {
-            mark.oldest_logs.iter().any(|oldest| oldest.thread == log.thread && oldest.sequence > log.sequence)
-        };
-        !self.0.is_empty() && self.0.iter().all(|checkpoint| checkpoint.as_ref().is_some_and(has_passed))
-    }
-}
-
-/// Returns how many bytes of logs crossed the network.
-pub fn synchronise(source: &Source, folder: &LogFolder, checkpoints: &Checkpoints) -> Result<u64> {
-    let mut client = source.connect()?;
-    let formats = client.formats.clone();
-    let is_released = |name: &str| identify(&formats, name).is_some_and(|log| checkpoints.have_passed(log));
-    folder.delete(is_released)?;
-    let (mut total, mut first_fault) = (0, None);
-    for log in client.list()?.iter().filter(|log| !is_released(&log.name) && !folder.has(log)) {
-        match client.fetch(log, folder).map_err(|error| error.at(&log.name)) {
-            Ok(moved) => {
-                tracing::info!("received {} ({}, of which {} now)", log.name, Size(log.size), Size(moved));
-                total += moved;
-            }
-            // The source host may purge the later logs while this one keeps failing.
-            Err(error) if error.code() == Some(TRANSFER_FAILED) => {
-                first_fault.get_or_insert(error);
-                client = source.connect()?;
-                client.list()?;
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    first_fault.map_or(Ok(total), Err)
 }

@@ -85,7 +85,7 @@ fn refused(statements: &[String]) -> String {
 }
 
 #[test]
-fn a_grammar_that_we_did_not_write_accepts_every_statement() {
+fn an_outside_grammar_in_java_accepts_every_statement() {
     let fixed = FIXED
         .iter()
         .chain(rows::FIXED)

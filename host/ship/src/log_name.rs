@@ -71,7 +71,7 @@ impl From<LogFormat> for String {
     }
 }
 
-/// The log that `name` stands for. A name that could lead out of a folder stands for none.
+/// The thread and sequence in a file name. `None` if it fits no format, or could lead out of a folder, as `../x` does.
 pub fn identify(formats: &[LogFormat], name: &str) -> Option<LogId> {
     let is_plain = name.len() <= 255
         && !name.starts_with('.')

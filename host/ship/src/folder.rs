@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use openssl::sha::Sha256;
 use orefine_model::{Error, Result};
 
-use super::folder_failed;
-use super::protocol::{Log, copy_hashed};
+use crate::folder_failed;
+use crate::protocol::{OfferedLog, copy_hashed};
 
-/// Inside the folder, so that a rename out of it is atomic.
+/// The subfolder for unfinished transfers. It is on the same file system, so moving a log out of it is atomic.
 const PARTIAL: &str = ".partial";
 
+/// The folder that logs are received into. It is locked, so that only one receiver writes to it.
 pub struct LogFolder {
     dir: PathBuf,
     _lock: File,
@@ -31,14 +32,15 @@ impl LogFolder {
         }
     }
 
-    /// A copy carries its source's time, so a log that was written again is fetched again.
-    pub fn has(&self, log: &Log) -> bool {
-        let found = fs::metadata(self.dir.join(&log.name)).and_then(|metadata| Log::of_file(&log.name, &metadata));
+    /// Compares size and modification time, so a log that the source host has rewritten is fetched again.
+    pub(crate) fn has(&self, log: &OfferedLog) -> bool {
+        let found =
+            fs::metadata(self.dir.join(&log.name)).and_then(|metadata| OfferedLog::of_file(&log.name, &metadata));
         found.is_ok_and(|found| found == *log)
     }
 
     /// Opens what has arrived of `log` so far.
-    pub fn resume(&self, log: &Log) -> Result<PartialLog> {
+    pub(crate) fn resume(&self, log: &OfferedLog) -> Result<PartialLog> {
         let path = self.dir.join(PARTIAL).join(&log.name);
         let open = || {
             let mut file = File::options().read(true).append(true).create(true).open(&path)?;
@@ -53,7 +55,7 @@ impl LogFolder {
         Ok(PartialLog { file: PartialFile { file, path }, size, checksum })
     }
 
-    pub fn publish(&self, partial: PartialFile, log: &Log) -> Result<()> {
+    pub(crate) fn publish(&self, partial: PartialFile, log: &OfferedLog) -> Result<()> {
         let publish = || {
             partial.file.set_modified(log.modified_at())?;
             partial.file.sync_all()?;
@@ -62,13 +64,13 @@ impl LogFolder {
         publish().map_err(|error| folder_failed("write", &partial.path, error))
     }
 
-    /// Deletes the whole and partial logs that `is_released` picks.
-    pub fn delete(&self, is_released: impl Fn(&str) -> bool) -> Result<()> {
+    /// Deletes the whole and partial logs that `is_mined` picks.
+    pub(crate) fn delete(&self, is_mined: impl Fn(&str) -> bool) -> Result<()> {
         for folder in [self.dir.clone(), self.dir.join(PARTIAL)] {
             let unreadable = |error| folder_failed("read", &folder, error);
             for entry in fs::read_dir(&folder).map_err(unreadable)? {
                 let entry = entry.map_err(unreadable)?;
-                if let Some(name) = entry.file_name().to_str().filter(|name| is_released(name)) {
+                if let Some(name) = entry.file_name().to_str().filter(|name| is_mined(name)) {
                     fs::remove_file(entry.path()).map_err(|error| folder_failed("delete", &entry.path(), error))?;
                     tracing::info!("deleted {name}, which the checkpoint has passed");
                 }

@@ -7,10 +7,10 @@ use openssl::sha::Sha256;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::log_name::LogFormat;
+use crate::log_name::LogFormat;
 
 pub const VERSION: u32 = 1;
-/// Holds the longest token, escaped.
+/// This is enough for a `Hello` with the longest token, even if JSON escapes every character of it.
 const LONGEST_MESSAGE: u64 = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -30,9 +30,9 @@ pub enum Reply {
     Welcome {
         formats: Vec<LogFormat>,
     },
-    Log(Log),
+    Log(OfferedLog),
     End,
-    /// Of the whole log, whatever the offset was.
+    /// It covers the whole log, even if the transfer began at an offset.
     Checksum {
         sha256: [u8; 32],
     },
@@ -47,14 +47,14 @@ pub enum Reply {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Log {
+pub struct OfferedLog {
     pub name: String,
     pub size: u64,
     /// Whole seconds since 1970, which every file system can keep.
     pub modified: u32,
 }
 
-impl Log {
+impl OfferedLog {
     pub fn of_file(name: &str, metadata: &std::fs::Metadata) -> io::Result<Self> {
         let seconds = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         Ok(Self { name: name.to_owned(), size: metadata.len(), modified: seconds.try_into().unwrap_or(u32::MAX) })

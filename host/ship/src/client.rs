@@ -9,16 +9,17 @@ use openssl::x509::X509VerifyResult;
 use orefine_model::settings::Secret;
 use orefine_model::{Error, Result};
 
-use super::TRANSFER_FAILED;
-use super::folder::{LogFolder, PartialLog};
-use super::log_name::{LogFormat, identify};
-use super::protocol::{Connection, Log, Reply, Request, VERSION, copy_hashed, unexpected_message};
+use crate::TRANSFER_FAILED;
+use crate::folder::{LogFolder, PartialLog};
+use crate::log_name::{LogFormat, identify};
+use crate::protocol::{Connection, OfferedLog, Reply, Request, VERSION, copy_hashed, unexpected_message};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
-/// Before it resumes, the server reads what it sent earlier, which may be gigabytes.
-const SERVER_PATIENCE: Duration = Duration::from_secs(300);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// This is long because, to resume a transfer, the server first computes the checksum of the gigabytes already sent.
+const SERVER_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub struct Source {
+/// Where a [`Server`](crate::Server) listens, and what it takes to connect to it.
+pub struct SourceHost {
     pub host: String,
     pub port: u16,
     pub connector: SslConnector,
@@ -30,44 +31,44 @@ pub struct Client {
     pub formats: Vec<LogFormat>,
 }
 
-impl Source {
-    pub fn connect(&self) -> Result<Client> {
+impl SourceHost {
+    pub(crate) fn connect(&self) -> Result<Client> {
         let stream =
             self.dial().map_err(|error| failed(format!("cannot reach {}:{}: {error}", self.host, self.port)))?;
         let stream = self.connector.connect(&self.host, stream).map_err(handshake_failed)?;
         let mut client = Client { connection: Connection::new(stream), formats: Vec::new() };
         client.send(&Request::Hello { version: VERSION, token: self.token.expose().to_owned() })?;
         let Reply::Welcome { formats } = client.reply()? else {
-            return Err(broken(unexpected_message()));
+            return Err(connection_failed(unexpected_message()));
         };
-        client.connection.stream().get_ref().set_read_timeout(Some(SERVER_PATIENCE)).map_err(broken)?;
+        client.connection.stream().get_ref().set_read_timeout(Some(SERVER_TIMEOUT)).map_err(connection_failed)?;
         Ok(Client { formats, ..client })
     }
 
     fn dial(&self) -> io::Result<TcpStream> {
         let mut outcome = Err(io::Error::other("the name has no address"));
         for address in (self.host.as_str(), self.port).to_socket_addrs()? {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_PATIENCE));
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
         }
         let stream = outcome?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(CONNECT_PATIENCE))?;
-        stream.set_write_timeout(Some(CONNECT_PATIENCE))?;
+        stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+        stream.set_write_timeout(Some(CONNECT_TIMEOUT))?;
         Ok(stream)
     }
 }
 
 impl Client {
     /// The logs on offer, oldest first.
-    pub fn list(&mut self) -> Result<Vec<Log>> {
+    pub fn list(&mut self) -> Result<Vec<OfferedLog>> {
         self.send(&Request::List)?;
         let mut logs = Vec::new();
         loop {
             match self.reply()? {
-                // The name becomes a path here, so the server's word for it is not enough.
+                // The name becomes a local path, so it is checked here too: `../x` must not leave the folder.
                 Reply::Log(log) if identify(&self.formats, &log.name).is_some() => logs.push(log),
                 Reply::End => break,
-                _ => return Err(broken(unexpected_message())),
+                _ => return Err(connection_failed(unexpected_message())),
             }
         }
         logs.sort_by_cached_key(|log| (log.modified, identify(&self.formats, &log.name)));
@@ -75,15 +76,16 @@ impl Client {
     }
 
     /// Returns how many bytes crossed the network.
-    pub fn fetch(&mut self, log: &Log, folder: &LogFolder) -> Result<u64> {
+    pub fn fetch(&mut self, log: &OfferedLog, folder: &LogFolder) -> Result<u64> {
         let PartialLog { mut file, size, mut checksum } = folder.resume(log)?;
         self.send(&Request::Fetch { name: log.name.clone(), offset: size })?;
         if !matches!(self.reply()?, Reply::Log(sent) if sent == *log) {
-            return Err(broken(unexpected_message()));
+            return Err(connection_failed(unexpected_message()));
         }
-        copy_hashed(self.connection.incoming(), &mut file, log.size - size, &mut checksum).map_err(broken)?;
+        copy_hashed(self.connection.incoming(), &mut file, log.size - size, &mut checksum)
+            .map_err(connection_failed)?;
         let Reply::Checksum { sha256 } = self.reply()? else {
-            return Err(broken(unexpected_message()));
+            return Err(connection_failed(unexpected_message()));
         };
         if sha256 != checksum.finish() {
             file.discard()?;
@@ -94,11 +96,11 @@ impl Client {
     }
 
     fn send(&mut self, request: &Request) -> Result<()> {
-        self.connection.send(request).map_err(broken)
+        self.connection.send(request).map_err(connection_failed)
     }
 
     fn reply(&mut self) -> Result<Reply> {
-        match self.connection.receive().map_err(broken)? {
+        match self.connection.receive().map_err(connection_failed)? {
             None => Err(failed("the source host hung up".into())),
             Some(Reply::Failed { reason }) => Err(failed(format!("the source host reports: {reason}"))),
             Some(Reply::Refused { reason }) => Err(Error::usage(format!("the source host refuses: {reason}"))
@@ -118,7 +120,7 @@ fn handshake_failed(error: HandshakeError<TcpStream>) -> Error {
     }
 }
 
-fn broken(error: io::Error) -> Error {
+fn connection_failed(error: io::Error) -> Error {
     Error::from_io(error, |error| failed(format!("the connection to the source host failed: {error}")))
 }
 

@@ -16,19 +16,19 @@ use openssl::x509::{X509, X509Name};
 use orefine_model::settings::Secret;
 use orefine_model::{LogNumber, Mark, Result};
 
-use super::client::Source;
-use super::folder::LogFolder;
-use super::log_name::{LogFormat, USUAL_FORMATS};
-use super::protocol::Log;
-use super::receive::{Checkpoints, synchronise};
-use super::serve::Server;
-use super::{TRANSFER_FAILED, tls};
+use crate::client::SourceHost;
+use crate::folder::LogFolder;
+use crate::log_name::{LogFormat, USUAL_FORMATS};
+use crate::protocol::OfferedLog;
+use crate::receiver::{Checkpoints, synchronise};
+use crate::server::Server;
+use crate::{TRANSFER_FAILED, tls};
 
 const LOG_SIZE: usize = 700_000;
 
 struct Hosts {
     root: tempfile::TempDir,
-    source: Source,
+    source: SourceHost,
     folder: LogFolder,
 }
 
@@ -47,7 +47,8 @@ impl Hosts {
         };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let source = Source { host: "127.0.0.1".into(), port, connector: tls::connector(&certificate).unwrap(), token };
+        let source =
+            SourceHost { host: "127.0.0.1".into(), port, connector: tls::connector(&certificate).unwrap(), token };
         std::thread::spawn(move || server.listen(&listener));
         Self { folder: LogFolder::open(&root.path().join("mined")).unwrap(), root, source }
     }
@@ -190,7 +191,7 @@ fn only_finished_logs_inside_the_folder_are_offered() {
     let mut client = hosts.source.connect().unwrap();
     let listed = client.list().unwrap().remove(0);
     for name in ["users01.dbf", "1_2_99.dbf", "../1_2_99.dbf"] {
-        let error = client.fetch(&Log { name: name.into(), ..listed.clone() }, &hosts.folder).unwrap_err();
+        let error = client.fetch(&OfferedLog { name: name.into(), ..listed.clone() }, &hosts.folder).unwrap_err();
         assert!(error.cause().contains("not on offer"), "{error}");
     }
 }
