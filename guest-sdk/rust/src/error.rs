@@ -23,7 +23,8 @@ impl Error {
         Self { message: message.to_string(), is_try_later: false }
     }
 
-    /// A passing fault. The engine pauses and repeats the call, and never skips its changes.
+    /// A transient fault, such as a service that is down. The engine pauses and repeats the call, and never skips its
+    /// changes.
     pub fn try_later(message: impl fmt::Display) -> Self {
         Self { message: message.to_string(), is_try_later: true }
     }

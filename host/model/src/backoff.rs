@@ -1,4 +1,4 @@
-//! The one policy for trying again after a passing fault.
+//! The retry policy for transient faults, which every stage shares.
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use crate::{Error, Result, Stop};
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// The waits of all stages. Each lives only as long as its [`Backoff`] holds it.
+/// The retries in progress in all stages, for status reports. An entry ends when its [`Backoff`] is reset or dropped.
 static WAITS: Mutex<Vec<Weak<Wait>>> = Mutex::new(Vec::new());
 
 /// A transient fault that is being waited out.
@@ -21,7 +21,7 @@ pub struct Wait {
     pub fault: String,
 }
 
-/// Pauses that double, until a fault has lasted for `patience`.
+/// Exponential backoff: each pause is twice the last, until the fault has lasted longer than the time limit.
 #[derive(Debug)]
 pub struct Backoff {
     patience: Duration,
@@ -44,14 +44,15 @@ impl Backoff {
         waits
     }
 
-    /// Logs the fault and waits before the next try. Gives the error back if it is not a passing
-    /// one, if patience has run out, or if a stop is requested.
+    /// Logs the fault and waits before the next try. Returns the error instead if it is not transient, if the time
+    /// limit has run out, or if a stop is requested.
     pub fn pause_after(&mut self, error: Error, stop: &Stop) -> Result<()> {
         let cause = error.cause().to_owned();
         self.pause_reporting(error, &cause, stop)
     }
 
-    /// The same, for an error that only the log may show. [`Self::waits`] has `cause` in place of its own.
+    /// Like [`Self::pause_after`], for an error whose text is fit only for the log. [`Self::waits`] reports `cause`
+    /// instead.
     pub fn pause_reporting(&mut self, error: Error, cause: &str, stop: &Stop) -> Result<()> {
         if !error.is_passing() || self.failing_since.get_or_insert_with(Instant::now).elapsed() >= self.patience {
             return Err(error);

@@ -1,4 +1,4 @@
-//! Rows that come, go or get new ROWIDs all at once, with no change for any one of them.
+//! Statements such as TRUNCATE, which add, remove or move many rows while redo has no change for any single row.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub struct BulkChange {
     /// The statement's keywords, such as `DROP PARTITION`.
     pub operation: &'static str,
     pub scn: Scn,
-    /// The table that has taken the name, where `table` is the one that lost it.
+    /// For [`BulkKind::NameTakenOver`]: if `table` lost its name to another table, this is that other table.
     pub successor: Option<TableId>,
 }
 

@@ -10,16 +10,16 @@ use crate::{Code, Error, Result};
 
 const DISK_FAILED: Code = Code::new(5150);
 const TABLE: TableDefinition<&[u8], &[u8]> = TableDefinition::new("map");
-/// The pages that stay in memory. The system's own cache holds more of them if it has room.
+/// The size of the page cache. The operating system caches further pages if it has room.
 const MEMORY: usize = 32 << 20;
 
 /// Its file has no name, so nothing is left of it after a crash. It is not encrypted.
 pub struct DiskMap {
-    /// It never commits, so pages are changed in place and nothing waits for the disk.
+    /// This transaction is never committed, so pages are changed in place and nothing waits for the disk.
     transaction: WriteTransaction,
 }
 
-/// Opening one costs about as much as a look-up, so use it for many.
+/// An open view of the map. Opening a view costs about as much as one look-up, so use it for many look-ups.
 pub struct DiskView<'a>(redb::Table<'a, &'static [u8], &'static [u8]>);
 
 impl DiskMap {

@@ -24,7 +24,7 @@ impl Code {
         self.0
     }
 
-    /// Whether the fault passes by itself, so that the same work is tried again.
+    /// Whether the fault is transient (CDC-1xxx), such as a lost connection, so that the same work is retried.
     pub const fn is_passing(self) -> bool {
         self.0 / 1000 == 1
     }
@@ -80,14 +80,14 @@ impl Error {
         self
     }
 
-    /// Marks the fault as one table's alone, which lets that table be quarantined.
+    /// Marks the fault as affecting only this table, so that the table can be quarantined while the others go on.
     #[must_use]
     pub fn in_table(mut self, table: &TableName) -> Self {
         self.0.table = Some(table.clone());
         self
     }
 
-    /// Marks the fault as one of a transaction's changes, which lets the transactions before it be sent.
+    /// Records which transaction caused the fault, so that the transactions before it can still be sent.
     #[must_use]
     pub fn in_transaction(mut self, order: CommitOrder) -> Self {
         self.0.transaction = Some(order);

@@ -1,12 +1,12 @@
-//! Globs over names in any script.
+//! Case-insensitive globs that also work on names outside ASCII.
 
 use globset::GlobBuilder;
 use regex_automata::meta::Regex;
 
-/// Braces multiply, so a glob of a few dozen could stand for more than memory holds.
+/// Each `{A,B}` doubles the number of alternatives, so a few dozen of them would expand to more than memory holds.
 const MOST_ALTERNATIVES: usize = 4096;
 
-/// Matches the upper case of each name that one of the globs matches in any case.
+/// A regex for the names that any of the globs matches. To ignore case, give it names in upper case.
 pub(crate) fn compile(globs: &[String]) -> Result<Regex, String> {
     let regexes = globs.iter().map(|glob| to_regex(&glob.to_uppercase())).collect::<Result<Vec<_>, _>>()?;
     Regex::new_many(&regexes).map_err(|error| error.to_string())
@@ -22,7 +22,7 @@ fn to_regex(glob: &str) -> Result<String, String> {
     Ok(others.fold(regex, |regex, character| regex.replace(&as_bytes(character), &character.to_string())))
 }
 
-/// The globs that a valid one stands for, once each pair of braces that holds a dot is resolved.
+/// Expands the braces that hold a dot: `{A.X,B.Y}` becomes `A.X` and `B.Y`, while `A.{X,Y}` stays as it is.
 pub(crate) fn alternatives(glob: &str) -> Result<Vec<String>, String> {
     let (mut pending, mut resolved) = (vec![glob.to_owned()], Vec::new());
     while let Some(glob) = pending.pop() {
@@ -52,7 +52,7 @@ pub(crate) fn parts(glob: &str) -> Vec<&str> {
     glob.split(is_separator).collect()
 }
 
-/// Where the opening brace, the commas and the closing brace are.
+/// Finds the first pair of braces that holds a dot. Returns the offsets of its `{`, its commas and its `}`.
 fn first_dotted_braces(glob: &str) -> Option<Vec<usize>> {
     let (mut cuts, mut depth, mut is_in_class) = (Vec::new(), 0, false);
     let mut characters = glob.char_indices();

@@ -2,7 +2,8 @@
 //!
 //! Many of them hold copies of users' rows under another name, where no plugin that names the real table would hide them.
 
-/// What follows the start of a name. A start that has a `$` is Oracle's by convention, whatever follows.
+/// What must follow a prefix for the name to be one of Oracle's own. By convention, a prefix with a `$` is enough by
+/// itself.
 enum Rest {
     Anything,
     Digits,
@@ -43,7 +44,7 @@ const NAMES: [(&str, Rest); 22] = [
     ("AQ$", Rest::Anything),
 ];
 
-/// How the name begins, if it is that of one of Oracle's own tables.
+/// If the table is one of Oracle's own, the prefix that shows it, such as `MLOG$`.
 pub fn internal_table_prefix(table: &str) -> Option<&'static str> {
     let fits = |(prefix, kind): &&(&str, Rest)| {
         table.strip_prefix(prefix).is_some_and(|rest| match kind {

@@ -21,11 +21,11 @@ pub trait LobStorage: Send + Sync {
     fn read_exact_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
 }
 
-/// Scratch space that is encrypted at rest, for content that no plugin may have hidden yet.
+/// Scratch space for LOB content. It is encrypted at rest, because the content may not have been masked yet.
 pub trait Spool: Send + Sync {
     fn create(&self) -> Result<Box<dyn SpoolWriter>>;
 
-    /// Takes content that should leave memory however small it is, since there may be any number like it.
+    /// Moves content out of memory even if it is small. This is for callers that may hold any number of such values.
     fn put_aside(&self, content: &[u8]) -> Result<Lob> {
         let mut writer = self.create()?;
         writer.append(content)?;
@@ -68,7 +68,7 @@ impl Lob {
         Ok(count)
     }
 
-    /// Appends the whole content. The caller has checked that `size` is one that it can hold.
+    /// Appends the whole content. The caller must first check that [`Self::size`] bytes fit in memory.
     pub fn append_to(&self, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         out.resize(start + self.size() as usize, 0);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::{CommitOrder, RedoId, Scn, StateRecord, TransactionId};
 
-/// Where a source goes on from, once all that came before the mark is delivered.
+/// Where a source resumes after a restart, once everything before the mark has been delivered.
 ///
-/// The position itself is a record that only its source can read. The other fields are the few
-/// facts about it that other stages and commands need.
+/// The position itself is opaque: only the source that wrote it can read it. The other fields are the few facts about
+/// it that other stages and commands need.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mark {
     /// The value to store under [`Mark::KEY`].
@@ -43,11 +43,11 @@ impl Mark {
 
 /// A source's position at one moment, from which a [`Mark`] can be made later, on any thread.
 ///
-/// A source gives one with each transaction, and few of them are ever stored. Making the mark is
-/// therefore put off until a batch ends there.
+/// A source gives a position with every transaction, but only the one at the end of a batch is stored. So the work of
+/// making a mark is put off until a batch ends there.
 pub trait Position: fmt::Debug + Send + Sync {
-    /// `order` is that of the last transaction sent whole. `sent` counts only for a position that came
-    /// with a transaction.
+    /// `order` is the commit order of the last transaction that was sent whole. If this position came with a
+    /// transaction, `sent` says how much of that transaction has been sent; otherwise it is ignored.
     fn mark(&self, order: CommitOrder, sent: Sent) -> Mark;
 }
 

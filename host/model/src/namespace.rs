@@ -1,4 +1,4 @@
-//! The kinds of state, each as its owner declares it.
+//! How the stored state is divided among the modules that own it.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -8,17 +8,17 @@ use serde::de::DeserializeOwned;
 
 use crate::{Result, StateRecord, StoredState};
 
-/// One owner's share of the state: the key `NAME`, and every key that starts with `NAME/`.
+/// The part of the state that one module owns: the key `NAME`, and every key that starts with `NAME/`.
 ///
-/// Only the owner knows what its keys and values mean. The sink and the `offsets` command treat the records by
-/// this declaration alone. No record may grow with the pipeline's history: what has no bound takes more keys.
+/// Only the owner knows what its keys and values mean. The sink and the `offsets` command go by this declaration alone.
+/// A single record must not grow with the pipeline's history, so an unbounded list needs a key for each item.
 #[derive(Debug)]
 pub struct Namespace {
     pub name: &'static str,
     /// The formats that this release reads. It writes the last, and the owner upgrades the others as it reads them.
     pub formats: RangeInclusive<u32>,
-    /// Whether the records together may be larger than memory. They then have a topic apart from the other state,
-    /// and a start keeps their values on disk.
+    /// Whether the records together may be larger than memory. If so, they are stored in a topic of their own, and on
+    /// start-up their values are kept on disk.
     pub is_bulk: bool,
     /// Whether the owner encrypts each value whole, as it must if they hold row values.
     pub is_sealed: bool,
@@ -31,12 +31,12 @@ pub struct Namespace {
 pub enum OnOffsets {
     Keep,
     Delete,
-    /// The function gives the records to store over them.
+    /// The function returns the records that replace them.
     Rewrite(fn(&StoredState) -> Result<Vec<StateRecord>>),
 }
 
 impl Namespace {
-    /// Plain JSON in its first format, which outlives `offsets set` but not `offsets reset`.
+    /// The usual declaration: plain JSON in format 1, which `offsets set` keeps and `offsets reset` deletes.
     pub const fn small(name: &'static str) -> Self {
         Self {
             name,

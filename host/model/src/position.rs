@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A system change number. Many changes share one, so it is never a cursor.
+/// A system change number. Many changes can share one, so an SCN alone cannot say where to resume.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
 )]
@@ -118,7 +118,7 @@ impl TryFrom<String> for RedoAddress {
     }
 }
 
-/// One LogMiner row's identity. `(address, ssn)` repeats, so `ordinal` counts among equals.
+/// Identifies one LogMiner row. Several rows can have the same `address` and `ssn`; `ordinal` numbers those rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RedoId {
     pub thread: u16,
@@ -128,12 +128,12 @@ pub struct RedoId {
 }
 
 impl RedoId {
-    /// The thread of a capture's rows, whose addresses are line numbers.
+    /// A made-up thread number for the rows of a capture, whose addresses are line numbers.
     const CAPTURE_THREAD: u16 = u16::MAX;
-    /// The thread of records in topics, whose addresses are offsets.
+    /// A made-up thread number for records read from topics, whose addresses are offsets.
     const TOPIC_THREAD: u16 = u16::MAX - 1;
 
-    /// The identity of a capture's row, which holds whatever addresses the capture has or lacks.
+    /// Identifies a capture's row by its line number, which works whether or not the capture has redo addresses.
     pub fn of_line(line: u64) -> Self {
         let address = RedoAddress { sequence: (line >> 32) as u32, block: line as u32, byte: 0 };
         Self { thread: Self::CAPTURE_THREAD, address, ssn: 0, ordinal: 0 }

@@ -1,20 +1,20 @@
-//! The tables of which the stages may leave no change out.
+//! The tables whose changes must never be skipped, because plugins build state or other tables from them.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use crate::TableId;
 
-/// Why a table's changes must all reach the plugins, and all that the plugins make of them the sink.
+/// Why every change of a table must reach the plugins, and why all their output for it must reach the sink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protection {
-    /// State or another table is made from it, so it is never quarantined.
+    /// A plugin builds state or another table from it, so it is never quarantined.
     Feeds,
-    /// Other tables' rows depend on it too, so not even a snapshot can stand in for its changes.
+    /// The rows of other tables are enriched from it, so a later snapshot could not make up for skipped changes either.
     Watched,
 }
 
-/// The plugins keep it up to date, and the other stages read it. Clones share it.
+/// The protected tables. The plugin chain keeps this up to date, and the other stages read it. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Protected(Arc<RwLock<BTreeMap<TableId, Protection>>>);
 

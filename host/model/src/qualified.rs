@@ -3,10 +3,10 @@
 use crate::TableName;
 use crate::settings::{Pattern, TableFilter};
 
-/// A glob over a name of several parts, as the alternatives that its braces stand for.
+/// A glob over a dotted name such as `OWNER.TABLE.COLUMN`. It holds a list of parts for each alternative in its braces.
 pub struct QualifiedPattern(Vec<Vec<Part>>);
 
-/// A plan matches thousands of these, and most need no regex.
+/// One part of the name. Planning matches thousands of parts, so the simple kinds avoid a regex.
 enum Part {
     Any,
     /// In upper case.
@@ -57,12 +57,13 @@ impl QualifiedPattern {
         })
     }
 
-    /// Whether a table that is created later could match, beside the `known` ones and under `captured`.
+    /// Whether a table that is created later could match, given the `known` tables and the `captured` filter.
     pub fn may_match_table(&self, known: &[&TableName], captured: &TableFilter) -> bool {
         let is_owner = |part: &Part| known.iter().any(|name| part.matches(&name.owner));
         let may_be_owner = |part: &Part| is_owner(part) || captured.may_match_owner(part.as_str());
         self.0.iter().any(|parts| match &parts[..] {
-            // Its first star may stand for the dot, so all before that must begin an owner's name.
+            // The first `*` may cover the dot in `OWNER.TABLE`, so the text before it must be the start of an owner's
+            // name.
             [whole] => {
                 let start = whole.as_str().split_once('*').and_then(|(start, _)| Part::new(&format!("{start}*")).ok());
                 known.iter().any(|name| name.owner.is_empty()) || start.is_some_and(|start| is_owner(&start))

@@ -7,7 +7,7 @@ use crate::{Block, Column, Result, RowId, Scn, SnapshotChunk, Stop, Table};
 
 /// A database that can be asked for the values which redo does not hold.
 pub trait Reselect: Send {
-    /// Whether every row is to be completed, and not only those that a consumer could not complete itself.
+    /// Whether to complete every row. Otherwise only the rows that a consumer could not complete itself are read.
     fn fills_every_row(&self) -> bool;
 
     /// Whether the column's values are read at all.
@@ -18,7 +18,7 @@ pub trait Reselect: Send {
     fn fill(&mut self, block: &mut Block, rows: &[IncompleteRow]) -> Result<Option<Unavailable>>;
 }
 
-/// A database whose tables can be read whole, to build the plugins' state from.
+/// A database whose tables can be read in full, so that plugins' state can be built from them.
 pub trait TableReader: Send {
     fn current_scn(&mut self, stop: &Stop) -> Result<Scn>;
 
@@ -45,6 +45,6 @@ pub struct IncompleteRow {
 pub struct Unavailable {
     pub commits: BTreeSet<Scn>,
     pub cause: String,
-    /// Where the database is now. Any commit up to here may be out of reach for the same cause.
+    /// The database's current SCN. Any commit up to it may be unreadable for the same reason, such as overwritten undo.
     pub now: Scn,
 }

@@ -1,13 +1,13 @@
-//! Which rows a dropped change was for. A plugin may hide a key, so a dead letter holds it sealed.
+//! Identifies the rows of a dropped change. A dead letter holds this encrypted, because a plugin may hide the key.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Cell, DataType, Moment, RowId, Scn, Seal, SealFault, StateKeys, Table, TableName, Value};
 
-/// What is sealed is padded to a multiple of this, so that its size says little of the key.
+/// The content is padded to a multiple of this before it is encrypted, so that its size says little about the key.
 const PADDED_TO: usize = 128;
 
-/// One row of a source table. It has no `Debug`, since a plugin may hide it.
+/// Identifies one row of a source table. It has no `Debug`, because a plugin may hide the key's values.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RowKey {
@@ -28,7 +28,8 @@ pub enum KeyValue {
 }
 
 impl RowKey {
-    /// By the key if `cell` gives all of it, and else by the ROWID. `cell` takes a place in the table's key.
+    /// Identifies the row by its key if all the key's values are known, and otherwise by its ROWID. `cell(n)` gives the
+    /// value of the key's nth column.
     pub fn new<'a>(table: &Table, cell: impl Fn(usize) -> Cell<'a>, row_id: Option<RowId>) -> Option<Self> {
         let part =
             |(place, &column): (usize, &usize)| Some((table.columns[column].name.clone(), KeyValue::of(cell(place))?));
@@ -87,13 +88,13 @@ impl KeyValue {
     }
 }
 
-/// What a dead letter holds sealed.
+/// The encrypted part of a dead letter.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DroppedRows {
     /// As the source names it.
     pub table: TableName,
-    /// One, or the old and then the new if the change gave the row another key. None if redo does not say.
+    /// Usually one key. A change of key has two, the old and then the new. Empty if redo does not identify the row.
     pub keys: Vec<RowKey>,
 }
 
@@ -102,7 +103,7 @@ impl DroppedRows {
         keys.seal("dead letter", 1)
     }
 
-    /// `scn` is the change's.
+    /// `scn` is the SCN of the dropped change. The same SCN is needed to open the result.
     pub fn seal(&self, seal: &Seal, scn: Scn) -> Vec<u8> {
         let mut json = serde_json::to_vec(self).expect("it has no map");
         json.resize(json.len().next_multiple_of(PADDED_TO), b' ');

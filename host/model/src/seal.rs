@@ -15,7 +15,7 @@ use crate::{Error, Result};
 const SHORTEST_SECRET: usize = 32;
 const HOW_TO_MAKE_ONE: &str = "a random secret, such as the output of `openssl rand -base64 32`";
 
-/// The secret that seals state, then the older ones that only open it. The default has none.
+/// The secret that encrypts state, followed by older secrets that are used only to decrypt. The default is empty.
 #[derive(Clone, Debug, Default)]
 pub struct StateKeys(Vec<Secret>);
 
@@ -34,7 +34,7 @@ impl StateKeys {
         keys.rotated_to(current, "`state_key`")
     }
 
-    /// These keys, with `secret` as the one that seals. `setting` names it in an error.
+    /// These keys, with `secret` as the new current one. `setting` is the secret's name, for error messages.
     pub fn rotated_to(&self, secret: &Secret, setting: &str) -> Result<Self> {
         if secret.expose().len() < SHORTEST_SECRET {
             return Err(Error::usage(format!("{setting} is shorter than {SHORTEST_SECRET} characters"))
@@ -43,8 +43,8 @@ impl StateKeys {
         Ok(Self(std::iter::once(secret).chain(&self.0).cloned().collect()))
     }
 
-    /// The seal of one kind of state, if there is a key. What it stores depends on `kind` and `format`, so the kind's
-    /// name never changes, and the format does whenever the form of the content does.
+    /// The cipher for one kind of state, or `None` if no key is configured. Stored values depend on `kind` and
+    /// `format`: never rename a kind, and raise `format` whenever the layout of the content changes.
     pub fn seal(&self, kind: &str, format: u8) -> Option<Seal> {
         let salt = hkdf::Salt::new(hkdf::HKDF_SHA256, format!("orefine {kind}").as_bytes());
         let derive = |secret: &Secret| {
@@ -54,7 +54,7 @@ impl StateKeys {
         (!self.0.is_empty()).then(|| Seal { format, keys: self.0.iter().map(derive).collect() })
     }
 
-    /// As [`Self::seal`], for a `feature` that cannot do without. To lack the key is a config error.
+    /// Like [`Self::seal`], for a `feature` that cannot work without a key. A missing key is a config error.
     pub fn require(&self, kind: &str, format: u8, feature: &str) -> Result<Seal> {
         self.seal(kind, format).ok_or_else(|| {
             Error::usage(format!("{feature} needs `state_key`, which encrypts what it stores")).with_remedy(format!(
@@ -65,11 +65,11 @@ impl StateKeys {
     }
 }
 
-/// Seals and opens one kind of state. As nonces are random, one is good for about four billion values.
+/// Encrypts and decrypts one kind of state. Nonces are random, so one `Seal` is safe for about four billion values.
 #[derive(Clone)]
 pub struct Seal {
     format: u8,
-    /// The first one seals.
+    /// The first key encrypts. All are tried for decrypting.
     keys: Vec<LessSafeKey>,
 }
 

@@ -99,7 +99,7 @@ impl fmt::Display for Span {
 pub struct Pattern {
     text: String,
     regex: Regex,
-    /// For those of its alternatives that have three parts.
+    /// Matches the alternatives that name a container, as `PDB.OWNER.TABLE` does.
     with_container: Option<Regex>,
 }
 
@@ -134,7 +134,7 @@ impl Pattern {
         self.matches(&TableName::new(&name.owner, &name.table).to_string())
     }
 
-    /// Whether it can match a table in this container. In doubt it can.
+    /// Whether the pattern can match a table in this container. When unsure, it says yes.
     pub fn may_match_container(&self, container: &str) -> bool {
         match self.parts()[..] {
             [part, _, _] => part_may_match(part, container),
@@ -142,7 +142,7 @@ impl Pattern {
         }
     }
 
-    /// Whether it can match a table of this owner. In doubt it can.
+    /// Whether the pattern can match a table of this owner. When unsure, it says yes.
     fn may_match_owner(&self, owner: &str) -> bool {
         match self.parts()[..] {
             _ if owner.contains('.') => true,
@@ -158,7 +158,8 @@ impl Pattern {
     }
 }
 
-/// A part that is no glob by itself was cut from between braces, so it says nothing.
+/// A part that is not a valid glob comes from splitting at a dot inside braces, as in `{A.X,B.Y}`. It may match any
+/// name.
 fn part_may_match(part: &str, name: &str) -> bool {
     Pattern::new(part).map_or(true, |pattern| pattern.matches(name))
 }
@@ -179,7 +180,8 @@ impl fmt::Display for Pattern {
 
 /// The tables that match one of `include`, or any if it is empty, and none of `exclude`.
 ///
-/// A table that Oracle keeps for itself matches only a pattern that spells out how its name begins.
+/// One of Oracle's internal tables matches only a pattern that spells out its prefix: `SHOP.MLOG$*` does, and `SHOP.*`
+/// does not.
 #[derive(Clone, Debug, Default)]
 pub struct TableFilter {
     pub include: Vec<Pattern>,

@@ -1,4 +1,5 @@
-//! What only the source knows of tables' names, and the publication needs to follow an exclusion.
+//! Excluded and former table names. Only the source sees them, and the publication needs them to notice when a rename
+//! takes a table out of `exclude`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

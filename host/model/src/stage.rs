@@ -1,4 +1,4 @@
-//! The traits through which stages meet without knowing each other.
+//! The traits and types by which stages work together without depending on each other.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,7 +12,8 @@ use crate::{
 pub struct Database {
     pub identity: DatabaseIdentity,
     pub name: String,
-    /// Whether each row's place is above the one before it, as in a capture. Each row then raises the floor.
+    /// Whether rows arrive in strictly rising order, as in a capture. If so, each row proves that all earlier ones have
+    /// arrived.
     pub rows_are_ordered: bool,
 }
 
@@ -96,7 +97,7 @@ pub enum ConstraintKind {
 pub struct CatalogIndex {
     pub owner: String,
     pub name: String,
-    /// An expression, or a descending column, goes by the name of a hidden column.
+    /// The indexed columns. An expression or a descending column appears under the name of the hidden column behind it.
     pub columns: Vec<String>,
     pub is_unique: bool,
 }
@@ -117,7 +118,7 @@ pub struct CatalogColumn {
 
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
-    /// For each redo thread, the address below which every row has been pushed.
+    /// For each redo thread, its floor: the address below which every row has been pushed.
     pub floors: Vec<(u16, RedoAddress)>,
     /// No row at or above a floor has a lower SCN than this.
     pub floor_scn: Scn,
@@ -152,7 +153,8 @@ pub struct SnapshotChunk {
 
 /// Where records and state go.
 pub trait Sink: Send {
-    /// Reads the state without fencing, if an instance may be running that [`Self::recover`] would fence.
+    /// Reads the state without fencing anyone. This is for when another instance may be running, which
+    /// [`Self::recover`] would fence.
     fn peek(&mut self, _: &Stop) -> Result<Option<StoredState>> {
         Ok(None)
     }
@@ -160,18 +162,20 @@ pub trait Sink: Send {
     /// Fences any older instance of the pipeline, then reads its state.
     fn recover(&mut self, stop: &Stop) -> Result<StoredState>;
 
-    /// Sees that the captured tables' topics are as the state says, before anything is delivered.
+    /// Checks that the captured tables' topics agree with the stored state, before anything is delivered.
     fn start(&mut self, _: &[Arc<Table>], _: &Stop) -> Result<()> {
         Ok(())
     }
 
-    /// Stores the batches' records and state and the last one's mark: all of it or none.
-    /// It retries transient faults itself, until `stop` is requested. After a commit that took too long, and after a
-    /// change that it cannot encode, it can be given other batches in their place.
+    /// Stores the batches' records and state, and the last batch's mark, atomically. It retries transient faults
+    /// itself, until `stop` is requested.
+    ///
+    /// Two errors leave the sink usable: a commit that took too long, and a change that cannot be encoded. The caller
+    /// may then deliver other batches instead, such as smaller ones.
     fn deliver(&mut self, batches: &[Batch], stop: &Stop) -> Result<()>;
 
-    /// Tells the ops topic why the pipeline stops, if it still can. The sink announces its own faults unasked,
-    /// apart from those of one table, after which the pipeline may go on.
+    /// Tells the ops topic why the pipeline stops, if it still can. The sink announces its own faults without this
+    /// call, except those that affect a single table, since the pipeline may go on after those.
     fn announce_stop(&mut self, _: &Error, _: &Stop) {}
 
     /// How long a commit may take, if there is a limit.
@@ -179,7 +183,7 @@ pub trait Sink: Send {
         None
     }
 
-    /// Makes all that was delivered visible, and marks the pipeline as stopped. Also due after a fault.
+    /// Makes all that was delivered visible, and marks the pipeline as stopped. Call it after a fault too.
     fn close(&mut self) -> Result<()> {
         Ok(())
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Error, Lob, Mark, Namespace, Result};
 
-/// Columns' defaults are stored apart from their layouts, so that one which a plugin hides can be left out.
+/// Column defaults are stored apart from table layouts, so that the default of a hidden column can be left out.
 pub const COLUMN_DEFAULTS: Namespace = Namespace { formats: 1..=2, ..Namespace::small("default") };
 
 /// One keyed record of state. A later record with the same key replaces it.
@@ -27,13 +27,14 @@ pub struct StateEntry {
     pub key: Vec<u8>,
     /// `None` deletes the key.
     pub value: Option<Vec<u8>>,
-    /// The transaction's index and the sequence number of the change that it commits with. `None` precedes all.
+    /// The change that this write commits with: its transaction's index in the batch, and its sequence number. `None`
+    /// means that the write comes before all the batch's changes.
     pub cause: Option<(u32, u64)>,
-    /// How many keys have a value once it is stored, by which a start sees whether any was lost.
+    /// How many keys have a value once this entry is stored. On start-up, this shows whether any entry was lost.
     pub live_after: u64,
 }
 
-/// Takes the key and the value of each stored [`StateEntry`], oldest first.
+/// A callback that receives the key and the value of each stored [`StateEntry`], oldest first.
 pub type TakeEntry<'a> = dyn FnMut(&[u8], Option<&[u8]>) -> Result<()> + 'a;
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +50,7 @@ impl StateRecord {
         Self { key: key.into(), value: Some(value) }
     }
 
-    /// The key of a column's default, which is a value that a plugin may hide.
+    /// The state key under which a column's default is stored.
     pub fn default_key(table: crate::TableId, version: u32, column: crate::ColumnId) -> String {
         COLUMN_DEFAULTS.key(format_args!("{}/{version}/{}", table.0, column.0))
     }
@@ -142,7 +143,8 @@ fn decode<T: DeserializeOwned>(key: &str, value: &[u8], formats: &RangeInclusive
     if found < *formats.start() {
         return Err(unreadable(format!("has format {found}, which no release wrote"), restore));
     }
-    // serde's own message can quote the record, so only the place is passed on.
+    // serde's own message can quote the record, which may hold row values. So only the position in the record is
+    // reported.
     serde_json::from_slice::<Versioned<T>>(value)
         .map(|versioned| versioned.state)
         .map_err(|error| unreadable(format!("is invalid at byte {}", error.column()), restore))

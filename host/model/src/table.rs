@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct TableId(pub u32);
 
 impl TableId {
-    /// The tables that plugins make are numbered from here.
+    /// Output tables, which plugins make, have ids from this one up.
     pub const FIRST_OUTPUT: Self = Self(1 << 31);
 
     pub fn is_output(self) -> bool {
@@ -24,7 +24,7 @@ impl TableId {
 pub struct ColumnId(pub u32);
 
 impl ColumnId {
-    /// Columns that plugins add are numbered from here.
+    /// Columns that plugins add have ids from this one up.
     pub const FIRST_ADDED: Self = Self(1 << 31);
 }
 
@@ -77,7 +77,7 @@ impl Table {
         self.columns.iter().position(|column| column.name == name)
     }
 
-    /// Whether the plugins let nothing of the table out. It then has no topic and no schema.
+    /// Whether the plugins drop the whole table. It then has no topic and no schema.
     pub fn is_withheld(&self) -> bool {
         self.columns.is_empty()
     }
@@ -89,10 +89,12 @@ pub struct Column {
     pub name: String,
     pub data_type: DataType,
     pub nullable: bool,
-    /// A plugin that rewrites a column clears this, since a default is one of its values.
+    /// The column's `DEFAULT`. A plugin that rewrites the column clears it, or the schema would reveal an unmasked
+    /// value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<ColumnDefault>,
-    /// Whether DDL was seen to add it with a default, so that records which lack it may have been sent.
+    /// Whether DDL added the column with a default. Records sent before then lack the column, though their rows now
+    /// have that value.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_added_with_default: bool,
 }
@@ -119,11 +121,11 @@ pub enum ColumnDefault {
     Literal(String),
     Bytes(Vec<u8>),
     Time(crate::Moment),
-    /// `SYSDATE`, `SYSTIMESTAMP` and their kin.
+    /// `SYSDATE`, `SYSTIMESTAMP` and the like.
     CurrentTime,
 }
 
-/// Each type names the [`crate::Value`] that its cells hold.
+/// A column's type. The comment on each variant begins with the kind of [`crate::Value`] that its cells hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DataType {
@@ -139,8 +141,9 @@ pub enum DataType {
     Text {
         kind: TextKind,
         length: Option<u32>,
-        /// The length is at most 4,000 but counts characters, which may take more than 4,000 bytes.
-        /// The dictionary knows whether they do, and a statement does not, so the two can differ in this.
+        /// The declared length is at most 4,000 characters, but those may take more than 4,000 bytes, which makes it an
+        /// extended string. The dictionary knows whether they do and a DDL statement does not, so the same column can
+        /// have either value here.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         may_be_extended: bool,
     },
@@ -206,7 +209,7 @@ impl DataType {
     /// Bare NUMBER.
     pub const NUMBER: Self = Self::Number { precision: None, scale: None };
 
-    /// Text that is an extended string only if its length says so.
+    /// A text type whose declared length alone decides whether it is an extended string.
     pub const fn text(kind: TextKind, length: Option<u32>) -> Self {
         Self::Text { kind, length, may_be_extended: false }
     }

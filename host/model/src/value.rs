@@ -8,7 +8,8 @@ use crate::{ColumnData, Lob, Moment};
 pub enum State {
     Value = 0,
     Null = 1,
-    /// An untouched LOB or an unlogged column: it has some value, or NULL, that redo does not hold.
+    /// Redo does not say what the cell holds, as for an untouched LOB or a column that is not logged. It may be any
+    /// value, or NULL.
     NotInRedo = 2,
 }
 
@@ -36,6 +37,6 @@ pub enum Value<'a> {
     Float(f64),
     Time(Moment),
     Lob(&'a Lob),
-    /// The record's child columns, and its image in each of them.
+    /// The record's child columns, and the index of this record's cell in each of them.
     Record(&'a [ColumnData], usize),
 }

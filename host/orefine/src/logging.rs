@@ -91,8 +91,8 @@ fn write_field(out: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> f
     }
 }
 
-/// A quoted name can hold any character. Escaped, it can neither steer a terminal nor begin a line of the log.
-/// Messages of several lines indent all but the first, so those line ends stay.
+/// Escapes text for the log. A quoted name can hold any character, and must neither control a terminal nor forge a log
+/// line. Our own multi-line messages indent their later lines, so a line end before an indent is kept.
 pub fn printable(text: &str) -> String {
     text.split("\n  ").map(one_line).collect::<Vec<_>>().join("\n  ")
 }

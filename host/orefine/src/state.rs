@@ -22,7 +22,8 @@ fn owner_of(key: &str) -> Option<&'static Namespace> {
     namespaces().find(|namespace| namespace.owns(key))
 }
 
-/// Fails on state that a later release wrote. This one would leave it behind the position without a word.
+/// Fails on state that a later release wrote. This release would not update that state, and it would silently fall
+/// behind the position.
 pub fn ensure_known(state: &StoredState) -> Result<()> {
     for key in state.records.keys() {
         let Some(found) = state.format_of(key) else { continue };

@@ -20,21 +20,21 @@ pub(crate) struct Plugin {
     pub config: PluginConfig,
     pub manifest: Manifest,
     pub is_deterministic: bool,
-    /// Changes when the plugin's output might.
+    /// A digest that changes whenever the plugin's output might.
     pub fingerprint: String,
-    /// Changes when the keys that it writes would.
+    /// A digest that changes whenever the plugin would write different keys.
     pub key_recipe: String,
     pub declares_key_recipe: bool,
-    /// The key recipe, less the part of it that is only a digest of the plugin's file.
+    /// The key recipe, without the digest of the plugin's file.
     pub key_settings: String,
-    /// Changes when it might drop or route other rows.
+    /// A digest that changes whenever the plugin might drop or route different rows.
     pub selection_recipe: String,
     pub behaviour: Behaviour,
     /// The column patterns that its plans have looked up, and whether each has matched anywhere.
     pub selected: BTreeMap<String, bool>,
     /// If it is a policy: what its rules that hide have done in the tables so far, by their numbers.
     pub rule_effects: BTreeMap<usize, RuleEffect>,
-    /// If it keeps state: changes when that must be built anew.
+    /// If the plugin keeps state: a digest that changes whenever that state must be rebuilt.
     pub state_recipe: Option<String>,
     pub watches: Vec<Pattern>,
     /// Its state, once its generation runs.
@@ -57,7 +57,7 @@ fn describe(compiled: &Compiled, config: &PluginConfig, name: &str) -> Result<Ma
 }
 
 impl Plugin {
-    /// Without `stop`, a passing fault is not waited out.
+    /// With `stop`, transient faults are retried until it is requested. Without it they fail at once.
     pub fn load(name: String, config: &PluginConfig, options: &ChainOptions, stop: Option<&Stop>) -> Result<Self> {
         Self::try_load(&name, config, options, stop).map_err(|error| error.at(format_args!("plugin `{name}`")))
     }
@@ -122,7 +122,7 @@ impl Plugin {
         self.config.covers(&table.name) || self.watches(table)
     }
 
-    /// Those that get a table which it sees, in the order in which they run.
+    /// The plugin's interfaces that handle this table, in the order in which they run.
     pub fn interfaces(&self, table: &Table) -> impl Iterator<Item = Interface> + use<> {
         let lobs = (self.manifest.has_lobs && self.config.covers(&table.name)).then_some(Interface::Lobs);
         lobs.into_iter().chain(self.manifest.has_rows.then_some(Interface::Rows))
@@ -195,7 +195,7 @@ fn check_state(setup: &Setup, manifest: &Manifest, config: &PluginConfig, option
     Err(Error::usage(cause).with_remedy(remedy))
 }
 
-/// The error for a call that goes against the WIT's description of it.
+/// The error for a call that breaks the plugin contract.
 pub(crate) fn broken(what: impl std::fmt::Display) -> Error {
     Error::new(codes::BROKEN_CONTRACT, format!("the plugin broke its contract: {what}"))
         .with_remedy("this is a bug in the plugin or its SDK; pass this message to its author")

@@ -1,4 +1,4 @@
-//! Whether a bulk change would leave a consumer's copy wrong, and the stop that says so.
+//! Stops the pipeline at a bulk change, such as a TRUNCATE, that would leave consumers' copies of a table wrong.
 
 use orefine_model::settings::Pattern;
 use orefine_model::{BulkChange, BulkKind, Error, Result};
@@ -7,9 +7,9 @@ use crate::selection::Reach;
 use crate::{Publication, codes};
 
 impl Publication {
-    /// Fails unless each of one statement's changes is harmless, or the operator has chosen to go on past it.
+    /// Fails unless each of one statement's bulk changes is harmless, ignored by the config, or acknowledged.
     ///
-    /// Each comes with the topic that its table has from now on.
+    /// Each change is paired with the topic that its table has after the statement.
     pub fn admit_bulk_changes(&mut self, changes: &[(BulkChange, Option<String>)], ignored: &[Pattern]) -> Result<()> {
         let mut refused = Vec::new();
         for (change, topic) in changes {
@@ -25,7 +25,8 @@ impl Publication {
         if !refused.is_empty() {
             return Err(self.bulk_refusal(&refused));
         }
-        // A repair of the successor must also reach the rows that were sent under the name that it had in passing.
+        // When a table takes over another's name, remember that name, so that a repair of the new table also finds the
+        // rows that were sent under it.
         for (BulkChange { table, successor, .. }, _) in changes {
             successor.iter().for_each(|&id| self.edit(id, |record| record.note_former_name(table.name.clone())));
         }
@@ -50,7 +51,7 @@ impl Publication {
                         return Ok(true);
                     }
                 }
-                // The table that had the name may have gone on to another topic, and left its rows in this one.
+                // The table that used to have this name may have been renamed, leaving its old rows in this topic.
                 let was_held = self.records.values().any(|it| it.former_names.contains(&table.name));
                 topic.filter(|_| was_held).map_or(Ok(false), |topic| self.topics.holds_rows(topic))
             }
@@ -74,12 +75,14 @@ impl Publication {
         let cause =
             format!("{}. Redo has no change for those rows, so consumers' copies would be wrong", causes.join("; "));
         let error = Error::new(codes::BULK_CHANGE, cause).with_remedy(remedy);
-        // Quarantine sets one table aside, and the others would go on wrong.
+        // An error that names a table lets that one table be quarantined. If several are affected, the others would go
+        // on with wrong copies, so it names none.
         if let [only] = changes { error.in_table(&only.table.name) } else { error }
     }
 }
 
-/// The SCN tells the change from every other, so a text that is left in the config accepts nothing later.
+/// The text that acknowledges this change. It includes the SCN, so leaving it in the config does not accept later
+/// changes.
 fn text_of(change: &BulkChange) -> String {
     format!("bulk:{}:{}", change.table.name, change.scn)
 }

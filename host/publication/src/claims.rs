@@ -7,8 +7,10 @@ use orefine_model::Result;
 
 use crate::Target;
 
-/// Kafka refuses to make a topic that differs from another only in `.` and `_`, so the first of two such
-/// names to be used excludes the other. The instances of all plugins share one of these.
+/// The topic names that are in use, shared by all plugin instances.
+///
+/// Kafka refuses a topic whose name differs from another's only in `.` and `_`, such as `a.b` and `a_b`. So whichever
+/// of the two is used first rules out the other.
 #[derive(Default)]
 pub struct TopicClaims {
     target: Option<Arc<dyn Target>>,
@@ -17,9 +19,10 @@ pub struct TopicClaims {
 
 #[derive(Default)]
 struct Names {
-    /// By the form in which Kafka compares them. A folder that an older release wrote can hold several.
+    /// The names, grouped by their spelling with `.` replaced by `_`. A group has several names only in a folder that
+    /// an older release wrote.
     taken: HashMap<String, Vec<String>>,
-    /// The sink is asked for its topics only once a plugin routes a row.
+    /// Whether the sink's existing topics have been listed. That is put off until a plugin first routes a row.
     has_listed: bool,
 }
 
@@ -37,7 +40,8 @@ impl TopicClaims {
         Self { target, names: Mutex::default() }
     }
 
-    /// Why no row may go to `topic`, to continue "a topic whose name …". If one may, the name is now taken.
+    /// Reserves `topic` and returns `None` if rows may go to it. Otherwise returns the reason, worded to follow "a
+    /// topic whose name …".
     pub fn claim(&self, topic: &str) -> Result<Option<&'static str>> {
         let Some(target) = &self.target else { return Ok(None) };
         if let Some(objection) = target.objection(topic) {

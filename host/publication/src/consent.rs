@@ -1,7 +1,7 @@
-//! The stops that ask the operator, and the texts in `acknowledge` that answer them.
+//! The stops that ask for the operator's consent, and the texts in `acknowledge` that give it.
 //!
-//! Each text depends on how many changes of its kind the table has had, so one that is left in the
-//! config accepts nothing later.
+//! Each text includes a count of the table's earlier changes of that kind, as in `reveal:SHOP.USERS.EMAIL:2`. So a text
+//! that is left in the config does not accept a later change.
 
 use orefine_model::{Error, Result, TableId, TableName};
 
@@ -11,26 +11,27 @@ use crate::{codes, fingerprint};
 /// How many tables or columns a message names before it counts the rest.
 const MOST_NAMED: usize = 5;
 
-/// A column, or a table's rows, of which more would leave than before.
+/// A change that would reveal more of a column, or more of a table's rows, than was published before.
 pub(crate) struct Disclosure {
     pub table: TableId,
     pub name: TableName,
     /// The column's id and name, or `None` for rows that were withheld.
     pub column: Option<(String, String)>,
-    /// How many disclosures of it were acknowledged before.
+    /// How many earlier disclosures of the same column or rows were acknowledged.
     pub earlier: u32,
     pub cause: String,
-    /// How to keep it hidden.
+    /// Advice on how to keep the data hidden.
     pub mend: &'static str,
 }
 
-/// A change after which a table's rows that were sent would no longer be updated or deleted.
+/// A change that would strand rows: consumers would keep rows that were sent, and never get their updates or deletes. A
+/// new message key does this, for example.
 pub(crate) struct Stranding {
     pub table: TableId,
     pub name: TableName,
     pub cause: String,
     pub reach: Reach,
-    /// Tells this change from every other, earlier or later.
+    /// Identifies this change, so that its acknowledgement accepts no other.
     pub digest: String,
     /// What the operator must do once the pipeline has gone on.
     pub sequel: Sequel,
@@ -47,7 +48,8 @@ pub(crate) enum Sequel {
 #[derive(Clone, Default)]
 pub(crate) struct Consent {
     pub given: Vec<String>,
-    /// The texts that this run has relied on. A stop repeats them, as their effect may not be stored yet.
+    /// The texts that this run has relied on. A suggested `acknowledge` line keeps them, since their effect may not be
+    /// stored yet.
     used: Vec<String>,
 }
 
@@ -74,7 +76,8 @@ impl Consent {
         is_given
     }
 
-    /// The line that has `texts` and all that the config must still have, so it can replace the old line.
+    /// An `acknowledge` line that can replace the config's: it has `texts`, and the existing entries that are still
+    /// needed.
     pub fn line_with(&self, texts: &[String]) -> String {
         let is_spent = |text: &String| ["reveal:", "rekey:", "bulk:"].iter().any(|kind| text.starts_with(kind));
         let kept = self.given.iter().filter(|text| !is_spent(text) || self.used.contains(text));
@@ -99,8 +102,8 @@ impl Consent {
         Err(Error::new(codes::WOULD_REVEAL, cause).in_table(&first.name).with_remedy(remedy))
     }
 
-    /// One text accepts all of `strandings`, so a change to the format is acknowledged once, not for each table.
-    /// It is asked for only if one of them concerns a topic that `has_rows`.
+    /// Fails unless the strandings are acknowledged, or none of them affects a topic that has rows. One text covers
+    /// them all, so a change of format is acknowledged once and not for each table.
     pub fn allow_strandings(
         &mut self,
         strandings: &[Stranding],
@@ -111,7 +114,7 @@ impl Consent {
         if strandings.is_empty() || self.accepts(&text) {
             return Ok(());
         }
-        // Asking the sink takes time, so the tables after the first that has rows are not asked about.
+        // Asking the sink takes time, so stop at the first table that has rows.
         for (index, first) in strandings.iter().enumerate() {
             if has_rows(first)? {
                 return Err(self.refusal(&strandings[index..], text));

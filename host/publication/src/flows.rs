@@ -1,4 +1,5 @@
-//! The ways by which a column's values leave, and how much of them each way shows.
+//! Where a column's values leave the pipeline, such as in a field, a header or an HTTP request, and how they are masked
+//! there.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -8,23 +9,25 @@ use serde::{Deserialize, Serialize};
 use crate::Treatment;
 use crate::treatment::{note_pseudonym_keys, shows_no_more};
 
-/// A source column, or a column or field that a plugin made, and every way out that it has.
+/// Every way in which one column's values leave the pipeline. The column is the source's, or one that a plugin made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ColumnFlows {
-    /// It survives renames: `3` is a column's id, `3.city` a field made of it, and `+TOTAL` an added column.
+    /// An id that survives renames: `3` is the source's column 3, `3.city` a field extracted from it, and `+TOTAL` an
+    /// added column.
     pub id: String,
     pub name: String,
     /// It is empty for a column that is dropped or redacted.
     pub flows: BTreeSet<Flow>,
-    /// For what a plugin made in a way that it does not declare: each column that it read, and in what form.
+    /// If a plugin made the column without declaring how: the id of each column that the plugin read, and how that was
+    /// masked by then.
     #[serde(skip)]
     pub ingredients: Vec<(String, Vec<Treatment>)>,
-    /// Whether an allow-list does not name it, and lets it pass only because it is in the key.
+    /// Whether the column is missing from an allow-list, and is published only because it is part of the key.
     #[serde(skip)]
     pub is_unlisted: bool,
-    /// Whether a plugin makes it only of values that are masked by then, or that are in other rows. The flows of those
-    /// columns then say what it shows.
+    /// Whether a plugin makes the column only from values that are already masked, or that come from other rows. The
+    /// flows of those source columns then account for what it reveals.
     #[serde(skip)]
     pub is_derived: bool,
     /// What each plugin does with it, in the order of the chain.
@@ -49,8 +52,8 @@ pub struct Flow {
     /// What is done to a value before it leaves, in order. With nothing, it leaves in the clear.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub form: Vec<Treatment>,
-    /// Whether a plugin copies the value, and a later one hides the original. The operator has acknowledged that
-    /// order, which accepts this one copy: the column itself still counts as hidden.
+    /// Whether one plugin copies the value before a later plugin hides the original. The operator has acknowledged that
+    /// order. This accepts the one copy: the column itself still counts as hidden.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_early_copy: bool,
 }
@@ -58,7 +61,8 @@ pub struct Flow {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Way {
-    /// This includes the field's default in the schema, which a plugin that writes the column removes.
+    /// In a field of the record. This includes the field's default in the schema, which is removed if a plugin rewrites
+    /// the column.
     Field,
     Key,
     Header,
@@ -73,8 +77,10 @@ impl Flow {
         Self { way, form, is_early_copy: false }
     }
 
-    /// Whether all that `new` shows was already out by this flow. What is in the column's own field is out for
-    /// everyone. An early copy in another field may hold only some rows' values, so it covers only such a copy.
+    /// Whether `new` reveals nothing that this flow has not already revealed.
+    ///
+    /// A value in the column's own field is public, so that covers a header, a store and every other way. An early copy
+    /// may hold only some rows' values, so it covers only another early copy in a field.
     fn covers(&self, new: &Self) -> bool {
         let covers_way = match self.way {
             Way::Field => !self.is_early_copy || (new.is_early_copy && new.way == Way::Field),
@@ -98,18 +104,21 @@ impl ColumnFlows {
         self.flows.contains(&Flow::new(way, Vec::new()))
     }
 
-    /// A LOB that is moved to a store is not in the records, but nor is it hidden.
+    /// Whether the clear value is kept back. A LOB that is offloaded to a store is not in the records, but it is not
+    /// hidden.
     pub(crate) fn is_hidden(&self) -> bool {
         !self.is_clear_in(Way::Field) && !self.is_clear_in(Way::Store)
     }
 
-    /// Whether `new` makes pseudonyms of the column, but not those that were sent.
+    /// Whether `new` would give the same values different pseudonyms from those that were sent, as after a change of
+    /// secret.
     pub(crate) fn has_other_pseudonyms_than(&self, new: &Self) -> bool {
         let after = new.pseudonym_keys();
         self.pseudonym_keys().iter().any(|(path, keys)| after.get(path).is_some_and(|others| others != keys))
     }
 
-    /// By the path in a document, which is empty for a whole value.
+    /// The digests of the pseudonym secrets, by the path in a document that they apply to. A whole value has the empty
+    /// path.
     fn pseudonym_keys(&self) -> BTreeMap<&str, BTreeSet<&str>> {
         let mut keys = BTreeMap::new();
         let fields = self.flows.iter().filter(|flow| flow.way == Way::Field);

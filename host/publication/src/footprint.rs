@@ -8,10 +8,11 @@ use crate::publication::TABLES;
 use crate::record::Record;
 use crate::{Outline, Publication};
 
-/// What a table has left in topics, together with the tables whose place it has taken.
+/// The topics and names under which a table's rows were sent, including those of any table whose name it has taken
+/// over.
 #[derive(Debug, Default)]
 pub struct Footprint {
-    /// The topics that plugins have chosen. A former topic of the table's own is retired, and is not among them.
+    /// The topics that plugins have routed rows to. The table's own former topics are retired, so they are not listed.
     pub routed_topics: BTreeSet<String>,
     /// Whether version 0.1, which kept no list, may have routed rows to further topics.
     pub has_unlisted_topics: bool,
@@ -20,7 +21,8 @@ pub struct Footprint {
 }
 
 impl Publication {
-    /// `captured` has the present names of all tables. Records under one of those belong to the table that has it now.
+    /// `captured` holds the current names of all captured tables. Records sent under such a name count as belonging to
+    /// the table that has the name now.
     pub fn footprint(&self, outline: &Outline, captured: &HashSet<&TableName>) -> Footprint {
         let table = &outline.table;
         let mut footprint = Footprint { names: BTreeSet::from([table.name.clone()]), ..Footprint::default() };
@@ -43,8 +45,8 @@ impl Publication {
         }
     }
 
-    /// Whether the pipeline that stored `state` publishes the table as the outline says. After DDL it takes up the new
-    /// outline only with the next row, and is given the benefit of the doubt until then.
+    /// Whether the pipeline that stored `state` publishes the table as `outline` says. After DDL, the stored record
+    /// changes only with the table's next row, so a record of another table version is assumed to agree.
     pub fn is_in_force(state: &StoredState, outline: &Outline) -> Result<bool> {
         let record = state.read::<Record>(&TABLES.key(outline.table.id.0), TABLES.format())?;
         Ok(record.is_some_and(|record| record.version != outline.table.version || record.is_continued_by(outline)))

@@ -1,4 +1,4 @@
-//! How a table's rows are told apart downstream.
+//! How consumers identify a table's rows: by topic and by message key.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,14 +16,16 @@ pub struct Address {
     pub key_schema: String,
 }
 
-/// Rows that are sent under equal identities get equal key bytes.
+/// All that decides a row's topic and key bytes. If two identities are equal, the same row gets the same key under
+/// both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Identity {
     pub address: Address,
     /// A digest of the source columns that the key's values are made from, and of what plugins do to them.
     pub key_values: String,
-    /// If `key_values` changes with each build of a plugin: a digest of the keys that sample rows get.
+    /// A digest of the keys that some sample rows get. It is set if `key_values` changes with every build of a plugin,
+    /// to show whether a new build really makes different keys.
     pub key_sample: Option<String>,
 }
 
@@ -47,7 +49,7 @@ impl Identity {
 }
 
 impl Address {
-    /// The one field of a key that is the row's ROWID.
+    /// The name that stands in [`Self::key`] for a key that is the row's ROWID.
     pub const ROW_ID: &str = "ROWID";
 
     pub(crate) fn is_keyed_by_row_id(&self) -> bool {

@@ -63,20 +63,21 @@ pub const NAMESPACES: &[&orefine_model::Namespace] =
 pub struct Outline {
     /// The table before the plugins.
     pub table: Arc<Table>,
-    /// `None` where rows are only shown, or the sink will refuse the table.
+    /// `None` if rows are only displayed, as by `replay`, or if the sink will refuse the table.
     pub identity: Option<Identity>,
     pub selectors: Vec<Selector>,
     /// The table's columns in order, and then those that plugins make.
     pub columns: Vec<ColumnFlows>,
-    /// Whether any plugin may choose topics, even one that is not known to.
+    /// Whether any plugin is able to route rows, even if it has not been seen to.
     pub may_route: bool,
-    /// Whether a plugin lets no row of it out.
+    /// Whether a plugin drops the whole table.
     pub is_withheld: bool,
     /// The columns that a policy leaves out because none of its rules lists them.
     pub left_out: Vec<String>,
-    /// Each way in which the order of the plugins defeats one of them, all acknowledged.
+    /// The acknowledged cases in which the order of the plugins defeats one of them, such as copying a column before
+    /// masking it.
     pub contradictions: Vec<String>,
-    /// The names that the source has known the table by, among them any that it was excluded under.
+    /// The table's earlier names, including any under which it was excluded.
     pub former_names: Vec<TableName>,
     /// The same plans as version 0.1 described them, for comparison with what it stored.
     pub ledger_entry: LedgerEntry,
@@ -89,12 +90,12 @@ impl Outline {
     }
 }
 
-/// The sink, as far as the publication must know it. No method writes, or fences a running pipeline.
+/// What the publication needs to know about the sink. No method writes anything, or fences a running pipeline.
 pub trait Target: Send + Sync {
     /// Where and how the sink would send the rows of a table that has been through the plugins.
     fn address(&self, table: &Arc<Table>) -> Result<Address>;
 
-    /// Why a plugin may not send rows to this topic. It continues "a topic whose name …".
+    /// Why a plugin may not send rows to this topic, worded to follow "a topic whose name …".
     fn objection(&self, topic: &str) -> Option<&'static str>;
 
     /// The topics that exist, whoever made them.
@@ -105,8 +106,9 @@ pub trait Target: Send + Sync {
     /// Whether a truncate becomes a record.
     fn sends_truncates(&self) -> bool;
 
-    /// Whether the source is change topics, whose records keep their keys. A key that changes from one table version
-    /// to the next then strands only what it has stranded in the input, and several versions can flow at once.
+    /// Whether the source is change topics, whose records keep the keys that they came with. If so, a key that changes
+    /// between table versions strands nothing that the input has not already stranded, and rows of several versions can
+    /// flow at once.
     fn mirrors_topics(&self) -> bool {
         false
     }
@@ -123,7 +125,7 @@ pub struct Repartitioned {
     pub now: u32,
 }
 
-/// A SHA-256 in hex, which tells apart any two lists of parts.
+/// A SHA-256 of the parts, in hex. Lengths are hashed too, so `["ab", "c"]` and `["a", "bc"]` differ.
 pub fn fingerprint(parts: &[impl AsRef<str>]) -> String {
     let mut hash = Context::new(&SHA256);
     for part in parts.iter().map(AsRef::as_ref) {
@@ -133,7 +135,7 @@ pub fn fingerprint(parts: &[impl AsRef<str>]) -> String {
     const_hex::encode(hash.finish())
 }
 
-/// As much of a [`fingerprint`] as is worth storing many times over.
+/// A [`fingerprint`] cut to 24 digits, for values that are stored many times.
 pub fn digest(parts: &[impl AsRef<str>]) -> String {
     fingerprint(parts)[..24].to_owned()
 }

@@ -1,4 +1,5 @@
-//! What a table that has no record yet would reveal. It may have been excluded, or be a copy of one that hides something.
+//! Checks what a table would reveal when it is first seen. It may have been excluded until now, or be a copy of a table
+//! with hidden columns.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +17,8 @@ impl Publication {
         let (blank, table) = (Record::new(outline), &outline.table.name);
         let lifted = self.excluded_as(outline).map(|name| lifted_exclusion(table, name));
         let mut disclosures = Vec::from_iter(lifted.map(|(cause, fix)| blank.disclosure(table, None, cause, fix)));
-        // All of a withheld table is hidden, which says nothing about its columns' names.
+        // Skip withheld tables: all their columns are hidden, which does not mean that columns with those names are
+        // sensitive.
         let on_record = || self.records.values().filter(|record| !record.is_withheld).flat_map(|it| &it.columns);
         let hidden = on_record().filter(|column| column.is_hidden()).map(|column| column.name.as_str());
         let hidden = hidden.chain(self.entries.values().flat_map(|entry| entry.hidden_names()));
@@ -60,7 +62,8 @@ impl Publication {
         Some(&outline.table.name).filter(was_excluded).or_else(former)
     }
 
-    /// Whether the table takes the name of a published one that had all its columns, as a staging table does.
+    /// Whether the table takes over the name of a published table and has no column that the other lacked, as when a
+    /// staging table is swapped in.
     fn is_replacement(&self, Outline { table, .. }: &Outline) -> bool {
         let had_name = |record: &&Record| record.name == table.name || record.former_names.contains(&table.name);
         let had_columns = |record: &Record| {

@@ -1,8 +1,8 @@
-//! When outlines are compared with the records, and when they replace them.
+//! Compares each table's new outline with its stored record, and updates the record once the change is accepted.
 //!
-//! A change of the config is settled whole, at the start or the reload. DDL is settled in two steps. What it
-//! would reveal is settled at once, before a plugin sees a row. What it would strand is settled at the first
-//! row after it, since more DDL may undo it before then, as when a key is dropped and added again.
+//! A change of the config is checked all at once, at start-up or reload. DDL is checked in two steps. What it would
+//! reveal is checked immediately, before a plugin sees a row. What it would strand is checked at the first row after
+//! it, because more DDL may undo it before then, as when a key is dropped and added again.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -62,7 +62,7 @@ struct Findings {
 }
 
 impl Publication {
-    /// Reads the records, and compares the config with them. Without a `target`, rows are only shown, so
+    /// Reads the stored records, and checks the config against them. Without a `target`, rows are only displayed, so
     /// none can be stranded.
     pub fn start(
         state: &StoredState,
@@ -104,7 +104,7 @@ impl Publication {
         publication.settle(outlines, Findings::default()).map(|()| publication)
     }
 
-    /// Settles what a new table, or a new version of one, would reveal.
+    /// Checks a new table, or a new version of one, and fails if it would reveal something without consent.
     pub fn introduce(&mut self, outline: &Arc<Outline>) -> Result<()> {
         let disclosures = self.disclosures(outline, false)?;
         self.consent.allow_disclosures(&disclosures)?;
@@ -123,12 +123,14 @@ impl Publication {
         self.adopted.get(&outline.table.id).is_some_and(|adopted| Arc::ptr_eq(adopted, outline))
     }
 
-    /// Settles what is left to settle before a row flows under an outline that was introduced.
+    /// Call this before a row flows under an outline that was introduced. It fails if the outline would strand rows
+    /// without consent.
     pub fn admit_rows(&mut self, outline: &Arc<Outline>) -> Result<()> {
         if self.is_adopted(outline) {
             return Ok(());
         }
-        // Rows of an older version can follow those of a newer one, which may have hidden more.
+        // Check disclosures again: rows of an older table version can follow those of a newer one, which may have
+        // hidden more.
         self.introduce(outline)?;
         let record = &self.records[&outline.table.id];
         let strandings = if self.mirrors_topics() { Vec::new() } else { record.strandings(outline) };
@@ -138,8 +140,8 @@ impl Publication {
         Ok(())
     }
 
-    /// Notes that a step has dropped or routed a change. If it is not known to do that, and rows were sent
-    /// before it had its recipe, then this is the first sign that it strands them.
+    /// Notes that a step has dropped or routed a change. A plan does not declare this, so it may be the first sign that
+    /// a new or changed plugin strands the rows that were sent before it. In that case this fails without consent.
     pub fn observe(&mut self, table: TableId, recipe: &str, effect: Effect) -> Result<()> {
         let Some(record) = self.records.get(&table) else { return Ok(()) };
         let Some(place) = record.selectors.iter().position(|step| step.recipe == recipe) else { return Ok(()) };
@@ -183,7 +185,7 @@ impl Publication {
         }
         if let Some(record) = self.records.get(&table).filter(|record| record.has_unlisted_topics) {
             let cause = "a TRUNCATE cannot reach the topics that its rows were routed to before the upgrade".into();
-            // The SCN tells this truncate from every other, so it need not be counted.
+            // The SCN already makes this acknowledgement unique, so the table's count of strandings stays as it is.
             self.allow(&[record.stranding(cause, &scn.to_string(), Reach::All, Sequel::Repair)], &[])?;
         }
         let own = self.records.get(&table).and_then(Record::own_topic);
@@ -207,7 +209,7 @@ impl Publication {
         own.into_iter().chain(routed).map(str::to_owned).collect()
     }
 
-    /// The stop that the next row under an introduced outline would meet.
+    /// The error that the next row under an introduced outline would stop with, if any.
     pub fn pending_stop(&self, outline: &Arc<Outline>) -> Option<Error> {
         if self.is_adopted(outline) { None } else { self.clone().admit_rows(outline).err() }
     }
@@ -227,7 +229,8 @@ impl Publication {
 }
 
 impl Publication {
-    /// Settles a change of the config. What DDL has left unsettled still waits for its first row.
+    /// Checks and adopts a change of the config. A table that has had DDL since its last row is adopted only at its
+    /// next row.
     fn settle(&mut self, outlines: &[Arc<Outline>], mut findings: Findings) -> Result<()> {
         let is_current = |outline: &&Arc<Outline>| {
             self.records.get(&outline.table.id).is_none_or(|it| it.version == outline.table.version || it.is_left_out)
@@ -254,7 +257,8 @@ impl Publication {
         Ok(())
     }
 
-    /// `with_strandings` says that what the outline strands is settled at the same time.
+    /// What the outline would newly reveal. `with_strandings` says that the caller checks for stranded rows at the same
+    /// time.
     fn disclosures(&self, outline: &Outline, with_strandings: bool) -> Result<Vec<Disclosure>> {
         let Some(record) = self.records.get(&outline.table.id) else {
             return Ok(match self.entries.get(&outline.table.id) {
@@ -263,7 +267,8 @@ impl Publication {
             });
         };
         let mut disclosures = record.disclosed_columns(outline);
-        // In a topic a renamed column is a new one, so the same filter looks like another in the next table version.
+        // Change topics show a renamed column as a new column, so an unchanged filter would look changed in the next
+        // table version.
         if self.mirrors_topics() && !with_strandings {
             return Ok(disclosures);
         }
@@ -272,7 +277,8 @@ impl Publication {
         for (step, way) in steps.bypassed_filters() {
             disclosures.push(record.disclosed_rows(outline, step, &format!("now runs after values have gone {way}")));
         }
-        // One stop is enough, and the one for stranded rows also speaks of revealed ones.
+        // If the table has rows, it stops for stranding them, and that message mentions the revealed rows too. Do not
+        // stop twice.
         if record.is_excluded
             && !outline.is_withheld
             && !(with_strandings && self.topics.has_rows(record, &Reach::All)?)
@@ -302,8 +308,8 @@ impl Publication {
         Ok(strandings)
     }
 
-    /// Marks the tables that the config no longer captures. To take one off `tables` is to retire it, but a
-    /// pattern in `exclude` may match more than was meant.
+    /// Marks the tables that the config no longer captures. Taking a table off `tables` is clearly deliberate. A
+    /// pattern in `exclude` may match more than was meant, so that needs consent.
     fn leave_out(&mut self, captured: &TableFilter) -> Vec<Stranding> {
         let mut strandings = Vec::new();
         let of_source = self.records.values_mut().filter(|it| !it.table.is_output());
@@ -328,7 +334,8 @@ impl Publication {
         }
     }
 
-    /// `outlines` stand in for the records that tables of version 0.1 do not have yet.
+    /// Fails if the strandings need consent and lack it. A table last run by version 0.1 has no record yet, so its
+    /// outline is used instead.
     fn allow(&mut self, strandings: &[Stranding], outlines: &[Arc<Outline>]) -> Result<()> {
         let Self { consent, records, topics, .. } = self;
         consent.allow_strandings(strandings, |Stranding { table, reach, .. }| match records.get(table) {
@@ -397,8 +404,8 @@ impl Publication {
         self.topics.target.as_ref().is_some_and(|target| target.mirrors_topics())
     }
 
-    /// Workers read old and new versions of a table side by side. The record stays that of the newest, or else they
-    /// would overwrite it in turns.
+    /// Whether the record is of a newer table version than the outline. Workers read old and new versions side by side;
+    /// the record keeps the newest, or they would keep overwriting each other.
     fn is_superseded(&self, Outline { table, .. }: &Outline) -> bool {
         self.mirrors_topics() && self.records.get(&table.id).is_some_and(|record| record.version > table.version)
     }

@@ -11,7 +11,7 @@ use crate::consent::{Disclosure, Sequel, Stranding};
 use crate::selection::{Comparison, Reach};
 use crate::{ColumnFlows, Flow, Identity, Outline, Selector, Way, digest};
 
-/// A record must not grow with the table's history.
+/// These lists are capped, since a record must not grow with the table's history.
 const FORMER_NAMES_KEPT: usize = 16;
 const GONE_COLUMNS_KEPT: usize = 256;
 
@@ -29,21 +29,23 @@ pub(crate) struct Record {
     pub version: u32,
     pub identity: Option<Identity>,
     pub selectors: Vec<Selector>,
-    /// Hidden columns that the table no longer has stay, for the rows of an older version.
+    /// The current columns, and the hidden ones that have been dropped, since rows of an older version may still come.
     pub columns: Vec<ColumnFlows>,
     pub is_withheld: bool,
-    /// The columns that the ops topic has been told a policy leaves out.
+    /// The columns that a policy leaves out, as last announced on the ops topic.
     pub left_out: Vec<String>,
     pub has_sent: bool,
     /// Whether version 0.1, which kept no list of them, may have routed its rows to other topics.
     pub has_unlisted_topics: bool,
     /// Whether the config has stopped capturing it.
     pub is_left_out: bool,
-    /// Whether a pattern in `exclude` did that, and nobody has consented since to sending its rows again.
+    /// Whether it was a pattern in `exclude` that stopped the capture, and nobody has since consented to sending the
+    /// rows again.
     pub is_excluded: bool,
-    /// How many changes that strand rows it has had.
+    /// How many acknowledged strandings the table has had.
     pub strandings: u32,
-    /// How many disclosures each column has had, by its id. Those of withheld rows are under the empty id.
+    /// How many acknowledged disclosures each column has had, by column id. Disclosures of withheld rows use the empty
+    /// id.
     pub disclosures: BTreeMap<String, u32>,
 }
 
@@ -184,7 +186,8 @@ impl Record {
             return Vec::new();
         }
         let flows: Vec<_> = new.columns.iter().map(|column| &column.flows).collect();
-        // A plugin that draws keys at random has another sample at each start, and the acknowledgement must still fit.
+        // Leave out the key sample: a plugin with random keys has a different one at each start, and the
+        // acknowledgement text must stay the same.
         let identity = new.identity.as_ref().map(|identity| (&identity.address, &identity.key_values));
         let outline = serde_json::json!([identity, new.selectors, flows]).to_string();
         let stranding = |(cause, reach, sequel)| Stranding {
@@ -210,7 +213,7 @@ impl Record {
             && !self.is_left_out
     }
 
-    /// Takes from `new` the columns that are not on record, and whatever was `disclosed` with consent.
+    /// Adds the columns of `new` that are not on record, and updates those that were `disclosed` with consent.
     pub fn widen(&mut self, new: &Outline, disclosed: &[Disclosure]) {
         let mut is_disclosed = HashMap::new();
         for disclosure in disclosed.iter().filter(|it| it.table == self.table) {
@@ -245,7 +248,8 @@ impl Record {
         self.former_names.drain(..self.former_names.len().saturating_sub(FORMER_NAMES_KEPT));
     }
 
-    /// Becomes the record of `new`. Of the columns that `new` lacks it keeps the hidden ones, or else all.
+    /// Updates the record to match `new`. A column that `new` lacks stays on record if it was hidden, or if
+    /// `keeps_gone_columns` is set and it came from the source.
     pub fn adopt(&mut self, new: &Outline, keeps_gone_columns: bool) {
         if self.name != new.table.name {
             let former = std::mem::replace(&mut self.name, new.table.name.clone());

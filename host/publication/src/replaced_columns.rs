@@ -1,4 +1,4 @@
-//! What a column would reveal that may be a hidden one under a new name.
+//! Checks new columns that may be hidden columns under another name.
 //!
 //! A change topic shows no DDL. If one version of a table has `EMAIL` and the next has `CONTACT` instead, nothing says
 //! whether that was a rename, so `CONTACT` may show no more than `EMAIL` did until the operator accepts it.
@@ -10,7 +10,7 @@ use orefine_model::{Column, Result, Table};
 use crate::{ColumnFlows, Outline, Publication};
 
 impl Publication {
-    /// Settles a table version that was just introduced against the versions next to it in time, earlier and later.
+    /// Compares a newly introduced table version with `neighbours`, the versions just before and after it.
     pub fn admit_replaced_columns(&mut self, outline: &Outline, neighbours: &[Arc<Table>]) -> Result<()> {
         let (table, Some(record)) = (&outline.table, self.records.get(&outline.table.id)) else { return Ok(()) };
         let known = record.columns_by_id();

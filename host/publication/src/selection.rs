@@ -8,20 +8,20 @@ use crate::{Way, digest};
 
 /// A step that may drop or route a table's rows.
 ///
-/// A plan does not say whether its plugin drops rows. So `filters` and `routes` begin as what is known
-/// of the plugin, and are set when it is first seen to do so.
+/// A plan does not say whether its plugin drops or routes rows. So `filters` and `routes` start from what the host
+/// knows about the plugin, and become true when it is first seen to do so.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Selector {
     /// The plugin's own name, which stays when its config or its place in the chain changes.
     pub plugin: String,
-    /// A digest that changes when the step may choose otherwise.
+    /// A digest that changes whenever the step might drop or route different rows.
     pub recipe: String,
     pub filters: bool,
     pub routes: bool,
     /// Whether it has dropped a change.
     pub has_withheld: bool,
-    /// Whether rows were sent before it had this recipe. Those may be rows that it would now drop or route.
+    /// Whether rows were sent before the step had this recipe. It might now drop or route some of those rows.
     pub is_newer_than_rows: bool,
     pub map: Option<RouteMap>,
     /// The ways by which earlier plugins let out the values of rows that it then drops, in an order that the operator
@@ -45,14 +45,14 @@ pub struct RouteMap {
     input: String,
     /// The topics of particular values, by the values' digests, since the column may be hidden.
     listed: BTreeMap<String, String>,
-    /// The topic of any other value, for which `{value}` stands.
+    /// The topic for values that are not listed, with `{value}` as a placeholder.
     template: Option<String>,
-    /// The listed values, which are known only for the config in force.
+    /// The listed values in the clear. They are never stored, so only the current config has them.
     #[serde(skip)]
     values: Vec<String>,
 }
 
-/// The topics whose rows a change concerns.
+/// The topics that a change of the publication affects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
     All,
@@ -72,7 +72,7 @@ impl RouteMap {
         self.listed.get(&digest(&[value])).cloned().or_else(by_template)
     }
 
-    /// The topics that some value would no longer go to under `new`.
+    /// The topics that would lose some value's rows if `new` replaced this map.
     fn vacated_by(&self, new: &Self) -> Reach {
         if self.input != new.input || self.template != new.template {
             return Reach::All;
@@ -84,11 +84,12 @@ impl RouteMap {
     }
 }
 
-/// The steps of a record beside those of an outline.
+/// Pairs the filters and routes on record with those of a new outline.
 pub(crate) struct Comparison<'a> {
     old: &'a [Selector],
     new: &'a [Selector],
-    /// For each new step, the old one that has its recipe, or else one of the same plugin that is left over.
+    /// For each new step, the index of the old step with the same recipe, or else of an unpaired old step of the same
+    /// plugin.
     predecessors: Vec<Option<usize>>,
 }
 
@@ -116,7 +117,7 @@ impl<'a> Comparison<'a> {
         gone.map(|(_, step)| step).filter(|step| step.filters)
     }
 
-    /// The old filters that would now choose otherwise. Nothing says whether they pass more rows or fewer.
+    /// The old filters whose recipe has changed. The host cannot tell whether they now pass more rows or fewer.
     pub fn changed_filters(&self) -> impl Iterator<Item = &'a Selector> {
         self.pairs().filter_map(|(old, new)| old.filter(|old| old.filters && old.recipe != new.recipe))
     }

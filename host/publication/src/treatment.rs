@@ -13,7 +13,8 @@ pub enum Treatment {
         first: u64,
         last: u64,
     },
-    /// Equal values stay equal for as long as this digest of the secret does.
+    /// The value is replaced by a keyed hash. `key` is a digest of the secret: while it stays the same, so do the
+    /// pseudonyms.
     Pseudonym {
         key: String,
     },
@@ -22,21 +23,23 @@ pub enum Treatment {
         key: String,
     },
     Truncated(Cut),
-    /// All shows but the named kinds of text. A pattern of the operator's own is `pattern` and its digest.
+    /// The value is in the clear, except for the named kinds of text, such as `email`. A custom pattern is named
+    /// `pattern` and its digest.
     Scrubbed(BTreeSet<String>),
-    /// Each place in a document gets the form of the first path that leads to it. The last path is empty.
+    /// Each place in a document is treated as the first matching path says. The last path is empty, and matches all the
+    /// rest.
     Document(Vec<PathForm>),
     /// Only the named part of a document, or fact about a LOB, shows.
     Part(String),
-    /// The named plugin writes something of its own, which may show any amount. If that is a pseudonym, the key
-    /// is as above.
+    /// The named plugin replaces the value with its own, which may reveal any amount. If that is a pseudonym, `key` is
+    /// a digest of its secret.
     Rewritten {
         plugin: String,
         key: Option<String>,
     },
 }
 
-/// The units of time go from the coarsest to the finest.
+/// How a value is made coarser. The units of time are in order from coarsest to finest, which comparisons rely on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cut {
@@ -44,7 +47,7 @@ pub enum Cut {
     Month,
     Day,
     Length(u64),
-    /// A decimal, of which a number is rounded to a multiple.
+    /// A number is rounded to a multiple of this decimal.
     Step(String),
     /// In a document, this figure is a length for text and a step for a number.
     LengthOrStep(String),
@@ -111,7 +114,8 @@ impl Cut {
         let is_time = |cut: &Self| *cut <= Self::Day;
         match (self, old) {
             (Self::Length(new), Self::Length(old)) => new <= old,
-            // Steps of 30 after steps of 20 would tell some values apart that neither does alone.
+            // The new step must be a multiple of the old. Rounding to 30 after rounding to 20 would tell apart some
+            // values that 20 alone did not.
             (Self::Step(new), Self::Step(old)) => {
                 let ratio = new.parse::<f64>().unwrap_or(f64::NAN) / old.parse::<f64>().unwrap_or(f64::NAN);
                 ratio > 0.5 && (ratio - ratio.round()).abs() < 1e-9
@@ -121,7 +125,8 @@ impl Cut {
     }
 }
 
-/// Compares each new path with each old one, wherever some place in a document may have the two.
+/// Whether the new paths reveal no more than the old, for each pair of paths that could decide the same place in a
+/// document.
 fn document_shows_no_more(new: &[PathForm], old: &[PathForm]) -> bool {
     new.iter().enumerate().all(|(new_index, now)| {
         old.iter().enumerate().all(|(old_index, before)| {
@@ -141,7 +146,8 @@ fn contains(outer: &str, inner: &str) -> bool {
     inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// Whether two paths part at two different names.
+/// Whether two paths can never match the same place, because they first differ at two literal names, as `/a/x` and
+/// `/a/y` do.
 fn are_apart(left: &str, right: &str) -> bool {
     let is_name = |step: &str| !step.contains(['*', '[']) && step.parse::<u64>().is_err();
     let parting = left.split('/').zip(right.split('/')).find(|(left, right)| left != right);

@@ -1,7 +1,7 @@
-//! The ledger of version 0.1, which knew only how many plugins hid each column, and how plugins made keys.
+//! Reads the ledger of version 0.1, which recorded only how many plugins hid each column, and how plugins made keys.
 //!
-//! A table's entry is replaced by a record when the table is first planned. All that the entry does not
-//! say is taken to be as the config now has it, so an upgrade alone asks nothing.
+//! A table's entry is replaced by a full record when the table is first planned. Whatever the entry does not say is
+//! assumed to match the current config, so an upgrade by itself needs no acknowledgement.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ pub struct LedgerEntry {
     pub depths: BTreeMap<ColumnId, u32>,
     /// The names and types of the message key, if plugins change them.
     pub key_shape: Option<String>,
-    /// Those of the plugins that write a column of the key.
+    /// The key recipes of the plugins that write a column of the key.
     pub key_recipes: Vec<String>,
 }
 
@@ -73,7 +73,8 @@ impl StoredEntry {
         self.hidden.iter().filter_map(disclosure).collect()
     }
 
-    /// Only an entry of the same table version tells a change of the plugins from one that DDL made.
+    /// Whether the plugins now make different keys. This is known only if the table version is the same: otherwise DDL
+    /// may be the cause.
     pub fn stranding(&self, new: &Outline) -> Option<Stranding> {
         let LedgerEntry { key_shape, key_recipes, .. } = &new.ledger_entry;
         let is_same = self.key_shape == *key_shape && self.key_recipes == *key_recipes;

@@ -29,13 +29,13 @@ use orefine_model::{
 };
 use serde::{Deserialize, Serialize};
 
-/// Where to go on from.
+/// Where mining resumes after a restart, and which commits it must not send again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Checkpoint {
     pub database: DatabaseIdentity,
     pub threads: Vec<ThreadPosition>,
-    /// Covers the COMMIT rows at or above a floor whose transactions were sent.
+    /// The sent commits that lie at or above their thread's floor, and that a restart will therefore meet again.
     pub sent_commits: Vec<SentCommit>,
     /// Commits up to this SCN are left out: they precede the first start, or the operator skipped them.
     pub start_scn: Scn,
@@ -60,7 +60,8 @@ pub struct ThreadPosition {
     pub resume: RedoAddress,
 }
 
-/// A commit that was sent. It stands also for those that LogMiner must have returned before it.
+/// A commit that was sent. It also stands for every commit that LogMiner must have returned before it: see
+/// [`Self::covers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SentCommit {
@@ -86,14 +87,17 @@ impl SentCommit {
 pub struct HalfSent {
     pub transaction: TransactionId,
     pub commit: RedoId,
-    /// The last source change finished. Never a count of records, which plugins can alter.
+    /// The place in redo of the last change that was sent. A count of records would not do, since plugins can add and
+    /// drop records.
     pub last_change: RedoId,
 }
 
 impl HalfSent {
-    /// A key change that is sent as a delete and a later insert needs two places. So a change that is postponed to
-    /// the end of its transaction has this bit in its SSN, which no count of statements reaches. An ordinal has no
-    /// bit to spare, since a database's ordinals count from a hash of their object.
+    /// Set in the SSN of a change that is postponed to the end of its transaction.
+    ///
+    /// A key change can be sent as a delete and a later insert, and the two need different places. No real SSN is high
+    /// enough to have this bit. The ordinal has no bit to spare, since a database's ordinals start from a hash of their
+    /// object.
     const POSTPONED: u32 = 1 << 31;
 
     pub(crate) fn postponed(place: RedoId) -> RedoId {
@@ -134,7 +138,8 @@ impl Checkpoint {
     /// Notes that a transaction is sent whole.
     pub(crate) fn note_sent(&mut self, commit: SentCommit) {
         self.half_sent = None;
-        // Only a short list is searched. One grows long only without SCNs, and a rising floor prunes it.
+        // Prune only a short list, to keep this cheap. The list grows long only for a capture without SCNs, and then
+        // the rising floor prunes it.
         if self.sent_commits.len() < 64 || self.sent_commits.last().is_some_and(|last| commit.covers(last)) {
             self.sent_commits.retain(|sent| !commit.covers(sent));
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use orefine_model::{Namespace, Result, Spool, StateRecord, StoredState};
 
-/// Which namespaces are bulk, and where their values wait once they are read. By default none is.
+/// Says which namespaces are bulk, and where on disk their values are kept once they are read. By default no namespace
+/// is.
 #[derive(Clone, Default)]
 pub struct BulkState {
     namespaces: Vec<&'static Namespace>,

@@ -1,4 +1,5 @@
-//! What a running pipeline tells other processes, beside its commits. It gets through while those are held up.
+//! The status reports that a running pipeline publishes for other processes. They are sent outside its commits, so they
+//! get through even while commits are stalled.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,13 +12,13 @@ use crate::{SinkConfig, SinkContext, files, kafka};
 
 #[derive(Default)]
 pub struct Bulletin {
-    /// Takes the place of the last one. The sink does not look into it.
+    /// The pipeline's status, which replaces the previous report. It is opaque to the sink.
     pub report: Value,
     /// For the ops topic.
     pub events: Vec<Event>,
 }
 
-/// The sink asks it every second or two, on a thread of its own.
+/// Makes the current bulletin. The sink calls it every second or two, on a thread of its own.
 #[derive(Clone)]
 pub struct Reporter(pub Arc<dyn Fn() -> Bulletin + Send + Sync>);
 

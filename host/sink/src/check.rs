@@ -66,7 +66,7 @@ impl Finding {
     }
 }
 
-/// Reaches nothing. Topics that plugins choose row by row are not known here.
+/// Makes no network or disk access. Topics that plugins choose row by row are not known here.
 pub fn plan(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -> Result<SinkPlan> {
     let kafka = match config.destination()? {
         Destination::Kafka(kafka) => Some(kafka),
@@ -128,8 +128,8 @@ pub fn check(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) 
     findings
 }
 
-/// Fails if the format or the registry would refuse one of the tables, on any of the topics that come with it, or else
-/// on its own. It registers nothing.
+/// Fails if the format or the registry would refuse one of the tables. Each is tried on the topics that come with it,
+/// or on its own topic if none does. Nothing is registered.
 pub fn try_schemas(config: &SinkConfig, context: &SinkContext, tables: &[(Arc<Table>, Vec<String>)]) -> Result<()> {
     let registry = config.kafka.as_ref().filter(|_| !tables.is_empty()).map(Registry::new).transpose()?.flatten();
     for (table, topics) in tables {

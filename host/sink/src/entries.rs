@@ -50,8 +50,8 @@ impl<'a> Writes<'a> {
     }
 }
 
-/// Hands over the entries that `state` covers, and returns how many keys they must leave with a value. If the log is
-/// lost, in whole or in part, they leave fewer.
+/// Passes on the entries that `state` covers, and returns how many keys should have a value after them. If fewer do,
+/// some of the log has been lost.
 pub fn read_entries(
     config: &SinkConfig,
     context: &SinkContext,

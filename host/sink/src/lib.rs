@@ -61,11 +61,12 @@ pub struct SinkContext {
     pub pipeline: String,
     /// The database's name, for tables that are in no container.
     pub database: String,
-    /// Whether the operator said where to start, which allows a first start beside records that others sent.
+    /// Whether the operator chose a start position. If so, a first start is allowed although the topics already have
+    /// records.
     pub has_start_position: bool,
     /// The config's `acknowledge`.
     pub acknowledged: Vec<String>,
-    /// The tables whose topics a plugin may choose. A plan does not mind if their own topics have one name.
+    /// The tables that a plugin may route. Planning allows their default topics to have the same name.
     pub routed_tables: Vec<TableName>,
     pub bulk_state: BulkState,
     pub reporter: Reporter,

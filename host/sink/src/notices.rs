@@ -35,7 +35,8 @@ pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item =
     events.chain(dead_letters).map(move |(topic, body)| (topic, notice(pipeline, mark, body)))
 }
 
-/// Whether the sink itself announces this stop. A table's fault goes to the pipeline, which may carry on.
+/// Whether the sink announces this stop itself. A fault in one table is left to the pipeline, which may quarantine the
+/// table and go on.
 pub fn is_sinks_to_announce(error: &Error) -> bool {
     error.table().is_none() && error.code().is_some_and(|code| !code.is_passing())
 }

@@ -123,7 +123,7 @@ impl Registry {
         reply.id().ok_or_else(|| self.refusal(path[1], &reply))
     }
 
-    /// An answer that trying again will not change.
+    /// Sends a request, and returns a reply only if a retry would not change it.
     fn request(&self, path: &[&str], schema: Option<&Schema>) -> Result<Reply> {
         self.usable(self.exchange(path, schema)?)
     }
@@ -200,7 +200,8 @@ impl Reply {
         self.body["id"].as_u64().filter(|_| self.status == 200)?.try_into().ok()
     }
 
-    /// A registry says what it lacks: a subject, a version or a schema. Any web server can say 404.
+    /// Whether the registry itself says that it lacks the subject, version or schema. A bare 404 is not enough, since
+    /// any web server can send that.
     fn is_not_registered(&self) -> bool {
         self.status == 404 && self.body["error_code"].as_u64().is_some_and(|code| code > 40400)
     }

@@ -28,7 +28,7 @@ pub fn send_signal(config: &SinkConfig, context: &SinkContext, body: &[u8]) -> R
     }
 }
 
-/// A thread that hands on each signal whose receipt is not stored. It ends when this is dropped.
+/// A thread that passes on each signal that the state does not yet show as handled. It ends when this is dropped.
 pub struct SignalReader {
     end: Stop,
     thread: Option<JoinHandle<()>>,

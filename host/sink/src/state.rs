@@ -10,11 +10,12 @@ use crate::{FilesConfig, SinkConfig, SinkContext, codes, files, kafka};
 /// The sink's records describe topics and files, which a reset leaves as they are.
 pub(crate) const STATE: Namespace =
     Namespace { formats: 1..=2, on_offsets_reset: OnOffsets::Keep, ..Namespace::small("sink") };
-/// Of all those records but the one that ends a commit on Kafka.
+/// The format of all the sink's records, except the one that ends a commit on Kafka.
 pub(crate) const FORMAT: u32 = 1;
-/// While it is there, records without a checkpoint are expected.
+/// While this key exists, topics may have records although there is no checkpoint.
 const FRESH_START: &str = "sink/fresh-start";
-/// The pipeline's first start chose its own position, so a routed topic with records of others is still suspect.
+/// Marks that the first start chose its own position, without the operator. Records that are already in a routed topic
+/// may then be from a run whose state was lost.
 const UNCONFIRMED_START: &str = "sink/unconfirmed-start";
 pub(crate) const OFFSETS: &str = "sink/offsets/";
 
@@ -62,8 +63,8 @@ pub fn is_running(config: &SinkConfig, context: &SinkContext) -> Result<bool> {
     }
 }
 
-/// Stores all the records or none, unless the pipeline is running. To delete the checkpoint is to
-/// allow the next start beside the records that were sent before. State that is damaged takes only a new position.
+/// Stores all the records or none, and fails if the pipeline is running. Deleting the checkpoint allows the next start
+/// although the topics already have records. If the state is damaged, only a change of position is accepted.
 pub fn write_state(config: &SinkConfig, context: &SinkContext, records: &[StateRecord]) -> Result<()> {
     if is_running(config, context)? {
         return Err(Error::new(codes::OTHER_INSTANCE, format!("the pipeline `{}` is running", context.pipeline))
@@ -101,8 +102,8 @@ impl PositionChange {
         }
     }
 
-    /// Lets the operator past a finding of damage. What is left of damaged state must go, since nothing says what
-    /// it lacks, so that takes a reset.
+    /// Lets the operator proceed despite missing or damaged state. A lost checkpoint can be replaced by `offsets set`.
+    /// Damaged state needs `offsets reset`, because nothing says what else it lacks.
     pub fn overrule(self, finding: Result<()>) -> Result<()> {
         match (self, finding.as_ref().err().and_then(Error::code)) {
             (Self::Set | Self::Reset, Some(codes::CHECKPOINT_MISSING)) | (Self::Reset, Some(codes::STATE_DAMAGED)) => {
@@ -211,7 +212,7 @@ pub(crate) fn routed_topic_used(topic: &str) -> Error {
     ))
 }
 
-/// For state of which some or all is gone. With it may have gone the record of what plugins hide.
+/// The error for state that is partly or wholly lost. The record of what plugins hide may be among what was lost.
 pub(crate) fn damaged(has_checkpoint: bool, evidence: &str) -> Error {
     let (code, what, way_on) = match has_checkpoint {
         true => (

@@ -37,7 +37,7 @@ pub fn describe_topics(
     }
 }
 
-/// A start that goes ahead takes up the present numbers.
+/// The topics whose number of partitions has changed. If a start goes ahead, it adopts the new numbers.
 pub fn repartitioned(config: &SinkConfig, state: &StoredState) -> Result<Vec<Repartitioned>> {
     match config.destination()? {
         Destination::Kafka(kafka) => kafka::repartitioned(kafka, state),

@@ -60,7 +60,8 @@ pub(crate) fn made_legal(text: &str) -> String {
     text.chars().map(|character| if is_topic_character(character) { character } else { '_' }).collect()
 }
 
-/// Why rows cannot go to a topic of this name. Names are folders too, so none may be hidden or a parent.
+/// Why rows cannot go to a topic of this name. The files sink uses topic names as folder names, so hidden names and
+/// `..` are refused too.
 pub(crate) fn objection(name: &str) -> Option<&'static str> {
     if name.is_empty() || name.len() > LONGEST_NAME {
         Some("is empty or longer than 249 characters")
@@ -76,7 +77,8 @@ pub(crate) fn objection(name: &str) -> Option<&'static str> {
 }
 
 pub(crate) fn of_table(template: &TopicTemplate, context: &SinkContext, name: &TableName) -> String {
-    // Legal text has no braces, so one part is never taken for the placeholder of another.
+    // The values are made legal first, which removes braces. So a table named `{schema}` is not taken for a
+    // placeholder.
     let filled = template
         .as_str()
         .replace("{name}", &made_legal(&context.pipeline))

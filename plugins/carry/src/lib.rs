@@ -26,7 +26,7 @@ struct Carry {
 }
 
 struct Carried {
-    /// It outlasts renames, and changes when a record gets other fields.
+    /// The column's name in the state. It survives renames, and changes if a record's fields change.
     name: Vec<u8>,
     /// The column and, if it is a record, then its fields.
     parts: Vec<Column<Any>>,
@@ -52,7 +52,7 @@ impl RowTransform for Carry {
         if let Some(field) = selected.iter().find(|column| column.parent.is_some()) {
             bail!("{} is a field; name its record, which is carried whole", field.name);
         }
-        // Redo always has the key, and never a value of another type.
+        // Skip the key, which redo always has, and unsupported types, which never have a value to carry.
         selected.retain(|column| !column.is_key && !matches!(column.data_type, DataType::Other(_)));
         let mut carry = Self { map: Map::of_table("rows", table.identity()), key: Vec::new(), columns: Vec::new() };
         if selected.is_empty() {

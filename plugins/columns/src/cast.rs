@@ -56,7 +56,8 @@ impl Cast {
         }
         let new = table.replace(&column, data_type.clone(), column.nullable)?;
         table.converts(new);
-        // Others can merge values: `1` and `01` as text are one number.
+        // Only these casts keep distinct values distinct. Others can merge them: the texts `1` and `01` are the same
+        // number.
         if to == Family::Text || (from, to) == (Family::Exact, Family::Exact) {
             table.keeps_distinct(new);
         }

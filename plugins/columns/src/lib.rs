@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::added::{Constant, Metadata};
 use crate::cast::Cast;
 
-/// Every name of a column is the one that it comes in with.
+/// Columns are named as they come into the plugin, before any `rename`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
@@ -122,7 +122,7 @@ impl Columns {
     }
 }
 
-/// To keep a record is to keep its fields, and to keep a field is to keep its record.
+/// Keeping a record keeps its fields, and keeping a field keeps its record.
 fn removed(config: &Config, table: &Plan) -> Vec<ColumnId> {
     let lineage = |column: &ColumnInfo| -> Vec<ColumnId> {
         let parent =

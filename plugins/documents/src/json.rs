@@ -116,7 +116,7 @@ impl<'de> DeserializeSeed<'de> for Search<'_> {
     }
 }
 
-/// No path leads through a scalar.
+/// Skips a scalar, since no path can lead further into one.
 macro_rules! pass_over {
     ($($visit:ident($($scalar:ty)?))*) => {$(
         fn $visit<E>(self $(, _: $scalar)?) -> Result<(), E> {

@@ -58,7 +58,8 @@ impl RowTransform for Filter {
     fn row(&mut self, row: &mut Row<'_>) -> Result<Verdict> {
         if let Some(condition) = &self.condition {
             let is_met = |image| condition.is_met(row, image);
-            // Downstream holds just the rows that meet the condition, so an update across it adds or removes one.
+            // Consumers hold only the rows that meet the condition. So an update into it becomes an insert, and one out
+            // of it a delete.
             match (row.before().map(is_met).transpose()?, row.after().map(is_met).transpose()?) {
                 (Some(false), Some(true)) => row.set_operation(Operation::Insert),
                 (Some(true), Some(false)) => row.set_operation(Operation::Delete),

@@ -57,7 +57,8 @@ impl Children {
         self.write(row, image, parent)
     }
 
-    /// `parent` is absent as the row's reference to it is, or else holds its values if it exists.
+    /// `parent` is NULL or not in redo if the row's foreign key is. Otherwise it holds the parent's values, if that
+    /// exists.
     fn write(&self, row: &mut Row<'_>, image: Image, parent: Cell<Option<Vec<u8>>>) -> Result<()> {
         match parent {
             Cell::Value(Some(values)) => {

@@ -78,7 +78,7 @@ fn parents_of(table: u32) -> Map {
     Map::of_table("parents", table)
 }
 
-/// The columns by which a child and its parent meet.
+/// The columns on which a child and its parent are joined.
 struct JoinKey(Vec<(Column<Any>, bool)>);
 
 impl JoinKey {
@@ -90,7 +90,7 @@ impl JoinKey {
         columns.iter().map(read).collect::<Result<_>>().map(Self)
     }
 
-    /// Values meet by their text, so the two columns may differ in size and scale. A CHAR loses its trailing blanks.
+    /// Values are compared as text, so the two columns may differ in size and scale. A CHAR loses its trailing blanks.
     fn of(&self, row: &Row<'_>, image: Image) -> Result<Cell<Vec<u8>>> {
         let mut texts = Vec::new();
         for &(column, is_padded) in &self.0 {

@@ -27,7 +27,7 @@ impl Parents {
         let (old_key, new_key) = (self.key_of(row, row.before())?, self.key_of(row, row.after())?);
         if let Some((key, image)) = new_key.clone().zip(row.after()) {
             let mut cells: Vec<_> = self.values.iter().map(|&column| row.cell(image, column)).collect();
-            // What an update leaves alone, redo need not hold.
+            // Redo may lack a column that an update did not change. Its remembered value is then still right.
             let may_be_kept = cells.contains(&Cell::NotInRedo) && !row.has_unknown_write();
             let old = old_key.clone().filter(|_| may_be_kept).and_then(|key| self.map.get(row, &Key::new(key)));
             for (cell, old) in cells.iter_mut().zip(unpack(old.as_deref().unwrap_or_default())?) {

@@ -59,7 +59,7 @@ impl Config {
         })
     }
 
-    /// A setting of another method means that the operator expects something that would not happen.
+    /// Refuses a setting that belongs to another method, since the operator expects an effect that it would not have.
     fn check(&self) -> Result<()> {
         if self.columns.is_empty() {
             bail!("`columns` is empty, so nothing would be masked");

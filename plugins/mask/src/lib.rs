@@ -50,7 +50,7 @@ impl RowTransform for Mask {
     }
 }
 
-/// To mask a record is to mask its fields.
+/// Masking a record masks all its fields.
 fn with_fields(chosen: Vec<ColumnInfo>, all: &[ColumnInfo]) -> Vec<ColumnInfo> {
     let mut ids: Vec<_> = chosen.iter().map(|column| column.id).collect();
     let mut columns = Vec::new();

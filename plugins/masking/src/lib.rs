@@ -54,8 +54,8 @@ impl Partial {
         Self { first: first.unwrap_or(0), last: last.unwrap_or(if first.is_some() { 0 } else { 4 }) }
     }
 
-    /// Stars all but the ends. A value so short that they would be over half of it is starred whole.
-    /// Blanks around it, such as a CHAR's padding, are not part of it, and stay.
+    /// Replaces all but the ends with `*`. If the ends would be more than half of the value, all of it is replaced.
+    /// Blanks around the value, such as a CHAR's padding, are not counted, and stay.
     pub fn apply(self, padded: &str) -> String {
         let (indent, text) = (padded.len() - padded.trim_start().len(), padded.trim());
         let length = text.chars().count();

@@ -34,7 +34,7 @@ impl Rewrite {
         let is_whole = rule.paths.is_empty();
         let (data_type, change) = match &*rule.method {
             Method::Clear if is_whole => return Ok(None),
-            // Markup must stay whole, and an entity must not hide what is looked for.
+            // Scrub XML as a document and not as text, so that tags stay intact and `&#64;` cannot hide an address.
             Method::Scrub(_) if column.data_type == DataType::Xml => in_document(column, ruling)?,
             _ if is_whole => on_column(column, rule.method.clone())?,
             _ => in_document(column, ruling)?,

@@ -126,7 +126,7 @@ impl RuleConfig {
         })
     }
 
-    /// A setting of another method means that the operator expects something that would not happen.
+    /// Refuses a setting that belongs to another method, since the operator expects an effect that it would not have.
     fn check_settings(&self) -> Result<()> {
         use MethodName as M;
         if self.columns.is_empty() {

@@ -65,7 +65,8 @@ impl RowTransform for Policy {
         for (column, _) in columns.iter().zip(is_kept).filter(|(_, is_kept)| !is_kept) {
             table.remove(column)?;
         }
-        // The rest of a key would give different rows one key. With no column left, no row leaves either.
+        // Drop the whole key if any of it is unlisted, or different rows would share a key. With no column left, no row
+        // is sent.
         if kept.is_empty() || unlisted.iter().any(|column| column.is_key) {
             table.set_key(&[]);
         }

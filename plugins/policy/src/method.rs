@@ -60,7 +60,7 @@ impl Method {
         Ok(match self {
             Self::Token(tokenizer, _) => Value::Number(tokenizer.number(&number()?)?),
             Self::Truncate(cut) => Value::Number(cut.number(&number()?)?),
-            // A NUMBER column has each value in one spelling, and the two are to join.
+            // Hash the canonical spelling, as for a NUMBER column, so that `1.50` in a document joins 1.5 in a column.
             Self::Hash(..) => Value::Text(self.of_text(number()?.as_str())?.into_owned().into()),
             _ => match self.of_text(literal)? {
                 same if same == literal => Value::Number(number()?),

@@ -66,7 +66,7 @@ impl InputColumn {
     #[inline(always)]
     pub fn cell(&self, image: usize) -> Cell<Value<'_>> {
         match (self.states[image], &self.values) {
-            // Text is what plugins read most, and is worth a path with no call in it.
+            // A fast path for text, which is what plugins read most.
             (VALUE, Values::Text(offsets, text)) => Cell::Value(Value::Text(text[span(offsets, image)].into())),
             (VALUE, _) => Cell::Value(self.value(image)),
             (NULL, _) => Cell::Null,

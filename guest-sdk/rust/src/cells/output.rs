@@ -67,7 +67,7 @@ impl OutputColumn {
     #[inline(always)]
     pub fn set(&mut self, image: usize, cell: Cell<Value<'_>>) {
         self.states[image] = match (&cell, &self.data_type, &mut self.values) {
-            // Text is what plugins write most, and is worth a path with no call in it.
+            // A fast path for text, which is what plugins write most.
             (Cell::Value(Value::Text(text)), DataType::Text, Values::Heap { spans, bytes }) => {
                 spans[image] = append(bytes, text.as_bytes());
                 VALUE
@@ -118,8 +118,8 @@ impl OutputColumn {
         }
     }
 
-    /// Gives each cell that was not written the state that `absent` names for its image, where `None` is NULL.
-    /// False if it names `VALUE` for one: there is none to give.
+    /// Fills each cell that the plugin did not write with the state that `absent` gives for its image; `None` means
+    /// NULL. Returns false if `absent` gives `VALUE`, since the plugin then had to write a value.
     pub fn fill_unwritten(&mut self, absent: impl Fn(usize) -> Option<u8>) -> bool {
         let mut unwritten = self.states.iter_mut().enumerate().filter(|(_, state)| **state == UNWRITTEN);
         unwritten.all(|(image, state)| {

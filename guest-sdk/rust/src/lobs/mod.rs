@@ -25,8 +25,8 @@ pub trait LobTransform: Sized + 'static {
         Ok(())
     }
 
-    /// The columns to plan, usually by [`Table::select_lobs`]; unless it is written, all LOB columns.
-    /// A text or RAW column outside the key may be among them.
+    /// Chooses the columns to plan, usually by [`Table::select_lobs`]. The default is all LOB columns. A text or RAW
+    /// column outside the key may be among them.
     fn columns(_config: &Self::Config, table: &Table) -> Result<Vec<ColumnInfo>> {
         let is_lob = |column: &&ColumnInfo| column.data_type.is_lob() && column.parent.is_none();
         Ok(table.columns().iter().filter(is_lob).cloned().collect())

@@ -48,7 +48,8 @@ pub enum Form<'a> {
     Same,
     /// Only this part of it, such as a path in a document.
     Part(&'a str),
-    /// A stand-in that is equal for equal values, for as long as the [key recipe](crate::Setup::set_key_recipe) is.
+    /// A pseudonym: equal values give equal results for as long as the [key recipe](crate::Setup::set_key_recipe) stays
+    /// the same.
     Pseudonym,
     /// Anything else.
     Other,

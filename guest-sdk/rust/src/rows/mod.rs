@@ -44,7 +44,7 @@ pub trait RowTransform: Sized + 'static {
         Ok(Verdict::Keep)
     }
 
-    /// Transforms some changes, in commit order. Unless it is written, it calls [`row`](Self::row) for each.
+    /// Transforms some changes, in commit order. By default it calls [`row`](Self::row) for each.
     fn batch(&mut self, batch: &mut Batch<'_>) -> Result<()> {
         batch.each(|row| self.row(row))
     }

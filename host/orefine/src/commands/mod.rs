@@ -69,7 +69,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// A command that serves tells what it does. The others print their result and no more.
+    /// Long-running commands log what they do. The others print only their result.
     pub fn usual_log_level(&self) -> LevelFilter {
         match self {
             Self::Demo(_) | Self::Replay(_) | Self::Tail(_) | Self::Check(_) | Self::Verify(_) => LevelFilter::WARN,

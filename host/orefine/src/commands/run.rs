@@ -92,8 +92,8 @@ fn hand_over(pipeline: &Pipeline<'_>, controls: Controls, own_instance: String) 
     })
 }
 
-/// Fails as a start from `state` would, and writes nothing. It has a pipeline of its own, since the instance that
-/// runs goes on changing the state until it is fenced.
+/// A dry run: fails as a start from `state` would, and writes nothing. It uses a separate pipeline, because the running
+/// instance goes on changing the state until it is fenced.
 fn rehearse(config: &Config, controls: &Controls, state: &StoredState) -> Result<()> {
     let controls = Controls { metrics: Arc::default(), ..controls.clone() };
     let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;

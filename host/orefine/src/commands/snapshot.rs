@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<()> {
         Args { tables, condition, .. } => Request::Snapshot { tables, condition },
     };
     let body = request.to_body()?;
-    // The pipeline checks the request too, but could tell only its own log.
+    // Check the request here too. The pipeline checks it, but reports a refusal only in its own log.
     let state = orefine_sink::read_state(sink, &context)?;
     let tables = orefine_redo::layout::Catalog::new(config.source.filter(), &state)?.tables();
     if !tables.is_empty() {

@@ -17,9 +17,10 @@ use crate::output;
 use crate::status::Report;
 
 const EVENTS_SHOWN: usize = 5;
-/// Within this time every worker that runs has reported.
+/// Every running worker reports at least once within this time.
 const ROLL_CALL: Duration = Duration::from_millis(2500);
-/// A pipeline reports every few seconds. This also allows for clocks that differ a little.
+/// A pipeline whose last report is older than this counts as stopped. It reports every few seconds; the rest allows for
+/// clock skew.
 const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(clap::Args)]

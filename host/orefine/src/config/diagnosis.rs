@@ -91,8 +91,8 @@ fn may_hold_secret(line: &str) -> bool {
     SECRET_WORDS.iter().any(|word| line.contains(word)) || line.split(|it: char| !it.is_alphabetic()).any(is_misspelt)
 }
 
-/// The line with a dot for each character after its first key, unless it is plainly harmless.
-/// The line may not parse, so its quotes cannot be trusted to say where a secret ends.
+/// The line with everything after its first key replaced by dots, unless it is plainly harmless. The line may be
+/// malformed, so its quotes cannot be trusted to show where a secret ends.
 fn without_secrets(line: &str) -> String {
     let is_key = |character: char| character.is_alphanumeric() || "_-.[] \t".contains(character);
     let (key, rest) = line.split_at(line.find(|character| !is_key(character)).unwrap_or(line.len()));

@@ -20,7 +20,7 @@ pub struct PluginSummary {
     pub plugin: String,
     pub version: String,
     pub sha256: String,
-    /// What any other plugin writes is assumed to show all that it reads.
+    /// The host knows what a bundled plugin writes. Any other plugin's output is assumed to reveal all that it reads.
     pub bundled: bool,
     /// The columns that it may read, if the config limits them.
     pub may_read: Option<Vec<String>>,
@@ -34,7 +34,8 @@ pub struct PluginSummary {
 }
 
 impl Chain {
-    /// What the config would publish of the tables, whether or not the publication would let it. Nothing is adopted.
+    /// What the config would publish of the tables, even if the publication would stop it. Nothing is adopted or
+    /// stored.
     pub fn outlines_for_audit(&mut self, tables: &[Arc<Table>], state: &StoredState) -> Result<Vec<Arc<Outline>>> {
         let (names, record) = (KnownNames::read(state)?, CHAIN_STATE.read(state)?);
         let planned = plan_all(&mut self.current, tables, &self.options, names.as_ref(), record.as_ref());
@@ -77,7 +78,7 @@ fn summarize(plugin: &Plugin) -> PluginSummary {
     }
 }
 
-/// What a plan does with one of its nodes. `ruling` has the rules of a policy that decide it.
+/// What a plan does with one column or field. If the plugin is a policy, `ruling` has the rules that apply to it.
 pub(super) fn decisions(plugin: &Plugin, plan: &Plan, number: usize, ruling: &[(usize, &Rule)]) -> Vec<Decision> {
     let (draft, node) = (&plan.draft, &plan.draft.nodes[number]);
     let decision = |rule, action: &str| Decision { plugin: plugin.name.clone(), rule, action: action.to_owned() };

@@ -1,4 +1,4 @@
-//! Orders of plugins in which one defeats another.
+//! Finds orders of plugins in which one undoes the purpose of another, such as copying a column before it is masked.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::plan::refused;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Contradiction {
-    /// What `acknowledge` must have if the order is meant. It names no table, so one text serves them all.
+    /// The `acknowledge` entry that accepts this order. It names no table, so one entry covers all tables.
     text: String,
     pub cause: String,
     mend: String,
@@ -62,7 +62,7 @@ impl Contradiction {
 pub(super) fn refuse_unless_meant(contradictions: &BTreeSet<Contradiction>, acknowledged: &[String]) -> Result<()> {
     let refused_ones: Vec<_> = contradictions.iter().filter(|it| !acknowledged.contains(&it.text)).collect();
     let Some(Contradiction { cause, mend, text }) = refused_ones.first() else { return Ok(()) };
-    // The line accepts only what the message has described.
+    // Suggest only the entry for the problem that the message describes, so that no other is accepted unseen.
     let line = acknowledge_line(&[std::slice::from_ref(text), acknowledged].concat());
     Err(refused(
         cause.clone(),

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use orefine_model::{Batch, Change, Op, RowId};
 
-/// The changes of a batch by which a row leaves its key.
+/// The deletes and key changes in a batch. After either, the row can no longer be found under its old key.
 pub(super) struct Departures<'a> {
     batch: &'a Batch,
     /// The index of each DELETE that shows a ROWID, by its transaction and that ROWID.
@@ -31,8 +31,8 @@ impl<'a> Departures<'a> {
         departures
     }
 
-    /// Whether a later change of the same transaction takes the row out of reach. That change then either deletes
-    /// the row downstream, or is reselected itself, so the earlier record needs no value.
+    /// Whether a later change in the same transaction deletes the row or changes its key. If so, the change at `index`
+    /// needs no reselect: the later one either deletes the row downstream or is reselected itself.
     pub fn has_left(&self, index: usize) -> bool {
         let change = &self.batch.changes[index];
         if let Some(row_id) = real_row_id(change) {

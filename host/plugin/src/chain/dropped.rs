@@ -14,16 +14,17 @@ use crate::plugin::Plugin;
 use crate::step::{Dropped, Faults};
 use crate::{OnError, codes};
 
-/// Without it, a supervisor that restarts the pipeline would let each run drop as many changes again.
+/// The counts are stored, or a supervisor that restarts the pipeline would let each run drop up to the limit again.
 pub const DROPPED_STATE: Namespace = Namespace::small("plugins/dropped");
 
 const MILLIS_A_MINUTE: i64 = 60_000;
 const MINUTES_COUNTED: i64 = 60;
 
-/// By the plugins' fingerprints, so that a fixed plugin or config starts from nothing.
+/// The number of dropped changes in each minute, by plugin fingerprint. A new build or config has a new fingerprint, so
+/// it starts from zero.
 ///
-/// The minutes are those of the commits. By the process's own clock, catching up on a month would crowd its odd rows
-/// into one hour.
+/// Minutes are counted by commit time. By the wall clock, catching up on a month of redo would put all that month's bad
+/// rows into one hour.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct DropCounts(BTreeMap<String, BTreeMap<i64, u64>>);
 
@@ -32,7 +33,7 @@ impl DropCounts {
         Ok(DROPPED_STATE.read(state)?.unwrap_or_default())
     }
 
-    /// Stops the batch at the first change that is one too many.
+    /// Adds a fault at the first dropped change that exceeds `limits.dropped`.
     pub fn enforce(&self, plugins: &[Plugin], batch: &Batch, faults: &mut Faults) {
         let mut counts = self.clone();
         let first_over = sent(batch, faults).into_iter().find_map(|dropped| {
@@ -64,7 +65,7 @@ impl DropCounts {
         }
     }
 
-    /// Returns the plugin's count for the hour that ends with the change.
+    /// Counts one dropped change. Returns the plugin's total for the hour up to that change's commit.
     fn add(&mut self, plugin: &Plugin, batch: &Batch, dropped: &Dropped) -> u64 {
         let minute = batch.transactions[dropped.change.transaction as usize].commit_time.div_euclid(MILLIS_A_MINUTE);
         let counts = self.0.entry(plugin.fingerprint.clone()).or_default();
@@ -82,7 +83,8 @@ pub(super) struct SourceKeys {
 }
 
 impl SourceKeys {
-    /// `None` if no dead letter could hold a key.
+    /// `None` if no dead letter will need a key: no plugin writes dead letters, or there is no `state_key` to encrypt
+    /// it.
     pub fn of(batch: &Batch, plugins: &[Plugin], keys: &StateKeys) -> Option<Self> {
         plugins.iter().find(|plugin| plugin.config.on_error == OnError::DeadLetter)?;
         let seal = DroppedRows::seal_of(keys)?;
@@ -101,7 +103,8 @@ impl SourceKeys {
     }
 }
 
-/// Those whose transactions no fault holds back, in commit order.
+/// The dropped changes of the transactions that will be sent, in commit order. A fault holds the other transactions
+/// back.
 fn sent<'a>(batch: &Batch, faults: &'a Faults) -> Vec<&'a Dropped> {
     let is_sent = |it: &&Dropped| it.change.transaction < faults.limit(batch.blocks[it.change.block as usize].table.id);
     let mut sent: Vec<_> = faults.dropped.iter().filter(is_sent).collect();

@@ -1,7 +1,8 @@
-//! Builds a plugin's state from the tables, as they were at the position.
+//! Builds a plugin's state by reading the tables as they were at the pipeline's position.
 //!
-//! The stream waits meanwhile. The rows go through the chain as a snapshot's do, but only as far as the plugin, and are
-//! not sent. The state stays stale until the last batch, so after a crash all of it is done again.
+//! The stream of changes waits meanwhile. The rows go through the chain as a snapshot's do, but only as far as the
+//! plugin, and are not sent. The state counts as stale until the last batch is stored, so after a crash the build
+//! starts over.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,9 +21,10 @@ use crate::memory::Status;
 use crate::plugin::Plugin;
 use crate::step::Faults;
 
-/// A snapshot's chunk of narrow rows would make too many entries to hold at once.
+/// Chunks are split into batches of this size, since a whole chunk of narrow rows would make too many entries to hold
+/// at once.
 const ROWS_A_BATCH: usize = 4096;
-/// What an entry of `acknowledge` starts with that accepts state which does not match, up to the SCN that follows it.
+/// An `acknowledge` entry of this prefix and an SCN accepts, up to that SCN, state that does not match the position.
 const ACKNOWLEDGEMENT: &str = "state:";
 
 /// One table, and what is done with its rows.
@@ -33,15 +35,15 @@ struct Pass {
 
 struct Fill<'a> {
     scn: Scn,
-    /// The position, which no batch of the fill moves.
+    /// The pipeline's position. Every batch of the fill carries it unchanged.
     mark: &'a Mark,
     stop: &'a Stop,
     send: &'a mut dyn FnMut(Batch) -> Result<()>,
 }
 
 impl Chain {
-    /// Builds each state that does not match the position, which is `mark`, and hands the batches that store it to
-    /// `send`. Call it before each batch that has transactions, as `next`, and after each one that has none.
+    /// Rebuilds each plugin's state that does not match `mark`, and passes the batches that store it to `send`. Call it
+    /// before each batch that has transactions, passing that batch as `next`, and after each batch that has none.
     ///
     /// Returns `false` if a stop was requested first. No further batch may be applied then.
     pub fn fill_state(
@@ -57,13 +59,14 @@ impl Chain {
             let ended: Vec<_> = batch.ended_tables.extract_if(.., is_done).collect();
             ended.into_iter().for_each(|table| self.end_table(table));
             for table in &batch.new_tables {
-                // The batch itself reports a table that is refused.
+                // Ignore a refusal here: it is reported when the batch itself is applied.
                 let _ = self.table_plan(table);
             }
             self.keeper.look_ahead(batch, mark.complete_scn);
         }
         let first = next.and_then(|batch| batch.transactions.first().cloned());
-        // After a DDL, only the next commit gives an SCN at which the database is sure to have the tables as planned.
+        // After DDL, wait for the next commit. Only at its SCN is the database sure to have the tables as they were
+        // planned.
         if first.is_none() && (!self.is_fill_urgent || mark.half_sent.is_some()) {
             return Ok(true);
         }
@@ -79,7 +82,8 @@ impl Chain {
         self.fill(&stale, Fill { scn: position, mark, stop, send })
     }
 
-    /// The place of each plugin whose state is stale, the SCN that it needs at least, and whether it is new.
+    /// For each plugin whose state is stale: its index in the chain, the lowest SCN to build at, and whether the plugin
+    /// or its input has changed.
     fn stale_plugins(&self) -> Vec<(usize, Scn, bool)> {
         let statuses = self.current.plugins.iter().map(|plugin| self.keeper.status(&plugin.name)).enumerate();
         let stale = statuses.filter_map(|(place, status)| match status {
@@ -115,7 +119,8 @@ impl Chain {
         let outcome = match self.table_reader.take() {
             None if is_accepted && !passes.is_empty() => {
                 fill.scn = Scn(0);
-                // What it remembered under another config may be values that are hidden now.
+                // Empty the state of a changed plugin: under the old config it may have stored values that are hidden
+                // now.
                 let changed = stale.iter().zip(&names).filter(|((_, _, is_new), _)| *is_new);
                 changed.for_each(|(_, name)| self.keeper.begin_anew(name));
                 "is taken as it is".to_owned()
@@ -175,8 +180,8 @@ impl Chain {
         Ok(())
     }
 
-    /// The watched tables come first, plugin by plugin, since other rows depend on them. Of the others only those are
-    /// read whose rows have been sent: the rest reach the plugins when they are.
+    /// The tables to read, in order. Watched tables come first, plugin by plugin, because other tables' rows depend on
+    /// them. Any other table is read only if its rows have been sent; if not, the plugins will see them when they are.
     fn passes(&mut self, stale: &[(usize, Scn, bool)]) -> Result<Vec<Pass>> {
         let tables: Vec<_> = self.keeper.sources().iter().filter_map(|id| self.tables.get(id)).cloned().collect();
         let plans = tables.iter().map(|table| self.table_plan(table)).collect::<Result<Vec<_>>>()?;
@@ -277,7 +282,7 @@ fn batches_of<'a>(chunk: &'a SnapshotChunk, mark: &'a Mark) -> impl Iterator<Ite
         };
         let mut batch = Batch { mark: mark.clone(), more_follows: true, ..Batch::default() };
         batch.add_snapshot(part, mark.order);
-        // The chunk's progress is not for storing.
+        // This is not a real snapshot, so its progress must not be stored.
         batch.state.clear();
         batch
     })

@@ -15,7 +15,7 @@ use crate::plan::{Plan, refused};
 use crate::plugin::Plugin;
 use crate::{ChainOptions, OnError, PluginConfig};
 
-/// Rows of older versions are rare, and are planned again if they come.
+/// How many versions of a table keep their plans. Rows of older versions are rare, and are planned again if they come.
 const VERSIONS_KEPT: usize = 8;
 
 /// The source columns that decide where a table's rows go, as indexes into its columns.
@@ -47,11 +47,11 @@ pub(super) struct PlannedStep {
     pub selector: Option<usize>,
     /// What the rest of the chain does to each of its output tables.
     pub outputs: Vec<Arc<TablePlan>>,
-    /// If the plugin's state is made from the table, a digest of what earlier plugins do to that.
+    /// If the table feeds the plugin's state: a digest of what earlier plugins do to the table.
     pub upstream: Option<String>,
 }
 
-/// What a table has been through when it reaches a place in the chain. An output table inherits it.
+/// What earlier plugins have done to a table by some point in the chain. An output table inherits it.
 #[derive(Clone, Default)]
 struct Upstream {
     place: usize,
@@ -70,7 +70,8 @@ impl TablePlan {
         std::iter::once(self.clone()).chain(outputs).collect()
     }
 
-    /// Each state that is made from the table or its outputs: the plugin's place, the table, and how it feeds it.
+    /// Each plugin state that this table or one of its output tables feeds: the plugin's index in the chain, the table,
+    /// and the feed.
     pub fn feeds(self: &Arc<Self>) -> Vec<(usize, TableId, Feed)> {
         let mut feeds = Vec::new();
         for plan in self.with_outputs() {
@@ -95,7 +96,8 @@ pub(super) struct Generation {
 }
 
 impl Generation {
-    /// Without `stop`, a passing fault is not waited out, until [`Self::become_patient`].
+    /// With `stop`, transient faults are retried until it is requested. Without it they fail at once, until
+    /// [`Self::become_patient`] is called.
     pub fn load(
         configs: &[PluginConfig],
         acknowledged: &[String],
@@ -133,7 +135,8 @@ impl Generation {
         self.plans.get(&table.id)?.iter().rev().find(is_for)
     }
 
-    /// Only a plan that the publication has seen may be kept, since rows run through a kept plan at once.
+    /// Caches a plan. The publication must have checked it first, because rows run through a cached plan with no
+    /// further check.
     pub fn keep(&mut self, plan: Arc<TablePlan>) {
         let versions = self.plans.entry(plan.source.id).or_default();
         if versions.len() == VERSIONS_KEPT {
@@ -148,8 +151,8 @@ impl Generation {
         plans.iter().for_each(|plan| self.keep(plan.clone()));
     }
 
-    /// Notes a table's newest version, or that it has ended. Any plan may depend on a watched table, so a change to
-    /// one has them all made anew.
+    /// Notes a table's newest version, or with `None` that it is gone. Any plan may depend on a watched table, so a
+    /// change to one discards all plans.
     pub fn note_table(&mut self, id: TableId, table: Option<&Arc<Table>>) {
         let table = table.filter(|table| self.plugins.iter().any(|plugin| plugin.watches(table)));
         if self.watched.get(&id) != table {
@@ -168,10 +171,10 @@ impl Generation {
         tables.iter().for_each(|table| self.note_table(table.id, Some(table)));
     }
 
-    /// The tables that the plugin at `place` watches in the container of `table`, as they reach it.
+    /// The tables that the plugin at `place` watches in the container of `table`, as the plugins before it leave them.
     fn watched_by(&mut self, place: usize, table: &Table) -> Result<Vec<Arc<Table>>> {
         let is_wanted = |it: &&Arc<Table>| it.name.container == table.name.container && self.plugins[place].watches(it);
-        // Of two tables with one name, the older one is about to end.
+        // If two tables have the same name, keep the newer: the older is about to be dropped.
         let by_name: BTreeMap<_, _> =
             self.watched.values().filter(is_wanted).map(|it| (it.name.clone(), it.clone())).collect();
         let mut tables = Vec::new();
@@ -352,7 +355,7 @@ impl Upstream {
         Err(refused(cause, "remove that setting, or put the plugin that drops changes after this one"))
     }
 
-    /// `is_first` says that the table has had no other step of this plugin.
+    /// Adds the effects of one step. `is_first` says that this is the plugin's first step on the table.
     fn pass(&mut self, plugin: &Plugin, plan: &Plan, selector: Option<&Selector>, is_first: bool) {
         self.headers.extend(plugin.version_header().filter(|_| is_first && plan.draft.role.is_listed));
         self.filters.extend(selector.filter(|it| it.filters).map(|it| it.recipe.clone()));
@@ -362,7 +365,7 @@ impl Upstream {
     }
 }
 
-/// To leave out some users' changes is to filter every table.
+/// `exclude_users` drops changes, so the publication treats it as a filter on every table.
 fn excluded_users(users: &[String]) -> Option<Selector> {
     let mut users: Vec<_> = users.iter().map(|user| user.to_uppercase()).collect();
     users.sort();

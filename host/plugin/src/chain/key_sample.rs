@@ -1,7 +1,7 @@
-//! Tells whether a new build of a plugin makes the same keys as the last one, by the keys that it makes of sample rows.
+//! Tells whether a new build of a plugin makes the same keys as the last one, by running both on the same sample rows.
 //!
-//! A plugin that declares a key recipe needs none of this. For any other, all that the host knows is that its file has
-//! changed, and an operator who must acknowledge every build soon does so unread.
+//! A plugin that declares a key recipe needs none of this. For any other, the host knows only that its file has
+//! changed. Asking for an acknowledgement at every build would teach operators to give it without reading.
 
 use std::sync::Arc;
 
@@ -16,8 +16,9 @@ use crate::plan::Behaviour;
 use crate::plugin::Plugin;
 use crate::step::{self, ChangeLog, Faults, Row, Rows};
 
-/// The forms that keys usually have, and the details in which two ways of tidying a key usually differ. Stored digests
-/// are made from these, so a change here has every such pipeline ask once more at its next new build.
+/// Typical keys, with the details on which two ways of normalising a key tend to differ, such as case and blanks.
+/// Stored digests depend on this list: after a change to it, each such pipeline asks for an acknowledgement at its
+/// plugin's next build.
 const TEXTS: [&str; 16] = [
     "A",
     "abc",
@@ -39,11 +40,11 @@ const TEXTS: [&str; 16] = [
 const NUMBERS: [i64; 16] =
     [0, 1, 2, 7, 10, 99, 100, 255, 1000, 65_536, 1_234_567, 2_147_483_648, 987_654_321_012_345, -1, -42, -100_000];
 
-/// A digest of the keys that `steps` make of the sample rows, and of all else but their builds that could change those.
-/// `key` has columns of the last step's output.
+/// A digest of the keys that `steps` make of the sample rows, and of everything except the plugins' builds that could
+/// change those keys. `key` indexes the columns of the last step's output.
 ///
-/// It is `None` where it would prove nothing: if a plugin refuses a sample row, if the keys come out as they went in,
-/// or if a plugin has state or reaches outside its sandbox, which it must not do with made-up rows.
+/// It is `None` if it would prove nothing, because a plugin refuses a sample row or the keys come out unchanged. It is
+/// also `None` if a plugin has state or reaches outside its sandbox, since it must not do that with made-up rows.
 pub(super) fn sample_keys(
     plugins: &mut [Plugin],
     source: &Arc<Table>,
@@ -71,7 +72,7 @@ pub(super) fn sample_keys(
     let (mut rows, mut faults) = (given.clone(), Faults::default());
     for step in &steps {
         let plugin = &mut plugins[step.plugin];
-        // An operator's metrics count only real changes and faults.
+        // Keep the sample rows out of the plugin's metrics.
         let metrics = std::mem::take(&mut plugin.metrics);
         rows = step::run(plugin, &step.plan, &log, rows, &mut faults).rows;
         plugin.metrics = metrics;
@@ -122,7 +123,7 @@ fn sample_rows(table: &Arc<Table>) -> (Arc<ChangeLog>, Rows) {
     (Arc::new(ChangeLog { changes, transactions, claims: Arc::default() }), rows)
 }
 
-/// Each column begins at another place in the lists, so that to swap two columns changes the keys.
+/// Each column starts at a different place in the sample lists, so that swapping two columns changes the keys.
 fn sample_column(column: &Column) -> ColumnData {
     let mut data = ColumnData::new(&column.data_type);
     for row in 0..TEXTS.len() {

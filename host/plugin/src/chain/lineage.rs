@@ -1,4 +1,5 @@
-//! Follows each column of one table through the chain, to every way out.
+//! Column lineage: follows each column of one table through the chain, to every place where its values leave the
+//! pipeline.
 
 mod declared;
 
@@ -14,13 +15,13 @@ use super::contradiction::Contradiction;
 use crate::plan::{Behaviour, Draft, Interface, Plan, Rule, Target, condition_words, refused};
 use crate::plugin::Plugin;
 
-/// The values of one traced column, wherever they have got to.
+/// One appearance of a traced column's values, in the column itself or in a copy, with the treatments applied so far.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Trace {
-    /// A place in [`Lineage::traced`].
+    /// An index into [`Lineage::traced`].
     column: usize,
     form: Vec<Treatment>,
-    /// For a copy that is outside the column, the place in the chain of the plugin that made it or last hid it.
+    /// For a copy outside the column itself: the index of the plugin that made the copy, or that last hid it.
     copied_by: Option<usize>,
 }
 
@@ -30,13 +31,14 @@ type Traces = Rc<[Trace]>;
 /// What one column or field holds at some point in the chain.
 #[derive(Clone, Default)]
 struct Content {
-    /// The traced column that it stands for, so that to hide it is to hide that one.
+    /// The traced column that this is. Hiding this content counts as hiding that column.
     own: Option<usize>,
     traces: Vec<Traces>,
-    /// Changes when the same row would give it another value.
+    /// A digest that changes whenever the same row would give this column a different value.
     recipe: String,
     is_written: bool,
-    /// The plugin that has masked it, and the one that may have made distinct values equal.
+    /// The index of the plugin that has masked it. The next field is that of a plugin that may have made distinct
+    /// values equal.
     masked_by: Option<usize>,
     merged_by: Option<usize>,
 }
@@ -46,14 +48,14 @@ pub(super) struct Lineage<'a> {
     /// The source's columns, and after them those that plugins make.
     traced: Vec<ColumnFlows>,
     contents: HashMap<ColumnId, Content>,
-    /// The ways out that do not depend on the table's own records, each with the plugin that takes it: stores, hosts,
-    /// and the records of other tables.
+    /// Where values leave other than in the table's own records: to stores, to HTTP hosts and into other tables'
+    /// records. Each comes with the index of the plugin that does it.
     exits: Vec<(usize, Way, Traces)>,
     /// The headers and topic names of the table's own records.
     routing: Vec<(Way, Traces)>,
     /// For each traced column, the last plugin that hides it.
     hidden_by: HashMap<usize, usize>,
-    /// By their places in the chain.
+    /// By each plugin's index in the chain.
     plugin_names: BTreeMap<usize, String>,
     contradictions: BTreeSet<Contradiction>,
     /// The source columns by which a plugin may drop or route a row.
@@ -62,12 +64,13 @@ pub(super) struct Lineage<'a> {
     pub left_out: Vec<String>,
     /// The plugins that put a row's values into other rows.
     sharers: Vec<usize>,
-    /// Of the last plan that was followed: what its output tables are made from, and its [`Step::inputs`].
+    /// These two fields describe the plan that was followed last: what its output tables are made from, and its
+    /// [`Step::inputs`].
     pub outputs: Vec<OutputSources>,
     pub inputs: String,
 }
 
-/// One plan, beside what its table held before it.
+/// One plan, together with what the table's columns held before it ran.
 struct Step<'a> {
     place: usize,
     plugin: &'a Plugin,
@@ -75,7 +78,7 @@ struct Step<'a> {
     draft: &'a Draft,
     /// Parallel to the draft's nodes.
     before: Vec<Content>,
-    /// Likewise: the rules that decide each, if the plugin is a policy.
+    /// Also parallel to the draft's nodes: if the plugin is a policy, the rules that apply to each.
     rulings: Vec<Vec<(usize, &'a Rule)>>,
     /// All that the plan reads, as it comes in and as the plugin may rewrite it.
     read: Traces,
@@ -199,7 +202,8 @@ impl<'a> Lineage<'a> {
                     content.traces.extend(part(path.clone()));
                     content
                 }
-                // The whole document still holds each of the fields.
+                // The document that the fields were extracted from still holds them all, so it counts as a copy of
+                // each.
                 None => {
                     let fields = step.draft.nodes[node.parent.unwrap_or(number)].children.iter();
                     let fields = fields.filter(|&&field| field != number).map(|&field| self.trace(step, field));
@@ -226,7 +230,7 @@ impl<'a> Lineage<'a> {
         }
     }
 
-    /// The place in `traced` of a column or field that the plan adds.
+    /// The index in `traced` of a column or field that the plan adds.
     fn trace(&mut self, step: &Step<'_>, number: usize) -> usize {
         let node = &step.draft.nodes[number];
         let id = match node.parent.and_then(|parent| step.before[parent].own) {
@@ -254,11 +258,12 @@ impl<'a> Lineage<'a> {
         Ok(())
     }
 
-    /// Changes when the same rows would get other values in `key`, which are columns of the chain's `output`.
+    /// A digest that changes whenever the same rows would get different key values. `key` indexes the columns of the
+    /// chain's `output`.
     pub fn key_values(&self, output: &Table, key: &[usize]) -> String {
         let describe = |&column: &usize| {
             let content = &self.contents[&output.columns[column].id];
-            // Widening a CHAR column pads the values that it has.
+            // Widening a CHAR column pads its values with blanks, so the declared length is part of the digest.
             match content.own.and_then(|own| self.source.columns.get(own)).map(|column| &column.data_type) {
                 Some(padded @ DataType::Text { kind: TextKind::Char | TextKind::NChar, .. }) => {
                     format!("{} {padded}", content.recipe)
@@ -289,7 +294,8 @@ impl<'a> Lineage<'a> {
         let mut fields: Vec<_> = output.columns.iter().map(|column| (Way::Field, column)).collect();
         fields.extend(key.iter().map(|&column| (Way::Key, &output.columns[column])));
         let mut exits: Vec<_> = self.exits.drain(..).map(|(_, way, traces)| (way, traces)).collect();
-        // Without records there are no headers or topics, but what was stored, sent or copied has gone all the same.
+        // A withheld table has no records, and so no headers or topics. What plugins stored, sent or copied has still
+        // left.
         if !output.is_withheld() {
             exits.append(&mut self.routing);
         }
@@ -325,7 +331,8 @@ impl Content {
     }
 }
 
-/// `hider` is the plugin that hides the column which holds the traces, and with it any copies in there.
+/// The traces after `form` is applied to them. `hider` is the plugin that hides the column holding them, which also
+/// hides any copies in that column.
 fn treated(traces: &[Traces], form: &[Treatment], hider: Option<usize>) -> Vec<Traces> {
     let treat = |trace: &Trace| Trace {
         column: trace.column,
@@ -353,7 +360,7 @@ impl<'a> Step<'a> {
         step
     }
 
-    /// What the plugin has once it has read these nodes.
+    /// The copies that the plugin holds once it has read these nodes.
     fn copies(&self, nodes: impl IntoIterator<Item = usize>) -> Traces {
         let mut seen = HashSet::new();
         let lists = nodes.into_iter().flat_map(|node| &self.before[node].traces);
@@ -390,7 +397,7 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// To hide every field of a record is to hide the column that it was made of.
+    /// Whether the plan hides this node. Hiding every field of a record counts as hiding the record.
     fn hides(&self, number: usize) -> bool {
         let (draft, node) = (self.draft, &self.draft.nodes[number]);
         let hides_fields = !node.children.is_empty() && node.children.iter().all(|&field| self.hides(field));
@@ -411,7 +418,7 @@ impl<'a> Step<'a> {
         let recipe = digest(&[&old.recipe, &plugin.key_recipe]);
         match &plugin.behaviour {
             _ if node.is_record() => Content { traces: Vec::new(), ..same },
-            // A cast keeps the value. Whether it keeps the bytes is for the sink to say.
+            // A cast keeps the value. If it changes the encoded bytes, the sink's part of the identity shows that.
             Behaviour::Columns { .. } => same,
             _ if node.converts => Content { recipe, ..same },
             Behaviour::Mask(treatment) => {
@@ -426,7 +433,8 @@ impl<'a> Step<'a> {
                 Content { traces, recipe: digest(&[&old.recipe, &outcome.recipe]), masked_by: Some(self.place), ..same }
             }
             _ => {
-                // Without a declared recipe, a rebuild cannot be told from a new secret.
+                // It counts as a pseudonym only with a declared key recipe. Without one, a rebuild of the plugin would
+                // look like a new secret.
                 let is_pseudonym = node.keeps_distinct && plugin.declares_key_recipe;
                 let key = is_pseudonym.then(|| digest(&[&plugin.key_recipe]));
                 let form = [Treatment::Rewritten { plugin: plugin.own_name(), key }];
@@ -441,7 +449,8 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// The traced columns that an allow-list lets pass only because they are in the table's key.
+    /// The traced columns that are missing from an allow-list, and are published only because they are in the table's
+    /// key.
     fn unlisted_key_columns(&self) -> Vec<usize> {
         let has_allow_list = matches!(self.plugin.behaviour, Behaviour::Columns { has_allow_list: true, .. });
         let is_named = |&node: &usize| self.draft.selected.values().flatten().any(|&named| named as usize == node);
@@ -472,7 +481,8 @@ impl<'a> Step<'a> {
             }
             Behaviour::Undeclared if draft.never_drops() && !draft.routes => None,
             Behaviour::Undeclared => {
-                // A plugin that reads cells and has nowhere to put them can only be there to choose rows.
+                // If a plugin reads cells and has no way to put them anywhere, its only possible purpose is to filter
+                // or route rows.
                 let grants = &plugin.config.grants;
                 let only_chooses = !self.plan.read.is_empty()
                     && draft.written.is_empty()

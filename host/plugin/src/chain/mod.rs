@@ -46,7 +46,7 @@ use crate::{CannedReply, PluginConfig, codes};
 
 pub(crate) const CHAIN_STATE: Namespace = Namespace::small("plugins/chain");
 
-/// Sets a table aside for a fault in its changes from an SCN on, and notes that in the batch.
+/// Quarantines a table from an SCN on, because of a fault in its changes, and notes that in the batch.
 pub type SetAside<'a> = dyn FnMut(&Table, Scn, &Error, &mut Batch) + 'a;
 
 /// The columns by which the sink keys a table's records.
@@ -57,21 +57,22 @@ pub struct ChainOptions {
     /// Holds the LOBs that plugins write.
     pub spool: Arc<dyn Spool>,
     pub metrics: Arc<Metrics>,
-    /// Ends the waiting for a passing fault.
+    /// Ends the retrying of a transient fault.
     pub stop: Stop,
     /// As if every plugin had `show_messages = true`.
     pub show_guest_messages: bool,
     /// Objects get their URLs and are not written.
     pub discard_store_writes: bool,
-    /// Lets a half-sent transaction be finished by other plugins than began it.
+    /// Lets a half-sent transaction be finished by different plugins from those that began it.
     pub resume_under_new_chain: bool,
     /// The config's `acknowledge`.
     pub acknowledged: Vec<String>,
     /// If set, these answer every granted request, and the network is never used.
     pub canned_http: Option<Vec<CannedReply>>,
-    /// They get the same protection as the table's own key, which they are by default.
+    /// The columns of each table's message key, which get the same protection as its primary key. By default they are
+    /// the primary key.
     pub message_key: MessageKey,
-    /// The sink. Without one, rows are only shown, so no change can strand them.
+    /// The sink. Without one, rows are only displayed, so no change of the config can strand them.
     pub target: Option<Arc<dyn Target>>,
     /// What the source leaves out before any plugin sees it.
     pub captured: TableFilter,
@@ -80,7 +81,7 @@ pub struct ChainOptions {
     /// The tables whose bulk changes never stop the pipeline.
     pub ignored_bulk_changes: Vec<Pattern>,
     pub state_keys: StateKeys,
-    /// If not, what plugins remember lasts only for this run, and needs no key.
+    /// Whether plugins' state is stored. If not, it lasts only for this run, and needs no `state_key`.
     pub stores_state: bool,
     /// Why no plugin may keep state in this pipeline, and what to do about that.
     pub state_objection: Option<(&'static str, &'static str)>,
@@ -139,10 +140,10 @@ pub struct Chain {
     current: Generation,
     /// Loaded by a reload, and waiting for a transaction to end.
     next: Option<Generation>,
-    /// Why the last of those did not take over.
+    /// Why the last reload that had to wait was refused when its turn came.
     refusal: Option<Error>,
     publication: Publication,
-    /// What is stored of the config, or is about to be with `unsent`.
+    /// The stored record of the config, or the one that `unsent` is about to store.
     record: Option<ChainRecord>,
     names: Option<KnownNames>,
     unsent: Vec<StateRecord>,
@@ -152,7 +153,7 @@ pub struct Chain {
     database: Option<Box<dyn Reselect>>,
     streamed: StreamedLobs,
     drop_counts: DropCounts,
-    /// The tables as a generation that has just taken over puts them out.
+    /// After a reload, the tables as the new plugins put them out. The next batch announces them.
     announced: Vec<Arc<Table>>,
     keeper: Keeper,
     table_reader: Option<Box<dyn TableReader>>,
@@ -218,8 +219,8 @@ impl Chain {
         self.options.source_names = names.clone();
     }
 
-    /// Plans the tables, and checks the config against what earlier runs stored. The chain's own
-    /// state rides on the next batch. `half_sent` is the transaction that the last run stopped inside.
+    /// Plans the tables, and checks the config against what earlier runs stored. The chain's own state is stored with
+    /// the next batch. `half_sent` is the transaction that the last run stopped inside.
     pub fn start(
         &mut self,
         tables: &[Arc<Table>],
@@ -288,7 +289,7 @@ impl Chain {
         Ok(column_use)
     }
 
-    /// Changes with the plugins' files and settings.
+    /// A digest that changes with the plugins' files and settings.
     pub fn fingerprint(&self) -> &str {
         &self.current.fingerprint
     }
@@ -315,7 +316,8 @@ impl Chain {
         let of_outputs = self.bulk_changes_of_outputs(changes.iter().map(|(change, _)| change.clone()).collect())?;
         changes.extend(of_outputs.into_iter().map(|change| (change, None)));
         self.publication.admit_bulk_changes(&changes, &self.options.ignored_bulk_changes)?;
-        // A truncate reaches the plugins as a change, and state has no ROWIDs.
+        // Two kinds leave plugins' state correct: plugins see a truncate as an ordinary change, and state holds no
+        // ROWIDs.
         for (change, _) in
             changes.iter().filter(|(it, _)| !matches!(it.kind, BulkKind::Truncated | BulkKind::RowsMoved))
         {
@@ -324,7 +326,8 @@ impl Chain {
         Ok(())
     }
 
-    /// A table's own topics may have no rows to be harmed, while those of its output tables have.
+    /// The same bulk changes, applied to output tables. Those may have published rows even where the source table has
+    /// none.
     fn bulk_changes_of_outputs(&mut self, changes: Vec<BulkChange>) -> Result<Vec<BulkChange>> {
         let mut of_outputs = Vec::new();
         for change in changes.into_iter().filter(|it| matches!(it.kind, BulkKind::Truncated | BulkKind::RowsRemoved)) {
@@ -341,16 +344,16 @@ impl Chain {
         Ok(of_outputs)
     }
 
-    /// For rows that are only compared or shown, so `limits.dropped` does not apply.
+    /// Runs the plugins on rows that are only compared or displayed, so `limits.dropped` does not apply.
     pub fn apply(&mut self, batch: Batch) -> Result<Batch> {
         let (batch, outcome) = self.apply_batch(batch, None, false);
         outcome.map(|()| batch)
     }
 
-    /// As [`Self::apply`], but after a fault it still gives the transactions before the one at fault, with their
-    /// mark. If one of the batch's new tables is refused, nothing of it is left, and it has no mark.
+    /// Like [`Self::apply`], but after a fault it still returns the transactions before the faulty one, with their
+    /// mark. If one of the batch's new tables is refused, the batch comes back empty and without a mark.
     ///
-    /// With `set_aside`, a fault of one table costs only that table's changes, from the transaction at fault on.
+    /// With `set_aside`, a fault in one table removes only that table's changes, from the faulty transaction on.
     pub fn apply_until_fault(&mut self, batch: Batch, set_aside: Option<&mut SetAside<'_>>) -> (Batch, Result<()>) {
         self.apply_batch(batch, set_aside, true)
     }
@@ -444,7 +447,7 @@ impl Chain {
     /// Lets a waiting generation take over, unless a transaction is half sent.
     fn switch_if_due(&mut self, events: &mut Vec<Event>) {
         let Some(mut next) = self.next.take_if(|_| !self.is_inside_transaction) else { return };
-        // DDL and rows may have come while it waited.
+        // Check again, since DDL and rows may have come while it waited.
         match self.admit(&mut next) {
             Ok((planned, publication)) => {
                 next.become_patient(&self.options.stop);
@@ -475,7 +478,7 @@ impl Chain {
         (self.record, self.names) = (Some(record), Some(names));
     }
 
-    /// A block that cannot be planned is emptied, so that nothing of it can leave without the plugins.
+    /// A block that cannot be planned is emptied, so that none of its rows can leave without going through the plugins.
     fn plan_blocks(&mut self, batch: &mut Batch, faults: &mut Faults) -> Vec<Option<Arc<TablePlan>>> {
         let mut plans = Vec::new();
         for (index, block) in (0..).zip(&mut batch.blocks) {

@@ -1,7 +1,7 @@
-//! The names of tables and columns in the config. A misspelt one would leave a column in the clear.
+//! Checks the table and column names in the config, since a misspelt one would leave a column in the clear.
 //!
-//! A name must match something when it first appears. After that DDL may take its column away, and the
-//! publication sees to it that nothing is revealed by that.
+//! A name must match something when it first appears in the config. Later, DDL may remove or rename its column. That is
+//! no error here: the publication makes sure that it reveals nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,7 +23,8 @@ pub const NAMES_STATE: Namespace = Namespace::small("plugins/names");
 pub(super) struct KnownNames {
     /// A digest of each name that the config had, with its place there.
     accepted: BTreeSet<String>,
-    /// The table and columns after the DDL that the pipeline stopped at. The config may name them ahead of it.
+    /// The table and columns as they will be after the DDL that stopped the pipeline. The config may already use these
+    /// names.
     awaited: Option<(TableName, Vec<String>)>,
 }
 
@@ -32,9 +33,10 @@ struct Name {
     digest: String,
     /// The plugin that has it, if it is not in `[source]`.
     plugin: Option<String>,
-    /// Whether it passes while no names are stored: version 0.1 has run with it, or the source checks it.
+    /// Whether it is accepted unchecked while no names are stored, because version 0.1 ran with it or because the
+    /// source checks it.
     is_trusted: bool,
-    /// What is wrong with it if it is new.
+    /// The error to report if the name is new. `None` if it matches something.
     mismatch: Option<Error>,
 }
 
@@ -54,8 +56,8 @@ impl KnownNames {
         Self { awaited: Some((table.name.clone(), columns)), ..self }
     }
 
-    /// Refuses a new name that matches nothing, and returns the names to store. `last_plugins` are those of the
-    /// last run, if there was one. Version 0.1 stored nothing more of the names that it accepted.
+    /// Refuses a new name that matches nothing, and returns the names to store. `last_plugins` are the plugins of the
+    /// last run, if there was one: version 0.1 stored only those, and not the names that it had accepted.
     pub fn check(
         known: Option<&Self>,
         plugins: &[Plugin],
@@ -126,8 +128,9 @@ impl KnownNames {
         Ok(Self { accepted: names.into_iter().map(|name| name.digest).collect(), awaited: None })
     }
 
-    /// Adds the names that plugins have looked up for the first time, in a table that DDL has brought or changed.
-    /// A plugin that has had no table so far, as `had_table` says, could not be checked at the start, so it is now.
+    /// Adds the names that plugins look up for the first time in a table that DDL has created or changed. If
+    /// `had_table` says that this is a plugin's first table, its names could not be checked at start-up, so they are
+    /// checked now.
     pub fn with_names_for(
         &self,
         table: &Arc<Table>,
@@ -159,7 +162,7 @@ fn name_digest(plugin: &Plugin, setting: &str, name: &str) -> String {
     digest(&[plugin.own_name().as_str(), setting, name])
 }
 
-/// A column's name is new again when its plugin gets other tables.
+/// A digest of the plugin's `tables`. When those change, its column names count as new and are checked again.
 fn scope_of(plugin: &Plugin) -> String {
     digest(&plugin.config.tables.iter().map(Pattern::as_str).collect::<Vec<_>>())
 }
@@ -182,7 +185,8 @@ fn idle_exclusion(pattern: &Pattern, setting: &str, tables: &[&TableName], optio
         let error = Error::usage(format!("`{text}` in {setting} can match no table that is captured"));
         return Some(error.with_remedy("write it as OWNER.TABLE, with an owner that `tables` selects; or remove it"));
     }
-    // Rows that are only shown may come from a recording, which has none of the tables that were excluded from it.
+    // If rows are only displayed, they may come from a capture, which lacks the tables that were excluded when it was
+    // recorded.
     (!text.contains(['*', '?', '[']) && options.target.is_some()).then(|| {
         let names: Vec<_> = tables.iter().map(ToString::to_string).collect();
         let ahead = "To exclude a table that does not exist yet, use a glob, such as its name and a `*`";

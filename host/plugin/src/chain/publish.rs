@@ -1,4 +1,4 @@
-//! Shows the publication what has come out of the plugins, in commit order.
+//! Reports the plugins' output to the publication, in commit order.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub(super) fn publish(
     faults: &mut Faults,
 ) {
     let mut observations = observations.iter().peekable();
-    // The block of the last change that went to its table's own topic. One more like it tells nothing new.
+    // The block of the last change that went to its table's own topic. Further changes like it need not be reported.
     let mut plain_block = None;
     let mut copies = Vec::new();
     for index in 0..=batch.changes.len() {

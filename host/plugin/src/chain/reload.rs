@@ -29,8 +29,8 @@ impl Chain {
         Loader(self.options.clone())
     }
 
-    /// Checks the plugins, which then take over at the next transaction boundary. `check` is given the tables that
-    /// they put out otherwise than the present ones. On an error the present ones run on.
+    /// Checks the new plugins, which then take over at the next transaction boundary. `check` is given the tables whose
+    /// output would change. On an error, the current plugins keep running.
     pub fn offer(&mut self, candidate: Candidate, check: impl FnOnce(&[Published]) -> Result<()>) -> Result<()> {
         let Candidate(mut generation) = candidate;
         let (planned, publication) = self.admit(&mut generation)?;

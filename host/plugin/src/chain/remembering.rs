@@ -22,8 +22,9 @@ impl Chain {
         self.protected.clone()
     }
 
-    /// Gives the plugins what they had stored, after `start`. `read` hands that over, and says how many entries there
-    /// should be. Without this call they run on empty state, which suits only rows that go nowhere.
+    /// Restores the plugins' stored state. Call it after `start`. `read` passes on the stored entries, and returns how
+    /// many there should be. Without this call the plugins run on empty state, which is right only if their rows are
+    /// not sent.
     pub fn restore_state(&mut self, read: impl FnOnce(&mut TakeEntry<'_>) -> Result<u64>) -> Result<()> {
         self.is_restored = true;
         if self.options.stores_state { self.keeper.restore(read) } else { Ok(()) }
@@ -46,7 +47,7 @@ impl Chain {
         Ok(self.table_plan(table)?.with_outputs().iter().map(|plan| plan.outline.clone()).collect())
     }
 
-    /// The first plugin that may make something else of the table's rows when it runs without its state.
+    /// The first plugin whose output for this table may depend on its state.
     pub fn depends_on_state(&mut self, table: &Arc<Table>) -> Result<Option<String>> {
         let plan = self.table_plan(table)?;
         let called = plan.steps.iter().filter(|step| step.plan.calls_guest() && step.plan.draft.role.is_listed);
@@ -66,7 +67,8 @@ impl Chain {
         plan.with_outputs().iter().any(|plan| self.publication.has_sent(plan.source.id))
     }
 
-    /// DDL that takes away what an output table is made from would leave its rows unchanged for good.
+    /// Fails if DDL removes the source of an output table that has published rows, since those would never be updated
+    /// again.
     pub(super) fn expect_same_outputs(&self, before: &Arc<TablePlan>, after: &Arc<TablePlan>) -> Result<()> {
         let outputs = after.with_outputs();
         let is_lost = |it: &&Arc<TablePlan>| {
@@ -94,7 +96,8 @@ impl Chain {
         self.is_fill_urgent = true;
     }
 
-    /// For the plan of a table's newest version.
+    /// Notes which plugin states a table feeds, and protects it accordingly. `plan` must be that of the table's newest
+    /// version.
     pub(super) fn follow_table(&mut self, plan: &Arc<TablePlan>, is_new_config: bool) {
         let feeds = plan.feeds();
         let protection = match feeds.iter().any(|(.., feed)| feed.is_watched) {
@@ -117,7 +120,7 @@ impl Chain {
         self.keeper.follow(table, &[], Progress { has_sent: false, may_have_rows: false, is_under_way: true }, false);
     }
 
-    /// What a batch's entries begin with. It comes before the plugins run.
+    /// The state entries that a batch begins with, which delete garbage. Call it before the plugins run.
     pub(super) fn begin_entries(&mut self, batch: &Batch, faults: &mut Faults) -> Vec<StateEntry> {
         self.keeper.note_overlap(batch);
         self.keeper.collect_garbage().unwrap_or_else(|error| {

@@ -1,9 +1,11 @@
-//! Keeps the marker for a value that is not in redo out of the records where it would be false.
+//! Reads values that redo lacks from the database, in the records where the "unavailable" marker would mislead.
 //!
-//! To a consumer the marker means "keep the value that you have". A record that creates a row downstream finds no
-//! value to keep, and after a partial write of a LOB the consumer has the wrong one. Only the plugins know whether
-//! an update enters a filter or a topic, and whether the column is published at all. So they run first. If a record
-//! then needs a value, it is read from the database, and they run again on the batch as it came in.
+//! To a consumer the marker means "keep the value that you have". But when a record creates a row downstream, there is
+//! no value to keep, and after a partial write of a LOB the consumer has the wrong one.
+//!
+//! Only the plugins know whether an update brings a row into a filter or a topic, and whether the column is published
+//! at all. So they run first. If a record then needs a value, it is read from the database, and the plugins run again
+//! on the original batch.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -20,7 +22,7 @@ use super::streamed::Unfinished;
 use crate::codes;
 use crate::step::Faults;
 
-/// What an entry of `acknowledge` starts with that lets a table's markers pass.
+/// An `acknowledge` entry with this prefix lets a table's records keep markers that would mislead.
 const ACKNOWLEDGEMENT: &str = "marker:";
 
 pub(super) struct Completion<'a> {
@@ -40,12 +42,14 @@ struct Incomplete {
     /// Its index among the batch's changes.
     index: usize,
     op: Op,
-    /// A row is found by the key that its commit left it with. An earlier record that needed a value may have missed
-    /// it, so this one must have it, even if the message key stays.
+    /// Whether the change gives the row a new key in the source. A reselect finds a row only by the key that it has at
+    /// commit, so one for an earlier change may have missed it. This change then needs the value, even if the message
+    /// key stays the same.
     changes_source_key: bool,
 }
 
-/// By the transaction and the sequence number, which a change's records keep through the plugins.
+/// By transaction index and sequence number. These identify a change even after plugins have made several records of
+/// it.
 type IncompleteChanges = HashMap<(u32, u64), Incomplete>;
 
 impl Completion<'_> {
@@ -114,7 +118,8 @@ impl Completion<'_> {
         (0..block.columns.len()).filter(|&index| can_be_read(&block.table.columns[index])).filter(has_gap).collect()
     }
 
-    /// Reads what the `wanted` changes lack. If that fails, none of those that it has not filled is sent.
+    /// Reads the values that the `wanted` changes lack. If that fails, the changes that are still incomplete are not
+    /// sent.
     fn fill(
         &mut self,
         batch: &mut Batch,
@@ -145,7 +150,8 @@ impl Completion<'_> {
         }
     }
 
-    /// The changes, as the plugins put them out, whose consumer could not keep a value. Each comes with its source.
+    /// The plugins' output changes in which a marker would mislead, because the consumer has no right value to keep.
+    /// Each comes with its source change.
     fn false_markers(
         &self,
         batch: &Batch,
@@ -168,7 +174,8 @@ impl Completion<'_> {
             .collect()
     }
 
-    /// Stops where a plugin still needs values. It does without those of a row that was gone by its commit.
+    /// Adds a fault for each change whose missing values a plugin still needs, unless the row had been deleted by its
+    /// commit.
     fn refuse_unmet_needs(
         &self,
         batch: &Batch,
@@ -191,7 +198,7 @@ impl Completion<'_> {
         }
     }
 
-    /// Stops at the first marker that is left and may not pass.
+    /// Adds a fault at the first misleading marker that remains and is not acknowledged.
     fn refuse(
         &self,
         batch: &Batch,
@@ -209,7 +216,8 @@ impl Completion<'_> {
                 let is_of_change = |it: &&(u32, Unavailable)| it.0 == change.block && it.1.commits.contains(&scn);
                 no_longer_there(table, &unavailable.iter().find(is_of_change)?.1)
             } else {
-                // A key change keeps Debezium's form, whose header names the row that has the value.
+                // A change of key may keep the marker. As in Debezium, a header gives the old key, under which the
+                // consumer has the value.
                 (source.op == Op::Update && change.op == Op::Insert).then(|| not_in_source(table))?
             };
             let error = error.in_table(table).at(change.place_text());
@@ -221,7 +229,8 @@ impl Completion<'_> {
     }
 }
 
-/// An entry is `kind` and a table's name or a glob. It holds for ever, or through the SCN that follows it.
+/// Whether an entry such as `marker:SHOP.DOCS` or `marker:SHOP.*:1234` covers the table. `kind` is the prefix. With an
+/// SCN at its end, the entry holds only up to that SCN.
 pub(super) fn is_acknowledged(acknowledged: &[String], kind: &str, table: &TableName, scn: Scn) -> bool {
     acknowledged.iter().filter_map(|entry| entry.strip_prefix(kind)).any(|entry| {
         let limited = entry.rsplit_once(':').and_then(|(name, through)| Some((name, through.parse().ok()?)));

@@ -1,8 +1,9 @@
-//! Completes inserts whose LOBs the application streams in afterwards, for a chain that keeps inserts and drops updates.
+//! Completes inserts whose LOBs the application streams in afterwards, for a chain that keeps inserts and drops
+//! updates.
 //!
-//! To stream a LOB, an application inserts `EMPTY_CLOB()` and writes through the locator. Redo shows an insert and an
-//! update, and an outbox would publish the empty one. So where updates are dropped, one that writes only LOBs gives
-//! them to the insert of its row in the same transaction.
+//! To stream a LOB, an application inserts `EMPTY_CLOB()` and then writes through the locator. Redo shows an insert and
+//! an update, so an outbox that drops updates would publish an empty LOB. In such a chain, the LOBs of an update that
+//! writes nothing else are moved to the row's insert in the same transaction.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -15,7 +16,7 @@ use super::reselect::is_acknowledged;
 use crate::codes;
 use crate::step::Faults;
 
-/// What an entry of `acknowledge` starts with that lets a table's inserts go without their streamed LOBs.
+/// An `acknowledge` entry with this prefix lets a table's inserts be sent without their streamed LOBs.
 const ACKNOWLEDGEMENT: &str = "streamed:";
 
 /// The transaction and sequence number of each insert whose LOB was written in a way that redo does not give whole.
@@ -89,7 +90,8 @@ impl StreamedLobs {
         self.passed.as_ref().is_none_or(|passed| names.any(|name| passed.contains(&self.hasher.hash_one(name))))
     }
 
-    /// `inserted` has the index of each row's transaction, and its name.
+    /// Remembers the rows inserted by a transaction that continues in the next batch. `inserted` has each row's
+    /// transaction index and identifier.
     fn remember(&mut self, batch: &Batch, inserted: impl Iterator<Item = (u32, String)>) {
         let Some(last) = batch.transactions.last() else { return };
         if last.begins_here {
@@ -107,13 +109,13 @@ fn columns_where(block: &Block, is_lob: bool) -> Vec<usize> {
     columns.filter(|(_, it)| matches!(it.data_type, DataType::Lob(_)) == is_lob).map(|(index, _)| index).collect()
 }
 
-/// Equal cells have equal text, a float that is not a number too.
+/// The cells as text, for use as a map key. Equal cells give equal text, even if they are NaN.
 fn text_of(block: &Block, columns: &[usize], image: u32) -> String {
     format!("{:?}", columns.iter().map(|&column| block.columns[column].cell(image as usize)).collect::<Vec<_>>())
 }
 
-/// What tells the change's row from others, the surest first. An insert with LOBs may show no ROWID, and a locator
-/// may show nothing else.
+/// The identifiers of the change's row, the most reliable first: its ROWID, then its key. Both are needed, because an
+/// insert with LOBs may lack a ROWID, and a LOB write may have nothing else.
 fn names(block: &Block, change: &Change, image: u32) -> impl Iterator<Item = String> {
     let key = if block.table.key.is_empty() { columns_where(block, false) } else { block.table.key.clone() };
     let is_known = key.iter().all(|&column| block.columns[column].state(image as usize) != State::NotInRedo);

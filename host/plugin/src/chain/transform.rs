@@ -65,7 +65,8 @@ pub(super) fn transform(
     }
     let Lanes { lanes, log, mut observations, .. } = lanes;
 
-    // For each block that came in, the rows that its changes must be made anew from, and the blocks of those.
+    // For each input block whose list of changes must be rebuilt: the rows to rebuild it from, each with its output
+    // block.
     let mut reshaped: Vec<Vec<(u32, Rows)>> = plans.iter().map(|_| Vec::new()).collect();
     let mut stamps = vec![None; batch.blocks.len()];
     for Lane { plan, block, origin, mut rows, is_reshaped } in lanes {
@@ -194,7 +195,7 @@ fn split(changes: &[Change], plans: &[Option<&Arc<TablePlan>>]) -> Vec<Part> {
 }
 
 impl Part {
-    /// Also says whether the images have got other numbers.
+    /// Also returns whether the images were renumbered.
     fn into_rows(self, block: &mut Block, changes: &[Change]) -> (Rows, bool) {
         if !self.has_gaps && self.images as usize == block.images() {
             return (Rows::new(self.rows, std::mem::take(&mut block.columns)), false);
@@ -207,7 +208,8 @@ impl Part {
     }
 }
 
-/// A change is followed by the rows that output tables have of it. It stays as it is unless its own block is reshaped.
+/// Rebuilds the changes in commit order. Each is followed by the rows that output tables made of it. A change is copied
+/// as it is unless plugins added, dropped or renumbered rows in its own block.
 fn merge(changes: Vec<Change>, reshaped: &[Vec<(u32, Rows)>]) -> Vec<Change> {
     let mut merged = Vec::with_capacity(changes.len());
     let mut cursors: Vec<_> = reshaped.iter().map(|lanes| vec![0; lanes.len()]).collect();

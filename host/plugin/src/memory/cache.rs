@@ -35,7 +35,7 @@ impl Usage {
 }
 
 impl Tally {
-    /// Returns by how many bytes the map has grown. What another program has put in the topic is passed over.
+    /// Returns by how many bytes the map has grown. An entry that some other program wrote to the topic is ignored.
     fn set(&mut self, view: &mut DiskView<'_>, name: &[u8], value: Option<&[u8]>) -> Result<i64> {
         let Some(map) = MapId::of(name) else { return Ok(0) };
         let (old, new) = (view.set(name, value)?, value.map(<[u8]>::len));
@@ -69,7 +69,8 @@ impl Cache {
         Ok((disk.view()?, &mut self.tally))
     }
 
-    /// `read` hands over the stored entries, and says how many should be live. Returns how many of those are missing.
+    /// `read` passes on the stored entries, and returns how many should be live. This returns how many of those are
+    /// missing.
     pub fn load(&mut self, read: impl FnOnce(&mut TakeEntry<'_>) -> Result<u64>) -> Result<u64> {
         let expected = {
             let (mut unopened, mut opened) = (Some(&mut *self), None);

@@ -1,7 +1,8 @@
-//! How an entry is named and sealed, so that neither its key nor its value shows in the sink.
+//! How a state entry is named and encrypted, so that neither its key nor its value shows in the sink.
 //!
-//! A name is the state's id, the map's number, an HMAC of the parent and, if there is a child, one of both. The entries
-//! of one parent are therefore next to each other. The sealed content repeats the key, for listing.
+//! An entry's key has two parts, a parent and a child. Its name in the sink is the state's id, the map's number, an
+//! HMAC of the parent and, if there is a child, an HMAC of both. So the entries of one parent sort next to each other.
+//! The encrypted content repeats the key, so that entries can be listed.
 
 use orefine_model::settings::Secret;
 use orefine_model::{Error, Result, Seal, StateKeys};
@@ -35,7 +36,7 @@ impl MapId {
 pub(super) struct Cipher {
     id: u64,
     namer: hmac::Key,
-    /// One for each last byte of a name, since one seal is good for only four billion writes.
+    /// 256 seals, chosen by the last byte of an entry's name, because one seal is safe for only four billion writes.
     seals: Vec<Seal>,
 }
 
@@ -82,7 +83,8 @@ pub(super) fn unreadable(what: &str, how: impl std::fmt::Display) -> Error {
     )
 }
 
-/// What is sealed: the lengths of the parent and the child, as 32 bits with the low byte first, and then all three.
+/// The content that is encrypted: the lengths of the parent and the child as little-endian `u32`s, then the parent, the
+/// child and the value.
 pub(super) struct Entry<'a> {
     pub parent: &'a [u8],
     pub child: &'a [u8],
@@ -95,7 +97,7 @@ impl<'a> Entry<'a> {
         [lengths.as_flattened(), self.parent, self.child, self.value].concat()
     }
 
-    /// The content has opened under its seal, so [`Self::to_bytes`] made it.
+    /// This needs no checks: the content was authenticated on decryption, so [`Self::to_bytes`] wrote it.
     pub fn parse(content: &'a [u8]) -> Self {
         let length = |at: usize| u32::from_le_bytes([0, 1, 2, 3].map(|byte| content[at + byte])) as usize;
         let (parent, rest) = content[8..].split_at(length(0));

@@ -1,4 +1,4 @@
-//! Keeps each plugin's state in step with the config and the position, and says when it no longer is.
+//! Keeps each plugin's state consistent with the config and the position, and marks it stale when it no longer is.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -40,8 +40,9 @@ struct Kept {
 }
 
 impl Kept {
-    /// A new config makes a state stale before it is known that it can be built. What is stored is left alone until then,
-    /// so that the old config can still go on with it. A restart finds it stale again for the same reason.
+    /// Whether a new config has made the state stale, and its rebuild has not begun. Until it does, the stored record
+    /// is left alone, so that going back to the old config still works. A restart under the new config finds it stale
+    /// again.
     fn is_undecided(&self) -> bool {
         !self.has_begun_anew && self.record.status == Status::Stale { not_before: Scn(0), is_new: true }
     }
@@ -52,8 +53,8 @@ impl Kept {
 pub(crate) struct Progress {
     /// Whether rows of it, or of a table that is made from it, have been sent.
     pub has_sent: bool,
-    /// Whether it can hold rows that the pipeline has not seen. One of a capture that the plugin sees from its
-    /// beginning does not.
+    /// Whether the table can hold rows that the pipeline has not seen. A table in a capture cannot, since the capture
+    /// is all there is.
     pub may_have_rows: bool,
     /// Whether the pipeline has a position.
     pub is_under_way: bool,
@@ -79,7 +80,8 @@ impl Keeper {
                 continue;
             };
             let secret = match record.open_secret(seal) {
-                // To rebuild the state is the way on when its key is lost.
+                // A stale state is rebuilt anyway, so its old secret is not needed. This is how to recover from a lost
+                // `state_key`.
                 Err(_) if matches!(record.status, Status::Stale { .. }) => renew(&mut record),
                 secret => secret?,
             };
@@ -88,7 +90,8 @@ impl Keeper {
         Ok(())
     }
 
-    /// It seals the secret anew, so that a start is enough to leave an old `state_key` behind.
+    /// Adds a state. Its secret is encrypted again under the current `state_key`, so one start completes a key
+    /// rotation.
     fn keep(&mut self, mut record: Record, secret: &Secret) {
         record.set_secret(self.seal.as_ref(), secret);
         let cipher = Cipher::new(record.id, secret).expect("a state's secret is long enough");
@@ -118,7 +121,7 @@ impl Keeper {
                 kept.record.invalidate(Scn(0), false);
             }
             if kept.record.status.is_stale() {
-                // It may be damaged, and only an operator's consent would have it used again.
+                // Ignore errors: a stale state may be damaged, and it is used again only with the operator's consent.
                 let _ = kept.memory.lock().read_directory();
             } else {
                 kept.memory.lock().read_directory().map_err(|error| error.at(format_args!("plugin `{plugin}`")))?;
@@ -159,8 +162,8 @@ impl Keeper {
         self.states.values().flat_map(|kept| kept.record.feeds.values()).map(|feed| feed.source).collect()
     }
 
-    /// Notes which states are now made from a captured table and its outputs. Each of `feeds` comes with the plugin's
-    /// name and the table's id. If the config has changed, so may have what earlier plugins do.
+    /// Notes which states a captured table and its output tables now feed. Each of `feeds` has the plugin's name and
+    /// the table's id. With `is_new_config`, a change in what earlier plugins do to the table counts too.
     pub fn follow(
         &mut self,
         source: TableId,
@@ -193,7 +196,8 @@ impl Keeper {
         }
     }
 
-    /// For rows of a table that have come or gone at `scn` with no change of their own.
+    /// Makes stale the states that a table feeds, after a bulk change at `scn` has added or removed rows that plugins
+    /// never saw.
     pub fn note_bulk_change(&mut self, source: TableId, scn: Scn) {
         let fed = self.states.values_mut().filter(|kept| kept.record.is_fed_by(source));
         fed.for_each(|kept| kept.record.invalidate(scn, false));
@@ -212,13 +216,15 @@ impl Keeper {
         }
     }
 
-    /// Notes the states that already hold a commit of `batch`.
+    /// Marks a state as overlapping if `batch` has a commit that was already in the tables when the state was built
+    /// from them.
     pub fn note_overlap(&mut self, batch: &Batch) {
         for Kept { record, .. } in self.states.values_mut() {
             let Status::Current { filled_at } = record.status else { continue };
             let is_held = |change: &orefine_model::Change| {
                 let transaction = &batch.transactions[change.transaction as usize];
-                // A snapshot's rows as of the same SCN are the ones that it holds.
+                // Snapshot rows as of that same SCN are exactly the rows that the state was built from, so they are no
+                // overlap.
                 (transaction.commit_scn < filled_at
                     || (transaction.commit_scn == filled_at && transaction.id.is_some()))
                     && record.is_fed_by(batch.blocks[change.block as usize].table.id)
@@ -242,7 +248,7 @@ impl Keeper {
         }
     }
 
-    /// Whether the plugin has a state, made from this table in this way.
+    /// Whether the plugin has a state that this table feeds in exactly this way.
     pub fn is_fed_so(&self, plugin: &Plugin, table: TableId, feed: &Feed) -> bool {
         self.states.get(&plugin.name).is_some_and(|Kept { record, .. }| {
             plugin.state_recipe.as_ref() == Some(&record.recipe) && record.feeds.get(&table) == Some(feed)
@@ -255,8 +261,8 @@ impl Keeper {
         }
     }
 
-    /// Deletions of entries that are no longer in use. It must be called before a batch's first write, so that they
-    /// never commit ahead of the change that cleared their map.
+    /// Returns deletions for entries that are no longer in use. Call it before a batch's first write, so that a
+    /// deletion never commits before the change that cleared its map.
     pub fn collect_garbage(&mut self) -> Result<Vec<StateEntry>> {
         if self.states.values().any(Kept::is_undecided) {
             return Ok(Vec::new());

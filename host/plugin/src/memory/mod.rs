@@ -1,8 +1,8 @@
 //! The state that plugins keep.
 //!
-//! The sink holds the truth. A start copies it into the [`Cache`], which then runs ahead of the commits: that is safe
-//! because a batch that is not delivered whole ends the run. A plugin's [`Memory`] holds the writes of the current batch
-//! on top of the cache, so that they can be undone.
+//! The sink has the authoritative copy. On start-up it is loaded into the [`Cache`], which from then on also has writes
+//! that are not committed yet. That is safe, because the process ends if a batch is not delivered whole. A plugin's
+//! [`Memory`] holds the current batch's writes on top of the cache, so that they can be undone.
 
 mod cache;
 mod cipher;
@@ -29,14 +29,14 @@ pub use self::report::{MapReport, StateReport, StoredPluginState, rebuild_record
 use crate::codes;
 use crate::plugin::broken;
 
-/// Of a key and its value together. It is well under Kafka's default limit for one record.
+/// The limit for a key and its value together. It is well under Kafka's default limit for one record.
 const LARGEST_ENTRY: usize = 512 << 10;
 const MOST_MAPS: usize = 4096;
 const LONGEST_MAP_NAME: usize = 64;
 /// The map whose one entry is the [`Directory`].
 const DIRECTORY: u32 = 0;
 
-/// The transaction's index in the batch, and the change's sequence number.
+/// The change that caused a write: its transaction's index in the batch, and its sequence number.
 pub(crate) type Cause = (u32, u64);
 
 /// One plugin's state. Clones share it.
@@ -59,13 +59,13 @@ pub(crate) struct Memory {
     directory: Directory,
     /// The writes that are not in the cache yet, in order.
     writes: Vec<Write>,
-    /// For each of their names, the place of the last one.
+    /// For each entry name, the index of its last write.
     newest: BTreeMap<Vec<u8>, usize>,
-    /// Only values from the cache that no write hides, so an undo need not touch it.
+    /// It holds only cache values that no pending write replaces, so an undo need not touch it.
     recent: Recent,
 }
 
-/// The number of each map. To clear a map is to forget its number, after which its entries are garbage.
+/// Maps each map's name to its number. Clearing a map just removes it from here, which turns its entries into garbage.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Directory {
     maps: BTreeMap<String, u32>,
@@ -77,7 +77,7 @@ struct Write {
     /// Not yet sealed. `None` deletes the entry.
     content: Option<Vec<u8>>,
     cause: Cause,
-    /// The place of the write that it hides.
+    /// The index of the earlier write to the same entry, which this one replaces.
     hides: Option<usize>,
 }
 
@@ -156,7 +156,7 @@ impl Memory {
         Ok(children)
     }
 
-    /// `None` deletes the entry. Returns how many bytes were written besides it, to list a new map.
+    /// `None` deletes the entry. Returns how many extra bytes were written to add a new map to the directory.
     pub fn set(&mut self, cause: Cause, map: &str, parent: &[u8], child: &[u8], value: Option<&[u8]>) -> Result<usize> {
         if parent.len() + child.len() + value.map_or(0, <[u8]>::len) > LARGEST_ENTRY {
             let cause = format!("the plugin wrote an entry of over {} to its state", Size(LARGEST_ENTRY as u64));

@@ -1,4 +1,5 @@
-//! The values that a plugin has read lately, already opened, so that reading one again needs no cipher and no disk.
+//! A cache of the decrypted values that a plugin has read lately, so that reading one again needs no cipher and no
+//! disk.
 
 use std::collections::HashMap;
 

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cipher::unreadable;
 
-/// State holds for one position only. Without its record, a plugin's entries are garbage.
+/// State is valid only at the position where it was stored, so `offsets set` deletes these records. A plugin's entries
+/// then become garbage.
 pub const STATE: Namespace = Namespace { on_offsets_set: OnOffsets::Delete, ..Namespace::small("plugins/state") };
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -23,8 +24,8 @@ pub(super) struct Record {
     pub recipe: String,
     pub feeds: BTreeMap<TableId, Feed>,
     pub status: Status,
-    /// Watched tables that are new to the pipeline. Transactions that were open then may have been mined only in part,
-    /// which they no longer are once the table's snapshot begins.
+    /// Watched tables that are new to the pipeline, and whose snapshots have not begun. Until then, transactions that
+    /// were already open when the table was added may have been mined only in part.
     pub awaits_snapshots: BTreeSet<TableId>,
 }
 
@@ -46,7 +47,8 @@ pub struct Feed {
 pub enum Status {
     /// It matches the position. It was built from the tables as of this SCN, or else began empty.
     Current { filled_at: Scn },
-    /// It has been given a commit that it already held, so it is built anew once the stream is past that SCN.
+    /// The plugin has been given a commit that the state already included. It is rebuilt once the stream is past
+    /// `filled_at`.
     Overlapping { filled_at: Scn },
     /// It must be built anew before the plugin runs.
     Stale {
@@ -72,7 +74,7 @@ impl Record {
         Ok(Secret::new(String::from_utf8_lossy(&opened?)))
     }
 
-    /// Without a seal the record is not for storing.
+    /// Without a seal, the record must not be stored.
     pub fn set_secret(&mut self, seal: Option<&Seal>, secret: &Secret) {
         let sealed = seal.map(|seal| seal.seal(self.id.to_be_bytes(), secret.expose().as_bytes()));
         self.secret = const_hex::encode(sealed.unwrap_or_default());

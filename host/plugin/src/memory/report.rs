@@ -1,4 +1,4 @@
-//! A look at the stored state, which loads no plugin.
+//! Reads plugins' stored state for reports, without loading any plugin.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -16,7 +16,7 @@ use crate::config::suggest;
 #[derive(Serialize)]
 pub struct StateReport {
     pub plugin: String,
-    /// If not, the pipeline builds it anew before the plugin runs.
+    /// If false, the pipeline rebuilds the state before the plugin runs.
     pub is_current: bool,
     pub entries: u64,
     /// As they count towards `limits.state`.

@@ -1,7 +1,8 @@
-//! What a plan cannot say in WIT 1.0: what each output is made from, in what form, and whether rows are dropped.
+//! What the host knows about a plugin beyond its plan: what each output is made from, in what form, and whether rows
+//! are dropped. A WIT 1.0 plan cannot declare these.
 //!
-//! For a bundled plugin the host reads that from its documented settings. Of any other plugin it assumes
-//! that each output is made from all that the plan reads.
+//! For a bundled plugin, the host works this out from its documented settings. For any other plugin, it assumes that
+//! each output is made from all that the plan reads.
 
 use std::collections::BTreeMap;
 
@@ -84,7 +85,7 @@ impl Behaviour {
         }
     }
 
-    /// Whether a column that the plugin replaces is thereby meant to be kept from consumers.
+    /// Whether the plugin replaces columns in order to hide them, and not just to convert them.
     pub fn replaces_to_hide(&self) -> bool {
         !matches!(self, Self::Offload | Self::Extract { keeps_document: true, .. })
     }
@@ -94,7 +95,7 @@ impl Behaviour {
         operations.contains(&"insert".into()) && !operations.contains(&"update".into())
     }
 
-    /// Whether the name of the database user ends at this plugin.
+    /// Whether the plugin removes the database user's name from records.
     pub fn hides_user(&self) -> bool {
         matches!(self, Self::Policy(policy) if policy.hides_user())
     }

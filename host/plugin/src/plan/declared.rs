@@ -59,7 +59,8 @@ impl Draft {
         !self.role.is_listed || flows.is_some_and(|flows| flows.iter().all(|(sources, _)| sources.is_empty()))
     }
 
-    /// The id of a column that a plugin has added depends on what else was added, so its name stands in for that.
+    /// A stable number for a column. An added column's id depends on what else was added, so a hash of its name is used
+    /// instead.
     pub fn column_identity(&self, node: usize) -> u32 {
         let id = self.input_column(node).id;
         if id < ColumnId::FIRST_ADDED { id.0 } else { ColumnId::FIRST_ADDED.0 | number_of(&self.name(node)) }

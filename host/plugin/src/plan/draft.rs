@@ -10,16 +10,16 @@ use super::{Declared, Interface, Role};
 use crate::codes;
 use crate::plugin::broken;
 
-/// Of the columns, headers and patterns in one plan; Oracle's widest table has this many columns.
+/// The limit on the columns, headers and patterns in one plan. Oracle's widest table has this many columns.
 const MOST_DECLARATIONS: usize = 4096;
 const DEEPEST_FIELD: usize = 8;
 /// Begins a pattern over `[[PDB.]OWNER.]TABLE.COLUMN`.
 pub(crate) const QUALIFIED: &str = "table:";
 
-/// A column or a field. Its place in [`Draft::nodes`] is its number in the WIT.
+/// A column, or a field of a record. Its index in [`Draft::nodes`] is its number in the WIT.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {
-    /// As it goes out, but for a record's fields, which are `children`.
+    /// The column as it is put out, except for a record's fields, which are in `children`.
     pub column: Column,
     /// Where it is in the input: a column's index, then a field's in each record. Empty if it is added.
     pub path: Vec<usize>,
@@ -186,7 +186,7 @@ impl Draft {
         let matching = |test: &dyn Fn(&str) -> bool| -> Vec<u32> {
             names.iter().filter(|(_, name)| test(name)).map(|(node, _)| *node).collect()
         };
-        // A name is first taken as it stands, since a quoted one may hold a glob's characters.
+        // Try the pattern as a literal name first, since a quoted name may contain `*` or `?`.
         let literal = pattern.trim().to_uppercase();
         let mut found = matching(&|name| name == pattern || name.to_uppercase() == literal);
         if found.is_empty() && pattern.contains(['*', '?', '[', '{', '\\']) {
@@ -196,13 +196,14 @@ impl Draft {
         Ok(found)
     }
 
-    /// Whether the plan removes every column and the key, which is how it lets no row out.
+    /// Whether the plan removes every column and the key, which is how a plugin drops a whole table.
     pub fn withholds(&self) -> bool {
         let mut top_level = self.nodes.iter().filter(|node| node.parent.is_none());
         self.new_key.as_ref().is_some_and(Vec::is_empty) && top_level.all(|node| node.is_removed)
     }
 
-    /// The node that the plan looked up by this name and reads. Of several, it is the one that is spelt so.
+    /// The node that the plan looked up by this name and reads. If several matched, it is the one with exactly this
+    /// spelling.
     pub fn read_by_name(&self, name: &str) -> Option<usize> {
         let found = self.selected.get(name)?.iter().map(|&node| node as usize).filter(|&node| self.nodes[node].is_read);
         found.min_by_key(|&node| self.name(node) != name)
@@ -245,7 +246,7 @@ impl Draft {
                 self.name(node)
             )));
         }
-        // A declared length says nothing of what the plugin will write.
+        // Drop the declared length, since the plugin may write longer values.
         let data_type = data_type.unwrap_or_else(|| match &self.input_column(node).data_type {
             DataType::Text { .. } | DataType::Unsupported(_) => DataType::TEXT,
             DataType::Raw { .. } => DataType::Raw { length: None },

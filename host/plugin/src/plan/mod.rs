@@ -37,7 +37,7 @@ pub(crate) enum Origin {
 
 #[derive(Debug)]
 pub(crate) struct Plan {
-    /// Tells an instance whether it holds this plan or another for the same table.
+    /// A number unique to this plan, which tells whether an instance holds it or another plan for the same table.
     pub serial: u64,
     pub draft: Draft,
     pub output: Arc<Table>,
@@ -118,7 +118,8 @@ fn output_columns(draft: &Draft, nodes: &[usize], keeps_types: bool) -> Result<V
         if !names.insert(&node.column.name) {
             return Err(refused(format!("two columns would have the name {}", node.column.name), "rename one"));
         }
-        // Text that replaces a LOB is missing when the LOB is, and must get the same marker.
+        // If redo lacks a LOB, it also lacks the text that replaces it. Typing that text as an extended string gives it
+        // the same marker.
         let follows_lob = node.slot.is_some()
             && !node.is_added()
             && draft.input_column(number).data_type.is_logged_only_when_written();
@@ -165,7 +166,7 @@ fn output_key(draft: &Draft, kept: &[usize]) -> Result<Vec<usize>> {
 
 fn surviving_unique_keys(draft: &Draft, kept: &[usize]) -> Vec<Vec<usize>> {
     if draft.new_key.is_some() {
-        // It may now make several rows of one.
+        // A plugin that sets a new key may make several rows of one, so the table's unique keys may no longer hold.
         return Vec::new();
     }
     let stays_unique = |node: &Node| node.slot.is_none() || (node.keeps_distinct && !node.column.nullable);

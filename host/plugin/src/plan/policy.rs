@@ -1,6 +1,6 @@
-//! The settings of the bundled `policy`, as far as they say in what form each column leaves.
+//! Reads the settings of the bundled `policy` plugin, to know in what form each column leaves.
 //!
-//! Which columns a rule matches is not worked out again here. It is what the plugin was told when it looked them up.
+//! The rules' patterns are not matched again here. The host reuses the matches that it gave the plugin during planning.
 
 use std::collections::BTreeMap;
 
@@ -40,7 +40,8 @@ pub(crate) struct Rule {
 
 pub(crate) enum RuleEffect {
     Some,
-    /// Wherever it matches, as in this column, an earlier rule lets the values out in the clear.
+    /// The rule has no effect: in every column that it matches, such as `column`, the earlier rule `by` lets the values
+    /// out in the clear.
     Overruled {
         column: String,
         by: usize,
@@ -51,7 +52,7 @@ pub(crate) enum RuleEffect {
 pub(crate) struct Outcome {
     /// `None` if nothing of the values is left.
     pub treatment: Option<Treatment>,
-    /// Changes when the same value would become another.
+    /// A digest that changes whenever the same value would give a different result.
     pub recipe: String,
 }
 
@@ -82,8 +83,8 @@ impl Policy {
         rules
     }
 
-    /// For each of the draft's nodes, the rules that decide it, with their numbers from 1: those on paths in it,
-    /// up to the first that is on the whole column. An unlisted node has none.
+    /// For each of the draft's nodes, the rules that apply to it, numbered from 1. Those are the rules on paths within
+    /// it, up to and including the first rule on the whole column. A node that no rule lists has none.
     pub fn rulings(&self, draft: &Draft) -> Vec<Vec<(usize, &Rule)>> {
         let mut rulings = vec![Vec::<(usize, &Rule)>::new(); draft.nodes.len()];
         for (number, rule) in (1..).zip(&self.rules) {
@@ -137,7 +138,8 @@ impl Policy {
         Outcome { treatment: Some(Treatment::Document(paths)), recipe: digest(&recipes) }
     }
 
-    /// A plain hash has the recipe that it has under `mask`, so that one plugin can replace the other.
+    /// A plain hash gets the same recipe as under `mask`, so that switching between the two plugins does not count as a
+    /// change of keys.
     fn recipe(&self, rule: &Rule, data_type: Option<&DataType>) -> String {
         let shape = match data_type.filter(|_| rule.method == "hash") {
             Some(&DataType::Text { length: Some(length), .. }) if length < HASH_DIGITS => format!("{length} digits"),

@@ -1,4 +1,4 @@
-//! Compiled code on disk. A cache that cannot be used or trusted costs a compilation, and no more.
+//! A cache of compiled plugins on disk. If it cannot be used or trusted, the plugin is simply compiled again.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};

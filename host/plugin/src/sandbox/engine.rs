@@ -50,7 +50,7 @@ pub(super) fn engine(stack: usize) -> wasmtime::Result<Engine> {
     Ok(engine)
 }
 
-/// The error for a failure that a system call caused, and so no plugin or change.
+/// If a system call failed, such as one that maps memory, the error to report. No plugin or change is to blame for it.
 pub(super) fn refusal_of_system(error: &wasmtime::Error) -> Option<Error> {
     let cause = error.root_cause();
     let is_of_system = cause.is::<rustix::io::Errno>()

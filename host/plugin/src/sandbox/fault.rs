@@ -14,12 +14,12 @@ const FRAMES_SHOWN: usize = 6;
 
 #[derive(Debug)]
 pub(crate) struct Fault {
-    /// In the host's words, so it holds no row value.
+    /// Worded by the host, so it holds no row value.
     pub error: Error,
     said: Said,
-    /// Whether the guest was cut off, which leaves its instance unusable.
+    /// Whether the guest trapped or was interrupted, which leaves its instance unusable.
     pub is_trap: bool,
-    /// Whether a call with fewer changes might do better, or find the one at fault.
+    /// Whether a retry with fewer changes might succeed, or find the change at fault.
     pub narrows: bool,
 }
 
@@ -38,7 +38,7 @@ impl From<Error> for Fault {
 }
 
 impl Fault {
-    /// A failure that an export returned. `failed` is the error for one that will not pass.
+    /// A failure that an export returned. `failed` makes the error if the failure is permanent.
     pub(super) fn returned(failure: Failure, state: &State, failed: fn() -> Error) -> Self {
         let (error, message) = match failure {
             Failure::Failed(message) => (failed(), message),
@@ -87,8 +87,9 @@ impl Fault {
         Self { is_trap: true, ..error.into() }
     }
 
-    /// A plugin that fails once a request has gone unanswered, or its credentials were refused, is taken to fail for
-    /// that reason, so that careless error handling cannot have changes skipped during an outage.
+    /// If a plugin fails after a request went unanswered or its credentials were refused, blames that instead of the
+    /// change. Otherwise a plugin with careless error handling would have `on_error` skip good changes during an
+    /// outage.
     pub(super) fn excused_by_outage(self, state: &State, call: &Call) -> Self {
         let name = &state.environment.name;
         let error = match (&call.unanswered, &call.unauthorized, self.error.code()) {

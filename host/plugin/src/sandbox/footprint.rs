@@ -1,4 +1,5 @@
-//! What a plugin's core instances cost the host beside their memories and tables, which no limiter is told of.
+//! Estimates the host memory that a plugin's core instances take besides their linear memories and tables. wasmtime's
+//! resource limiter does not count it.
 
 use orefine_model::Result;
 use orefine_model::settings::Size;
@@ -11,7 +12,7 @@ pub(super) const MOST_INSTANCES: usize = 256;
 /// The most that an instance keeps for one function, global, import or element of its module.
 const ITEM_SIZE: u64 = 32;
 
-/// An upper bound, from the file alone, since to compile thousands of instantiations is costly too.
+/// An upper bound, computed from the file alone, because even compiling thousands of instantiations would be costly.
 #[derive(Default)]
 struct Footprint {
     instances: u64,
@@ -62,7 +63,8 @@ fn measure(bytes: &[u8]) -> wasmparser::Result<Footprint> {
             }
             Payload::FunctionSection(section) => (0, section.count() as usize),
             Payload::GlobalSection(section) => (0, section.count() as usize),
-            // An import takes at least two bytes of the file, and an element one, for half an item at most.
+            // Count one item for every two bytes. An import takes at least two bytes of the file. An element takes at
+            // least one, and costs at most half an item.
             Payload::ImportSection(section) => (0, section.range().len() / 2),
             Payload::ElementSection(section) => (0, section.range().len() / 2),
             _ => continue,

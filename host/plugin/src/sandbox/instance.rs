@@ -42,7 +42,8 @@ impl Instance {
         let limits = environment.limits.clone();
         let mut store = Store::new(compiled.linked.engine(), State::new(environment));
         store.limiter(|state| state);
-        // The lists of one host call may overlap in the guest's memory, and are each copied.
+        // Limit what one host call may copy. A guest can pass many lists that overlap in its memory, and each is copied
+        // separately.
         store.set_hostcall_fuel(limits.memory.0.max(limits.output.0) as usize);
         store.epoch_deadline_async_yield_and_update(1);
 

@@ -1,4 +1,5 @@
-//! A guest's own words: kept back once it has seen rows, and limited in rate.
+//! A guest's log messages. They are rate-limited, and withheld once the guest has seen rows, since they may quote
+//! values.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -42,7 +43,7 @@ impl Log {
     }
 }
 
-/// One instance's way to its plugin's [`Log`].
+/// One instance's handle to its plugin's [`Log`].
 #[derive(Clone)]
 pub(crate) struct Voice {
     log: Arc<Log>,
@@ -85,7 +86,8 @@ impl Voice {
     }
 }
 
-/// A guest's text, cut short and with nothing that a terminal would obey. Its later lines are indented.
+/// A guest's text, shortened and without control characters that a terminal would act on. Lines after the first are
+/// indented.
 pub(crate) fn printable(text: &str) -> String {
     let harmless = |letter: char| if letter.is_control() && letter != '\n' { ' ' } else { letter };
     text.trim_end().chars().take(LONGEST_TEXT).map(harmless).collect::<String>().replace('\n', "\n    ")

@@ -1,4 +1,4 @@
-//! What the host keeps beside one instance, and beside the call that it is in.
+//! The host's data for one plugin instance, and for the call that it is running.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -99,7 +99,7 @@ pub(crate) struct Call {
     pub contents: BTreeMap<u32, Content>,
     pub open_writers: usize,
     pub deadline: Instant,
-    /// Running out of time here is the service's fault, not the plugin's.
+    /// The service that the call is waiting for. A timeout meanwhile is the service's fault, not the plugin's.
     pub waiting_on: Option<Service>,
     /// Why the last request got no answer.
     pub unanswered: Option<String>,
@@ -107,7 +107,7 @@ pub(crate) struct Call {
     pub unauthorized: Option<String>,
     /// The host of the last request, and what it answered.
     pub last_exchange: Option<String>,
-    /// A message and a place.
+    /// The message and source location of the guest's panic.
     pub panic: Option<(String, String)>,
     pub output: u64,
     pub lob_output: u64,
@@ -217,7 +217,8 @@ impl ResourceLimiter for State {
         Ok(granted)
     }
 
-    /// Left to itself, the guest would take the system's refusal for its own lack of memory, and fail on its change.
+    /// Report this as the host's failure. Otherwise the guest would take it for its own memory limit, and blame the
+    /// change.
     fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
         refusal_of_system(&error).map_or(Ok(()), |refusal| Err(refusal.into()))
     }

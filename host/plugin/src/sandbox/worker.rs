@@ -1,4 +1,4 @@
-//! Keeps one instance of a plugin alive: rebuilds it after a trap, and waits out passing faults.
+//! Keeps one instance of a plugin alive: rebuilds it after a trap, and retries transient faults.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::plan::Draft;
 pub(crate) struct Worker {
     compiled: Arc<Compiled>,
     environment: Arc<Environment>,
-    /// Ends the waiting for a passing fault. Without one, the worker does not wait.
+    /// Ends the retrying of a transient fault. Without it, the worker does not retry.
     pub stop: Option<Stop>,
     instance: Option<Instance>,
     setup: Setup,
@@ -32,8 +32,8 @@ impl Worker {
         self.attempt(false, |instance| instance.plan(blank.clone()))
     }
 
-    /// Repeats `work` until it succeeds or the fault is sure. A caller that `can_narrow` gets back
-    /// at once any fault that a smaller call might mend.
+    /// Repeats `work` until it succeeds or fails for certain. If the caller `can_narrow`, which means retry with fewer
+    /// changes, a fault that this might fix is returned at once.
     pub fn attempt<T>(
         &mut self,
         can_narrow: bool,

@@ -1,4 +1,4 @@
-//! The clauses of ALTER TABLE. One that is neither handled nor known to be harmless is a fault.
+//! Parses the clauses of ALTER TABLE. A clause that is neither handled nor known to be harmless is an error.
 
 use super::constraint::{self, ConstraintRef, IndexSpec, StateSpec};
 use super::cursor::Cursor;
@@ -10,7 +10,7 @@ use super::{Elements, Parsed, types};
 pub enum Alteration {
     Add(Elements),
     Modify(Elements),
-    /// Oracle removes the unused columns along with these, of which there may be none.
+    /// The columns to drop. Oracle also removes all unused columns then. The list is empty for `DROP UNUSED COLUMNS`.
     DropColumns(Vec<String>),
     SetUnused(Vec<String>),
     RenameColumn {
@@ -38,7 +38,7 @@ pub enum Alteration {
     Reorganize(Reorganization),
 }
 
-/// These take the rest of the statement, and change neither the layout nor a row.
+/// Clauses that run to the end of the statement, and change neither the layout nor any row.
 const HARMLESS_TO_THE_END: [&str; 10] = [
     "ADD PARTITION",
     "ADD SUBPARTITION",
@@ -80,7 +80,7 @@ const OTHER_HARMLESS: [&str; 19] = [
     "UPGRADE",
 ];
 
-/// These start like a clause, and belong to the one before.
+/// These look like the start of a new clause, but continue the one before.
 const CONTINUATIONS: [&str; 5] = ["DROP IDENTITY", "DROP INDEX", "DROP DOMAIN", "DROP UNTIL", "ADD POLICY"];
 
 /// What ENABLE and DISABLE switch, other than a constraint.
@@ -137,7 +137,7 @@ fn is_about_column(mut cursor: Cursor<'_>) -> bool {
     cursor.take_any(&["ADD", "MODIFY"]) && types::follows_next_word(cursor)
 }
 
-/// A clause about a constraint that exists. `None`, with nothing read, for any other.
+/// Parses a clause about an existing constraint. For any other clause it returns `None` and consumes nothing.
 fn constraint_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
     if let Some((constraint, state)) = constraint::enable_clause(cursor, starts_clause)? {
         return Ok(Some(Alteration::SetConstraintState(constraint, state)));

@@ -70,7 +70,7 @@ const KINDS: [(&str, ConstraintKind); 6] = [
     ("REFERENCES", ConstraintKind::ForeignKey),
 ];
 
-/// The words that can follow `USING INDEX` and are no index's name.
+/// The keywords that can follow `USING INDEX`, and must not be taken for an index's name.
 const INDEX_PROPERTIES: &str = "ADD COMPRESS COMPUTE CONSTRAINT DEFERRABLE DISABLE DROP ENABLE EXCEPTIONS GLOBAL INITIALLY \
     INITRANS INVISIBLE LOCAL LOGGING MAXTRANS MODIFY NOCOMPRESS NOLOGGING NOPARALLEL NORELY NOSORT NOT NOVALIDATE ONLINE \
     PARALLEL PCTFREE RELY REVERSE SORT STORAGE TABLESPACE VALIDATE VISIBLE";
@@ -89,7 +89,8 @@ impl ConstraintSpec {
         Self { name: None, kind, columns, parent: None, state: StateSpec::default() }
     }
 
-    /// Reads a definition, within that of `column` if there is one. Its state reaches up to where `ends` holds.
+    /// Parses a constraint's definition, which is inline if `column` is given. Its state clauses run until `ends`
+    /// returns true.
     pub(super) fn parse(
         item: &mut Cursor<'_>,
         column: Option<&str>,
@@ -122,7 +123,7 @@ impl ParentKey {
 }
 
 impl ConstraintRef {
-    /// `None`, with nothing read, if no constraint is named here.
+    /// Returns `None` and consumes nothing if no constraint is named here.
     pub(super) fn parse(cursor: &mut Cursor<'_>) -> Parsed<Option<Self>> {
         Ok(Some(if cursor.take_any(&CONSTRAINT) {
             Self::Named(cursor.name()?.object)
@@ -137,7 +138,7 @@ impl ConstraintRef {
 }
 
 impl StateSpec {
-    /// Reads up to where `ends` holds, and passes over what is no state.
+    /// Parses until `ends` returns true, and skips the words that are not about the constraint's state.
     pub(super) fn parse(cursor: &mut Cursor<'_>, ends: impl Fn(&Cursor<'_>) -> bool) -> Parsed<Self> {
         let mut state = Self::default();
         while !cursor.is_done() && !ends(cursor) {
@@ -167,7 +168,8 @@ impl StateSpec {
     }
 }
 
-/// `ENABLE NOVALIDATE CONSTRAINT name …` and its kin. `None`, with nothing read, if no such clause starts here.
+/// Parses `ENABLE NOVALIDATE CONSTRAINT name …` and similar clauses. Returns `None` and consumes nothing if none starts
+/// here.
 pub fn enable_clause(
     cursor: &mut Cursor<'_>,
     ends: impl Fn(&Cursor<'_>) -> bool,

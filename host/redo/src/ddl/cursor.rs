@@ -1,4 +1,5 @@
-//! A place in a statement's tokens. Parentheses are matched by counting, so depth costs no stack.
+//! A position in a statement's tokens. Parentheses are matched by counting, not by recursion, so deep nesting cannot
+//! overflow the stack.
 
 use super::lexer::{Kind, Token};
 use super::{Fault, Name, Parsed};
@@ -6,7 +7,7 @@ use super::{Fault, Name, Parsed};
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     rest: &'a [Token],
-    /// For a fault at the end.
+    /// The line to report for an error at the end of the statement.
     last_line: u32,
 }
 
@@ -80,7 +81,8 @@ impl<'a> Cursor<'a> {
         if self.take(phrase) { Ok(()) } else { Err(self.expected(phrase)) }
     }
 
-    /// Names what stands here instead, unless that is a literal: a default is a column's value.
+    /// An "expected X, found Y" error. A literal is never quoted in it, because a default is a column's value and may
+    /// be secret.
     pub fn expected(&self, what: &str) -> Fault {
         let found = match self.peek() {
             Some(Kind::Word(name) | Kind::Quoted(name)) => format!("`{}`", name.chars().take(128).collect::<String>()),
@@ -136,7 +138,7 @@ impl<'a> Cursor<'a> {
         Ok(inside)
     }
 
-    /// Passes one token, or one pair of parentheses with all inside it.
+    /// Skips one token, or one pair of parentheses with all that is inside it.
     pub fn skip(&mut self) -> Parsed<()> {
         if self.is_at("(") {
             self.group()?;
@@ -146,7 +148,7 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// All up to where `ends` holds outside parentheses, or up to the end.
+    /// Consumes and returns the tokens up to where `ends` is true outside parentheses, or up to the end.
     pub fn until(&mut self, mut ends: impl FnMut(&Self) -> bool) -> Parsed<Self> {
         let start = *self;
         while !self.is_done() && !ends(self) {

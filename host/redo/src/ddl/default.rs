@@ -9,7 +9,7 @@ use crate::sql::{interval, time};
 
 const CLOCKS: [&str; 5] = ["SYSDATE", "SYSTIMESTAMP", "CURRENT_DATE", "CURRENT_TIMESTAMP", "LOCALTIMESTAMP"];
 
-/// A default before the column's type is known: `MODIFY` can give one without the other.
+/// A default that is not yet converted to its column's type. `MODIFY` can change the default without naming the type.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DefaultValue {
     Null,
@@ -85,7 +85,8 @@ impl DefaultValue {
         }
     }
 
-    /// The text, or both it and the mask, may leave out the end of the clock, which then is zero.
+    /// The text, or both the text and its format mask, may stop short of the full time of day. The missing fields are
+    /// zero.
     fn time(text: &str, mask: &str) -> Option<Self> {
         let mut mask = mask.to_ascii_uppercase();
         for element in ["HH24", "MI", "SS"] {
@@ -117,7 +118,8 @@ impl DefaultValue {
         Moment::from_nanos(sign * (total * i128::from(NANOS_A_SECOND) + nanos)).map(Self::Duration)
     }
 
-    /// Whether `ADD` can leave the rows that exist without the value, which Oracle then supplies on reading.
+    /// Whether the default is one value for all rows. If so, `ADD` need not write it into existing rows: Oracle
+    /// supplies it on reading.
     pub fn is_same_for_all_rows(&self) -> bool {
         !matches!(self, Self::Null | Self::Sequence)
     }

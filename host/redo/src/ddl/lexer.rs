@@ -14,7 +14,7 @@ pub enum Kind {
     Note(String),
     /// A semicolon, or a slash on a line of its own.
     End,
-    /// Stands for the tokens that [`Tokens`] had no room for.
+    /// Stands for the tokens that [`Tokens`] left out to bound its memory.
     Omitted,
 }
 
@@ -226,7 +226,7 @@ fn is_name_part(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '$' | '#')
 }
 
-/// As Oracle does it: one character for one, so `ß` stays.
+/// Upper-cases as Oracle does, one character for one, so `ß` does not become `SS`.
 fn upper_case(word: &str) -> String {
     let upper = |character: char| {
         let mut all = character.to_uppercase();

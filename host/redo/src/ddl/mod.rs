@@ -85,7 +85,7 @@ pub enum Disposal {
     Recycled(String),
 }
 
-/// One statement from redo. The error is for one whose table cannot be made out.
+/// Parses one statement from redo. It fails only if it cannot tell which table the statement is about.
 pub fn parse_statement(text: &str) -> Parsed<Statement> {
     // Programs can be huge, and their first words show that they do not matter.
     if script::program_kind(Cursor::new(&Lexer::new(text).preview(8))).is_some() {
@@ -101,7 +101,8 @@ pub fn parse_statement(text: &str) -> Parsed<Statement> {
     }
 }
 
-/// A type as the dictionary spells it. One that cannot be read is one that LogMiner does not render.
+/// Parses a type as the dictionary spells it. A type that cannot be parsed is taken to be one that LogMiner does not
+/// support.
 pub fn parse_type(text: &str) -> DataType {
     let tokens = lexer::tokenize(text).0;
     types::data_type(&mut Cursor::new(tokens.as_slice())).unwrap_or_else(|_| DataType::Unsupported(text.into()))
@@ -150,7 +151,8 @@ fn statement(mut cursor: Cursor<'_>) -> Parsed<Statement> {
 
 fn create(mut cursor: Cursor<'_>) -> Parsed<Statement> {
     if cursor.is_at_any(&["UNIQUE INDEX", "INDEX"]) {
-        // An index that we cannot read costs at most a key that could have stood in for a primary key.
+        // Ignore an index that cannot be parsed. At worst, that loses a unique key that could have served as the
+        // message key.
         return Ok(match IndexSpec::parse(cursor) {
             Ok(Some((table, index))) => Statement::Alter(table, Ok(vec![Alteration::AddIndex(index)])),
             Ok(None) | Err(_) => Statement::Other,

@@ -55,7 +55,7 @@ impl<'a> Script<'a> {
         let rest = self.lexer.rest();
         let is_prose = PROSE_COMMANDS.iter().any(|command| leading_word(rest).eq_ignore_ascii_case(command));
         let length = rest.find(|c| c == '\n' || (c == ';' && !is_prose)).map_or(rest.len(), |end| end + 1);
-        // A mistyped CREATE TABLE is not passed over, since its rows would be too.
+        // Do not skip a mistyped CREATE TABLE as client output: the table's rows would then be skipped silently too.
         if !is_prose && rest[..length].split_whitespace().nth(1).is_some_and(|word| word.eq_ignore_ascii_case("TABLE"))
         {
             let head = self.lexer.preview(8);

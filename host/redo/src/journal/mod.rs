@@ -20,7 +20,7 @@ use crate::transaction::{Log, Span, Transaction, Undo};
 use crate::{JournalConfig, Spill};
 use sealed::{SealedParts, part_key, unreadable};
 
-/// Its transactions would lack their later rows at any other position, so it goes when that is set.
+/// `offsets set` deletes the journal, because from any other position its transactions would lack their later rows.
 pub const STATE: Namespace =
     Namespace { is_bulk: true, is_sealed: true, on_offsets_set: OnOffsets::Delete, ..Namespace::small("journal") };
 /// The most that one batch carries, so that a huge transaction is never whole in memory.
@@ -67,7 +67,7 @@ pub struct Recovered {
     pub journal: Option<Journal>,
     pub transactions: Vec<Transaction>,
     pub versions: Versions,
-    /// For chunks whose head a crash kept from being written.
+    /// Deletions of orphaned chunks, which were stored before a crash kept their head from being written.
     pub deletions: Vec<StateRecord>,
 }
 
@@ -152,8 +152,8 @@ impl Journal {
         Ok(transaction)
     }
 
-    /// Whether a transaction has pinned redo for too long. One inside a LOB statement has to wait,
-    /// since nothing shows whether its value is whole yet.
+    /// Whether a transaction has pinned redo for long enough to be journaled. A transaction in the middle of a LOB
+    /// statement must wait, since nothing shows yet whether that value is complete.
     pub fn is_due(&self, transaction: &Transaction, now: i64) -> bool {
         !transaction.pins.spans.is_empty()
             && now.saturating_sub(transaction.pins.time) >= self.after_millis
@@ -204,7 +204,8 @@ impl Journal {
     }
 
     pub fn forget(&mut self, id: TransactionId, out: &mut Vec<StateRecord>) {
-        // The head sorts last and goes first, for a sink that stores records one by one.
+        // Go in reverse, so that the head is deleted before its chunks. That matters if the sink stores records one by
+        // one.
         for (name, parts) in self.entries.remove(&id).into_iter().flat_map(|entry| entry.parts).rev() {
             delete(&name, 0..parts, out);
         }
@@ -212,7 +213,7 @@ impl Journal {
 }
 
 impl JournalConfig {
-    /// Fails unless the journal has a fit key, of its own or among `state_keys`.
+    /// Fails unless there is a usable key for the journal: its own, or one of `state_keys`.
     pub fn check(&self, state_keys: &StateKeys) -> Result<()> {
         SealedParts::new(self, state_keys).map(drop)
     }

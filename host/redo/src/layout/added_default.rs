@@ -17,20 +17,20 @@ use crate::ddl::DefaultValue;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AddedDefault {
-    /// What the old rows have, if we know it. Stored with the column's default.
+    /// The value that the older rows have, if we know it. It is stored with the column's default.
     #[serde(skip)]
     pub value: Option<ColumnDefault>,
     /// Whether we did not see the ADD, and go by the default that the column had when we first read it.
     pub is_inferred: bool,
-    /// Whether the column has since lost its default, which leaves the old rows as they are.
+    /// Whether the column's default has since been removed. That does not change the value that older rows have.
     pub outlives_default: bool,
     is_guarded: bool,
     guard_bit: Option<u32>,
-    /// Whether any row may have been given a NULL of its own.
+    /// Whether any row may have been set to NULL explicitly. From then on, a NULL in redo need not mean the default.
     pub was_set_to_null: Latch,
 }
 
-/// A flag that a row can raise in every version of its table at once.
+/// A flag that can be set and never cleared. All versions of a table share it, so a row of any version sets it for all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "bool", into = "bool")]
 pub struct Latch(Arc<AtomicBool>);
@@ -57,7 +57,7 @@ impl AddedDefault {
         }
     }
 
-    /// Whether a NULL in redo means the default only until a row is given one of its own.
+    /// Whether a NULL in redo means the default only for as long as no row has been set to NULL explicitly.
     pub fn awaits_first_null(&self) -> bool {
         self.is_guarded && !self.was_set_to_null.is_raised()
     }
@@ -117,7 +117,8 @@ impl Shape {
         }
     }
 
-    /// For when rows have changed, or come, that redo did not show us.
+    /// Notes that rows have been added or changed outside the redo that we saw, so that any of them may hold an
+    /// explicit NULL.
     pub fn expect_unseen_rows(&self) {
         let added = self.columns.iter().filter_map(|column| column.added_default.as_ref());
         added.for_each(|added| added.was_set_to_null.raise());
@@ -150,7 +151,8 @@ impl Layout {
     /// that, with no bytes for NULL.
     pub fn meaning_of_null(&self, column: usize, guard: Option<&[u8]>) -> NullMeaning<'_> {
         let Some(Some(added)) = self.added_defaults.get(column) else { return NullMeaning::Null };
-        // The source reads from the database what we are not sure of. A capture has only its own word.
+        // With a database, say "unknown" when unsure, and the value is reselected. A capture has no database to ask, so
+        // use the likely meaning.
         let unless_checked = |likely| if self.is_from_database { NullMeaning::Unknown } else { likely };
         let default = added.value.as_ref().map_or(NullMeaning::Unknown, NullMeaning::Default);
         let default = if added.is_inferred { unless_checked(default) } else { default };

@@ -157,7 +157,8 @@ impl Shape {
         }
     }
 
-    /// What looks like an unknown column is a function without arguments or a hidden column, and makes no key.
+    /// Ignores an index on a name that is not a known column. That is a function without arguments or a hidden column,
+    /// so the index cannot be a key.
     pub fn add_index(&mut self, spec: &IndexSpec, is_implicit: bool) {
         if let Ok(columns) = self.ids(&spec.columns) {
             let name = Some(ObjectName::from(&spec.name));

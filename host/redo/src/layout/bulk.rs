@@ -35,7 +35,8 @@ impl Catalog {
             },
             Statement::Truncate { table, cascades } => {
                 let mut affected = Vec::from_iter(self.target(table, row).map(|index| (index, BulkKind::Truncated)));
-                // Our foreign keys can be out of date, so consumers are never told to empty a child.
+                // Report the children as "rows removed", not as truncated: our list of foreign keys can be out of date,
+                // and consumers must not empty a table by mistake.
                 if *cascades {
                     self.add_descendants(&mut affected, named(table, row), BulkKind::RowsRemoved, row);
                 }
@@ -63,8 +64,8 @@ impl Catalog {
             .collect()
     }
 
-    /// A table that has since been renamed again is known only under its last name, from the dictionary. The rows of
-    /// the table that it replaced can still be in a topic that it is routed to.
+    /// Detects a table that took over a name only briefly. If it has been renamed again since, the dictionary shows it
+    /// only under its last name. The rows of the table that it replaced can still be in a topic that it is routed to.
     fn passing_takeover(&self, to: &Name, row: &RedoRow<'_>) -> Option<BulkChange> {
         let (name, position) = (self.full_name(to, row), Position::of(row));
         let renamed = &self.histories[self.owner_of_object(row)?];

@@ -23,7 +23,8 @@ pub struct Catalog {
     pub(super) scope: Scope,
     pub(super) histories: Histories,
     pub(super) objects: ObjectMap,
-    /// What the dictionary shows for tables that we knew, in case redo makes them anew without saying how.
+    /// Definitions from the dictionary, kept in case redo re-creates a table without listing its columns, as CREATE
+    /// TABLE … AS SELECT does.
     pub(super) offered: HashMap<TableName, TableDefinition>,
     pub(super) domains: Domains,
     pub(super) pending: Pending,
@@ -92,8 +93,8 @@ impl Catalog {
         }
     }
 
-    /// A row under the name of a captured table that did not exist at the time belongs to one that
-    /// took the name without a CREATE TABLE that we saw.
+    /// Checks a row that has a captured table's name, from a time when that table did not exist. It belongs to some
+    /// other table, which got the name without a CREATE TABLE that we saw.
     fn check_is_foreign(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let named = Named::of(row);
         for history in self.histories.candidates(row.table).map(|index| &self.histories[index]) {

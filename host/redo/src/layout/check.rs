@@ -18,8 +18,8 @@ impl Catalog {
 
     /// Call it once every DDL up to `definition.as_of` has been applied.
     ///
-    /// Other columns or types are an error, since rows may have been misread. What DDL cannot tell is
-    /// taken from the dictionary: made-up names, the guard column, and keys that were in doubt.
+    /// If the columns or types differ, that is an error, since rows may have been misread. What DDL text cannot tell is
+    /// taken from the dictionary: generated names, the guard column, and keys that were in doubt.
     pub fn check_layout(&mut self, definition: &TableDefinition) -> Result<Option<Event>> {
         let Some(index) = self.histories.holder_of(&definition.name) else { return Ok(None) };
         let history = &self.histories[index];
@@ -65,7 +65,7 @@ fn difference(ours: &Shape, found: &Shape) -> Option<String> {
         .or_else(|| lacking().map(|column| format!("the dictionary also has a column {}", column.name)))
 }
 
-/// A column whose number in rows without names is another, beyond what a guard column explains.
+/// Describes the first column whose storage position (the n of `"COL n"`) differs by more than a guard column explains.
 fn misplaced(ours: &Shape, found: &Shape) -> Option<String> {
     let guard = ours.possible_guard.filter(|_| found.guard_position().is_some());
     let is_misplaced = |column: &&ShapeColumn| {
@@ -82,7 +82,8 @@ fn namesake<'a>(shape: &'a Shape, column: &ShapeColumn) -> Option<&'a ShapeColum
     shape.published().find(|other| other.name == column.name)
 }
 
-/// Makes the dictionary's shape go on from ours, with the same columns in records.
+/// Copies into the dictionary's shape what we know from DDL, such as column ids and order, so that records keep the
+/// same fields.
 fn keep_what_ddl_showed(found: &mut Shape, ours: &Shape) {
     found.inherit_ids(ours);
     found

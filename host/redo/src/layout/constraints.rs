@@ -14,10 +14,12 @@ pub struct Constraints {
     pub all: Vec<Constraint>,
     #[serde(skip)]
     pub indexes: Vec<Index>,
-    /// The names that DDL has used for constraints which we know by no name.
+    /// Generated names, such as `SYS_C008123`, that DDL has used and that we could not match to a constraint. Each may
+    /// belong to any constraint whose name we do not know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unplaced: Vec<UnplacedName>,
-    /// The unique key that comes first for as long as it holds, since records can be keyed by the first.
+    /// The unique key that is listed first. It stays first for as long as it is valid, because records may be keyed by
+    /// the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_unique_key: Vec<ColumnId>,
 }
@@ -25,7 +27,7 @@ pub struct Constraints {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Constraint {
-    /// `None` where Oracle made up a name that we have not seen.
+    /// `None` if Oracle generated a name that we have not seen.
     pub name: Option<String>,
     pub kind: ConstraintKind,
     pub columns: Vec<ColumnId>,
@@ -35,7 +37,7 @@ pub struct Constraint {
     pub is_enabled: bool,
     pub is_validated: bool,
     pub is_deferrable: bool,
-    /// Whether it may be one of those that were disabled under an unplaced name.
+    /// Whether DDL may have disabled it, under one of the unplaced names.
     pub is_in_doubt: bool,
 }
 
@@ -45,7 +47,7 @@ pub struct Index {
     pub name: Option<ObjectName>,
     pub columns: Vec<ColumnId>,
     pub is_unique: bool,
-    /// Whether it may have been made for a constraint, and so go with it.
+    /// Whether Oracle may have created it for a constraint, in which case it is dropped with that constraint.
     pub is_implicit: bool,
 }
 
@@ -89,7 +91,7 @@ impl Constraint {
         matches!(self.kind, ConstraintKind::PrimaryKey | ConstraintKind::Unique)
     }
 
-    /// Whether an unplaced name can be its own, and what it guarantees would then be lost.
+    /// Whether DDL on an unknown name could mean this constraint, and we rely on what it guarantees.
     fn is_suspect(&self) -> bool {
         self.name.is_none() && (self.is_key() || self.kind == ConstraintKind::NotNull)
     }
@@ -108,7 +110,8 @@ impl Index {
 
 impl Constraints {
     pub fn add(&mut self, constraint: Constraint, state: &StateSpec) {
-        // Oracle allows only one of these, so an older one has gone under a name that we never saw.
+        // Oracle allows only one such constraint. If we still have an older one, it was dropped under a name that we
+        // did not know.
         let is_replaced = |old: &Constraint| match constraint.kind {
             ConstraintKind::PrimaryKey => old.kind == constraint.kind,
             ConstraintKind::Check => false,
@@ -121,7 +124,8 @@ impl Constraints {
             }
             self.remove(at, None);
         }
-        // A check guarantees nothing that we use. Its name shows that a made-up name is no key's.
+        // We rely on no check constraint. Keep one only if its name is generated, so that DDL on that name is not taken
+        // to mean a key.
         if constraint.kind == ConstraintKind::Check && !name.as_deref().is_some_and(is_made_up) {
             return;
         }
@@ -158,7 +162,8 @@ impl Constraints {
     fn provide_index(&mut self, at: usize, using: Option<&UsingIndex>) {
         let key = &self.all[at];
         match (self.index_of(key), using) {
-            // Exports show an implicit index as a CREATE INDEX of its own, followed by this form.
+            // Exports list an implicit index as a separate CREATE INDEX, followed by a key with `USING INDEX` and no
+            // index name.
             (Some(index), Some(UsingIndex::Properties)) => self.indexes[index].is_implicit = true,
             (Some(_), _) => {}
             (None, _) => {
@@ -201,7 +206,8 @@ impl Constraints {
         })
     }
 
-    /// A key that the index still enforces is no constraint, but the index itself, as format 1 stored it.
+    /// Also drops the unique key on an implicit index. Format 1 stored a plain unique index as such a key; Oracle would
+    /// refuse the drop for a real one.
     pub fn drop_index(&mut self, name: &str) {
         if let Some(at) = self.droppable_index(name) {
             let index = self.indexes.remove(at);
@@ -226,7 +232,8 @@ impl Constraints {
         }
     }
 
-    /// Notes a name that no constraint has, if it can be that of one which has no name.
+    /// The index of `name` in `unplaced`. It is added there if it is a generated name and some constraint's name is
+    /// unknown.
     fn unplaced_name(&mut self, name: &str) -> Option<usize> {
         self.unplaced.iter().position(|unplaced| unplaced.name == name).or_else(|| {
             let can_be_ours = is_made_up(name) && self.all.iter().any(Constraint::is_suspect);
@@ -235,7 +242,8 @@ impl Constraints {
         })
     }
 
-    /// The name could be that of any constraint without one, so none of those can be relied on any more.
+    /// Handles dropping a constraint by a name that we do not know. It could be any constraint without a known name, so
+    /// none of those is relied on any more.
     pub fn drop_unknown(&mut self, name: &str, keeps_index: Option<bool>) {
         let Some(at) = self.unplaced_name(name) else { return };
         self.unplaced.remove(at);
@@ -247,7 +255,8 @@ impl Constraints {
         }
     }
 
-    /// The constraints without a name are in doubt until each name that was disabled is enabled and validated.
+    /// Handles enabling or disabling a constraint by a name that we do not know. All constraints without a known name
+    /// are in doubt until every such name is enabled and validated again.
     pub fn set_state_of_unknown(&mut self, name: &str, state: &StateSpec) {
         if state.keeps_index == Some(false) {
             return self.drop_unknown(name, state.keeps_index);
@@ -274,7 +283,8 @@ impl Constraints {
         self.indexes.retain(|index| !index.columns.contains(&column));
     }
 
-    /// What comes back from the recycle bin: no foreign key, and the rest under names that Oracle made up.
+    /// A table comes back from the recycle bin without its foreign keys, and with generated names for its other
+    /// constraints and indexes.
     pub fn restore_from_recycle_bin(&mut self) {
         self.all.retain(|constraint| constraint.kind != ConstraintKind::ForeignKey);
         self.all.iter_mut().for_each(|constraint| constraint.name = None);
@@ -286,7 +296,8 @@ impl Constraints {
         of_constraints.chain(self.indexes.iter_mut().map(|index| &mut index.columns))
     }
 
-    /// Whether no two rows share the key. Rows older than a key that is not validated can, unless its index is unique.
+    /// Whether the key really is unique. If it is not validated, older rows may have duplicates, unless its index is
+    /// unique too.
     fn holds(&self, key: &Constraint) -> bool {
         let is_exact = |at: usize| self.indexes[at].is_unique && self.indexes[at].columns.len() == key.columns.len();
         !key.is_in_doubt && (key.is_validated || (key.is_enabled && self.index_of(key).is_some_and(is_exact)))

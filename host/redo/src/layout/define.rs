@@ -30,7 +30,7 @@ pub fn from_statement(name: TableName, spec: &TableSpec) -> Result<Shape, Confli
     check(shape)
 }
 
-/// For a table that had a past before these columns described it.
+/// For a table whose earlier DDL we have not seen: any of its columns with a default may have been added later.
 pub fn infer_added_defaults(shape: &mut Shape, columns: &[ColumnSpec]) {
     let with_default =
         columns.iter().filter(|spec| spec.default.as_ref().is_some_and(DefaultValue::is_same_for_all_rows));
@@ -87,7 +87,8 @@ pub fn from_dictionary(definition: &TableDefinition) -> Result<Shape, Conflict> 
     check(shape)
 }
 
-/// The dictionary does not show which indexes were made for their keys, so any of them may go with its key.
+/// The dictionary does not show which indexes were created for their keys, so assume that any of them is dropped with
+/// its key.
 fn constraint_spec(constraint: &CatalogConstraint) -> ConstraintSpec {
     let parent = constraint.parent.clone().map(|(owner, object)| ParentKey {
         table: Name { container: None, owner: Some(owner), object },

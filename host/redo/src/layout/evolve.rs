@@ -10,7 +10,7 @@ use super::shape::Shape;
 use super::{Catalog, DdlOutcome, untyped};
 use crate::ddl::{self, Alteration, ColumnSpec, Disposal, Elements, Name, Statement};
 
-/// Only a drop gives a table a name that starts so.
+/// The prefix of the names that Oracle gives dropped tables. No other table has it.
 pub(super) const RECYCLE_BIN: &str = "BIN$";
 
 impl Catalog {
@@ -74,13 +74,14 @@ impl Catalog {
         }
     }
 
-    /// Mining begins at the top of a log, so it meets DDL that no change in the stream depends on.
+    /// Mining begins at the start of a log, so it can meet DDL from before the pipeline's start. No change in the
+    /// stream depends on that.
     pub(super) fn precedes_start(&self, row: &RedoRow<'_>) -> bool {
         !self.scope.is_scripted && row.scn <= self.scope.start_scn
     }
 
-    /// The statement has the table's name of its own time. Only a table that the dictionary showed
-    /// later can be known to us by another.
+    /// The table that a statement is about, found by the name that it had at the time. If we read the table from the
+    /// dictionary only later, we may know it by a newer name, so its object id is tried next.
     pub(super) fn target(&mut self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
         let position = Position::of(row);
         let by_name = self.histories.resolve(named(name, row), position);
@@ -153,7 +154,8 @@ impl Catalog {
         }
     }
 
-    /// Rows are checked against the time of the table's last DDL, which has whole seconds only.
+    /// Fails if rows from before this DDL were decoded with the layout after it. That can happen because the dictionary
+    /// gives the time of a table's last DDL only in whole seconds.
     fn check_nothing_was_misread(&self, index: usize, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<()> {
         let history = &self.histories[index];
         let moves_columns = |alteration: &Alteration| match alteration {

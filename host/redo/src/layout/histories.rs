@@ -48,7 +48,7 @@ impl Histories {
             let history = &self.all[index];
             history.at(position).filter(|version| !version.is_dropped && named.fits(history, &version.shape.name))
         };
-        // A table that has the very owner comes before one that was defined without any.
+        // Prefer a table with exactly this owner to one that a script defined without an owner.
         let holders = self.candidates(named.table).filter_map(|index| Some((version_of(index)?, index)));
         holders.min_by_key(|(version, _)| version.shape.name.owner != named.owner).map(|(_, index)| index)
     }
@@ -78,13 +78,13 @@ impl Histories {
     pub fn install(&mut self, index: usize, mut version: Version) {
         self.index_name(&version.shape.name.table, index);
         let history = &mut self.all[index];
-        // A version that holds from the start hides all before it.
+        // A version that is valid from the start replaces all earlier ones.
         if version.since.is_none() {
             history.versions.iter_mut().for_each(|hidden| hidden.since = None);
         }
         let before = history.versions.last().filter(|before| before.number == version.number);
         version.layout = match before {
-            // DDL on an index runs beside DML, whose rows must keep their layout.
+            // DDL on an index can run at the same time as DML, so rows on both sides of it must share one layout.
             Some(before) if version.observed.is_none() && before.shape.has_same_rows(&version.shape) => before.layout,
             _ => {
                 let table = match before {

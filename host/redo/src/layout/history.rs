@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::shape::Shape;
 use crate::ddl::Disposal;
 
-/// How many of the names that a table has left it remembers.
+/// How many of a table's former names are remembered.
 const MOST_LEFT_NAMES: usize = 64;
 
 /// A place in redo, for ordering one table's rows against its DDL.
@@ -97,11 +97,11 @@ pub struct History {
     pub versions: Vec<Version>,
     /// How many versions before these were forgotten.
     pub pruned: usize,
-    /// The names that the table has left by a rename or a drop, the latest last.
+    /// The table's former names, which it gave up by a rename or a drop, oldest first.
     pub left_names: Vec<LeftName>,
     /// The last DDL applied. It outlasts the versions that are no longer needed.
     pub altered_at: Option<Position>,
-    /// Whether DDL may have been missed, so that the dictionary's word replaces ours.
+    /// Whether DDL may have been missed, so that the next definition from the dictionary replaces ours.
     pub is_distrusted: bool,
     #[serde(skip)]
     pub objects: Vec<ObjectId>,
@@ -129,7 +129,8 @@ impl History {
     /// The version for a row, or the one that a DDL finds. `None` before the table was created.
     #[inline]
     pub fn at(&self, position: Position) -> Option<&Version> {
-        // In a capture, a row from a private strand can follow a DDL that it is older than.
+        // Compare SCNs too. Oracle buffers some redo in private strands, so in a capture a row can come after a DDL
+        // although it is older.
         let earlier = &self.versions[..self.count_before(position)];
         earlier.iter().rev().find(|version| version.since.is_none_or(|since| since.scn <= position.scn))
     }

@@ -10,7 +10,8 @@ use super::{Catalog, define};
 use crate::ddl::{Disposal, Name, Parsed, TableSpec};
 
 impl Catalog {
-    /// With redo behind the dictionary, the source has defined the table a second time under its new name.
+    /// If redo lags behind the dictionary, the source has already defined the table a second time under its new name.
+    /// This merges that duplicate into the original.
     pub(super) fn prepare_rename(&mut self, index: usize, to: &TableName, row: &RedoRow<'_>) -> Result<()> {
         self.objects.check_no_rows_passed_over(to, row)?;
         if let Some(twin) = self.histories.holder_of(to) {
@@ -20,7 +21,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// A table that we do not follow takes a name. If that is captured, its layout must come from the dictionary.
+    /// Handles a table that we do not follow being renamed. If the new name is captured, the layout must come from the
+    /// dictionary.
     pub(super) fn rename_in(&mut self, to: &Name, row: &RedoRow<'_>) -> Result<Option<Event>> {
         let (name, position) = (self.full_name(to, row), Position::of(row));
         let is_known = self.histories.holder_of(&name).is_some_and(|index| self.histories[index].covers(position));
@@ -55,7 +57,8 @@ impl Catalog {
         let observed =
             self.histories.holder_of(&name).filter(|&index| self.histories[index].was_observed_after(position));
         let version = match (parsed, observed) {
-            // The text leads from here to what the dictionary showed, one DDL at a time.
+            // The dictionary has already shown a later state of this table. Start from the statement; the DDL that
+            // follows leads up to that state.
             (Ok(shape), Some(index)) if !self.precedes_start(row) => {
                 let mut known = self.histories[index].newest().clone();
                 if !is_stored_alike(&known.shape, &shape) {
@@ -78,7 +81,8 @@ impl Catalog {
         Ok(self.begin_table(version, row))
     }
 
-    /// A table made under an earlier one's name goes on with its ids, so that what plugins hid stays hidden.
+    /// A table that is created under a dropped table's name inherits its ids, so that the columns which plugins hid
+    /// stay hidden.
     fn begin_table(&mut self, mut version: Version, row: &RedoRow<'_>) -> Option<Event> {
         let name = version.shape.name.clone();
         let container = (!self.scope.is_scripted).then_some(row.transaction.container);

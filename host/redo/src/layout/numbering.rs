@@ -1,4 +1,8 @@
-//! Which column is `"COL n"`: the n-th that was stored when the row was written.
+//! Maps `"COL n"` to a column. LogMiner names columns so when its dictionary does not match a row: n is the column's
+//! storage position at the time of the row.
+//!
+//! A hidden *guard* column (see `added_default`) shifts the numbers after it. DDL text does not say whether Oracle
+//! added one, so that is inferred from rows.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,14 +18,15 @@ use super::{Layout, Slot};
 #[derive(Debug)]
 pub struct Storage {
     slots: Vec<Slot>,
-    /// From this position on values cannot be read: an object type takes several numbers, and bytes need a type.
+    /// The first position whose values cannot be read, because an object type takes an unknown number of positions or a
+    /// column's type is unknown.
     unknown_from: Option<u32>,
     /// Whether the table ends in an object type, whose numbers can all be passed over.
     has_open_end: bool,
     possible_guard: Option<u32>,
-    /// Whether the column that would otherwise be there can hold a guard's bytes.
+    /// Whether the column that is at the guard's position if there is no guard can hold the same bytes as a guard.
     could_pass_for_guard: bool,
-    /// In hex digits, where the guard can have more than four bits, and else 0.
+    /// The guard's greatest length in hex digits, if it can have more than four bits. Otherwise 0.
     longest_guard: usize,
     ends_in_lob: bool,
     /// What the shape, or else earlier rows, have shown about a guard.
@@ -108,13 +113,16 @@ impl Storage {
         let (highest, count) = (column_numbers(sql).max().unwrap_or(0), self.slots.len() as u32);
         let shown = match value_of(guard, sql) {
             _ if highest > count && !self.has_open_end => Some(true),
-            // A tab or a line break is text. As a guard it would have the bit of a fourth column.
+            // A tab or a line break is probably text. As a guard, it would have the bit of a fourth added column, so it
+            // is text if there are fewer.
             Some(b"09" | b"0a" | b"0d") => (count < guard + 3).then_some(false),
-            // A guard is a few bits, one for each column added this way: no number, date or other text looks so.
+            // A byte below 0x10 looks like a guard, which has one bit for each added column. No number, date or other
+            // text looks like that.
             Some([b'0', _]) => (!self.could_pass_for_guard).then_some(true),
-            // A guard with more bits than that looks like any other short value.
+            // Any other value is not a guard, unless the guard can have enough bits to be that long.
             Some(value) if !value.is_empty() => (value.len() > self.longest_guard).then_some(false),
-            // An old row has no guard, and a WHERE clause leaves out a LOB, so it too can end at `count`.
+            // NULL there, and no number beyond our columns, means no guard. But an older row has no guard and a WHERE
+            // clause leaves out a LOB, so a row with both can also end at `count`.
             Some(_) if highest == count && (sql.starts_with(b"insert") || !self.ends_in_lob) => Some(false),
             _ => None,
         };

@@ -18,7 +18,7 @@ pub struct ObjectMap {
     by_object: HashMap<ObjectId, Option<usize>>,
     /// Objects of tables that no DDL has created yet.
     awaited: HashMap<TableName, Vec<ObjectId>>,
-    /// Rows that had a captured table's object id under another name, and were passed over.
+    /// The container and object id of skipped rows that had a captured table's object id, but another table name.
     strangers: HashSet<(u32, u64)>,
     /// The histories whose partitions a capture's DDL has changed, so that their listed ids may be out of date.
     repartitioned: HashSet<usize>,
@@ -50,7 +50,7 @@ impl ObjectMap {
         self.awaited.get(table).is_some_and(|objects| objects.iter().any(is_of_row))
     }
 
-    /// For the DDL that renames a table.
+    /// Fails at a rename if earlier rows of this object were skipped because of their name.
     pub fn check_no_rows_passed_over(&self, new_name: &TableName, row: &RedoRow<'_>) -> Result<()> {
         if !self.strangers.contains(&(row.transaction.container, row.object)) {
             return Ok(());
@@ -207,7 +207,7 @@ impl Catalog {
             .find(|&index| self.histories[index].versions.iter().rev().any(begins_here));
         let table =
             named_here.or_else(|| self.histories.resolve(Named { table: &name.table, ..Named::of(row) }, position));
-        // A database's ids are stored, so they may be of a later time than a statement that is read again.
+        // A database's object ids are stored, so after a restart they may be newer than a statement that is read again.
         let is_out_of_date = |holder: usize| match self.scope.is_scripted {
             true => !self.histories[holder].was_observed_after(position),
             false => !self.histories[holder].covers(position),
@@ -232,7 +232,7 @@ impl Catalog {
         }
         let holder = self.objects.by_object.get(&id_of(row)).copied().flatten();
         if holder != Some(index) {
-            // These were an earlier table's of the same name.
+            // Any objects still mapped to it belonged to an earlier table of the same name.
             self.release_objects(index);
         }
         // The dictionary may have shown this table under a name that it gets later.
@@ -295,7 +295,7 @@ fn id_of(row: &RedoRow<'_>) -> ObjectId {
     ObjectId { container: Some(row.transaction.container), object: row.object }
 }
 
-/// Either table may lack rows or get the other's, so the fault is neither's alone.
+/// The error names no table, so that none is quarantined: either of the two may lack rows or have the other's.
 fn names_disagree(listed: &TableName, row: &RedoRow<'_>) -> Error {
     let cause = format!(
         "a row of {:?}.{:?} has object id {}, which is that of {listed}; a redefinition may have swapped the two",

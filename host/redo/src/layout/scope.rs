@@ -6,7 +6,7 @@ use orefine_model::{Error, RedoRow, Scn, SourceNames, TableName, operation};
 
 use super::Catalog;
 
-/// How many of the tables that are passed over the log names.
+/// How many of the skipped tables are named in the log.
 const MOST_NAMED: usize = 20;
 
 #[derive(Default)]
@@ -24,7 +24,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Logs the table of a row that no layout claims, since a name that the script has slightly wrong looks just the same.
+    /// Logs that a row's table is skipped, because a table whose name is slightly wrong in the script would otherwise
+    /// be skipped silently.
     pub fn pass_over(&mut self, row: &RedoRow<'_>) {
         let is_change = matches!(row.operation, operation::INSERT | operation::UPDATE | operation::DELETE);
         let is_users = !matches!(row.owner, "SYS" | "SYSTEM" | "AUDSYS");
@@ -59,7 +60,8 @@ impl Catalog {
                 note_if_excluded(name);
                 continue;
             }
-            // A rename that an earlier release passed has long had its effect.
+            // Skip names without a position. An earlier release saw those renames, and they have long since taken
+            // effect.
             for left in history.left_names.iter().filter(|left| left.at.is_some()) {
                 names.note_former_name(name, TableName { table: left.table.clone(), ..name.clone() });
             }

@@ -23,7 +23,8 @@ pub struct Shape {
     pub is_index_organized: bool,
     pub cluster: Option<ObjectName>,
     pub next_column: u32,
-    /// The stored position before which Oracle may have put a guard column. No column counts it.
+    /// The storage position at which Oracle may have put a guard column. The columns' `stored_as` numbers do not count
+    /// that guard.
     pub possible_guard: Option<u32>,
     /// The guard's bit for the next column that needs one. `None` if we did not see every bit given out.
     pub next_guard_bit: Option<u32>,
@@ -140,7 +141,8 @@ impl Shape {
         let not_null = self.constraints.not_null_columns();
         let to_column = |column: &ShapeColumn| {
             let nullable = !not_null.contains(&column.id);
-            // Records older than a required column still need the value that their rows got.
+            // If a NOT NULL column was added with a default and has lost it since, keep that default in the schema:
+            // readers need it for older records.
             let added = column.added_default.as_ref().filter(|added| !nullable && added.outlives_default);
             let default = column.default.clone().or_else(|| added?.value.clone());
             let was_added_with_default = column.added_default.as_ref().is_some_and(|added| !added.is_inferred);

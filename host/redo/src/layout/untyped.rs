@@ -50,7 +50,8 @@ fn key_type(shape: &Shape, parent: &ParentKey, at: usize) -> Option<DataType> {
     (!column.is_type_assumed).then(|| column.data_type.clone())
 }
 
-/// For a capture, which has no dictionary to ask. Redo quotes numbers as it does text, and any other value stops.
+/// For a capture, which has no dictionary to ask. Text works for numbers too, since redo quotes both. A value of any
+/// other type stops the pipeline.
 pub fn assume_text(column: &mut ColumnSpec) {
     tracing::warn!("nothing in the capture gives the type of the column {:?}, so it is read as text", column.name);
     (column.data_type, column.is_type_assumed) = (Some(DataType::TEXT), true);

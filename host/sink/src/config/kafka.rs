@@ -183,7 +183,7 @@ fn yes() -> bool {
     true
 }
 
-/// Properties that order, atomicity, the partition of a key or the reading of state rest on.
+/// Properties that users may not set, because ordering, atomicity, partitioning or reading the state depends on them.
 const RESERVED: &[&str] = &[
     "acks",
     "allow.auto.create.topics",
@@ -264,7 +264,7 @@ impl KafkaConfig {
         self.retry_for.unwrap_or(Span::seconds(15 * 60)).0
     }
 
-    /// For a command at which an operator waits.
+    /// This config with short timeouts, for an interactive command.
     pub(crate) fn impatient(&self) -> Self {
         let mut config = Self { retry_for: Some(Span(self.connect_timeout())), ..self.clone() };
         config.properties.remove("delivery.timeout.ms");

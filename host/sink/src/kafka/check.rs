@@ -42,7 +42,7 @@ pub fn check(config: &KafkaConfig, context: &SinkContext, streams: &[Stream]) ->
     findings
 }
 
-/// What holds if there are no faults, and the faults.
+/// The text to show if the check passes, and the faults that it found.
 type Outcome = Result<(String, Vec<Error>)>;
 
 fn summarize(name: &str, outcome: Outcome) -> Vec<Finding> {
@@ -88,7 +88,7 @@ impl Cluster<'_> {
         Ok((format!("{} exist, and {} can be created", plans.len() - absent.len(), absent.len()), Vec::new()))
     }
 
-    /// A broker tells the rights only to a topic that exists.
+    /// A broker reports a login's rights only for a topic that exists.
     fn check_rights(&self) -> Result<Finding> {
         let names = self.plans().into_iter().map(|plan| plan.name).chain(self.existing(own_topics(self.config)));
         let names: BTreeSet<_> = names.collect();
@@ -135,7 +135,8 @@ impl Cluster<'_> {
         let (config, pipeline, stop) = (self.config, &self.context.pipeline, Stop::default());
         let mut survey = Survey::take(config, self.context, &stop)?;
         survey.ensure_not_replaced(config, pipeline, &stop)?;
-        // A running pipeline changes its journal between the two reads.
+        // Skip this for a running pipeline, which could change its journal between our reads of the state and the
+        // journal.
         if !survey.state.may_be_running() {
             survey.read_journal(pipeline, &stop)?;
         }

@@ -9,7 +9,8 @@ use super::log::{COMMITTED, Log, UNCOMMITTED, Until};
 use crate::config::KafkaConfig;
 use crate::{TopicStatus, codes};
 
-/// Two readers, of which the second is made only when a topic is not plainly empty.
+/// It has one reader that sees all records, and a second for committed ones, which is made only if a topic is not
+/// obviously empty.
 pub struct Inspector<'a> {
     config: &'a KafkaConfig,
     pipeline: &'a str,

@@ -1,4 +1,4 @@
-//! Rows and records by where they lie, so that a table can be compared with what a consumer holds of it.
+//! Reads what consumers hold of a table, by topic, partition and key, so that `verify` can compare it with the table.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::avro::{Decoder, Schema};
 use crate::format::{Shape, flat_namespace};
 use crate::{RowChange, RowImage, RowImages, SinkConfig, SinkContext, codes, state};
 
-/// Where a row lies. A record replaces or deletes only the row in the same slot.
+/// A row's topic, partition and key. A record replaces or deletes only the row in the same slot.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Slot {
     pub topic: String,
@@ -43,13 +43,13 @@ pub struct CopyRecord {
     pub key: Value,
     pub change: RowChange,
     pub origin: Origin,
-    /// Only the `debezium` format has it, as only that has truncates. It is the highest SCN in others.
+    /// It orders a record against truncates, which only the `debezium` format has. In other formats it is `u64::MAX`.
     pub commit_scn: u64,
     /// In hex, the bytes that name the value's schema.
     pub value_frame: String,
 }
 
-/// Whose row a record says that it is.
+/// Which table a record says that it came from.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Origin {
     Envelope {
@@ -62,7 +62,7 @@ pub enum Origin {
     },
     /// It was written with a registry that the pipeline no longer has.
     Unknown,
-    /// It is another producer's, or does not say, as a tombstone.
+    /// Another producer wrote it, or it does not name its origin, as a tombstone does not.
     Foreign,
 }
 
@@ -141,7 +141,8 @@ impl Copies {
             return Ok(());
         }
         self.log.start(Offset::Beginning, &Until::Offsets(ends.clone()), &stop)?;
-        // Only an envelope names its pipeline.
+        // In a topic that others write to as well, only a Debezium envelope proves that a record is ours, since it
+        // names the pipeline.
         let has_other_writers = self.context.acknowledged.contains(&state::shared_topic_text(topic));
         while let Some(message) = self.log.next(&stop)? {
             let (partition, offset) = (message.partition(), message.offset());

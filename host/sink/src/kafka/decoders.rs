@@ -1,4 +1,5 @@
-//! The schemas that frames name, from the registry or the schema topic. Nothing here registers one.
+//! Looks up the schema that a record's frame names, in the registry or the schema topic. Nothing here registers a
+//! schema.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -36,7 +37,7 @@ impl Decoders {
         Ok(&self.by_frame[frame])
     }
 
-    /// Whether the frame is from a time when the pipeline had a registry.
+    /// Whether the frame has a registry's schema id, though the pipeline no longer has a registry.
     pub fn lacks_registry_for(&self, frame: &[u8]) -> bool {
         self.registry.is_none() && frame.starts_with(&[0])
     }

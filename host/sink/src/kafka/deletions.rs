@@ -18,7 +18,7 @@ use crate::{SinkConfig, SinkContext};
 
 /// On each record that a repair sends to delete a key.
 pub const REPAIR_HEADER: &str = "__orefine.repair";
-/// What was read for a repair is let go of once no part of it has come for this long.
+/// What was read for a repair is freed once no part of that repair has come for this long.
 const KEPT_FOR: Duration = Duration::from_secs(300);
 
 pub struct Deleter {
@@ -53,7 +53,8 @@ impl Deleter {
         Self { config: config.clone(), context: context.clone(), marker, has_tombstones, under_way: None }
     }
 
-    /// The deletes for those of the batches' stale keys that no commit has written since they were found.
+    /// Plans deletes for the batches' stale keys, except for keys that a commit has written since the repair found
+    /// them.
     pub fn plan(&mut self, batches: &[Batch], written: &Written, stop: &Stop) -> Result<Vec<Deletions>> {
         self.under_way.take_if(|it| it.last_part.elapsed() > KEPT_FOR);
         let mut planned = Vec::new();
@@ -70,7 +71,8 @@ impl Deleter {
             let (mut tails, mut wanted, mut due) = (Tails::new(), KeySet::default(), Vec::new());
             for stale in &batch.stale_keys {
                 let end = written.offsets(&stale.topic).and_then(|ends| ends.get(&stale.partition));
-                // A partition that ends before the comparison did was made anew, and has lost these keys.
+                // If the partition now ends before the offset that was compared, the topic was re-created and no longer
+                // has these keys.
                 let Some(&end) = end.filter(|&&end| end >= stale.compared_to) else { continue };
                 tails.entry(&stale.topic).or_default().insert(stale.partition, stale.compared_to..end);
                 keys(stale).for_each(|key| wanted.insert(&stale.topic, stale.partition, &key));
@@ -102,7 +104,7 @@ fn keys(stale: &StaleKeys) -> impl Iterator<Item = Vec<u8>> {
     stale.keys.iter().filter_map(|key| const_hex::decode(key).ok())
 }
 
-/// A key whose schemas can no longer be had gets only a tombstone.
+/// If the key's schemas are no longer available, it gets only a tombstone.
 fn value_for(
     key: &[u8],
     value_frame: &[u8],

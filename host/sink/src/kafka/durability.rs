@@ -10,7 +10,7 @@ use super::topics::Topics;
 use crate::config::KafkaConfig;
 use crate::{TopicPlan, codes};
 
-/// The most that any data topic has, or that the config asks for them.
+/// The highest replication factor and `min.insync.replicas` that any data topic has, or that the config asks for.
 #[derive(Clone, Copy)]
 pub struct Durability {
     replicas: usize,
@@ -33,7 +33,7 @@ impl Durability {
         }
     }
 
-    /// A figure of 1 is left to the broker, whose default may be higher.
+    /// A value of 1 is not set explicitly, since the broker's default may be higher.
     pub fn applied_to(self, mut plan: TopicPlan) -> TopicPlan {
         if self.replicas > 1 {
             plan.replication = Some(self.replicas as i32);
@@ -44,7 +44,7 @@ impl Durability {
         plan
     }
 
-    /// Fails if an own topic that exists is less durable.
+    /// Fails if one of the pipeline's own topics is less durable than this.
     pub fn compare(self, topic: &str, topics: &Topics, settings: &Settings) -> Result<()> {
         let Self { replicas, min_in_sync } = self;
         let weaker =
@@ -61,7 +61,8 @@ impl Durability {
         Ok(())
     }
 
-    /// Raises the topic's `min.insync.replicas` where that is all it lacks. The rest takes an operator, and is logged.
+    /// Raises the topic's `min.insync.replicas` if that is all it lacks. Too few replicas are only logged, since an
+    /// operator must add those.
     pub fn enforce(self, config: &KafkaConfig, topic: &str, topics: &Topics, settings: &Settings) {
         let Err(shortfall) = self.compare(topic, topics, settings) else { return };
         // With too few replicas, a higher minimum could make the topic refuse every record.

@@ -15,7 +15,8 @@ pub fn send(producer: &Producer, pipeline: &str, writes: &Writes<'_>, stop: &Sto
     let topic = OwnTopic::PluginState.name(pipeline);
     writes.newest.iter().try_for_each(|(key, value)| producer.send_tagged(&topic, key, *value, Tag::Entries, stop))?;
     producer.flush(stop)?;
-    // A broker gives no offset for a repeat. The topic is then read to its end, which is at least this.
+    // A broker reports no offset for a record that it recognises as a duplicate. Then use 1: on start-up the topic is
+    // read to its end anyway, and this is only a lower bound.
     let end = producer.reports().offsets.get(&(Tag::Entries, 0)).map_or(1, |stored| stored.end);
     Ok(EntryLog { live: writes.live, end: end as u64, ..EntryLog::default() })
 }
@@ -30,7 +31,7 @@ pub fn read_entries(
     let Some(mut log) = Log::open(config, pipeline, &OwnTopic::PluginState.name(pipeline), stop)? else {
         return Ok(());
     };
-    // This waits for a broker that lags. If the topic still ends too soon, it was made anew.
+    // This waits for a lagging broker. If the topic still ends too soon, it was deleted and re-created.
     match log.start(Offset::End, &Until::Offsets([(0, committed.end as i64)].into()), stop) {
         Err(error) if error.code() == Some(codes::TOPIC_UNFIT) => return Ok(()),
         outcome => outcome?,

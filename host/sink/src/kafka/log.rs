@@ -60,7 +60,8 @@ impl Log {
         Self::connect_with(isolation, "100", config, pipeline)
     }
 
-    /// For a topic that is mostly idle. A broker holds each fetch until a record comes, and any request behind it.
+    /// For following a topic that is mostly idle. A broker holds each fetch open until a record comes, which also
+    /// delays any request behind it.
     pub fn connect_to_follow(config: &KafkaConfig, pipeline: &str) -> Result<Self> {
         Self::connect_with(COMMITTED, "1000", config, pipeline)
     }
@@ -82,7 +83,7 @@ impl Log {
         Ok(Self { consumer, topic: String::new(), partitions: Vec::new(), ends: None, patience })
     }
 
-    /// Turns to another topic, and says whether it exists. That costs far less than a new connection.
+    /// Switches to another topic, and returns whether it exists. That costs far less than a new connection.
     pub fn select(&mut self, topic: &str, stop: &Stop) -> Result<bool> {
         self.stop_reading()?;
         let serve = || while self.consumer.poll(Duration::from_millis(1)).is_some() {};
@@ -99,7 +100,7 @@ impl Log {
         Ok(true)
     }
 
-    /// Until then the reader goes on fetching, even past the end that it was given.
+    /// Without this call the consumer goes on fetching in the background, even past the end that it was given.
     pub fn stop_reading(&mut self) -> Result<()> {
         match self.consumer.assignment().is_ok_and(|assigned| assigned.count() > 0) {
             true => self.consumer.unassign().map_err(|error| self.fault(error)),
@@ -146,7 +147,7 @@ impl Log {
         self.consumer.assign(&assignment).map_err(|error| self.fault(error))
     }
 
-    /// Starts on these offsets of these partitions, and returns those that no longer have the first of them.
+    /// Starts reading these offset ranges. Returns the partitions that no longer have the first offset of their range.
     pub fn start_within(&mut self, ranges: &BTreeMap<i32, Range<i64>>, stop: &Stop) -> Result<Vec<i32>> {
         let (mut ends, mut assignment, mut cut) = (BTreeMap::new(), TopicPartitionList::new(), Vec::new());
         for (&partition, range) in ranges {
@@ -216,7 +217,7 @@ impl Log {
             Some(Err(error)) if error.rdkafka_error_code().is_some_and(withholds_records) => {
                 return Err(self.fault(error));
             }
-            // librdkafka gets over the rest by itself.
+            // librdkafka recovers from other errors by itself.
             Some(Err(_)) | None => {}
         }
         Ok(None)
@@ -257,7 +258,8 @@ pub fn offsets_at(
     Ok(offsets)
 }
 
-/// Past most of these librdkafka reads on, without the records.
+/// Errors that mean records were not delivered. After most of them, librdkafka would just skip those records and read
+/// on.
 pub fn withholds_records(code: RDKafkaErrorCode) -> bool {
     use RDKafkaErrorCode as Code;
     matches!(code, Code::TopicAuthorizationFailed | Code::BadMessage | Code::BadCompression | Code::NotImplemented)

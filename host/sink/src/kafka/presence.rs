@@ -30,7 +30,7 @@ impl Presence {
         let (topic, end) = (OwnTopic::State.name(&context.pipeline), Stop::default());
         let beat = {
             let (topic, end, SinkContext { pipeline, reporter, .. }) = (topic.clone(), end.clone(), context.clone());
-            // The pipeline's own commits report a broker that is down.
+            // Ignore a failure here: the pipeline's own commits report a broker that is down.
             move |producer: &Producer| {
                 let bulletin = reporter.0();
                 let record = StateRecord::json(KEY, FORMAT, &bulletin.report);
@@ -52,7 +52,8 @@ impl Presence {
         Ok(Self { end, thread: Some(thread), topic })
     }
 
-    /// Says that the pipeline has stopped. A fenced instance only drops this, since another runs on.
+    /// Announces that the pipeline has stopped. A fenced instance must just drop this instead, since another instance
+    /// is still running.
     pub fn withdraw(mut self) {
         if let Some(producer) = self.fall_silent()
             && producer.send_own(&self.topic, KEY.as_bytes(), None, &self.end).is_ok()
@@ -101,7 +102,8 @@ pub fn watch_reports<T>(config: &KafkaConfig, pipeline: &str, watch: &mut Watche
     let (stop, topic) = (Stop::default(), OwnTopic::State.name(pipeline));
     let Some(mut log) = Log::open_at(UNCOMMITTED, config, pipeline, &topic, &stop)? else { return Ok(None) };
     let end = log.ranges(&stop)?.first().map_or(0, |range| range.end);
-    // The last record may say at once that the pipeline has stopped. If it is a report, it may be that of a dead one.
+    // Start at the last record, which may say that the pipeline has stopped. If it is a report instead, it proves
+    // nothing: that instance may have crashed since.
     log.start(Offset::OffsetTail(1), &Until::Stopped, &stop)?;
     let mut last_heard = Instant::now();
     while last_heard.elapsed() < SILENCE_OF_THE_DEAD {

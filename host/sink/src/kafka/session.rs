@@ -1,4 +1,5 @@
-//! The right to write a pipeline's topics: fencing, reading its state, and commits that survive faults.
+//! The exclusive right to write a pipeline's topics: fencing older instances, reading the state, and committing with
+//! retries.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -38,7 +39,7 @@ pub struct Session {
     pub state_end: i64,
     /// How many tries in a row have timed out, and how long that may go on.
     timeouts: (u32, Backoff),
-    /// Whether a failed commit may yet hold, in whole or in part. Only the next start can settle that.
+    /// Whether a commit that failed may still have been stored, in whole or in part. Only the next start can find out.
     pub is_in_doubt: bool,
 }
 
@@ -51,7 +52,8 @@ struct Attempt {
 }
 
 impl Session {
-    /// Reaches the cluster and readies the state topic, with `also` while at it. It fences nothing yet.
+    /// Connects to the cluster, and makes sure that the state topic and the topics in `also` exist. It fences nothing
+    /// yet.
     pub fn connect(config: &KafkaConfig, context: &SinkContext, also: &[OwnTopic], stop: &Stop) -> Result<Self> {
         let pipeline = context.pipeline.as_str();
         let producer = Producer::new(config, config.is_transactional().then_some(pipeline))?;
@@ -90,7 +92,7 @@ impl Session {
         self.durability.applied_to(own_topic(&self.config, &self.context.pipeline, own))
     }
 
-    /// Sees that the own topics keep their records, and returns their settings.
+    /// Checks that the records in the pipeline's own topics cannot expire, and returns those topics' settings.
     fn vet_own_topics(&self, stop: &Stop) -> Result<BTreeMap<String, Settings>> {
         let names = OwnTopic::ALL.map(|own| own.name(&self.context.pipeline));
         let existing: Vec<_> = names.iter().map(String::as_str).filter(|name| self.topics.has(name)).collect();
@@ -125,7 +127,7 @@ impl Session {
         Ok(state)
     }
 
-    /// Writes a record and reads up to it, so that no lagging broker can pass off older state as all there is.
+    /// Writes a record and reads up to it, so that a lagging broker cannot make old state look complete.
     fn try_claim(&mut self, backoff: &mut Backoff, stop: &Stop) -> Result<StateLog> {
         self.producer.init(backoff, stop)?;
         // The fenced instance may have made the journal a moment ago.
@@ -255,7 +257,8 @@ impl Session {
         Ok(())
     }
 
-    /// Whether the try ran out of time because of its size. One timeout in silence is taken for an outage.
+    /// Whether the commit timed out because it is too large. A single timeout during which records had stopped being
+    /// acknowledged is taken for an outage instead.
     fn is_too_slow(&mut self, attempt: &Attempt) -> bool {
         let (reports, elapsed) = (self.producer.reports(), attempt.began.elapsed());
         let has_timed_out = matches!(reports.failure, Some((RDKafkaErrorCode::MessageTimedOut, _)))
@@ -275,7 +278,7 @@ impl Session {
         }
     }
 
-    /// Readies the producer for another try, and says whether the failed one was stored after all.
+    /// Prepares the producer for a retry. Returns whether the failed commit was stored after all.
     fn get_past(&mut self, error: Error, attempt: &mut Attempt, stop: &Stop) -> Result<bool> {
         let error = self.excuse_timeout(error, attempt);
         if error.code() == Some(codes::RECORD_TOO_LARGE) && self.lower_size_limits(stop)? {
@@ -293,7 +296,7 @@ impl Session {
         }
     }
 
-    /// Gives up a try, since an open transaction would hold up consumers. Says whether another commit may follow.
+    /// Aborts a commit, since an open transaction would hold up consumers. Returns whether another commit may follow.
     fn withdraw(&self, attempt: &Attempt, stop: &Stop) -> bool {
         match self.config.is_transactional() {
             true => self.producer.abort(&mut Backoff::new(Duration::ZERO), stop).is_ok(),
@@ -301,14 +304,16 @@ impl Session {
         }
     }
 
-    /// A broker refuses a whole batch of records. Says whether smaller batches might be taken.
+    /// A broker refuses a whole batch if it is too large. Lowers the batch size, and returns whether a retry might then
+    /// succeed.
     fn lower_size_limits(&mut self, stop: &Stop) -> Result<bool> {
         let Some(topic) = self.producer.failed_topic() else { return Ok(false) };
         let settings = self.backoff().retry(stop, || self.topics.settings(&[&topic]))?.unwrap_or_default();
         Ok(self.limits.lower_after_refusal(&self.context.pipeline, &topic, settings.get(&topic)))
     }
 
-    /// A broker also fences a producer whose transaction has timed out, as in a long outage.
+    /// Turns "fenced by another instance" into a transient fault if the transaction had timed out. A broker fences the
+    /// producer for that too, as in a long outage.
     fn excuse_timeout(&self, error: Error, attempt: &Attempt) -> Error {
         if error.code() == Some(codes::OTHER_INSTANCE) && attempt.began.elapsed() >= self.config.transaction_timeout() {
             return self.unavailable("a transaction timed out");

@@ -42,7 +42,7 @@ impl SizeLimits {
         self.batch = self.batch.min(limit - limit / 32).max(1);
     }
 
-    /// Says whether anything is lower now. If not, a single record is too large.
+    /// Returns whether a limit was lowered. If not, a single record is too large.
     pub fn lower_after_refusal(&mut self, pipeline: &str, topic: &str, settings: Option<&Settings>) -> bool {
         let before = *self;
         match settings {

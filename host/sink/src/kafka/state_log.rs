@@ -17,11 +17,11 @@ use crate::{BulkState, OwnTopic, SinkContext, codes};
 
 /// Names the instance that last fenced the others.
 const OWNER_KEY: &str = "sink/owner";
-/// Names the last commit, so that one whose answer was lost can be looked up.
+/// Names the last commit, so that after a lost acknowledgement we can look up whether the commit was stored.
 const COMMIT_KEY: &str = "sink/commit";
 /// Format 1 is only the [`Stamp`].
 const COMMIT_FORMAT: u32 = 2;
-/// The sign of life of a running instance.
+/// The key of a running instance's heartbeat.
 pub const RUNNING_KEY: &str = "sink/running";
 /// In the key of a part of a value that is too large for one message.
 const PART_INFIX: &str = "#part:";
@@ -54,7 +54,7 @@ impl KeyCounts {
 struct Parts {
     parts: usize,
     version: u32,
-    /// It is in each part's key, so that a new value never overwrites parts of the one in force.
+    /// It is part of each part's key, so that a new value never overwrites parts of the current one.
     stamp: Stamp,
 }
 
@@ -78,7 +78,8 @@ pub fn record_of(message: &OwnedMessage) -> StateRecord {
     StateRecord { key, value: message.payload().map(<[u8]>::to_vec) }
 }
 
-/// Without transactions the order matters: what a record needs is stored before it, and deleted after it.
+/// The order in which to write a commit's messages. Without transactions a crash can come between any two, so whatever
+/// a record depends on is stored before it and deleted after it.
 pub fn phase(message: &StateRecord, bulk: &BulkState) -> u8 {
     match message.key.as_str() {
         _ if message.value.is_none() => 4,
@@ -175,7 +176,7 @@ impl StateLog {
             Some(counted) if self.is_journal_read && found.journal < counted.journal => {
                 lacks(journal, found.journal, counted.journal)
             }
-            // Compaction leaves the first offset as it is.
+            // Compaction never moves a topic's first offset, so its oldest records must have been deleted.
             None if self.lacks_head => format!("the oldest records of `{state}` were deleted"),
             _ => return Ok(()),
         };
@@ -241,7 +242,8 @@ impl Inventory {
                 Some(value) if value.len() > part_size => {
                     let list = Parts { parts: value.len().div_ceil(part_size), version: FORMAT, stamp: stamp.clone() };
                     for (index, part) in value.chunks(part_size).enumerate() {
-                        // A failed try at this same commit may have left it.
+                        // A failed attempt at this same commit may have stored this part. It must not be deleted as an
+                        // old one.
                         old_parts.remove(&list.key(key, index));
                         messages.push(StateRecord { key: list.key(key, index), value: Some(part.to_vec()) });
                     }

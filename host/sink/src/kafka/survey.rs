@@ -1,4 +1,4 @@
-//! A look at a pipeline's state that fences no one, and changing that state by a command.
+//! Lets commands read a pipeline's state without fencing it, and change that state.
 
 use orefine_model::{Result, StateRecord, Stop, StoredState};
 
@@ -23,7 +23,8 @@ impl Survey {
     pub fn take(config: &KafkaConfig, context: &SinkContext, stop: &Stop) -> Result<Self> {
         let pipeline = &context.pipeline;
         let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::new(&context.bulk_state));
-        // An instance claims the state before its first event, so the two are read in the opposite order.
+        // Read the ops topic before the state. An instance writes them in the other order, so one that is just starting
+        // cannot look like one whose state was lost.
         let has_run =
             log.select(&OwnTopic::Ops.name(pipeline), stop)? && log.ranges(stop)?.iter().any(|range| range.end > 0);
         state.read_topic(&mut log, pipeline, OwnTopic::State, stop)?;
@@ -34,7 +35,8 @@ impl Survey {
         self.state.read_topic(&mut self.log, pipeline, OwnTopic::Journal, stop)
     }
 
-    /// Fails if the pipeline has run and the state topic shows no sign of that. A claim would be such a sign.
+    /// Fails if the pipeline has run before but the state topic names no owner, which means that the topic was deleted
+    /// or emptied.
     pub fn ensure_not_replaced(&self, config: &KafkaConfig, pipeline: &str, stop: &Stop) -> Result<()> {
         if !self.has_run || self.state.owner()?.is_some() {
             return Ok(());

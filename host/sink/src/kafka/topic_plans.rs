@@ -13,7 +13,7 @@ pub type Settings = BTreeMap<String, String>;
 const POLICY: &str = "cleanup.policy";
 pub const MESSAGE_LIMIT: &str = "max.message.bytes";
 pub const MIN_IN_SYNC: &str = "min.insync.replicas";
-/// What the config says of these for the tables' topics holds for every topic of the pipeline.
+/// If the config has these settings for the tables' topics, they apply to all of the pipeline's topics.
 const DURABILITY: [&str; 4] = [MIN_IN_SYNC, "unclean.leader.election.enable", "flush.messages", "flush.ms"];
 /// The topics whose records must never expire.
 pub const KEPT: [OwnTopic; 5] =

@@ -15,7 +15,8 @@ use crate::{SinkContext, codes};
 
 /// How many partitions a topic's keys are spread over.
 const PARTITIONS: &str = "sink/partitions/";
-/// A topic that a running instance found replaced. Its offsets may since have passed the stored ones.
+/// Marks a topic that a running instance found re-created. Offsets could not show that later, once they have grown past
+/// the stored ones.
 const REPLACED: &str = "sink/replaced/";
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ pub struct Loss {
     pub topic: String,
     /// The partitions that still reach their stored ends.
     intact: Offsets,
-    /// Accepts this loss and no later one.
+    /// The `acknowledge` entry that accepts this loss, and no later one.
     acknowledgement: String,
 }
 
@@ -77,8 +78,8 @@ impl Written {
         self.partitions.get(topic).copied()
     }
 
-    /// Takes up each known topic's present number of partitions. It holds for the whole run, so that partitions
-    /// which are added meanwhile move no key.
+    /// Adopts each known topic's current number of partitions. That number is used for the whole run, so adding
+    /// partitions meanwhile moves no key.
     pub fn adopt_partitions(&mut self, topics: &Topics) {
         let known: BTreeSet<_> = self.offsets.keys().chain(self.partitions.keys()).cloned().collect();
         for topic in known {
@@ -131,7 +132,8 @@ impl Written {
         self.unstored.push(StateRecord::json(format!("{REPLACED}{topic}"), FORMAT, &true));
     }
 
-    /// Looks at those of `names` that were written to. Retention and compaction never lower a partition's end.
+    /// Finds the topics among `names` that end before the offsets that we wrote. Retention and compaction never lower a
+    /// partition's end, so those have lost records.
     pub fn find_losses(
         &self,
         config: &KafkaConfig,
@@ -145,12 +147,13 @@ impl Written {
             return Ok(Vec::new());
         }
         let (mut log, mut present) = (Log::connect(UNCOMMITTED, config, pipeline)?, Vec::new());
-        // This also gives the reader its login, which only a poll does.
+        // Selecting a topic also polls the consumer, which it needs in order to log in.
         log.select(stored[0].0, stop)?;
         for &(topic, ends) in &stored {
             match topics.partitions(topic) {
                 Some(count) => present.extend(ends.keys().filter(|&&it| it < count).map(|&it| (topic, it))),
-                // A list leaves out what the login may not see, and a question by name says so.
+                // A listing silently omits topics that the login may not see. Asking by name tells those from deleted
+                // ones.
                 None if log.select(topic, stop)? => return Err(log.stalled()),
                 None => {}
             }

@@ -12,7 +12,8 @@ use super::deletions::REPAIR_HEADER;
 use super::log::{Log, UNCOMMITTED};
 use crate::config::KafkaConfig;
 
-/// Beyond this many, which take about 20 MB, nothing is kept, and each part of a repair reads the same records again.
+/// The most keys to cache, which take about 20 MB. Beyond that nothing is cached, and each part of a repair reads the
+/// same records again.
 const MOST_KEPT: usize = 1_500_000;
 
 /// Keys in their partitions, as 64-bit hashes.
@@ -43,7 +44,7 @@ pub struct WrittenSince {
     read: HashMap<(String, i32), Range<i64>>,
     keys: KeySet,
     has_overflowed: bool,
-    /// The partitions that have lost records of their tails, which may have had any key.
+    /// The partitions that have lost records since the comparison. Those records may have had any key.
     cut: HashSet<(String, i32)>,
 }
 
@@ -96,7 +97,7 @@ impl WrittenSince {
         }
         self.cut.extend(log.start_within(ranges, stop)?.into_iter().map(|partition| (topic.to_owned(), partition)));
         while let Some(message) = log.next(stop)? {
-            // A large repair would otherwise fill the set with its own deletes.
+            // Skip the repair's own deletes, or a large repair would fill the set with them.
             let is_repairs = message.headers().is_some_and(|all| all.iter().any(|it| it.key == REPAIR_HEADER));
             let Some(key) = message.key().filter(|_| !is_repairs) else { continue };
             self.has_overflowed |= self.keys.0.len() >= MOST_KEPT;

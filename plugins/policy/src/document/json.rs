@@ -64,7 +64,7 @@ impl<R: Read, W: Write> Walk<R, W> {
                 text => self.output.string_value(&text.to_text()?)?,
             },
             (Method::Scrub(_), ValueType::Boolean) => self.input.transfer_to(&mut self.output).map_err(malformed)?,
-            // No pseudonym or part can hide one of two values.
+            // A boolean has only two values, so a pseudonym or a part of it would hide nothing.
             (_, ValueType::Boolean) => {
                 self.input.skip_value().map_err(malformed)?;
                 self.output.null_value()?;
@@ -81,7 +81,7 @@ impl<R: Read, W: Write> Walk<R, W> {
             let name = self.input.next_name_owned().map_err(malformed)?;
             let lower = name.to_lowercase();
             let member = place.enter(|step| (step == "*" || step == lower).into());
-            // A map can be keyed by what is looked for.
+            // Member names can be sensitive too, as in a map that is keyed by e-mail address.
             let name = match (place.method(), member.method()) {
                 (Method::Scrub(scrubber), _) | (_, Method::Scrub(scrubber)) => scrubber.text(&name),
                 _ => (&name).into(),
@@ -92,7 +92,7 @@ impl<R: Read, W: Write> Walk<R, W> {
         Ok(self.output.end_object()?)
     }
 
-    /// A step that is a name goes on in each element, as in Oracle's own paths.
+    /// A path step that is a name applies to each element of an array, as in Oracle's own paths.
     fn array(&mut self, place: &Cursor<'_>) -> Result<()> {
         self.input.begin_array().map_err(malformed)?;
         self.output.begin_array()?;

@@ -27,7 +27,8 @@ const MOST_CHARACTERS: usize = 512;
 const MOST_REMEMBERED: usize = 1 << 16;
 const WAY_ON: &str = "give the rule `otherwise = \"redact\"`, or use `hash`";
 
-/// A character is replaced by one of its own range, which has as many bytes. Tokens depend on this list for good.
+/// A character is replaced by one from its own range, so its UTF-8 length stays. Never change this list: tokens depend
+/// on it.
 const ALPHABETS: [RangeInclusive<char>; 22] = [
     '0'..='9',
     'A'..='Z',

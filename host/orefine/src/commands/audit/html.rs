@@ -8,10 +8,10 @@ use crate::logging::one_line;
 
 const STYLE: &str = include_str!("page.css");
 const LIMITS: &str = include_str!("limits.html");
-/// With fewer tables, a list of them would only repeat the page.
+/// An index of the tables is shown only if there are at least this many.
 const LEAST_FOR_AN_INDEX: usize = 6;
 
-/// Text that stays text. Every name on the page goes through this.
+/// Escapes text for HTML. Every name on the page goes through this.
 struct Text<'a>(&'a str);
 
 impl Display for Text<'_> {

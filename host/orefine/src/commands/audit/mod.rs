@@ -71,7 +71,7 @@ pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
         });
     }
     let controls = Controls::default();
-    // Nothing that is down is waited for.
+    // Fail at once, and do not retry, if a service is down.
     controls.abort.request();
     let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
     let tables = pipeline.source_tables(state)?;
@@ -80,7 +80,7 @@ pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
     Ok(report(config, &pipeline.chain, &outlines, stop))
 }
 
-/// `stop` is what a start would meet.
+/// `stop` is the error that a start with this config would stop with, if any.
 fn report(config: &Config, chain: &Chain, outlines: &[Arc<Outline>], stop: Option<Error>) -> Report {
     let has_user_field = config.sink.as_ref().is_none_or(|sink| sink.format == Format::Debezium);
     Report {

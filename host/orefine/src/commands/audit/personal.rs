@@ -1,4 +1,4 @@
-//! Guesses from a column's name whether it holds personal data. It orders an audit, and decides nothing.
+//! Guesses from a column's name whether it holds personal data. The guess only decides what an audit lists first.
 
 /// Each kind with its words, in English, German, French and Spanish. One that ends in `*` counts anywhere in a name.
 const KINDS: [(&str, &str); 10] = [
@@ -24,7 +24,7 @@ const KINDS: [(&str, &str); 10] = [
     ),
 ];
 const NAME: &str = "a person's name";
-/// Words beside which a name is a thing's.
+/// Next to one of these words, `NAME` is the name of a thing and not of a person.
 const THINGS: [&str; 10] =
     ["FILE", "TABLE", "COLUMN", "PRODUCT", "ITEM", "CATEGORY", "COUNTRY", "TYPE", "EVENT", "STATUS"];
 

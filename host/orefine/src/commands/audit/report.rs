@@ -1,4 +1,4 @@
-//! The audit's content. Its JSON is a promise: fields may be added, and none is renamed or removed.
+//! The audit's content. Its JSON is a stable format: fields may be added, but never renamed or removed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -70,7 +70,7 @@ pub struct ColumnAudit {
     pub decisions: Vec<Decision>,
 }
 
-/// The most that any way out shows of a column, from the most to the least.
+/// How much of a column is revealed by the flow that reveals the most. The variants go from most to least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exposure {
@@ -251,7 +251,7 @@ impl Exposure {
         }
     }
 
-    /// The strictest step of a form decides, since no later one can bring back what it took.
+    /// The strictest step decides, since no later step can bring back what it removed.
     fn of(form: &[Treatment], data_type: Option<&DataType>) -> Self {
         let step = |treatment: &Treatment| match treatment {
             Treatment::Truncated(cut) if data_type.is_some_and(|it| cuts_nothing(cut, it)) => Self::Clear,
@@ -274,7 +274,8 @@ impl Exposure {
     }
 }
 
-/// A DATE that is cut to its day counts too, since most hold no time of day.
+/// Whether truncation leaves values as they were. Cutting a DATE to its day counts, since most dates have no time of
+/// day.
 fn cuts_nothing(cut: &Cut, data_type: &DataType) -> bool {
     match (cut, data_type) {
         (Cut::Length(kept), DataType::Text { length: Some(length), .. }) => *kept >= u64::from(*length),

@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::pipeline::{Controls, Input, Pipeline};
 use crate::{codes, output};
 
-/// The rows of one order make one chunk, and their sizes are not known beforehand.
+/// The most rows in one repair order. They are read as one chunk, and their sizes are not known beforehand.
 const MOST_ROWS: usize = 200;
 /// Of one order's keys as JSON. The signal that holds it is about four times as large.
 const MOST_KEY_BYTES: usize = 64 << 10;
@@ -67,7 +67,7 @@ pub fn run(config: &Config, args: &Args) -> Result<()> {
     if letters_now > letters {
         unfinished.push(format!("{} more changes have become dead letters meanwhile", letters_now - letters));
     }
-    // A reader that leaves early ends the process, so nothing is printed before the work is over.
+    // Print only once the work is done: if the output is piped to `head`, printing can end the process.
     report.iter().try_for_each(output::print)?;
     if unfinished.is_empty() {
         return Ok(());

@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    // The demo runs on a copy of its own, so that it shows the same whatever became of the last one.
+    // Run on a fresh copy, so that the demo shows the same even if the user has edited the files of an earlier run.
     let scratch = tempfile::tempdir().map_err(|error| unwritable(&std::env::temp_dir(), &error))?;
     write_files(scratch.path())?;
     write_files(&args.dir)?;

@@ -51,7 +51,8 @@ pub fn set(config: &Config, relay: &Relay, change: &Change, wanted: &OffsetMove,
     change.confirm()?;
     offsets.set(&moves)?;
     if forgets {
-        // Deleting the checkpoint, though there is none, is what gets a reset past damaged state.
+        // There is no checkpoint here, but deleting it is how the sink recognises a reset, which it accepts even on
+        // damaged state.
         let records = [crate::state::after_offsets_reset(&state)?, vec![StateRecord::deletion(Mark::KEY)]].concat();
         orefine_sink::write_state(config.sink()?, &config.sink_context(""), &records)?;
     }

@@ -124,7 +124,7 @@ pub fn offline(options: &mut ChainOptions, replies: Vec<CannedReply>) {
 
 fn transform(config: &Config, replies: Vec<CannedReply>) -> Result<String> {
     let (controls, mut lines) = (Controls { is_preview: true, ..Controls::default() }, Vec::new());
-    // A canned reply never changes, so waiting for a passing fault to end would be waiting for ever.
+    // Do not retry transient faults. A canned reply never changes, so the retries would never end.
     controls.abort.request();
     Pipeline::open_with(config, &controls, |options| offline(options, replies))?
         .run(&mut JsonLines::new(&mut lines))?;

@@ -16,7 +16,7 @@ use crate::pipeline::{Controls, Pipeline};
 use crate::worker::{SAMPLED_RECORDS, Survey};
 use sample::Sample;
 
-/// Plugins see all the rows of the chunk that is read, and may call a service for each.
+/// The chunk is small, because plugins see all its rows and may call a service for each.
 const CHUNK: Size = Size(64 << 10);
 
 #[derive(clap::Args)]

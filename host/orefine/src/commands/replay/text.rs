@@ -64,7 +64,8 @@ fn lob_start(data_type: &DataType, lob: &Lob, width: usize) -> String {
     }
 }
 
-/// Whether two cells hold the same. Each record is a place in its block, and NaN is not equal to itself.
+/// Whether two cells hold the same value. `==` would not do: it compares records by their position in the block, and
+/// NaN is not equal to itself.
 pub fn is_same(left: Cell<'_>, right: Cell<'_>) -> bool {
     match (left, right) {
         (Cell::Value(Value::Float(left)), Cell::Value(Value::Float(right))) => left.to_bits() == right.to_bits(),

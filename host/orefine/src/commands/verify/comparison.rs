@@ -55,7 +55,7 @@ impl<'a> Comparison<'a> {
         for table in tables {
             let outline = self.pipeline.chain.outline(table)?;
             let own_topic = if outline.is_withheld {
-                // Only the rows that it sent before it was withheld can differ.
+                // A withheld table can differ only by the rows that were sent before it was withheld.
                 let Some(topic) = self.pipeline.chain.publication().topics_of(table.id).into_iter().next() else {
                     continue;
                 };
@@ -84,7 +84,7 @@ impl<'a> Comparison<'a> {
         let (mut ledger, mut tallies) = (Ledger::new(self.pipeline.spill.clone()), vec![Tally::default(); group.len()]);
         let known = group.iter().flat_map(|it| it.footprint.routed_topics.iter().chain([&it.own_topic]));
         let mut topics: BTreeSet<String> = known.cloned().collect();
-        // Undo ages out, so the database is read first.
+        // Read the database first, before the undo that the flashback query needs is overwritten.
         for (index, subject) in group.iter().enumerate() {
             tallies[index].keyless = self.read_table(index, &subject.table, &mut ledger, &mut topics)?;
         }

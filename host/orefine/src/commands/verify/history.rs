@@ -15,9 +15,10 @@ pub type Row = BTreeMap<String, Cell>;
 pub enum Cell {
     /// A value's hash.
     Value(u64),
-    /// The marker for a value that was not in redo, after a record from which a consumer has kept this, or NULL.
+    /// The "unavailable" marker. A consumer keeps the value of an earlier record, and this is that value's hash, or
+    /// `None` for NULL.
     Kept(Option<u64>),
-    /// The marker, with nothing before it.
+    /// The "unavailable" marker, with no earlier record to keep a value from.
     Unknown,
 }
 
@@ -49,7 +50,7 @@ pub enum Side {
     Topic(Option<TopicRow>),
 }
 
-/// Tables go by their indexes in the group that is compared.
+/// A table is identified by its index in the group that is being compared.
 #[derive(Serialize, Deserialize)]
 pub struct TableRow {
     pub table: usize,

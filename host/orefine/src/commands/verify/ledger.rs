@@ -1,7 +1,7 @@
 //! Groups a table's rows and its topic's records by key, in bounded memory.
 //!
-//! Entries are dealt by their key's hash into piles in the spool. A pile that is still too large to
-//! sort in memory is dealt again by another hash.
+//! Entries are partitioned by their key's hash into piles on disk. A pile that is still too large to sort in memory is
+//! partitioned again with another hash.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::BufReader;
@@ -37,7 +37,8 @@ impl Ledger {
         pile.append(&serde_json::to_vec(entry).expect("an entry's maps have text as keys"))
     }
 
-    /// Forgets the earlier records. A truncate lies in one partition and holds for all, so offsets cannot say which.
+    /// Forgets the records that committed before a truncate. A truncate is in one partition but applies to all, so they
+    /// are found by SCN and not by offset.
     pub fn truncate(&mut self, table: usize, topic: &str, commit_scn: u64) {
         let last = self.truncated.entry((table, topic.to_owned())).or_default();
         *last = commit_scn.max(*last);
@@ -52,7 +53,8 @@ impl Ledger {
     /// Hands over each key's history.
     pub fn by_key(self, judge: &mut dyn FnMut(History) -> Result<()>) -> Result<()> {
         let piles = self.piles.into_iter().flatten().map(SpoolWriter::finish).collect::<Result<Vec<_>>>()?;
-        // A pile that another hash did not split has few keys, and their histories fold as they are read.
+        // If another hash did not split the pile, it has only a few keys. It then fits in memory, since each key's
+        // history is condensed as it is read.
         let can_split = self.round == 0 || piles.len() > 1;
         for pile in piles {
             if pile.size() > self.largest_pile && can_split {

@@ -11,7 +11,7 @@ use super::running::Running;
 use super::tally::Verdict;
 use crate::pipeline::Input;
 
-/// Of JSON. Sealed, it takes twice that, which is a quarter of the largest message that Kafka takes by default.
+/// The limit on an order's JSON. Encrypted, it is twice as large, which is a quarter of Kafka's default message limit.
 const LARGEST_ORDER: usize = 128 << 10;
 /// The most that the rows of one order hold, unless one row alone is larger.
 const LARGEST_CHUNK: u64 = 4 << 20;
@@ -49,7 +49,8 @@ impl<'a> Orders<'a> {
         for ((slot, pair), verdict) in history.0.into_iter().zip(&verdicts) {
             let Some((table, verdict)) = verdict else { continue };
             let name = &self.group[*table].table.name;
-            // A consumer that goes by the key's values loses the row with its stale twin, so the row follows that.
+            // If the same key values also exist under stale key bytes, a consumer that compares values loses the row
+            // when that stale key is deleted. So the row is sent again afterwards.
             let has_stale_twin = verdicts.contains(&Some((*table, Verdict::Extra)));
             match (pair.in_table, pair.on_topic) {
                 (Some(row), _) if verdict.needs_row() || has_stale_twin => {

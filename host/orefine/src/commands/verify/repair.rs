@@ -63,7 +63,7 @@ pub fn run(config: &Config, patterns: &[Pattern]) -> Result<()> {
         return repair.send_all_rows();
     }
     let outcome = repair.make_passes();
-    // A reader that leaves early ends the process, so nothing is printed before the work is over.
+    // Print only once the work is done: if the output is piped to `head`, printing can end the process.
     repair.reports.iter().try_for_each(|(table, report)| report.print(table))?;
     outcome.and(repair.pending_stop.map_or(Ok(()), Err))
 }
@@ -100,7 +100,7 @@ impl Repair<'_> {
                 let error = unfinished(&table.name, "the pipeline publishes it otherwise than this config says");
                 return Ok(Some(Setback::Fault(error.with_remedy("restart it with this config, and repair again"))));
             }
-            // Compared without the state, rows that are right could seem extra, and be deleted.
+            // Without the plugin's state, rows that are right could look extra and be deleted. So refuse such a table.
             let refusal = comparison.pipeline.chain.depends_on_state(&table)?.map(|plugin| {
                 unfinished(&table.name, &format!("its rows depend on the state of plugin `{plugin}`"))
                     .with_remedy("`orefine snapshot` sends its rows again; extra keys need a delete of your own")

@@ -10,7 +10,8 @@ use crate::codes;
 use crate::config::Config;
 
 const POLL: Duration = Duration::from_millis(200);
-/// How long the position may stand still before it is asked whether the pipeline runs. That is time to start one, too.
+/// If the position has not moved for this long, check whether the pipeline is running. This also leaves time to start
+/// one.
 const SILENCE: Duration = Duration::from_secs(8);
 /// How long a pipeline that was seen to run is given to come back.
 const RESTART_TIME: Duration = Duration::from_secs(60);

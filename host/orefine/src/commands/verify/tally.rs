@@ -20,7 +20,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// With the table that it concerns. `None` for an empty slot, and for another's row that is in no one's way.
+    /// The verdict, with the table that it concerns. `None` for an empty slot, and for another producer's row under a
+    /// key that our tables do not use.
     pub fn on(pair: &Pair) -> Option<(usize, Self)> {
         match (&pair.in_table, &pair.on_topic) {
             (None, topic) => Some((topic.as_ref()?.table?, Self::Extra)),
@@ -34,7 +35,8 @@ impl Verdict {
         for name in table.keys().chain(topic.keys()).collect::<BTreeSet<_>>() {
             match (table.get(name).copied(), topic.get(name).copied()) {
                 (Some(Cell::Unknown), _) => columns.push(name.clone()),
-                // The marker also follows a partial write, so an earlier record proves nothing to a new consumer.
+                // The marker is also sent after a partial LOB write, so the value in an earlier record may be out of
+                // date.
                 (due, Some(marker @ (Cell::Unknown | Cell::Kept(_)))) => {
                     is_kept &= matches!(marker, Cell::Kept(kept) if kept.map(Cell::Value) == due);
                     columns.push(name.clone());

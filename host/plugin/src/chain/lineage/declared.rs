@@ -28,18 +28,20 @@ impl<'a> Lineage<'a> {
         lineage
     }
 
-    /// Adds the ways by which this table's columns leave through an output table, whose columns leave as `flows` say.
+    /// Adds the ways in which this table's columns leave through an output table. `flows` says how that table's own
+    /// columns leave.
     pub fn absorb(&mut self, sources: &OutputSources, flows: &[ColumnFlows]) {
         for (traces, flow) in
             sources.traces.iter().zip(flows).flat_map(|(traces, it)| it.flows.iter().map(move |it| (traces, it)))
         {
-            // A copy that is hidden in its turn does not defeat the hiding of the original.
+            // If the copy is masked later on, it no longer counts as an early copy that undoes the hiding of the
+            // original.
             let follow = |trace: &Trace| Trace {
                 column: trace.column,
                 form: [&trace.form[..], &flow.form[..]].concat(),
                 copied_by: trace.copied_by.filter(|_| flow.form.is_empty()),
             };
-            // The key of the output's records is not that of this table's.
+            // `Way::Key` means this table's own key. A value in the output table's key counts as an ordinary field.
             let way = if flow.way == Way::Key { Way::Field } else { flow.way.clone() };
             self.exits.push((sources.place, way, traces.iter().map(follow).collect()));
         }
@@ -115,7 +117,7 @@ impl Step<'_> {
         copies.flat_map(|traces| traces.to_vec()).collect()
     }
 
-    /// Changes when the same row would give `target` another value.
+    /// A digest that changes whenever the same row would give `target` a different value.
     fn recipe_of(&self, target: Target) -> String {
         let Some(flows) = self.flows(target) else { return digest(&[&self.plugin.key_recipe, &self.inputs]) };
         let mut parts = Vec::new();

@@ -35,7 +35,8 @@ pub struct Pending {
     stored_objects: HashMap<usize, StoredObjects>,
     /// The histories that have versions to forget once the resume position has passed them.
     prunable: BTreeSet<usize>,
-    /// The newest versions' latches that were down when last stored.
+    /// The latches of the newest versions that were unset when last stored. Once one is set, its version must be stored
+    /// again.
     latches: BTreeMap<(usize, ColumnId), Latch>,
 }
 
@@ -79,7 +80,7 @@ impl Catalog {
                     catalog.save_newest(index);
                 }
             }
-            // While a table is left out, the source need not show us its DDL.
+            // The source may skip the DDL of a table that is not captured, so its layout can no longer be trusted.
             let history = &mut catalog.histories[index];
             if !history.newest().is_selected && !history.is_distrusted {
                 history.is_distrusted = true;
