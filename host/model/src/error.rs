@@ -64,6 +64,20 @@ impl Error {
         Self(Box::new(Details { code, cause, place: None, remedy: None, table: None, transaction: None }))
     }
 
+    /// The same error with a fuller cause. Its code, place and remedy stay.
+    #[must_use]
+    pub fn with_cause(mut self, cause: impl Into<String>) -> Self {
+        self.0.cause = cause.into();
+        self
+    }
+
+    /// The same error, reported as a mistake in the config: see [`Self::usage`].
+    #[must_use]
+    pub fn into_usage(mut self) -> Self {
+        self.0.code = None;
+        self
+    }
+
     /// Adds a place. Callers further out add theirs in front.
     #[must_use]
     pub fn at(mut self, place: impl fmt::Display) -> Self {

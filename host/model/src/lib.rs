@@ -1,8 +1,16 @@
-//! The data model that orefine's stages share.
+//! The data model that orefine's stages share. This crate depends on no other in the workspace.
 //!
-//! A source's committed changes are gathered into [`Batch`]es, one columnar [`Block`] for each version of a
-//! [`Table`]. Plugins rewrite a batch, and a [`Sink`] stores it together with its [`Mark`].
-//! This crate depends on no other in the workspace.
+//! A pipeline has three stages. A source reads committed changes, plugins rewrite them, and a sink stores them. The
+//! stages do not depend on each other: all that passes between them is defined here.
+//!
+//! - A [`Batch`] is the unit of work. It holds the [`Change`]s of many transactions in commit order, and their values
+//!   in one columnar [`Block`] for each version of a [`Table`].
+//! - A [`Cell`] is one value in a block. It is a [`Value`], NULL, or *not in redo*, which means that Oracle did not log
+//!   it. A [`Lob`] is a handle to a value that may be too large for memory.
+//! - A [`Mark`] says where the source resumes once a batch is stored. A [`Sink`] stores a batch's records, its mark and
+//!   its [`StateRecord`]s atomically, and returns them as [`StoredState`] at the next start. That is what makes
+//!   delivery exactly-once.
+//! - An [`Error`] has a [`Code`], a cause, a place and a remedy. [`Backoff`] retries the transient ones.
 
 mod backoff;
 mod batch;

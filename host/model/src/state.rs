@@ -134,7 +134,7 @@ fn decode<T: DeserializeOwned>(key: &str, value: &[u8], formats: &RangeInclusive
         return Err(unreadable("is empty".into(), restore));
     }
     let found = serde_json::from_slice::<Versioned<IgnoredAny>>(value)
-        .map_err(|_| unreadable("has no format version".into(), restore))?
+        .map_err(|error| unreadable(format!("has no format version (see byte {})", error.column()), restore))?
         .version;
     if found > *formats.end() {
         let cause = format!("has format {found}, and this release reads up to {}", formats.end());

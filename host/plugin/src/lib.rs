@@ -1,6 +1,16 @@
-//! The sandbox for orefine's plugins, and the only user of wasmtime.
+//! Runs users' WebAssembly plugins on batches of changes, in a sandbox. This is the only crate that uses wasmtime.
 //!
-//! A [`Chain`] plans each table version through every plugin, then rewrites batches by those plans.
+//! - A [`Chain`] is the configured plugins in order. [`Chain::load`] compiles them, [`Chain::start`] checks them
+//!   against what earlier runs published, and [`Chain::apply`] takes a batch through them.
+//! - A [`PluginConfig`] is one `[[plugin]]` of the config. A plugin can reach nothing outside its sandbox but its
+//!   [`Grants`], and is held to its [`Limits`].
+//! - A [`Loader`] compiles new plugins beside a running chain. The resulting [`Candidate`] takes over between two
+//!   transactions.
+//! - A [`Manifest`] is what a plugin says about itself, as [`inspect`] reads it.
+//!
+//! A plugin works in two phases. For each version of a table it first makes a *plan*, which declares the columns that
+//! it reads, writes and removes. Then it is called with rows, and is given only the columns that it declared. From
+//! the plans alone, the chain knows each table's output schema and what it reveals before any row flows.
 //!
 //! | Module | Job |
 //! |---|---|

@@ -28,7 +28,9 @@ impl Publication {
         // When a table takes over another's name, remember that name, so that a repair of the new table also finds the
         // rows that were sent under it.
         for (BulkChange { table, successor, .. }, _) in changes {
-            successor.iter().for_each(|&id| self.edit(id, |record| record.note_former_name(table.name.clone())));
+            if let Some(id) = *successor {
+                self.edit(id, |record| record.note_former_name(table.name.clone()));
+            }
         }
         Ok(())
     }

@@ -145,6 +145,8 @@ impl Consent {
 fn listed(mut causes: Vec<String>) -> String {
     let more = causes.len().saturating_sub(MOST_NAMED);
     causes.truncate(MOST_NAMED);
-    causes.extend((more > 0).then(|| format!("and {more} more")));
+    if more > 0 {
+        causes.push(format!("and {more} more"));
+    }
     causes.join("; ")
 }

@@ -1,7 +1,20 @@
-//! What a pipeline publishes of each table, and whether it may go on to publish something else.
+//! Remembers what a pipeline has published of each table, and stops it before an edit of the config or DDL does harm.
 //!
-//! The plugin chain and the sink describe each table version as an [`Outline`]. The [`Publication`]
-//! remembers the outline under which rows were sent, and compares each new one with it before a row flows.
+//! Two kinds of change need the operator's consent, which is given by a text in the config's `acknowledge`:
+//!
+//! - A *disclosure* reveals what was hidden. If `EMAIL` is masked and DDL renames it to `MAIL`, the mask no longer
+//!   matches, and the addresses would leave in the clear.
+//! - A *stranding* leaves consumers with rows that will never be updated or deleted. If the message key changes, later
+//!   changes of a row are sent under the new key, and the row under the old key stays for ever.
+//!
+//! The main types are these:
+//!
+//! - An [`Outline`] describes what the plugins and the sink would publish of one table version. It has the rows'
+//!   [`Identity`] (their topic and key), the [`Selector`]s that filter or route them, and [`ColumnFlows`], which say
+//!   where each column's values go and with what [`Treatment`].
+//! - The [`Publication`] stores the outline under which rows were sent, and compares each new one with it before a row
+//!   flows.
+//! - A [`Target`] is the sink, which the publication asks whether a topic has rows that could be stranded.
 //!
 //! | Module | Job |
 //! |---|---|

@@ -91,7 +91,9 @@ impl Publication {
         publication.settle(outlines, findings)?;
 
         let now = Exclusions(captured.exclude.iter().map(Pattern::to_string).collect());
-        publication.unsent.extend((now != before).then(|| EXCLUSIONS.record(&now)));
+        if now != before {
+            publication.unsent.push(EXCLUSIONS.record(&now));
+        }
         publication.exclusions.clone_from(&captured.exclude);
         Ok(publication)
     }

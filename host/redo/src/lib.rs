@@ -1,8 +1,16 @@
-//! LogMiner rows in, committed changes out. Nothing here uses the network or a clock.
+//! Turns LogMiner's rows into committed changes. Nothing here uses the network or a clock, so a live database, a
+//! capture and a test all drive the same code.
 //!
-//! A row's text is parsed (`sql`) and decoded (`change`, `raw`) with the [`layout`] of its time. The
-//! change then waits in its `transaction`, in memory or in the [`Spill`], until the [`Assembler`] sees
-//! the commit and writes it to the outlet, together with the [`Checkpoint`] that a restart would go on from.
+//! LogMiner returns the rows of all transactions interleaved, with their values inside SQL text. That includes
+//! transactions and statements that are later rolled back.
+//!
+//! - The [`Assembler`] takes those rows in order. It parses each (`sql`), decodes its values (`change`, [`raw`]) and
+//!   holds the change in its open `transaction`. At the commit, it writes the changes that were not undone to the outlet.
+//! - A [`layout::Catalog`] knows the columns that each table had at each point in redo, by following DDL (`ddl`). The
+//!   database's own dictionary knows only today's.
+//! - The [`Spill`] is encrypted scratch space on disk, for the transactions and LOBs that do not fit in memory.
+//! - A [`Checkpoint`] says where a restart mines from, and which commits it must not send again. The `journal` can store
+//!   long transactions with it, so that they need not be mined again.
 
 mod assembler;
 mod change;

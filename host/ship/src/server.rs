@@ -83,8 +83,7 @@ impl Server {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(GREETING_TIMEOUT))?;
         stream.set_write_timeout(Some(RECEIVER_TIMEOUT))?;
-        let mut peer =
-            Connection::new(self.acceptor.accept(stream).map_err(|error| io::Error::other(error.to_string()))?);
+        let mut peer = Connection::new(self.acceptor.accept(stream).map_err(io::Error::other)?);
         let Some(Request::Hello { version, token }) = peer.receive()? else {
             return Err(unexpected_message());
         };

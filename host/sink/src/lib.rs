@@ -1,8 +1,15 @@
-//! Where changes end up: Avro formats, the schema registry, Kafka and files.
+//! Encodes changes as Avro, and stores them in Kafka or in files, atomically with the pipeline's state.
 //!
-//! [`open`] gives the [`Sink`] that a config describes. The rest serves the commands that look at
-//! a pipeline from outside: its state, its topics and its signals. [`relay`] reads change topics as a source; it is
-//! here because its offsets join the sink's transactions.
+//! - [`open`] gives the [`Sink`] that a [`SinkConfig`] describes. On Kafka, each commit is one transaction that holds the
+//!   records and the checkpoint. With files, one manifest names both.
+//! - An [`Encoder`] turns a batch into [`Record`]s in the `debezium` or the `flat` [`Format`]. Both sinks use it.
+//! - A [`SinkContext`] tells a sink about its pipeline, such as its name.
+//! - [`relay`] reads change topics as a source. It is in this crate because its offsets are committed in the sink's
+//!   transactions.
+//!
+//! The other functions serve the commands that look at a pipeline from outside, without disturbing it: [`read_state`]
+//! for its position, [`read_records`] for its topics, [`check()`] for its rights, and [`send_signal`] to ask it for a
+//! snapshot or a reload.
 
 mod avro;
 mod bulk_state;

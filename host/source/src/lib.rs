@@ -1,4 +1,14 @@
-//! Where LogMiner rows come from: Oracle and captures.
+//! Fetches LogMiner's rows, from a live Oracle database or from a recording of one.
+//!
+//! What the rows mean is for `orefine_redo` to say: both sources here push them into its assembler. Both implement
+//! [`orefine_outlet::Source`], so the later stages cannot tell them apart.
+//!
+//! - [`oracle::OracleSource`] mines a database. It chooses the redo logs, fetches rows without gaps or repeats, and
+//!   reconnects after transient faults. It also reads snapshots, and the values that redo lacks.
+//! - [`CaptureSource`] reads a *capture*: a folder with LogMiner's rows and the DDL of their tables. Plugin tests, the
+//!   demo and `orefine replay` run on captures.
+//! - [`CaptureWriter`] writes such a folder, for `orefine capture`.
+//! - [`stored_mark`] and [`report_position`] read a stored position without opening a source.
 
 mod capture;
 pub mod oracle;

@@ -80,7 +80,9 @@ impl RowTransform for Carry {
         }
         for column in &self.columns {
             let known = old.get(&column.name).map(Vec::as_slice);
-            row.before().iter().try_for_each(|&image| column.write(row, image, known))?;
+            if let Some(image) = row.before() {
+                column.write(row, image, known)?;
+            }
             let Some((key, image)) = new_key.clone().zip(row.after()) else { continue };
             // After a write that redo does not give, the old value may be the wrong one.
             let kept = known.filter(|_| !row.has_unknown_write());

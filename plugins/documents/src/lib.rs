@@ -1,4 +1,7 @@
 //! Reads JSON and XML as Oracle stores them, for the plugins that look inside documents.
+//!
+//! A document is read as a stream, so it may be larger than a plugin's memory. [`json`] and [`xml`] find the values at
+//! given paths, or the elements of a list, and [`field`] converts the text that they find to a column's type.
 
 mod encoding;
 pub mod json;

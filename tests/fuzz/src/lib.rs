@@ -1,4 +1,7 @@
-//! What `cargo xtask fuzz` runs. A target takes any bytes, and panics only on a bug.
+//! What `cargo xtask fuzz` runs: one [`Target`] for each parser, listed in [`TARGETS`].
+//!
+//! A target takes any bytes, and panics only on a bug. Whatever changes a parser accepts are then encoded in every
+//! format, so the encoders are fuzzed too. The parsers' entry points are behind each crate's `fuzzing` feature.
 
 mod seeds;
 

@@ -42,7 +42,9 @@ struct Report {
 pub fn run(args: Args) -> Result<()> {
     let mut config = args.config.load()?;
     config.sink()?;
-    config.source.oracle.iter_mut().for_each(|oracle| oracle.retry_for = Span::seconds(0));
+    if let Some(oracle) = &mut config.source.oracle {
+        oracle.retry_for = Span::seconds(0);
+    }
     let database = config.source.oracle.as_ref().map(|login| oracle::check_database(login, &config.source.filter()));
     let can_log_in = database.as_ref().is_none_or(|database| database.has_logged_in);
     let mut checks = database.map(|database| database.findings).unwrap_or_default();
@@ -235,7 +237,9 @@ impl Report {
         for topic in self.sink.iter().flat_map(|plan| &plan.topics).filter(|topic| topic.table.is_some()) {
             let _ = writeln!(text, "\ntopic {}", style(&topic.name).bold());
             for (part, schema) in [("key", &topic.key_schema), ("value", &topic.value_schema)] {
-                schema.iter().for_each(|schema| _ = writeln!(text, "  {part:5}  {schema}"));
+                if let Some(schema) = &schema {
+                    let _ = writeln!(text, "  {part:5}  {schema}");
+                }
             }
         }
         text.trim_end().to_owned()

@@ -58,7 +58,10 @@ pub fn run(args: Args) -> Result<()> {
         None => Err(unanswered("is not running", "`orefine run` starts it with the plugins in its config")),
         Some((ReloadOutcome { refusal: Some((cause, remedy)), .. }, _)) => {
             let error = Error::new(codes::RELOAD_REFUSED, format!("the old plugins run on: {cause}"));
-            Err(remedy.into_iter().fold(error, Error::with_remedy))
+            Err(match remedy {
+                Some(remedy) => error.with_remedy(remedy),
+                None => error,
+            })
         }
         Some((ReloadOutcome { unapplied, .. }, plugins)) => {
             output::print(format_args!("Reloaded. The plugins are now [{}].", printable(&plugins.join(", "))))?;

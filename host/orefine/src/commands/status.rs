@@ -19,8 +19,8 @@ use crate::status::Report;
 const EVENTS_SHOWN: usize = 5;
 /// Every running worker reports at least once within this time.
 const ROLL_CALL: Duration = Duration::from_millis(2500);
-/// A pipeline whose last report is older than this counts as stopped. It reports every few seconds; the rest allows for
-/// clock skew.
+/// A pipeline whose last report is older than this is shown as silent. It reports every few seconds, and the rest
+/// allows for clock skew.
 const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -126,7 +126,9 @@ impl Status {
 
     fn lines(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![("pipeline", self.pipeline.clone())];
-        lines.extend(self.running.is_none().then(|| ("state", stopped(self.events.last()))));
+        if self.running.is_none() {
+            lines.push(("state", stopped(self.events.last())));
+        }
         lines.extend(self.group.as_ref().map_or_else(|| self.mining_lines(), Group::lines));
         lines.extend(self.notice_lines());
         lines

@@ -249,11 +249,17 @@ impl Config {
         if let Some(capture) = &mut self.source.capture {
             *capture = base.join(&capture);
         }
-        self.source.oracle.iter_mut().for_each(|oracle| oracle.resolve_paths(base));
-        self.source.kafka.iter_mut().for_each(|kafka| kafka.resolve_paths(base));
+        if let Some(oracle) = &mut self.source.oracle {
+            oracle.resolve_paths(base);
+        }
+        if let Some(kafka) = &mut self.source.kafka {
+            kafka.resolve_paths(base);
+        }
         self.buffer.resolve_paths(base);
         self.plugins.iter_mut().for_each(|plugin| plugin.resolve_paths(base));
-        self.sink.iter_mut().for_each(|sink| sink.resolve_paths(base));
+        if let Some(sink) = &mut self.sink {
+            sink.resolve_paths(base);
+        }
     }
 }
 

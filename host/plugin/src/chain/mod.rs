@@ -282,8 +282,12 @@ impl Chain {
             for (number, node) in draft.nodes.iter().enumerate() {
                 let column = draft.ancestry(number).last().map_or(node.column.id, |top| draft.nodes[top].column.id);
                 let is_written = node.slot.is_some() || (node.is_removed && node.parent.is_some());
-                column_use.read.extend((node.is_read || is_written).then_some(column));
-                column_use.written.extend(is_written.then_some(column));
+                if node.is_read || is_written {
+                    column_use.read.insert(column);
+                }
+                if is_written {
+                    column_use.written.insert(column);
+                }
             }
         }
         Ok(column_use)
@@ -543,10 +547,5 @@ fn plan_all(
 
 /// A plan that is refused before any row has flowed is a mistake in the config.
 fn as_config_error(error: Error) -> Error {
-    if error.code() != Some(codes::NO_PLAN) {
-        return error;
-    }
-    let usage = error.place().into_iter().fold(Error::usage(error.cause()), Error::at);
-    let usage = error.table().into_iter().fold(usage, Error::in_table);
-    error.remedy().into_iter().fold(usage, Error::with_remedy)
+    if error.code() == Some(codes::NO_PLAN) { error.into_usage() } else { error }
 }

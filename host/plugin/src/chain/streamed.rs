@@ -67,7 +67,9 @@ impl StreamedLobs {
                         .or_default()
                         .insert(inserted, is_written(column).then_some(image));
                 }
-                unfinished.extend(change.has_unknown_write.then_some((insert.transaction, insert.sequence)));
+                if change.has_unknown_write {
+                    unfinished.insert((insert.transaction, insert.sequence));
+                }
                 continue;
             }
             let (table, transaction) = (&block.table, &batch.transactions[change.transaction as usize]);

@@ -179,7 +179,9 @@ impl Keeper {
                         (old.is_watched, &old.key) != (feed.is_watched, &feed.key) || (is_new_config && old != *feed)
                     }
                     None if feed.is_watched && !progress.has_sent => {
-                        record.awaits_snapshots.extend(progress.is_under_way.then_some(source));
+                        if progress.is_under_way {
+                            record.awaits_snapshots.insert(source);
+                        }
                         progress.may_have_rows
                     }
                     None => progress.has_sent,

@@ -197,7 +197,10 @@ impl Memory {
     fn read_directory(&mut self) -> Result<()> {
         let value = self.get_in(DIRECTORY, std::iter::once(Default::default()), |_| Ok(()))?.pop().flatten();
         let directory = value.map(|value| serde_json::from_slice(&value)).transpose();
-        self.directory = directory.map_err(|_| cipher::unreadable("an entry", "is invalid"))?.unwrap_or_default();
+        // serde's own message can quote the entry, so only the position is reported.
+        let invalid =
+            |error: serde_json::Error| cipher::unreadable("an entry", format!("is invalid at byte {}", error.column()));
+        self.directory = directory.map_err(invalid)?.unwrap_or_default();
         Ok(())
     }
 

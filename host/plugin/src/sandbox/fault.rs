@@ -102,8 +102,7 @@ impl Fault {
                 )
             }
             (None, _, Some(codes::TRY_LATER)) if let Some(exchange) = &call.last_exchange => {
-                let error = Error::new(codes::TRY_LATER, format!("{} ({exchange})", self.error.cause()));
-                self.error.remedy().into_iter().fold(error, Error::with_remedy)
+                self.error.clone().with_cause(format!("{} ({exchange})", self.error.cause()))
             }
             _ => return self,
         };
@@ -135,11 +134,7 @@ impl Fault {
                 format!("{}; its message may quote a row, and `show_messages = true` shows it", self.error.cause())
             }
         };
-        let error = match self.error.code() {
-            Some(code) => Error::new(code, cause),
-            None => Error::usage(cause),
-        };
-        self.error.remedy().into_iter().fold(error, Error::with_remedy)
+        self.error.clone().with_cause(cause)
     }
 }
 

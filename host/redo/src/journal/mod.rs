@@ -124,7 +124,9 @@ impl Journal {
         versions: &mut Versions,
     ) -> Result<Transaction> {
         let (bytes, parts) = self.seal.read(name, state)?;
-        let head: Head = serde_json::from_slice(&bytes).map_err(|_| unreadable(name, "is invalid"))?;
+        // serde's own message can quote the record, so only the position is reported.
+        let head: Head = serde_json::from_slice(&bytes)
+            .map_err(|error| unreadable(name, &format!("is invalid at byte {}", error.column())))?;
         let mut entry = Entry { parts: [(name.to_owned(), parts)].into(), ..Entry::default() };
         let mut load = |&id: &u64| {
             let name = chunk_name(head.id, id);

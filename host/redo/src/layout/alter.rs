@@ -171,7 +171,9 @@ impl Shape {
         let old_default = column.default.take().map(|default| DefaultValue::from_typed(default, &column.data_type));
         if let Some(data_type) = &spec.data_type {
             let old_type = std::mem::replace(&mut column.data_type, data_type.clone());
-            column.added_default.iter_mut().for_each(|added| added.retype(&old_type, data_type));
+            if let Some(added) = &mut column.added_default {
+                added.retype(&old_type, data_type);
+            }
             column.is_type_assumed = false;
         }
         column.default = spec.default.clone().or(old_default).and_then(|default| default.of_type(&column.data_type));

@@ -235,11 +235,14 @@ impl Constraints {
     /// The index of `name` in `unplaced`. It is added there if it is a generated name and some constraint's name is
     /// unknown.
     fn unplaced_name(&mut self, name: &str) -> Option<usize> {
-        self.unplaced.iter().position(|unplaced| unplaced.name == name).or_else(|| {
-            let can_be_ours = is_made_up(name) && self.all.iter().any(Constraint::is_suspect);
-            self.unplaced.extend(can_be_ours.then(|| UnplacedName { name: name.to_owned(), is_disabled: false }));
-            can_be_ours.then(|| self.unplaced.len() - 1)
-        })
+        if let Some(at) = self.unplaced.iter().position(|unplaced| unplaced.name == name) {
+            return Some(at);
+        }
+        if !is_made_up(name) || !self.all.iter().any(Constraint::is_suspect) {
+            return None;
+        }
+        self.unplaced.push(UnplacedName { name: name.to_owned(), is_disabled: false });
+        Some(self.unplaced.len() - 1)
     }
 
     /// Handles dropping a constraint by a name that we do not know. It could be any constraint without a known name, so

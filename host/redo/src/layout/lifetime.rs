@@ -51,7 +51,9 @@ impl Catalog {
         }
         drop(namesakes);
         let parsed = spec.map_err(|fault| fault.cause).and_then(|mut spec| {
-            spec.elements.iter_mut().for_each(|elements| self.complete_types(elements, &name, row));
+            if let Some(elements) = &mut spec.elements {
+                self.complete_types(elements, &name, row);
+            }
             define::from_statement(name.clone(), &spec)
         });
         let observed =
@@ -64,7 +66,9 @@ impl Catalog {
                 if !is_stored_alike(&known.shape, &shape) {
                     Version::new(shape, Some(position), None)
                 } else {
-                    known.observed.iter_mut().for_each(|observed| observed.last_ddl_time = 0);
+                    if let Some(observed) = &mut known.observed {
+                        observed.last_ddl_time = 0;
+                    }
                     Version::new(known.shape, Some(position), known.observed)
                 }
             }

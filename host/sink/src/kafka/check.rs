@@ -97,17 +97,25 @@ impl Cluster<'_> {
         let read = self.existing(own_topics(self.config).filter(|own| own.is_read_back()));
         let mut lacking = Vec::new();
         for (topic, rights) in &rights {
-            lacking.extend((!rights.may_write).then(|| format!("Write on `{topic}`")));
-            lacking.extend((!rights.may_read && read.contains(topic)).then(|| format!("Read on `{topic}`")));
+            if !rights.may_write {
+                lacking.push(format!("Write on `{topic}`"));
+            }
+            if !rights.may_read && read.contains(topic) {
+                lacking.push(format!("Read on `{topic}`"));
+            }
         }
         if !lacking.is_empty() {
             return Err(denied(format_args!("the login lacks {}", lacking.join(", "))));
         }
         let mut untested = Vec::new();
         let unknown = names.len() - rights.len();
-        untested.extend((unknown > 0).then(|| format!("{unknown} topic(s) that are not there yet, or not described")));
+        if unknown > 0 {
+            untested.push(format!("{unknown} topic(s) that are not there yet, or not described"));
+        }
         let id = "the transactional id, since that would fence a running pipeline";
-        untested.extend(self.config.is_transactional().then(|| id.to_owned()));
+        if self.config.is_transactional() {
+            untested.push(id.to_owned());
+        }
         let mut detail = format!("the login may write to {} topic(s)", rights.len());
         if !untested.is_empty() {
             detail += &format!("; not tested: {}", untested.join(", and "));

@@ -90,7 +90,9 @@ impl Deleter {
                     let needs_tombstone = shape == Shape::Envelope && self.has_tombstones;
                     deletions.shape = shape;
                     deletions.records.push((key.clone(), value));
-                    deletions.records.extend(needs_tombstone.then_some((key, None)));
+                    if needs_tombstone {
+                        deletions.records.push((key, None));
+                    }
                 }
                 planned.push(deletions);
             }

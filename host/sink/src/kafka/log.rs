@@ -152,7 +152,9 @@ impl Log {
         let (mut ends, mut assignment, mut cut) = (BTreeMap::new(), TopicPartitionList::new(), Vec::new());
         for (&partition, range) in ranges {
             let (low, _) = self.watermarks(partition, range.end, stop)?;
-            cut.extend((low > range.start).then_some(partition));
+            if low > range.start {
+                cut.push(partition);
+            }
             if low.max(range.start) < range.end {
                 ends.insert(partition, range.end);
                 let first = Offset::Offset(low.max(range.start));
@@ -212,7 +214,9 @@ impl Log {
                 return Ok((message.offset() < end).then_some(message));
             }
             Some(Err(KafkaError::PartitionEOF(partition))) => {
-                self.ends.iter_mut().for_each(|ends| _ = ends.remove(&partition));
+                if let Some(ends) = &mut self.ends {
+                    ends.remove(&partition);
+                }
             }
             Some(Err(error)) if error.rdkafka_error_code().is_some_and(withholds_records) => {
                 return Err(self.fault(error));

@@ -24,7 +24,9 @@ pub fn stream_topic(config: &KafkaConfig, stream: &Stream) -> TopicPlan {
     if stream.table().is_some() {
         plan.partitions = config.partitions;
         plan.settings.extend(config.topic_settings.iter().map(|(key, value)| (key.clone(), value.to_text())));
-        plan.settings.extend(config.compact.then(|| (POLICY.into(), "compact".into())));
+        if config.compact {
+            plan.settings.insert(POLICY.into(), "compact".into());
+        }
     }
     if stream.has_null_keys || stream.table().is_none() {
         plan.settings.insert(POLICY.into(), "delete".into());

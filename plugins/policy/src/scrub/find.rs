@@ -90,7 +90,9 @@ pub fn phones(text: &str, found: Found<'_>) {
             place += bytes[place..].iter().take(3).take_while(|it| b" -./()".contains(it)).count();
         }
         // The search goes on from each later group, since two numbers can follow one another.
-        longest.into_iter().for_each(|end| found(start..end));
+        if let Some(end) = longest {
+            found(start..end);
+        }
     }
 }
 

@@ -37,7 +37,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let mut config = args.config.load()?;
-    config.source.oracle.iter_mut().for_each(|oracle| oracle.retry_for = oracle.retry_for.min(Span::seconds(5)));
+    if let Some(oracle) = &mut config.source.oracle {
+        oracle.retry_for = oracle.retry_for.min(Span::seconds(5));
+    }
     let state = if args.no_state { StoredState::default() } else { stored_state(&config)? };
     let report = audit(&config, &state)?;
     output::print(match args {

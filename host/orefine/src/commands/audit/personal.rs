@@ -40,7 +40,9 @@ pub fn looks_like(column: &str) -> Option<&'static str> {
 fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut follows_small) = (String::new(), false);
     for character in name.chars() {
-        spaced.extend((follows_small && character.is_uppercase()).then_some(' '));
+        if follows_small && character.is_uppercase() {
+            spaced.push(' ');
+        }
         spaced.push(if character.is_alphabetic() { character } else { ' ' });
         follows_small = character.is_lowercase();
     }

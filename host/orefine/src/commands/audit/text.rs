@@ -43,12 +43,16 @@ pub fn origin(plugin: &PluginSummary) -> String {
 pub fn rights(plugin: &PluginSummary) -> Vec<String> {
     let mut rights = Vec::from_iter(plugin.store.iter().map(|store| format!("stores objects in {store}")));
     rights.extend(plugin.http.iter().map(|host| format!("sends requests to {host}")));
-    rights.extend(rights.is_empty().then(|| "no store and no network".to_owned()));
+    if rights.is_empty() {
+        rights.push("no store and no network".to_owned());
+    }
     rights.extend(plugin.may_read.iter().map(|columns| format!("reads only {}", columns.join(", "))));
     rights.extend(
         (plugin.logs_messages && !plugin.bundled).then(|| "logs its own messages, which may quote rows".into()),
     );
-    rights.extend(plugin.drops_failures.then(|| "a change that it fails on is dropped".to_owned()));
+    if plugin.drops_failures {
+        rights.push("a change that it fails on is dropped".to_owned());
+    }
     rights
 }
 

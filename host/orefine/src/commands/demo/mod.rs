@@ -35,10 +35,9 @@ pub fn run(args: Args) -> Result<()> {
     write_files(scratch.path())?;
     write_files(&args.dir)?;
     let mut config = Config::load(&scratch.path().join("orefine.toml"))?;
-    config
-        .plugins
-        .iter_mut()
-        .for_each(|plugin| plugin.grants.store.iter_mut().for_each(|store| *store = lobs(&args.dir)));
+    for store in config.plugins.iter_mut().filter_map(|plugin| plugin.grants.store.as_mut()) {
+        *store = lobs(&args.dir);
+    }
 
     let broker = EmbeddedBroker::start()?;
     config.sink = Some(SinkConfig { kafka: Some(KafkaConfig::new(broker.brokers())), ..SinkConfig::default() });

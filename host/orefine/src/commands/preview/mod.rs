@@ -36,9 +36,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let mut config = args.config.load()?;
-    config.source.oracle.iter_mut().for_each(|oracle| oracle.retry_for = Span::seconds(0));
+    if let Some(oracle) = &mut config.source.oracle {
+        oracle.retry_for = Span::seconds(0);
+    }
     config.source.snapshot.chunk_size = CHUNK;
-    let sampled = args.capture.iter().fold(config.clone(), |config, folder| config.with_capture(folder));
+    let sampled = match &args.capture {
+        Some(folder) => config.clone().with_capture(folder),
+        None => config.clone(),
+    };
     let new = Sample::take(&sampled, args.limit, None)?;
     match &args.against {
         None => output::print(new.describe(&sampled)?.trim_end())?,

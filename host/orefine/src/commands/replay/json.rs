@@ -110,7 +110,9 @@ impl<W: Write + Send> View for JsonLines<W> {
             Some(id) => write!(self.out, "\"{}\"", id.xid)?,
             None => self.out.write_all(b"null")?,
         }
-        change.routing.iter().try_for_each(|routing| self.routing(routing))?;
+        if let Some(routing) = &change.routing {
+            self.routing(routing)?;
+        }
         self.out.write_all(b"}\n")
     }
 

@@ -32,7 +32,10 @@ impl<W: Write + Send> View for UndoScript<W> {
         let text = reversal(shown);
         self.lengths.push(text.len());
         self.has_ampersand |= text.contains('&');
-        Ok(self.statements.iter_mut().try_for_each(|statements| statements.append(text.as_bytes()))?)
+        if let Some(statements) = &mut self.statements {
+            statements.append(text.as_bytes())?;
+        }
+        Ok(())
     }
 
     fn finish(&mut self, is_complete: bool) -> io::Result<()> {

@@ -145,7 +145,9 @@ impl<'a> Comparison<'a> {
             let table = *owners.entry(origin).or_insert_with_key(|origin| owner(origin, topic, group));
             let record = match change {
                 RowChange::Truncate => {
-                    table.into_iter().for_each(|table| ledger.truncate(table, topic, commit_scn));
+                    if let Some(table) = table {
+                        ledger.truncate(table, topic, commit_scn);
+                    }
                     return Ok(());
                 }
                 RowChange::Delete => None,
