@@ -1,6 +1,6 @@
 //! What a DDL row does to the catalog.
 
-use orefine_model::{Error, Event, RedoId, RedoRow, Result, TableName, operation};
+use orefine_model::{Error, Event, RedoRow, Result, TableName};
 
 use super::alter::Conflict;
 use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
@@ -205,6 +205,7 @@ pub(super) fn event(table: &TableName, detail: impl Into<String>) -> Option<Even
 /// Reads arbitrary text as a script, and each of its lines as DDL on a table `T`.
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(input: &[u8]) {
+    use orefine_model::{RedoId, operation};
     let _ = super::script::read(&String::from_utf8_lossy(input), "fuzz", &Default::default());
     let mut catalog = Catalog::default();
     let script = "create table S.T (A number constraint K primary key, B varchar2(9) default 'b', C date)";
