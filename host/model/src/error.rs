@@ -24,7 +24,7 @@ impl Code {
         self.0
     }
 
-    /// Whether the fault passes by itself, so that the same work is tried again.
+    /// Whether the fault is transient (CDC-1xxx), such as a lost connection, so that the same work is retried.
     pub const fn is_passing(self) -> bool {
         self.0 / 1000 == 1
     }
@@ -64,6 +64,20 @@ impl Error {
         Self(Box::new(Details { code, cause, place: None, remedy: None, table: None, transaction: None }))
     }
 
+    /// The same error with a fuller cause. Its code, place and remedy stay.
+    #[must_use]
+    pub fn with_cause(mut self, cause: impl Into<String>) -> Self {
+        self.0.cause = cause.into();
+        self
+    }
+
+    /// The same error, reported as a mistake in the config: see [`Self::usage`].
+    #[must_use]
+    pub fn into_usage(mut self) -> Self {
+        self.0.code = None;
+        self
+    }
+
     /// Adds a place. Callers further out add theirs in front.
     #[must_use]
     pub fn at(mut self, place: impl fmt::Display) -> Self {
@@ -80,14 +94,14 @@ impl Error {
         self
     }
 
-    /// Marks the fault as one table's alone, which lets that table be quarantined.
+    /// Marks the fault as affecting only this table, so that the table can be quarantined while the others go on.
     #[must_use]
     pub fn in_table(mut self, table: &TableName) -> Self {
         self.0.table = Some(table.clone());
         self
     }
 
-    /// Marks the fault as one of a transaction's changes, which lets the transactions before it be sent.
+    /// Records which transaction caused the fault, so that the transactions before it can still be sent.
     #[must_use]
     pub fn in_transaction(mut self, order: CommitOrder) -> Self {
         self.0.transaction = Some(order);

@@ -1,8 +1,15 @@
-//! Where changes end up: Avro formats, the schema registry, Kafka and files.
+//! Encodes changes as Avro, and stores them in Kafka or in files, atomically with the pipeline's state.
 //!
-//! [`open`] gives the [`Sink`] that a config describes. The rest serves the commands that look at
-//! a pipeline from outside: its state, its topics and its signals. [`relay`] reads change topics as a source; it is
-//! here because its offsets join the sink's transactions.
+//! - [`open`] gives the [`Sink`] that a [`SinkConfig`] describes. On Kafka, each commit is one transaction that holds the
+//!   records and the checkpoint. With files, one manifest names both.
+//! - An [`Encoder`] turns a batch into [`Record`]s in the `debezium` or the `flat` [`Format`]. Both sinks use it.
+//! - A [`SinkContext`] tells a sink about its pipeline, such as its name.
+//! - [`relay`] reads change topics as a source. It is in this crate because its offsets are committed in the sink's
+//!   transactions.
+//!
+//! The other functions serve the commands that look at a pipeline from outside, without disturbing it: [`read_state`]
+//! for its position, [`read_records`] for its topics, [`check()`] for its rights, and [`send_signal`] to ask it for a
+//! snapshot or a reload.
 
 mod avro;
 mod bulk_state;
@@ -28,7 +35,7 @@ mod testing;
 mod topic;
 mod verify;
 
-use orefine_model::{Result, Sink, TableName};
+use orefine_model::{Result, Sink, Table, TableName};
 
 pub use bulk_state::BulkState;
 pub use bulletin::{Bulletin, Reporter, watch_reports};
@@ -61,11 +68,12 @@ pub struct SinkContext {
     pub pipeline: String,
     /// The database's name, for tables that are in no container.
     pub database: String,
-    /// Whether the operator said where to start, which allows a first start beside records that others sent.
+    /// Whether the operator chose a start position. If so, a first start is allowed although the topics already have
+    /// records.
     pub has_start_position: bool,
     /// The config's `acknowledge`.
     pub acknowledged: Vec<String>,
-    /// The tables whose topics a plugin may choose. A plan does not mind if their own topics have one name.
+    /// The tables that a plugin may route. Planning allows their default topics to have the same name.
     pub routed_tables: Vec<TableName>,
     pub bulk_state: BulkState,
     pub reporter: Reporter,
@@ -77,9 +85,26 @@ impl SinkContext {
     }
 }
 
+// These need `kafka` and `format`, which import `config`. They are here so that imports go one way.
+impl SinkConfig {
+    /// Refuses settings that contradict each other or would have no effect, and properties that librdkafka rejects.
+    pub fn validate(&self) -> Result<()> {
+        match self.destination()? {
+            Destination::Kafka(kafka) => kafka::validate_properties(kafka),
+            Destination::Files(_) => Ok(()),
+        }
+    }
+
+    /// The columns of the table's message key. Empty if the key is null or the ROWID, or if the sink will refuse it.
+    pub fn key_columns(&self, table: &Table) -> Vec<usize> {
+        format::key_columns(self, table).unwrap_or_default()
+    }
+}
+
 /// Checks the config. Nothing is reached or written before [`Sink::recover`].
 pub fn open(config: &SinkConfig, context: &SinkContext) -> Result<Box<dyn Sink>> {
     let encoder = Encoder::new(config, context)?;
+    config.validate()?;
     Ok(match config.destination()? {
         Destination::Kafka(kafka) => Box::new(kafka::KafkaSink::new(kafka, config, context, encoder)?),
         Destination::Files(files) => Box::new(files::FilesSink::new(files, &config.topic, context, encoder)),

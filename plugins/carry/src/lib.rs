@@ -26,7 +26,7 @@ struct Carry {
 }
 
 struct Carried {
-    /// It outlasts renames, and changes when a record gets other fields.
+    /// The column's name in the state. It survives renames, and changes if a record's fields change.
     name: Vec<u8>,
     /// The column and, if it is a record, then its fields.
     parts: Vec<Column<Any>>,
@@ -52,7 +52,7 @@ impl RowTransform for Carry {
         if let Some(field) = selected.iter().find(|column| column.parent.is_some()) {
             bail!("{} is a field; name its record, which is carried whole", field.name);
         }
-        // Redo always has the key, and never a value of another type.
+        // Skip the key, which redo always has, and unsupported types, which never have a value to carry.
         selected.retain(|column| !column.is_key && !matches!(column.data_type, DataType::Other(_)));
         let mut carry = Self { map: Map::of_table("rows", table.identity()), key: Vec::new(), columns: Vec::new() };
         if selected.is_empty() {
@@ -80,7 +80,9 @@ impl RowTransform for Carry {
         }
         for column in &self.columns {
             let known = old.get(&column.name).map(Vec::as_slice);
-            row.before().iter().try_for_each(|&image| column.write(row, image, known))?;
+            if let Some(image) = row.before() {
+                column.write(row, image, known)?;
+            }
             let Some((key, image)) = new_key.clone().zip(row.after()) else { continue };
             // After a write that redo does not give, the old value may be the wrong one.
             let kept = known.filter(|_| !row.has_unknown_write());

@@ -157,7 +157,8 @@ impl Shape {
         }
     }
 
-    /// What looks like an unknown column is a function without arguments or a hidden column, and makes no key.
+    /// Ignores an index on a name that is not a known column. That is a function without arguments or a hidden column,
+    /// so the index cannot be a key.
     pub fn add_index(&mut self, spec: &IndexSpec, is_implicit: bool) {
         if let Ok(columns) = self.ids(&spec.columns) {
             let name = Some(ObjectName::from(&spec.name));
@@ -170,7 +171,9 @@ impl Shape {
         let old_default = column.default.take().map(|default| DefaultValue::from_typed(default, &column.data_type));
         if let Some(data_type) = &spec.data_type {
             let old_type = std::mem::replace(&mut column.data_type, data_type.clone());
-            column.added_default.iter_mut().for_each(|added| added.retype(&old_type, data_type));
+            if let Some(added) = &mut column.added_default {
+                added.retype(&old_type, data_type);
+            }
             column.is_type_assumed = false;
         }
         column.default = spec.default.clone().or(old_default).and_then(|default| default.of_type(&column.data_type));

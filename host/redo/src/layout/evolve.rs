@@ -1,16 +1,16 @@
 //! What a DDL row does to the catalog.
 
-use orefine_model::{Error, Event, RedoId, RedoRow, Result, TableName, operation};
+use orefine_model::{Error, Event, RedoRow, Result, TableName};
 
 use super::alter::Conflict;
 use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
 use super::history::{Position, Version};
 use super::named::Named;
 use super::shape::Shape;
-use super::{Catalog, DdlOutcome, script, untyped};
+use super::{Catalog, DdlOutcome, untyped};
 use crate::ddl::{self, Alteration, ColumnSpec, Disposal, Elements, Name, Statement};
 
-/// Only a drop gives a table a name that starts so.
+/// The prefix of the names that Oracle gives dropped tables. No other table has it.
 pub(super) const RECYCLE_BIN: &str = "BIN$";
 
 impl Catalog {
@@ -74,13 +74,14 @@ impl Catalog {
         }
     }
 
-    /// Mining begins at the top of a log, so it meets DDL that no change in the stream depends on.
+    /// Mining begins at the start of a log, so it can meet DDL from before the pipeline's start. No change in the
+    /// stream depends on that.
     pub(super) fn precedes_start(&self, row: &RedoRow<'_>) -> bool {
         !self.scope.is_scripted && row.scn <= self.scope.start_scn
     }
 
-    /// The statement has the table's name of its own time. Only a table that the dictionary showed
-    /// later can be known to us by another.
+    /// The table that a statement is about, found by the name that it had at the time. If we read the table from the
+    /// dictionary only later, we may know it by a newer name, so its object id is tried next.
     pub(super) fn target(&mut self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
         let position = Position::of(row);
         let by_name = self.histories.resolve(named(name, row), position);
@@ -153,7 +154,8 @@ impl Catalog {
         }
     }
 
-    /// Rows are checked against the time of the table's last DDL, which has whole seconds only.
+    /// Fails if rows from before this DDL were decoded with the layout after it. That can happen because the dictionary
+    /// gives the time of a table's last DDL only in whole seconds.
     fn check_nothing_was_misread(&self, index: usize, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<()> {
         let history = &self.histories[index];
         let moves_columns = |alteration: &Alteration| match alteration {
@@ -201,9 +203,10 @@ pub(super) fn event(table: &TableName, detail: impl Into<String>) -> Option<Even
 }
 
 /// Reads arbitrary text as a script, and each of its lines as DDL on a table `T`.
-#[doc(hidden)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(input: &[u8]) {
-    let _ = script::read(&String::from_utf8_lossy(input), "fuzz", &Default::default());
+    use orefine_model::{RedoId, operation};
+    let _ = super::script::read(&String::from_utf8_lossy(input), "fuzz", &Default::default());
     let mut catalog = Catalog::default();
     let script = "create table S.T (A number constraint K primary key, B varchar2(9) default 'b', C date)";
     catalog.define_by_script(script, "fuzz").expect("the script is valid");

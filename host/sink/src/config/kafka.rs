@@ -118,10 +118,7 @@ pub struct RegistryOptions {
 
 impl RegistryOptions {
     pub(crate) fn resolve_paths(&mut self, base: &Path) {
-        [&mut self.ca, &mut self.certificate, &mut self.key]
-            .into_iter()
-            .flatten()
-            .for_each(|path| *path = base.join(&path));
+        resolve_all([&mut self.ca, &mut self.certificate, &mut self.key], base);
     }
 }
 
@@ -175,11 +172,18 @@ impl fmt::Debug for Property {
     }
 }
 
+/// Makes relative paths start at `base`.
+fn resolve_all(paths: [&mut Option<PathBuf>; 3], base: &Path) {
+    for path in paths.into_iter().flatten() {
+        *path = base.join(&path);
+    }
+}
+
 fn yes() -> bool {
     true
 }
 
-/// Properties that order, atomicity, the partition of a key or the reading of state rest on.
+/// Properties that users may not set, because ordering, atomicity, partitioning or reading the state depends on them.
 const RESERVED: &[&str] = &[
     "acks",
     "allow.auto.create.topics",
@@ -206,10 +210,7 @@ impl KafkaConfig {
 
     pub(super) fn resolve_paths(&mut self, base: &Path) {
         if let Some(tls) = &mut self.tls {
-            [&mut tls.ca, &mut tls.certificate, &mut tls.key]
-                .into_iter()
-                .flatten()
-                .for_each(|path| *path = base.join(&path));
+            resolve_all([&mut tls.ca, &mut tls.certificate, &mut tls.key], base);
         }
         if let Some(options) = &mut self.registry_options {
             options.resolve_paths(base);
@@ -248,7 +249,7 @@ impl KafkaConfig {
             let is_reserved = RESERVED.contains(&name) || (name == "enable.idempotence" && self.is_transactional());
             ensure(!is_reserved, &format!("the property `{key}` cannot be set, since delivery depends on it"))?;
         }
-        crate::kafka::validate_properties(self)
+        Ok(())
     }
 
     pub(crate) fn is_transactional(&self) -> bool {
@@ -263,7 +264,7 @@ impl KafkaConfig {
         self.retry_for.unwrap_or(Span::seconds(15 * 60)).0
     }
 
-    /// For a command at which an operator waits.
+    /// This config with short timeouts, for an interactive command.
     pub(crate) fn impatient(&self) -> Self {
         let mut config = Self { retry_for: Some(Span(self.connect_timeout())), ..self.clone() };
         config.properties.remove("delivery.timeout.ms");

@@ -42,7 +42,7 @@ pub fn check(config: &KafkaConfig, context: &SinkContext, streams: &[Stream]) ->
     findings
 }
 
-/// What holds if there are no faults, and the faults.
+/// The text to show if the check passes, and the faults that it found.
 type Outcome = Result<(String, Vec<Error>)>;
 
 fn summarize(name: &str, outcome: Outcome) -> Vec<Finding> {
@@ -88,7 +88,7 @@ impl Cluster<'_> {
         Ok((format!("{} exist, and {} can be created", plans.len() - absent.len(), absent.len()), Vec::new()))
     }
 
-    /// A broker tells the rights only to a topic that exists.
+    /// A broker reports a login's rights only for a topic that exists.
     fn check_rights(&self) -> Result<Finding> {
         let names = self.plans().into_iter().map(|plan| plan.name).chain(self.existing(own_topics(self.config)));
         let names: BTreeSet<_> = names.collect();
@@ -97,17 +97,25 @@ impl Cluster<'_> {
         let read = self.existing(own_topics(self.config).filter(|own| own.is_read_back()));
         let mut lacking = Vec::new();
         for (topic, rights) in &rights {
-            lacking.extend((!rights.may_write).then(|| format!("Write on `{topic}`")));
-            lacking.extend((!rights.may_read && read.contains(topic)).then(|| format!("Read on `{topic}`")));
+            if !rights.may_write {
+                lacking.push(format!("Write on `{topic}`"));
+            }
+            if !rights.may_read && read.contains(topic) {
+                lacking.push(format!("Read on `{topic}`"));
+            }
         }
         if !lacking.is_empty() {
             return Err(denied(format_args!("the login lacks {}", lacking.join(", "))));
         }
         let mut untested = Vec::new();
         let unknown = names.len() - rights.len();
-        untested.extend((unknown > 0).then(|| format!("{unknown} topic(s) that are not there yet, or not described")));
+        if unknown > 0 {
+            untested.push(format!("{unknown} topic(s) that are not there yet, or not described"));
+        }
         let id = "the transactional id, since that would fence a running pipeline";
-        untested.extend(self.config.is_transactional().then(|| id.to_owned()));
+        if self.config.is_transactional() {
+            untested.push(id.to_owned());
+        }
         let mut detail = format!("the login may write to {} topic(s)", rights.len());
         if !untested.is_empty() {
             detail += &format!("; not tested: {}", untested.join(", and "));
@@ -135,7 +143,8 @@ impl Cluster<'_> {
         let (config, pipeline, stop) = (self.config, &self.context.pipeline, Stop::default());
         let mut survey = Survey::take(config, self.context, &stop)?;
         survey.ensure_not_replaced(config, pipeline, &stop)?;
-        // A running pipeline changes its journal between the two reads.
+        // Skip this for a running pipeline, which could change its journal between our reads of the state and the
+        // journal.
         if !survey.state.may_be_running() {
             survey.read_journal(pipeline, &stop)?;
         }

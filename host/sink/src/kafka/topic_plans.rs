@@ -13,7 +13,7 @@ pub type Settings = BTreeMap<String, String>;
 const POLICY: &str = "cleanup.policy";
 pub const MESSAGE_LIMIT: &str = "max.message.bytes";
 pub const MIN_IN_SYNC: &str = "min.insync.replicas";
-/// What the config says of these for the tables' topics holds for every topic of the pipeline.
+/// If the config has these settings for the tables' topics, they apply to all of the pipeline's topics.
 const DURABILITY: [&str; 4] = [MIN_IN_SYNC, "unclean.leader.election.enable", "flush.messages", "flush.ms"];
 /// The topics whose records must never expire.
 pub const KEPT: [OwnTopic; 5] =
@@ -24,7 +24,9 @@ pub fn stream_topic(config: &KafkaConfig, stream: &Stream) -> TopicPlan {
     if stream.table().is_some() {
         plan.partitions = config.partitions;
         plan.settings.extend(config.topic_settings.iter().map(|(key, value)| (key.clone(), value.to_text())));
-        plan.settings.extend(config.compact.then(|| (POLICY.into(), "compact".into())));
+        if config.compact {
+            plan.settings.insert(POLICY.into(), "compact".into());
+        }
     }
     if stream.has_null_keys || stream.table().is_none() {
         plan.settings.insert(POLICY.into(), "delete".into());

@@ -37,7 +37,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let mut config = args.config.load()?;
-    config.source.oracle.iter_mut().for_each(|oracle| oracle.retry_for = oracle.retry_for.min(Span::seconds(5)));
+    if let Some(oracle) = &mut config.source.oracle {
+        oracle.retry_for = oracle.retry_for.min(Span::seconds(5));
+    }
     let state = if args.no_state { StoredState::default() } else { stored_state(&config)? };
     let report = audit(&config, &state)?;
     output::print(match args {
@@ -71,7 +73,7 @@ pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
         });
     }
     let controls = Controls::default();
-    // Nothing that is down is waited for.
+    // Fail at once, and do not retry, if a service is down.
     controls.abort.request();
     let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
     let tables = pipeline.source_tables(state)?;
@@ -80,7 +82,7 @@ pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
     Ok(report(config, &pipeline.chain, &outlines, stop))
 }
 
-/// `stop` is what a start would meet.
+/// `stop` is the error that a start with this config would stop with, if any.
 fn report(config: &Config, chain: &Chain, outlines: &[Arc<Outline>], stop: Option<Error>) -> Report {
     let has_user_field = config.sink.as_ref().is_none_or(|sink| sink.format == Format::Debezium);
     Report {

@@ -30,15 +30,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    // The demo runs on a copy of its own, so that it shows the same whatever became of the last one.
+    // Run on a fresh copy, so that the demo shows the same even if the user has edited the files of an earlier run.
     let scratch = tempfile::tempdir().map_err(|error| unwritable(&std::env::temp_dir(), &error))?;
     write_files(scratch.path())?;
     write_files(&args.dir)?;
     let mut config = Config::load(&scratch.path().join("orefine.toml"))?;
-    config
-        .plugins
-        .iter_mut()
-        .for_each(|plugin| plugin.grants.store.iter_mut().for_each(|store| *store = lobs(&args.dir)));
+    for store in config.plugins.iter_mut().filter_map(|plugin| plugin.grants.store.as_mut()) {
+        *store = lobs(&args.dir);
+    }
 
     let broker = EmbeddedBroker::start()?;
     config.sink = Some(SinkConfig { kafka: Some(KafkaConfig::new(broker.brokers())), ..SinkConfig::default() });
