@@ -342,7 +342,7 @@ pub struct DeadLetter {
 /// Something for the ops topic. It holds names, positions and counts, never SQL text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// `start`, `stop`, `ddl`, `snapshot`, `reload`, `stall`, `quarantine`, `publication`, `repair`.
+    /// `start`, `stop`, `ddl`, `snapshot`, `reload`, `stall`, `quarantine`, `publication`, `repair`, `undo`.
     pub kind: String,
     pub table: Option<String>,
     pub detail: String,

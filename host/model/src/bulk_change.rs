@@ -30,6 +30,8 @@ pub enum BulkKind {
     NameTakenOver,
     /// The rows are the same, under new ROWIDs.
     RowsMoved,
+    /// Rows may have come, gone or changed with no entry in a trigger's log. The SCN is the last one before that.
+    Unlogged,
 }
 
 impl fmt::Display for BulkChange {
@@ -40,6 +42,10 @@ impl fmt::Display for BulkChange {
             BulkKind::RowsExchanged => "exchanged rows of",
             BulkKind::NameTakenOver => "put another table in the place of",
             BulkKind::RowsMoved => "gave new ROWIDs to the rows of",
+            BulkKind::Unlogged => {
+                let Self { operation, scn, table, .. } = self;
+                return write!(f, "{operation} after SCN {scn} may have changed rows of {} unseen", table.name);
+            }
         };
         write!(f, "{} at SCN {} {effect} {}", self.operation, self.scn, self.table.name)
     }

@@ -11,7 +11,7 @@ enum Rest {
     EndsInDollar,
 }
 
-const NAMES: [(&str, Rest); 22] = [
+const NAMES: [(&str, Rest); 23] = [
     // Materialized view logs, and the interim table of `DBMS_REDEFINITION.REDEF_TABLE`.
     ("MLOG$", Rest::Anything),
     ("RUPD$", Rest::Anything),
@@ -41,6 +41,8 @@ const NAMES: [(&str, Rest); 22] = [
     // Flashback archives, and the helpers of queue tables.
     ("SYS_FBA_", Rest::EndsInDigit),
     ("AQ$", Rest::Anything),
+    // The logs of pipelines that capture by trigger, which hold keys.
+    ("OREFINE$", Rest::Anything),
 ];
 
 /// How the name begins, if it is that of one of Oracle's own tables.

@@ -96,6 +96,8 @@ pub struct SourceMetrics {
     /// From the optimizer's statistics, over the tables still to read and those read in this run.
     pub snapshot_rows_expected: Figure,
     pub snapshot_tables_left: Figure,
+    /// The committed entries in all of the triggers' logs, at the last poll.
+    pub trigger_log_rows: Figure,
 }
 
 #[derive(Debug, Default)]

@@ -132,6 +132,8 @@ impl RedoId {
     const CAPTURE_THREAD: u16 = u16::MAX;
     /// The thread of records in topics, whose addresses are offsets.
     const TOPIC_THREAD: u16 = u16::MAX - 1;
+    /// The thread of entries in a trigger's log.
+    const LOG_THREAD: u16 = u16::MAX - 2;
 
     /// The identity of a capture's row, which holds whatever addresses the capture has or lacks.
     pub fn of_line(line: u64) -> Self {
@@ -142,6 +144,12 @@ impl RedoId {
     /// The identity of a record in a topic.
     pub fn of_record(partition: i32, offset: i64) -> Self {
         Self { thread: Self::TOPIC_THREAD, ssn: partition as u32, ..Self::of_line(offset as u64) }
+    }
+
+    /// The identity of a change that an entry in a table's log led to. It sorts by the arguments, in their order.
+    pub fn of_log_entry(is_late: bool, entry: u64, table: u32) -> Self {
+        let address = RedoAddress { sequence: is_late.into(), block: (entry >> 32) as u32, byte: 0 };
+        Self { thread: Self::LOG_THREAD, address, ssn: entry as u32, ordinal: table }
     }
 
     /// The partition and the offset, if it is a record in a topic.
@@ -163,6 +171,9 @@ impl fmt::Display for RedoId {
         match (self.line(), self.record()) {
             (Some(line), _) => write!(f, "line {line}"),
             (_, Some((partition, offset))) => write!(f, "partition {partition}, offset {offset}"),
+            _ if self.thread == Self::LOG_THREAD => {
+                write!(f, "log entry {}", u64::from(self.address.block) << 32 | u64::from(self.ssn))
+            }
             _ => write!(f, "thread {}, RS_ID {}, SSN {}", self.thread, self.address, self.ssn),
         }
     }

@@ -39,7 +39,7 @@ impl Publication {
             BulkKind::Truncated if target.sends_truncates() => Ok(false),
             BulkKind::Truncated | BulkKind::RowsRemoved => self.has_rows(table.id),
             // Rows can come this way too, which even an empty copy would lack.
-            BulkKind::RowsExchanged => Ok(true),
+            BulkKind::RowsExchanged | BulkKind::Unlogged => Ok(true),
             BulkKind::RowsMoved => {
                 let identity = record.and_then(|record| record.identity.as_ref());
                 Ok(identity.is_some_and(|identity| identity.address.is_keyed_by_row_id()) && self.has_rows(table.id)?)
@@ -72,7 +72,7 @@ impl Publication {
         }
         let causes: Vec<_> = changes.iter().map(|change| change.to_string()).collect();
         let cause =
-            format!("{}. Redo has no change for those rows, so consumers' copies would be wrong", causes.join("; "));
+            format!("{}. No change was logged for those rows, so consumers' copies would be wrong", causes.join("; "));
         let error = Error::new(codes::BULK_CHANGE, cause).with_remedy(remedy);
         // Quarantine sets one table aside, and the others would go on wrong.
         if let [only] = changes { error.in_table(&only.table.name) } else { error }

@@ -23,7 +23,7 @@ pub use assembler::{Assembler, Options, Withheld};
 pub use checkpoint::{Checkpoint, SentCommit, ThreadPosition};
 pub use config::{BufferConfig, JournalConfig};
 pub use layout::{NewName, new_name};
-pub use spill::Spill;
+pub use spill::{Sorted, Sorter, Spill};
 
 /// The state that this crate owns.
 pub const NAMESPACES: &[&orefine_model::Namespace] =

@@ -15,6 +15,7 @@ pub const NAMESPACES: &[&orefine_model::Namespace] = &[
     &oracle::mine::Memory::STATE,
     &oracle::mine::Resumptions::STATE,
     &oracle::pdbs::Pdbs::STATE,
+    &oracle::poll::TABLE_STATE,
     &oracle::Exclusions::STATE,
     &oracle::PROGRESS_STATE,
     &oracle::PAUSE_STATE,

@@ -35,7 +35,8 @@ impl Statement {
             "BEGIN" | "DECLARE" => BEGIN,
             _ => ALTER,
         };
-        let placeholders = placeholders(&sql);
+        // DDL has no binds, whatever the body of a trigger looks like.
+        let placeholders = if first_word.eq_ignore_ascii_case("CREATE") { vec![] } else { placeholders(&sql) };
         let (binds, defines) = Default::default();
         Self { sql, kind, columns: vec![], rows_fetched: 0, link, placeholders, binds, defines }
     }

@@ -8,6 +8,7 @@ mod capture;
 pub mod judge;
 mod logminer;
 mod model;
+mod net_changes;
 mod server;
 mod workload;
 
@@ -18,5 +19,6 @@ pub use model::{
     Image, InRedo, Layout, LobCall, LobStorage, Log, Op, Options, Pdb, RedoThread, Row, RowId, Savepoint, Settings,
     Storage, Table, TableId, Tx, Type, Value, Xid,
 };
+pub use net_changes::NetChange;
 pub use server::{Call, Fault, Simulator, Topology};
 pub use workload::{Maintenance, Mix, RowEffect, Workload, stem};

@@ -134,6 +134,9 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let mut config = Self::parse(&text::read(path)?, path, &|name| std::env::var(name).ok())?;
         config.resolve_paths(path.parent().unwrap_or(Path::new("")));
+        if let Some(poll) = config.source.oracle.as_mut().and_then(|oracle| oracle.poll.as_mut()) {
+            (poll.pipeline, poll.has_plugins) = (config.name.clone(), !config.plugins.is_empty());
+        }
         Ok(config)
     }
 

@@ -38,6 +38,11 @@ fn source(page: &mut Page, controls: &Controls) {
         "Age of the oldest log that the database keeps.",
         age(&source.oldest_kept_log_time),
     );
+    page.one(
+        "trigger_log_rows",
+        "Entries in the triggers' logs that are not purged.",
+        Some(source.trigger_log_rows.get()),
+    );
     page.one("snapshot_rows_total", "Rows read by snapshots.", Some(source.snapshot_rows.get()));
     page.one("snapshot_tables_left", "Tables whose snapshot is not finished.", Some(source.snapshot_tables_left.get()));
 }

@@ -1,12 +1,13 @@
 //! `[source.oracle]` and `[source.snapshot]`.
 
+use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU16};
 use std::path::{Path, PathBuf};
 
 use orefine_model::settings::{Pattern, Secret, Size, Span};
 use orefine_model::{Scn, TableName};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// A live Oracle database.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -86,6 +87,54 @@ pub struct OracleConfig {
     /// Default `"10m"`.
     #[serde(default = "seconds::<600>")]
     pub orphan_age: Span,
+    /// Captures by triggers and flashback queries, in place of LogMiner.
+    pub poll: Option<PollConfig>,
+}
+
+/// Capture without redo. `poll_interval` in `[source.oracle]` says how often the logs are read.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PollConfig {
+    /// What tells which keys have changed.
+    pub log: ChangeLog,
+    /// What is sent where the database can no longer show changes as they were made. Each choice also allows those
+    /// before it. Default `"stop"`.
+    #[serde(default)]
+    pub without_undo: WithoutUndo,
+    /// How old a trigger must be before its table is captured, since Oracle's version queries can miss the commits in
+    /// a log's first seconds. Default `"15s"`.
+    #[serde(default = "seconds::<15>")]
+    pub settle: Span,
+    /// The answers to CDC-6200: for a version of a table, each renamed column's old name by its new one. Default: none.
+    #[serde(default)]
+    pub renamed_columns: BTreeMap<String, BTreeMap<String, String>>,
+    /// The pipeline's name, from which the names of its objects are made.
+    #[serde(skip)]
+    pub pipeline: String,
+    /// Without plugins no column is hidden, so it does not matter which was which.
+    #[serde(skip)]
+    pub has_plugins: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChangeLog {
+    /// A table that a trigger writes to. `orefine check` prints the SQL for both.
+    Trigger,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WithoutUndo {
+    /// Nothing: the pipeline stops with CDC-2200.
+    #[default]
+    Stop,
+    /// One net change for each key, in place of one for each of its transactions.
+    Merge,
+    /// The row of each changed key as it is now, or a delete with only the key.
+    Resend,
+    /// The same, even for keys whose changes were sent.
+    Repeat,
 }
 
 /// How to log in to a database.

@@ -107,6 +107,11 @@ impl Fault {
         matches!(self.class, Class::TooOld | Class::TableChanged)
     }
 
+    /// Whether the table is gone, or the user may not select from it.
+    pub fn is_missing_table(&self) -> bool {
+        self.error.cause().contains("ORA-00942")
+    }
+
     #[must_use]
     pub fn at(self, place: impl std::fmt::Display) -> Self {
         Self { error: self.error.at(place), ..self }

@@ -2,6 +2,7 @@
 //!
 //! One thread fetches LogMiner's rows in steps (`mine`), over the logs that `logs` chooses. The caller's thread
 //! pushes each finished step into the assembler (`stream`), and puts snapshot chunks between the commits.
+//! Where triggers take LogMiner's place, `poll` produces the changes.
 
 mod catalog;
 mod check;
@@ -13,6 +14,7 @@ mod logs;
 pub(crate) mod mine;
 mod offsets;
 pub(crate) mod pdbs;
+pub(crate) mod poll;
 mod record;
 mod reselect;
 mod session;
@@ -38,7 +40,7 @@ use orefine_redo::{Assembler, Checkpoint, Options};
 
 use self::catalog::Listing;
 pub use self::check::{DatabaseReport, Finding, Verdict, check_database};
-pub use self::config::{Dictionary, Login, OracleConfig, SnapshotConfig, SnapshotMode, TableSnapshot};
+pub use self::config::{Dictionary, Login, OracleConfig, PollConfig, SnapshotConfig, SnapshotMode, TableSnapshot};
 use self::fault::Attempt;
 use self::mine::{Context, Memory, Miner, Objects, Origin, Resumptions};
 pub use self::offsets::{Move, MovePlan};
@@ -71,6 +73,7 @@ impl OracleSource {
     pub fn connect(config: &OracleConfig, snapshot: &SnapshotConfig, options: Options, stop: &Stop) -> Result<Self> {
         snapshot::validate(snapshot)?;
         let site = Arc::new(retry(config, stop, || Site::discover(config))?);
+        config.poll.iter().try_for_each(|_| poll::validate(&site))?;
         let mut reader = Reader::new(site.clone(), Interrupt::default());
         let connected = reader.run(None, stop, Clock::read)?;
         let zone = reader.run(None, stop, |session| ServerZone::detect(session, config, connected))?;
@@ -240,6 +243,11 @@ impl Source for OracleSource {
 
     /// Its signals are [`Request`]s. It checks each one, and stores its receipt together with its effect.
     fn start<'a>(&'a mut self, state: &'a StoredState, outlet: &mut Outlet) -> Result<Run<'a>> {
+        let poll = self.context.site.config.poll.clone();
+        poll::expect_same_kind(state, poll.is_some())?;
+        if let Some(config) = poll {
+            return self.start_polling(config, state, outlet);
+        }
         let mut assembly = Assembler::new(self.options.clone(), state, outlet)?;
         self.tables.recall_exclusions(state, outlet)?;
         self.tables.describe(state, &mut assembly, &self.stop)?;

@@ -28,6 +28,11 @@ pub struct MovePlan {
 impl OracleSource {
     /// Changes nothing. It fails with CDC-2001 or CDC-2002 if a log from the new position on cannot be read.
     pub fn plan_move(&self, state: &StoredState, to: Move) -> Result<MovePlan> {
+        let poll = self.context.site.config.poll.as_ref();
+        super::poll::expect_same_kind(state, poll.is_some())?;
+        if let Some(config) = poll {
+            return self.plan_polling_move(config, state, to);
+        }
         let before = Checkpoint::read(state).ok().flatten().filter(|checkpoint| !checkpoint.threads.is_empty());
         // A new incarnation is a reason to move. In another database the stored layouts would mean nothing.
         let identity = &self.options.database.identity;

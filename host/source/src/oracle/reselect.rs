@@ -128,7 +128,7 @@ impl Reselector {
         let name = &found.table.name;
         // ORA-00942 is also what a user gets who may not select from the table.
         let is_listed = |session: &Session| session.rows(rows::TABLE_STORAGE, &name_binds(name), |_| Ok(()));
-        if fault.error.cause().contains("ORA-00942") && !self.reader.run_for(name, &self.stop, is_listed)?.is_empty() {
+        if fault.is_missing_table() && !self.reader.run_for(name, &self.stop, is_listed)?.is_empty() {
             return Err(Fault::new(Class::Refused, fault.error.cause()));
         }
         let commits = self.read_unchanged(unread, found)?;

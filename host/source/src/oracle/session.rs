@@ -124,7 +124,8 @@ impl Session {
 }
 
 fn fault_of(statement: &str, fault: Fault) -> Fault {
-    if statement.contains(" AS OF SCN ") { fault } else { fault.of_current_read() }
+    let is_flashback = statement.contains(" AS OF SCN ") || statement.contains(" VERSIONS BETWEEN SCN ");
+    if is_flashback { fault } else { fault.of_current_read() }
 }
 
 fn scan(mut statement: Statement, mut visit: impl FnMut(Fields<'_>) -> Attempt<bool>) -> Attempt<()> {

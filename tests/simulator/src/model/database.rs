@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::identity::Identities;
 use super::redo::{Body, Record, RedoThread, code};
 use super::transaction::Transaction;
-use super::{Archive, Commit, Layout, Log, Table, TableId, Tx};
+use super::{Archive, Commit, Layout, Log, Sequence, Table, TableId, Trigger, Tx};
 
 /// The `CON_ID` of the first pluggable database.
 pub(crate) const FIRST_PDB: u32 = 3;
@@ -89,6 +89,10 @@ pub struct Settings {
     pub granted: Vec<String>,
     /// By the object id of the table that has each.
     pub features: Vec<(u32, super::Feature)>,
+    /// The tables that the mining user may write to, each with `UPDATE` or `DELETE`.
+    pub write_grants: Vec<(TableId, String)>,
+    /// Version queries show no transaction and no SCN for any version.
+    pub versions_lack_scns: bool,
 }
 
 impl Default for Settings {
@@ -101,6 +105,8 @@ impl Default for Settings {
             revoked: vec![],
             granted: vec![],
             features: vec![],
+            write_grants: vec![],
+            versions_lack_scns: false,
         }
     }
 }
@@ -150,6 +156,10 @@ pub struct Database {
     pub tables: Vec<Table>,
     /// All that has committed, in order: what the engine's output is judged by.
     pub commits: Vec<Commit>,
+    pub triggers: Vec<Trigger>,
+    pub(crate) sequences: Vec<Sequence>,
+    /// The commits up to this SCN are on disk.
+    pub(crate) durable_scn: u64,
     pub(crate) resetlogs_time: i64,
     pub(crate) scn: u64,
     /// Once a session has seen the SCN, nothing more may happen at it.
@@ -174,6 +184,9 @@ impl Database {
             threads: vec![],
             tables: vec![],
             commits: vec![],
+            triggers: vec![],
+            sequences: vec![],
+            durable_scn: 0,
             resetlogs_time: 1_700_000_000,
             scn: options.first_scn,
             scn_was_read: false,

@@ -102,6 +102,7 @@ impl Database {
         let old = self.layout(table);
         self.change_layout(table, &alteration);
         self.change_segments(table, &alteration);
+        self.triggers.retain(|trigger| !self.tables[trigger.table.0].dropped);
         let scn = self.commit_ddl(table, old.clone(), text);
         if matches!(alteration, Alteration::Truncate) {
             self.tables[table.0].full_below = 0;

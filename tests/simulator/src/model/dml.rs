@@ -101,6 +101,7 @@ impl Database {
         let change = Change { op: Op::Insert, table, layout, before: None, after, may_join_previous: false };
         let undo = self.at(row, code::DELETE, Body::Delete(vec![]));
         self.apply(tx, Some(new), Step { row, old: None, change, undo, open_ended });
+        self.fire_triggers(tx);
         row
     }
 
@@ -151,6 +152,7 @@ impl Database {
             may_join_previous: false,
         };
         self.apply(tx, Some(new), Step { row, old: Some(old), change, undo, open_ended });
+        self.fire_triggers(tx);
     }
 
     fn update_in_row(&mut self, tx: Tx, row: RowId, set: Cells, matching: Cells) {
@@ -223,6 +225,7 @@ impl Database {
             let change =
                 Change { op: Op::Delete, table: row.table, layout, before, after: None, may_join_previous: false };
             self.apply(tx, None, Step { row, old: Some(old), change, undo, open_ended: false });
+            self.fire_triggers(tx);
         }
     }
 

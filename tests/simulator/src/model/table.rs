@@ -273,6 +273,8 @@ pub struct RowId {
 pub(crate) struct Slot {
     /// Committed states, oldest first, each with its commit SCN.
     pub history: Vec<(u64, Option<Arc<Row>>)>,
+    /// The transaction behind each of those states that DML made, by its index.
+    pub authors: Vec<(usize, super::Xid)>,
     /// With the changes of the transaction that holds the lock.
     pub current: Option<Arc<Row>>,
     pub lock: Option<Tx>,

@@ -300,11 +300,13 @@ impl Database {
         for step in &steps {
             let slot = self.tables[step.row.table.0].slot_to_release(step.row.slot);
             if slot.lock.take().is_some() {
+                slot.authors.push((slot.history.len(), xid));
                 slot.history.push((self.scn, slot.current.clone()));
             }
         }
         let changes = steps.into_iter().map(|step| step.change).collect();
         self.commits.push(Commit { scn: self.scn, time: self.now(), xid, user, changes });
+        self.durable_scn = self.scn;
         self.scn
     }
 

@@ -2,6 +2,7 @@
 
 mod archive;
 mod faults;
+mod granted_writes;
 mod mining;
 mod session;
 mod sql;
@@ -206,6 +207,28 @@ impl Simulator {
         lock(&self.state).generation += 1;
     }
 
+    /// Sessions end, and the commits that were not on disk are lost. The database is up again at once.
+    pub fn crash(&self) {
+        let state = &mut *lock(&self.state);
+        state.database.crash();
+        state.generation += 1;
+    }
+
+    /// Runs the lines of a script for SQL*Plus as a DBA, with one statement on each.
+    pub fn run_script<'a>(&self, lines: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
+        let (state, mut writer) = (&mut *lock(&self.state), writes::Writer::default());
+        let mut container = state.database.container_of(None);
+        for line in lines.into_iter().filter(|&line| line != "/") {
+            let sql =
+                if line.ends_with("END;") { line } else { line.strip_suffix(';').ok_or("a line has no semicolon")? };
+            match sql.strip_prefix("ALTER SESSION SET CONTAINER = ") {
+                Some(name) => container = state.database.container_of(Some(name.trim_matches('"'))),
+                None => writer.execute(state, container, sql, &[]).map_err(|error| format!("{error:?} in {sql}"))?,
+            }
+        }
+        Ok(())
+    }
+
     /// Sessions end, and logging on fails until [`Self::start_up`].
     pub fn shut_down(&self) {
         lock(&self.state).is_up = false;
@@ -250,9 +273,12 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 fn serve(state: &Mutex<State>, mut stream: TcpStream) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
     let mut session = Session::new();
-    loop {
+    let mut answer = || loop {
         let request = wire::receive(&mut stream)?;
         let reply = session.answer(&mut lock(state), request);
         wire::send(&mut stream, &reply)?;
-    }
+    };
+    let outcome = answer();
+    session.end(&mut lock(state));
+    outcome
 }

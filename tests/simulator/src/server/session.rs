@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use orefine_oci::wire::{Bind, Cell, OraError, Reply, Request};
 
 use super::faults::{Call, Strike};
+use super::granted_writes::GrantedWriter;
 use super::mining::{LogId, Mining};
 use super::sql::{Evaluator, Token, are};
 use super::views::Viewer;
@@ -21,7 +22,7 @@ struct Login {
     /// It logged on to a PDB's own service, so it cannot leave.
     is_local: bool,
     container: u32,
-    /// Only SYS with a password and the owners of tables may write, so a pipeline's own account never can.
+    /// Only SYS with a password and the owners of tables may write as they like. Other accounts need a grant.
     writer: Option<Writer>,
     generation: u64,
 }
@@ -40,6 +41,7 @@ pub(super) struct Session {
     mining: Mining,
     cursors: HashMap<u64, Cursor>,
     evaluator: Evaluator,
+    granted_writer: GrantedWriter,
 }
 
 impl Session {
@@ -51,6 +53,7 @@ impl Session {
             mining: Mining::default(),
             cursors: HashMap::new(),
             evaluator: Evaluator::new(),
+            granted_writer: GrantedWriter::default(),
         }
     }
 
@@ -59,10 +62,15 @@ impl Session {
         state.archive.update(&state.database);
         reply.unwrap_or_else(|error| {
             if FATAL.contains(&error.code) {
-                self.login = None;
+                self.end(state);
             }
             Reply::Failed(error)
         })
+    }
+
+    pub fn end(&mut self, state: &mut State) {
+        self.login = None;
+        self.granted_writer.roll_back(&mut state.database);
     }
 
     fn try_answer(&mut self, state: &mut State, request: Request) -> Outcome<Reply> {
@@ -125,12 +133,12 @@ impl Session {
             [alter, session, set, settings @ ..] if alter.is("ALTER") && session.is("SESSION") && set.is("SET") => {
                 settings.chunks(3).try_for_each(|setting| self.alter(state, setting))?;
             }
-            _ => match self.login.as_mut() {
-                Some(Login { writer: Some(writer), container, .. }) => {
-                    writer.execute(state, *container, &tokens, binds)?
+            _ if writer.is_none() => self.granted_writer.execute(&mut viewer, &mut self.evaluator, &tokens, binds)?,
+            _ => {
+                if let Some(Login { writer: Some(writer), container, .. }) = self.login.as_mut() {
+                    writer.execute(state, *container, &sql, binds)?;
                 }
-                _ => return fail(1031, "insufficient privileges: this account may not write"),
-            },
+            }
         }
         Ok(Reply::Done)
     }

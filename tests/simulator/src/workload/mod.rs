@@ -301,8 +301,11 @@ impl Workload {
         }
     }
 
-    /// Returns whether the row had a LOB to work on.
+    /// Returns whether the row had a LOB to work on. A table with a trigger is left alone, since none would fire.
     fn call_lob(&mut self, database: &mut Database, tx: Tx, row: RowId) -> bool {
+        if database.has_trigger(row.table) {
+            return false;
+        }
         let (layout, values) = (database.layout(row.table), database.row(row));
         let lobs: Vec<&Column> =
             layout.writable().filter(|column| column.kind.is_lob() && !values.get(column.id).is_null()).collect();

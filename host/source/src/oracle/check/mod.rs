@@ -99,6 +99,7 @@ pub fn check_database(config: &OracleConfig, tables: &TableFilter) -> DatabaseRe
     let detail = format!("{} at {}, DBID {}", site.source.user, site.source.name, site.source.identity.id);
     let mut findings = vec![Finding::new("login", Verdict::Pass, detail)];
     match site.mining() {
+        _ if config.poll.is_some() => findings.extend(super::poll::check_polling(&site)),
         Ok(mining) => findings.extend(database::check(&site, &mining, tables, &advice)),
         Err(fault) => findings.extend(or_refused("topology", advice.grant_catalog(), Err(fault))),
     }

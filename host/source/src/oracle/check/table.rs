@@ -36,6 +36,9 @@ struct Examiner<'a> {
 impl OracleSource {
     /// One finding for each test that all `tables` pass, and one for each table that does not.
     pub fn check_tables(&self, tables: &[Arc<Table>]) -> Vec<Finding> {
+        if let Some(config) = &self.context.site.config.poll {
+            return self.check_triggers(config, tables);
+        }
         let advice = super::advice(&self.context.site);
         let mut reader = Reader::new(self.context.site.clone(), Interrupt::default());
         let mut problems = Vec::new();

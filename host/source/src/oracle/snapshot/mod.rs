@@ -149,6 +149,11 @@ impl Snapshots {
         self.barrier.is_some_and(|barrier| barrier < scn)
     }
 
+    /// The SCN above which no commit may be pushed yet.
+    pub fn barrier(&self) -> Option<Scn> {
+        self.barrier
+    }
+
     /// As [`Self::advance`], while a commit or a DDL is held back.
     pub fn advance_to_barrier(&mut self, outlet: &mut Outlet, tables: &mut Tables, stop: &Stop) -> Result<()> {
         self.barrier.map_or(Ok(()), |barrier| self.advance_to(barrier, true, outlet, tables, stop))

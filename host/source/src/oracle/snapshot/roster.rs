@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use orefine_model::{Event, Result, Signal, StateRecord, Stop, StoredState, Table, TableName};
+use foldhash::{HashMap, HashSet};
+use orefine_model::{Event, Result, Scn, Signal, StateRecord, Stop, StoredState, Table, TableId, TableName};
 use orefine_outlet::{Exposure, Outlet};
 
 use super::progress::{self, Place, TableProgress};
@@ -22,6 +22,8 @@ pub enum Arrival<'a> {
     WhileMining,
     /// With the objects that were created empty, of which redo holds every row.
     ByDdl(&'a HashSet<(u32, u64)>),
+    /// With the SCN from which each table's log has all of its changes. The other tables have to wait.
+    ByTrigger(&'a HashMap<TableId, Scn>),
 }
 
 impl Snapshots {
@@ -68,6 +70,10 @@ impl Snapshots {
             let mut progress = TableProgress::new(&table.name);
             match arrival {
                 Arrival::AtFirstStart => {}
+                Arrival::ByTrigger(joined) => match joined.get(&table.id) {
+                    Some(&since) => progress.not_before = since,
+                    None => continue,
+                },
                 Arrival::AtRestart => progress.awaits_transactions_through = Some(self.position),
                 Arrival::ByDdl(empty)
                     if tables.listing.tables.get(&table.name).is_none_or(|listed| listed.is_among(empty)) =>
@@ -84,6 +90,21 @@ impl Snapshots {
             self.begin(&table, progress, condition, outlet, tables);
         }
         Ok(())
+    }
+
+    /// Whether the table is read without being asked for.
+    pub fn reads(&self, table: &TableName) -> bool {
+        self.config.reads(table)
+    }
+
+    /// Forgets what was read of a table before its changes were all captured, so that it is read again.
+    pub fn forget(&mut self, table: TableId, outlet: &mut Outlet) {
+        if let Some(task) = self.tasks.remove(&table) {
+            outlet.suppress_through(&task.progress.table, Scn(0));
+            self.round = None;
+        }
+        self.done.remove(&table);
+        outlet.store(StateRecord::deletion(progress::key(table)));
     }
 
     /// A snapshot's progress holds the key of a row.

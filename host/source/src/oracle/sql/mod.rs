@@ -20,6 +20,7 @@ macro_rules! statements {
 
 // A macro is known only to the modules that are declared after it.
 pub mod rows;
+pub mod trigger;
 
 /// These shape the text of `SQL_REDO`, and the order of keys in a snapshot.
 pub const SET_FORMATS: [&str; 8] = [

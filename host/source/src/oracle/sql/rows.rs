@@ -285,7 +285,7 @@ pub fn typed_value(data_type: &DataType) -> Option<(&'static str, String)> {
     }
 }
 
-fn expression(column: &Column) -> String {
+pub(super) fn expression(column: &Column) -> String {
     let name = quoted(&column.name);
     match &column.data_type {
         DataType::Date => format!("TO_CHAR({name}, {DATE})"),

@@ -88,6 +88,33 @@ impl Tables {
         self.listing.require_logging()
     }
 
+    /// Fails unless the PDBs are those that the commits after `position` belong to. It is for a source without redo.
+    pub fn expect_same_pdbs(
+        &mut self,
+        state: &StoredState,
+        filter: &TableFilter,
+        position: Scn,
+        outlet: &mut Outlet,
+    ) -> Result<()> {
+        self.pdbs = Pdbs::read(state, filter)?;
+        self.pdbs.expect_same(&self.listing)?;
+        if self.pdbs.add_new(&self.listing, position)? {
+            outlet.store(self.pdbs.to_record());
+        }
+        Ok(())
+    }
+
+    /// Takes in a new listing for a source without redo.
+    pub fn replace_listing(&mut self, listing: Listing, outlet: &mut Outlet) -> Result<()> {
+        self.pdbs.expect_same(&listing)?;
+        if self.pdbs.add_new(&listing, Scn(u64::MAX))? {
+            outlet.store(self.pdbs.to_record());
+        }
+        self.listing = listing;
+        self.exclusions.follow(&self.listing, &[], outlet);
+        Ok(())
+    }
+
     /// Prepares to take the rows after `progress`. Ids up to `known_through` had been given out by then.
     pub fn resume(
         &mut self,

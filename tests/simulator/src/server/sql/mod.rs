@@ -139,12 +139,30 @@ impl<'a> Translation<'a, '_> {
             [Quoted(owner), Symbol("."), Quoted(table), as_, of, scn, Token::Bind(index), rest @ ..]
                 if are(&[as_, of, scn], "AS OF SCN") =>
             {
-                let Sql::Integer(scn) = values::from_bind(&self.binds[*index]) else {
-                    return fail(8181, "not a valid SCN");
-                };
-                (self.table(owner, table, Some(scn as u64))?, rest)
+                let view = self.viewer.user_table(owner, table, Some(self.scn(*index)?))?;
+                (self.hold(view), rest)
             }
-            [Quoted(owner), Symbol("."), Quoted(table), rest @ ..] => (self.table(owner, table, None)?, rest),
+            [
+                Quoted(owner),
+                Symbol("."),
+                Quoted(table),
+                versions,
+                between,
+                scn,
+                Token::Bind(from),
+                and,
+                Token::Bind(to),
+                rest @ ..,
+            ] if are(&[versions, between, scn, and], "VERSIONS BETWEEN SCN AND") => {
+                let view = self.viewer.user_table_versions(owner, table, self.scn(*from)?, self.scn(*to)?)?;
+                (self.hold(view), rest)
+            }
+            [Quoted(owner), Symbol("."), Quoted(table), rest @ ..] => {
+                let view = self.viewer.user_table(owner, table, None)?;
+                (self.hold(view), rest)
+            }
+            [word, rest @ ..] if word.is("MINUS") => ("EXCEPT".into(), rest),
+            [word, rest @ ..] if word.is("GREATEST") => ("MAX".into(), rest),
             [offset, skip, rows, fetch, next, count, rows_again, only, rest @ ..]
                 if are(&[offset, rows, fetch, next, rows_again, only], "OFFSET ROWS FETCH NEXT ROWS ONLY") =>
             {
@@ -187,10 +205,18 @@ impl<'a> Translation<'a, '_> {
         Ok(rest)
     }
 
-    fn table(&mut self, owner: &str, table: &str, scn: Option<u64>) -> Outcome<String> {
+    fn scn(&self, bind: usize) -> Outcome<u64> {
+        match values::from_bind(&self.binds[bind]) {
+            Sql::Integer(scn) => Ok(scn as u64),
+            _ => fail(8181, "not a valid SCN"),
+        }
+    }
+
+    /// Returns the name of the SQLite table that is to hold the rows.
+    fn hold(&mut self, view: View) -> String {
         let name = format!("user_table_{}", self.views.len());
-        self.views.insert(name.clone(), self.viewer.user_table(owner, table, scn)?);
-        Ok(name)
+        self.views.insert(name.clone(), view);
+        name
     }
 
     /// Columns are quoted, since some are keywords in SQLite. SQLite ignores case, so case is checked here.

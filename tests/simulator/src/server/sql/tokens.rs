@@ -34,6 +34,7 @@ pub(crate) fn tokenize(sql: &str) -> Outcome<Vec<Token>> {
             '/' if rest.starts_with("/*") => (None, rest.find("*/").map_or(rest.len(), |at| at + 2)),
             '\'' => enclosed(rest, '\'').map(|(text, length)| (Some(Token::Text(text)), length))?,
             '"' => enclosed(rest, '"').map(|(name, length)| (Some(Token::Quoted(name)), length))?,
+            ':' if rest.starts_with(":NEW.") || rest.starts_with(":OLD.") => (Some(Token::Word(rest[..4].into())), 4),
             ':' => {
                 binds += 1;
                 (Some(Token::Bind(binds - 1)), word_end(1))

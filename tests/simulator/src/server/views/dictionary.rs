@@ -7,8 +7,9 @@ use rusqlite::types::Value as Sql;
 use super::fixed::visible_containers;
 use super::{View, Viewer, row, yes_or_no};
 use crate::model::database::FIRST_PDB;
-use crate::model::{Column, Feature, Layout, LobStorage, Storage, Table, Type};
+use crate::model::{Column, Feature, Layout, LobStorage, Storage, Table, Trigger, Type};
 use crate::server::session::is_revoked;
+use crate::server::sql::encode;
 use crate::server::{Role, Simulator};
 
 const PRIVILEGES: [&str; 7] = [
@@ -62,6 +63,17 @@ pub(super) fn view(viewer: &Viewer, name: &str) -> Option<View> {
             View::new("USERNAME", users.into_iter().map(|user| row![user]))
         }
         "DBA_OBJECTS" => objects(viewer),
+        "DBA_TRIGGERS" => of_tables(
+            "OWNER TABLE_NAME TRIGGER_NAME TRIGGER_TYPE TRIGGERING_EVENT WHEN_CLAUSE STATUS TRIGGER_BODY",
+            &|table| {
+                let row = |trigger: &Trigger| {
+                    let (name, body) = (trigger.name.as_str(), encode(Type::Long, &trigger.body.as_str().into()));
+                    let status = if trigger.is_enabled { "ENABLED" } else { "DISABLED" };
+                    row![name, "AFTER EACH ROW", "INSERT OR UPDATE OR DELETE", Sql::Null, status, body]
+                };
+                triggers(viewer, table).map(row).collect()
+            },
+        ),
         "DBA_TABLES" => of_tables(
             "OWNER TABLE_NAME IOT_TYPE IOT_NAME NUM_ROWS AVG_ROW_LEN TEMPORARY NESTED SECONDARY DROPPED PARTITIONED LOGGING \
              CLUSTER_NAME",
@@ -145,6 +157,11 @@ fn key_columns(table: &Table) -> Vec<Vec<Sql>> {
     table.layout.key.iter().enumerate().map(row).collect()
 }
 
+fn triggers<'a>(viewer: &'a Viewer, table: &'a Table) -> impl Iterator<Item = &'a Trigger> {
+    let database = &viewer.state.database;
+    database.triggers.iter().filter(|trigger| database.table(trigger.table).object == table.object)
+}
+
 fn objects(viewer: &Viewer) -> View {
     let mut rows = vec![row!["SYS", "OBJ$", Sql::Null, "TABLE", 18, 18, viewer.date(0), "Y", viewer.date(0)]];
     for table in viewer.tables() {
@@ -165,6 +182,17 @@ fn objects(viewer: &Viewer) -> View {
             add(&name, part, kind, segment.object, Some(segment.data_object));
         }
     }
+    let mut add = |owner: &str, name: &str, kind: &str, id: u32, changed: Option<i64>| {
+        let created = viewer.state.database.created_at(id);
+        let [changed, created] = [changed.unwrap_or(created), created].map(|time| viewer.date(time));
+        rows.push(row![owner, name, Sql::Null, kind, id, Sql::Null, changed, "N", created]);
+    };
+    for table in viewer.tables() {
+        triggers(viewer, table)
+            .for_each(|it| add(&table.layout.owner, &it.name, "TRIGGER", it.object, Some(it.last_ddl_time)));
+    }
+    let sequences = viewer.state.database.sequences.iter().filter(|sequence| sequence.container == viewer.container);
+    sequences.for_each(|it| add(&it.owner, &it.name, "SEQUENCE", it.object, None));
     View::new(
         "OWNER OBJECT_NAME SUBOBJECT_NAME OBJECT_TYPE OBJECT_ID DATA_OBJECT_ID LAST_DDL_TIME ORACLE_MAINTAINED CREATED",
         rows,

@@ -12,7 +12,7 @@ use super::session::is_revoked;
 use super::sql::encode;
 use super::{Outcome, Role, State, fail};
 use crate::logminer::{Formats, literal};
-use crate::model::{Archive, Table, Type, Value};
+use crate::model::{Archive, Table, TableId, Type, Value};
 
 pub(super) struct View {
     pub columns: Vec<String>,
@@ -156,26 +156,47 @@ impl Viewer<'_> {
 
     /// The tables of the session's container.
     fn tables(&self) -> impl Iterator<Item = &Table> {
-        let is_here = |table: &&Table| self.role != Role::Miner && table.container == self.container && !table.dropped;
-        self.state.database.tables.iter().filter(is_here)
+        self.state.database.tables.iter().filter(|table| self.is_here(table))
+    }
+
+    fn is_here(&self, table: &Table) -> bool {
+        self.role != Role::Miner && table.container == self.container && !table.dropped
+    }
+
+    pub fn find_table(&self, owner: &str, name: &str) -> Outcome<TableId> {
+        let is_it = |table: &Table| self.is_here(table) && table.layout.owner == owner && table.layout.name == name;
+        let found = self.state.database.tables.iter().position(is_it);
+        let found = found.filter(|_| !is_revoked(self.state, "SELECT ANY TABLE"));
+        found.map_or_else(|| fail(942, "table or view does not exist"), |index| Ok(TableId(index)))
     }
 
     pub fn user_table(&mut self, owner: &str, name: &str, as_of: Option<u64>) -> Outcome<View> {
         self.require_open()?;
-        let current = self.current_scn();
-        let table = self.tables().find(|table| table.layout.owner == owner && table.layout.name == name);
-        let Some(table) = table.filter(|_| !is_revoked(self.state, "SELECT ANY TABLE")) else {
-            return fail(942, "table or view does not exist");
-        };
-        match as_of {
-            Some(_) if is_revoked(self.state, "FLASHBACK ANY TABLE") => return fail(1031, "insufficient privileges"),
-            Some(scn) if scn > current => return fail(8181, "specified number is not a valid system change number"),
-            Some(scn) if scn < table.last_ddl_scn => {
-                return fail(1466, "unable to read data - table definition has changed");
-            }
-            Some(scn) if scn < self.state.database.oldest_undo => return fail(1555, "snapshot too old"),
-            _ => {}
+        let (current, table) = (self.current_scn(), self.find_table(owner, name)?);
+        as_of.iter().try_for_each(|&scn| self.require_reach(table, scn))?;
+        Ok(self.visible_rows(self.state.database.table(table), as_of.unwrap_or(current)))
+    }
+
+    pub fn user_table_versions(&mut self, owner: &str, name: &str, from: u64, to: u64) -> Outcome<View> {
+        self.require_open()?;
+        let table = self.find_table(owner, name)?;
+        if from < self.state.database.oldest_undo {
+            return fail(30052, "invalid lower limit snapshot expression");
         }
-        Ok(self.visible_rows(table, as_of.unwrap_or(current)))
+        self.require_reach(table, from).and_then(|()| self.require_reach(table, to))?;
+        Ok(self.versions(table, from, to))
+    }
+
+    fn require_reach(&mut self, table: TableId, scn: u64) -> Outcome<()> {
+        let current = self.current_scn();
+        match &self.state.database {
+            _ if is_revoked(self.state, "FLASHBACK ANY TABLE") => fail(1031, "insufficient privileges"),
+            _ if scn > current => fail(8181, "specified number is not a valid system change number"),
+            database if scn < database.table(table).last_ddl_scn => {
+                fail(1466, "unable to read data - table definition has changed")
+            }
+            database if scn < database.oldest_undo => fail(1555, "snapshot too old"),
+            _ => Ok(()),
+        }
     }
 }

@@ -6,7 +6,7 @@ use rusqlite::types::Value as Sql;
 
 use super::{View, Viewer, row};
 use crate::model::table::{DATA_FILE, FIRST_BLOCK, ROWS_A_BLOCK};
-use crate::model::{Column, Feature, Row, Storage, Table};
+use crate::model::{Column, Feature, Op, Row, Storage, Table, TableId, Type, Value, Xid};
 use crate::server::sql::{encode, rowid};
 
 const BLOCKS_AN_EXTENT: usize = 8;
@@ -80,6 +80,29 @@ impl Viewer<'_> {
         features.iter().filter(move |(of, _)| *of == object).map(|(_, feature)| feature)
     }
 
+    /// The answer to `VERSIONS BETWEEN SCN from AND to`.
+    pub(super) fn versions(&self, table: TableId, from: u64, to: u64) -> View {
+        let (database, layout) = (&self.state.database, self.state.database.layout(table));
+        let rows = database.versions(table, from, to).into_iter().rev().map(|version| {
+            let cells = layout.writable().map(|column| encode(column.kind, version.row.get(column.id)));
+            let pseudo_columns = version.made_by.map_or(vec![Sql::Null; 4], |(op, commit)| {
+                let Xid { undo_segment, slot, sequence } = commit.xid;
+                let xid = [&undo_segment.to_le_bytes()[..], &slot.to_le_bytes(), &sequence.to_le_bytes()].concat();
+                let time = encode(Type::Timestamp(0), &Value::Time(database.wall_clock(commit.time)));
+                let letter = match op {
+                    Op::Insert => "I",
+                    Op::Update => "U",
+                    Op::Delete | Op::Truncate => "D",
+                };
+                row![commit.scn, time, encode(Type::Raw(8), &xid.into()), letter]
+            });
+            cells.chain(pseudo_columns).collect()
+        });
+        let mut view = View::new("VERSIONS_STARTSCN VERSIONS_STARTTIME VERSIONS_XID VERSIONS_OPERATION", rows);
+        view.columns.splice(..0, layout.writable().map(|column| column.name.clone()));
+        view
+    }
+
     /// The rows that were committed by `scn`, less all that policies and archiving keep from the session.
     pub(super) fn visible_rows(&self, table: &Table, scn: u64) -> View {
         let is_subject_to = |exemption: &str| {
@@ -106,7 +129,7 @@ impl Viewer<'_> {
                 true => Sql::Null,
                 false => encode(column.kind, row.get(column.id)),
             };
-            columns.iter().map(cell).chain(row![rowid(&table.rowid(slot)), block_scn(table, slot)]).collect()
+            columns.iter().map(cell).chain(row![rowid(&table.rowid(slot)), table.block_scn(slot)]).collect()
         };
         let shown = table.rows_as_of(scn).filter(|(_, row)| !self.features(table).any(|feature| hides(feature, row)));
         View {
@@ -119,10 +142,4 @@ impl Viewer<'_> {
             rows: shown.map(cells).collect::<Vec<_>>().into_iter().rev().collect(),
         }
     }
-}
-
-/// Without ROWDEPENDENCIES, `ORA_ROWSCN` is that of the last commit on any row of the block.
-fn block_scn(table: &Table, slot: usize) -> u64 {
-    let block = table.slots[slot - slot % ROWS_A_BLOCK..].iter().take(ROWS_A_BLOCK);
-    block.filter_map(|slot| slot.history.last()).map(|(scn, _)| *scn).max().unwrap_or(0)
 }

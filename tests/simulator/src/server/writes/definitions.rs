@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{after, items, split_at, table, unknown};
+use super::{after, items, split_at, table, triggers, unknown};
 use crate::model::{Alteration, Column, Database, Layout, Storage, TableId, Type};
 use crate::server::sql::Token::{self, Number, Symbol, Word};
 use crate::server::{Outcome, fail};
 
-pub(super) fn execute(database: &mut Database, container: u32, tokens: &[Token]) -> Outcome<()> {
+pub(super) fn execute(database: &mut Database, container: u32, tokens: &[Token], sql: &str) -> Outcome<()> {
     match tokens {
         _ if after(tokens, "ALTER DATABASE FORCE LOGGING").is_some() => database.settings.force_logging = true,
         _ if let Some([]) = after(tokens, "ALTER DATABASE ADD SUPPLEMENTAL LOG DATA") => {
@@ -23,6 +23,28 @@ pub(super) fn execute(database: &mut Database, container: u32, tokens: &[Token])
         }
         _ if let Some(rest) = after(tokens, "GRANT") => grant(database, split_at(rest, "TO")?.0),
         _ if let Some(rest) = after(tokens, "CREATE TABLE") => create_table(database, container, rest)?,
+        _ if let Some(rest) = after(tokens, "CREATE SEQUENCE") => triggers::create_sequence(database, container, rest)?,
+        _ if let Some(rest) = after(tokens, "CREATE TRIGGER") => {
+            triggers::create_trigger(database, container, rest, sql)?
+        }
+        _ if let Some(rest) = after(tokens, "ALTER TRIGGER") => {
+            let (index, [state]) = triggers::trigger(database, rest)? else { return unknown() };
+            database.enable_triggers(database.triggers[index].table, state.is("ENABLE"));
+        }
+        _ if let Some(rest) = after(tokens, "DROP TRIGGER") => {
+            let (index, _) = triggers::trigger(database, rest)?;
+            database.triggers.remove(index);
+        }
+        _ if let Some(rest) = after(tokens, "DROP SEQUENCE") => {
+            let object = triggers::sequence(database, container, rest)?;
+            database.sequences.retain(|sequence| sequence.object != object);
+        }
+        _ if let Some(rest) = after(tokens, "DROP TABLE") => {
+            database.alter(table(database, rest)?.0, Alteration::DropTable)
+        }
+        _ if let Some(rest) = after(tokens, "TRUNCATE TABLE") => {
+            database.alter(table(database, rest)?.0, Alteration::Truncate)
+        }
         _ if let Some(rest) = after(tokens, "ALTER TABLE") => {
             let (table, clause) = table(database, rest)?;
             alter_table(database, table, clause)?;
@@ -42,12 +64,16 @@ fn words(tokens: &[Token]) -> String {
 }
 
 /// The model has one set of privileges for all users, and a privilege on one table holds for every table.
+/// Only those to write hold for their own table alone.
 fn grant(database: &mut Database, what: &[Token]) {
     let (privileges, object) = split_at(what, "ON").unwrap_or((what, &[]));
     for privilege in items(privileges).map(words) {
         match object {
             [] => restore(database, &privilege),
             [owner, _, Word(name)] if owner.is("SYS") => restore(database, name),
+            _ if let ("UPDATE" | "DELETE", Ok((table, _))) = (privilege.as_str(), table(database, object)) => {
+                database.settings.write_grants.push((table, privilege));
+            }
             _ => restore(database, &format!("{privilege} ANY TABLE")),
         }
     }
@@ -58,6 +84,10 @@ fn create_table(database: &mut Database, container: u32, tokens: &[Token]) -> Ou
         return unknown();
     };
     let pdb = (container != 0).then(|| database.container_name(container).to_owned());
+    let is_it = |it: &Layout| (&it.pdb, &it.owner, &it.name) == (&pdb, owner, name);
+    if database.tables.iter().any(|table| !table.dropped && is_it(&table.layout)) {
+        return fail(955, "name is already used by an existing object");
+    }
     let mut layout = Layout { pdb, logs_key_only: true, ..Layout::new(owner, name) };
     for definition in items(columns) {
         layout = match definition {

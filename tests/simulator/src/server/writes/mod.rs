@@ -4,6 +4,7 @@
 //! ends must have ended its transaction.
 
 mod definitions;
+mod triggers;
 mod values;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use orefine_oci::wire::Bind;
 
 use super::sql::Token::{self, Number, Quoted, Symbol, Word};
+use super::sql::tokenize;
 use super::{Outcome, State, fail};
 use crate::model::{Column, Database, LobCall, RowId, Savepoint, TableId, Tx, Value};
 
@@ -39,10 +41,14 @@ fn split_at<'t>(tokens: &'t [Token], word: &str) -> Outcome<(&'t [Token], &'t [T
 
 /// Splits at the commas that are outside brackets.
 fn items(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
+    split_outside_brackets(tokens, Symbol(","))
+}
+
+fn split_outside_brackets(tokens: &[Token], separator: Token) -> impl Iterator<Item = &[Token]> {
     let mut depth = 0;
     tokens.split(move |token| {
         depth += i32::from(*token == Symbol("(")) - i32::from(*token == Symbol(")"));
-        depth == 0 && *token == Symbol(",")
+        depth == 0 && *token == separator
     })
 }
 
@@ -50,15 +56,19 @@ fn items(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
 fn table<'t>(database: &Database, tokens: &'t [Token]) -> Outcome<(TableId, &'t [Token])> {
     let [Word(owner), Symbol("."), Word(name), rest @ ..] = tokens else { return unknown() };
     let full_name = format!("{owner}.{name}");
-    match database.tables.iter().position(|table| !table.dropped && table.layout.full_name() == full_name) {
+    // Where two PDBs have a table of one name, a script means the one that it has just created.
+    match database.tables.iter().rposition(|table| !table.dropped && table.layout.full_name() == full_name) {
         Some(index) => Ok((TableId(index), rest)),
         None => fail(942, "table or view does not exist"),
     }
 }
 
 impl Writer {
-    pub fn execute(&mut self, state: &mut State, container: u32, tokens: &[Token], binds: &[Bind]) -> Outcome<()> {
+    pub fn execute(&mut self, state: &mut State, container: u32, sql: &str, binds: &[Bind]) -> Outcome<()> {
         let database = &mut state.database;
+        // A word is in upper case already, so it compares as a quoted name does.
+        let unquote = |token| if let Quoted(name) = token { Word(name) } else { token };
+        let tokens = &tokenize(sql)?.into_iter().map(unquote).collect::<Vec<_>>()[..];
         match tokens {
             _ if let Some(rest) = after(tokens, "INSERT INTO") => self.insert(database, rest, binds)?,
             _ if let Some(rest) = after(tokens, "UPDATE") => self.update(database, rest, binds)?,
@@ -86,12 +96,12 @@ impl Writer {
                 }
             }
             _ if after(tokens, "ALTER SYSTEM ARCHIVE LOG CURRENT").is_some() => database.archive_current_logs(),
-            _ if let Some([Word(user), _, _, Quoted(password), ..]) = after(tokens, "CREATE USER") => {
+            _ if let Some([Word(user), _, _, Word(password), ..]) = after(tokens, "CREATE USER") => {
                 state.accounts.insert(user.clone(), password.clone());
             }
             _ if let Some([Word(user), ..]) = after(tokens, "DROP USER") => _ = state.accounts.remove(user),
             [.., Word(user)] if after(tokens, "GRANT CREATE TABLE").is_some() => state.table_owners.push(user.clone()),
-            _ => definitions::execute(database, container, tokens)?,
+            _ => definitions::execute(database, container, tokens, sql)?,
         }
         Ok(())
     }
