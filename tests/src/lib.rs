@@ -6,6 +6,7 @@ mod apicurio;
 pub mod campaign;
 mod kafka;
 pub mod leaks;
+pub mod polling;
 mod postgres;
 pub mod real_oracle;
 mod registry;

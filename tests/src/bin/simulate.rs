@@ -54,8 +54,19 @@ struct Seeds {
     keep: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum SourceKind {
+    /// Mine the redo
+    Logminer,
+    /// Poll the logs of triggers, on a primary or a cluster
+    Trigger,
+}
+
 #[derive(clap::Args)]
 struct Runs {
+    /// Where the changes come from
+    #[arg(long, value_enum, default_value_t = SourceKind::Logminer, conflicts_with_all = ["copies", "joins"])]
+    source: SourceKind,
     /// How many runs
     #[arg(long, default_value_t = 100)]
     runs: u64,
@@ -154,17 +165,23 @@ fn run_campaign(args: &Runs) -> usize {
         sabotage: args.break_checkpoint,
         restarts_broker: false,
     };
-    let run = |seed| match args.copies {
-        false if args.joins => campaign.run_joins(seed, args.topology),
-        true => campaign.run_copies(seed, args.topology, args.rounds.get()),
-        false => campaign.run(seed, Scenario { restarts_broker: seed % RUNS_A_BROKER_RESTART == 5, ..scenario }),
+    let run = |seed: u64| {
+        let scenario = Scenario { restarts_broker: seed % RUNS_A_BROKER_RESTART == 5, ..scenario };
+        match args.source {
+            SourceKind::Trigger if args.topology.is_archived_only() => Err("only a primary can be polled\n".into()),
+            SourceKind::Trigger => campaign.run_triggers(seed, scenario),
+            SourceKind::Logminer if args.joins => campaign.run_joins(seed, args.topology),
+            SourceKind::Logminer if args.copies => campaign.run_copies(seed, args.topology, args.rounds.get()),
+            SourceKind::Logminer => campaign.run(seed, scenario),
+        }
     };
     let report = |seed, why: &str| {
         let (topology, snapshot) = (args.topology.name(), if args.snapshot { " --snapshot" } else { "" });
         let copies = if args.copies { format!(" --copies --rounds {}", args.rounds) } else { String::new() };
         let joins = if args.joins { " --joins" } else { "" };
+        let source = if args.source == SourceKind::Trigger { " --source trigger" } else { "" };
         println!(
-            "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{snapshot}{copies}{joins}"
+            "seed {seed}: {why}  repeat: cargo xtask campaign --runs 1 --seed {seed} --topology {topology}{source}{snapshot}{copies}{joins}"
         );
     };
     let failed = seeds::for_each_seed(args.seed..args.seed + args.runs, args.jobs, run, report).len();

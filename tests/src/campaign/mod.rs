@@ -6,6 +6,7 @@ mod fields;
 mod joins;
 mod run;
 mod topics;
+mod triggers;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -51,13 +52,24 @@ pub struct Totals {
     pub database_faults: usize,
     pub broker_restarts: usize,
     pub copies: CopyTotals,
+    pub triggers: TriggerTotals,
+}
+
+/// What only the runs that capture by trigger meet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TriggerTotals {
+    pub database_crashes: usize,
+    pub resent: usize,
 }
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { records, snapshot_rows, kills, database_faults, broker_restarts, copies } = self;
+        let Self { records, snapshot_rows, kills, database_faults, broker_restarts, copies, triggers } = self;
         write!(f, "{records} records judged ({snapshot_rows} from snapshots) across {kills} SIGKILLs, ")?;
         write!(f, "{database_faults} faults and races in database calls and {broker_restarts} broker restarts")?;
+        if *triggers != TriggerTotals::default() {
+            write!(f, "\n{triggers}")?;
+        }
         if copies.milestones > 0 { write!(f, "\n{copies}") } else { Ok(()) }
     }
 }
@@ -76,6 +88,11 @@ impl Campaign {
     /// The seed fixes the tables and the kinds of fault. Timing decides the rest, so a repeat can differ.
     pub fn run(&self, seed: u64, scenario: Scenario) -> Result<(), String> {
         run::Run::new(self, seed, scenario).carry_out()
+    }
+
+    /// The same with triggers in place of LogMiner, judged by each commit's net changes.
+    pub fn run_triggers(&self, seed: u64, scenario: Scenario) -> Result<(), String> {
+        triggers::TriggerRun::new(self, seed, scenario).carry_out()
     }
 
     /// A run in which keys, tables and the config change, judged by a consumer that upserts and deletes by key.

@@ -4,18 +4,19 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use orefine_simulator::{Call, Database, Dictionary, Fault, Mix, Options, Simulator, Topology, Workload};
+use orefine_simulator::{Call, Database, Dictionary, Fault, Mix, Options, Simulator, Table, Topology, Workload};
 use serde_json::Value as Json;
 
 use super::fields::FORMAT;
 use super::topics::Reader;
 use super::verdict::Judge;
 use super::{Campaign, Sabotage, Scenario};
+use crate::polling::is_own_table;
 use crate::server::PATIENCE;
 use crate::{Running, Workspace, unique_name};
 
 /// Errors that any call may meet, and that the engine must outlast.
-const PASSING_ERRORS: [u32; 12] = [28, 31, 1033, 1089, 2396, 3113, 3114, 3135, 4036, 4068, 12537, 12541];
+pub(super) const PASSING_ERRORS: [u32; 12] = [28, 31, 1033, 1089, 2396, 3113, 3114, 3135, 4036, 4068, 12537, 12541];
 /// Errors that only mining meets.
 const MINING_ERRORS: [u32; 7] = [310, 334, 1013, 1291, 1327, 1368, 16331];
 const MINING: &str = "v$logmnr_contents";
@@ -189,7 +190,7 @@ impl<'a> Run<'a> {
     }
 
     /// Mostly SIGKILL, at some moment soon after a step was mined. The next life starts on an empty disk.
-    fn crash(&mut self) -> Step {
+    pub fn crash(&mut self) -> Step {
         std::thread::sleep(Duration::from_micros(self.random.u64(..40_000)));
         if self.random.u8(..8) == 0 {
             self.stop()?;
@@ -246,7 +247,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn change_cluster(&mut self) {
+    pub fn change_cluster(&mut self) {
         let choice = self.random.u32(1..=3);
         self.simulator.with(|database| match database.open_threads() {
             _ if choice as usize > database.threads.len() => _ = database.add_thread(),
@@ -267,7 +268,7 @@ impl<'a> Run<'a> {
     }
 
     /// Waits until the checkpoint claims that everything is sent.
-    fn catch_up(&mut self) -> Step {
+    pub fn catch_up(&mut self) -> Step {
         self.simulator.clear_faults();
         let end = self.simulator.with(|database| {
             self.workload.lock().unwrap().finish(database);
@@ -277,9 +278,8 @@ impl<'a> Run<'a> {
     }
 
     pub fn snapshots_are_done(&self) -> bool {
-        let tables = self
-            .simulator
-            .with(|database| database.tables.iter().filter(|table| table.layout.owner == Workload::OWNER).count());
+        let is_captured = |table: &&Table| table.layout.owner == Workload::OWNER && !is_own_table(table);
+        let tables = self.simulator.with(|database| database.tables.iter().filter(is_captured).count());
         !self.scenario.snapshot || self.snapshots().filter(|&is_done| is_done).count() == tables
     }
 

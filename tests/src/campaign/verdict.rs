@@ -32,7 +32,9 @@ type Verdict = Result<(), String>;
 type State<'a> = BTreeMap<usize, &'a Value>;
 
 pub(super) fn is_snapshot_row(record: &Record) -> bool {
-    record.value.as_ref().is_some_and(|value| text(field(value, "op")) == "r")
+    record.value.as_ref().is_some_and(|value| {
+        text(field(value, "op")) == "r" && text(field(field(value, "source"), "snapshot")) != "false"
+    })
 }
 
 fn state_of_image<'a>(layout: &Layout, image: &'a Image) -> State<'a> {

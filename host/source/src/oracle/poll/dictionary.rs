@@ -34,7 +34,7 @@ impl Poller<'_> {
     pub(super) fn follow_dictionary(&mut self, now: Clock) -> Result<()> {
         let fingerprint = self.read_fingerprint()?;
         let is_due = self.listed_at.elapsed() >= HEARTBEATS_A_LISTING * self.context.site.config.heartbeat.0;
-        if is_due || self.settled.as_ref() != Some(&fingerprint) {
+        if self.settled.as_ref() != Some(&fingerprint) || (is_due && self.has_new_tables()?) {
             self.compare_dictionary()?;
             let is_settled = fingerprint.iter().all(|object| (wall_clock(now) - object.3).abs() >= CLOCK_GRAIN);
             self.settled = is_settled.then_some(fingerprint);
@@ -62,8 +62,12 @@ impl Poller<'_> {
         Ok(fingerprint)
     }
 
-    /// Reads all that the dictionary says of the tables. Returns whether a layout has changed.
-    pub(super) fn compare_dictionary(&mut self) -> Result<bool> {
+    fn has_new_tables(&mut self) -> Result<bool> {
+        self.list_tables()?;
+        Ok(self.tables.listing.tables.len() != self.roster.all().len())
+    }
+
+    fn list_tables(&mut self) -> Result<()> {
         let (filter, stop) = (self.filter, &self.link.stop);
         let listing = self.context.site.backoff().retry(stop, || {
             let listing = Listing::read(&mut self.tables.reader, filter, stop)?;
@@ -73,8 +77,14 @@ impl Poller<'_> {
                 false => Ok(listing),
             }
         })?;
-        self.tables.replace_listing(listing, self.outlet)?;
         self.listed_at = Instant::now();
+        self.tables.replace_listing(listing, self.outlet)
+    }
+
+    /// Reads all that the dictionary says of the tables. Returns whether a layout has changed.
+    pub(super) fn compare_dictionary(&mut self) -> Result<bool> {
+        let (filter, stop) = (self.filter, &self.link.stop);
+        self.list_tables()?;
         for watch in self.roster.dropped(self.config, self.tables, |name| filter.matches(name)) {
             self.account_for_drop(&watch)?;
         }

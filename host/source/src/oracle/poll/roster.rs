@@ -218,12 +218,17 @@ fn follow(
     let renames = same.map(|earlier| renames(config, earlier, &storage)).transpose()?.unwrap_or_default();
 
     let (mut columns, mut next_column) = (found.columns.clone(), earlier.map_or(1, |earlier| earlier.next_column));
-    for column in &mut columns {
+    for (index, column) in columns.iter_mut().enumerate() {
         let own_name = Some(&column.name).filter(|name| !renames.values().any(|former| former == *name));
         let former = renames.get(&column.name).or(own_name);
         let former = earlier.zip(former).and_then(|(it, name)| Some(&it.table.columns[it.table.column_named(name)?]));
         column.id = former.map_or(ColumnId(next_column), |former| former.id);
         next_column += u32::from(former.is_none());
+        let is_new_with_default = same.is_some() && column.default.is_some();
+        column.was_added_with_default = former.map_or(is_new_with_default, |former| former.was_added_with_default);
+        // A field that consumers know as optional stays so, since a registry can refuse to make it required.
+        let is_in_a_key = found.unique_keys.iter().chain([&found.key]).any(|key| key.contains(&index));
+        column.nullable |= !is_in_a_key && former.is_some_and(|former| former.nullable);
     }
     let ids = |key: &Vec<usize>| key.iter().map(|&index| columns[index].id).collect::<Vec<_>>();
     let (key, unique_keys) = (ids(&found.key), found.unique_keys.iter().map(ids).collect::<Vec<_>>());

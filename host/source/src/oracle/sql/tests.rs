@@ -54,7 +54,16 @@ fn built() -> Vec<Query> {
     let listed = [RowLocator::Key(key), RowLocator::RowId(row_id.to_string())];
     let as_of_two_scns: Vec<_> = [8, 9].iter().flat_map(|&scn| listed.clone().map(|row| (Scn(scn), row))).collect();
     let floors = [(1, RedoAddress::start_of_log(4)), (2, RedoAddress::start_of_log(8))];
+    let (logged, by_row_id) = (trigger::Objects::new("p", &keyed, 7), trigger::Objects::new("p", &keyless, 8));
     vec![
+        logged.count(Scn(9)),
+        logged.census(Scn(8), Scn(9)),
+        logged.entries(Some(Scn(8)), Scn(9)),
+        by_row_id.entries(None, Scn(9)),
+        logged.commits(Scn(8), Scn(9)),
+        logged.purge(Scn(9)),
+        trigger::fingerprint(&[&logged, &by_row_id]),
+        trigger::segments(&[7, 8]),
         contents(&filter(false, 3), &floors[..1], &[], Scn(9)),
         contents_of(&filter(true, 3), &[Xid::default(); 600]),
         slot_history(&[Xid::default()]),
@@ -74,6 +83,16 @@ fn built() -> Vec<Query> {
     ]
 }
 
+/// What a DBA is given to run for capture by trigger, and the statements on the control table.
+fn for_triggers(table: &Table) -> Vec<String> {
+    let it = trigger::Objects::new("it's", table, 7);
+    let single = [it.create_sequence(), it.create_log(), it.create_trigger(), it.enable_trigger(), it.drop_trigger()];
+    let on_control = [it.drop_log(), it.read_control(), it.note_poll(), it.note_purge()];
+    // The grammar lacks the object privilege FLASHBACK, so it judges the rest of each grant.
+    let grants: Vec<_> = it.grants("a user").iter().map(|grant| grant.replace(", FLASHBACK", "")).collect();
+    [&single[..], &on_control, &it.create_control(), &grants, &it.drop_shared()].concat()
+}
+
 /// The statements that Druid's Oracle parser refuses.
 fn refused(statements: &[String]) -> String {
     let mut input = tempfile::NamedTempFile::new().unwrap();
@@ -89,12 +108,17 @@ fn a_grammar_that_we_did_not_write_accepts_every_statement() {
     let fixed = FIXED
         .iter()
         .chain(rows::FIXED)
+        .chain(trigger::FIXED)
         .chain(&SET_FORMATS)
         .map(|&text| text.to_owned())
         .chain([set_container("a PDB")]);
     let mut statements: Vec<String> = fixed.chain(built().into_iter().map(|query| query.text)).collect();
-    let broken =
-        ["SELECT scn FROM v$logmnr_contents WHERE (scn <= :1", "BEGIN SYS.DBMS_LOGMNR.ADD_LOGFILE(A => ); END;"];
+    statements.extend([keyed(), Table { key: Vec::new(), ..keyed() }].iter().flat_map(for_triggers));
+    let broken = [
+        "SELECT scn FROM v$logmnr_contents WHERE (scn <= :1",
+        "BEGIN SYS.DBMS_LOGMNR.ADD_LOGFILE(A => ); END;",
+        "CREATE TRIGGER t AFTER INSERT ON u FOR EACH ROW BEGIN IF DELETING INSERT INTO l VALUES (1); END IF; END;",
+    ];
     statements.extend(broken.map(String::from));
     assert_eq!(refused(&statements).lines().collect::<Vec<_>>(), broken);
 }
@@ -132,4 +156,16 @@ fn advice_quotes_names_and_enters_the_container() {
     ];
     assert_eq!(advice.grant_table(&table), expected);
     assert!(Advice { is_rds: true, ..advice }.force_logging()[0].starts_with("EXEC rdsadmin."));
+}
+
+#[test]
+fn the_names_of_a_triggers_objects_fit_and_differ() {
+    let names = |pipeline, object| {
+        let objects = trigger::Objects::new(pipeline, &keyed(), object);
+        [objects.log, objects.trigger, objects.sequence, objects.control]
+    };
+    let all = [names("p", u32::MAX.into()), names("q", u32::MAX.into()), names("p", 1)].concat();
+    assert!(all.iter().all(|name| name.len() <= 30));
+    // Two tables of one pipeline share the sequence and the control table.
+    assert_eq!(all.iter().collect::<std::collections::BTreeSet<_>>().len(), 10);
 }
