@@ -1,4 +1,4 @@
-# Cases for `promtool test rules`: in each, pipeline "ill" must fire and pipeline "well" must not.
+# Cases for `promtool test rules`: in each, pipeline "ill" or "down" must fire and pipeline "well" must not.
 rule_files:
   - ../deploy/monitoring/alerts.yml
 tests:
@@ -17,12 +17,17 @@ tests:
       - { series: 'orefine_quarantined_tables{pipeline="well"}', values: 0+0x20 }
       - { series: 'orefine_stall_seconds{pipeline="ill"}', values: 0+60x20 }
       - { series: 'orefine_stall_seconds{pipeline="well"}', values: 10+0x20 }
+      - { series: 'orefine_trigger_log_rows{pipeline="ill"}', values: 2000000+0x20 }
+      - { series: 'orefine_trigger_log_rows{pipeline="well"}', values: 10+0x20 }
+      - { series: 'orefine_trigger_log_rows{pipeline="down"}', values: 10+0x3 }
     promql_expr_test:
       - expr: count by (alertname, pipeline) (ALERTS{alertstate="firing"})
         eval_time: 19m
         exp_samples:
           - { labels: '{alertname="OrefineBehindSource",pipeline="ill"}', value: 1 }
           - { labels: '{alertname="OrefineNotAdvancing",pipeline="ill"}', value: 1 }
+          - { labels: '{alertname="OrefineTriggerLogGrowing",pipeline="ill"}', value: 1 }
+          - { labels: '{alertname="OrefineTriggerLogUnwatched",pipeline="down"}', value: 1 }
           - { labels: '{alertname="OrefineStalled",pipeline="ill"}', value: 1 }
           - { labels: '{alertname="OrefineLogRetentionAtRisk",pipeline="ill"}', value: 1 }
           - { labels: '{alertname="OrefineTableQuarantined",pipeline="ill"}', value: 1 }

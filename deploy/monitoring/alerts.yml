@@ -36,6 +36,25 @@ groups:
           summary: "{{ $labels.pipeline }} needs a log that may soon be purged"
           description: Keep archived logs longer, and end the transaction that orefine_oldest_open_scn points to.
 
+      - alert: OrefineTriggerLogGrowing
+        expr: orefine_trigger_log_rows > 1000000
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.pipeline }} has left over a million entries in its triggers' logs"
+          description: A log that cannot grow fails the application's writes. Let the pipeline catch up, or add space.
+
+      - alert: OrefineTriggerLogUnwatched
+        # The logs go on growing while the pipeline is down, when nothing reports their size.
+        expr: max by (pipeline) (max_over_time(orefine_trigger_log_rows[1d])) unless on (pipeline) orefine_trigger_log_rows
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.pipeline }} is down, and nothing purges its triggers' logs"
+          description: Start the pipeline, or remove its triggers with the SQL that orefine check prints.
+
       - alert: OrefineTableQuarantined
         expr: orefine_quarantined_tables > 0
         labels:

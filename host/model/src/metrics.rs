@@ -98,6 +98,8 @@ pub struct SourceMetrics {
     pub snapshot_tables_left: Figure,
     /// The committed entries in all of the triggers' logs, at the last poll.
     pub trigger_log_rows: Figure,
+    /// 1 once a pipeline that captures by trigger has counted them.
+    pub has_trigger_logs: Figure,
 }
 
 #[derive(Debug, Default)]

@@ -60,6 +60,8 @@ enum SourceKind {
     Logminer,
     /// Poll the logs of triggers, on a primary or a cluster
     Trigger,
+    /// Change topics, read by one to four workers
+    Kafka,
 }
 
 #[derive(clap::Args)]
@@ -73,9 +75,6 @@ struct Runs {
     /// The seed of the first run
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Where changes come from
-    #[arg(long, value_enum, default_value_t = SourceKind::Logminer)]
-    source: SourceKind,
     /// Begin with a snapshot, under concurrent writes
     #[arg(long)]
     snapshot: bool,
@@ -97,13 +96,6 @@ struct Runs {
     /// How many runs go on at once
     #[arg(long, default_value_t = 8)]
     jobs: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum SourceKind {
-    Logminer,
-    /// Change topics, read by one to four workers
-    Kafka,
 }
 
 /// One run in this many crashes the broker, under all the runs that go on at the time.
@@ -150,7 +142,9 @@ fn run_workers(args: &Runs) -> usize {
     orefine_tests::binary();
     let campaign = WorkerCampaign::start();
     let run = |seed| campaign.run(seed, seed % RUNS_A_BROKER_RESTART == 5, args.break_checkpoint.is_some());
-    let report = |seed, why: &str| println!("seed {seed}: {why}  repeat: cargo xtask campaign --source kafka --runs 1 --seed {seed}");
+    let report = |seed, why: &str| {
+        println!("seed {seed}: {why}  repeat: cargo xtask campaign --source kafka --runs 1 --seed {seed}")
+    };
     let failed = seeds::for_each_seed(args.seed..args.seed + args.runs, args.jobs, run, report).len();
     campaign.totals().iter().for_each(|(what, count)| println!("{count:>9}  {what}"));
     failed
@@ -170,9 +164,9 @@ fn run_campaign(args: &Runs) -> usize {
         match args.source {
             SourceKind::Trigger if args.topology.is_archived_only() => Err("only a primary can be polled\n".into()),
             SourceKind::Trigger => campaign.run_triggers(seed, scenario),
-            SourceKind::Logminer if args.joins => campaign.run_joins(seed, args.topology),
-            SourceKind::Logminer if args.copies => campaign.run_copies(seed, args.topology, args.rounds.get()),
-            SourceKind::Logminer => campaign.run(seed, scenario),
+            _ if args.joins => campaign.run_joins(seed, args.topology),
+            _ if args.copies => campaign.run_copies(seed, args.topology, args.rounds.get()),
+            _ => campaign.run(seed, scenario),
         }
     };
     let report = |seed, why: &str| {

@@ -1,20 +1,21 @@
-//! What docs/oracle.md tells a DBA to run, and what it lists as unconfirmed.
+//! What docs/oracle.md tells a DBA to run, and what it and docs/triggers.md list as unconfirmed.
 
 const PAGE: &str = include_str!("../../../docs/oracle.md");
+const TRIGGERS_PAGE: &str = include_str!("../../../docs/triggers.md");
 /// The page's example of a captured table.
 const TABLE: &str = "shop.orders";
 /// The last of the statements that restart the database in archive mode.
 const OPEN: &str = "ALTER DATABASE OPEN";
 
 /// The text under a heading, up to the next one.
-fn section(heading: &str) -> &'static str {
-    let (_, rest) = PAGE.split_once(&format!("# {heading}\n")).expect("the page has the heading");
+fn section(page: &'static str, heading: &str) -> &'static str {
+    let (_, rest) = page.split_once(&format!("# {heading}\n")).expect("the page has the heading");
     rest.split("\n#").next().unwrap_or_default()
 }
 
 /// The statements of a section's SQL blocks. SQL*Plus's own commands have no semicolon.
 fn statements(heading: &str) -> Vec<String> {
-    let blocks = section(heading).split("```sql\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let blocks = section(PAGE, heading).split("```sql\n").skip(1).filter_map(|rest| rest.split("```").next());
     let lines = blocks.flat_map(str::lines).filter_map(|line| line.split("--").next());
     let end = |line: &str| if line.starts_with("SHUTDOWN") || line.starts_with("STARTUP") { ";" } else { " " };
     let text: String = lines.flat_map(|line| [line, end(line)]).collect();
@@ -60,8 +61,10 @@ impl SetUp {
 
 /// The name of each reading in the table of unconfirmed ones.
 pub(super) fn readings() -> Vec<&'static str> {
-    let rows = section("Readings that no database has confirmed").lines().filter(|line| line.starts_with('|'));
-    rows.skip(2).filter_map(|row| row.split('|').nth(1)).map(|cell| cell.trim().trim_matches('`')).collect()
+    let table =
+        |page| section(page, "Readings that no database has confirmed").lines().filter(|it| it.starts_with('|'));
+    let rows = [PAGE, TRIGGERS_PAGE].into_iter().flat_map(|page| table(page).skip(2));
+    rows.filter_map(|row| row.split('|').nth(1)).map(|cell| cell.trim().trim_matches('`')).collect()
 }
 
 #[cfg(test)]

@@ -47,8 +47,11 @@ fn sets_a_cdb_up_probes_it_and_verifies_a_workload() {
         "redefinition-swaps-ids",
         "exchange-changes-the-id",
         "policies-are-listed",
+        "own-commit-flushes-others",
     ];
     assert_eq!(not_probed, beyond_the_simulator);
+    let of_triggers = printed.lines().skip_while(|line| !line.contains("trigger-reads-back")).take(8);
+    assert_eq!(of_triggers.filter(|line| line.ends_with(" held")).count(), 7);
     assert_eq!(with(" equal, 0 missing, 0 extra, 0 different").count(), 8, "four tables in two pipelines");
 
     let files = files_under(&workspace.path("out"));

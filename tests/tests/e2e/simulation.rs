@@ -60,6 +60,18 @@ fn topics_equal_the_model_after_faults_in_every_topology() {
 }
 
 #[test]
+fn topics_equal_the_models_net_changes_after_faults_in_capture_by_trigger() {
+    let run = |seed: u64| {
+        let topology = if seed > 4 { Topology::Rac } else { Topology::Primary };
+        campaign().run_triggers(seed, Scenario { topology, snapshot: seed.is_multiple_of(2), ..Scenario::default() })
+    };
+    assert_eq!(seeds::for_each_seed(1..7, 6, run, print), [0; 0]);
+    let skipping = Scenario { sabotage: Some(Sabotage::Skip), ..Scenario::default() };
+    let verdict = campaign().run_triggers(1, skipping).unwrap_err();
+    assert!(verdict.lines().next().unwrap().contains("was lost"), "{verdict}");
+}
+
+#[test]
 fn copies_stay_right_through_changes_of_keys_tables_and_the_config() {
     let run = |seed: u64| campaign().run_copies(seed, Topology::ALL[seed as usize % Topology::ALL.len()], 2);
     assert_eq!(seeds::for_each_seed(1..7, 6, run, print), [0; 0]);

@@ -41,7 +41,7 @@ fn source(page: &mut Page, controls: &Controls) {
     page.one(
         "trigger_log_rows",
         "Entries in the triggers' logs that are not purged.",
-        Some(source.trigger_log_rows.get()),
+        known(&source.has_trigger_logs).map(|_| source.trigger_log_rows.get()),
     );
     page.one("snapshot_rows_total", "Rows read by snapshots.", Some(source.snapshot_rows.get()));
     page.one("snapshot_tables_left", "Tables whose snapshot is not finished.", Some(source.snapshot_tables_left.get()));

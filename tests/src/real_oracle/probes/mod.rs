@@ -1,4 +1,4 @@
-//! An experiment for each reading that docs/oracle.md lists as unconfirmed.
+//! An experiment for each reading that docs/oracle.md and docs/triggers.md list as unconfirmed.
 
 mod catalog;
 mod cuts;
@@ -6,6 +6,7 @@ mod lab;
 mod logs;
 mod pieces;
 mod rows;
+mod triggers;
 
 use std::fmt;
 use std::path::Path;
@@ -88,6 +89,14 @@ const PROBES: &[(&str, Probe)] = &[
     ("row-scn-follows-lob-writes", catalog::row_scn_follows_lob_writes),
     ("char-bind-is-padded", catalog::char_bind_is_padded),
     ("policies-are-listed", catalog::policies_are_listed),
+    ("trigger-reads-back", triggers::reads_back),
+    ("entry-appears-at-its-commit", triggers::entry_appears_at_its_commit),
+    ("purge-goes-by-an-scn", triggers::purge_goes_by_an_scn),
+    ("own-commit-flushes-others", |_| not_probed("it takes a crash of the instance")),
+    ("truncate-changes-the-data-object", triggers::truncate_changes_the_data_object),
+    ("disabling-changes-the-ddl-time", triggers::disabling_changes_the_ddl_time),
+    ("new-column-leaves-the-trigger", triggers::new_column_leaves_it_alone),
+    ("lob-write-fires-no-trigger", triggers::lob_write_fires_none),
 ];
 
 /// Prints each finding, and saves them all. A reading that did not hold is no failure, but a probe that broke is.

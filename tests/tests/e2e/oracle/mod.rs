@@ -10,6 +10,7 @@ mod layouts;
 mod mining;
 mod object_ids;
 mod pacing;
+mod polling;
 mod privacy;
 mod remembering;
 mod repair;

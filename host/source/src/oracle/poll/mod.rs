@@ -260,6 +260,7 @@ impl Poller<'_> {
             }
         };
         self.context.metrics.source.trigger_log_rows.set(self.log_sizes.values().sum());
+        self.context.metrics.source.has_trigger_logs.set(1);
         let ending = self.send_window(steps)?;
         let has_sent = self.checkpoint.last_sent().is_some();
         match ending {
@@ -331,4 +332,31 @@ pub fn validate(site: &site::Site) -> Result<()> {
             .with_remedy("let `connect` name the primary, and remove [source.oracle.primary]"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use orefine_model::{Mark, RedoId, StateRecord};
+
+    use super::*;
+
+    #[test]
+    fn the_first_format_of_the_state_opens() {
+        let record = |(key, file): (&str, &str)| {
+            let path = xtask::process::root().join("tests/fixtures/polling-1").join(file);
+            StateRecord { key: key.into(), value: Some(std::fs::read(path).unwrap()) }
+        };
+        let state = StoredState::from_iter([(Mark::KEY, "checkpoint.json"), ("polled/1", "table.json")].map(record));
+        let mark = crate::stored_mark(&state).unwrap().unwrap();
+        assert_eq!((mark.complete_scn, mark.half_sent.unwrap().to_string()), (Scn(1100), "1.2.3".into()));
+
+        let mut checkpoint = PollCheckpoint::read(&state).unwrap().unwrap();
+        assert_eq!(checkpoint.last_sent().unwrap().through, Some(RedoId::of_log_entry(true, 42, 1)));
+        checkpoint.close_window();
+        assert_eq!(checkpoint.complete_scn, Scn(1300));
+
+        let config = serde_json::from_str(r#"{"log":"trigger"}"#).unwrap();
+        let [watch] = &Roster::read(&state).unwrap().as_stored(&config)[..] else { panic!("one table is polled") };
+        assert!(watch.objects.log.ends_with("_70002") && watch.record.gap == Some(installation::Gap::Segments));
+    }
 }
