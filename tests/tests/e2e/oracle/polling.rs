@@ -229,6 +229,23 @@ fn lost_undo_stops_until_the_config_allows_each_way_on() {
 }
 
 #[test]
+fn a_table_that_stays_unreadable_holds_up_no_other() {
+    let rig = Rig::polling();
+    let other = rig.sim.with(|database| database.create_table(keyed("U")));
+    rig.install();
+    rig.poll("without_undo = 'repeat'", NO_SNAPSHOT);
+    rig.run();
+    rig.sim.inject(Fault::error(1466).matching("FROM \"APP\".\"T\"").times(usize::MAX));
+    rig.insert(1);
+    rig.sim.with(|database| insert(database, other, 2));
+    let mut run = rig.start();
+    rig.wait(&mut run, "the other table's change is sent", || rig.changes("U") == ["c2"]);
+    rig.sim.clear_faults();
+    rig.finish(run);
+    assert_eq!(rig.changes("T"), ["r1"]);
+}
+
+#[test]
 fn an_idle_table_needs_no_undo() {
     let rig = Rig::polling();
     rig.sim.with(|database| {

@@ -53,7 +53,7 @@ impl Poller<'_> {
         steps.sort()
     }
 
-    /// Reads again the window of which a part is sent.
+    /// Reads again a window that was broken off.
     pub(super) fn reopen_window(&mut self, window: &Window, time: i64) -> Result<SortedSteps> {
         let mut steps = self.sorts.steps();
         for watch in self.roster.polled(window.through) {
@@ -62,7 +62,7 @@ impl Poller<'_> {
                 Ok(dated) if dated.digest == part.digest => {
                     self.add_steps(&mut steps, &watch, dated, part.detail, window.through)?;
                 }
-                Ok(_) => self.owe(&watch, "its log does not show the half-sent window as it did before")?,
+                Ok(_) => self.owe(&watch, "its log does not show the window as it did before")?,
                 Err(Unread::Commits(cause) | Unread::Log(cause)) => self.owe(&watch, &cause)?,
             }
         }

@@ -158,7 +158,9 @@ impl Poller<'_> {
         }
         self.mark();
         self.snapshots.restore(state, self.outlet, self.tables)?;
-        if self.checkpoint.last_sent().is_none() {
+        // A window of which nothing was sent is better chosen anew.
+        self.checkpoint.window.take_if(|window| window.sent.is_none());
+        if self.checkpoint.window.is_none() {
             self.admit_tables()?;
         }
         self.outlet.flush()?;
@@ -167,7 +169,7 @@ impl Poller<'_> {
         let config = &self.context.site.config;
         while !self.link.stop.is_requested() {
             // Nothing else may come inside a window, since its rows are read as of its start.
-            let is_inside_window = self.checkpoint.last_sent().is_some();
+            let is_inside_window = self.checkpoint.window.is_some();
             if !is_inside_window {
                 self.serve_snapshots()?;
             }
@@ -243,7 +245,7 @@ impl Poller<'_> {
         let (began, now) = (Instant::now(), self.durable_present()?);
         self.context.metrics.source.current_scn.set(now.scn.0);
         self.follow_dictionary(now)?;
-        let steps = match self.checkpoint.window.clone().filter(|window| window.sent.is_some()) {
+        let steps = match self.checkpoint.window.clone() {
             Some(window) => self.reopen_window(&window, now.time)?,
             None => {
                 self.admit_tables()?;
@@ -300,7 +302,8 @@ impl Poller<'_> {
         Ok(true)
     }
 
-    /// Prepares the next poll after a table could not be read as of an SCN, or fails.
+    /// Prepares the next poll after a table could not be read as of an SCN, or fails. That poll ends the same window
+    /// without the table, so that one which stays unreadable holds up neither the others nor a snapshot.
     fn recover(&mut self, watch: &Watch, fault: Fault) -> Result<()> {
         // What follows may begin the half-sent transaction anew, so its first part must have left the outlet.
         self.outlet.flush()?;
