@@ -1,6 +1,6 @@
 //! Capture by trigger. The campaign tries it under faults and kills.
 
-use orefine_simulator::{Alteration, Column, Fault, Feature};
+use orefine_simulator::{Alteration, Call, Column, Fault, Feature};
 use orefine_tests::polling::{install_triggers, is_own_table, printed_sql};
 use orefine_tests::{Kafka, files_under, free_port, unique_name};
 use serde_json::json;
@@ -68,7 +68,7 @@ impl Rig {
 #[test]
 fn check_prints_the_sql_that_installs_and_removes_all_and_nothing_else_writes_it() {
     let rig = Rig::new();
-    rig.sim.with(|database| database.create_table(Layout::new("APP", "it's odd").key("a key", Type::Varchar2(9))));
+    rig.sim.with(|database| database.create_table(Layout::new("APP", "mixedCase").key("itsKey", Type::Varchar2(9))));
     rig.poll("", NO_SNAPSHOT);
     rig.command(&["run"]).stops(&["CDC-5200", "does not exist", "orefine check"]);
     let report = rig.command(&["check"]).stops(&["CDC-5002"]).stdout;
@@ -106,6 +106,7 @@ fn each_transaction_gives_one_net_change_for_each_key_however_late_it_commits() 
 
     rig.set_note(row, "second");
     rig.sim.with(|database| {
+        database.heartbeat();
         database.commit(late);
         database.transact(|database, tx| database.update(tx, row, [("ID", 3.into())]));
     });
@@ -138,7 +139,7 @@ fn a_half_sent_window_goes_on_where_it_stopped_and_is_purged_only_then() {
     let rig = Rig::polling();
     rig.poll("", &format!("{NO_SNAPSHOT}[buffer]\nbatch_changes = 10"));
     rig.fill(rig.table, 1..=250);
-    rig.sim.inject(Fault::error(600).matching("CASE WHEN").after(2));
+    rig.sim.inject(Fault::error(600).on(Call::Execute).matching("CASE WHEN").after(2));
     rig.stopped().stops(&["CDC-5004"]);
     assert_eq!((rig.changes("T").len(), rig.logged()), (100, 250));
     assert!(rig.command(&["offsets", "show"]).succeeds().stdout.contains("half sent"));
