@@ -96,6 +96,10 @@ pub struct SourceMetrics {
     /// From the optimizer's statistics, over the tables still to read and those read in this run.
     pub snapshot_rows_expected: Figure,
     pub snapshot_tables_left: Figure,
+    /// The committed entries in all of the triggers' logs, at the last poll.
+    pub trigger_log_rows: Figure,
+    /// 1 once a pipeline that captures by trigger has counted them.
+    pub has_trigger_logs: Figure,
 }
 
 #[derive(Debug, Default)]
