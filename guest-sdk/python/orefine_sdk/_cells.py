@@ -26,6 +26,14 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("binary-float", "binary-double"), (float, int)),
     **dict.fromkeys(_TIMES, (Moment,)),
 }
+# For these kinds, any value of exactly this type passes `check`.
+PLAIN_TYPES: dict[str, type] = {
+    **dict.fromkeys(("text", "other", "clob", "xml"), str),
+    **dict.fromkeys(("raw", "blob"), bytes),
+    **dict.fromkeys(("binary-float", "binary-double"), float),
+    **dict.fromkeys(_TIMES, Moment),
+    "boolean": bool,
+}
 
 
 def check(name: str, kind: str, cell: object) -> None:
@@ -45,6 +53,8 @@ def check(name: str, kind: str, cell: object) -> None:
 
 def decode(kind: str, cells: wit.Cells, lob_at: Callable[[int], Lob | None]) -> list[Any]:
     value_at = _reader(kind, cells.values, lob_at)
+    if not any(cells.states):
+        return list(map(value_at, range(len(cells.states))))
     return [
         value_at(image) if state == VALUE else None if state == NULL else NOT_IN_REDO
         for image, state in enumerate(cells.states)
@@ -54,10 +64,11 @@ def decode(kind: str, cells: wit.Cells, lob_at: Callable[[int], Lob | None]) -> 
 def _reader(kind: str, values: wit.Values, lob_at: Callable[[int], Lob | None]) -> Callable[[int], object]:
     match values:
         case wit.Values_Heap(heap):
-            parts = [heap.bytes[start:end] for start, end in pairwise(heap.offsets)]
-            if kind == "number":
-                return lambda image: Decimal(parts[image].decode())
-            return parts.__getitem__ if kind == "raw" else lambda image: parts[image].decode()
+            content = heap.bytes
+            if kind == "raw":
+                return [content[start:end] for start, end in pairwise(heap.offsets)].__getitem__
+            texts = [content[start:end].decode() for start, end in pairwise(heap.offsets)]
+            return (lambda image: Decimal(texts[image])) if kind == "number" else texts.__getitem__
         case wit.Values_Ints(ints):
             return (lambda image: bool(ints[image])) if kind == "boolean" else ints.__getitem__
         case wit.Values_Floats(floats):
@@ -72,15 +83,17 @@ def _reader(kind: str, values: wit.Values, lob_at: Callable[[int], Lob | None]) 
 
 def encode(kind: str, cells: Sequence[Any]) -> wit.Cells:
     """A `Lob` is left empty here: the caller sets it by its handle."""
-    states = bytes(NULL if cell is None else ABSENT if cell is NOT_IN_REDO else VALUE for cell in cells)
+    states = bytes([NULL if cell is None else ABSENT if cell is NOT_IN_REDO else VALUE for cell in cells])
 
-    def filled(filler: object) -> list[Any]:
+    def filled(filler: object) -> Sequence[Any]:
+        if not any(states):
+            return cells
         return [cell if state == VALUE else filler for cell, state in zip(cells, states, strict=True)]
 
     if kind == "nested":
         return wit.Cells(states, wit.Values_Nested())
     if kind in _TIMES:
-        moments: list[Moment] = filled(Moment(0))
+        moments: Sequence[Moment] = filled(Moment(0))
         offsets = [moment.offset if kind == "timestamp-tz" else 0 for moment in moments]
         times = wit.Times([moment.seconds for moment in moments], [moment.nanos for moment in moments], offsets)
         return wit.Cells(states, wit.Values_Times(times))
@@ -88,7 +101,7 @@ def encode(kind: str, cells: Sequence[Any]) -> wit.Cells:
         return wit.Cells(states, wit.Values_Floats([float(value) for value in filled(0)]))
     if kind in ("boolean", "int32", "int64", "interval-year-month"):
         return wit.Cells(states, wit.Values_Ints([int(value) for value in filled(0)]))
-    parts = [_to_bytes(value) for value in filled(b"")]
+    parts = [value.encode() if type(value) is str else _to_bytes(value) for value in filled("")]
     return wit.Cells(states, wit.Values_Heap(wit.Heap([0, *accumulate(map(len, parts))], b"".join(parts))))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from wit_world.imports import row_host
 from wit_world.imports import types as wit
@@ -20,6 +20,8 @@ U = TypeVar("U")
 
 _WITH_BEFORE = (Operation.UPDATE, Operation.DELETE)
 _WITH_AFTER = (Operation.INSERT, Operation.UPDATE, Operation.READ)
+# By the contract's number: each operation, and whether it has a before and an after image.
+_SHAPES = [(operation, operation in _WITH_BEFORE, operation in _WITH_AFTER) for operation in Operation]
 
 
 class RowTransform:
@@ -33,8 +35,10 @@ class RowTransform:
 
     def batch(self, rows: Sequence["Row"]) -> None:
         """Transforms many changes of one table, in commit order: the place for one request about all of them."""
+        transform: Callable[[Row], object] = self.row
         for row in rows:
-            _returns_nothing(cast(Callable[[Row], object], self.row)(row))
+            if (result := transform(row)) is not None:
+                _returns_nothing(result)
 
 
 def _returns_nothing(result: object) -> None:
@@ -52,13 +56,17 @@ class Image:
         self._batch, self._index, self._origin = batch, index, origin
 
     def __getitem__(self, column: Column[T]) -> Cell[T]:
-        return cast(Cell[T], self._batch.input(column)[self._origin])
+        # An annotation costs nothing, while `cast` would build the type `Cell[T]` for each cell.
+        cells: list[Cell[T]] = self._batch.inputs.get(column.index) or self._batch.input(column)
+        return cells[self._origin]
 
     def __setitem__(self, column: Column[T], cell: Cell[T]) -> None:
-        written = self._batch.written.get(column.index)
-        if written is None:
-            raise LookupError(f"the plan does not write {column.name}; use its `rewrite`, `replace` or `add`")
-        _cells.check(column.name, self._batch.plan._written[column.index].type.kind, cell)
+        try:
+            written, kind, plain_type = self._batch.written[column.index]
+        except KeyError:
+            raise LookupError(f"the plan does not write {column.name}; use its `rewrite`, `replace` or `add`") from None
+        if type(cell) is not plain_type:
+            _cells.check(column.name, kind, cell)
         written[self._index] = cell
 
     def get(self, column: Column[T]) -> T | None:
@@ -144,12 +152,13 @@ class Row:
 
     def derive(self, source: Column[T], target: Column[U], function: Callable[[T], Cell[U]]) -> None:
         """Writes `target` from the value of `source`, in each image. NULL and not in redo carry over."""
-        for image in self.images:
-            cell = image[source]
-            if cell is None:
-                image[target] = None
-            else:
-                image[target] = NOT_IN_REDO if cell is NOT_IN_REDO else function(cell)
+        for image in (self.before, self.after):
+            if image is not None:
+                cell = image[source]
+                if cell is None:
+                    image[target] = None
+                else:
+                    image[target] = NOT_IN_REDO if cell is NOT_IN_REDO else function(cell)
 
     def fill(self, column: Column[T], cell: Cell[T]) -> None:
         """Writes the same cell in each image."""
@@ -204,17 +213,26 @@ class _Batch:
         self.transactions, self.users = cache(changes.transactions), cache(changes.users)
         self.unknown_writes = cache(changes.unknown_writes)
         self.emitted: dict[Output, _Emitted] = {}
-        self.written: dict[int, dict[int, object]] = {index: {} for index in plan._written}
+        self.written: dict[int, tuple[dict[int, object], str, type | None]] = {
+            index: ({}, column.type.kind, _cells.PLAIN_TYPES.get(column.type.kind))
+            for index, column in plan._written.items()
+        }
+        """For each column that the plan writes: its cells by image, its kind, and the type that needs no check."""
         self.discarded: dict[int, Row] = {}
-        self._inputs: dict[int, list[Any]] = {}
+        self.inputs: dict[int, list[Any]] = {}
         self._origins: list[int] = []
 
     def rows(self) -> list[Row]:
-        rows = []
-        for index, operation in enumerate(Operation(operation.value) for operation in self.changes.operations()):
-            before = self.new_image(len(self._origins)) if operation in _WITH_BEFORE else None
-            after = self.new_image(len(self._origins)) if operation in _WITH_AFTER else None
+        rows, images = [], 0
+        for index, of_host in enumerate(self.changes.operations()):
+            # `value` would be a call of a property.
+            operation, has_before, has_after = _SHAPES[of_host._value_]
+            before = Image(self, images, images) if has_before else None
+            images += has_before
+            after = Image(self, images, images) if has_after else None
+            images += has_after
             rows.append(Row(self, index, index, operation, before, after))
+        self._origins = list(range(images))
         return rows
 
     def new_image(self, origin: int) -> Image:
@@ -223,7 +241,7 @@ class _Batch:
 
     def input(self, column: Column[Any]) -> list[Any]:
         index = column.index
-        if index not in self._inputs:
+        if index not in self.inputs:
             if index not in self.plan._read:
                 raise LookupError(f"the plan does not read {column.name}; use its `read`")
 
@@ -231,13 +249,13 @@ class _Batch:
                 handle = self.changes.lob(index, image)
                 return Lob(handle) if handle else None
 
-            self._inputs[index] = _cells.decode(self.plan._read[index].type.kind, self.changes.cells(index), lob_at)
-        return self._inputs[index]
+            self.inputs[index] = _cells.decode(self.plan._read[index].type.kind, self.changes.cells(index), lob_at)
+        return self.inputs[index]
 
     def finish(self) -> None:
         dropped = {image._index for row in self.discarded.values() for image in row.images}
         for column in self.plan._written.values():
-            written = self.written[column.index]
+            written, _, _ = self.written[column.index]
             cells = [
                 written[image] if image in written else None if image in dropped else self._unwritten(column, origin)
                 for image, origin in enumerate(self._origins)

@@ -7,7 +7,7 @@ use crate::{Cell, DataType, Lob, Moment, State, Value};
 /// The most that a cell takes in a record beside its text or bytes: a union's branch, and a number or a length.
 const CELL_OVERHEAD: u64 = 9;
 
-/// Every list has one entry for each image. A cell that is not a value holds zero or nothing.
+/// Every list has one entry for each image. For a cell that is NULL or not in redo, that entry is zero or empty.
 ///
 /// The `push_*` calls panic on a column of another type, which is a bug in the caller: data is
 /// checked against its type before it gets here.
@@ -85,7 +85,7 @@ impl ColumnData {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, image: usize) -> Cell<'_> {
         match self.state(image) {
             State::Null => Cell::Null,
@@ -112,7 +112,7 @@ impl ColumnData {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_value(&mut self, value: Value<'_>) {
         match (&mut self.values, value) {
             (Values::Text { is_number: true, offsets, text }, Value::Number(value))
@@ -129,11 +129,16 @@ impl ColumnData {
             (Values::Time(values), Value::Time(value)) => values.push(value),
             (Values::Lob(lobs), Value::Lob(lob)) => lobs.push(Some(lob.clone())),
             (Values::Record(fields), Value::Record(from, image)) if fields.len() == from.len() => {
-                fields.iter_mut().zip(from).for_each(|(field, from)| field.push(from.cell(image)));
+                Self::push_fields(fields, from, image);
             }
             _ => panic!("a value was pushed onto a column of another type"),
         }
         self.states.push(State::Value as u8);
+    }
+
+    #[inline(never)]
+    fn push_fields(fields: &mut [Self], from: &[Self], image: usize) {
+        fields.iter_mut().zip(from).for_each(|(field, from)| field.push(from.cell(image)));
     }
 
     /// A record's fields share its absence.
@@ -206,6 +211,23 @@ impl ColumnData {
         let mut taken = Self::new(data_type);
         images.into_iter().for_each(|image| taken.push(self.cell(image)));
         taken
+    }
+
+    /// Brings the column into the processor's cache, ahead of reading a block row by row.
+    ///
+    /// Another core wrote the block. Read in order, a list arrives many cache lines at a time. Read by rows, which jump
+    /// between dozens of lists, the processor waits for each line.
+    pub fn prefetch(&self) {
+        fn touch<T: Copy>(list: &[T]) {
+            const CACHE_LINE: usize = 64;
+            list.iter().step_by(CACHE_LINE / size_of::<T>()).for_each(|&item| _ = std::hint::black_box(item));
+        }
+        touch(&self.states);
+        if let Some((offsets, bytes)) = self.as_heap() {
+            touch(offsets);
+            touch(bytes);
+        }
+        touch(self.as_times().unwrap_or_default());
     }
 
     /// About how many bytes the column takes in records. A LOB counts whole, wherever it is kept.

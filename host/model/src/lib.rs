@@ -23,6 +23,7 @@ mod qualified;
 mod redo_row;
 mod reselect;
 mod row_key;
+pub mod scan;
 mod seal;
 pub mod settings;
 mod source_names;

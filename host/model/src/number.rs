@@ -6,6 +6,7 @@
 /// Oracle's numbers lie between 1E-130 and 1E126 and have 40 digits, so all fit in this many places.
 const MOST_PLACES: i64 = 200;
 
+#[inline]
 pub fn is_plain(text: &str) -> bool {
     let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();

@@ -85,17 +85,40 @@ impl RedoAddress {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = text.trim_ascii();
         let digits = text.strip_prefix(b"0x").or_else(|| text.strip_prefix(b"0X"))?;
+        // LogMiner's own widths need no search for the dots.
+        if digits.len() == 20 && [digits[6], digits[15]] == *b".." {
+            let (sequence, block, byte) = (&digits[..6], &digits[7..15], &digits[16..]);
+            return Some(Self {
+                sequence: hex_number(sequence)?,
+                block: hex_number(block)?,
+                byte: hex_number(byte)? as u16,
+            });
+        }
         let mut parts = digits.split(|&byte| byte == b'.').map(hex_number);
         let address = Self { sequence: parts.next()??, block: parts.next()??, byte: parts.next()??.try_into().ok()? };
         parts.next().is_none().then_some(address)
     }
 }
 
+/// It looks digits up in a table, since the processor cannot predict whether the next one is a letter.
+#[inline(always)]
 fn hex_number(digits: &[u8]) -> Option<u32> {
+    const NOT_HEX: u8 = 0x80;
+    static VALUES: [u8; 256] = {
+        let (mut values, mut value) = ([NOT_HEX; 256], 0);
+        while value < 16 {
+            let digit = b"0123456789abcdef"[value as usize];
+            (values[digit as usize], values[digit.to_ascii_uppercase() as usize]) = (value, value);
+            value += 1;
+        }
+        values
+    };
     if digits.is_empty() || digits.len() > 8 {
         return None;
     }
-    digits.iter().try_fold(0, |number, &digit| Some(number << 4 | char::from(digit).to_digit(16)?))
+    let values = digits.iter().map(|&digit| VALUES[usize::from(digit)]);
+    let (number, flags) = values.fold((0, 0), |(number, flags), value| (number << 4 | u32::from(value), flags | value));
+    (flags & NOT_HEX == 0).then_some(number)
 }
 
 impl fmt::Display for RedoAddress {
@@ -175,13 +198,17 @@ pub struct RowId([u8; 18]);
 impl RowId {
     pub const PLACEHOLDER: Self = Self([b'A'; 18]);
 
+    #[inline]
     pub fn parse(text: &[u8]) -> Option<Self> {
         let characters: [u8; 18] = text.try_into().ok()?;
-        let valid = |&byte: &u8| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/';
-        characters.iter().all(valid).then_some(Self(characters))
+        // With no early exit, the compiler checks the characters side by side.
+        let is_valid =
+            |byte: u8| ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'/') < 11) | (byte == b'+');
+        characters.iter().fold(true, |all, &byte| all & is_valid(byte)).then_some(Self(characters))
     }
 
     /// Whether this stands in for a ROWID that LogMiner does not know. It identifies no row.
+    #[inline]
     pub fn is_placeholder(&self) -> bool {
         self.0[6..] == [b'A'; 12]
     }
@@ -212,7 +239,7 @@ mod tests {
         let address = RedoAddress::parse(b" 0x0000ff.00000100.001c ").unwrap();
         assert_eq!(address, RedoAddress { sequence: 255, block: 256, byte: 28 });
         assert_eq!(address.to_string(), "0x0000ff.00000100.001c");
-        for bad in ["", "0x1.2", "0x1.2.3.4", "0x1..3", "0x1.2.10000", "1.2.3"] {
+        for bad in ["", "0x1.2", "0x1.2.3.4", "0x1..3", "0x1.2.10000", "1.2.3", "0x0000fg.00000100.001c"] {
             assert_eq!(RedoAddress::parse(bad.as_bytes()), None, "{bad}");
         }
     }
@@ -228,6 +255,13 @@ mod tests {
     fn lines_keep_their_order_past_32_bits() {
         assert!(RedoId::of_line(u64::from(u32::MAX)) < RedoId::of_line(1 << 32));
         assert_eq!(RedoId::of_line((1 << 32) + 5).line(), Some((1 << 32) + 5));
+    }
+
+    #[test]
+    fn a_rowid_has_only_the_characters_of_base_64() {
+        for byte in 0..=u8::MAX {
+            assert_eq!(RowId::parse(&[byte; 18]).is_some(), byte.is_ascii_alphanumeric() || b"+/".contains(&byte));
+        }
     }
 
     #[test]

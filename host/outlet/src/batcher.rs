@@ -133,7 +133,7 @@ impl Batcher {
         let block = *self.blocks.entry(version).or_insert_with(|| {
             self.batch.blocks.push(match self.last_sizes.get(&version) {
                 Some(size) => size.empty_block(table.clone()),
-                None => Block::new(table.clone()),
+                None => small_block(table.clone()),
             });
             self.batch.blocks.len() as u32 - 1
         });
@@ -182,6 +182,12 @@ impl Batcher {
         }
         self.batch.add_snapshot(chunk, order);
     }
+}
+
+/// For a table that the last batch did not have. Among thousands of tables, most get only a few images in a batch.
+fn small_block(table: Arc<Table>) -> Block {
+    let columns = table.columns.iter().map(|column| ColumnData::with_capacity(&column.data_type, 3, 0));
+    Block { columns: columns.collect(), table }
 }
 
 fn is_lob(data_type: &DataType) -> bool {

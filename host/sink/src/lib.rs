@@ -39,7 +39,8 @@ pub use dead_letters::{StoredLetter, read_dead_letters};
 pub use entries::read_entries;
 pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{
-    Copies, CopyRecord, EmbeddedBroker, ExpectedRow, Origin, ReadRange, Slot, TopicReader, TopicRecord, Until,
+    Copies, CopyRecord, DEFAULT_COMPRESSION, EmbeddedBroker, ExpectedRow, Origin, ReadRange, Slot, TopicReader,
+    TopicRecord, Until,
 };
 pub use orefine_publication::Repartitioned;
 pub use signals::{SignalReader, is_signal_taken, send_signal};

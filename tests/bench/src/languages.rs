@@ -9,7 +9,7 @@ use xtask::guest::Toolchain;
 use xtask::{process, tools};
 
 use crate::in_memory::Rows;
-use crate::report::{figure, heading};
+use crate::report::{at_most, figure, heading};
 use crate::workload::{self, ORDERS};
 
 const LOB_BYTES: usize = 449_000;
@@ -71,12 +71,12 @@ const BYTE_LOOPS: [ByteLoop; 3] = [
 pub fn run(workspace: &Workspace) -> Result<()> {
     heading("the plugin that `plugin new` writes, putting one column of orders in lower case");
     let rows = Rows::read(Path::new(&workload::orders(ORDERS)?))?;
-    for language in ["rust", "python", "js"] {
+    for (language, target) in [("rust", 0.5), ("python", 19.0), ("js", 29.5)] {
         let project = format!("lower-{language}");
         workspace.run(&["plugin", "new", &project, "--lang", language]).succeeds();
         let file = build(workspace, &project)?;
         let stages = rows.run(&format!("use = '{}'\nconfig.column = 'EMAIL'", file.display()), |_| ())?;
-        figure(language, stages.plugin * 1e6 / ORDERS as f64, "µs/change");
+        at_most(language, stages.plugin * 1e6 / ORDERS as f64, "µs/change", target);
     }
     Ok(())
 }

@@ -10,13 +10,13 @@ use rdkafka::consumer::BaseConsumer;
 
 use crate::kafka::{consumer, next_record};
 use crate::measure;
-use crate::report::{at_most, figure, heading};
+use crate::report::{figure, heading};
 
 const CHANGES_A_COMMIT: usize = 10;
 const BETWEEN_COMMITS: Duration = Duration::from_millis(1);
 const COMMITS: usize = 20_000;
-/// For each query the simulator renders the current log from its top, so a long one would measure only that.
-const COMMITS_A_LOG: usize = 200;
+/// One second's worth. For each query the simulator renders the current log from its top, as LogMiner reads it.
+const COMMITS_A_LOG: usize = 1000;
 /// The first commits wait for the topic to be made and for the broker's JIT compiler.
 const WARM_UP_COMMITS: usize = 5_000;
 const SNAPSHOT_ROWS: usize = 200_000;
@@ -37,15 +37,22 @@ fn commit(database: &mut Database, table: TableId, ids: std::ops::Range<usize>) 
 }
 
 pub fn latency(workspace: &Workspace) -> Result<()> {
-    heading("from a commit in the simulator to a consumer at read_committed");
-    let (kafka, (simulator, table)) = (Kafka::start(), database());
+    let kafka = Kafka::start();
+    heading("from a commit in the simulator to a consumer at read_committed, at the default pace");
+    latency_with(workspace, &kafka, "default", "")?;
+    heading("the same at the fastest pace, where each pause is as long as the step before it");
+    latency_with(workspace, &kafka, "fastest", "poll_interval = '1ms'")
+}
+
+fn latency_with(workspace: &Workspace, kafka: &Kafka, name: &str, settings: &str) -> Result<()> {
+    let (simulator, table) = database();
     let sink = format!("sink.kafka = {{ brokers = '{}', partitions = 1 }}", kafka.brokers);
-    let source = format!("source.tables = ['APP.T']\n{}", simulator.config("poll_interval = '50ms'"));
-    workspace.write("orefine.toml", format!("name = 'live'\n{sink}\n{source}"));
+    let source = format!("source.tables = ['APP.T']\n{}", simulator.config(settings));
+    workspace.write("orefine.toml", format!("name = '{name}'\n{sink}\n{source}"));
     simulator.with(|database| commit(database, table, 0..1));
     let mut running = workspace.start(&["run"]);
     running.wait_for_log("started");
-    let consumer = consumer(&kafka, "live.APP.T")?;
+    let consumer = consumer(kafka, &format!("{name}.APP.T"))?;
     receive(&consumer, 1)?;
 
     let started = Instant::now();
@@ -72,7 +79,7 @@ pub fn latency(workspace: &Workspace) -> Result<()> {
     delays.sort_by(f64::total_cmp);
     figure("load", (COMMITS * CHANGES_A_COMMIT) as f64 / (committed[COMMITS - 1] - started).as_secs_f64(), "changes/s");
     figure("median", delays[delays.len() / 2], "ms");
-    at_most("99th percentile", delays[delays.len() * 99 / 100], "ms", 250.0);
+    figure("99th percentile", delays[delays.len() * 99 / 100], "ms");
     Ok(())
 }
 

@@ -9,9 +9,8 @@ use orefine_model::operation::{INSERT, LOB_WRITE};
 use orefine_tests::{Workspace, files_under};
 use ring::digest;
 
-use crate::huge::report;
 use crate::measure::{Cost, run_to_files};
-use crate::report::{at_least, figure, heading};
+use crate::report::{at_least, at_most, figure, heading};
 use crate::workload::{Capture, NO_ROW_ID};
 
 const OFFLOAD: &str =
@@ -29,7 +28,8 @@ pub fn run(workspace: &Workspace) -> Result<()> {
     let half = offload(workspace, 1, 1 << 30)?;
     fs::remove_dir_all(workspace.path("lobs"))?;
     let whole = offload(workspace, 1, 2 << 30)?;
-    report(half, whole);
+    at_most("peak memory", whole.peak_mib, "MiB", 400.0);
+    figure("CPU time against half the size, where 2 is linear", whole.cpu_seconds / half.cpu_seconds, "x");
     compare_with_native(workspace, whole, 2048.0)
 }
 
@@ -72,7 +72,7 @@ fn compare_with_native(workspace: &Workspace, ours: Cost, mib: f64) -> Result<()
     ensure!(stored.len() == hashes.len() && stored.iter().zip(&hashes).all(is_named), "the objects' names are wrong");
     ["lobs", "native"].iter().try_for_each(|folder| fs::remove_dir_all(workspace.path(folder)))?;
     figure("natively reading, decoding, hashing and writing", mib / native_seconds, "MiB/s");
-    at_least("lob-offload, against that", native_seconds / ours.wall_seconds, "x", 0.5);
+    at_least("lob-offload, against that", native_seconds / ours.wall_seconds, "x", 0.6);
     Ok(())
 }
 

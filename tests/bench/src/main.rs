@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: each figure beside what it is compared with, measured in the same run.
 
+mod driver;
 mod huge;
 mod in_memory;
 mod kafka;
@@ -36,10 +37,14 @@ enum Part {
     Orders,
     /// The same, without waiting for Debezium
     OrdersAlone,
+    /// The `orders` workload from the simulator, through the driver and the stand-in client library
+    Driver,
     /// Peak memory at two lengths, and start-up time
     Footprint,
     /// Exactly once into real Kafka, beside a bare producer
     Kafka,
+    /// The same with each kind of compression
+    Compression,
     /// Many BLOBs, and one of 2 GiB, through lob-offload, beside native code
     Lob,
     /// The `orders` workload through `policy`, and the speed of `scrub`
@@ -74,8 +79,10 @@ fn main() -> Result<()> {
         match part {
             Part::Orders => orders::speed(workspace, true),
             Part::OrdersAlone => orders::speed(workspace, false),
+            Part::Driver => driver::run(workspace),
             Part::Footprint => orders::footprint(workspace),
             Part::Kafka => kafka::run(workspace),
+            Part::Compression => kafka::compression(workspace),
             Part::Lob => lobs::run(workspace),
             Part::Policy => policy::run(workspace),
             Part::Lookup => lookup::run(workspace),

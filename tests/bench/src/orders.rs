@@ -39,8 +39,8 @@ pub fn speed(workspace: &Workspace, with_debezium: bool) -> Result<()> {
     if with_debezium {
         let debezium = debezium_rate(&capture)?;
         figure("Debezium, rows in memory to Avro, with no masking", debezium, RATE);
-        at_least("rows in memory, against Debezium", rate(stages.total) / debezium, "x", 10.0);
-        at_least("the whole process, against Debezium", rate(one_table) / debezium, "x", 5.0);
+        at_least("rows in memory, against Debezium", rate(stages.total) / debezium, "x", 20.0);
+        at_least("the whole process, against Debezium", rate(one_table) / debezium, "x", 10.0);
     }
     Ok(())
 }

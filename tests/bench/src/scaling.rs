@@ -33,7 +33,12 @@ fn compare(workspace: &Workspace, name: &str, size: usize, shape: impl Fn(usize)
     figure(name, large.cpu_seconds, &format!("CPU-s, {:.0} MiB", large.peak_mib));
     at_most("  CPU time, against a tenth of them", large.cpu_seconds / small.cpu_seconds, "x", 10.0);
     at_most("  peak memory, against a tenth of them", large.peak_mib / small.peak_mib, "x", 10.0);
-    figure("  CPU time, against a tenth of them and of the changes", large.cpu_seconds / short.cpu_seconds, "x");
+    let together = large.cpu_seconds / short.cpu_seconds;
+    if shape(size).columns == shape(size / 10).columns {
+        at_most("  CPU time, against a tenth of them and of the changes", together, "x", 11.0);
+    } else {
+        figure("  CPU time, against a tenth of them and of the changes, where 100 is linear", together, "x");
+    }
     Ok(())
 }
 

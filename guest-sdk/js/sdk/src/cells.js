@@ -2,7 +2,7 @@
 
 /** @import * as wit from "orefine:plugin/types@1.1.0" */
 import { Lob } from "./lob.js";
-import { Moment, NOT_IN_REDO, concatenate, exactDecoder, fromHost, isValue, toBytes } from "./values.js";
+import { Moment, NOT_IN_REDO, concatenate, exactDecoder, fromHost, isValue, toBytes, wellFormed } from "./values.js";
 
 const [VALUE, NULL, ABSENT] = [0, 1, 2];
 const TIMES = ["date", "timestamp", "timestamp-tz", "timestamp-ltz", "interval-day-second"];
@@ -11,7 +11,7 @@ const INTEGERS = ["int32", "int64", "interval-year-month"];
 const NO_BYTES = new Uint8Array();
 const decoder = exactDecoder();
 
-/** @typedef {null | typeof NOT_IN_REDO | Uint8Array | bigint | number | Moment | Lob | true} Stored */
+/** @typedef {null | typeof NOT_IN_REDO | string | Uint8Array | bigint | number | Moment | Lob | true} Stored */
 
 /**
  * @param {string} kind
@@ -20,26 +20,45 @@ const decoder = exactDecoder();
  * @returns {unknown[]}
  */
 export function decode(kind, { states, values }, lobAt) {
-  /** @param {number} image */
-  const valueAt = (image) => {
-    switch (values.tag) {
-      case "heap": {
-        const bytes = values.val.bytes.subarray(values.val.offsets[image], values.val.offsets[image + 1]);
-        return kind === "raw" ? fromHost(bytes) : decoder.decode(bytes);
-      }
-      case "ints":
-        return kind === "int64" ? values.val[image] : (kind === "boolean" ? Boolean : Number)(values.val[image]);
-      case "floats":
-        return values.val[image];
-      case "times":
-        return new Moment(Number(values.val.seconds[image]), values.val.nanos[image], values.val.offsets[image]);
-      case "lobs":
-        return lobAt(image);
-      case "nested":
-        return true;
+  const valueAt = readerOf(kind, values, lobAt);
+  const cells = [];
+  // The engine only interprets, so the loops over all cells are plain ones, with no iterator and no callback.
+  for (let image = 0, count = states.length; image < count; image++) {
+    const state = states[image];
+    cells[image] = state === VALUE ? valueAt(image) : state === NULL ? null : NOT_IN_REDO;
+  }
+  return cells;
+}
+
+/**
+ * @param {string} kind
+ * @param {wit.Values} values
+ * @param {(image: number) => Lob | null} lobAt
+ * @returns {(image: number) => unknown}
+ */
+function readerOf(kind, values, lobAt) {
+  switch (values.tag) {
+    case "heap": {
+      const { bytes, offsets } = values.val;
+      if (kind === "raw") return (image) => fromHost(bytes.subarray(offsets[image], offsets[image + 1]));
+      const text = decoder.decode(bytes);
+      // In ASCII, the offsets of bytes are those of characters too, which saves decoding each cell.
+      if (text.length === bytes.length) return (image) => text.substring(offsets[image], offsets[image + 1]);
+      return (image) => decoder.decode(bytes.subarray(offsets[image], offsets[image + 1]));
     }
-  };
-  return Array.from(states, (state, image) => (state === VALUE ? valueAt(image) : state === NULL ? null : NOT_IN_REDO));
+    case "ints":
+      return (image) =>
+        kind === "int64" ? values.val[image] : (kind === "boolean" ? Boolean : Number)(values.val[image]);
+    case "floats":
+      return (image) => values.val[image];
+    case "times":
+      return (image) =>
+        new Moment(Number(values.val.seconds[image]), values.val.nanos[image], values.val.offsets[image]);
+    case "lobs":
+      return lobAt;
+    case "nested":
+      return () => true;
+  }
 }
 
 /**
@@ -49,6 +68,7 @@ export function decode(kind, { states, values }, lobAt) {
  * @returns {Stored}
  */
 export function toStored({ name, type: { kind } }, cell) {
+  if (kind === "text" && typeof cell === "string") return wellFormed(cell);
   if (!isValue(cell)) return /** @type {Stored} */ (cell);
   const stored = convert(kind, cell);
   if (stored === undefined) throw new TypeError(`${name} is ${kind}, and cannot hold this ${typeof cell}`);
@@ -80,7 +100,7 @@ function convert(kind, value) {
       // The author may fill the same buffer again for the next row.
       return value instanceof Uint8Array ? value.slice() : undefined;
     default:
-      return typeof value === "string" ? toBytes(value) : undefined;
+      return typeof value === "string" ? wellFormed(value) : undefined;
   }
 }
 
@@ -97,7 +117,7 @@ function plainDecimal(text) {
   const before = digits.slice(0, Math.max(0, point)).replace(/^0+/, "") || "0";
   const after = digits.slice(Math.max(0, point)).replace(/0+$/, "");
   const size = after ? `${before}.${after}` : before;
-  return toBytes(sign === "-" && size !== "0" ? `-${size}` : size);
+  return sign === "-" && size !== "0" ? `-${size}` : size;
 }
 
 /**
@@ -107,7 +127,11 @@ function plainDecimal(text) {
  * @returns {wit.Cells}
  */
 export function encode(kind, cells) {
-  const states = Uint8Array.from(cells, (cell) => (cell === null ? NULL : cell === NOT_IN_REDO ? ABSENT : VALUE));
+  const states = new Uint8Array(cells.length).fill(VALUE);
+  for (let image = 0, count = cells.length; image < count; image++) {
+    if (cells[image] === null) states[image] = NULL;
+    else if (cells[image] === NOT_IN_REDO) states[image] = ABSENT;
+  }
   return { states, values: encodeValues(kind, cells) };
 }
 
@@ -131,5 +155,24 @@ function encodeValues(kind, cells) {
   if (INTEGERS.includes(kind) || kind === "boolean") {
     return { tag: "ints", val: BigInt64Array.from(cells, (cell) => (typeof cell === "bigint" ? cell : 0n)) };
   }
+  if (kind !== "raw" && kind !== "blob") return { tag: "heap", val: joinTexts(cells) };
   return { tag: "heap", val: concatenate(cells.map((cell) => (cell instanceof Uint8Array ? cell : NO_BYTES))) };
+}
+
+/**
+ * Encodes a column's text in one call, which costs little more than a call for one cell.
+ * @param {Stored[]} cells
+ */
+function joinTexts(cells) {
+  const texts = [];
+  const offsets = new Uint32Array(cells.length + 1);
+  for (let image = 0, count = cells.length, end = 0; image < count; image++) {
+    const cell = cells[image];
+    const text = typeof cell === "string" ? cell : "";
+    texts[image] = text;
+    offsets[image + 1] = end += text.length;
+  }
+  const bytes = toBytes(texts.join(""));
+  // Beyond ASCII a character takes several bytes, and the offsets are wrong.
+  return bytes.length === offsets[cells.length] ? { offsets, bytes } : concatenate(texts.map(toBytes));
 }

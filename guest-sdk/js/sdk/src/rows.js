@@ -9,8 +9,8 @@ import { Lob } from "./lob.js";
 import { Emitted } from "./outputs.js";
 import { Failure, Moment, isValue, toBytes } from "./values.js";
 
-const WITH_BEFORE = ["update", "delete"];
-const WITH_AFTER = ["insert", "update", "read"];
+const WITH_BEFORE = new Set(["update", "delete"]);
+const WITH_AFTER = new Set(["insert", "update", "read"]);
 
 /** @implements {sdk.Image} */
 class Image {
@@ -57,16 +57,20 @@ export class Row {
 
   /**
    * @param {Batch} batch
-   * @param {{ index: number, source: number, operation: sdk.Operation, before?: Image, after?: Image }} change
+   * @param {number} index
+   * @param {number} source The change that came in, from which this may have been added.
+   * @param {sdk.Operation} operation
+   * @param {Image | undefined} before
+   * @param {Image | undefined} after
    */
-  constructor(batch, { index, source, operation, before, after }) {
+  constructor(batch, index, source, operation, before, after) {
     this.#batch = batch;
     this.#index = index;
     this.#source = source;
     this.operation = operation;
     this.before = before;
     this.after = after;
-    this.images = [before, after].filter((image) => image !== undefined);
+    this.images = before ? (after ? [before, after] : [before]) : after ? [after] : [];
   }
 
   /**
@@ -112,7 +116,7 @@ export class Row {
 
   /** @type {sdk.Row["emit"]} */
   emit(output, operation, { before, after }) {
-    if (WITH_BEFORE.includes(operation) !== Boolean(before) || WITH_AFTER.includes(operation) !== Boolean(after)) {
+    if (WITH_BEFORE.has(operation) !== Boolean(before) || WITH_AFTER.has(operation) !== Boolean(after)) {
       throw new TypeError(`\`before\` and \`after\` must be the images that ${operation} has`);
     }
     const emitted = this.#batch.emitted.get(output) ?? new Emitted(output);
@@ -131,9 +135,9 @@ export class Row {
 
   /** @type {sdk.Row["derive"]} */
   derive(source, target, change) {
-    for (const image of this.images) {
-      const cell = image.cell(source);
-      image.set(target, isValue(cell) ? change(cell) : cell);
+    for (let at = 0, { images } = this; at < images.length; at++) {
+      const cell = images[at].cell(source);
+      images[at].set(target, isValue(cell) ? change(cell) : cell);
     }
   }
 
@@ -170,12 +174,12 @@ export class Row {
   /** @type {sdk.Row["addChange"]} */
   addChange(operation) {
     const origins = [
-      WITH_BEFORE.includes(operation) ? (this.before ?? this.after)?.origin : undefined,
-      WITH_AFTER.includes(operation) ? (this.after ?? this.before)?.origin : undefined,
+      WITH_BEFORE.has(operation) ? (this.before ?? this.after)?.origin : undefined,
+      WITH_AFTER.has(operation) ? (this.after ?? this.before)?.origin : undefined,
     ];
     const index = this.#batch.changes.addChange(this.#source, operation, origins[0], origins[1]);
     const [before, after] = origins.map((origin) => (origin === undefined ? origin : new Image(this.#batch, origin)));
-    return new Row(this.#batch, { index, source: this.#source, operation, before, after });
+    return new Row(this.#batch, index, this.#source, operation, before, after);
   }
 }
 
@@ -221,12 +225,15 @@ export class Batch {
   }
 
   rows() {
-    return this.changes.operations().map((operation, index) => {
-      const next = () => new Image(this, this.images.length);
-      const before = WITH_BEFORE.includes(operation) ? next() : undefined;
-      const after = WITH_AFTER.includes(operation) ? next() : undefined;
-      return new Row(this, { index, source: index, operation, before, after });
-    });
+    const operations = this.changes.operations();
+    const rows = [];
+    for (let index = 0; index < operations.length; index++) {
+      const operation = operations[index];
+      const before = WITH_BEFORE.has(operation) ? new Image(this, this.images.length) : undefined;
+      const after = WITH_AFTER.has(operation) ? new Image(this, this.images.length) : undefined;
+      rows[index] = new Row(this, index, index, operation, before, after);
+    }
+    return rows;
   }
 
   /** @param {sdk.Column} column */
@@ -246,11 +253,12 @@ export class Batch {
 
   finish() {
     for (const { column, cells: written } of this.outputs.values()) {
-      const cells = this.images.map((image) => {
-        const cell = written[image.index];
-        return cell === undefined ? this.#unwritten(column, image) : cell;
-      });
+      for (let index = 0, { images } = this; index < images.length; index++) {
+        if (written[index] === undefined) written[index] = this.#unwritten(column, images[index]);
+      }
+      const cells = /** @type {Stored[]} */ (written);
       this.changes.setCells(column.index, encode(column.type.kind, cells));
+      if (!column.type.isLob) continue;
       cells.forEach((cell, image) => {
         if (cell instanceof Lob) this.changes.setLob(column.index, image, cell.handle);
       });

@@ -105,8 +105,9 @@ function rowsOf(plugin, state) {
       call([changes], () => {
         const { plan, transform } = plans[id];
         const batch = new Batch(plan, changes);
-        if (transform.batch) returnsNothing(transform.batch(batch.rows()));
-        else for (const row of batch.rows()) returnsNothing(transform.row?.(row));
+        const rows = batch.rows();
+        if (transform.batch) returnsNothing(transform.batch(rows));
+        else for (let index = 0; index < rows.length; index++) returnsNothing(transform.row?.(rows[index]));
         batch.finish();
       }),
   };

@@ -51,13 +51,18 @@ const encoder = new TextEncoder();
 
 /**
  * The encoder would silently replace half of a surrogate pair, which `slice` can leave.
- * @param {Uint8Array | string} content
+ * @param {string} text
  */
+export function wellFormed(text) {
+  if (!text.isWellFormed()) throw new RangeError("the text holds half of a surrogate pair");
+  return text;
+}
+
+/** @param {Uint8Array | string} content */
 export function toBytes(content) {
   if (content instanceof Uint8Array) return content;
   if (typeof content !== "string") throw new TypeError("expected a string or a Uint8Array");
-  if (!content.isWellFormed()) throw new RangeError("the text holds half of a surrogate pair");
-  return encoder.encode(content);
+  return encoder.encode(wellFormed(content));
 }
 
 /** Alters nothing: it keeps a byte order mark, and throws on bytes that are not UTF-8. */

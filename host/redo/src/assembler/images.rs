@@ -6,7 +6,7 @@ use orefine_model::{Cell, ColumnData, DataType, Lob, LobStorage, Op, RedoId, Res
 use orefine_outlet::{ChangeHeader, Outlet};
 use smallvec::{SmallVec, smallvec};
 
-use crate::change::{Item, Kind, Record, flags};
+use crate::change::{Entry, Item, Kind, Record, flags};
 use crate::sql::dml::Side;
 use crate::transaction::Log;
 
@@ -48,12 +48,20 @@ impl Buffered<'_> {
         outlet.change(self.table, header, |columns| {
             // An update's after image is its before image, overlaid with the cells that it sets.
             let mut image: SmallVec<[Item<'_>; 24]> = smallvec![Item::NotInRedo; columns.len()];
-            let (image, cells, mut size) = (image.as_mut_slice(), self.record.cells(), self.record.size() as u64);
-            if self.kind != self.record.header.kind {
-                cells.on(Side::Before).for_each(|entry| image[entry.column] = entry.item);
+            let mut overlay: SmallVec<[Entry<'_>; 8]> = SmallVec::new();
+            let (image, mut size) = (image.as_mut_slice(), self.record.size() as u64);
+            let base = if self.record.header.kind == Kind::Insert { Side::After } else { Side::Before };
+            for entry in self.record.cells() {
+                if entry.side == base {
+                    image[entry.column] = entry.item;
+                } else if entry.side == Side::After {
+                    overlay.push(entry);
+                }
             }
             for &side in sides {
-                cells.on(side).for_each(|entry| image[entry.column] = entry.item);
+                if side == Side::After {
+                    overlay.iter().for_each(|entry| image[entry.column] = entry.item);
+                }
                 size += self.push_image(image, columns);
             }
             size

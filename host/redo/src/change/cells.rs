@@ -52,33 +52,28 @@ impl Cells {
 
     #[inline(always)]
     pub fn push(&mut self, side: Side, column: usize, item: Item<'_>) {
-        let mut head = |tag: u8, length: usize| {
-            let tag = if side == Side::After { tag | AFTER } else { tag };
-            let head = u64::from(tag) | (column as u64) << 8 | (length as u64) << 32;
-            self.entries.extend_from_slice(&head.to_le_bytes());
+        let (tag, length) = match item {
+            Item::NotInRedo => (0, 0),
+            Item::Null => (1, 0),
+            Item::StoredLob => (2, 0),
+            Item::Number(text) => (3, text.len()),
+            Item::Text(text) => (4, text.len()),
+            Item::Bytes(bytes) => (5, bytes.len()),
+            Item::Lob(bytes) => (6, bytes.len()),
+            Item::Int(_) => (7, 0),
+            Item::Float(_) => (8, 0),
+            Item::Time(moment) => (9, moment.nanos as usize),
         };
+        let tag: u8 = if side == Side::After { tag | AFTER } else { tag };
+        let head = u64::from(tag) | (column as u64) << 8 | (length as u64) << 32;
+        self.entries.extend_from_slice(&head.to_le_bytes());
         match item {
-            Item::NotInRedo => head(0, 0),
-            Item::Null => head(1, 0),
-            Item::StoredLob => head(2, 0),
-            Item::Number(text) | Item::Text(text) => {
-                head(if matches!(item, Item::Number(_)) { 3 } else { 4 }, text.len());
-                self.text.push_str(text);
-            }
-            Item::Bytes(bytes) | Item::Lob(bytes) => {
-                head(if matches!(item, Item::Bytes(_)) { 5 } else { 6 }, bytes.len());
-                self.entries.extend_from_slice(bytes);
-            }
-            Item::Int(number) => {
-                head(7, 0);
-                self.entries.extend_from_slice(&number.to_le_bytes());
-            }
-            Item::Float(bits) => {
-                head(8, 0);
-                self.entries.extend_from_slice(&bits.to_le_bytes());
-            }
+            Item::NotInRedo | Item::Null | Item::StoredLob => {}
+            Item::Number(text) | Item::Text(text) => self.text.push_str(text),
+            Item::Bytes(bytes) | Item::Lob(bytes) => self.entries.extend_from_slice(bytes),
+            Item::Int(number) => self.entries.extend_from_slice(&number.to_le_bytes()),
+            Item::Float(bits) => self.entries.extend_from_slice(&bits.to_le_bytes()),
             Item::Time(moment) => {
-                head(9, moment.nanos as usize);
                 self.entries.extend_from_slice(&moment.seconds.to_le_bytes());
                 self.entries.extend_from_slice(&moment.offset.to_le_bytes());
             }
@@ -116,7 +111,7 @@ impl<'a> CellsRef<'a> {
         self.on(side).filter(|entry| entry.column == column).last().map(|entry| entry.item)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_text(&mut self, length: usize) -> &'a str {
         let (start, rest) = self.text.split_at(length);
         self.text = rest;

@@ -165,7 +165,7 @@ fn column_list(lists: &mut Vec<ColumnList<Target>>, layout: LayoutId) -> &mut Co
 impl Receiver for Decoding<'_> {
     type Column = Target;
 
-    #[inline]
+    #[inline(always)]
     fn column(&mut self, name: &str) -> Parsed<Target> {
         let is_next = self.layout.table.columns.get(self.next_column).is_some_and(|column| column.name == name);
         let named = if is_next { Some(Slot::Column(self.next_column)) } else { self.layout.named(name.as_bytes()) };
@@ -182,7 +182,7 @@ impl Receiver for Decoding<'_> {
         Ok(Target { slot, is_raw: false })
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, side: Side, target: Target, literal: Literal<'_>) -> Parsed<()> {
         let Slot::Column(index) = target.slot else {
             if target.slot == Slot::Guard {
@@ -200,6 +200,10 @@ impl Receiver for Decoding<'_> {
             }
             (DataType::Number { .. }, Literal::Text(text)) if number::is_plain(text) => {
                 self.cells.push(side, index, Item::Number(text));
+            }
+            (DataType::Date | DataType::Timestamp { .. }, Literal::Time { text, mask }) => {
+                let moment = moment(&column.data_type, text, mask).map_err(|flaw| flaw.in_column(&column.name))?;
+                self.cells.push(side, index, Item::Time(moment));
             }
             (_, Literal::Null) if self.layout.has_added_default(index) => self.old_row.take_null(side, index),
             (_, Literal::Bind) => self.bound = Some(target),
@@ -238,7 +242,7 @@ fn unknown_column(name: &str) -> Flaw {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn item<'a>(
     data_type: &DataType,
     literal: Literal<'a>,
@@ -247,7 +251,7 @@ fn item<'a>(
     scratch: &'a mut ValueScratch,
 ) -> Parsed<Item<'a>> {
     use {DataType as T, Literal as L};
-    let misfit = || Flaw::new(format!("a value is not a {data_type}"));
+    let misfit = || misfit(data_type);
     Ok(match (data_type, literal) {
         (_, L::Null) => Item::Null,
         (T::Unsupported(_), _) | (_, L::Unknown) => Item::NotInRedo,
@@ -273,9 +277,9 @@ fn item<'a>(
         (T::IntervalDaySecond { .. }, L::Interval(text) | L::Text(text)) => {
             Item::Time(interval::day_to_second(text).ok_or_else(misfit)?)
         }
-        (_, L::Time { text, mask }) => Item::Time(moment(data_type, text, mask)?.ok_or_else(misfit)?),
+        (_, L::Time { text, mask }) => Item::Time(moment(data_type, text, mask)?),
         (T::Date | T::Timestamp { .. } | T::TimestampTz { .. } | T::TimestampLtz { .. }, L::Text(text)) => {
-            Item::Time(moment(data_type, text, None)?.ok_or_else(misfit)?)
+            Item::Time(moment(data_type, text, None)?)
         }
         _ => return Err(misfit()),
     })
@@ -305,9 +309,9 @@ fn float<F: std::str::FromStr + Into<f64>>(text: &str) -> Option<f64> {
 }
 
 #[inline]
-fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Option<Moment>> {
+fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Moment> {
     let (moment, has_zone) = time::parse(text, mask)?;
-    Ok(match data_type {
+    let fitting = match data_type {
         DataType::Date => (!has_zone && moment.nanos == 0).then_some(moment),
         DataType::Timestamp { .. } => (!has_zone).then_some(moment),
         DataType::TimestampTz { .. } if !has_zone => return Err(time::missing_zone()),
@@ -315,7 +319,13 @@ fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Option
         // The text is in the mining session's zone, which is UTC.
         DataType::TimestampLtz { .. } => Some(Moment { offset: 0, ..moment }),
         _ => None,
-    })
+    };
+    fitting.ok_or_else(|| misfit(data_type))
+}
+
+#[cold]
+fn misfit(data_type: &DataType) -> Flaw {
+    Flaw::new(format!("a value is not a {data_type}"))
 }
 
 /// A value given as `HEXTORAW`.

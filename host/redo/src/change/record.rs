@@ -3,7 +3,7 @@
 use orefine_model::{Code, Error, RedoAddress, RedoId, RedoRow, RowId, Scn, Table, TableId, TableName};
 
 use super::{Cells, CellsRef, Item, Reader};
-use crate::sql::dml::Side;
+use crate::sql::{self, dml::Side};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -148,7 +148,7 @@ impl<'a> Record<'a> {
         Some((Self::read(record), rest))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(record: &'a [u8]) -> Self {
         let (fixed, body) = record[..record.len() - 4].split_first_chunk::<HEADER_SIZE>().expect("a whole record");
         let reader = &mut Reader(&fixed[4..]);
@@ -176,7 +176,7 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub fn cells(&self) -> CellsRef<'a> {
-        CellsRef { entries: self.entries, text: std::str::from_utf8(self.text).expect("text that was a String") }
+        CellsRef { entries: self.entries, text: sql::from_utf8(self.text).expect("text that was a String") }
     }
 
     /// The error that [`Cells::of_fault`] packed.

@@ -191,9 +191,17 @@ impl LobStorage for Stored {
     }
 
     fn read_exact_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> Result<()> {
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         while !buffer.is_empty() {
             let index = self.ends.partition_point(|&end| end <= offset);
+            let size = self.chunks[index].size();
+            // A chunk that is wanted whole is decrypted where it is wanted.
+            if self.ends[index] - offset == size && size <= buffer.len() as u64 {
+                let (here, later) = buffer.split_at_mut(size as usize);
+                self.chunks[index].read_into(here)?;
+                (offset, buffer) = (offset + size, later);
+                continue;
+            }
+            let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
             let bytes = match current.take() {
                 Some((held, bytes)) if held == index => bytes,
                 _ => self.chunks[index].to_vec()?,

@@ -1,8 +1,9 @@
 //! The spill file on disk: one for each process, locked for as long as that lives.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 use std::ops::Range;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 const SUFFIX: &str = ".spill";
@@ -46,21 +47,18 @@ impl SpillFile {
         let file = self.opened()?;
         for run in runs {
             let (here, rest) = bytes.split_at((run.end - run.start) as usize);
-            file.seek(SeekFrom::Start(run.start))?;
-            file.write_all(here)?;
+            file.write_all_at(here, run.start)?;
             bytes = rest;
         }
         Ok(())
     }
 
-    pub fn read(&mut self, runs: &[Range<u64>], out: &mut Vec<u8>) -> io::Result<()> {
+    /// `rest` is as long as the runs together.
+    pub fn read(&mut self, runs: &[Range<u64>], mut rest: &mut [u8]) -> io::Result<()> {
         let file = self.opened()?;
-        out.resize(runs.iter().map(|run| (run.end - run.start) as usize).sum(), 0);
-        let mut rest = out.as_mut_slice();
         for run in runs {
             let (here, later) = rest.split_at_mut((run.end - run.start) as usize);
-            file.seek(SeekFrom::Start(run.start))?;
-            file.read_exact(here)?;
+            file.read_exact_at(here, run.start)?;
             rest = later;
         }
         Ok(())
@@ -83,10 +81,7 @@ impl Drop for SpillFile {
 }
 
 fn create_locked(path: &Path) -> io::Result<File> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.read(true).write(true).create_new(true).open(path)?;
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
     // Where files cannot be locked, no other process can take the lock and remove this one either.
     let _ = file.try_lock();
     Ok(file)

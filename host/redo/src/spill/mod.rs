@@ -129,7 +129,11 @@ struct Frame {
 }
 
 impl Frame {
-    fn read(&self, out: &mut Vec<u8>) -> Result<()> {
+    fn size(&self) -> u64 {
+        self.runs.iter().map(|run| run.end - run.start).sum()
+    }
+
+    fn read(&self, out: &mut [u8]) -> Result<()> {
         let outcome = self.spill.disk().file.read(&self.runs, out);
         outcome.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => self.damaged("is shorter than what was written to it"),
@@ -182,7 +186,7 @@ impl Chunk {
     pub fn size(&self) -> u64 {
         match &self.held {
             Held::Memory(bytes) => bytes.len() as u64,
-            Held::Spilled(frame) => frame.runs.iter().map(|run| run.end - run.start).sum(),
+            Held::Spilled(frame) => frame.size(),
         }
     }
 
@@ -201,8 +205,20 @@ impl Chunk {
     pub fn bytes<'a>(&'a self, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         match &self.held {
             Held::Memory(bytes) => Ok(bytes),
-            Held::Spilled(frame) => frame.read(buffer).map(|()| buffer.as_slice()),
+            Held::Spilled(frame) => {
+                buffer.resize(frame.size() as usize, 0);
+                frame.read(buffer).map(|()| buffer.as_slice())
+            }
         }
+    }
+
+    /// Fills `out`, which has the chunk's size.
+    pub fn read_into(&self, out: &mut [u8]) -> Result<()> {
+        match &self.held {
+            Held::Memory(bytes) => out.copy_from_slice(bytes),
+            Held::Spilled(frame) => frame.read(out)?,
+        }
+        Ok(())
     }
 
     pub fn into_vec(self) -> Result<Vec<u8>> {
@@ -210,13 +226,8 @@ impl Chunk {
     }
 
     pub fn to_vec(&self) -> Result<Vec<u8>> {
-        match &self.held {
-            Held::Memory(bytes) => Ok(bytes.clone()),
-            Held::Spilled(frame) => {
-                let mut bytes = Vec::new();
-                frame.read(&mut bytes).map(|()| bytes)
-            }
-        }
+        let mut bytes = vec![0; self.size() as usize];
+        self.read_into(&mut bytes).map(|()| bytes)
     }
 }
 

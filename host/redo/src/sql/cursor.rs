@@ -1,5 +1,7 @@
 //! Reads the tokens of a statement from left to right.
 
+use orefine_model::scan;
+
 use super::{Flaw, Parsed};
 
 #[derive(Clone, Copy)]
@@ -13,12 +15,12 @@ impl<'a> Cursor<'a> {
         Self { text, at: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, length: usize) -> &'a str {
         let taken = &self.text[self.at..self.at + length];
         self.at += length;
@@ -26,25 +28,22 @@ impl<'a> Cursor<'a> {
     }
 
     /// The first byte of the next token. Blanks and comments before it are passed over.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.as_bytes().get(self.at)? {
                 b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
-                b'/' if self.skip_comment() => {}
+                b'/' => match comment_length(self.bytes()) {
+                    Some(length) => self.at += length,
+                    None => return Some(b'/'),
+                },
                 byte => return Some(byte),
             }
         }
     }
 
-    #[cold]
-    fn skip_comment(&mut self) -> bool {
-        let end = self.bytes().strip_prefix(b"/*").and_then(|inside| memchr::memmem::find(inside, b"*/"));
-        end.inspect(|end| self.at += end + 4).is_some()
-    }
-
     /// Takes exactly this text, if it comes next: a short cut past tokens whose spelling is known.
-    #[inline]
+    #[inline(always)]
     pub fn eat_exactly(&mut self, text: &str) -> bool {
         let found = self.bytes().starts_with(text.as_bytes());
         if found {
@@ -53,16 +52,16 @@ impl<'a> Cursor<'a> {
         found
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, mark: u8) -> bool {
-        let found = self.peek() == Some(mark);
+        let found = self.text.as_bytes().get(self.at) == Some(&mark) || self.peek() == Some(mark);
         self.at += usize::from(found);
         found
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, mark: u8) -> Parsed<()> {
-        if self.eat(mark) { Ok(()) } else { Err(self.expected(&format!("`{}`", char::from(mark)))) }
+        if self.eat(mark) { Ok(()) } else { Err(self.expected(format_args!("`{}`", char::from(mark)))) }
     }
 
     /// Takes a keyword, given in lower case, in any case.
@@ -80,7 +79,7 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn expect_word(&mut self, word: &str) -> Parsed<()> {
-        if self.eat_word(word) { Ok(()) } else { Err(self.expected(&format!("`{word}`"))) }
+        if self.eat_word(word) { Ok(()) } else { Err(self.expected(format_args!("`{word}`"))) }
     }
 
     /// An unquoted name or keyword, which is empty if none comes next.
@@ -94,22 +93,22 @@ impl<'a> Cursor<'a> {
     }
 
     /// A name in double quotes, which cannot hold one.
-    #[inline]
+    #[inline(always)]
     pub fn quoted_name(&mut self) -> Parsed<&'a str> {
         self.expect(b'"')?;
-        let length = self.bytes().iter().position(|&byte| byte == b'"');
+        let length = find(b'"', self.bytes());
         let name = self.take(length.ok_or_else(|| self.expected("the end of a quoted name"))?);
         self.at += 1;
         Ok(name)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Parsed<Quoted<'a>> {
         self.expect(b'\'')?;
         let rest = self.bytes();
         let (mut length, mut has_quotes) = (0, false);
         loop {
-            length += find_quote(&rest[length..]).ok_or_else(|| self.expected("the end of a string"))?;
+            length += find(b'\'', &rest[length..]).ok_or_else(|| self.expected("the end of a string"))?;
             if rest.get(length + 1) != Some(&b'\'') {
                 let text = self.take(length);
                 self.at += 1;
@@ -135,9 +134,15 @@ impl<'a> Cursor<'a> {
     }
 
     #[cold]
-    pub fn expected(&self, what: &str) -> Flaw {
+    pub fn expected(self, what: impl std::fmt::Display) -> Flaw {
         Flaw::new(format!("expected {what} at byte {} of SQL_REDO", self.at))
     }
+}
+
+/// `None` unless the bytes start with a whole comment.
+#[cold]
+fn comment_length(bytes: &[u8]) -> Option<usize> {
+    Some(memchr::memmem::find(bytes.strip_prefix(b"/*")?, b"*/")? + 4)
 }
 
 #[inline]
@@ -145,18 +150,13 @@ fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'#')
 }
 
-/// Most values are short, so the first eight bytes are searched as one word before a call is made.
-#[inline]
-fn find_quote(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    if let Some(start) = bytes.first_chunk() {
-        let others = u64::from_le_bytes(*start) ^ (ONES * u64::from(b'\''));
-        let zeros = others.wrapping_sub(ONES) & !others & (ONES << 7);
-        if zeros != 0 {
-            return Some(zeros.trailing_zeros() as usize / 8);
-        }
+/// Most names and values end within the first block, which is searched without a call.
+#[inline(always)]
+fn find(byte: u8, bytes: &[u8]) -> Option<usize> {
+    match bytes.first_chunk().map(|block| scan::positions_of(byte, block)) {
+        None | Some(0) => memchr::memchr(byte, bytes),
+        Some(positions) => Some(positions.trailing_zeros() as usize),
     }
-    memchr::memchr(b'\'', bytes)
 }
 
 /// What stands between a string's quotes, with its own quotes still doubled.

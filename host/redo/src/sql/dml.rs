@@ -131,7 +131,7 @@ pub(super) fn column_name<'a>(cursor: &mut Cursor<'a>) -> Parsed<&'a str> {
     cursor.quoted_name()
 }
 
-#[inline]
+#[inline(always)]
 fn skip_alias(cursor: &mut Cursor<'_>) {
     if cursor.peek() != Some(b'"') {
         let mut ahead = *cursor;
@@ -161,7 +161,7 @@ pub(super) fn conditions(cursor: &mut Cursor<'_>, receiver: &mut impl Receiver, 
     }
 }
 
-#[inline]
+#[inline(always)]
 fn compared_value<'a: 's, 's>(cursor: &mut Cursor<'a>, scratch: &'s mut String) -> Parsed<Literal<'s>> {
     if cursor.eat_exactly(" = ") || cursor.eat(b'=') {
         return cursor.literal(scratch);

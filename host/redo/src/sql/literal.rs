@@ -29,35 +29,40 @@ pub enum Literal<'a> {
 
 impl<'a> Cursor<'a> {
     /// Text with escapes is built in `scratch`; all else borrows from the statement.
-    #[inline]
+    #[inline(always)]
     pub fn literal<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
     where
         'a: 's,
     {
-        if self.peek() != Some(b'\'') {
-            return self.unquoted(scratch);
-        }
         let start = *self;
-        let quoted = self.string()?;
-        if quoted.has_quotes || self.is_at_concatenation() {
-            *self = start;
-            return self.joined_text(scratch);
+        if self.peek() == Some(b'\'') {
+            let quoted = self.string()?;
+            if !quoted.has_quotes && !self.is_at_concatenation() {
+                return Ok(Literal::Text(quoted.text));
+            }
+        } else if self.eat_exactly("TO_DATE(") || self.eat_exactly("TO_TIMESTAMP(") {
+            return self.time_arguments();
         }
-        Ok(Literal::Text(quoted.text))
+        // The rarer forms are read by a copy, so that this cursor can stay in the processor's registers.
+        let mut copy = start;
+        let literal = copy.rare_literal(scratch);
+        *self = copy;
+        literal
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_at_concatenation(&self) -> bool {
         let mut ahead = *self;
         ahead.peek() == Some(b'|')
     }
 
-    fn unquoted<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
+    #[inline(never)]
+    fn rare_literal<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
     where
         'a: 's,
     {
-        if self.eat_exactly("TO_DATE(") || self.eat_exactly("TO_TIMESTAMP(") {
-            return self.time_arguments();
+        if self.peek() == Some(b'\'') {
+            return self.joined_text(scratch);
         }
         if self.eat_word("null") {
             return Ok(Literal::Null);
@@ -147,7 +152,7 @@ impl<'a> Cursor<'a> {
         Ok(Literal::Bind)
     }
 
-    #[inline]
+    #[inline(always)]
     fn time_arguments(&mut self) -> Parsed<Literal<'a>> {
         let text = self.string()?.text;
         let mask = if self.eat(b',') { Some(self.string()?.text) } else { None };

@@ -9,6 +9,9 @@ mod literal;
 pub mod lob;
 pub mod time;
 
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
 use orefine_model::{Code, Error};
 
 pub use literal::Literal;
@@ -66,8 +69,17 @@ impl PartialEq for Flaw {
 
 /// A statement's bytes as text, once its pieces are joined.
 pub fn as_text(sql: &[u8]) -> Parsed<&str> {
-    std::str::from_utf8(sql)
-        .map_err(|error| Flaw::new(format!("SQL_REDO is not UTF-8 at byte {}", error.valid_up_to())))
+    from_utf8(sql)
+        .ok_or_else(|| Flaw::new(format!("SQL_REDO is not UTF-8 at byte {}", Encoding::utf8_valid_up_to(sql))))
+}
+
+/// As `str::from_utf8`, but with vector instructions, which check a row's text several times as fast.
+#[inline]
+pub fn from_utf8(bytes: &[u8]) -> Option<&str> {
+    match UTF_8.decode_without_bom_handling_and_without_replacement(bytes)? {
+        Cow::Borrowed(text) => Some(text),
+        Cow::Owned(_) => str::from_utf8(bytes).ok(),
+    }
 }
 
 pub fn decode_hex(digits: &str, out: &mut Vec<u8>) -> Parsed<()> {

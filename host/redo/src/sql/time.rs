@@ -44,7 +44,8 @@ fn in_our_format(text: &[u8]) -> Option<Moment> {
 /// The digits after a second's point.
 #[inline]
 pub(super) fn nanoseconds(digits: &[u8]) -> Option<u32> {
-    let scale = 10u32.pow(9usize.checked_sub(digits.len())? as u32);
+    const SCALES: [u32; 10] = [1_000_000_000, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    let scale = SCALES.get(digits.len())?;
     let add = |number: u32, digit: &u8| digit.is_ascii_digit().then(|| number * 10 + u32::from(digit - b'0'));
     Some(digits.iter().try_fold(0, add)? * scale)
 }

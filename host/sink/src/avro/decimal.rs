@@ -2,10 +2,19 @@
 
 use num_bigint::{BigInt, Sign};
 
-use super::binary::AvroWrite;
+use super::binary::{AvroWrite, push_first};
 
 /// An `i128` holds any number of this many digits.
 const SMALL_DIGITS: usize = 38;
+
+static POWERS_OF_TEN: [u128; SMALL_DIGITS + 1] = {
+    let (mut powers, mut exponent) = ([1; SMALL_DIGITS + 1], 1);
+    while exponent <= SMALL_DIGITS {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
 
 /// A number in the form of [`orefine_model::number`], taken apart.
 #[derive(Clone, Copy)]
@@ -36,19 +45,8 @@ impl<'a> Plain<'a> {
         self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
     }
 
-    /// The number at `scale`, rounded half away from zero as Oracle does, and whether that is exact.
-    #[inline]
-    pub fn at_scale(self, scale: i32) -> (Unscaled, bool) {
-        let zeros = scale - self.fraction.len() as i32;
-        if zeros < 0 || self.whole.len() + scale as usize > 18 {
-            return self.at_any_scale(scale);
-        }
-        let append = |number: i64, digit: &u8| number * 10 + i64::from(digit - b'0');
-        let size = self.fraction.iter().fold(self.whole.iter().fold(0, append), append) * 10_i64.pow(zeros as u32);
-        (Unscaled::Small(if self.is_negative { -size } else { size }.into()), true)
-    }
-
-    fn at_any_scale(self, scale: i32) -> (Unscaled, bool) {
+    #[inline(never)]
+    fn at_scale(self, scale: i32) -> (Unscaled, bool) {
         let places = self.whole.len() as i32 + scale;
         let kept = places.max(0) as usize;
         let is_exact = self.digits().skip(kept).all(|digit| digit == 0);
@@ -76,15 +74,42 @@ impl<'a> Plain<'a> {
     }
 }
 
+/// `None` unless the number is exact at `scale` and fits 64 bits there, as nearly all are.
+#[inline(always)]
+fn short_at_scale(text: &str, scale: i32) -> Option<i64> {
+    let unsigned = Some(text.strip_prefix('-').unwrap_or(text).as_bytes()).filter(|digits| digits.len() <= 18)?;
+    let (mut size, mut places) = (0_i64, 0);
+    for (index, &byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'.' => places = unsigned.len() - index - 1,
+            digit => size = size * 10 + i64::from(digit - b'0'),
+        }
+    }
+    let zeros = usize::try_from(scale - places as i32).ok()?;
+    let size = size.checked_mul(*POWERS_OF_TEN[..=18].get(zeros)? as i64)?;
+    Some(if unsigned.len() < text.len() { -size } else { size })
+}
+
 impl Unscaled {
+    /// Plain text at `scale`, rounded half away from zero as Oracle does, and whether that is exact.
+    #[inline(always)]
+    pub fn of(text: &str, scale: i32) -> (Self, bool) {
+        match short_at_scale(text, scale) {
+            Some(number) => (Self::Small(number.into()), true),
+            None => Plain::new(text).at_scale(scale),
+        }
+    }
+
     fn from_big(number: BigInt) -> Self {
         i128::try_from(&number).map_or(Self::Large(number), Self::Small)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fits(&self, precision: u32) -> bool {
         match self {
-            Self::Small(number) => 10_u128.checked_pow(precision).is_none_or(|limit| number.unsigned_abs() < limit),
+            Self::Small(number) => {
+                POWERS_OF_TEN.get(precision as usize).is_none_or(|&limit| number.unsigned_abs() < limit)
+            }
             Self::Large(number) => number.magnitude() < BigInt::from(10).pow(precision).magnitude(),
         }
     }
@@ -104,12 +129,13 @@ impl Unscaled {
     }
 
     /// Writes the fewest bytes that keep the sign, as Java's `BigInteger` does.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Small(number) => {
-                let spare_bits = (number ^ (number >> 127)).leading_zeros() - 1;
-                out.bytes(&number.to_be_bytes()[spare_bits as usize / 8..]);
+                let spare_bytes = ((number ^ (number >> 127)).leading_zeros() as usize - 1) / 8;
+                out.long(16 - spare_bytes as i64);
+                push_first(16 - spare_bytes, (number << (8 * spare_bytes)).to_be_bytes(), out);
             }
             Self::Large(number) => out.bytes(&number.to_signed_bytes_be()),
         }
@@ -146,7 +172,7 @@ mod tests {
             ("7", -2, 0, false),
             ("0", -2, 0, true),
         ] {
-            assert_eq!(Plain::new(text).at_scale(scale), (Unscaled::Small(unscaled), is_exact), "{text}");
+            assert_eq!(Unscaled::of(text, scale), (Unscaled::Small(unscaled), is_exact), "{text}");
         }
     }
 
@@ -163,7 +189,7 @@ mod tests {
         #[test]
         fn bytes_are_those_of_a_big_integer(digits in "-?[1-9][0-9]{0,45}", shift in -30..50_i32, spare in 0..4_i32) {
             let text = orefine_model::number::to_plain(&format!("{digits}e{}", -shift)).unwrap();
-            let (unscaled, is_exact) = Plain::new(&text).at_scale(shift + spare);
+            let (unscaled, is_exact) = Unscaled::of(&text, shift + spare);
             let expected = (digits.parse::<BigInt>().unwrap() * 10_i32.pow(spare as u32)).to_signed_bytes_be();
             let mut written = Vec::new();
             unscaled.write(&mut written);

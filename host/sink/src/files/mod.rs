@@ -4,6 +4,7 @@
 //! moves to its topic's folder only after that. So what a reader sees is whole, and never sent again.
 
 mod damage;
+mod disk;
 mod entry_file;
 mod part;
 mod reader;

@@ -60,13 +60,21 @@ impl Part {
         if self.block.len() >= BLOCK_SIZE { self.write_block().map(drop).at(&self.path) } else { Ok(()) }
     }
 
+    /// Whether records were appended since the last commit.
+    pub fn has_new_records(&self) -> bool {
+        self.count > 0 || self.written > self.staged.length
+    }
+
+    /// Writes all that was appended. It is not durable until the file is synced.
+    pub fn flush(&mut self) -> Result<File> {
+        let file = self.write_block().at(&self.path)?;
+        self.block = Vec::new();
+        Ok(file)
+    }
+
     /// Makes all that was appended durable.
     pub fn sync(&mut self) -> Result<()> {
-        if self.count > 0 || self.written > self.staged.length {
-            self.write_block().and_then(|file| file.sync_data()).at(&self.path)?;
-            self.block = Vec::new();
-        }
-        Ok(())
+        self.flush()?.sync_data().at(&self.path)
     }
 
     /// Forgets what was appended since the last commit. Later records overwrite it, or publishing cuts it off.

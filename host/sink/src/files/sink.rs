@@ -130,7 +130,7 @@ impl FilesSink {
                 folder.append_line(&own.name(&self.context.pipeline), notice)?;
             }
         }
-        folder.parts.iter_mut().try_for_each(Part::sync)
+        folder.sync()
     }
 
     fn announce_own_stop(&mut self, error: &Error) {
@@ -171,7 +171,7 @@ fn commit_notice(folder: &Mutex<Option<Folder>>, pipeline: &str, notice: Vec<u8>
     let mut slot = lock(folder);
     let Some(mut folder) = slot.take() else { return };
     let written = folder.append_line(&OwnTopic::Ops.name(pipeline), notice);
-    let written = written.and_then(|()| folder.parts.iter_mut().try_for_each(Part::sync));
+    let written = written.and_then(|()| folder.sync());
     if written.is_err() {
         folder.roll_back();
     } else if folder.commit(&[]).is_err() {
@@ -206,6 +206,16 @@ impl Folder {
         let part = self.part_for(topic, None)?;
         line.push(b'\n');
         self.parts[part].append(&line)
+    }
+
+    /// Makes all that was appended durable.
+    fn sync(&mut self) -> Result<()> {
+        let mut changed: Vec<_> = self.parts.iter_mut().filter(|part| part.has_new_records()).collect();
+        if !self.store.disk.prefers_whole_sync(changed.len()) {
+            return changed.into_iter().try_for_each(Part::sync);
+        }
+        changed.iter_mut().try_for_each(|part| part.flush().map(drop))?;
+        self.store.disk.sync_whole()
     }
 
     /// Goes back to the last commit. The next start removes the files that were begun since.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use orefine_model::{Code, Error, Result, StateRecord, StoredState};
 use serde::{Deserialize, Serialize};
 
+use super::disk::Disk;
 use super::state_file::StateFile;
 use super::{At, create_folder, damage, home, names_in, sync_folder};
 use crate::config::FilesConfig;
@@ -50,6 +51,7 @@ pub struct Store {
     home: PathBuf,
     manifest: Manifest,
     log: StateFile,
+    pub disk: Disk,
     _lock: File,
 }
 
@@ -73,8 +75,8 @@ impl Store {
         if change == PositionChange::None {
             ensure_whole(config, pipeline, manifest.as_ref())?;
         }
-        let mut store =
-            Self { dir: config.dir.clone(), home, manifest: manifest.unwrap_or_default(), log, _lock: lock };
+        let (dir, disk) = (config.dir.clone(), Disk::of(&home)?);
+        let mut store = Self { dir, home, manifest: manifest.unwrap_or_default(), log, disk, _lock: lock };
         if is_new && change == PositionChange::None {
             store.write_manifest()?;
         }
@@ -140,11 +142,16 @@ impl Store {
         self.mark_moving(names, true);
         let mut moved = HashSet::new();
         let outcome = self.write_manifest().and_then(|()| {
+            self.create_topic_folders(&due)?;
             due.iter().try_for_each(|staged| self.move_out(staged).map(|()| _ = moved.insert(&staged.name)))
         });
         self.manifest.staged.retain(|staged| !moved.contains(&staged.name));
         let folders: BTreeSet<_> = due.iter().filter(|it| moved.contains(&it.name)).map(|it| &it.topic).collect();
-        folders.iter().try_for_each(|topic| sync_folder(&self.dir.join(topic)))?;
+        if self.disk.prefers_whole_sync(folders.len()) {
+            self.disk.sync_whole()?;
+        } else {
+            folders.iter().try_for_each(|topic| sync_folder(&self.dir.join(topic)))?;
+        }
         if outcome.is_err() {
             self.mark_moving(names, false);
             // If this fails too, the files that stay are still published by the next start.
@@ -174,6 +181,13 @@ impl Store {
             file.set_len(staged.length).and_then(|()| file.sync_all()).at(&path)?;
         }
         Ok(())
+    }
+
+    /// The new folders share one sync. One that cannot be made is left for [`Self::move_out`] to report, so that the
+    /// files before its own are still published.
+    fn create_topic_folders(&self, due: &[Staged]) -> Result<()> {
+        let created = due.iter().filter(|staged| fs::create_dir(self.dir.join(&staged.topic)).is_ok()).count();
+        if created > 0 { sync_folder(&self.dir) } else { Ok(()) }
     }
 
     fn move_out(&self, staged: &Staged) -> Result<()> {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use orefine_model::{Result, Table};
 use orefine_publication::{Address, digest};
 
-use super::Settings;
-use super::field::Field;
 use super::layout::{Key, Layout};
-use super::wire::Wire;
+use super::settings::Settings;
+use super::wire::{Field, Wire};
 use crate::config::BinaryHandling;
 use crate::{SinkConfig, SinkContext};
 

@@ -5,8 +5,7 @@ use apache_avro::types::Value as Avro;
 use orefine_model::{Column, ColumnData, ColumnDefault, DataType, Moment, TextKind, Value, number};
 use serde_json::{Value as Json, json};
 
-use super::field::Field;
-use super::wire::{Defined, Wire};
+use super::wire::{Defined, Field, Wire};
 use crate::config::Inexact;
 
 /// The column's default, where Debezium carries it over and the type holds it.

@@ -6,9 +6,9 @@
 use apache_avro::types::Value as Avro;
 use orefine_model::{Batch, TableName};
 
-use super::flat::{OP_FIELD, POSITION_FIELD, position};
-use super::layout::ROW_ID_FIELD;
-use super::nanos_since_1970;
+use super::envelope::nanos_since_1970;
+use super::flat::position;
+use super::layout::{OP_FIELD, POSITION_FIELD, ROW_ID_FIELD};
 use crate::avro::Decoder;
 use crate::{Format, SinkContext};
 

@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use orefine_model::{Batch, Error, Op, Result, StateRecord, StoredState, Table, TableId, Transaction};
+use orefine_model::{Batch, ColumnData, Error, Op, Result, StateRecord, StoredState, Table, TableId, Transaction};
 
+use super::envelope::nanos_since_1970;
 use super::layout::Layout;
 use super::names::Claims;
 use super::row::{Keys, Row};
+use super::settings::Settings;
 use super::stream::{Content, Headers, Output, Record, Stream};
 use super::transactions::{Tally, heartbeat_stream, transaction_stream};
-use super::{Settings, debezium, flat, nanos_since_1970};
+use super::{debezium, flat};
 use crate::avro::binary::AvroWrite;
 use crate::{SinkConfig, SinkContext, codes, topic};
 
@@ -86,6 +88,7 @@ impl Encoder {
 
     pub fn encode(&mut self, batch: &Batch, out: &mut Output<'_>) -> Result<()> {
         let routes = self.route(batch)?;
+        batch.blocks.iter().flat_map(|block| &block.columns).for_each(ColumnData::prefetch);
         let now = nanos_since_1970();
         if let Writer::Debezium(writer) = &mut self.writer {
             writer.start_batch(now);

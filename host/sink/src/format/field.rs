@@ -1,27 +1,10 @@
-//! A column as a field of a record: its nullability, its default, and what stands in when redo lacks it.
+//! Writes a cell as a field of a record: its value, NULL, or what stands in for a value that redo lacks.
 
 use orefine_model::{Cell, ColumnData, Moment, Value};
-use serde_json::{Value as Json, json};
 
 use super::value::Misfit;
-use super::wire::{Defined, Wire};
-use crate::avro;
+use super::wire::{Field, Wire};
 use crate::config::Inexact;
-
-#[derive(Clone, Debug)]
-pub struct Field {
-    pub name: String,
-    /// Index among the table's columns, or among the fields of the enclosing record.
-    pub column: usize,
-    pub wire: Wire,
-    pub nullable: bool,
-    pub default: Option<Json>,
-    pub inexact: Inexact,
-    /// The encoded field, for a cell that is not in redo.
-    pub stand_in: Vec<u8>,
-    /// Whether a consumer can tell the stand-in from a value, and should expect it in an after image.
-    pub may_be_missing: bool,
-}
 
 /// How much of a row must be in redo.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,19 +32,30 @@ pub fn write_record<'f>(
     Ok(())
 }
 
+#[inline(never)]
+fn write_nested(
+    fields: &[Field],
+    columns: &[ColumnData],
+    image: (usize, Image),
+    limit: usize,
+    out: &mut Vec<u8>,
+) -> Result<(), Misfit> {
+    // A last field with no column is there only to hold the marker.
+    let (own, added) = fields.split_at(fields.partition_point(|it| it.column < columns.len()));
+    write_record(own, columns, image, limit, out).map_err(|(_, misfit)| misfit)?;
+    added.iter().for_each(|field| field.write_branch(false, out));
+    Ok(())
+}
+
 impl Field {
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, cell: Cell<'_>, kind: Image, limit: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
         match cell {
             Cell::Value(value) => {
                 self.write_branch(true, out);
                 return match (&self.wire, value) {
                     (Wire::Record { fields, .. }, Value::Record(columns, image)) => {
-                        // A last field with no column is there only to hold the marker.
-                        let (own, added) = fields.split_at(fields.partition_point(|it| it.column < columns.len()));
-                        write_record(own, columns, (image, kind), limit, out).map_err(|(_, misfit)| misfit)?;
-                        added.iter().for_each(|field| field.write_branch(false, out));
-                        Ok(())
+                        write_nested(fields, columns, (image, kind), limit, out)
                     }
                     (wire, value) => wire.write(value, self.inexact, limit, out),
                 };
@@ -81,16 +75,6 @@ impl Field {
     fn write_branch(&self, has_value: bool, out: &mut Vec<u8>) {
         if self.nullable {
             out.push(if has_value == self.default.is_some() { 0 } else { 2 });
-        }
-    }
-
-    pub fn schema(&self, namespace: &str, defined: &mut Defined) -> Json {
-        let schema = self.wire.schema(self.default.as_ref(), namespace, defined);
-        match (&self.default, self.nullable) {
-            (None, false) => avro::field(&self.name, schema),
-            (None, true) => avro::optional_field(&self.name, schema),
-            (Some(default), false) => json!({ "name": self.name, "type": schema, "default": default }),
-            (Some(default), true) => json!({ "name": self.name, "type": [schema, "null"], "default": default }),
         }
     }
 

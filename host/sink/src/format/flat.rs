@@ -1,28 +1,12 @@
 //! A record for each row, with no envelope.
 
 use orefine_model::{CommitOrder, Op, Result};
-use serde_json::Value;
 
 use super::field::Image;
-use super::layout::{Key, ROW_ID_FIELD};
-use super::names;
+use super::layout::Key;
 use super::row::{Keys, Row};
 use super::stream::{Headers, Output};
 use crate::avro::binary::{AvroWrite, hex_digits};
-use crate::avro::field;
-
-pub const OP_FIELD: &str = "__op";
-pub const POSITION_FIELD: &str = "__position";
-
-/// Adds to a row's schema what makes it stand without its key and headers.
-pub fn full_row(mut row: Value, key: &Key) -> Result<Value> {
-    let added = matches!(key, Key::RowId).then_some(ROW_ID_FIELD).into_iter().chain([OP_FIELD, POSITION_FIELD]);
-    if let Some(fields) = row["fields"].as_array_mut() {
-        fields.extend(added.map(|name| field(name, "string")));
-        names::ensure_distinct(fields.iter().filter_map(|field| field["name"].as_str()).map(|name| (name, name)))?;
-    }
-    Ok(row)
-}
 
 pub struct Writer {
     op_header: [(String, Vec<u8>); 1],

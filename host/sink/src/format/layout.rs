@@ -3,16 +3,20 @@
 use std::sync::{Arc, OnceLock};
 
 use orefine_model::{Column, ColumnId, DataType, Error, Result, Table};
+use serde_json::Value;
 
-use super::field::Field;
-use super::wire::{self, Defined, TextOf, Wire};
-use super::{Dialect, Settings, debezium, defaults, flat, names, types};
+use super::envelope::{self, TableSource};
+use super::settings::{Dialect, Settings};
+use super::wire::{self, Defined, Field, TextOf, Wire};
+use super::{defaults, names, types};
 use crate::avro::{self, Decoder, Schema};
 use crate::config::{Inexact, Keyless, SinkConfig};
 use crate::{codes, topic};
 
 /// The name that oracdc gives it.
 pub const ROW_ID_FIELD: &str = "ORA_ROW_ID";
+pub const OP_FIELD: &str = "__op";
+pub const POSITION_FIELD: &str = "__position";
 const MARKER_FIELD: &str = "__unavailable";
 
 pub struct Layout {
@@ -27,7 +31,7 @@ pub struct Layout {
     /// In `flat`, whether the value also holds the key, the operation and the position.
     pub has_full_rows: bool,
     /// In `debezium`, the parts of `source` that all the table's records share.
-    pub source: debezium::TableSource,
+    pub source: TableSource,
     /// Made at the first key change.
     pub key_decoder: OnceLock<Result<Decoder, String>>,
 }
@@ -64,15 +68,15 @@ impl Layout {
         let fields = make_fields(settings, table, &table.columns, in_value, Role::Value)?;
         let row = wire::record(&namespace, "Value", &fields, &mut Defined::default());
         let value_schema = match &settings.dialect {
-            Dialect::Debezium(_) => debezium::envelope(&namespace, row),
-            Dialect::Flat(_) if has_full_rows => flat::full_row(row, &key)?,
+            Dialect::Debezium(_) => envelope::schema(&namespace, row),
+            Dialect::Flat(_) if has_full_rows => full_row(row, &key)?,
             Dialect::Flat(_) => row,
         };
         Ok(Self {
             table: table.clone(),
             key_schema: key_schema(&key, &namespace).map(Arc::new),
             value_schema: Arc::new(Schema::new(&value_schema)),
-            source: debezium::TableSource::new(&settings.context, &table.name),
+            source: TableSource::new(&settings.context, &table.name),
             key_decoder: OnceLock::new(),
             topic,
             namespace,
@@ -81,6 +85,16 @@ impl Layout {
             has_full_rows,
         })
     }
+}
+
+/// Adds to a flat row's schema what makes it stand without its key and headers.
+fn full_row(mut row: Value, key: &Key) -> Result<Value> {
+    let added = matches!(key, Key::RowId).then_some(ROW_ID_FIELD).into_iter().chain([OP_FIELD, POSITION_FIELD]);
+    if let Some(fields) = row["fields"].as_array_mut() {
+        fields.extend(added.map(|name| avro::field(name, "string")));
+        names::ensure_distinct(fields.iter().filter_map(|field| field["name"].as_str()).map(|name| (name, name)))?;
+    }
+    Ok(row)
 }
 
 fn key_schema(key: &Key, namespace: &str) -> Option<Schema> {

@@ -3,10 +3,11 @@
 use orefine_model::settings::Size;
 use orefine_model::{Block, Cell, Change, ColumnData, Error, Result, RowId, Transaction, Value};
 
-use super::field::{Field, Image, write_record};
+use super::field::{Image, write_record};
 use super::layout::{Key, Layout};
 use super::stream::{Headers, Output, Record, Stream};
 use super::value::Misfit;
+use super::wire::Field;
 use crate::avro::Decoder;
 use crate::avro::binary::AvroWrite;
 use crate::codes;

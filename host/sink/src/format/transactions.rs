@@ -7,11 +7,15 @@ use orefine_model::TransactionId;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::debezium::transaction_id;
 use super::stream::{Content, Stream};
-use crate::avro::binary::AvroWrite;
+use crate::avro::binary::{AvroWrite, hex_digits};
 use crate::avro::{Schema, field, optional_field, record};
 use crate::topic::made_legal;
+
+/// The raw XID in hex.
+pub fn transaction_id(id: TransactionId) -> [u8; 16] {
+    hex_digits(u64::from_be_bytes(id.xid.to_raw()))
+}
 
 fn schema(name: &str, fields: Vec<serde_json::Value>) -> Arc<Schema> {
     Arc::new(Schema::new(&record("io.debezium.connector.common", name, fields, Some(1))))

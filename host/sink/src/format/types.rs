@@ -2,8 +2,8 @@
 
 use orefine_model::{Column, DataType, LobKind, TableName};
 
+use super::settings::{Dialect, Settings};
 use super::wire::{TextOf, TimeNaming, Wire};
-use super::{Dialect, Settings};
 use crate::config::{
     BinaryHandling, DebeziumConfig, DecimalHandling, FlatTypes, Inexact, IntervalHandling, TargetType, TimePrecision,
 };

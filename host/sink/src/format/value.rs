@@ -32,10 +32,17 @@ type Written = Result<(), Misfit>;
 
 impl Wire {
     /// Writes any value but a record. A LOB is read only if `out` then stays within `limit` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, value: Value<'_>, inexact: Inexact, limit: usize, out: &mut Vec<u8>) -> Written {
         match (self, value) {
             (Self::Text(_), Value::Text(text)) => out.bytes(text.as_bytes()),
+            (&Self::Integer { bits }, Value::Number(text)) => {
+                out.long(within(at_scale(text, 0, inexact)?.saturated(), bits, inexact)?);
+            }
+            (&Self::Decimal { precision, scale }, Value::Number(text)) => {
+                within_digits(at_scale(text, scale, inexact)?, precision, inexact)?.write(out);
+            }
+            (&Self::Timestamp { digits, .. }, Value::Time(moment)) => out.long(since_1970(moment, digits, inexact)?),
             (_, Value::Number(text)) => self.write_number(text, inexact, out)?,
             (_, Value::Time(moment)) => self.write_time(moment, inexact, out)?,
             (_, Value::Int(number)) => self.write_int(number, inexact, out)?,
@@ -47,24 +54,19 @@ impl Wire {
         Ok(())
     }
 
-    #[inline]
+    /// The rarer types of numbers. [`Self::write`] has the two common ones, so that they are inlined in its callers.
+    #[inline(never)]
     fn write_number(&self, text: &str, inexact: Inexact, out: &mut Vec<u8>) -> Written {
-        let plain = Plain::new(text);
-        let at_scale = |scale| match plain.at_scale(scale) {
-            (_, false) if inexact == Inexact::Stop => Err(Misfit::TooPrecise),
-            (unscaled, _) => Ok(unscaled),
-        };
         match *self {
-            Self::Integer { bits } => out.long(within(at_scale(0)?.saturated(), bits, inexact)?),
-            Self::Decimal { precision, scale } => within_digits(at_scale(scale)?, precision, inexact)?.write(out),
             Self::FixedDecimal { precision, scale, .. } => {
-                let bytes = within_digits(at_scale(scale)?, precision, inexact)?.saturated().to_be_bytes();
+                let bytes =
+                    within_digits(at_scale(text, scale, inexact)?, precision, inexact)?.saturated().to_be_bytes();
                 out.extend_from_slice(&bytes[bytes.len() - fixed_size(precision)..]);
             }
             Self::VariableDecimal => {
-                let scale = plain.scale_as_mined();
+                let scale = Plain::new(text).scale_as_mined();
                 out.long(scale.into());
-                at_scale(scale)?.write(out);
+                at_scale(text, scale, inexact)?.write(out);
             }
             Self::Boolean if text == "0" || text == "1" => out.push(u8::from(text == "1")),
             Self::Float | Self::Double => self.write_number_as_float(text, inexact, out)?,
@@ -104,21 +106,21 @@ impl Wire {
         Ok(())
     }
 
+    #[inline(never)]
     fn write_int(&self, number: i64, inexact: Inexact, out: &mut Vec<u8>) -> Written {
         match *self {
             Self::Integer { bits } => out.long(within(number.into(), bits, inexact)?),
             Self::MicroDuration => out.long(count(i128::from(number) * NANOS_A_MONTH, 6, inexact)?),
             Self::IntervalText => out.bytes(format!("P{}Y{}M0DT0H0M0S", number / 12, number % 12).as_bytes()),
             Self::Text(TextOf::Interval) => out.bytes(months_to_interval_text(number).as_bytes()),
-            _ => self.write_number(itoa::Buffer::new().format(number), inexact, out)?,
+            _ => self.write(Value::Number(itoa::Buffer::new().format(number)), inexact, usize::MAX, out)?,
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
     fn write_time(&self, moment: Moment, inexact: Inexact, out: &mut Vec<u8>) -> Written {
         match *self {
-            Self::Timestamp { digits, .. } => out.long(since_1970(moment, digits, inexact)?),
             Self::MicroDuration => out.long(count(moment.total_nanos(), 6, inexact)?),
             Self::Days { .. }
                 if inexact == Inexact::Stop && (moment.seconds % SECONDS_A_DAY, moment.nanos) != (0, 0) =>
@@ -164,14 +166,22 @@ impl Wire {
     }
 }
 
-#[inline]
+#[inline(always)]
+fn at_scale(text: &str, scale: i32, inexact: Inexact) -> Result<Unscaled, Misfit> {
+    match Unscaled::of(text, scale) {
+        (_, false) if inexact == Inexact::Stop => Err(Misfit::TooPrecise),
+        (unscaled, _) => Ok(unscaled),
+    }
+}
+
+#[inline(always)]
 fn within(number: i128, bits: u8, inexact: Inexact) -> Result<i64, Misfit> {
     let highest = i128::from(i64::MAX >> (64 - bits));
     let nearest = number.clamp(-highest - 1, highest);
     if nearest == number || inexact == Inexact::Clamp { Ok(nearest as i64) } else { Err(Misfit::OutOfRange) }
 }
 
-#[inline]
+#[inline(always)]
 fn within_digits(number: Unscaled, precision: u32, inexact: Inexact) -> Result<Unscaled, Misfit> {
     match inexact {
         _ if number.fits(precision) => Ok(number),
@@ -189,7 +199,7 @@ fn finite(float: f32, inexact: Inexact) -> Result<f32, Misfit> {
 }
 
 /// Spare digits are cut off, as Debezium does: rounding up could move a time into the next day.
-#[inline]
+#[inline(always)]
 fn since_1970(moment: Moment, digits: u8, inexact: Inexact) -> Result<i64, Misfit> {
     let (a_second, part, rest) = match digits {
         3 => (1000, moment.nanos / 1_000_000, moment.nanos % 1_000_000),

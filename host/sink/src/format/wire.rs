@@ -4,9 +4,8 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use super::field::Field;
 use crate::avro;
-use crate::config::BinaryHandling;
+use crate::config::{BinaryHandling, Inexact};
 
 #[derive(Clone, Debug)]
 pub enum Wire {
@@ -57,6 +56,22 @@ pub enum Wire {
         name: String,
         fields: Vec<Field>,
     },
+}
+
+/// A column as a field of a record.
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    /// Index among the table's columns, or among the fields of the enclosing record.
+    pub column: usize,
+    pub wire: Wire,
+    pub nullable: bool,
+    pub default: Option<Value>,
+    pub inexact: Inexact,
+    /// The encoded field, for a cell that is not in redo.
+    pub stand_in: Vec<u8>,
+    /// Whether a consumer can tell the stand-in from a value, and should expect it in an after image.
+    pub may_be_missing: bool,
 }
 
 /// What a value means, where its text or its schema depends on that.
@@ -140,6 +155,18 @@ impl Wire {
             Self::Days { naming: TimeNaming::Avro } => Some("date"),
             Self::Timestamp { digits, naming: TimeNaming::Avro } => Some(timestamp_name(*digits)),
             _ => None,
+        }
+    }
+}
+
+impl Field {
+    pub fn schema(&self, namespace: &str, defined: &mut Defined) -> Value {
+        let schema = self.wire.schema(self.default.as_ref(), namespace, defined);
+        match (&self.default, self.nullable) {
+            (None, false) => avro::field(&self.name, schema),
+            (None, true) => avro::optional_field(&self.name, schema),
+            (Some(default), false) => json!({ "name": self.name, "type": schema, "default": default }),
+            (Some(default), true) => json!({ "name": self.name, "type": [schema, "null"], "default": default }),
         }
     }
 }

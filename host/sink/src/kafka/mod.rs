@@ -39,6 +39,7 @@ pub(crate) use entries::read_entries;
 pub(crate) use framing::split_frame;
 pub use log::Until;
 pub(crate) use presence::{is_running, watch_reports};
+pub use producer::DEFAULT_COMPRESSION;
 pub(crate) use producer::partition_of;
 pub(crate) use reader::all_topics;
 pub use reader::{ReadRange, TopicReader, TopicRecord, list_topics};

@@ -20,6 +20,8 @@ pub const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// librdkafka spins while records that have lingered their time wait behind a request in flight.
 /// Each commit flushes, so a long linger delays nothing.
 const LINGER_MS: &str = "500";
+/// The property `compression.type`, unless the config sets it. docs/performance.md compares the kinds.
+pub const DEFAULT_COMPRESSION: &str = "lz4";
 
 pub struct Producer {
     inner: ThreadedProducer<Watcher>,
@@ -33,6 +35,10 @@ impl Producer {
         // `linger.ms` by another name.
         if !config.properties.contains_key("queue.buffering.max.ms") {
             defaults.push(("linger.ms", LINGER_MS));
+        }
+        // `compression.type` by another name.
+        if !config.properties.contains_key("compression.codec") {
+            defaults.push(("compression.type", DEFAULT_COMPRESSION));
         }
         let mut client = client_config(config, &defaults);
         client.set("acks", "all");
@@ -264,8 +270,11 @@ fn stop_for(code: RDKafkaErrorCode, detail: &str) -> Option<Error> {
         }
         Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat => stop(
             codes::KAFKA_FAILED,
-            r#"for brokers without transactions, set `sink.kafka.delivery = "at-least-once"`"#,
+            r#"for brokers without transactions, set `sink.kafka.delivery = "at-least-once"`; for those without compression, set the property `compression.type` to "none""#,
         ),
+        Code::UnsupportedCompressionType => {
+            stop(codes::KAFKA_FAILED, r#"set the property `compression.type` to "none""#)
+        }
         Code::InvalidTransactionTimeout => stop(codes::KAFKA_FAILED, "lower the property `transaction.timeout.ms`"),
         _ => None,
     }

@@ -9,9 +9,8 @@ use super::column::InputField;
 use super::envelope::Part;
 use super::input_table::InputTable;
 use crate::avro::{self, Decoder, Schema, names as references};
-use crate::format::field::Field;
 use crate::format::layout::{Role, choose_wire, field_of};
-use crate::format::wire::Defined;
+use crate::format::wire::{Defined, Field};
 use crate::format::{Content, Settings, Stream, key_columns, names};
 use crate::{codes, topic};
 

@@ -3,11 +3,16 @@
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use orefine_model::Result;
-use orefine_model::time::MONTHS;
 
 use super::codes::bad;
 
 const NOT_A_TIME: &str = "is not a date and time";
+
+/// The formats are those of `strptime`, for text whose words are joined by `-`.
+const UNAMBIGUOUS_DATES: [&str; 4] = ["%Y-%m-%d", "%Y-%b-%d", "%d-%b-%Y", "%b-%d-%Y"];
+const DAY_FIRST: &str = "%d-%m-%Y";
+const MONTH_FIRST: &str = "%m-%d-%Y";
+const CLOCKS: [&str; 5] = ["-%H-%M-%S", "-%H-%M-%S-%f", "-%H-%M", "-%H", ""];
 
 /// Remembers the last time read: it has whole seconds, so most rows repeat it.
 #[derive(Default)]
@@ -40,52 +45,44 @@ impl Clock {
         if let Ok(instant) = text.parse::<jiff::Timestamp>() {
             return Ok(instant.as_millisecond());
         }
-        let time = text.parse().or_else(|_| self.wall_clock(&text.to_ascii_uppercase()))?;
+        let time = text.parse().or_else(|_| self.wall_clock(text))?;
         Offset::UTC.to_timestamp(time).map(jiff::Timestamp::as_millisecond).map_err(|_| NOT_A_TIME)
     }
 
     fn wall_clock(&mut self, text: &str) -> Result<DateTime, &'static str> {
-        let mut parts: Vec<&str> = text.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
-        let afternoon = parts.pop_if(|last| matches!(*last, "AM" | "PM")).map(|half| half == "PM");
-        let (&date, clock) = parts.split_first_chunk().filter(|(_, clock)| clock.len() <= 4).ok_or(NOT_A_TIME)?;
-        let [year, month, day] = self.in_iso_order(date, text)?;
-        let small = |part: Option<&&str>| part.map_or(Ok(0), |part| part.parse::<i8>().map_err(|_| NOT_A_TIME));
-        let month = month_named(month).map_or_else(|| small(Some(&month)), Ok)?;
-        let hour = afternoon
-            .map_or(small(clock.first()), |afternoon| Ok(small(clock.first())? % 12 + 12 * i8::from(afternoon)))?;
-        let year = year.parse().map_err(|_| NOT_A_TIME)?;
-        DateTime::new(year, month, small(Some(&day))?, hour, small(clock.get(1))?, small(clock.get(2))?, 0)
-            .map_err(|_| NOT_A_TIME)
-    }
-
-    fn in_iso_order<'a>(
-        &mut self,
-        [first, second, third]: [&'a str; 3],
-        text: &str,
-    ) -> Result<[&'a str; 3], &'static str> {
-        let is_year = |part: &str| part.len() == 4 && part.bytes().all(|byte| byte.is_ascii_digit());
-        let is_day = |part: &str| part.parse::<u8>().is_ok_and(|number| number > 12);
-        if is_year(first) {
-            return Ok([first, second, third]);
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        // A month is known by its first three letters.
+        let words: Vec<_> =
+            words.map(|word| word.get(..3).filter(|_| word.starts_with(char::is_alphabetic)).unwrap_or(word)).collect();
+        let joined = words.join("-").to_ascii_uppercase();
+        if let Some(time) = UNAMBIGUOUS_DATES.iter().find_map(|date| parse_as(date, &joined)) {
+            return Ok(time);
         }
-        if !is_year(third) {
-            return Err(if third.len() == 2 { "has a two-digit year" } else { NOT_A_TIME });
+        match (parse_as(DAY_FIRST, &joined), parse_as(MONTH_FIRST, &joined)) {
+            (Some(day_first), Some(month_first)) => {
+                // No country writes the month first with dots.
+                let has_dots = text.trim_start_matches(char::is_numeric).starts_with('.');
+                match self.day_comes_first.or((has_dots || day_first == month_first).then_some(true)) {
+                    Some(true) => Ok(day_first),
+                    Some(false) => Ok(month_first),
+                    None => Err("could have its day or its month first"),
+                }
+            }
+            (None, None) if words.get(2).is_some_and(|year| year.len() == 2) && words[0].len() != 4 => {
+                Err("has a two-digit year")
+            }
+            (day_first, month_first) => {
+                let time = day_first.or(month_first).ok_or(NOT_A_TIME)?;
+                self.day_comes_first = Some(day_first.is_some());
+                Ok(time)
+            }
         }
-        if is_day(first) || is_day(second) {
-            self.day_comes_first = Some(is_day(first));
-        }
-        // No country writes the month first with dots.
-        let has_dots = text.strip_prefix(first).is_some_and(|rest| rest.starts_with('.'));
-        let day_comes_first = match (month_named(first), month_named(second)) {
-            (Some(_), _) => false,
-            (_, Some(_)) => true,
-            _ if first == second => true,
-            _ => self.day_comes_first.or(has_dots.then_some(true)).ok_or("could have its day or its month first")?,
-        };
-        Ok(if day_comes_first { [third, second, first] } else { [third, first, second] })
     }
 }
 
-fn month_named(name: &str) -> Option<i8> {
-    MONTHS.iter().zip(1..).find(|(month, _)| name.len() >= 3 && month.starts_with(name)).map(|(_, number)| number)
+/// Reads a date of the given format and any clock after it, to the second. The year must have four digits.
+fn parse_as(date: &str, text: &str) -> Option<DateTime> {
+    let half_day = if text.ends_with("-AM") || text.ends_with("-PM") { "-%p" } else { "" };
+    let time = CLOCKS.iter().find_map(|clock| DateTime::strptime([date, clock, half_day].concat(), text).ok())?;
+    time.with().subsec_nanosecond(0).build().ok().filter(|time| time.year() >= 1000)
 }

@@ -30,6 +30,8 @@ pub struct Checksums {
     pub extent: Extent,
     /// By container and undo slot, since an undo row can lack the rest of its transaction's id.
     open: HashMap<(u32, u16, u16), u32>,
+    /// A row's columns, joined. One long input is checksummed several times as fast as many short ones.
+    joined: Vec<u8>,
 }
 
 impl Checksums {
@@ -38,7 +40,8 @@ impl Checksums {
     pub fn add(&mut self, row: &RedoRow<'_>) -> bool {
         let (line, id) = (row.place.line().unwrap_or_default(), row.transaction);
         let slot = (id.container, id.xid.undo_segment, id.xid.slot);
-        let add_row = |checksum: u32| with_row(checksum, line, row);
+        join_columns(line, row, &mut self.joined);
+        let add_row = |checksum: u32| extended(checksum, &self.joined);
         self.extent.last_line = line;
         match row.operation {
             op::COMMIT => {
@@ -56,18 +59,21 @@ impl Checksums {
     }
 }
 
-/// Adds every column that can decide whether a change is sent. The time cannot, and spreadsheets rewrite it.
+/// Joins every column that can decide whether a change is sent. The time cannot, and spreadsheets rewrite it.
 #[inline]
-fn with_row(checksum: u32, line: u64, row: &RedoRow<'_>) -> u32 {
+fn join_columns(line: u64, row: &RedoRow<'_>, out: &mut Vec<u8>) {
     let flags = u64::from(row.is_undo) << 1 | u64::from(row.continues);
     let kind = u64::from(row.transaction.container) << 32 | u64::from(row.operation) << 2 | flags;
     let numbers = [line, row.scn.0, u64::from_le_bytes(row.transaction.xid.to_raw()), row.object, kind];
-    let mut hasher = crc32fast::Hasher::new_with_initial(checksum);
-    hasher.update(numbers.map(u64::to_le_bytes).as_flattened());
-    row.row_id.iter().for_each(|row_id| hasher.update(row_id.as_bytes()));
-    [row.container_name, row.owner, row.table, row.user, row.info].iter().for_each(|it| hasher.update(it.as_bytes()));
-    hasher.update(row.sql);
-    hasher.finalize()
+    out.clear();
+    out.extend_from_slice(numbers.map(u64::to_le_bytes).as_flattened());
+    if let Some(row_id) = row.row_id {
+        out.extend_from_slice(row_id.as_bytes());
+    }
+    for name in [row.container_name, row.owner, row.table, row.user, row.info] {
+        out.extend_from_slice(name.as_bytes());
+    }
+    out.extend_from_slice(row.sql);
 }
 
 #[inline]

@@ -1,23 +1,26 @@
 //! One flat JSON object a line.
 //!
 //! This is a hot path, and the rows are nearly all alike: each key is first compared with the one
-//! that stood there in the row before, and text is unescaped eight bytes at a time.
+//! that stood there in the row before, and text is unescaped a block at a time.
 
+use orefine_model::scan::{BLOCK, positions_of};
 use orefine_model::{Error, Result};
 
 use super::codes::bad;
 use super::fields::{Field, Fields};
 use super::lines::{self, Lines};
 
-/// How many bytes are copied and searched at once.
-const WORD: usize = 8;
-/// After this many bytes with no escape, such as in a LOB's hex, a vector search is quicker than words.
-const LONG_RUN: usize = 8 * WORD;
+/// Text is copied in whole blocks, also from behind an escape that begins at the last byte of a block.
+const WINDOW: usize = 2 * BLOCK + 1;
+
+/// The text from the end of one value to the start of the next, such as `,"SCN":`, and the column that it names.
+type Key = (Vec<u8>, Option<Field>);
 
 #[derive(Default)]
 pub struct JsonRows {
-    /// From the end of the value before to the start of this one, such as `,"SCN":`.
-    keys: Vec<(Vec<u8>, Option<Field>)>,
+    keys: Vec<Key>,
+    /// The line and then zeros, so that a window can begin at any of its bytes.
+    padded: Vec<u8>,
 }
 
 impl JsonRows {
@@ -35,12 +38,15 @@ impl JsonRows {
     }
 
     fn parse(&mut self, line: &[u8], fields: &mut Fields) -> Result<()> {
-        if fields.bytes.len() < line.len() + WORD {
-            fields.bytes.resize(line.len() + WORD, 0);
+        if fields.bytes.len() < line.len() + WINDOW {
+            fields.bytes.resize(line.len() + WINDOW, 0);
         }
-        let mut scanner = Scanner { line, at: 0, written: 0 };
+        let Self { keys, padded } = self;
+        line.clone_into(padded);
+        padded.extend_from_slice(&[0; WINDOW]);
+        let mut scanner = Scanner { line, padded, at: 0, written: 0 };
         for index in 0.. {
-            let field = match self.keys.get(index) {
+            let field = match keys.get(index) {
                 Some((key, field)) if line[scanner.at..].starts_with(key) => {
                     scanner.at += key.len();
                     *field
@@ -48,7 +54,7 @@ impl JsonRows {
                 _ if index > 0 && line[scanner.at..].trim_ascii_start() == b"}" => break,
                 _ => {
                     lines::check_width(index + 1)?;
-                    self.learn_key(index, &mut scanner, fields).ok_or_else(|| invalid(&scanner))?
+                    learn_key(keys, index, &mut scanner, fields).ok_or_else(|| invalid(&scanner))?
                 }
             };
             let start = scanner.written;
@@ -61,23 +67,28 @@ impl JsonRows {
         }
         Ok(())
     }
+}
 
-    #[cold]
-    fn learn_key(&mut self, index: usize, scanner: &mut Scanner<'_>, fields: &mut Fields) -> Option<Option<Field>> {
-        let (start, written) = (scanner.at, scanner.written);
-        scanner.expect(if index == 0 { b'{' } else { b',' })?;
-        scanner.expect(b'"')?;
-        scanner.text(&mut fields.bytes)?;
-        let field = Field::named(&fields.bytes[written..scanner.written]);
-        scanner.written = written;
-        scanner.expect(b':')?;
-        let key = (scanner.line[start..scanner.at].to_vec(), field);
-        match self.keys.get_mut(index) {
-            Some(known) => *known = key,
-            None => self.keys.push(key),
-        }
-        Some(field)
+#[cold]
+fn learn_key(
+    keys: &mut Vec<Key>,
+    index: usize,
+    scanner: &mut Scanner<'_>,
+    fields: &mut Fields,
+) -> Option<Option<Field>> {
+    let (start, written) = (scanner.at, scanner.written);
+    scanner.expect(if index == 0 { b'{' } else { b',' })?;
+    scanner.expect(b'"')?;
+    scanner.text(&mut fields.bytes)?;
+    let field = Field::named(&fields.bytes[written..scanner.written]);
+    scanner.written = written;
+    scanner.expect(b':')?;
+    let key = (scanner.line[start..scanner.at].to_vec(), field);
+    match keys.get_mut(index) {
+        Some(known) => *known = key,
+        None => keys.push(key),
     }
+    Some(field)
 }
 
 #[cold]
@@ -92,9 +103,10 @@ fn invalid(scanner: &Scanner<'_>) -> Error {
     )
 }
 
-/// Reads from `line` and writes values to a buffer that is a word longer. No value grows.
+/// Reads from `line` and writes values to a buffer that is a window longer. No value grows.
 struct Scanner<'a> {
     line: &'a [u8],
+    padded: &'a [u8],
     at: usize,
     written: usize,
 }
@@ -112,7 +124,7 @@ impl Scanner<'_> {
         (self.peek_after_blanks()? == byte).then(|| self.at += 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, out: &mut [u8], is_wanted: bool) -> Option<()> {
         match self.peek_after_blanks()? {
             b'"' => {
@@ -149,35 +161,46 @@ impl Scanner<'_> {
     }
 
     /// From after the opening quote to after the closing one.
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, out: &mut [u8]) -> Option<()> {
         loop {
-            let (mut at, mut written, mut run_start) = (self.at, self.written, self.at);
-            while let Some(word) = self.line.get(at..).and_then(<[u8]>::first_chunk::<WORD>) {
-                out[written..written + WORD].copy_from_slice(word);
-                let plain = plain_bytes(u64::from_le_bytes(*word));
-                (at, written) = (at + plain, written + plain);
-                if plain < WORD {
-                    // Most escapes in SQL are the quotes around names.
-                    let Some(b"\\\"") = self.line.get(at..at + 2) else { break };
-                    out[written] = b'"';
-                    (at, written, run_start) = (at + 2, written + 1, at + 2);
-                } else if at - run_start >= LONG_RUN {
-                    let rest = &self.line[at..];
-                    let run = &rest[..memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len())];
-                    out[written..][..run.len()].copy_from_slice(run);
-                    (at, written) = (at + run.len(), written + run.len());
-                }
-            }
-            (self.at, self.written) = (at, written);
-            let byte = *self.line.get(at)?;
+            self.copy_simple_text(out)?;
             self.at += 1;
-            match byte {
+            match self.line[self.at - 1] {
                 b'"' => return Some(()),
-                b'\\' => self.escape(out)?,
-                byte => self.put(&[byte], out),
+                _ => self.escape(out)?,
             }
         }
+    }
+
+    /// Copies up to the closing quote, or to an escape other than `\"`. Most escapes in SQL are quotes around names.
+    #[inline(always)]
+    fn copy_simple_text(&mut self, out: &mut [u8]) -> Option<()> {
+        let (mut at, mut written) = (self.at, self.written);
+        while at < self.line.len() {
+            let window: &[u8; WINDOW] = self.padded[at..].first_chunk()?;
+            let block = window.first_chunk()?;
+            let (mut marks, mut from) = (positions_of(b'"', block) | positions_of(b'\\', block), 0);
+            loop {
+                out[written..][..BLOCK].copy_from_slice(&window[from..][..BLOCK]);
+                if marks == 0 {
+                    break;
+                }
+                let mark = marks.trailing_zeros() as usize;
+                written += mark - from;
+                if window[mark..][..2] != *b"\\\"" {
+                    (self.at, self.written) = (at + mark, written);
+                    return Some(());
+                }
+                out[written] = b'"';
+                (from, written) = (mark + 2, written + 1);
+                marks &= !(0b11 << mark);
+            }
+            let end = from.max(BLOCK);
+            (at, written) = (at + end, written + end - from);
+        }
+        self.at = self.line.len();
+        None
     }
 
     fn escape(&mut self, out: &mut [u8]) -> Option<()> {
@@ -225,16 +248,4 @@ impl Scanner<'_> {
         out[self.written..][..bytes.len()].copy_from_slice(bytes);
         self.written += bytes.len();
     }
-}
-
-/// How many of a word's bytes come before its first quote or backslash.
-#[inline]
-fn plain_bytes(word: u64) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    // The lowest byte with its top bit set is exactly the first that equals `byte`.
-    let equal = |byte: u8| {
-        let differences = word ^ (ONES * u64::from(byte));
-        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
-    };
-    (equal(b'"') | equal(b'\\')).trailing_zeros() as usize / 8
 }

@@ -3,7 +3,7 @@
 //! A row is a repeat only if the file has stepped back in redo, and an earlier row is the same in
 //! position, transaction, ROWID and text. Stepping back alone shows nothing, since LogMiner does it too.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
@@ -70,7 +70,9 @@ impl Generation {
 
 impl Repeats {
     pub fn new(window: usize) -> Self {
-        let (threads, newer, older, unfinished) = Default::default();
+        let (threads, unfinished) = Default::default();
+        let [newer, older] =
+            [(); 2].map(|()| Generation { unindexed: Vec::with_capacity(window), ..Generation::default() });
         Self { window, threads, newer, older, unfinished, is_repeating: false, count: 0 }
     }
 
@@ -141,7 +143,9 @@ impl Repeats {
     fn remember(&mut self, row: u64) {
         self.newer.unindexed.push(row);
         if self.newer.unindexed.len() + self.newer.indexed.len() >= self.window {
-            self.older = std::mem::take(&mut self.newer);
+            std::mem::swap(&mut self.older, &mut self.newer);
+            self.newer.unindexed.clear();
+            self.newer.indexed.clear();
             self.threads.values_mut().for_each(|thread| thread.commits.copy_within(..2, 1));
         }
     }
@@ -160,11 +164,17 @@ fn is_unique_in_record(fields: &Fields, operation: u16) -> bool {
     is_unique && !fields.get(Field::RsId).is_empty()
 }
 
-#[inline]
+#[inline(always)]
 fn digest(seed: u64, of: &[Field], fields: &Fields) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     hasher.write_u64(seed);
-    of.iter().for_each(|&field| fields.get(field).hash(&mut hasher));
+    for &field in of {
+        let text = fields.get(field);
+        if !text.is_empty() {
+            hasher.write_u64((text.len() as u64) << 8 | field as u64);
+            hasher.write(text);
+        }
+    }
     hasher.finish()
 }
 

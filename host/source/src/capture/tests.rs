@@ -139,6 +139,15 @@ fn a_commit_without_a_container_has_that_of_its_changes() {
 }
 
 #[test]
+fn an_escape_is_read_wherever_it_falls_in_a_block() {
+    for (length, escaped) in (0..70).flat_map(|length| ["\"", "\"\"", "\\", "\\\"", "\n"].map(|it| (length, it))) {
+        let sql = ["x".repeat(length), "é".repeat(length), String::new()].join(escaped);
+        let line = serde_json::json!({"SQL_REDO": sql, "OPERATION": "START"}).to_string();
+        assert_eq!(read("redo.jsonl", line.as_bytes(), |row| row.sql.to_vec()).unwrap(), [sql.as_bytes()]);
+    }
+}
+
+#[test]
 fn times_are_read_where_the_text_settles_them() {
     let times = |texts: &[&str]| {
         let rows: String = texts.iter().map(|text| format!("START;{text};\n")).collect();
@@ -152,9 +161,11 @@ fn times_are_read_where_the_text_settles_them() {
         "1/13/1970 13:00:05",
         "13.01.1970 13:00:05",
         "1970/1/13 13:00:05",
+        "1970-Jan-13 13:00:05 PM",
         "",
     ];
-    assert_eq!(times(&same).unwrap(), [12 * 86_400 + 13 * 3600 + 5; 8]);
+    assert_eq!(times(&same).unwrap(), [12 * 86_400 + 13 * 3600 + 5; 9]);
+    assert_eq!(times(&["02.01.1970", "1/1/1970 0:01", "2 Sept 1970"]).unwrap(), [86_400, 60, 244 * 86_400]);
     assert_eq!(times(&["13/01/1970", "02/01/1970 12:00 AM"]).unwrap(), [12 * 86_400, 86_400]);
     for (text, cause) in
         [("13-JAN-70", "two-digit year"), ("02/01/1970", "day or its month"), ("45123.5", "not a date")]

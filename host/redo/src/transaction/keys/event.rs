@@ -1,9 +1,10 @@
 //! What one change does to one key, as bytes that sort by key.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::FixedState;
 use orefine_model::{Result, RowId};
+use smallvec::{SmallVec, smallvec};
 
 use super::KeyConstraint;
 use crate::change::{CellsRef, Item, Kind, Reader, Record};
@@ -23,6 +24,16 @@ pub enum Action {
 
 impl Action {
     pub const ALL: [Self; 5] = [Self::Insert, Self::Arrive, Self::Leave, Self::Update, Self::Delete];
+
+    fn of(kind: Kind, changes_key: bool) -> &'static [Self] {
+        match kind {
+            Kind::Insert => &[Self::Insert],
+            Kind::Delete => &[Self::Delete],
+            Kind::Update if changes_key => &[Self::Leave, Self::Arrive],
+            Kind::Update => &[Self::Update],
+            Kind::Truncate | Kind::Unsupported => &[],
+        }
+    }
 
     /// The change's images that have the key.
     pub fn sides(self) -> &'static [Side] {
@@ -89,24 +100,15 @@ impl EventWriter {
         goes_by_row_id: bool,
     ) -> Result<()> {
         let (header, cells) = (&change.header, change.cells());
-        for (side, bytes) in [Side::Before, Side::After].into_iter().zip(&mut self.keys) {
+        let values = key_values(cells, key);
+        for (side, bytes) in self.keys.iter_mut().enumerate() {
             bytes.clear();
             bytes.extend_from_slice(&header.version.table.0.to_le_bytes());
-            for &column in key {
-                let value = cells.get(side, column).or_else(|| cells.get(Side::Before, column));
-                write_item(value.unwrap_or(Item::NotInRedo), bytes);
-            }
+            values.iter().for_each(|sides| write_item(sides[side], |piece| bytes.extend_from_slice(piece)));
         }
         self.take_fingerprints(if goes_by_row_id { CellsRef::default() } else { cells });
-        let actions: &[Action] = match header.kind {
-            Kind::Insert => &[Action::Insert],
-            Kind::Delete => &[Action::Delete],
-            Kind::Update if self.keys[0] == self.keys[1] => &[Action::Update],
-            Kind::Update => &[Action::Leave, Action::Arrive],
-            Kind::Truncate | Kind::Unsupported => &[],
-        };
         let row_id = header.real_row_id().map_or([0; 18], |id| *id.as_bytes());
-        for &action in actions {
+        for &action in Action::of(header.kind, self.keys[0] != self.keys[1]) {
             let (values, bytes) = (&self.keys[usize::from(action.sides() == [Side::After])], &mut self.bytes);
             bytes.clear();
             bytes.extend_from_slice(&(values.len() as u32).to_le_bytes());
@@ -126,7 +128,7 @@ impl EventWriter {
         let mut overlay = |side, image: &mut Vec<[u8; 4]>| {
             for entry in cells.on(side) {
                 self.bytes.clear();
-                write_item(entry.item, &mut self.bytes);
+                write_item(entry.item, |piece| self.bytes.extend_from_slice(piece));
                 // Redo has no before image of a LOB to compare one with.
                 let is_known = !matches!(entry.item, Item::NotInRedo | Item::Lob(_) | Item::StoredLob);
                 let hash = if is_known { (FixedState::default().hash_one(&self.bytes) as u32).max(1) } else { 0 };
@@ -145,6 +147,40 @@ impl EventWriter {
     }
 }
 
+/// A hash of the key of each event, and whether its row leaves that key. Most transactions need no more than this.
+#[derive(Default)]
+pub struct KeyHashes(SmallVec<[(u64, bool); 32]>);
+
+impl KeyHashes {
+    pub fn add(&mut self, change: &Record<'_>, key: &[usize]) {
+        let values = key_values(change.cells(), key);
+        for &action in Action::of(change.header.kind, values.iter().any(|[before, after]| before != after)) {
+            let side = usize::from(action.sides() == [Side::After]);
+            let mut hasher = FixedState::default().build_hasher();
+            hasher.write_u32(change.header.version.table.0);
+            values.iter().for_each(|sides| write_item(sides[side], |piece| hasher.write(piece)));
+            self.0.push((hasher.finish(), matches!(action, Action::Leave | Action::Delete)));
+        }
+    }
+
+    /// Whether a key that a row leaves may have another event too. If none does, no change has to move.
+    pub fn has_reused_key(&mut self) -> bool {
+        self.0.sort_unstable();
+        self.0.array_windows().any(|[(hash, _), (next_hash, next_leaves)]| hash == next_hash && *next_leaves)
+    }
+}
+
+/// For each column of the key, its values before and after the change.
+fn key_values<'a>(cells: CellsRef<'a>, key: &[usize]) -> SmallVec<[[Item<'a>; 2]; 4]> {
+    let mut values: SmallVec<[[Option<Item<'a>>; 2]; 4]> = smallvec![[None; 2]; key.len()];
+    for entry in cells {
+        if let Some(index) = key.iter().position(|&column| column == entry.column) {
+            values[index][usize::from(entry.side == Side::After)] = Some(entry.item);
+        }
+    }
+    values.iter().map(|&[before, after]| [before, after.or(before)].map(|it| it.unwrap_or(Item::NotInRedo))).collect()
+}
+
 /// Whether an update gives a column of the key another value.
 #[inline]
 pub fn changes_key(cells: CellsRef<'_>, key: &[usize]) -> bool {
@@ -154,11 +190,10 @@ pub fn changes_key(cells: CellsRef<'_>, key: &[usize]) -> bool {
 }
 
 /// Writes bytes that are equal only for equal values of one column, and never the start of another's.
-fn write_item(item: Item<'_>, out: &mut Vec<u8>) {
+fn write_item(item: Item<'_>, mut out: impl FnMut(&[u8])) {
     let mut write = |tag: u8, bytes: &[u8]| {
-        out.push(tag);
-        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
-        out.extend_from_slice(bytes);
+        out(&(u64::from(tag) | (bytes.len() as u64) << 8).to_le_bytes()[..5]);
+        out(bytes);
     };
     match item {
         Item::NotInRedo | Item::StoredLob => write(0, &[]),

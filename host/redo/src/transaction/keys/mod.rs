@@ -33,11 +33,14 @@ use super::{Fates, Log};
 use crate::change::{Kind, Record, Version};
 use crate::spill::{Sorted, Sorter};
 use crate::sql::dml::Side;
-use event::{EventWriter, changes_key};
+use event::{EventWriter, KeyHashes, changes_key};
 use stays::Verdicts;
 
 /// The memory of each of the four sorts.
 const RUN_SIZE: usize = if cfg!(test) { 2 << 10 } else { 8 << 20 };
+
+/// The keys of a transaction up to this size are first compared by their hashes, in memory.
+const MOST_HASHED_CHANGES: u64 = 1 << 16;
 
 /// Tells how each table's records are keyed.
 pub trait MessageKeys {
@@ -94,7 +97,7 @@ impl KeyOrder {
             Ok(())
         })?;
         tables.retain(|_, survey| survey.is_contested && survey.key.as_ref().is_some_and(|key| !key.is_empty()));
-        if tables.is_empty() {
+        if tables.is_empty() || !may_reuse_a_key(log, fates, &tables)? {
             return Ok(None);
         }
 
@@ -130,6 +133,22 @@ impl KeyOrder {
             _ => None,
         })
     }
+}
+
+fn may_reuse_a_key(log: &Log, fates: &Fates, tables: &HashMap<Version, Survey>) -> Result<bool> {
+    if log.count() > MOST_HASHED_CHANGES {
+        return Ok(true);
+    }
+    let mut hashes = KeyHashes::default();
+    log.forwards(|change| {
+        if let Some(Survey { key: Some(key), .. }) = tables.get(&change.header.version)
+            && fates.stands(&change.header)
+        {
+            hashes.add(change, key);
+        }
+        Ok(())
+    })?;
+    Ok(hashes.has_reused_key())
 }
 
 /// One side of a change, in a form that sorts as the log does.

@@ -6,8 +6,9 @@ use std::slice;
 use std::sync::Arc;
 
 use orefine_model::{
-    Code, Error, Lob, RedoAddress, RedoId, RedoRow, Result, RowId, Scn, Spool, SpoolWriter, TransactionId, Xid,
+    Code, Error, Lob, RedoAddress, RedoId, RedoRow, Result, RowId, Scn, Spool, SpoolWriter, TransactionId,
 };
+use serde::{Deserialize, Serialize};
 
 const BLOCK: usize = 1 << 20;
 /// Three steps can exist at once: one being fetched, one queued and one being decoded.
@@ -38,8 +39,8 @@ impl Stage {
 
     #[inline]
     pub fn push(&mut self, tag: u32, row: &RedoRow<'_>) -> Result<()> {
-        self.block.extend_from_slice(&tag.to_le_bytes());
-        encode(row, &mut self.block);
+        postcard::to_io(&Head::of(tag, row), &mut self.block).expect("a vector takes any bytes");
+        self.block.extend_from_slice(row.sql);
         self.rows += 1;
         if self.block.len() >= BLOCK { self.close_block() } else { Ok(()) }
     }
@@ -106,10 +107,10 @@ impl Replay<'_> {
             }
             self.offset = 0;
         }
-        let mut input = Input(&self.block[self.offset..]);
-        let tagged = input.array().map(u32::from_le_bytes).zip(decode(&mut input)).ok_or_else(damaged)?;
-        self.offset = self.block.len() - input.0.len();
-        Ok(Some(tagged))
+        let (head, rest) = postcard::take_from_bytes::<Head<'_>>(&self.block[self.offset..]).map_err(|_| damaged())?;
+        let (sql, rest) = rest.split_at_checked(head.sql_length).ok_or_else(damaged)?;
+        self.offset = self.block.len() - rest.len();
+        Ok(Some((head.tag, head.into_row(sql))))
     }
 }
 
@@ -118,78 +119,82 @@ fn damaged() -> Error {
         .with_remedy("check the spill folder's disk, and start again: the step is mined anew")
 }
 
-/// The layout never outlives the process, so it has no version.
-#[inline]
-fn encode(row: &RedoRow<'_>, out: &mut Vec<u8>) {
-    macro_rules! put {
-        ($($number:expr),*) => { $(out.extend_from_slice(&$number.to_le_bytes());)* };
-    }
-    let (rs_id, xid) = (row.rs_id.unwrap_or_default(), row.transaction.xid);
-    put!(rs_id.sequence, rs_id.block, rs_id.byte, row.ssn, row.place.thread, row.place.ordinal);
-    put!(row.thread, row.scn.0, row.time, row.transaction.container, u64::from_le_bytes(xid.to_raw()));
-    put!(row.operation, u8::from(row.is_undo), u8::from(row.continues), row.status, row.object, row.object_version);
-    out.extend_from_slice(row.row_id.unwrap_or(RowId::PLACEHOLDER).as_bytes());
-    let names = [row.info, row.container_name, row.owner, row.table, row.user].map(str::as_bytes);
-    for text in names.into_iter().chain([row.sql]) {
-        put!(text.len() as u32);
-        out.extend_from_slice(text);
-    }
+/// All of a row but its `SQL_REDO`, which follows as plain bytes. It never outlives the process, so it has no version.
+#[derive(Serialize, Deserialize)]
+struct Head<'a> {
+    tag: u32,
+    /// `RS_ID` as numbers, since [`RedoAddress`] is serialized as text. It is also the address in the row's place.
+    address: (u32, u32, u16),
+    /// The thread and ordinal of the row's place.
+    place: (u16, u32),
+    ssn: u32,
+    thread: u16,
+    scn: Scn,
+    time: i64,
+    transaction: TransactionId,
+    kind: (u16, bool, bool, u16),
+    object: (u64, u32),
+    row_id: RowId,
+    #[serde(borrow)]
+    names: [&'a str; 5],
+    sql_length: usize,
 }
 
-#[inline]
-fn decode<'a>(input: &mut Input<'a>) -> Option<RedoRow<'a>> {
-    macro_rules! take {
-        ($type:ty) => {
-            <$type>::from_le_bytes(input.array()?)
+impl<'a> Head<'a> {
+    #[inline]
+    fn of(tag: u32, row: &RedoRow<'a>) -> Self {
+        let RedoRow { ssn, thread, scn, time, transaction, .. } = *row;
+        let RedoAddress { sequence, block, byte } = row.rs_id.unwrap_or_default();
+        Self {
+            tag,
+            address: (sequence, block, byte),
+            place: (row.place.thread, row.place.ordinal),
+            ssn,
+            thread,
+            scn,
+            time,
+            transaction,
+            kind: (row.operation, row.is_undo, row.continues, row.status),
+            object: (row.object, row.object_version),
+            row_id: row.row_id.unwrap_or(RowId::PLACEHOLDER),
+            names: [row.info, row.container_name, row.owner, row.table, row.user],
+            sql_length: row.sql.len(),
+        }
+    }
+
+    #[inline]
+    fn into_row(self, sql: &'a [u8]) -> RedoRow<'a> {
+        let Self { address: (sequence, block, byte), ssn, thread, scn, time, transaction, .. } = self;
+        let ((operation, is_undo, continues, status), (object, object_version)) = (self.kind, self.object);
+        let [info, container_name, owner, table, user] = self.names;
+        let address = RedoAddress { sequence, block, byte };
+        let place = match self.place {
+            (0, ordinal) => RedoId { ordinal, ..RedoId::default() },
+            (thread, ordinal) => RedoId { thread, address, ssn, ordinal },
         };
-    }
-    let rs_id = RedoAddress { sequence: take!(u32), block: take!(u32), byte: take!(u16) };
-    let (ssn, thread, ordinal) = (take!(u32), take!(u16), take!(u32));
-    let place = RedoId {
-        ordinal,
-        ..if thread == 0 { RedoId::default() } else { RedoId { thread, address: rs_id, ssn, ordinal } }
-    };
-    Some(RedoRow {
-        place,
-        rs_id: Some(rs_id),
-        ssn,
-        thread: take!(u16),
-        scn: Scn(take!(u64)),
-        time: take!(i64),
-        transaction: TransactionId { container: take!(u32), xid: Xid::from_raw(input.array()?) },
-        operation: take!(u16),
-        is_undo: take!(u8) != 0,
-        continues: take!(u8) != 0,
-        status: take!(u16),
-        object: take!(u64),
-        object_version: take!(u32),
-        row_id: RowId::parse(&input.array::<18>()?),
-        info: input.text()?,
-        container_name: input.text()?,
-        owner: input.text()?,
-        table: input.text()?,
-        user: input.text()?,
-        sql: input.bytes()?,
-    })
-}
-
-struct Input<'a>(&'a [u8]);
-
-impl<'a> Input<'a> {
-    #[inline]
-    fn array<const SIZE: usize>(&mut self) -> Option<[u8; SIZE]> {
-        self.0.split_off(..SIZE)?.try_into().ok()
-    }
-
-    #[inline]
-    fn bytes(&mut self) -> Option<&'a [u8]> {
-        let size = u32::from_le_bytes(self.array()?);
-        self.0.split_off(..size as usize)
-    }
-
-    #[inline]
-    fn text(&mut self) -> Option<&'a str> {
-        str::from_utf8(self.bytes()?).ok()
+        let (rs_id, row_id) = (Some(address), Some(self.row_id));
+        RedoRow {
+            place,
+            thread,
+            rs_id,
+            ssn,
+            scn,
+            time,
+            transaction,
+            operation,
+            is_undo,
+            continues,
+            status,
+            info,
+            object,
+            object_version,
+            container_name,
+            owner,
+            table,
+            row_id,
+            user,
+            sql,
+        }
     }
 }
 
