@@ -10,6 +10,8 @@ use crate::sandbox::wit::content as wit;
 use crate::sandbox::{State, stale_handle};
 
 const LONGEST_READ: u64 = 1 << 20;
+/// From this size on, a second thread reads and decrypts a LOB while the first hashes or checks it.
+const READ_AHEAD_FROM: u64 = 16 << 20;
 /// Each may buffer content in memory.
 const MOST_OPEN_WRITERS: usize = 16;
 
@@ -60,13 +62,19 @@ impl State {
         if let Some(content) = lob.as_inline() {
             return visit(content);
         }
-        let mut buffer = vec![0; lob.size().min(LONGEST_READ) as usize];
-        for offset in (0..lob.size()).step_by(LONGEST_READ as usize) {
-            self.check_time()?;
-            let count = lob.read_at(offset, &mut buffer)?;
-            visit(&buffer[..count])?;
+        let pieces = (0..lob.size()).step_by(LONGEST_READ as usize).map(|offset| {
+            let mut piece = vec![0; (lob.size() - offset).min(LONGEST_READ) as usize];
+            lob.read_at(offset, &mut piece).map(|_| piece)
+        });
+        let take = |piece: Result<Vec<u8>>| self.check_time().and_then(|()| visit(&piece?));
+        if lob.size() < READ_AHEAD_FROM {
+            return pieces.into_iter().try_for_each(take);
         }
-        Ok(())
+        std::thread::scope(|scope| {
+            let (sender, read) = std::sync::mpsc::sync_channel(2);
+            scope.spawn(move || pieces.into_iter().try_for_each(|piece| sender.send(piece)).is_ok());
+            read.into_iter().try_for_each(take)
+        })
     }
 
     fn take_writer(&mut self, handle: &Resource<wit::LobWriter>) -> Option<Box<dyn SpoolWriter>> {

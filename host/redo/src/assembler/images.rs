@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use orefine_model::{Cell, ColumnData, DataType, Lob, LobStorage, Op, RedoId, Result, Table, Value};
 use orefine_outlet::{ChangeHeader, Outlet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::change::{Entry, Item, Kind, Record, flags};
 use crate::sql::dml::Side;
@@ -47,7 +47,8 @@ impl Buffered<'_> {
         };
         outlet.change(self.table, header, |columns| {
             // An update's after image is its before image, overlaid with the cells that it sets.
-            let mut image: SmallVec<[Item<'_>; 24]> = smallvec![Item::NotInRedo; columns.len()];
+            let mut image: SmallVec<[Item<'_>; 24]> = SmallVec::new();
+            image.extend(std::iter::repeat_n(Item::NotInRedo, columns.len()));
             let mut overlay: SmallVec<[Entry<'_>; 8]> = SmallVec::new();
             let (image, mut size) = (image.as_mut_slice(), self.record.size() as u64);
             let base = if self.record.header.kind == Kind::Insert { Side::After } else { Side::Before };

@@ -51,7 +51,8 @@ impl Open {
             by_slot: BTreeSet::new(),
             memory: 0,
             reserved: 0,
-            budget: usize::try_from(budget.0).unwrap_or(usize::MAX),
+            // The allocator rounds each buffer up to one of its sizes, which adds about a sixteenth.
+            budget: usize::try_from(budget.0 - budget.0 / 16).unwrap_or(usize::MAX),
             spill,
             spare_buffers: Vec::new(),
             excluded_users,

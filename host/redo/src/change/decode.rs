@@ -140,6 +140,14 @@ impl<'a> Decoding<'a> {
         }
     }
 
+    #[inline(never)]
+    fn push_converted(&mut self, side: Side, index: usize, is_raw: bool, literal: Literal<'_>) -> Parsed<()> {
+        let column = &self.layout.table.columns[index];
+        let item = item(&column.data_type, literal, is_raw, self.decoder, self.scratch);
+        self.cells.push(side, index, item.map_err(|flaw| flaw.in_column(&column.name))?);
+        Ok(())
+    }
+
     #[cold]
     fn numbered(&mut self, number: u32) -> Parsed<Target> {
         let numbering = match &mut self.numbering {
@@ -201,18 +209,15 @@ impl Receiver for Decoding<'_> {
             (DataType::Number { .. }, Literal::Text(text)) if number::is_plain(text) => {
                 self.cells.push(side, index, Item::Number(text));
             }
-            (DataType::Date | DataType::Timestamp { .. }, Literal::Time { text, mask }) => {
-                let moment = moment(&column.data_type, text, mask).map_err(|flaw| flaw.in_column(&column.name))?;
-                self.cells.push(side, index, Item::Time(moment));
+            (data_type @ (DataType::Date | DataType::Timestamp { .. }), Literal::Time { text, mask }) => {
+                push_time(self.cells, side, index, data_type, text, mask)
+                    .map_err(|flaw| flaw.in_column(&column.name))?;
             }
             (_, Literal::Null) if self.layout.has_added_default(index) => self.old_row.take_null(side, index),
             (_, Literal::Bind) => self.bound = Some(target),
             // Redo has no old LOB, and can show a false NULL or a stand-in for it.
             (DataType::Lob(_), Literal::Null | Literal::EmptyLob) if side == Side::Before => {}
-            (data_type, _) => {
-                let item = item(data_type, literal, target.is_raw, self.decoder, self.scratch);
-                self.cells.push(side, index, item.map_err(|flaw| flaw.in_column(&column.name))?);
-            }
+            _ => self.push_converted(side, index, target.is_raw, literal)?,
         }
         Ok(())
     }
@@ -242,7 +247,7 @@ fn unknown_column(name: &str) -> Flaw {
     }
 }
 
-#[inline(never)]
+#[inline]
 fn item<'a>(
     data_type: &DataType,
     literal: Literal<'a>,
@@ -308,7 +313,20 @@ fn float<F: std::str::FromStr + Into<f64>>(text: &str) -> Option<f64> {
     (!is_out_of_range).then_some(value)
 }
 
-#[inline]
+#[inline(never)]
+fn push_time(
+    cells: &mut Cells,
+    side: Side,
+    column: usize,
+    data_type: &DataType,
+    text: &str,
+    mask: Option<&str>,
+) -> Parsed<()> {
+    cells.push(side, column, Item::Time(moment(data_type, text, mask)?));
+    Ok(())
+}
+
+#[inline(always)]
 fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Moment> {
     let (moment, has_zone) = time::parse(text, mask)?;
     let fitting = match data_type {

@@ -137,9 +137,10 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub fn all(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
-        std::iter::from_fn(move || {
-            bytes.split_off(..u32::from_le_bytes(*bytes.first_chunk()?) as usize).map(Self::read)
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || Some(Self::read(bytes.split_off(..u32::from_le_bytes(*bytes.first_chunk()?) as usize)?)),
+        )
     }
 
     /// The last record, and those before it.

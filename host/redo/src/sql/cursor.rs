@@ -65,7 +65,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes a keyword, given in lower case, in any case.
-    #[inline]
+    #[inline(always)]
     pub fn eat_word(&mut self, word: &str) -> bool {
         self.peek();
         let rest = self.bytes();
@@ -77,7 +77,7 @@ impl<'a> Cursor<'a> {
         found
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect_word(&mut self, word: &str) -> Parsed<()> {
         if self.eat_word(word) { Ok(()) } else { Err(self.expected(format_args!("`{word}`"))) }
     }
@@ -102,7 +102,19 @@ impl<'a> Cursor<'a> {
         Ok(name)
     }
 
+    /// Takes a quote and the text up to and with the next one, which may be only the first of a doubled quote.
     #[inline(always)]
+    pub fn up_to_next_quote(&mut self) -> Option<&'a str> {
+        if !self.eat(b'\'') {
+            return None;
+        }
+        let length = find(b'\'', self.bytes())?;
+        let text = self.take(length);
+        self.at += 1;
+        Some(text)
+    }
+
+    #[inline]
     pub fn string(&mut self) -> Parsed<Quoted<'a>> {
         self.expect(b'\'')?;
         let rest = self.bytes();
@@ -118,7 +130,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub fn expect_end(&mut self) -> Parsed<()> {
+    pub fn expect_end(mut self) -> Parsed<()> {
         self.eat(b';');
         if self.peek().is_none() { Ok(()) } else { Err(self.expected("the end of the statement")) }
     }

@@ -49,20 +49,26 @@ pub fn insert<R: Receiver>(
 ) -> Parsed<()> {
     let mut cursor = Cursor::new(sql);
     if list.text.is_empty() || !cursor.eat_exactly(&list.text) {
-        insert_head(&mut cursor, receiver, list)?;
+        cursor = insert_head(cursor, receiver, list)?;
     }
     for (index, &column) in list.columns.iter().enumerate() {
         if index > 0 {
             cursor.expect(b',')?;
         }
-        receiver.value(Side::After, column, cursor.literal(scratch)?)?;
+        value(&mut cursor, receiver, Side::After, column, scratch)?;
     }
     cursor.expect(b')')?;
     cursor.expect_end()
 }
 
-fn insert_head<R: Receiver>(cursor: &mut Cursor<'_>, receiver: &mut R, list: &mut ColumnList<R::Column>) -> Parsed<()> {
-    let start = *cursor;
+/// Returns the place of the first value.
+#[inline(never)]
+fn insert_head<'a, R: Receiver>(
+    start: Cursor<'a>,
+    receiver: &mut R,
+    list: &mut ColumnList<R::Column>,
+) -> Parsed<Cursor<'a>> {
+    let cursor = &mut { start };
     list.text.clear();
     list.columns.clear();
     cursor.expect_word("insert")?;
@@ -82,7 +88,7 @@ fn insert_head<R: Receiver>(cursor: &mut Cursor<'_>, receiver: &mut R, list: &mu
     cursor.expect_word("values")?;
     cursor.expect(b'(')?;
     list.text.push_str(cursor.since(&start));
-    Ok(())
+    Ok(*cursor)
 }
 
 pub fn update(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> Parsed<()> {
@@ -93,7 +99,7 @@ pub fn update(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> 
     loop {
         let column = receiver.column(column_name(cursor)?)?;
         cursor.expect(b'=')?;
-        receiver.value(Side::After, column, cursor.literal(scratch)?)?;
+        value(cursor, receiver, Side::After, column, scratch)?;
         if !cursor.eat(b',') {
             break;
         }
@@ -142,33 +148,65 @@ fn skip_alias(cursor: &mut Cursor<'_>) {
 }
 
 /// A `WHERE` clause, if there is one.
-pub(super) fn conditions(cursor: &mut Cursor<'_>, receiver: &mut impl Receiver, scratch: &mut String) -> Parsed<()> {
-    if !cursor.eat_word("where") {
-        return Ok(());
-    }
-    loop {
+pub(super) fn conditions(start: &mut Cursor<'_>, receiver: &mut impl Receiver, scratch: &mut String) -> Parsed<()> {
+    // A copy can stay in the processor's registers.
+    let cursor = &mut { *start };
+    let mut has_more = cursor.eat_word("where");
+    while has_more {
         skip_alias(cursor);
         if cursor.peek() != Some(b'"') && cursor.eat_word("rowid") {
             cursor.expect(b'=')?;
-            cursor.string()?;
+            *cursor = after_string(*cursor)?;
         } else {
             let column = receiver.column(cursor.quoted_name()?)?;
-            receiver.value(Side::Before, column, compared_value(cursor, scratch)?)?;
+            if cursor.eat_exactly(" = ") || cursor.eat(b'=') {
+                value(cursor, receiver, Side::Before, column, scratch)?;
+            } else {
+                cursor.expect_word("is")?;
+                cursor.expect_word("null")?;
+                receiver.value(Side::Before, column, Literal::Null)?;
+            }
         }
-        if !cursor.eat_exactly(" and ") && !cursor.eat_word("and") {
-            return Ok(());
-        }
+        has_more = cursor.eat_exactly(" and ") || cursor.eat_word("and");
     }
+    *start = *cursor;
+    Ok(())
 }
 
+#[cold]
+fn after_string(mut cursor: Cursor<'_>) -> Parsed<Cursor<'_>> {
+    cursor.string().map(|_| cursor)
+}
+
+/// Hands the next value to the receiver. Each common form has a call of its own, which is compiled for that form alone.
 #[inline(always)]
-fn compared_value<'a: 's, 's>(cursor: &mut Cursor<'a>, scratch: &'s mut String) -> Parsed<Literal<'s>> {
-    if cursor.eat_exactly(" = ") || cursor.eat(b'=') {
-        return cursor.literal(scratch);
+fn value<R: Receiver>(
+    cursor: &mut Cursor<'_>,
+    receiver: &mut R,
+    side: Side,
+    column: R::Column,
+    scratch: &mut String,
+) -> Parsed<()> {
+    if let Some(text) = cursor.plain_string() {
+        return receiver.value(side, column, Literal::Text(text));
     }
-    cursor.expect_word("is")?;
-    cursor.expect_word("null")?;
-    Ok(Literal::Null)
+    if let Some((text, mask)) = cursor.plain_time() {
+        return receiver.value(side, column, Literal::Time { text, mask });
+    }
+    *cursor = any_value(*cursor, receiver, side, column, scratch)?;
+    Ok(())
+}
+
+/// Returns the place after the value.
+#[inline(never)]
+fn any_value<'a, R: Receiver>(
+    mut cursor: Cursor<'a>,
+    receiver: &mut R,
+    side: Side,
+    column: R::Column,
+    scratch: &mut String,
+) -> Parsed<Cursor<'a>> {
+    receiver.value(side, column, cursor.literal(scratch)?).map(|()| cursor)
 }
 
 #[cfg(test)]

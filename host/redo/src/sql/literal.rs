@@ -29,38 +29,14 @@ pub enum Literal<'a> {
 
 impl<'a> Cursor<'a> {
     /// Text with escapes is built in `scratch`; all else borrows from the statement.
-    #[inline(always)]
+    #[inline(never)]
     pub fn literal<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
     where
         'a: 's,
     {
-        let start = *self;
-        if self.peek() == Some(b'\'') {
-            let quoted = self.string()?;
-            if !quoted.has_quotes && !self.is_at_concatenation() {
-                return Ok(Literal::Text(quoted.text));
-            }
-        } else if self.eat_exactly("TO_DATE(") || self.eat_exactly("TO_TIMESTAMP(") {
-            return self.time_arguments();
+        if let Some(text) = self.plain_string() {
+            return Ok(Literal::Text(text));
         }
-        // The rarer forms are read by a copy, so that this cursor can stay in the processor's registers.
-        let mut copy = start;
-        let literal = copy.rare_literal(scratch);
-        *self = copy;
-        literal
-    }
-
-    #[inline(always)]
-    fn is_at_concatenation(&self) -> bool {
-        let mut ahead = *self;
-        ahead.peek() == Some(b'|')
-    }
-
-    #[inline(never)]
-    fn rare_literal<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
-    where
-        'a: 's,
-    {
         if self.peek() == Some(b'\'') {
             return self.joined_text(scratch);
         }
@@ -95,6 +71,40 @@ impl<'a> Cursor<'a> {
             return self.interval();
         }
         self.call(scratch)
+    }
+
+    /// Takes the next value if it is one string with no quote in it, as most are.
+    #[inline(always)]
+    pub fn plain_string(&mut self) -> Option<&'a str> {
+        let mut ahead = *self;
+        let text = ahead.up_to_next_quote()?;
+        let mut beyond = ahead;
+        if matches!(beyond.peek(), Some(b'\'' | b'|')) {
+            return None;
+        }
+        *self = ahead;
+        Some(text)
+    }
+
+    /// Takes the next value if it is a date or timestamp in LogMiner's usual spelling, and returns its text and mask.
+    #[inline(always)]
+    pub fn plain_time(&mut self) -> Option<(&'a str, Option<&'a str>)> {
+        let mut ahead = *self;
+        if !ahead.eat_exactly("TO_DATE(") && !ahead.eat_exactly("TO_TIMESTAMP(") {
+            return None;
+        }
+        let text = ahead.up_to_next_quote()?;
+        let mask = if ahead.eat(b',') { Some(ahead.up_to_next_quote()?) } else { None };
+        ahead.eat(b')').then(|| {
+            *self = ahead;
+            (text, mask)
+        })
+    }
+
+    #[inline]
+    fn is_at_concatenation(&self) -> bool {
+        let mut ahead = *self;
+        ahead.peek() == Some(b'|')
     }
 
     /// What follows `INTERVAL`. A column has one of two ranges of fields, so no other is read.
@@ -152,7 +162,6 @@ impl<'a> Cursor<'a> {
         Ok(Literal::Bind)
     }
 
-    #[inline(always)]
     fn time_arguments(&mut self) -> Parsed<Literal<'a>> {
         let text = self.string()?.text;
         let mask = if self.eat(b',') { Some(self.string()?.text) } else { None };

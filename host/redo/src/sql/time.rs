@@ -12,20 +12,20 @@ const SETTINGS: &str = "mine in a session with NLS_DATE_FORMAT = 'SYYYY-MM-DD HH
     NLS_TIMESTAMP_TZ_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9 TZH:TZM'";
 
 /// The moment, and whether the text gave a zone. Without one it counts as UTC.
-#[inline]
+#[inline(always)]
 pub fn parse(text: &str, mask: Option<&str>) -> Parsed<(Moment, bool)> {
     let is_ours = mask.is_none_or(|mask| mask.strip_prefix('S').unwrap_or(mask) == "YYYY-MM-DD HH24:MI:SS");
-    match is_ours.then(|| in_our_format(text.as_bytes())).flatten() {
-        Some(moment) => Ok((moment, false)),
-        None => in_any_format(text, mask).map_err(|cause| Flaw::new(cause).with_remedy(SETTINGS)),
+    if is_ours && let Some(moment) = in_our_format(text.as_bytes()) {
+        return Ok((moment, false));
     }
+    in_any_format(text, mask).map_err(|cause| Flaw::new(cause).with_remedy(SETTINGS))
 }
 
 pub fn missing_zone() -> Flaw {
     Flaw::new("a time with a zone is written without it").with_remedy(SETTINGS)
 }
 
-#[inline]
+#[inline(always)]
 fn in_our_format(text: &[u8]) -> Option<Moment> {
     let (fields, rest) = text.strip_prefix(b" ").unwrap_or(text).split_first_chunk::<19>()?;
     if [fields[4], fields[7], fields[10], fields[13], fields[16]] != *b"-- ::" {
@@ -67,6 +67,7 @@ const UNREADABLE: &str = "a date or time is in a format that cannot be read";
 const SHORT_YEAR: &str = "a date has a two-digit year, which does not say its century";
 const NO_CLOCK: &str = "the date format leaves out part of the time of day";
 
+#[inline(never)]
 fn in_any_format(text: &str, mask: Option<&str>) -> Reading<(Moment, bool)> {
     let text = text.trim();
     let (is_negative, text) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));

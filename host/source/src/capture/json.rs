@@ -14,7 +14,28 @@ use super::lines::{self, Lines};
 const WINDOW: usize = 2 * BLOCK + 1;
 
 /// The text from the end of one value to the start of the next, such as `,"SCN":`, and the column that it names.
-type Key = (Vec<u8>, Option<Field>);
+struct Key {
+    text: Vec<u8>,
+    field: Option<Field>,
+    /// The text's first 16 bytes as a number, and the bits of it that they fill. That is all of most keys.
+    start: u128,
+    mask: u128,
+}
+
+impl Key {
+    fn new(text: &[u8], field: Option<Field>) -> Self {
+        let (mut start, mut mask, length) = ([0; 16], [0; 16], text.len().min(16));
+        start[..length].copy_from_slice(&text[..length]);
+        mask[..length].fill(u8::MAX);
+        Self { text: text.to_vec(), field, start: u128::from_le_bytes(start), mask: u128::from_le_bytes(mask) }
+    }
+
+    #[inline(always)]
+    fn begins(&self, padded: &[u8]) -> bool {
+        padded.first_chunk().is_some_and(|start| u128::from_le_bytes(*start) & self.mask == self.start)
+            && (self.text.len() <= 16 || padded.starts_with(&self.text))
+    }
+}
 
 #[derive(Default)]
 pub struct JsonRows {
@@ -47,9 +68,9 @@ impl JsonRows {
         let mut scanner = Scanner { line, padded, at: 0, written: 0 };
         for index in 0.. {
             let field = match keys.get(index) {
-                Some((key, field)) if line[scanner.at..].starts_with(key) => {
-                    scanner.at += key.len();
-                    *field
+                Some(key) if key.begins(&padded[scanner.at..]) => {
+                    scanner.at += key.text.len();
+                    key.field
                 }
                 _ if index > 0 && line[scanner.at..].trim_ascii_start() == b"}" => break,
                 _ => {
@@ -83,7 +104,7 @@ fn learn_key(
     let field = Field::named(&fields.bytes[written..scanner.written]);
     scanner.written = written;
     scanner.expect(b':')?;
-    let key = (scanner.line[start..scanner.at].to_vec(), field);
+    let key = Key::new(&scanner.line[start..scanner.at], field);
     match keys.get_mut(index) {
         Some(known) => *known = key,
         None => keys.push(key),

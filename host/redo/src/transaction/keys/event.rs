@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::FixedState;
 use orefine_model::{Result, RowId};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::KeyConstraint;
 use crate::change::{CellsRef, Item, Kind, Reader, Record};
@@ -171,14 +171,18 @@ impl KeyHashes {
 }
 
 /// For each column of the key, its values before and after the change.
-fn key_values<'a>(cells: CellsRef<'a>, key: &[usize]) -> SmallVec<[[Item<'a>; 2]; 4]> {
-    let mut values: SmallVec<[[Option<Item<'a>>; 2]; 4]> = smallvec![[None; 2]; key.len()];
-    for entry in cells {
-        if let Some(index) = key.iter().position(|&column| column == entry.column) {
-            values[index][usize::from(entry.side == Side::After)] = Some(entry.item);
+fn key_values<'a>(cells: CellsRef<'a>, key: &[usize]) -> SmallVec<[[Item<'a>; 2]; 2]> {
+    let values_of = |&column: &usize| {
+        let (mut before, mut after) = (Item::NotInRedo, None);
+        for entry in cells.filter(|entry| entry.column == column) {
+            match entry.side {
+                Side::Before => before = entry.item,
+                Side::After => after = Some(entry.item),
+            }
         }
-    }
-    values.iter().map(|&[before, after]| [before, after.or(before)].map(|it| it.unwrap_or(Item::NotInRedo))).collect()
+        [before, after.unwrap_or(before)]
+    };
+    key.iter().map(values_of).collect()
 }
 
 /// Whether an update gives a column of the key another value.
