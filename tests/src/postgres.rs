@@ -32,7 +32,20 @@ impl Postgres {
         process::read(unprivileged("initdb").args(options).arg(&data).current_dir(&folder)).unwrap();
         let mut postgres = unprivileged("postgres");
         postgres
-            .args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", "", "-F", "-c", "TimeZone=UTC", "-c", "wal_level=logical", "-D"])
+            .args([
+                "-h",
+                "127.0.0.1",
+                "-p",
+                &port.to_string(),
+                "-k",
+                "",
+                "-F",
+                "-c",
+                "TimeZone=UTC",
+                "-c",
+                "wal_level=logical",
+                "-D",
+            ])
             .arg(&data);
         let server = Server::start(&postgres, &folder, port);
         wait_until("PostgreSQL is ready", || server.log().contains("ready to accept connections"));

@@ -31,7 +31,8 @@ impl Publication {
         for column in outline.columns.iter().filter(|it| it.flows.iter().any(|flow| is_readable(&it.name, flow))) {
             let name = &column.name;
             let (cause, fix) = if hidden.contains(&name.to_uppercase()) {
-                let form = if column.flows.iter().any(|it| it.form.is_empty()) { "in the clear" } else { "only scrubbed" };
+                let form =
+                    if column.flows.iter().any(|it| it.form.is_empty()) { "in the clear" } else { "only scrubbed" };
                 (
                     format!("{table} is new, and its {name} is {form}, though another table hides {name}"),
                     "add the table to the plugin's `tables` or rules, or to `exclude` in [source]",

@@ -139,7 +139,9 @@ fn run_workers(args: &Runs) -> usize {
     orefine_tests::binary();
     let campaign = WorkerCampaign::start();
     let run = |seed| campaign.run(seed, seed % RUNS_A_BROKER_RESTART == 5, args.break_checkpoint.is_some());
-    let report = |seed, why: &str| println!("seed {seed}: {why}  repeat: cargo xtask campaign --source kafka --runs 1 --seed {seed}");
+    let report = |seed, why: &str| {
+        println!("seed {seed}: {why}  repeat: cargo xtask campaign --source kafka --runs 1 --seed {seed}")
+    };
     let failed = seeds::for_each_seed(args.seed..args.seed + args.runs, args.jobs, run, report).len();
     campaign.totals().iter().for_each(|(what, count)| println!("{count:>9}  {what}"));
     failed

@@ -35,7 +35,11 @@ pub struct WorkerCampaign {
 
 impl WorkerCampaign {
     pub fn start() -> Self {
-        Self { kafka: Kafka::start_with(&[], BROKER_SETTINGS, &[]), restarting: Mutex::default(), totals: Mutex::default() }
+        Self {
+            kafka: Kafka::start_with(&[], BROKER_SETTINGS, &[]),
+            restarting: Mutex::default(),
+            totals: Mutex::default(),
+        }
     }
 
     /// With `rewinds`, the group's offsets are set back at the end, which the judge must notice.
@@ -54,7 +58,9 @@ impl WorkerCampaign {
             random,
         };
         let outcome = run.play(restarts_broker, rewinds);
-        outcome.map_err(|why| format!("{why}\n{}\n{}{}", run.story, run.logs, String::from_iter(run.workers.iter().map(Running::stderr))))
+        outcome.map_err(|why| {
+            format!("{why}\n{}\n{}{}", run.story, run.logs, String::from_iter(run.workers.iter().map(Running::stderr)))
+        })
     }
 
     pub fn totals(&self) -> BTreeMap<&'static str, usize> {
@@ -99,14 +105,17 @@ impl Run<'_> {
         let seed = self.random.u64(..);
         std::thread::scope(|scope| {
             scope.spawn(|| writer.write(Rng::with_seed(seed)));
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.disturb(&writer, restarts_broker)));
+            let outcome =
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.disturb(&writer, restarts_broker)));
             writer.ends.store(true, Ordering::Relaxed);
             outcome.unwrap_or(Err("it panicked".into()))
         })?;
         let inputs: Vec<_> = writer.tables.iter().map(|versions| versions[0].name.clone()).collect();
         self.finish(&judge, &inputs)?;
         if rewinds {
-            wait_until("the offsets are set", || self.workspace.run(&["offsets", "set", "--earliest", "--yes"]).status == Some(0));
+            wait_until("the offsets are set", || {
+                self.workspace.run(&["offsets", "set", "--earliest", "--yes"]).status == Some(0)
+            });
             self.finish(&judge, &inputs)?;
         }
         let outputs: Vec<_> = inputs.iter().map(|input| input.replacen(&raw, &self.name, 1)).collect();
@@ -122,7 +131,9 @@ impl Run<'_> {
 
     fn disturb(&mut self, writer: &Writer, restarts_broker: bool) -> Result<(), String> {
         (0..self.random.usize(1..=MOST_WORKERS)).for_each(|_| self.join());
-        wait_until("a worker reads", || self.workers.iter_mut().any(|it| it.has_ended() || it.stderr().contains("reading the")));
+        wait_until("a worker reads", || {
+            self.workers.iter_mut().any(|it| it.has_ended() || it.stderr().contains("reading the"))
+        });
         for round in 0..ROUNDS {
             writer.round.store(round, Ordering::Relaxed);
             std::thread::sleep(Duration::from_millis(self.random.u64(100..900)));
@@ -206,9 +217,11 @@ impl Run<'_> {
                 let columns = if is_upgraded { "'SECRET', 'NOTE'" } else { "'SECRET'" };
                 format!("[[plugin]]\nuse = 'mask'\nconfig = {{ columns = [{columns}], method = 'hash', key = 'k' }}")
             }
-            Treatment::Policy => "[[plugin]]\nuse = 'policy'\nconfig = { key = 'k', rules = [{ columns = ['*.ID'], method = \
+            Treatment::Policy => {
+                "[[plugin]]\nuse = 'policy'\nconfig = { key = 'k', rules = [{ columns = ['*.ID'], method = \
                                   'token' }, { columns = ['*.{REF,STEP,ADDED}'], method = 'clear' }] }"
-                .into(),
+                    .into()
+            }
         };
         let (name, brokers, registry) = (&self.name, &self.campaign.kafka.brokers, &self.registry.url);
         let config = format!(
@@ -227,9 +240,15 @@ impl Writer {
         let is_transactional = random.bool();
         let properties = [("transactional.id", prefix), ("transaction.timeout.ms", "120000")];
         let feed = Feed::with(brokers, registry, if is_transactional { &properties } else { &[] });
-        let columns = [required("REF", "long"), required("STEP", "long"), optional("SECRET", "string"), optional("NOTE", "string")];
+        let columns = [
+            required("REF", "long"),
+            required("STEP", "long"),
+            optional("SECRET", "string"),
+            optional("NOTE", "string"),
+        ];
         let with_added = [&columns[..], &[optional("ADDED", "long")]].concat();
-        let table = |index| [&columns[..], &with_added].map(|columns| feed.table(prefix, &format!("T{index}"), columns));
+        let table =
+            |index| [&columns[..], &with_added].map(|columns| feed.table(prefix, &format!("T{index}"), columns));
         let tables: Vec<_> = (0..random.usize(2..=3)).map(table).collect();
         // The last table's topic is made while the workers run.
         tables[..tables.len() - 1].iter().for_each(|versions| feed.create_topic(&versions[0].name, random.i32(1..=4)));
@@ -275,7 +294,8 @@ impl Writer {
     /// The judge compares records, not rows, so these need not follow from each other.
     fn change(&self, topic: &ChangeTopic, step: i64, random: &mut Rng) {
         let id = random.i64(0..ROWS);
-        let row = json!({"ID": id, "REF": id, "STEP": step, "SECRET": format!("{SECRET}{step}"), "NOTE": "n", "ADDED": step});
+        let row =
+            json!({"ID": id, "REF": id, "STEP": step, "SECRET": format!("{SECRET}{step}"), "NOTE": "n", "ADDED": step});
         match random.u8(..6) {
             0 => {
                 self.feed.change(topic, "d", row, Value::Null, &[]);

@@ -20,7 +20,8 @@ const JARS: &str = "aopalliance-repackaged avro- classgraph common-utils commons
 
 pub fn class_path() -> OsString {
     let jars = fs::read_dir(tools::debezium_jars().unwrap()).unwrap().map(Result::unwrap);
-    let jars = jars.filter(|jar| JARS.split_whitespace().any(|name| jar.file_name().to_string_lossy().starts_with(name)));
+    let jars =
+        jars.filter(|jar| JARS.split_whitespace().any(|name| jar.file_name().to_string_lossy().starts_with(name)));
     let security = tools::jars("connect", "tests/connect").unwrap().join("*");
     std::env::join_paths(jars.map(|jar| jar.path()).chain([security])).unwrap()
 }
@@ -52,7 +53,8 @@ pub fn start_debezium(brokers: &str, registry: &str, postgres_port: u16, prefix:
          topic.creation.default.partitions=4\ntopic.creation.default.replication.factor=1\n"
     );
     let mut java = Command::new(tools::java().unwrap());
-    java.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=UTC", "-cp"]).arg(class_path());
+    java.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=UTC", "-cp"])
+        .arg(class_path());
     java.arg("org.apache.kafka.connect.cli.ConnectStandalone");
     for (name, text) in [("worker.properties", worker), ("connector.properties", connector)] {
         fs::write(folder.join(name), text).unwrap();

@@ -29,11 +29,15 @@ pub fn optional(name: &str, avro_type: impl Into<Value>) -> Value {
 /// The value schema of a table with these columns.
 pub fn envelope(namespace: &str, columns: &[Value]) -> Value {
     let source = [required("connector", "string"), required("ts_ms", "long"), required("db", "string")];
-    let source = [&source[..], &["schema", "table", "user_name", "query"].map(|name| optional(name, "string"))].concat();
+    let source =
+        [&source[..], &["schema", "table", "user_name", "query"].map(|name| optional(name, "string"))].concat();
     let fields = [
         optional("before", json!({"type": "record", "name": "Value", "fields": columns})),
         optional("after", "Value"),
-        required("source", json!({"type": "record", "name": "Source", "namespace": "io.debezium.test", "fields": source})),
+        required(
+            "source",
+            json!({"type": "record", "name": "Source", "namespace": "io.debezium.test", "fields": source}),
+        ),
         required("op", "string"),
     ];
     json!({"type": "record", "name": "Envelope", "namespace": namespace, "fields": fields})
@@ -75,7 +79,9 @@ impl Feed {
         wait_until("the topic is made", || {
             let _ = finish(self.admin.create_topics([&topic], &AdminOptions::new()));
             let metadata = self.producer.client().fetch_metadata(Some(name), Duration::from_secs(5));
-            metadata.is_ok_and(|it| it.topics()[0].partitions().iter().filter(|it| it.leader() >= 0).count() == partitions as usize)
+            metadata.is_ok_and(|it| {
+                it.topics()[0].partitions().iter().filter(|it| it.leader() >= 0).count() == partitions as usize
+            })
         });
     }
 

@@ -19,7 +19,12 @@ pub enum Treatment {
     Policy,
 }
 
-pub fn compare(judge: &TopicJudge, input: &[RawRecord], output: &[RawRecord], treatment: Treatment) -> Result<(), String> {
+pub fn compare(
+    judge: &TopicJudge,
+    input: &[RawRecord],
+    output: &[RawRecord],
+    treatment: Treatment,
+) -> Result<(), String> {
     let (input, mut output) = (by_row(judge, input)?, by_row(judge, output)?);
     for (row, expected) in input {
         let found = output.remove(&row).unwrap_or_default();
@@ -55,8 +60,11 @@ fn by_row<'a>(judge: &TopicJudge, records: &'a [RawRecord]) -> Result<BTreeMap<i
     let mut rows = BTreeMap::new();
     for records in by_key.into_values() {
         let value = records.iter().find_map(|record| record.value.as_deref());
-        let Some(row) = image(&judge.decode(value))["REF"].as_i64() else { return Err("a key has only tombstones".into()) };
-        if records.iter().any(|record| record.partition != records[0].partition) || rows.insert(row, records).is_some() {
+        let Some(row) = image(&judge.decode(value))["REF"].as_i64() else {
+            return Err("a key has only tombstones".into());
+        };
+        if records.iter().any(|record| record.partition != records[0].partition) || rows.insert(row, records).is_some()
+        {
             return Err(format!("row {row} has several keys or partitions"));
         }
     }

@@ -37,7 +37,10 @@ impl TopicJudge {
         let consumer = |isolation| {
             let mut config = ClientConfig::new();
             config.set("bootstrap.servers", brokers).set("group.id", group).set("enable.auto.commit", "false");
-            config.set("fetch.wait.max.ms", "20").set("reconnect.backoff.max.ms", "500").set("isolation.level", isolation);
+            config
+                .set("fetch.wait.max.ms", "20")
+                .set("reconnect.backoff.max.ms", "500")
+                .set("isolation.level", isolation);
             config.create::<BaseConsumer>().unwrap()
         };
         let (committed, uncommitted) = (consumer("read_committed"), consumer("read_uncommitted"));
@@ -103,7 +106,8 @@ impl TopicJudge {
         let Some((frame, mut datum)) = framed.map(|bytes| bytes.split_at(5)) else { return Value::Null };
         let (id, mut schemas) = (u32::from_be_bytes(frame[1..].try_into().unwrap()), self.schemas.lock().unwrap());
         let schema = schemas.entry(id).or_insert_with(|| {
-            let reply: Value = reqwest::blocking::get(format!("{}/schemas/ids/{id}", self.registry)).unwrap().json().unwrap();
+            let reply: Value =
+                reqwest::blocking::get(format!("{}/schemas/ids/{id}", self.registry)).unwrap().json().unwrap();
             Schema::parse_str(&reply["schema"].as_str().unwrap().replace("logicalType", "unused")).unwrap()
         });
         let value = GenericDatumReader::builder(schema).build().unwrap().read_value(&mut datum).unwrap();

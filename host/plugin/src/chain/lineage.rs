@@ -152,7 +152,10 @@ impl<'a> Lineage<'a> {
     /// The ways that a row's values have taken by the time that `step` chooses rows by their cells.
     fn ways_out_before(&self, step: &Step<'_>) -> BTreeSet<Way> {
         let is_outside = |way: &Way| matches!(way, Way::Store | Way::Http(_));
-        let outside = self.exits.iter().filter(|(place, way, traces)| *place != step.place && is_outside(way) && !traces.is_empty());
+        let outside = self
+            .exits
+            .iter()
+            .filter(|(place, way, traces)| *place != step.place && is_outside(way) && !traces.is_empty());
         let ways = outside.map(|(_, way, _)| way.clone()).chain((!self.sharers.is_empty()).then_some(Way::Field));
         ways.filter(|_| !step.plan.read.is_empty()).collect()
     }

@@ -118,15 +118,15 @@ impl<'a> Cursor<'a> {
     pub fn string(&mut self) -> Parsed<Quoted<'a>> {
         self.expect(b'\'')?;
         let rest = self.bytes();
-        let (mut length, mut has_quotes) = (0, false);
+        let mut length = 0;
         loop {
             length += find(b'\'', &rest[length..]).ok_or_else(|| self.expected("the end of a string"))?;
             if rest.get(length + 1) != Some(&b'\'') {
                 let text = self.take(length);
                 self.at += 1;
-                return Ok(Quoted { text, has_quotes });
+                return Ok(Quoted { text });
             }
-            (length, has_quotes) = (length + 2, true);
+            length += 2;
         }
     }
 
@@ -175,7 +175,6 @@ fn find(byte: u8, bytes: &[u8]) -> Option<usize> {
 #[derive(Clone, Copy)]
 pub struct Quoted<'a> {
     pub text: &'a str,
-    pub has_quotes: bool,
 }
 
 impl Quoted<'_> {

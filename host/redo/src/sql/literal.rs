@@ -208,12 +208,12 @@ impl Utf16Text<'_> {
     fn push_escaped(&mut self, quoted: Quoted<'_>) -> Parsed<()> {
         let mut rest = quoted.text;
         while let Some((plain, escape)) = rest.split_once('\\') {
-            self.push_plain(Quoted { text: plain, ..quoted })?;
+            self.push_plain(Quoted { text: plain })?;
             let (unit, length) = if escape.starts_with('\\') { (u16::from(b'\\'), 1) } else { (hex_unit(escape)?, 4) };
             self.push_unit(unit)?;
             rest = &escape[length..];
         }
-        self.push_plain(Quoted { text: rest, ..quoted })
+        self.push_plain(Quoted { text: rest })
     }
 
     fn push_unit(&mut self, unit: u16) -> Parsed<()> {

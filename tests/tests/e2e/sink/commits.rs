@@ -87,7 +87,10 @@ fn a_topic_that_takes_less_than_a_batch_works_also_if_it_is_found_late() {
     // A name that does not start like the pipeline's own topics is not looked at before its first record.
     let topic = format!("small.{}.STAFF", pipeline.name);
     administer(kafka, &["create", &topic, "max.message.bytes=10000"]);
-    let sink = format!("[sink]\ntopic = 'small.{{name}}.{{table}}'\nkafka.brokers = '{}'", kafka.brokers);
+    // These rows would compress to less than the limit.
+    let uncompressed = "kafka.properties.'compression.type' = 'none'";
+    let sink =
+        format!("[sink]\ntopic = 'small.{{name}}.{{table}}'\nkafka.brokers = '{}'\n{uncompressed}", kafka.brokers);
     pipeline.configure(&sink).run().succeeds();
     let sent: Vec<_> = kafka.read(&pipeline.name, None).into_iter().filter(|record| record.topic == topic).collect();
     assert_eq!(ids(&sent), Vec::from_iter(1..=200));

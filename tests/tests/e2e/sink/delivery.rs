@@ -75,13 +75,14 @@ fn a_record_too_large_names_its_column_and_goes_through_once_the_limits_allow() 
     let kafka = Kafka::shared();
     let statements = [insert(1, "small"), insert(2, &"x".repeat(1_500_000))];
     let message = ["CDC-4040", "HR.STAFF", "`CV`", "1500000 bytes", "lob-offload", "max.message.bytes"];
-    let raised = "properties = { 'message.max.bytes' = 3000000 }";
+    // A topic's limit applies to compressed bytes.
+    let raised = "properties = { 'message.max.bytes' = 3000000, 'compression.codec' = 'none' }";
     Pipeline::new(SCHEMA, &statements).to_kafka("").run().stops(&message);
 
     let pipeline = Pipeline::new(SCHEMA, &statements);
     administer(kafka, &["create", &pipeline.topic("HR.STAFF")]);
     pipeline.to_kafka(raised).run().stops(&message);
-    pipeline.to_kafka("properties = { 'message.max.bytes' = 3000000, 'compression.type' = 'zstd' }").run().succeeds();
+    pipeline.to_kafka("properties = { 'message.max.bytes' = 3000000 }").run().succeeds();
     assert_eq!(ids(&pipeline.staff(kafka, None)), [1, 2]);
 
     Pipeline::new(SCHEMA, &statements).to_kafka(raised).run().succeeds();

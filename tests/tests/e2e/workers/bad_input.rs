@@ -54,7 +54,8 @@ fn records_that_retention_removed_unsent_stop_the_workers() {
     (2..5).for_each(|id| workers.feed.insert(&topic, person(id)));
     workers.feed.flush();
     workers.feed.remove_before(&topic.name, 0, Offset::Offset(3));
-    let stop = workers.run(&topic, "").stops(&["CDC-2180", "from offset 1 to 2", &format!("{}, partition 0", topic.name)]);
+    let stop =
+        workers.run(&topic, "").stops(&["CDC-2180", "from offset 1 to 2", &format!("{}, partition 0", topic.name)]);
     workers.acknowledge(stop).run(&topic, "").succeeds();
     assert_eq!(workers.sent(), ["c1", "c4"]);
 }
@@ -105,7 +106,8 @@ fn a_change_that_a_plugin_fails_on_can_become_a_dead_letter_with_its_offset() {
     let topic = workers.people(1);
     workers.feed.insert(&topic, serde_json::json!({"ID": 2, "EMAIL": "Bo"}));
     workers.feed.insert(&topic, person(3));
-    let rules = "key = 'k', rules = [{ columns = ['T.EMAIL'], method = 'token' }, { columns = ['T.ID'], method = 'clear' }]";
+    let rules =
+        "key = 'k', rules = [{ columns = ['T.EMAIL'], method = 'token' }, { columns = ['T.ID'], method = 'clear' }]";
     workers.run(&topic, &(plugin("policy", rules) + "on_error = 'dead-letter'")).succeeds();
     assert_eq!(workers.sent(), ["c1", "c3"]);
     assert!(workers.shows("T", "partition 0, offset 1"));

@@ -13,13 +13,18 @@ fn check_audit_and_preview_go_by_the_newest_records_and_write_nothing() {
     let workers = Workers::new();
     let topic = workers.people(1);
     (2..=30).for_each(|id| workers.feed.insert(&topic, person(id)));
-    let report: Value = serde_json::from_str(&workers.command(&["check", "--json"], &mask("EMAIL")).succeeds().stdout).unwrap();
+    let report: Value =
+        serde_json::from_str(&workers.command(&["check", "--json"], &mask("EMAIL")).succeeds().stdout).unwrap();
     assert_eq!(report["sink"]["topics"][0]["name"], format!("{}.S.T", workers.name));
-    assert_eq!(report["publication"][0]["columns"][1], serde_json::json!({"name": "EMAIL", "clear": false, "leaves": []}));
+    assert_eq!(
+        report["publication"][0]["columns"][1],
+        serde_json::json!({"name": "EMAIL", "clear": false, "leaves": []})
+    );
     assert!(report["sink"]["acls"].as_array().unwrap().iter().any(|acl| acl["name"] == topic.name));
 
     let audit: Value = serde_json::from_str(&workers.workspace.run(&["audit", "--json"]).succeeds().stdout).unwrap();
-    let exposures = audit["tables"][0]["columns"].as_array().unwrap().iter().map(|column| column["exposure"].as_str().unwrap());
+    let exposures =
+        audit["tables"][0]["columns"].as_array().unwrap().iter().map(|column| column["exposure"].as_str().unwrap());
     assert_eq!(Vec::from_iter(exposures), ["clear", "hidden", "clear"]);
     assert!(workers.workspace.run(&["audit"]).succeeds().stdout.contains("input topics hold all values in the clear"));
 
@@ -55,10 +60,14 @@ fn offsets_are_shown_and_moved_and_the_lag_is_a_metric() {
     (2..=4).for_each(|id| workers.feed.insert(&topic, person(id)));
     let shown = workers.command(&["offsets", "show"], &config).succeeds().stdout;
     assert_eq!(shown, format!("{}, partition 0: goes on from offset 1; it ends at 4, 3 behind\n", topic.name));
-    let moved = workers.workspace.run(&["offsets", "set", "--offset", &format!("{}:0:3", topic.name), "--yes"]).succeeds();
+    let moved =
+        workers.workspace.run(&["offsets", "set", "--offset", &format!("{}:0:3", topic.name), "--yes"]).succeeds();
     assert!(moved.stdout.contains("2 offsets are passed over"), "{}", moved.stdout);
     workers.run(&topic, &config).succeeds();
-    assert_eq!(workers.workspace.run(&["tail", "S.T", "-n", "1"]).succeeds().json_lines()[0]["value"]["after"]["ID"], 4);
+    assert_eq!(
+        workers.workspace.run(&["tail", "S.T", "-n", "1"]).succeeds().json_lines()[0]["value"]["after"]["ID"],
+        4
+    );
 
     workers.workspace.run(&["offsets", "reset", "--yes"]).succeeds();
     workers.run(&topic, "").succeeds();

@@ -75,13 +75,15 @@ fn two_workers_apply_a_policy_to_debeziums_topics_while_a_column_is_added_and_on
     let judge = TopicJudge::new(brokers, registry, &name);
     change_rows(&postgres, 1);
     wait_until("changes are streamed", || judge.read(&output).len() > 40);
-    postgres.query("alter table shop.people add column city text, add column phone text not null default 'secret phone'");
+    postgres
+        .query("alter table shop.people add column city text, add column phone text not null default 'secret phone'");
     change_rows(&postgres, 2);
     drop(victim);
     change_rows(&postgres, 3);
     // Adding a column changes no row, so each gets an update.
     postgres.query("update shop.people set city = 'Graz ' || ref; insert into shop.people (ref, email) values (9999, 'the last one')");
-    let is_last = |value: &Option<Vec<u8>>| value.as_ref().is_some_and(|it| String::from_utf8_lossy(it).contains("the last one"));
+    let is_last =
+        |value: &Option<Vec<u8>>| value.as_ref().is_some_and(|it| String::from_utf8_lossy(it).contains("the last one"));
     wait_until("Debezium has sent all", || judge.read(&input).iter().any(|record| is_last(&record.value)));
     wait_until("the survivor has sent all", || survivor.has_ended() || judge.is_dealt_with(&input));
     survivor.terminate().succeeds();
@@ -91,7 +93,8 @@ fn two_workers_apply_a_policy_to_debeziums_topics_while_a_column_is_added_and_on
     assert!(sent.iter().flat_map(|it| &it.value).all(|value| !String::from_utf8_lossy(value).contains("secret")));
     let mut reader = connect::java_program("UpsertTable", &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]);
     let lines = process::read(reader.args([brokers, registry, &output])).unwrap();
-    let mut rows: Vec<Value> = lines.lines().filter(|line| line.starts_with('{')).map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut rows: Vec<Value> =
+        lines.lines().filter(|line| line.starts_with('{')).map(|line| serde_json::from_str(line).unwrap()).collect();
     rows.sort_by_key(|row| row["ref"].as_i64());
     let mut tokens = BTreeMap::new();
     for row in &mut rows {

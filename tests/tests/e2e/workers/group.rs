@@ -13,7 +13,8 @@ use xtask::guest::Toolchain;
 
 use super::{Workers, mask, person, plugin};
 
-const SHORT_TIMEOUTS: &str = "sink.kafka.properties = { 'session.timeout.ms' = 5000, 'max.poll.interval.ms' = 10000 }\n";
+const SHORT_TIMEOUTS: &str =
+    "sink.kafka.properties = { 'session.timeout.ms' = 5000, 'max.poll.interval.ms' = 10000 }\n";
 
 /// A token service that holds its answers back until it is opened.
 struct Service {
@@ -25,7 +26,8 @@ struct Service {
 impl Service {
     fn start() -> Self {
         let server = Server::http("127.0.0.1:0").unwrap();
-        let service = Self { url: format!("http://{}", server.server_addr()), requests: Arc::default(), is_open: Arc::default() };
+        let service =
+            Self { url: format!("http://{}", server.server_addr()), requests: Arc::default(), is_open: Arc::default() };
         let (requests, is_open) = (service.requests.clone(), service.is_open.clone());
         std::thread::spawn(move || {
             for mut request in server.incoming_requests() {

@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 /// Sessions and transactions may time out within seconds here.
 fn kafka() -> &'static Kafka {
     static KAFKA: OnceLock<Kafka> = OnceLock::new();
-    let settings = "group.min.session.timeout.ms=1000\ntransaction.abort.timed.out.transaction.cleanup.interval.ms=500\n";
+    let settings =
+        "group.min.session.timeout.ms=1000\ntransaction.abort.timed.out.transaction.cleanup.interval.ms=500\n";
     KAFKA.get_or_init(|| Kafka::start_with(&[], settings, &[]))
 }
 

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Workers, mask, person, plugin, texts};
 
-const TOKENS: &str = "key = 'k', rules = [{ columns = ['T.ID'], method = 'token' }, { columns = ['T.LAND'], method = 'clear' }]";
+const TOKENS: &str =
+    "key = 'k', rules = [{ columns = ['T.ID'], method = 'token' }, { columns = ['T.LAND'], method = 'clear' }]";
 
 #[test]
 fn a_hidden_key_is_the_same_token_in_keys_tombstones_and_the_headers_of_a_key_change() {
@@ -29,8 +30,10 @@ fn a_hidden_key_is_the_same_token_in_keys_tombstones_and_the_headers_of_a_key_ch
 fn source_and_headers_pass_but_for_what_repeats_a_hidden_value() {
     let mut workers = Workers::new();
     let mut topic = workers.create("T", 1, &texts(&["EMAIL", "LAND"]));
-    (topic.source["user_name"], topic.source["query"]) = ("SECRET_USER".into(), "INSERT … 'secret1@example.org'".into());
-    let headers = [("trace", "4bf92f35"), ("to", "<secret1@example.org>"), ("x.email", "c2VjcmV0"), ("internal", "secret")];
+    (topic.source["user_name"], topic.source["query"]) =
+        ("SECRET_USER".into(), "INSERT … 'secret1@example.org'".into());
+    let headers =
+        [("trace", "4bf92f35"), ("to", "<secret1@example.org>"), ("x.email", "c2VjcmV0"), ("internal", "secret")];
     workers.feed.change(&topic, "c", Value::Null, person(1), &[&headers[..], &[("by", "SECRET_USER")]].concat());
     let policy = plugin("policy", TOKENS);
     workers.run(&topic, &format!("source.kafka.drop_headers = ['intern*']\n{policy}")).succeeds();
@@ -55,7 +58,8 @@ fn a_column_that_takes_the_place_of_a_hidden_one_does_not_come_out_in_the_clear(
         renamed.source["ts_ms"] = 2000.into();
         workers.feed.insert(&renamed, json!({"ID": 2, "CONTACT": "secret2"}));
         let short_session = "sink.kafka.properties.'session.timeout.ms' = 3000\n";
-        let stop = worker.map_or_else(|| workers.run(&topic, &(short_session.to_owned() + &mask("EMAIL"))), |it| it.wait());
+        let stop =
+            worker.map_or_else(|| workers.run(&topic, &(short_session.to_owned() + &mask("EMAIL"))), |it| it.wait());
         let stop = stop.stops(&["CDC-7008", "S.T.CONTACT takes the place of EMAIL"]);
         assert!(!workers.shows("T", "secret"));
 
@@ -64,7 +68,10 @@ fn a_column_that_takes_the_place_of_a_hidden_one_does_not_come_out_in_the_clear(
         } else {
             workers.run(&topic, &mask("{EMAIL,CONTACT}")).succeeds();
         }
-        assert_eq!(workers.values("T")[1]["after"]["CONTACT"], if is_seen_by_a_running_worker { "secret2" } else { "***" });
+        assert_eq!(
+            workers.values("T")[1]["after"]["CONTACT"],
+            if is_seen_by_a_running_worker { "secret2" } else { "***" }
+        );
     }
 }
 

@@ -64,7 +64,8 @@ fn plugins_see_foreign_types_and_what_they_leave_alone_is_copied() {
 #[test]
 fn a_marker_a_missing_old_row_and_one_with_only_its_key_keep_their_meaning() {
     let workers = Workers::new();
-    let (feed, mut topic) = (&workers.feed, workers.create("T", 1, &[required("EMAIL", "string"), optional("LAND", "string")]));
+    let (feed, mut topic) =
+        (&workers.feed, workers.create("T", 1, &[required("EMAIL", "string"), optional("LAND", "string")]));
     topic.source["connector"] = "postgresql".into();
     feed.change(&topic, "u", Value::Null, json!({"ID": 1, "EMAIL": MARKER, "LAND": "GB"}), &[]);
     feed.change(&topic, "d", json!({"ID": 1, "EMAIL": "", "LAND": null}), Value::Null, &[]);
@@ -112,7 +113,9 @@ fn a_wider_key_that_changes_becomes_a_delete_and_an_insert_and_a_narrower_one_is
     let topic = workers.people(2);
     workers.run(&topic, &plugin("columns", "key = ['EMAIL']")).stops(&["CDC-6180", "several partitions"]);
     workers.feed.change(&topic, "u", person(1), json!({"ID": 1, "EMAIL": "e", "LAND": "AT"}), &[]);
-    workers.run(&topic, "sink.kafka.partitions = 1\nsink.key = [{ tables = ['S.T'], columns = ['ID', 'LAND'] }]").succeeds();
+    workers
+        .run(&topic, "sink.kafka.partitions = 1\nsink.key = [{ tables = ['S.T'], columns = ['ID', 'LAND'] }]")
+        .succeeds();
     assert_eq!(workers.sent(), ["c1", "d1", "x1", "c1"]);
     assert_eq!(workers.output("T")[3].headers, [("__debezium.oldkey".into(), r#"{"ID":1,"LAND":"GB"}"#.into())]);
 }
@@ -124,7 +127,10 @@ fn what_orefine_wrote_without_a_registry_is_read_through_its_schema_topic() {
     let insert = r#"insert into "S"."T"("ID","EMAIL","TOTAL","RATE") values ('1','secret','12.5','.25')"#;
     upstream.capture("capture", schema, &[insert, "commit"]);
     let (name, brokers) = (&workers.name, &kafka().brokers);
-    upstream.write("orefine.toml", format!("name = 'raw{name}'\nsource.capture = 'capture'\nsink.kafka.brokers = '{brokers}'"));
+    upstream.write(
+        "orefine.toml",
+        format!("name = 'raw{name}'\nsource.capture = 'capture'\nsink.kafka.brokers = '{brokers}'"),
+    );
     upstream.run(&["run"]).succeeds();
 
     let config = format!("name = '{name}'\nsource.kafka.topics = ['raw{name}.*']\nsink.kafka.brokers = '{brokers}'\n");
@@ -133,8 +139,15 @@ fn what_orefine_wrote_without_a_registry_is_read_through_its_schema_topic() {
     wait_until("it is sent", || worker.has_ended() || workers.judge.is_dealt_with(&format!("raw{name}.S.T")));
     worker.terminate().succeeds();
     let [input, output] = [format!("raw{name}.S.T"), format!("{name}.S.T")].map(|topic| {
-        kafka().read(&format!("{}.", topic.split('.').next().unwrap()), None).into_iter().find(|it| it.topic == topic).unwrap()
+        kafka()
+            .read(&format!("{}.", topic.split('.').next().unwrap()), None)
+            .into_iter()
+            .find(|it| it.topic == topic)
+            .unwrap()
     });
     assert_eq!((&output.value["after"]["EMAIL"], &output.value["after"]["TOTAL"]), (&json!("***"), &json!("12.50")));
-    assert_eq!((&output.raw_key, &output.value["source"], &output.headers), (&input.raw_key, &input.value["source"], &input.headers));
+    assert_eq!(
+        (&output.raw_key, &output.value["source"], &output.headers),
+        (&input.raw_key, &input.value["source"], &input.headers)
+    );
 }

@@ -30,7 +30,10 @@ fn with_properties(draft: &mut Draft, key: &str, address: &str, properties: &str
             connect += &format!("{separator}{name}={value}");
             separator = '&';
         } else {
-            draft.remark(key, format!("its `{}` is not carried; set its counterpart in sqlnet.ora", name.escape_debug()));
+            draft.remark(
+                key,
+                format!("its `{}` is not carried; set its counterpart in sqlnet.ora", name.escape_debug()),
+            );
         }
     }
     connect
