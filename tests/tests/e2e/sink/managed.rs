@@ -73,7 +73,9 @@ fn batches_and_state_fit_a_small_message_limit() {
     let rows = |count| Vec::from_iter((1..=count).map(|id| insert(id, &"x".repeat(1000))));
     for delivery in ["exactly-once", "at-least-once"] {
         let pipeline = Pipeline::new(&schema, &rows(100));
-        pipeline.to_managed(&format!("delivery = '{delivery}'")).run().succeeds();
+        // These rows would compress to less than the limit.
+        let settings = format!("delivery = '{delivery}'\nproperties.'compression.type' = 'none'");
+        pipeline.to_managed(&settings).run().succeeds();
         pipeline.capture(&schema, &rows(101)).run().succeeds();
         assert_eq!(ids(&pipeline.staff(managed(), None)), Vec::from_iter(1..=101));
     }
