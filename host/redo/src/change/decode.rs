@@ -140,6 +140,14 @@ impl<'a> Decoding<'a> {
         }
     }
 
+    #[inline(never)]
+    fn push_converted(&mut self, side: Side, index: usize, is_raw: bool, literal: Literal<'_>) -> Parsed<()> {
+        let column = &self.layout.table.columns[index];
+        let item = item(&column.data_type, literal, is_raw, self.decoder, self.scratch);
+        self.cells.push(side, index, item.map_err(|flaw| flaw.in_column(&column.name))?);
+        Ok(())
+    }
+
     #[cold]
     fn numbered(&mut self, number: u32) -> Parsed<Target> {
         let numbering = match &mut self.numbering {
@@ -165,7 +173,7 @@ fn column_list(lists: &mut Vec<ColumnList<Target>>, layout: LayoutId) -> &mut Co
 impl Receiver for Decoding<'_> {
     type Column = Target;
 
-    #[inline]
+    #[inline(always)]
     fn column(&mut self, name: &str) -> Parsed<Target> {
         let is_next = self.layout.table.columns.get(self.next_column).is_some_and(|column| column.name == name);
         let named = if is_next { Some(Slot::Column(self.next_column)) } else { self.layout.named(name.as_bytes()) };
@@ -182,7 +190,7 @@ impl Receiver for Decoding<'_> {
         Ok(Target { slot, is_raw: false })
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, side: Side, target: Target, literal: Literal<'_>) -> Parsed<()> {
         let Slot::Column(index) = target.slot else {
             if target.slot == Slot::Guard {
@@ -201,14 +209,15 @@ impl Receiver for Decoding<'_> {
             (DataType::Number { .. }, Literal::Text(text)) if number::is_plain(text) => {
                 self.cells.push(side, index, Item::Number(text));
             }
+            (data_type @ (DataType::Date | DataType::Timestamp { .. }), Literal::Time { text, mask }) => {
+                push_time(self.cells, side, index, data_type, text, mask)
+                    .map_err(|flaw| flaw.in_column(&column.name))?;
+            }
             (_, Literal::Null) if self.layout.has_added_default(index) => self.old_row.take_null(side, index),
             (_, Literal::Bind) => self.bound = Some(target),
             // Redo has no old LOB, and can show a false NULL or a stand-in for it.
             (DataType::Lob(_), Literal::Null | Literal::EmptyLob) if side == Side::Before => {}
-            (data_type, _) => {
-                let item = item(data_type, literal, target.is_raw, self.decoder, self.scratch);
-                self.cells.push(side, index, item.map_err(|flaw| flaw.in_column(&column.name))?);
-            }
+            _ => self.push_converted(side, index, target.is_raw, literal)?,
         }
         Ok(())
     }
@@ -247,7 +256,7 @@ fn item<'a>(
     scratch: &'a mut ValueScratch,
 ) -> Parsed<Item<'a>> {
     use {DataType as T, Literal as L};
-    let misfit = || Flaw::new(format!("a value is not a {data_type}"));
+    let misfit = || misfit(data_type);
     Ok(match (data_type, literal) {
         (_, L::Null) => Item::Null,
         (T::Unsupported(_), _) | (_, L::Unknown) => Item::NotInRedo,
@@ -273,9 +282,9 @@ fn item<'a>(
         (T::IntervalDaySecond { .. }, L::Interval(text) | L::Text(text)) => {
             Item::Time(interval::day_to_second(text).ok_or_else(misfit)?)
         }
-        (_, L::Time { text, mask }) => Item::Time(moment(data_type, text, mask)?.ok_or_else(misfit)?),
+        (_, L::Time { text, mask }) => Item::Time(moment(data_type, text, mask)?),
         (T::Date | T::Timestamp { .. } | T::TimestampTz { .. } | T::TimestampLtz { .. }, L::Text(text)) => {
-            Item::Time(moment(data_type, text, None)?.ok_or_else(misfit)?)
+            Item::Time(moment(data_type, text, None)?)
         }
         _ => return Err(misfit()),
     })
@@ -304,10 +313,23 @@ fn float<F: std::str::FromStr + Into<f64>>(text: &str) -> Option<f64> {
     (!is_out_of_range).then_some(value)
 }
 
-#[inline]
-fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Option<Moment>> {
+#[inline(never)]
+fn push_time(
+    cells: &mut Cells,
+    side: Side,
+    column: usize,
+    data_type: &DataType,
+    text: &str,
+    mask: Option<&str>,
+) -> Parsed<()> {
+    cells.push(side, column, Item::Time(moment(data_type, text, mask)?));
+    Ok(())
+}
+
+#[inline(always)]
+fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Moment> {
     let (moment, has_zone) = time::parse(text, mask)?;
-    Ok(match data_type {
+    let fitting = match data_type {
         DataType::Date => (!has_zone && moment.nanos == 0).then_some(moment),
         DataType::Timestamp { .. } => (!has_zone).then_some(moment),
         DataType::TimestampTz { .. } if !has_zone => return Err(time::missing_zone()),
@@ -315,7 +337,13 @@ fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Option
         // The text is in the mining session's zone, which is UTC.
         DataType::TimestampLtz { .. } => Some(Moment { offset: 0, ..moment }),
         _ => None,
-    })
+    };
+    fitting.ok_or_else(|| misfit(data_type))
+}
+
+#[cold]
+fn misfit(data_type: &DataType) -> Flaw {
+    Flaw::new(format!("a value is not a {data_type}"))
 }
 
 /// A value given as `HEXTORAW`.

@@ -29,35 +29,16 @@ pub enum Literal<'a> {
 
 impl<'a> Cursor<'a> {
     /// Text with escapes is built in `scratch`; all else borrows from the statement.
-    #[inline]
+    #[inline(never)]
     pub fn literal<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
     where
         'a: 's,
     {
-        if self.peek() != Some(b'\'') {
-            return self.unquoted(scratch);
+        if let Some(text) = self.plain_string() {
+            return Ok(Literal::Text(text));
         }
-        let start = *self;
-        let quoted = self.string()?;
-        if quoted.has_quotes || self.is_at_concatenation() {
-            *self = start;
+        if self.peek() == Some(b'\'') {
             return self.joined_text(scratch);
-        }
-        Ok(Literal::Text(quoted.text))
-    }
-
-    #[inline]
-    fn is_at_concatenation(&self) -> bool {
-        let mut ahead = *self;
-        ahead.peek() == Some(b'|')
-    }
-
-    fn unquoted<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
-    where
-        'a: 's,
-    {
-        if self.eat_exactly("TO_DATE(") || self.eat_exactly("TO_TIMESTAMP(") {
-            return self.time_arguments();
         }
         if self.eat_word("null") {
             return Ok(Literal::Null);
@@ -90,6 +71,40 @@ impl<'a> Cursor<'a> {
             return self.interval();
         }
         self.call(scratch)
+    }
+
+    /// Takes the next value if it is one string with no quote in it, as most are.
+    #[inline(always)]
+    pub fn plain_string(&mut self) -> Option<&'a str> {
+        let mut ahead = *self;
+        let text = ahead.up_to_next_quote()?;
+        let mut beyond = ahead;
+        if matches!(beyond.peek(), Some(b'\'' | b'|')) {
+            return None;
+        }
+        *self = ahead;
+        Some(text)
+    }
+
+    /// Takes the next value if it is a date or timestamp in LogMiner's usual spelling, and returns its text and mask.
+    #[inline(always)]
+    pub fn plain_time(&mut self) -> Option<(&'a str, Option<&'a str>)> {
+        let mut ahead = *self;
+        if !ahead.eat_exactly("TO_DATE(") && !ahead.eat_exactly("TO_TIMESTAMP(") {
+            return None;
+        }
+        let text = ahead.up_to_next_quote()?;
+        let mask = if ahead.eat(b',') { Some(ahead.up_to_next_quote()?) } else { None };
+        ahead.eat(b')').then(|| {
+            *self = ahead;
+            (text, mask)
+        })
+    }
+
+    #[inline]
+    fn is_at_concatenation(&self) -> bool {
+        let mut ahead = *self;
+        ahead.peek() == Some(b'|')
     }
 
     /// What follows `INTERVAL`. A column has one of two ranges of fields, so no other is read.
@@ -147,7 +162,6 @@ impl<'a> Cursor<'a> {
         Ok(Literal::Bind)
     }
 
-    #[inline]
     fn time_arguments(&mut self) -> Parsed<Literal<'a>> {
         let text = self.string()?.text;
         let mask = if self.eat(b',') { Some(self.string()?.text) } else { None };
@@ -194,12 +208,12 @@ impl Utf16Text<'_> {
     fn push_escaped(&mut self, quoted: Quoted<'_>) -> Parsed<()> {
         let mut rest = quoted.text;
         while let Some((plain, escape)) = rest.split_once('\\') {
-            self.push_plain(Quoted { text: plain, ..quoted })?;
+            self.push_plain(Quoted { text: plain })?;
             let (unit, length) = if escape.starts_with('\\') { (u16::from(b'\\'), 1) } else { (hex_unit(escape)?, 4) };
             self.push_unit(unit)?;
             rest = &escape[length..];
         }
-        self.push_plain(Quoted { text: rest, ..quoted })
+        self.push_plain(Quoted { text: rest })
     }
 
     fn push_unit(&mut self, unit: u16) -> Parsed<()> {
