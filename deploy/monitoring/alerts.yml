@@ -61,4 +61,4 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.pipeline }} leaves out a table after a fault"
-          description: The ops topic names the table. Mend the fault, then run orefine snapshot on it.
+          description: The ops topic names the table. Fix the fault, then run orefine snapshot on it.

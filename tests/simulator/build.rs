@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=../oci/src");
+    println!("cargo::rerun-if-changed=oci/src");
     let variable = |name| env::var(name).expect("cargo sets it");
     let library = PathBuf::from(variable("OUT_DIR")).join(format!("libclntsh{}", env::consts::DLL_SUFFIX));
     let status = Command::new(variable("RUSTC"))
         .args(["--edition=2024", "--crate-type=cdylib", "--crate-name=clntsh", "-Copt-level=1", "-Cstrip=debuginfo"])
-        .args(["../oci/src/lib.rs", "-o"])
+        .args(["oci/src/lib.rs", "-o"])
         .arg(library)
         .status()
         .expect("rustc starts");

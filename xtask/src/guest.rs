@@ -10,7 +10,7 @@ use crate::process::{built_with, command, on_path, read, root, run};
 use crate::tools;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const PUPPET: &str = "tests/guest";
+const PUPPET: &str = "tests/guests/puppet";
 
 /// Cargo in the guest workspace, for this machine's own target.
 pub fn native_cargo() -> Result<Command> {
@@ -27,7 +27,7 @@ fn target_folder() -> Result<PathBuf> {
     Ok(built_with("dev")?.with_file_name("guest"))
 }
 
-/// Builds `tests/guest`, the plugin that tests the host, and returns its module.
+/// Builds `tests/guests/puppet`, the plugin that tests the host, and returns its module.
 pub fn puppet() -> Result<PathBuf> {
     run(Toolchain::find()?.cargo(Path::new("cargo"), "build")?.arg("--quiet").current_dir(root().join(PUPPET)))?;
     Ok(target_folder()?.join(TARGET).join("release/puppet.wasm"))

@@ -15,7 +15,7 @@ pub fn run() -> Result<()> {
     xtask::guest::lint_puppet()?;
     process::run(command(python_program("ruff")?).args(["check", "."]))?;
     process::run(command(python_program("ruff")?).args(["format", "--check", "."]))?;
-    process::run(command(python_program("mypy")?).args(["--strict", "tests/python", "tests/bench"]))?;
+    process::run(command(python_program("mypy")?).args(["--strict", "tests/tools/python", "tests/bench"]))?;
     crate::lint_sdks::run()
 }
 

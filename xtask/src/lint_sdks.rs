@@ -15,10 +15,10 @@ const PYTHON_PLUGINS: [&str; 6] = [
     "host/orefine/embedded/templates/python/lobs/plugin.py",
     "host/orefine/embedded/templates/python/rows/test_plugin.py",
     "host/orefine/embedded/templates/python/lobs/test_plugin.py",
-    "tests/sdk-probe/plugin.py",
+    "tests/guests/sdk-probe/plugin.py",
 ];
 
-const JAVASCRIPT: [&str; 3] = ["guest-sdk/js", "host/orefine/embedded/templates/js", "tests/sdk-probe"];
+const JAVASCRIPT: [&str; 3] = ["guest-sdk/js", "host/orefine/embedded/templates/js", "tests/guests/sdk-probe"];
 
 pub fn run() -> Result<()> {
     python()?;

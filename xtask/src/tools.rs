@@ -50,9 +50,9 @@ pub fn program(program: &str, package: &str) -> Result<PathBuf> {
     }
 }
 
-/// A program of the Python environment that `tests/requirements.txt` lists.
+/// A program of the Python environment that `tests/tools/requirements.txt` lists.
 pub fn python_program(name: &str) -> Result<PathBuf> {
-    let requirements = root().join("tests/requirements.txt");
+    let requirements = root().join("tests/tools/requirements.txt");
     let environment = cached("python", &fs::read_to_string(&requirements)?, |folder| {
         if !folder.join("bin/pip").exists() {
             read(command(program("python3", "python=3.12")?).args(["-m", "venv"]).arg(folder))?;
@@ -83,13 +83,13 @@ pub fn jars(name: &str, project: &str) -> Result<PathBuf> {
 }
 
 pub fn kafka_jars() -> Result<PathBuf> {
-    jars("kafka", "tests/kafka")
+    jars("kafka", "tests/tools/kafka")
 }
 
 pub fn apicurio_jar() -> Result<PathBuf> {
     const NAME: &str = "apicurio-registry-app-2.3.1.Final";
     let folder = cached("apicurio", NAME, |folder| {
-        let archive = jars("apicurio-archive", "tests/registry")?.join(format!("{NAME}-all.tar.gz"));
+        let archive = jars("apicurio-archive", "tests/tools/registry")?.join(format!("{NAME}-all.tar.gz"));
         fs::create_dir_all(folder)?;
         read(command("tar").arg("-xzf").arg(archive).arg("-C").arg(folder)).map(drop)
     })?;
@@ -107,7 +107,7 @@ pub fn debezium_jars() -> Result<PathBuf> {
 }
 
 pub fn jdbc_sink_jars() -> Result<PathBuf> {
-    jars("jdbc-sink", "tests/java")
+    jars("jdbc-sink", "tests/tools/java")
 }
 
 /// The folder of PostgreSQL's server programs, which Debian keeps off the `PATH`.

@@ -12,7 +12,7 @@ export type Operation = "insert" | "update" | "delete" | "truncate" | "read" | "
 /** Trying again would not help. During a data call, the operator's `on_error` decides what happens. */
 export class Failure extends Error {}
 
-/** A passing fault. The host pauses and repeats the call, and never skips its changes. */
+/** A transient fault. The host pauses and repeats the call, and never skips its changes. */
 export class TryLater extends Error {}
 
 /** A time or a length of time, to the nanosecond. A DATE or TIMESTAMP has no zone, and is counted as if it were UTC. */

@@ -6,4 +6,4 @@ class Failure(Exception):
 
 
 class TryLater(Exception):
-    """A passing fault. The host pauses and repeats the call, and never skips its changes."""
+    """A transient fault. The host pauses and repeats the call, and never skips its changes."""

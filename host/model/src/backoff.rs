@@ -24,15 +24,15 @@ pub struct Wait {
 /// Exponential backoff: each pause is twice the last, until the fault has lasted longer than the time limit.
 #[derive(Debug)]
 pub struct Backoff {
-    patience: Duration,
+    time_limit: Duration,
     pause: Duration,
     failing_since: Option<Instant>,
     wait: Option<Arc<Wait>>,
 }
 
 impl Backoff {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, pause: FIRST_PAUSE, failing_since: None, wait: None }
+    pub fn new(time_limit: Duration) -> Self {
+        Self { time_limit, pause: FIRST_PAUSE, failing_since: None, wait: None }
     }
 
     /// What this process waits for now, oldest first.
@@ -54,7 +54,7 @@ impl Backoff {
     /// Like [`Self::pause_after`], for an error whose text is fit only for the log. [`Self::waits`] reports `cause`
     /// instead.
     pub fn pause_reporting(&mut self, error: Error, cause: &str, stop: &Stop) -> Result<()> {
-        if !error.is_passing() || self.failing_since.get_or_insert_with(Instant::now).elapsed() >= self.patience {
+        if !error.is_transient() || self.failing_since.get_or_insert_with(Instant::now).elapsed() >= self.time_limit {
             return Err(error);
         }
         let code = error.code().map(tracing::field::display);
@@ -76,7 +76,7 @@ impl Backoff {
 
     /// Forgets the fault, after work has succeeded.
     pub fn reset(&mut self) {
-        *self = Self::new(self.patience);
+        *self = Self::new(self.time_limit);
     }
 
     pub fn retry<T>(mut self, stop: &Stop, mut work: impl FnMut() -> Result<T>) -> Result<T> {
@@ -94,9 +94,9 @@ mod tests {
     use super::*;
     use crate::Code;
 
-    fn tries_until_given_up(code: u16, patience: Duration) -> u32 {
+    fn tries_until_given_up(code: u16, time_limit: Duration) -> u32 {
         let mut tries = 0;
-        let _ = Backoff::new(patience).retry(&Stop::default(), || {
+        let _ = Backoff::new(time_limit).retry(&Stop::default(), || {
             tries += 1;
             if tries < 3 { Err(Error::new(Code::new(code), "down")) } else { Ok(()) }
         });
@@ -104,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn only_passing_faults_are_retried_and_only_with_patience() {
+    fn only_transient_faults_are_retried_and_only_within_the_time_limit() {
         assert_eq!(tries_until_given_up(1001, Duration::from_secs(3600)), 3);
         assert_eq!(tries_until_given_up(1001, Duration::ZERO), 1);
         assert_eq!(tries_until_given_up(3001, Duration::from_secs(3600)), 1);

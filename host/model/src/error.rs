@@ -25,7 +25,7 @@ impl Code {
     }
 
     /// Whether the fault is transient (CDC-1xxx), such as a lost connection, so that the same work is retried.
-    pub const fn is_passing(self) -> bool {
+    pub const fn is_transient(self) -> bool {
         self.0 / 1000 == 1
     }
 }
@@ -132,8 +132,8 @@ impl Error {
         self.0.table.as_ref()
     }
 
-    pub fn is_passing(&self) -> bool {
-        self.0.code.is_some_and(Code::is_passing)
+    pub fn is_transient(&self) -> bool {
+        self.0.code.is_some_and(Code::is_transient)
     }
 
     /// Recovers an error that travelled through `Read` or `Write`, or else builds one with `other`.
@@ -175,8 +175,8 @@ mod tests {
 
     #[test]
     fn outer_places_come_first() {
-        let error = Error::new(Code::UNDECODABLE, "bad").at("column A").at("line 3").with_remedy("mend it");
-        assert_eq!(error.to_string(), "CDC-3001: bad\n  at: line 3, column A\n  help: mend it");
+        let error = Error::new(Code::UNDECODABLE, "bad").at("column A").at("line 3").with_remedy("fix it");
+        assert_eq!(error.to_string(), "CDC-3001: bad\n  at: line 3, column A\n  help: fix it");
     }
 
     #[test]

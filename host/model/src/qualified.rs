@@ -4,17 +4,17 @@ use crate::TableName;
 use crate::settings::{Pattern, TableFilter};
 
 /// A glob over a dotted name such as `OWNER.TABLE.COLUMN`. It holds a list of parts for each alternative in its braces.
-pub struct QualifiedPattern(Vec<Vec<Part>>);
+pub struct QualifiedPattern(Vec<Vec<NamePart>>);
 
 /// One part of the name. Planning matches thousands of parts, so the simple kinds avoid a regex.
-enum Part {
+enum NamePart {
     Any,
     /// In upper case.
     Literal(String),
     Glob(Pattern),
 }
 
-impl Part {
+impl NamePart {
     fn new(text: &str) -> Result<Self, String> {
         Ok(match text {
             "*" => Self::Any,
@@ -43,7 +43,7 @@ impl Part {
 impl QualifiedPattern {
     pub fn new(text: &str) -> Result<Self, String> {
         let alternatives = crate::glob::alternatives(text.trim())?;
-        let parts = |glob: &String| crate::glob::parts(glob).into_iter().map(Part::new).collect();
+        let parts = |glob: &String| crate::glob::parts(glob).into_iter().map(NamePart::new).collect();
         alternatives.iter().map(parts).collect::<Result<_, _>>().map(Self)
     }
 
@@ -59,13 +59,14 @@ impl QualifiedPattern {
 
     /// Whether a table that is created later could match, given the `known` tables and the `captured` filter.
     pub fn may_match_table(&self, known: &[&TableName], captured: &TableFilter) -> bool {
-        let is_owner = |part: &Part| known.iter().any(|name| part.matches(&name.owner));
-        let may_be_owner = |part: &Part| is_owner(part) || captured.may_match_owner(part.as_str());
+        let is_owner = |part: &NamePart| known.iter().any(|name| part.matches(&name.owner));
+        let may_be_owner = |part: &NamePart| is_owner(part) || captured.may_match_owner(part.as_str());
         self.0.iter().any(|parts| match &parts[..] {
             // The first `*` may cover the dot in `OWNER.TABLE`, so the text before it must be the start of an owner's
             // name.
             [whole] => {
-                let start = whole.as_str().split_once('*').and_then(|(start, _)| Part::new(&format!("{start}*")).ok());
+                let start =
+                    whole.as_str().split_once('*').and_then(|(start, _)| NamePart::new(&format!("{start}*")).ok());
                 known.iter().any(|name| name.owner.is_empty()) || start.is_some_and(|start| is_owner(&start))
             }
             [owner, _] => may_be_owner(owner),

@@ -8,10 +8,10 @@ use crate::TableName;
 
 /// The source notes a name before it announces the table, so whoever plans the table finds it here.
 #[derive(Clone, Default)]
-pub struct SourceNames(Arc<Mutex<Names>>);
+pub struct SourceNames(Arc<Mutex<TableNames>>);
 
 #[derive(Default)]
-struct Names {
+struct TableNames {
     excluded: BTreeSet<TableName>,
     former: BTreeMap<TableName, BTreeSet<TableName>>,
 }
@@ -35,7 +35,7 @@ impl SourceNames {
         self.lock().former.get(table).into_iter().flatten().cloned().collect()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Names> {
+    fn lock(&self) -> MutexGuard<'_, TableNames> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-const SECONDS_A_DAY: i64 = 86_400;
-pub const NANOS_A_SECOND: u32 = 1_000_000_000;
+const SECONDS_PER_DAY: i64 = 86_400;
+pub const NANOS_PER_SECOND: u32 = 1_000_000_000;
 
 /// As Oracle spells them in English.
 pub const MONTHS: [&str; 12] = [
@@ -55,7 +55,7 @@ impl Moment {
         let narrow = |field: u8| i8::try_from(field).ok();
         let date =
             jiff::civil::Date::new(civil.year.try_into().ok()?, narrow(civil.month)?, narrow(civil.day)?).ok()?;
-        if civil.hour > 23 || civil.minute > 59 || civil.second > 59 || nanos >= NANOS_A_SECOND {
+        if civil.hour > 23 || civil.minute > 59 || civil.second > 59 || nanos >= NANOS_PER_SECOND {
             return None;
         }
         let clock = i64::from(civil.hour) * 3600 + i64::from(civil.minute) * 60 + i64::from(civil.second);
@@ -68,7 +68,7 @@ impl Moment {
 
     /// `None` beyond the range of `seconds`.
     pub fn from_nanos(nanos: i128) -> Option<Self> {
-        let second = i128::from(NANOS_A_SECOND);
+        let second = i128::from(NANOS_PER_SECOND);
         Some(Self {
             seconds: nanos.div_euclid(second).try_into().ok()?,
             nanos: nanos.rem_euclid(second) as u32,
@@ -77,13 +77,13 @@ impl Moment {
     }
 
     pub fn total_nanos(self) -> i128 {
-        i128::from(self.seconds) * i128::from(NANOS_A_SECOND) + i128::from(self.nanos)
+        i128::from(self.seconds) * i128::from(NANOS_PER_SECOND) + i128::from(self.nanos)
     }
 
     /// What a clock in the moment's own zone shows. `None` outside the years -9999 to 9999.
     pub fn to_civil(self) -> Option<Civil> {
         let local = self.seconds.checked_add(self.offset.into())?;
-        let clock = local.rem_euclid(SECONDS_A_DAY);
+        let clock = local.rem_euclid(SECONDS_PER_DAY);
         let date = EPOCH.checked_add(jiff::SignedDuration::from_secs(local.checked_sub(clock)?)).ok()?;
         Some(Civil {
             year: date.year().into(),

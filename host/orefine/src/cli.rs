@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::logging::Logging;
+use crate::logging::LoggingArgs;
 
 /// Oracle change data capture, through WebAssembly plugins, to Avro on Kafka, exactly once.
 #[derive(Parser)]
@@ -14,7 +14,7 @@ pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    logging: Logging,
+    logging: LoggingArgs,
 }
 
 /// Exits with 0 when done, 1 when stopped with a code, and 2 on wrong usage or config.

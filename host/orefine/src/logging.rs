@@ -19,22 +19,22 @@ pub static LIVE_LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::ne
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logging")]
-pub struct Logging {
+pub struct LoggingArgs {
     /// The least severe level that is logged: error, warn, info, debug or trace
     #[arg(long, global = true, env = "OREFINE_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<LevelFilter>,
     /// How log lines are written
     #[arg(long, global = true, env = "OREFINE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
-    log_format: Format,
+    log_format: LoggingFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum LoggingFormat {
     Text,
     Json,
 }
 
-impl Logging {
+impl LoggingArgs {
     pub fn start(&self, usual_level: LevelFilter) {
         let level = self.log_level.unwrap_or(usual_level);
         // Libraries trace the bytes that they handle, which can be rows and credentials.
@@ -42,14 +42,14 @@ impl Logging {
         let lines = tracing_subscriber::fmt::layer().with_writer(|| AboveLiveLines).with_target(false);
         let subscriber = tracing_subscriber::registry().with(levels);
         match self.log_format {
-            Format::Text => subscriber
+            LoggingFormat::Text => subscriber
                 .with(
                     lines.with_ansi(console::colors_enabled_stderr()).fmt_fields(debug_fn(write_field).delimited(" ")),
                 )
                 .init(),
-            Format::Json => subscriber.with(lines.json().flatten_event(true)).init(),
+            LoggingFormat::Json => subscriber.with(lines.json().flatten_event(true)).init(),
         }
-        if self.log_format == Format::Json || !io::stderr().is_terminal() {
+        if self.log_format == LoggingFormat::Json || !io::stderr().is_terminal() {
             LIVE_LINES.set_draw_target(indicatif::ProgressDrawTarget::hidden());
         }
     }
@@ -57,7 +57,7 @@ impl Logging {
     /// Says why the process stops, whatever the level.
     pub fn report(&self, error: &Error) {
         let report = match self.log_format {
-            Format::Json => serde_json::json!({
+            LoggingFormat::Json => serde_json::json!({
                 "timestamp": jiff::Timestamp::now(),
                 "level": "ERROR",
                 "message": error.cause(),
@@ -67,7 +67,7 @@ impl Logging {
                 "help": error.remedy(),
             })
             .to_string(),
-            Format::Text => {
+            LoggingFormat::Text => {
                 let runbook = error.code().map(|code| format!("\n  more: orefine explain {code}"));
                 let label = console::style("error:").for_stderr().red().bold();
                 // A name may hold what looks like the error's own line breaks. An error without a code is of the config,

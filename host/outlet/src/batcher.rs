@@ -15,13 +15,13 @@ use crate::OutletOptions;
 const RESELECTED_SIZE: u64 = 32 << 10;
 
 /// A table's id, and the number of one of its versions.
-type Version = (TableId, u32);
+type VersionKey = (TableId, u32);
 
 pub struct Batcher {
     pub batch: Batch,
-    blocks: HashMap<Version, u32>,
+    blocks: HashMap<VersionKey, u32>,
     /// The last batch's blocks. Starting at their sizes saves growing every column of every table.
-    last_sizes: HashMap<Version, BlockSize>,
+    last_sizes: HashMap<VersionKey, BlockSize>,
     size: u64,
     most_changes: usize,
     most_size: u64,
@@ -164,7 +164,7 @@ impl Batcher {
         });
     }
 
-    /// Whether the block's last image does.
+    /// Whether the block's last image has a LOB that is not in redo.
     fn lacks_a_lob(&self, block: u32) -> bool {
         let Block { table, columns } = &self.batch.blocks[block as usize];
         let is_lacking = |data: &ColumnData| data.state(data.len() - 1) == State::NotInRedo;

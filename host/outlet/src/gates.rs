@@ -20,12 +20,12 @@ pub struct Gates {
     suppressed_through: Scn,
     quarantined: Vec<Quarantined>,
     may_quarantine: bool,
-    reports: Reports,
+    reports: LateQuarantines,
     metrics: Arc<Metrics>,
 }
 
 /// The tables that later stages have set aside, and the outlet has not heard of yet.
-type Reports = Arc<Mutex<Vec<Quarantined>>>;
+type LateQuarantines = Arc<Mutex<Vec<Quarantined>>>;
 
 /// Lets a stage after the outlet quarantine a table. Batches that have left the outlet by then still have the
 /// table's changes, so the stage takes those out itself, until it sees a snapshot release the table.
@@ -34,7 +34,7 @@ pub struct LateGate {
     protected: Protected,
     held: Vec<Quarantined>,
     may_quarantine: bool,
-    reports: Reports,
+    reports: LateQuarantines,
 }
 
 impl LateGate {
@@ -130,7 +130,7 @@ impl Gates {
         let quarantined: Vec<Quarantined> = STATE.read_all(state)?.collect();
         quarantined.iter().for_each(Quarantined::log);
         metrics.buffer.quarantined_tables.set(quarantined.len() as u64);
-        let (suppressed, reports) = (HashMap::default(), Reports::default());
+        let (suppressed, reports) = (HashMap::default(), LateQuarantines::default());
         Ok(Self {
             protected: Protected::default(),
             suppressed,

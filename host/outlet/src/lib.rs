@@ -20,7 +20,7 @@ mod tests;
 
 pub use batcher::{ChangeHeader, TransactionSize};
 pub use gates::{LateGate, is_quarantined, stored_quarantine};
-pub use outlet::{BulkGate, Exposure, ExposureQuery, KeyColumns, Outlet, OutletOptions, Output};
+pub use outlet::{BatchOutput, BulkGate, Exposure, ExposureQuery, KeyColumns, Outlet, OutletOptions};
 pub use source::{Durable, Link, Run, Source};
 
 /// The state that this crate owns.

@@ -16,7 +16,7 @@ use crate::gates::{Gates, LateGate};
 const LARGEST_BATCH: Size = Size::mib(1024);
 
 /// Takes each batch. It may block on a slow sink.
-pub type Output = Box<dyn FnMut(Batch) -> Result<()> + Send>;
+pub type BatchOutput = Box<dyn FnMut(Batch) -> Result<()> + Send>;
 
 /// Gives the columns of a source table that its message key is made from. It may wait for the plugins.
 pub type KeyColumns = Box<dyn FnMut(&Arc<Table>) -> Arc<[usize]> + Send>;
@@ -65,7 +65,7 @@ pub struct Outlet {
     current: Option<Current>,
     /// The record that waits for the next transaction to enter the batch.
     own_state: Option<StateRecord>,
-    output: Output,
+    output: BatchOutput,
     key_columns: Option<KeyColumns>,
     /// Whether the records of a table with no key columns have its ROWID as their key.
     keys_by_row_id: bool,
@@ -82,7 +82,7 @@ struct Current {
 }
 
 impl Outlet {
-    pub fn new(options: OutletOptions, state: &StoredState, output: Output) -> Result<Self> {
+    pub fn new(options: OutletOptions, state: &StoredState, output: BatchOutput) -> Result<Self> {
         if options.batch_size > LARGEST_BATCH {
             return Err(Error::usage(format!("`batch_size` in [buffer] is more than {LARGEST_BATCH}")));
         }

@@ -22,7 +22,7 @@ impl Position for Numbered {
     }
 }
 
-fn open(output: crate::Output) -> Outlet {
+fn open(output: crate::BatchOutput) -> Outlet {
     let options = OutletOptions {
         batch_changes: 4,
         batch_size: Size::mib(1),

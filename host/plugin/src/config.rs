@@ -173,7 +173,7 @@ pub struct Limits {
     pub log_rate: u32,
     /// The most changes that `on_error` may drop in an hour of the database's time. Default: 100.
     pub dropped: u32,
-    /// How long a passing failure is retried before the pipeline stops. Default: `"1h"`.
+    /// How long a transient failure is retried before the pipeline stops. Default: `"1h"`.
     pub retry_for: Span,
 }
 

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::imports::Setup;
 use crate::memory::{SharedMemory, root_seal};
-use crate::plan::{Behaviour, Draft, Interface, Plan, Role, RuleEffect};
-use crate::sandbox::{Compiled, Environment, Instance, Worker, default_cache};
+use crate::plan::{Behaviour, Interface, Plan, PlanDraft, RuleEffect, TableRole};
+use crate::sandbox::{Compiled, Environment, Instance, PluginWorker, default_cache};
 use crate::{ChainOptions, Manifest, OnError, PluginConfig, PluginFile, codes};
 
 pub(crate) struct Plugin {
@@ -39,7 +39,7 @@ pub(crate) struct Plugin {
     pub watches: Vec<Pattern>,
     /// Its state, once its generation runs.
     pub memory: Option<SharedMemory>,
-    pub workers: Vec<Worker>,
+    pub workers: Vec<PluginWorker>,
     pub metrics: Arc<PluginMetrics>,
 }
 
@@ -69,7 +69,7 @@ impl Plugin {
         manifest.check(&config.config)?;
 
         let environment = Arc::new(Environment::new(name, config, options)?);
-        let worker = |_| Worker::new(compiled.clone(), environment.clone(), stop.cloned());
+        let worker = |_| PluginWorker::new(compiled.clone(), environment.clone(), stop.cloned());
         let mut workers: Vec<_> = (0..config.instances.get()).map(worker).collect();
         let setup = workers[0].setup().map_err(|fault| fault.to_error())?;
         check_state(&setup, &manifest, config, options)?;
@@ -136,13 +136,13 @@ impl Plugin {
         first_id: u32,
         watched: &[Arc<Table>],
     ) -> Result<Plan> {
-        let role = Role {
+        let role = TableRole {
             keeps_state: self.state_recipe.is_some(),
             is_listed: self.config.covers(&table.name),
             is_watched: self.watches(table),
             watched: watched.to_vec(),
         };
-        let blank = Draft::new(interface, table.clone(), first_id, role);
+        let blank = PlanDraft::new(interface, table.clone(), first_id, role);
         let draft = self.workers[0].plan(&blank).map_err(|fault| fault.to_error())?;
         for (pattern, found) in &draft.selected {
             *self.selected.entry(pattern.clone()).or_default() |= !found.is_empty();

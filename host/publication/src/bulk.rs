@@ -3,7 +3,7 @@
 use orefine_model::settings::Pattern;
 use orefine_model::{BulkChange, BulkKind, Error, Result};
 
-use crate::selection::Reach;
+use crate::selection::AffectedTopics;
 use crate::{Publication, codes};
 
 impl Publication {
@@ -41,7 +41,7 @@ impl Publication {
         match change.kind {
             BulkKind::Truncated if target.sends_truncates() => Ok(false),
             BulkKind::Truncated | BulkKind::RowsRemoved => self.has_rows(table.id),
-            // Rows can come this way too, which even an empty copy would lack.
+            // This can also add rows, so even a consumer whose copy is empty would be wrong.
             BulkKind::RowsExchanged | BulkKind::Unlogged => Ok(true),
             BulkKind::RowsMoved => {
                 let identity = record.and_then(|record| record.identity.as_ref());
@@ -49,7 +49,7 @@ impl Publication {
             }
             BulkKind::NameTakenOver => {
                 for holder in self.records.values().filter(|it| it.name == table.name) {
-                    if self.topics.has_rows(holder, &Reach::All)? {
+                    if self.topics.has_rows(holder, &AffectedTopics::All)? {
                         return Ok(true);
                     }
                 }

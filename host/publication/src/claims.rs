@@ -14,11 +14,11 @@ use crate::Target;
 #[derive(Default)]
 pub struct TopicClaims {
     target: Option<Arc<dyn Target>>,
-    names: Mutex<Names>,
+    names: Mutex<ClaimedNames>,
 }
 
 #[derive(Default)]
-struct Names {
+struct ClaimedNames {
     /// The names, grouped by their spelling with `.` replaced by `_`. A group has several names only in a folder that
     /// an older release wrote.
     taken: HashMap<String, Vec<String>>,
@@ -26,7 +26,7 @@ struct Names {
     has_listed: bool,
 }
 
-impl Names {
+impl ClaimedNames {
     fn add(&mut self, topic: &str) {
         let holders = self.taken.entry(topic.replace('.', "_")).or_default();
         if !holders.iter().any(|holder| holder == topic) {
@@ -62,7 +62,7 @@ impl TopicClaims {
         self.names().add(topic);
     }
 
-    fn names(&self) -> MutexGuard<'_, Names> {
+    fn names(&self) -> MutexGuard<'_, ClaimedNames> {
         self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

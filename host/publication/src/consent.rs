@@ -5,7 +5,7 @@
 
 use orefine_model::{Error, Result, TableId, TableName};
 
-use crate::selection::Reach;
+use crate::selection::AffectedTopics;
 use crate::{codes, fingerprint};
 
 /// How many tables or columns a message names before it counts the rest.
@@ -21,7 +21,7 @@ pub(crate) struct Disclosure {
     pub earlier: u32,
     pub cause: String,
     /// Advice on how to keep the data hidden.
-    pub mend: &'static str,
+    pub fix: &'static str,
 }
 
 /// A change that would strand rows: consumers would keep rows that were sent, and never get their updates or deletes. A
@@ -30,15 +30,15 @@ pub(crate) struct Stranding {
     pub table: TableId,
     pub name: TableName,
     pub cause: String,
-    pub reach: Reach,
+    pub reach: AffectedTopics,
     /// Identifies this change, so that its acknowledgement accepts no other.
     pub digest: String,
     /// What the operator must do once the pipeline has gone on.
-    pub sequel: Sequel,
+    pub sequel: FollowUp,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sequel {
+pub(crate) enum FollowUp {
     Repair,
     RepairAndLeaveOldTopic,
     LeaveTopic,
@@ -95,7 +95,7 @@ impl Consent {
         };
         let remedy = format!(
             "{}; or, to publish it, put this at the top of the config:\n          {}{sequel}",
-            first.mend,
+            first.fix,
             self.line_with(&texts)
         );
         let cause = listed(refused.iter().map(|it| it.cause.clone()).collect());
@@ -129,11 +129,11 @@ impl Consent {
             "undo the change; or, to go on, put this at the top of the config:\n          {}",
             self.line_with(&[text])
         );
-        if needs(Sequel::Repair) || needs(Sequel::RepairAndLeaveOldTopic) {
+        if needs(FollowUp::Repair) || needs(FollowUp::RepairAndLeaveOldTopic) {
             remedy +=
                 "\n        and then run `orefine verify --repair`, which deletes stranded rows and sends missing ones";
         }
-        if needs(Sequel::RepairAndLeaveOldTopic) || needs(Sequel::LeaveTopic) {
+        if needs(FollowUp::RepairAndLeaveOldTopic) || needs(FollowUp::LeaveTopic) {
             remedy += "\n        the old topic is no longer kept up to date, so take its consumers off it";
         }
         let causes = listed(strandings.iter().map(|it| format!("{}: {}", it.name, it.cause)).collect());

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use orefine_model::{Result, StoredState, TableName};
 
 use crate::publication::TABLES;
-use crate::record::Record;
+use crate::record::PublicationRecord;
 use crate::{Outline, Publication};
 
 /// The topics and names under which a table's rows were sent, including those of any table whose name it has taken
@@ -48,7 +48,7 @@ impl Publication {
     /// Whether the pipeline that stored `state` publishes the table as `outline` says. After DDL, the stored record
     /// changes only with the table's next row, so a record of another table version is assumed to agree.
     pub fn is_in_force(state: &StoredState, outline: &Outline) -> Result<bool> {
-        let record = state.read::<Record>(&TABLES.key(outline.table.id.0), TABLES.format())?;
+        let record = state.read::<PublicationRecord>(&TABLES.key(outline.table.id.0), TABLES.format())?;
         Ok(record.is_some_and(|record| record.version != outline.table.version || record.is_continued_by(outline)))
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use orefine_model::TableName;
 
 use crate::consent::Disclosure;
-use crate::record::{Record, lifted_exclusion};
+use crate::record::{PublicationRecord, lifted_exclusion};
 use crate::{ColumnFlows, Flow, Outline, Publication, Treatment, Way};
 
 impl Publication {
@@ -14,7 +14,7 @@ impl Publication {
         if outline.is_withheld {
             return Vec::new();
         }
-        let (blank, table) = (Record::new(outline), &outline.table.name);
+        let (blank, table) = (PublicationRecord::new(outline), &outline.table.name);
         let lifted = self.excluded_as(outline).map(|name| lifted_exclusion(table, name));
         let mut disclosures = Vec::from_iter(lifted.map(|(cause, fix)| blank.disclosure(table, None, cause, fix)));
         // Skip withheld tables: all their columns are hidden, which does not mean that columns with those names are
@@ -66,8 +66,9 @@ impl Publication {
     /// Whether the table takes over the name of a published table and has no column that the other lacked, as when a
     /// staging table is swapped in.
     fn is_replacement(&self, Outline { table, .. }: &Outline) -> bool {
-        let had_name = |record: &&Record| record.name == table.name || record.former_names.contains(&table.name);
-        let had_columns = |record: &Record| {
+        let had_name =
+            |record: &&PublicationRecord| record.name == table.name || record.former_names.contains(&table.name);
+        let had_columns = |record: &PublicationRecord| {
             table.columns.iter().all(|column| record.columns.iter().any(|known| known.name == column.name))
         };
         self.records.values().filter(had_name).any(had_columns)

@@ -11,9 +11,9 @@ use orefine_model::settings::{Pattern, TableFilter};
 use orefine_model::{ColumnId, Error, Event, Namespace, Result, Scn, StateRecord, StoredState, TableId};
 use serde::{Deserialize, Serialize};
 
-use crate::consent::{Consent, Disclosure, Sequel, Stranding};
-use crate::record::Record;
-use crate::selection::{Comparison, Reach};
+use crate::consent::{Consent, Disclosure, FollowUp, Stranding};
+use crate::record::PublicationRecord;
+use crate::selection::{AffectedTopics, SelectorComparison};
 use crate::topics::TopicRegister;
 use crate::upgrade::{self, StoredEntry};
 use crate::user::UserName;
@@ -25,11 +25,11 @@ pub(crate) const EXCLUSIONS: Namespace = Namespace::small("publication/exclusion
 
 /// The patterns in `[source] exclude`.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Exclusions(Vec<String>);
+struct ExcludePatterns(Vec<String>);
 
 #[derive(Clone, Default)]
 pub struct Publication {
-    pub(crate) records: BTreeMap<TableId, Record>,
+    pub(crate) records: BTreeMap<TableId, PublicationRecord>,
     /// What version 0.1 stored for the tables that have no record yet.
     pub(crate) entries: BTreeMap<TableId, StoredEntry>,
     /// For each table, the outline that rows may flow under with no further comparison.
@@ -47,7 +47,7 @@ pub struct Publication {
 
 /// The source columns that did not leave in the clear when `state` was stored.
 pub fn hidden_columns(state: &StoredState) -> Result<BTreeSet<(TableId, ColumnId)>> {
-    let hidden = |Record { table, columns, .. }: Record| {
+    let hidden = |PublicationRecord { table, columns, .. }: PublicationRecord| {
         let columns = columns.into_iter().filter(|column| column.is_hidden());
         columns.filter_map(move |column| Some((table, ColumnId(column.id.parse().ok()?))))
     };
@@ -56,7 +56,7 @@ pub fn hidden_columns(state: &StoredState) -> Result<BTreeSet<(TableId, ColumnId
 
 /// What a change of the config would do, over all tables.
 #[derive(Default)]
-struct Findings {
+struct ConfigFindings {
     disclosures: Vec<Disclosure>,
     strandings: Vec<Stranding>,
 }
@@ -71,8 +71,8 @@ impl Publication {
         acknowledged: &[String],
         target: Option<Arc<dyn Target>>,
     ) -> Result<Self> {
-        let records = TABLES.read_all::<Record>(state)?;
-        let before = EXCLUSIONS.read::<Exclusions>(state)?.unwrap_or_default();
+        let records = TABLES.read_all::<PublicationRecord>(state)?;
+        let before = EXCLUSIONS.read::<ExcludePatterns>(state)?.unwrap_or_default();
         let mut publication = Self {
             records: records.map(|record| (record.table, record)).collect(),
             entries: upgrade::read(state)?,
@@ -85,12 +85,13 @@ impl Publication {
         publication.consent.given = acknowledged.to_vec();
         publication.exclusions.extend(captured.exclude.iter().cloned());
 
-        let mut findings = Findings { strandings: publication.repartitionings(state)?, ..Findings::default() };
+        let mut findings =
+            ConfigFindings { strandings: publication.repartitionings(state)?, ..ConfigFindings::default() };
         findings.strandings.extend(publication.leave_out(captured));
         publication.note_lifted_exclusions(outlines);
         publication.settle(outlines, findings)?;
 
-        let now = Exclusions(captured.exclude.iter().map(Pattern::to_string).collect());
+        let now = ExcludePatterns(captured.exclude.iter().map(Pattern::to_string).collect());
         if now != before {
             publication.unsent.push(EXCLUSIONS.record(&now));
         }
@@ -103,7 +104,7 @@ impl Publication {
         let mut publication = self.clone();
         publication.consent.given = acknowledged.to_vec();
         publication.adopted.clear();
-        publication.settle(outlines, Findings::default()).map(|()| publication)
+        publication.settle(outlines, ConfigFindings::default()).map(|()| publication)
     }
 
     /// Checks a new table, or a new version of one, and fails if it would reveal something without consent.
@@ -158,7 +159,7 @@ impl Publication {
         }
         if !is_known && step.is_newer_than_rows {
             let cause = format!("plugin `{}` is new or has changed, and has begun to {verb} changes", step.plugin);
-            let strandings = [record.stranding(cause, recipe, Reach::All, Sequel::Repair)];
+            let strandings = [record.stranding(cause, recipe, AffectedTopics::All, FollowUp::Repair)];
             self.allow(&strandings, &[])?;
             self.count(&strandings);
         }
@@ -188,15 +189,15 @@ impl Publication {
         if let Some(record) = self.records.get(&table).filter(|record| record.has_unlisted_topics) {
             let cause = "a TRUNCATE cannot reach the topics that its rows were routed to before the upgrade".into();
             // The SCN already makes this acknowledgement unique, so the table's count of strandings stays as it is.
-            self.allow(&[record.stranding(cause, &scn.to_string(), Reach::All, Sequel::Repair)], &[])?;
+            self.allow(&[record.stranding(cause, &scn.to_string(), AffectedTopics::All, FollowUp::Repair)], &[])?;
         }
-        let own = self.records.get(&table).and_then(Record::own_topic);
+        let own = self.records.get(&table).and_then(PublicationRecord::own_topic);
         Ok(self.topics.routed(table).filter(|topic| Some(topic.as_str()) != own).cloned().collect())
     }
 
     /// Whether any topic has rows of the table, counting those that are still on their way to it.
     pub fn has_rows(&self, table: TableId) -> Result<bool> {
-        self.records.get(&table).map_or(Ok(false), |record| self.topics.has_rows(record, &Reach::All))
+        self.records.get(&table).map_or(Ok(false), |record| self.topics.has_rows(record, &AffectedTopics::All))
     }
 
     /// Whether a row of the table has ever left the plugins.
@@ -206,7 +207,7 @@ impl Publication {
 
     /// The table's own topic, and then those that its rows have been routed to.
     pub fn topics_of(&self, table: TableId) -> Vec<String> {
-        let own = self.records.get(&table).and_then(Record::own_topic);
+        let own = self.records.get(&table).and_then(PublicationRecord::own_topic);
         let routed = self.topics.routed(table).map(String::as_str).filter(|&topic| Some(topic) != own);
         own.into_iter().chain(routed).map(str::to_owned).collect()
     }
@@ -233,7 +234,7 @@ impl Publication {
 impl Publication {
     /// Checks and adopts a change of the config. A table that has had DDL since its last row is adopted only at its
     /// next row.
-    fn settle(&mut self, outlines: &[Arc<Outline>], mut findings: Findings) -> Result<()> {
+    fn settle(&mut self, outlines: &[Arc<Outline>], mut findings: ConfigFindings) -> Result<()> {
         let is_current = |outline: &&Arc<Outline>| {
             self.records.get(&outline.table.id).is_none_or(|it| it.version == outline.table.version || it.is_left_out)
         };
@@ -274,7 +275,7 @@ impl Publication {
         if self.mirrors_topics() && !with_strandings {
             return Ok(disclosures);
         }
-        let steps = Comparison::new(&record.selectors, &outline.selectors);
+        let steps = SelectorComparison::new(&record.selectors, &outline.selectors);
         disclosures.extend(steps.removed_filters().map(|step| record.disclosed_rows(outline, step, "is gone")));
         for (step, way) in steps.bypassed_filters() {
             disclosures.push(record.disclosed_rows(outline, step, &format!("now runs after values have gone {way}")));
@@ -283,12 +284,12 @@ impl Publication {
         // stop twice.
         if record.is_excluded
             && !outline.is_withheld
-            && !(with_strandings && self.topics.has_rows(record, &Reach::All)?)
+            && !(with_strandings && self.topics.has_rows(record, &AffectedTopics::All)?)
         {
             disclosures.push(record.disclosed_exclusion(outline, &self.exclusions));
         }
         for step in steps.changed_filters() {
-            if !with_strandings || (step.has_withheld && !self.topics.has_rows(record, &Reach::All)?) {
+            if !with_strandings || (step.has_withheld && !self.topics.has_rows(record, &AffectedTopics::All)?) {
                 disclosures.push(record.disclosed_rows(outline, step, "has changed"));
             }
         }
@@ -300,11 +301,17 @@ impl Publication {
         let mut strandings = Vec::new();
         for Repartitioned { topic, written_with, now } in target.repartitioned(state)? {
             // Records without a key all go to the first partition.
-            let is_keyed = |record: &&Record| record.identity.as_ref().is_some_and(|it| !it.address.key.is_empty());
+            let is_keyed =
+                |record: &&PublicationRecord| record.identity.as_ref().is_some_and(|it| !it.address.key.is_empty());
             for record in self.records.values().filter(is_keyed).filter(|it| self.topics_of(it.table).contains(&topic))
             {
                 let cause = format!("`{topic}` has gone from {written_with} to {now} partitions, which moves keys");
-                strandings.push(record.stranding(cause, "", Reach::Topics(vec![Some(topic.clone())]), Sequel::Repair));
+                strandings.push(record.stranding(
+                    cause,
+                    "",
+                    AffectedTopics::Topics(vec![Some(topic.clone())]),
+                    FollowUp::Repair,
+                ));
             }
         }
         Ok(strandings)
@@ -318,7 +325,7 @@ impl Publication {
         for record in of_source.filter(|it| !it.is_left_out && !captured.matches(&it.name)) {
             if let Some(pattern) = captured.exclude.iter().find(|pattern| pattern.matches_table(&record.name)) {
                 let cause = format!("`{pattern}` in `exclude` now leaves it out");
-                strandings.push(record.stranding(cause, "", Reach::All, Sequel::LeaveTopic));
+                strandings.push(record.stranding(cause, "", AffectedTopics::All, FollowUp::LeaveTopic));
                 record.is_excluded = true;
             }
             record.is_left_out = true;
@@ -363,7 +370,8 @@ impl Publication {
         let table = outline.table.id;
         if !self.records.contains_key(&table) {
             let entry = self.entries.remove(&table);
-            self.records.insert(table, if entry.is_some() { upgraded(outline) } else { Record::new(outline) });
+            self.records
+                .insert(table, if entry.is_some() { upgraded(outline) } else { PublicationRecord::new(outline) });
             self.unsent.extend(entry.map(|entry| entry.deletion()));
             self.changed.insert(table);
         }
@@ -412,7 +420,7 @@ impl Publication {
         self.mirrors_topics() && self.records.get(&table.id).is_some_and(|record| record.version > table.version)
     }
 
-    pub(crate) fn edit(&mut self, table: TableId, edit: impl FnOnce(&mut Record)) {
+    pub(crate) fn edit(&mut self, table: TableId, edit: impl FnOnce(&mut PublicationRecord)) {
         let Some(record) = self.records.get_mut(&table) else { return };
         let before = record.clone();
         edit(record);
@@ -423,6 +431,6 @@ impl Publication {
 }
 
 /// The first record of a table that version 0.1 may have sent rows of.
-fn upgraded(outline: &Outline) -> Record {
-    Record { has_sent: true, has_unlisted_topics: outline.may_route, ..Record::new(outline) }
+fn upgraded(outline: &Outline) -> PublicationRecord {
+    PublicationRecord { has_sent: true, has_unlisted_topics: outline.may_route, ..PublicationRecord::new(outline) }
 }

@@ -7,8 +7,8 @@ use orefine_model::settings::Pattern;
 use orefine_model::{TableId, TableName};
 use serde::{Deserialize, Serialize};
 
-use crate::consent::{Disclosure, Sequel, Stranding};
-use crate::selection::{Comparison, Reach};
+use crate::consent::{Disclosure, FollowUp, Stranding};
+use crate::selection::{AffectedTopics, SelectorComparison};
 use crate::{ColumnFlows, Flow, Identity, Outline, Selector, Way, digest};
 
 /// These lists are capped, since a record must not grow with the table's history.
@@ -21,7 +21,7 @@ const RESTORE: &str = "restore the config";
 /// The outline under which a table's rows are sent, and what has happened under it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Record {
+pub(crate) struct PublicationRecord {
     pub table: TableId,
     pub name: TableName,
     /// Oldest first.
@@ -49,7 +49,7 @@ pub(crate) struct Record {
     pub disclosures: BTreeMap<String, u32>,
 }
 
-impl Record {
+impl PublicationRecord {
     pub fn new(outline: &Outline) -> Self {
         Self {
             table: outline.table.id,
@@ -85,7 +85,7 @@ impl Record {
         let is_gone = |old: &ColumnFlows| new.columns.iter().all(|column| column.id != old.id);
         let disclosure = |column: &ColumnFlows| {
             let name = &column.name;
-            let (cause, mend) = match known.get(column.id.as_str()) {
+            let (cause, fix) = match known.get(column.id.as_str()) {
                 Some(old) => {
                     let flow = column.flows.iter().find(|flow| !old.covers(flow))?;
                     match *table == self.name && *name == old.name {
@@ -114,7 +114,7 @@ impl Record {
                     (format!("{table}.{name} is new, and may be made from {hidden}, which was hidden"), RESTORE)
                 }
             };
-            Some(self.disclosure(table, Some(column), cause, mend))
+            Some(self.disclosure(table, Some(column), cause, fix))
         };
         new.columns.iter().filter_map(disclosure).collect()
     }
@@ -139,11 +139,11 @@ impl Record {
         table: &TableName,
         column: Option<&ColumnFlows>,
         cause: String,
-        mend: &'static str,
+        fix: &'static str,
     ) -> Disclosure {
         let earlier = self.disclosures.get(column.map_or("", |column| &column.id)).copied().unwrap_or_default();
         let column = column.map(|column| (column.id.clone(), column.name.clone()));
-        Disclosure { table: self.table, name: table.clone(), column, earlier, cause, mend }
+        Disclosure { table: self.table, name: table.clone(), column, earlier, cause, fix }
     }
 
     /// Every way in which `new` would leave behind rows that were sent, if there are any.
@@ -153,18 +153,21 @@ impl Record {
             let (from, to) = (&before.address.topic, &after.address.topic);
             if from != to {
                 let cause = format!("its topic would change from `{from}` to `{to}`");
-                causes.push((cause, Reach::Topics(vec![None]), Sequel::RepairAndLeaveOldTopic));
+                causes.push((cause, AffectedTopics::Topics(vec![None]), FollowUp::RepairAndLeaveOldTopic));
             }
-            causes.extend(before.key_change(after).map(|cause| (cause, Reach::All, Sequel::Repair)));
+            causes.extend(before.key_change(after).map(|cause| (cause, AffectedTopics::All, FollowUp::Repair)));
         }
-        let mut repair = |cause: String, reach: Reach| causes.push((cause, reach, Sequel::Repair));
-        let steps = Comparison::new(&self.selectors, &new.selectors);
+        let mut repair = |cause: String, reach: AffectedTopics| causes.push((cause, reach, FollowUp::Repair));
+        let steps = SelectorComparison::new(&self.selectors, &new.selectors);
         for Selector { plugin, .. } in steps.added_filters() {
-            repair(format!("the filter `{plugin}` is new, and may drop the changes of those rows"), Reach::All);
+            repair(
+                format!("the filter `{plugin}` is new, and may drop the changes of those rows"),
+                AffectedTopics::All,
+            );
         }
         for Selector { plugin, .. } in steps.changed_filters() {
             let effects = "may drop the changes of those rows, or reveal rows that it withheld (as in CDC-7008)";
-            repair(format!("the filter `{plugin}` has changed, and {effects}"), Reach::All);
+            repair(format!("the filter `{plugin}` has changed, and {effects}"), AffectedTopics::All);
         }
         if let Some(reach) = steps.rerouted() {
             repair("its routes have changed, so later changes of a row may go to another topic".into(), reach);
@@ -174,13 +177,16 @@ impl Record {
             if known.get(column.id.as_str()).is_some_and(|old| old.has_other_pseudonyms_than(column)) {
                 repair(
                     format!("the pseudonyms in {} would no longer join those that were sent", column.name),
-                    Reach::All,
+                    AffectedTopics::All,
                 );
             }
         }
         if self.is_left_out {
             let revealed = if self.is_excluded { ", and rows that `exclude` withheld would be sent" } else { "" };
-            repair(format!("it was not captured for a time, so its topic has missed changes{revealed}"), Reach::All);
+            repair(
+                format!("it was not captured for a time, so its topic has missed changes{revealed}"),
+                AffectedTopics::All,
+            );
         }
         if causes.is_empty() {
             return Vec::new();
@@ -198,7 +204,7 @@ impl Record {
     }
 
     /// `detail` tells the change from others that have the same cause.
-    pub fn stranding(&self, cause: String, detail: &str, reach: Reach, sequel: Sequel) -> Stranding {
+    pub fn stranding(&self, cause: String, detail: &str, reach: AffectedTopics, sequel: FollowUp) -> Stranding {
         let digest = digest(&[&self.table.0.to_string(), &self.strandings.to_string(), &cause, detail]);
         Stranding { table: self.table, name: self.name.clone(), cause, reach, digest, sequel }
     }
@@ -257,7 +263,7 @@ impl Record {
         }
         self.version = new.table.version;
         self.identity = new.identity.clone().or(self.identity.take());
-        self.selectors = Comparison::new(&self.selectors, &new.selectors).merged(self.has_sent);
+        self.selectors = SelectorComparison::new(&self.selectors, &new.selectors).merged(self.has_sent);
         (self.is_left_out, self.is_excluded, self.is_withheld) = (false, false, new.is_withheld);
 
         let present: HashSet<_> = new.columns.iter().map(|column| column.id.as_str()).collect();
@@ -305,9 +311,10 @@ struct ColumnReport {
 }
 
 impl TableReport {
-    pub(crate) fn new(outline: &Outline, record: Option<&Record>, routed_topics: Vec<String>) -> Self {
+    pub(crate) fn new(outline: &Outline, record: Option<&PublicationRecord>, routed_topics: Vec<String>) -> Self {
         let address = outline.identity.as_ref().map(|identity| &identity.address);
-        let steps = Comparison::new(record.map_or(&[], |record| &record.selectors), &outline.selectors).merged(false);
+        let steps =
+            SelectorComparison::new(record.map_or(&[], |record| &record.selectors), &outline.selectors).merged(false);
         let plugins = |is_wanted: fn(&&Selector) -> bool| steps.iter().filter(is_wanted).map(|it| it.plugin.clone());
         let column = |column: &ColumnFlows| ColumnReport {
             name: column.name.clone(),

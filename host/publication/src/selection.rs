@@ -54,7 +54,7 @@ pub struct RouteMap {
 
 /// The topics that a change of the publication affects.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum AffectedTopics {
     All,
     /// `None` is the table's own topic.
     Topics(Vec<Option<String>>),
@@ -73,19 +73,19 @@ impl RouteMap {
     }
 
     /// The topics that would lose some value's rows if `new` replaced this map.
-    fn vacated_by(&self, new: &Self) -> Reach {
+    fn vacated_by(&self, new: &Self) -> AffectedTopics {
         if self.input != new.input || self.template != new.template {
-            return Reach::All;
+            return AffectedTopics::All;
         }
         let moved = new.values.iter().filter(|value| self.topic_of(value) != new.topic_of(value));
         let unlisted = self.listed.iter().filter(|(value, _)| !new.listed.contains_key(*value));
         let topics = moved.map(|value| self.topic_of(value)).chain(unlisted.map(|(_, topic)| Some(topic.clone())));
-        Reach::Topics(topics.collect())
+        AffectedTopics::Topics(topics.collect())
     }
 }
 
 /// Pairs the filters and routes on record with those of a new outline.
-pub(crate) struct Comparison<'a> {
+pub(crate) struct SelectorComparison<'a> {
     old: &'a [Selector],
     new: &'a [Selector],
     /// For each new step, the index of the old step with the same recipe, or else of an unpaired old step of the same
@@ -93,7 +93,7 @@ pub(crate) struct Comparison<'a> {
     predecessors: Vec<Option<usize>>,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> SelectorComparison<'a> {
     pub fn new(old: &'a [Selector], new: &'a [Selector]) -> Self {
         let mut predecessors = vec![None; new.len()];
         let tests: [fn(&Selector, &Selector) -> bool; 2] =
@@ -136,7 +136,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// The topics whose rows might now be sent elsewhere. A later route overrides an earlier one, so order counts.
-    pub fn rerouted(&self) -> Option<Reach> {
+    pub fn rerouted(&self) -> Option<AffectedTopics> {
         let before: Vec<_> = self.old.iter().filter(|step| step.routes).collect();
         let routing = self.pairs().filter(|(old, new)| new.routes || old.is_some_and(|old| old.routes));
         let after: Vec<_> = routing.map(|(_, new)| new).collect();
@@ -145,7 +145,7 @@ impl<'a> Comparison<'a> {
         }
         Some(match (&before[..], &after[..]) {
             ([Selector { map: Some(old), .. }], [Selector { map: Some(new), .. }]) => old.vacated_by(new),
-            _ => Reach::All,
+            _ => AffectedTopics::All,
         })
     }
 
@@ -176,12 +176,13 @@ mod tests {
 
     #[test]
     fn a_changed_map_concerns_only_the_topics_that_lose_a_value() {
-        let topics = |names: &[Option<&str>]| Reach::Topics(names.iter().map(|it| it.map(str::to_owned)).collect());
+        let topics =
+            |names: &[Option<&str>]| AffectedTopics::Topics(names.iter().map(|it| it.map(str::to_owned)).collect());
         let old = map(&[("GB", "eu")], None);
         assert_eq!(old.vacated_by(&map(&[("GB", "uk")], None)), topics(&[Some("eu")]));
         assert_eq!(old.vacated_by(&map(&[("GB", "eu"), ("FR", "eu")], None)), topics(&[None]));
         assert_eq!(old.vacated_by(&map(&[("FR", "eu")], None)), topics(&[None, Some("eu")]));
-        assert_eq!(old.vacated_by(&map(&[("GB", "eu")], Some("rest"))), Reach::All);
+        assert_eq!(old.vacated_by(&map(&[("GB", "eu")], Some("rest"))), AffectedTopics::All);
 
         let old = map(&[], Some("o.{value}"));
         assert_eq!(old.vacated_by(&map(&[("AT", "o.AT")], Some("o.{value}"))), topics(&[]));

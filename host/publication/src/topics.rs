@@ -6,8 +6,8 @@ use std::sync::Arc;
 use orefine_model::{Namespace, Result, StateRecord, StoredState, TableId};
 
 use crate::Target;
-use crate::record::Record;
-use crate::selection::Reach;
+use crate::record::PublicationRecord;
+use crate::selection::AffectedTopics;
 
 /// A table can be routed to any number of topics, so each has a state record of its own.
 pub(crate) const STATE: Namespace = Namespace::small("publication/routed");
@@ -39,7 +39,7 @@ impl TopicRegister {
     }
 
     /// Notes that the table's rows go to `topic`, and returns what is to be stored about that.
-    pub fn feed(&mut self, record: &Record, topic: &str) -> Option<StateRecord> {
+    pub fn feed(&mut self, record: &PublicationRecord, topic: &str) -> Option<StateRecord> {
         let table = record.table;
         self.fed.entry(table).or_default().insert(topic.to_owned());
         let is_new = Some(topic) != record.own_topic() && self.routed.entry(table).or_default().insert(topic.into());
@@ -53,12 +53,12 @@ impl TopicRegister {
     }
 
     /// Whether any topic within `reach` has rows of the table. One that has been emptied has none.
-    pub fn has_rows(&self, record: &Record, reach: &Reach) -> Result<bool> {
+    pub fn has_rows(&self, record: &PublicationRecord, reach: &AffectedTopics) -> Result<bool> {
         let Some(target) = &self.target else { return Ok(false) };
         let all = record.own_topic().into_iter().chain(self.routed(record.table).map(String::as_str));
         let (topics, may_be_unlisted): (Vec<_>, _) = match reach {
-            Reach::All => (all.collect(), true),
-            Reach::Topics(chosen) => {
+            AffectedTopics::All => (all.collect(), true),
+            AffectedTopics::Topics(chosen) => {
                 let is_chosen =
                     |&topic: &&str| chosen.iter().any(|it| it.as_deref().or(record.own_topic()) == Some(topic));
                 (all.filter(is_chosen).collect(), chosen.iter().any(Option::is_some))

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use orefine_model::{ColumnId, Namespace, Result, StateRecord, StoredState, TableId};
 use serde::Deserialize;
 
-use crate::consent::{Disclosure, Sequel, Stranding};
-use crate::selection::Reach;
+use crate::consent::{Disclosure, FollowUp, Stranding};
+use crate::selection::AffectedTopics;
 use crate::{Outline, digest};
 
 pub(crate) const STATE: Namespace = Namespace::small("plugins/table");
@@ -67,7 +67,7 @@ impl StoredEntry {
                 column: Some((column.id.0.to_string(), column.name.clone())),
                 earlier: 0,
                 cause: format!("{} was hidden, and these plugins would reveal it", hidden.name),
-                mend: "restore the plugin's config",
+                fix: "restore the plugin's config",
             })
         };
         self.hidden.iter().filter_map(disclosure).collect()
@@ -82,9 +82,9 @@ impl StoredEntry {
             table: self.table,
             name: new.table.name.clone(),
             cause: "the plugins would give the same rows other keys".into(),
-            reach: Reach::All,
+            reach: AffectedTopics::All,
             digest: digest(&[format!("{} {key_shape:?} {key_recipes:?}", self.table.0)]),
-            sequel: Sequel::Repair,
+            sequel: FollowUp::Repair,
         })
     }
 }

@@ -12,7 +12,7 @@ use orefine_model::{Error, Result};
 use crate::TRANSFER_FAILED;
 use crate::folder::{LogFolder, PartialLog};
 use crate::log_name::{LogFormat, identify};
-use crate::protocol::{Connection, OfferedLog, Reply, Request, VERSION, copy_hashed, unexpected_message};
+use crate::protocol::{Connection, OfferedLog, ShipReply, ShipRequest, VERSION, copy_hashed, unexpected_message};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is long because, to resume a transfer, the server first computes the checksum of the gigabytes already sent.
@@ -37,8 +37,8 @@ impl SourceHost {
             self.dial().map_err(|error| failed(format!("cannot reach {}:{}: {error}", self.host, self.port)))?;
         let stream = self.connector.connect(&self.host, stream).map_err(handshake_failed)?;
         let mut client = Client { connection: Connection::new(stream), formats: Vec::new() };
-        client.send(&Request::Hello { version: VERSION, token: self.token.expose().to_owned() })?;
-        let Reply::Welcome { formats } = client.reply()? else {
+        client.send(&ShipRequest::Hello { version: VERSION, token: self.token.expose().to_owned() })?;
+        let ShipReply::Welcome { formats } = client.reply()? else {
             return Err(connection_failed(unexpected_message()));
         };
         client.connection.stream().get_ref().set_read_timeout(Some(SERVER_TIMEOUT)).map_err(connection_failed)?;
@@ -61,13 +61,13 @@ impl SourceHost {
 impl Client {
     /// The logs on offer, oldest first.
     pub fn list(&mut self) -> Result<Vec<OfferedLog>> {
-        self.send(&Request::List)?;
+        self.send(&ShipRequest::List)?;
         let mut logs = Vec::new();
         loop {
             match self.reply()? {
                 // The name becomes a local path, so it is checked here too: `../x` must not leave the folder.
-                Reply::Log(log) if identify(&self.formats, &log.name).is_some() => logs.push(log),
-                Reply::End => break,
+                ShipReply::Log(log) if identify(&self.formats, &log.name).is_some() => logs.push(log),
+                ShipReply::End => break,
                 _ => return Err(connection_failed(unexpected_message())),
             }
         }
@@ -78,13 +78,13 @@ impl Client {
     /// Returns how many bytes crossed the network.
     pub fn fetch(&mut self, log: &OfferedLog, folder: &LogFolder) -> Result<u64> {
         let PartialLog { mut file, size, mut checksum } = folder.resume(log)?;
-        self.send(&Request::Fetch { name: log.name.clone(), offset: size })?;
-        if !matches!(self.reply()?, Reply::Log(sent) if sent == *log) {
+        self.send(&ShipRequest::Fetch { name: log.name.clone(), offset: size })?;
+        if !matches!(self.reply()?, ShipReply::Log(sent) if sent == *log) {
             return Err(connection_failed(unexpected_message()));
         }
         copy_hashed(self.connection.incoming(), &mut file, log.size - size, &mut checksum)
             .map_err(connection_failed)?;
-        let Reply::Checksum { sha256 } = self.reply()? else {
+        let ShipReply::Checksum { sha256 } = self.reply()? else {
             return Err(connection_failed(unexpected_message()));
         };
         if sha256 != checksum.finish() {
@@ -95,15 +95,15 @@ impl Client {
         Ok(log.size - size)
     }
 
-    fn send(&mut self, request: &Request) -> Result<()> {
+    fn send(&mut self, request: &ShipRequest) -> Result<()> {
         self.connection.send(request).map_err(connection_failed)
     }
 
-    fn reply(&mut self) -> Result<Reply> {
+    fn reply(&mut self) -> Result<ShipReply> {
         match self.connection.receive().map_err(connection_failed)? {
             None => Err(failed("the source host hung up".into())),
-            Some(Reply::Failed { reason }) => Err(failed(format!("the source host reports: {reason}"))),
-            Some(Reply::Refused { reason }) => Err(Error::usage(format!("the source host refuses: {reason}"))
+            Some(ShipReply::Failed { reason }) => Err(failed(format!("the source host reports: {reason}"))),
+            Some(ShipReply::Refused { reason }) => Err(Error::usage(format!("the source host refuses: {reason}"))
                 .with_remedy("give both hosts the same token file and the same release")),
             Some(reply) => Ok(reply),
         }

@@ -16,11 +16,11 @@ pub struct LogId {
 #[serde(try_from = "String", into = "String")]
 pub struct LogFormat {
     text: String,
-    parts: Vec<Part>,
+    parts: Vec<FormatPart>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Part {
+enum FormatPart {
     Literal(u8),
     Thread,
     Sequence,
@@ -35,21 +35,21 @@ impl LogFormat {
         let mut bytes = text.bytes();
         while let Some(byte) = bytes.next() {
             parts.push(match byte {
-                b'*' => Part::AnyText,
+                b'*' => FormatPart::AnyText,
                 b'%' => match bytes.next().map(|letter| letter.to_ascii_lowercase()) {
-                    Some(b't') => Part::Thread,
-                    Some(b's') => Part::Sequence,
-                    Some(b'r' | b'a' | b'd') => Part::OtherId,
+                    Some(b't') => FormatPart::Thread,
+                    Some(b's') => FormatPart::Sequence,
+                    Some(b'r' | b'a' | b'd') => FormatPart::OtherId,
                     _ => return Err("only %t, %s, %r, %a and %d may follow a %".into()),
                 },
-                _ => Part::Literal(byte),
+                _ => FormatPart::Literal(byte),
             });
         }
         let count = |wanted| parts.iter().filter(|&&part| part == wanted).count();
-        if count(Part::Thread) != 1 || count(Part::Sequence) != 1 || count(Part::AnyText) > 1 {
+        if count(FormatPart::Thread) != 1 || count(FormatPart::Sequence) != 1 || count(FormatPart::AnyText) > 1 {
             return Err("a format holds %t once, %s once, and * at most once".into());
         }
-        let is_variable = |part: &Part| !matches!(part, Part::Literal(_));
+        let is_variable = |part: &FormatPart| !matches!(part, FormatPart::Literal(_));
         if parts.windows(2).any(|pair| pair.iter().all(is_variable)) {
             return Err("two variables need some text between them".into());
         }
@@ -79,23 +79,23 @@ pub fn identify(formats: &[LogFormat], name: &str) -> Option<LogId> {
     is_plain.then(|| formats.iter().find_map(|format| match_parts(&format.parts, name.as_bytes())))?
 }
 
-fn match_parts(parts: &[Part], name: &[u8]) -> Option<LogId> {
+fn match_parts(parts: &[FormatPart], name: &[u8]) -> Option<LogId> {
     let Some((&part, rest)) = parts.split_first() else {
         return name.is_empty().then(LogId::default);
     };
     let run_of = |fits: fn(&u8) -> bool| name.iter().take_while(|byte| fits(byte)).count();
     let lengths = match part {
-        Part::Literal(byte) => return match_parts(rest, name.strip_prefix(&[byte])?),
-        Part::AnyText => 0..=name.len(),
-        Part::OtherId => 1..=run_of(u8::is_ascii_hexdigit),
-        Part::Thread | Part::Sequence => 1..=run_of(u8::is_ascii_digit),
+        FormatPart::Literal(byte) => return match_parts(rest, name.strip_prefix(&[byte])?),
+        FormatPart::AnyText => 0..=name.len(),
+        FormatPart::OtherId => 1..=run_of(u8::is_ascii_hexdigit),
+        FormatPart::Thread | FormatPart::Sequence => 1..=run_of(u8::is_ascii_digit),
     };
     lengths.into_iter().find_map(|length| {
         let id = match_parts(rest, &name[length..])?;
         let digits = || String::from_utf8_lossy(&name[..length]);
         Some(match part {
-            Part::Thread => LogId { thread: digits().parse().ok()?, ..id },
-            Part::Sequence => LogId { sequence: digits().parse().ok()?, ..id },
+            FormatPart::Thread => LogId { thread: digits().parse().ok()?, ..id },
+            FormatPart::Sequence => LogId { sequence: digits().parse().ok()?, ..id },
             _ => id,
         })
     })

@@ -15,7 +15,7 @@ const LONGEST_MESSAGE: u64 = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Request {
+pub enum ShipRequest {
     /// Answered by `Welcome`. Nothing else is answered before it.
     Hello { version: u32, token: String },
     /// Answered by a `Log` for each one, then `End`.
@@ -26,7 +26,7 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reply {
+pub enum ShipReply {
     Welcome {
         formats: Vec<LogFormat>,
     },

@@ -13,7 +13,7 @@ use openssl::ssl::{SslAcceptor, SslStream};
 use orefine_model::settings::Secret;
 
 use crate::log_name::{LogFormat, identify};
-use crate::protocol::{Connection, OfferedLog, Reply, Request, VERSION, copy_hashed, unexpected_message};
+use crate::protocol::{Connection, OfferedLog, ShipReply, ShipRequest, VERSION, copy_hashed, unexpected_message};
 
 const MOST_CONNECTIONS: usize = 64;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -68,12 +68,12 @@ impl Server {
         let mut logs = Logs::new();
         while let Some(request) = peer.receive()? {
             match request {
-                Request::List => logs = self.list(&mut peer)?,
-                Request::Fetch { name, offset } => match logs.get(&name) {
+                ShipRequest::List => logs = self.list(&mut peer)?,
+                ShipRequest::Fetch { name, offset } => match logs.get(&name) {
                     Some((path, log)) => send_log(&mut peer, path, log, offset)?,
-                    None => peer.send(&Reply::Failed { reason: format!("{name} is not on offer") })?,
+                    None => peer.send(&ShipReply::Failed { reason: format!("{name} is not on offer") })?,
                 },
-                Request::Hello { .. } => return Err(unexpected_message()),
+                ShipRequest::Hello { .. } => return Err(unexpected_message()),
             }
         }
         Ok(())
@@ -84,7 +84,7 @@ impl Server {
         stream.set_read_timeout(Some(GREETING_TIMEOUT))?;
         stream.set_write_timeout(Some(RECEIVER_TIMEOUT))?;
         let mut peer = Connection::new(self.acceptor.accept(stream).map_err(io::Error::other)?);
-        let Some(Request::Hello { version, token }) = peer.receive()? else {
+        let Some(ShipRequest::Hello { version, token }) = peer.receive()? else {
             return Err(unexpected_message());
         };
         // Comparing digests, which all have the same length, keeps the time taken from revealing the token's length.
@@ -94,10 +94,10 @@ impl Server {
             format!("the receiver speaks version {version} of the protocol, and the server {VERSION}")
         } else {
             peer.stream().get_ref().set_read_timeout(Some(RECEIVER_TIMEOUT))?;
-            peer.send(&Reply::Welcome { formats: self.formats.clone() })?;
+            peer.send(&ShipReply::Welcome { formats: self.formats.clone() })?;
             return Ok(peer);
         };
-        peer.send(&Reply::Refused { reason: reason.clone() })?;
+        peer.send(&ShipReply::Refused { reason: reason.clone() })?;
         Err(io::Error::other(reason))
     }
 
@@ -107,8 +107,8 @@ impl Server {
         let is_settled =
             |log: &OfferedLog| log.modified_at().elapsed().unwrap_or_else(|ahead| ahead.duration()) >= self.settle;
         logs.retain(|_, (_, log)| is_settled(log));
-        logs.values().try_for_each(|(_, log)| peer.send(&Reply::Log(log.clone())))?;
-        peer.send(&Reply::End)?;
+        logs.values().try_for_each(|(_, log)| peer.send(&ShipReply::Log(log.clone())))?;
+        peer.send(&ShipReply::End)?;
         Ok(logs)
     }
 
@@ -156,7 +156,7 @@ impl Server {
 
 /// Tells the receiver why the connection ends.
 fn report<T>(peer: &mut Peer, error: io::Error) -> io::Result<T> {
-    peer.send(&Reply::Failed { reason: error.to_string() })?;
+    peer.send(&ShipReply::Failed { reason: error.to_string() })?;
     Err(error)
 }
 
@@ -174,12 +174,14 @@ fn send_log(peer: &mut Peer, path: &Path, log: &OfferedLog, offset: u64) -> io::
     };
     let mut file = match open() {
         Ok(file) => file,
-        Err::<_, io::Error>(error) => return peer.send(&Reply::Failed { reason: format!("{}: {error}", log.name) }),
+        Err::<_, io::Error>(error) => {
+            return peer.send(&ShipReply::Failed { reason: format!("{}: {error}", log.name) });
+        }
     };
-    peer.send(&Reply::Log(log.clone()))?;
+    peer.send(&ShipReply::Log(log.clone()))?;
     copy_hashed(&mut file, peer.stream(), log.size.saturating_sub(offset), &mut checksum)?;
     match check_unchanged(&file) {
-        Ok(()) => peer.send(&Reply::Checksum { sha256: checksum.finish() }),
-        Err(error) => peer.send(&Reply::Failed { reason: error.to_string() }),
+        Ok(()) => peer.send(&ShipReply::Checksum { sha256: checksum.finish() }),
+        Err(error) => peer.send(&ShipReply::Failed { reason: error.to_string() }),
     }
 }

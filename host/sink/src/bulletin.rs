@@ -35,10 +35,14 @@ impl fmt::Debug for Reporter {
 }
 
 /// Takes a report, and returns the outcome once it needs no more.
-pub(crate) type Watcher<'a, T> = dyn FnMut(Value) -> Result<Option<T>> + 'a;
+pub(crate) type ReportWatcher<'a, T> = dyn FnMut(Value) -> Result<Option<T>> + 'a;
 
 /// Shows `watch` the running pipeline's reports as they come. `None` if it does not run, or stops meanwhile.
-pub fn watch_reports<T>(config: &SinkConfig, context: &SinkContext, watch: &mut Watcher<'_, T>) -> Result<Option<T>> {
+pub fn watch_reports<T>(
+    config: &SinkConfig,
+    context: &SinkContext,
+    watch: &mut ReportWatcher<'_, T>,
+) -> Result<Option<T>> {
     match config.destination()? {
         Destination::Kafka(kafka) => kafka::watch_reports(kafka, &context.pipeline, watch),
         Destination::Files(files) => files::watch_reports(files, &context.pipeline, watch),

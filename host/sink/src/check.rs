@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::{Destination, KafkaConfig};
-use crate::format::{Content, Stream};
+use crate::format::{Stream, StreamContent};
 use crate::registry::Registry;
 use crate::{Encoder, OwnTopic, SinkConfig, SinkContext, files, kafka};
 
@@ -44,7 +44,7 @@ pub struct Acl {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Finding {
+pub struct SinkFinding {
     pub name: String,
     pub passed: bool,
     /// If not, the detail says what could not be tested.
@@ -53,7 +53,7 @@ pub struct Finding {
     pub remedy: Option<String>,
 }
 
-impl Finding {
+impl SinkFinding {
     pub(crate) fn of(name: impl Into<String>, outcome: Result<String>) -> Self {
         let (passed, detail, remedy) = match outcome {
             Ok(detail) => (true, detail, None),
@@ -112,17 +112,17 @@ fn described(kafka: Option<&KafkaConfig>, stream: &Stream) -> TopicPlan {
 }
 
 /// Writes nothing, and fences no running pipeline.
-pub fn check(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -> Vec<Finding> {
+pub fn check(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) -> Vec<SinkFinding> {
     let (destination, encoder) = match config.destination().and_then(|it| Ok((it, planned(config, context, tables)?))) {
         Ok(both) => both,
-        Err(error) => return vec![Finding::of("Avro schemas", Err(error))],
+        Err(error) => return vec![SinkFinding::of("Avro schemas", Err(error))],
     };
-    let mut findings = vec![Finding::of("Avro schemas", Ok(format!("{} table(s) have one", tables.len())))];
+    let mut findings = vec![SinkFinding::of("Avro schemas", Ok(format!("{} table(s) have one", tables.len())))];
     match destination {
         Destination::Kafka(kafka) => findings.extend(kafka::check(kafka, context, &encoder.streams)),
         Destination::Files(files) => {
-            findings.push(Finding::of("output folder", files::check(files)));
-            findings.push(Finding::of("stored state", files::check_state(files, &context.pipeline)));
+            findings.push(SinkFinding::of("output folder", files::check(files)));
+            findings.push(SinkFinding::of("stored state", files::check_state(files, &context.pipeline)));
         }
     }
     findings
@@ -160,9 +160,9 @@ fn planned(config: &SinkConfig, context: &SinkContext, tables: &[Arc<Table>]) ->
 
 fn purpose(stream: &Stream) -> &'static str {
     match stream.content {
-        Content::Rows(_) => "changes",
-        Content::Transactions => "transaction boundaries",
-        Content::Heartbeats => "heartbeats",
+        StreamContent::Rows(_) => "changes",
+        StreamContent::Transactions => "transaction boundaries",
+        StreamContent::Heartbeats => "heartbeats",
     }
 }
 

@@ -39,15 +39,15 @@ use orefine_model::{Result, Sink, Table, TableName};
 
 pub use bulk_state::BulkState;
 pub use bulletin::{Bulletin, Reporter, watch_reports};
-pub use check::{Acl, Finding, SinkPlan, TopicPlan, check, plan, try_schemas};
+pub use check::{Acl, SinkFinding, SinkPlan, TopicPlan, check, plan, try_schemas};
 use config::Destination;
 pub use config::{FilesConfig, Format, KafkaConfig, SinkConfig};
 pub use dead_letters::{StoredLetter, read_dead_letters};
 pub use entries::read_entries;
 pub use format::{Encoder, Headers, Output, Record};
 pub use kafka::{
-    Copies, CopyRecord, DEFAULT_COMPRESSION, EmbeddedBroker, ExpectedRow, Origin, ReadRange, Slot, TopicReader,
-    TopicRecord, Until,
+    Copies, CopyRecord, DEFAULT_COMPRESSION, EmbeddedBroker, ExpectedRow, KeySlot, ReadRange, RecordOrigin,
+    TopicReader, TopicRecord, Until,
 };
 pub use orefine_publication::Repartitioned;
 pub use signals::{SignalReader, is_signal_taken, send_signal};

@@ -38,7 +38,7 @@ pub fn of_batch<'a>(pipeline: &'a str, batch: &'a Batch) -> impl Iterator<Item =
 /// Whether the sink announces this stop itself. A fault in one table is left to the pipeline, which may quarantine the
 /// table and go on.
 pub fn is_sinks_to_announce(error: &Error) -> bool {
-    error.table().is_none() && error.code().is_some_and(|code| !code.is_passing())
+    error.table().is_none() && error.code().is_some_and(|code| !code.is_transient())
 }
 
 /// The event for a stop that no batch carries. It has no position if this run has committed none.

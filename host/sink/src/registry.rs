@@ -26,7 +26,7 @@ pub struct Registry {
     ids: HashMap<(String, Arc<Schema>), u32>,
 }
 
-struct Reply {
+struct RegistryReply {
     status: u16,
     body: Value,
 }
@@ -82,7 +82,7 @@ impl Registry {
         match (reply.status, reply.body["is_compatible"].as_bool()) {
             _ if reply.is_not_registered() => Ok(()),
             (200, Some(true)) => Ok(()),
-            (200, Some(false)) => Err(self.refusal(subject, &Reply { status: 409, ..reply })),
+            (200, Some(false)) => Err(self.refusal(subject, &RegistryReply { status: 409, ..reply })),
             _ => Err(self.refusal(subject, &reply)),
         }
     }
@@ -124,11 +124,11 @@ impl Registry {
     }
 
     /// Sends a request, and returns a reply only if a retry would not change it.
-    fn request(&self, path: &[&str], schema: Option<&Schema>) -> Result<Reply> {
+    fn request(&self, path: &[&str], schema: Option<&Schema>) -> Result<RegistryReply> {
         self.usable(self.exchange(path, schema)?)
     }
 
-    fn exchange(&self, path: &[&str], schema: Option<&Schema>) -> Result<Reply> {
+    fn exchange(&self, path: &[&str], schema: Option<&Schema>) -> Result<RegistryReply> {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
@@ -146,10 +146,10 @@ impl Registry {
         }
         let answer = request.send().and_then(|response| Ok((response.status().as_u16(), response.bytes()?)));
         let (status, body) = answer.map_err(|error| self.unavailable(&root_cause(&error)))?;
-        Ok(Reply { status, body: serde_json::from_slice(&body).unwrap_or_default() })
+        Ok(RegistryReply { status, body: serde_json::from_slice(&body).unwrap_or_default() })
     }
 
-    fn usable(&self, reply: Reply) -> Result<Reply> {
+    fn usable(&self, reply: RegistryReply) -> Result<RegistryReply> {
         match reply.status {
             408 | 429 | 500.. => Err(self.unavailable(&reply.summary())),
             401 | 403 => Err(Error::new(
@@ -166,7 +166,7 @@ impl Registry {
             .with_remedy("check `sink.kafka.registry`, its TLS settings, and that the registry is up")
     }
 
-    fn not_a_registry(&self, reply: &Reply) -> Error {
+    fn not_a_registry(&self, reply: &RegistryReply) -> Error {
         Error::new(
             codes::SCHEMA_REFUSED,
             format!("{} does not answer as a registry does: {}", self.url, reply.summary()),
@@ -174,7 +174,7 @@ impl Registry {
         .with_remedy("check the path in `sink.kafka.registry`")
     }
 
-    fn refusal(&self, subject: &str, reply: &Reply) -> Error {
+    fn refusal(&self, subject: &str, reply: &RegistryReply) -> Error {
         let (cause, remedy) = match reply.status {
             _ if reply.is_not_registered() => (
                 "is not registered",
@@ -195,7 +195,7 @@ impl Registry {
     }
 }
 
-impl Reply {
+impl RegistryReply {
     fn id(&self) -> Option<u32> {
         self.body["id"].as_u64().filter(|_| self.status == 200)?.try_into().ok()
     }

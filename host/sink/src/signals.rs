@@ -13,7 +13,7 @@ pub(crate) const STATE: Namespace = Namespace { on_offsets_reset: OnOffsets::Kee
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(5);
 
 /// Takes a signal's number and body.
-pub(crate) type Taker<'a> = dyn FnMut(i64, Vec<u8>) + 'a;
+pub(crate) type SignalHandler<'a> = dyn FnMut(i64, Vec<u8>) + 'a;
 
 /// Whether the state holds the effect of the signal with this number.
 pub fn is_signal_taken(state: &StoredState, number: i64) -> Result<bool> {
@@ -68,7 +68,7 @@ impl SignalReader {
     }
 }
 
-fn follow(config: &SinkConfig, pipeline: &str, first: i64, stop: &Stop, take: &mut Taker<'_>) -> Result<()> {
+fn follow(config: &SinkConfig, pipeline: &str, first: i64, stop: &Stop, take: &mut SignalHandler<'_>) -> Result<()> {
     match config.destination()? {
         Destination::Kafka(kafka) => kafka::follow_signals(kafka, pipeline, first, stop, take),
         Destination::Files(files) => files::follow_signals(files, pipeline, first, stop, take),

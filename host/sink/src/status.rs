@@ -47,5 +47,5 @@ pub fn repartitioned(config: &SinkConfig, state: &StoredState) -> Result<Vec<Rep
 
 /// The Kafka topics that the pipeline has sent records to, routed ones too.
 pub fn written_topics(state: &StoredState) -> Result<Vec<String>> {
-    Ok(kafka::Written::read(state)?.topics().cloned().collect())
+    Ok(kafka::WrittenTopics::read(state)?.topics().cloned().collect())
 }

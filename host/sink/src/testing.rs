@@ -5,7 +5,7 @@ use std::sync::Arc;
 use orefine_model::*;
 use serde_json::Value as Json;
 
-use crate::avro::Decoder;
+use crate::avro::AvroDecoder;
 use crate::{BulkState, Encoder, SinkConfig, SinkContext};
 
 pub const ID: DataType = DataType::Number { precision: Some(9), scale: Some(0) };
@@ -138,7 +138,7 @@ pub fn encode_with(encoder: &mut Encoder, batch: &Batch) -> Result<Vec<Decoded>>
     })?;
     let decoded = raw.into_iter().map(|(stream, [key, value], headers)| {
         let stream = &encoder.streams[stream];
-        let decode = |text: &str, bytes: Vec<u8>| Decoder::new(text, "?").unwrap().decode(&bytes[5..]).unwrap();
+        let decode = |text: &str, bytes: Vec<u8>| AvroDecoder::new(text, "?").unwrap().decode(&bytes[5..]).unwrap();
         let key = key.map_or(Json::Null, |key| decode(&stream.key_schema.as_ref().unwrap().text, key));
         let value = value.map_or(Json::Null, |value| decode(&stream.value_schema.text, value));
         Decoded { topic: stream.topic.clone(), key, value, headers }

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use orefine_model::{Batch, Error, Result, Table};
 use serde_json::Value;
 
-use crate::avro::{Decoder, Schema};
+use crate::avro::{AvroDecoder, Schema};
 use crate::format::{OP_FIELD, POSITION_FIELD};
 use crate::{Encoder, Format, SinkConfig, SinkContext, codes};
 
@@ -37,7 +37,7 @@ pub struct RowImages {
     marker: String,
     /// As text, and as each way of handling bytes shows it.
     marker_spellings: [String; 4],
-    decoders: HashMap<Arc<Schema>, Decoder>,
+    decoders: HashMap<Arc<Schema>, AvroDecoder>,
 }
 
 impl RowImages {
@@ -71,7 +71,7 @@ impl RowImages {
                 let (Some(schema), Some(bytes)) = (schema, bytes) else { return Ok(Value::Null) };
                 let decoder = match self.decoders.entry(schema.clone()) {
                     Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => new.insert(Decoder::new(&schema.text, &self.marker)?),
+                    Entry::Vacant(new) => new.insert(AvroDecoder::new(&schema.text, &self.marker)?),
                 };
                 decoder.decode(&bytes[frame.len()..])
             };

@@ -22,7 +22,7 @@ pub use position::{PositionReport, report_position, stored_mark};
 /// The state that this crate owns.
 pub const NAMESPACES: &[&orefine_model::Namespace] = &[
     &capture::extent::STATE,
-    &oracle::mine::Memory::STATE,
+    &oracle::mine::MinerState::STATE,
     &oracle::mine::Resumptions::STATE,
     &oracle::pdbs::Pdbs::STATE,
     &oracle::poll::TABLE_STATE,

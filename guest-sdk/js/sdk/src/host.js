@@ -51,8 +51,8 @@ class Response {
 
   errorForStatus() {
     if (this.status >= 200 && this.status < 300) return this;
-    const isPassing = this.status === 408 || this.status === 429 || this.status >= 500;
-    throw new (isPassing ? TryLater : Failure)(`the server answered ${this.status}`);
+    const isTransient = this.status === 408 || this.status === 429 || this.status >= 500;
+    throw new (isTransient ? TryLater : Failure)(`the server answered ${this.status}`);
   }
 }
 

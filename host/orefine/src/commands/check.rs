@@ -17,8 +17,8 @@ use serde::Serialize;
 use crate::config::{Config, ConfigFile};
 use crate::logging::printable;
 use crate::output;
-use crate::pipeline::{Controls, Input, Pipeline};
-use crate::worker::{SAMPLED_RECORDS, Survey};
+use crate::pipeline::{Controls, OpenSource, Pipeline};
+use crate::worker::{InputSurvey, SAMPLED_RECORDS};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct CheckReport {
     version: u32,
     passed: bool,
     checks: Vec<Finding>,
@@ -57,9 +57,9 @@ pub fn run(args: Args) -> Result<()> {
     let outcome = match checks.iter().filter(|check| check.verdict == Verdict::Fail).count() {
         0 => Ok(()),
         count => Err(Error::new(oracle::codes::SET_UP, format!("{count} of {} checks failed", checks.len()))
-            .with_remedy("mend what the lines marked FAIL say, and check again")),
+            .with_remedy("fix what the lines marked FAIL say, and check again")),
     };
-    let report = Report { version: 1, passed: outcome.is_ok(), checks, sink, publication };
+    let report = CheckReport { version: 1, passed: outcome.is_ok(), checks, sink, publication };
     output::print(if args.json { format!("{:#}", serde_json::json!(report)) } else { report.to_text() })?;
     outcome
 }
@@ -106,7 +106,7 @@ fn check_workers(
     checks: &mut Vec<Finding>,
     publication: &mut Vec<TableReport>,
 ) -> Option<SinkPlan> {
-    let survey = Survey::take(config, relay, SAMPLED_RECORDS);
+    let survey = InputSurvey::take(config, relay, SAMPLED_RECORDS);
     let mut survey = survey.map_err(|error| checks.push(Finding::of_error("source and plugins", &error))).ok()?;
     checks.extend(check_stores(config));
     checks.push(match &survey.next_stop() {
@@ -170,7 +170,7 @@ fn plan_tables(
     let tables =
         pipeline.source_tables(state).map_err(|error| checks.push(Finding::of_error("tables", &error))).ok()?;
     checks.push(Finding::new("tables", Verdict::Pass, format!("{} captured", tables.len())));
-    if let Input::Oracle(oracle) = &pipeline.input {
+    if let OpenSource::Oracle(oracle) = &pipeline.input {
         checks.extend(oracle.check_tables(&tables));
         checks.extend(check_bulk_changes(config, oracle.partitioned_tables()));
     }
@@ -212,7 +212,7 @@ fn check_stores(config: &Config) -> impl Iterator<Item = Finding> {
     })
 }
 
-fn of_sink(finding: orefine_sink::Finding) -> Finding {
+fn of_sink(finding: orefine_sink::SinkFinding) -> Finding {
     let verdict = match (finding.passed, finding.is_tested) {
         (true, true) => Verdict::Pass,
         (true, false) => Verdict::Warn,
@@ -221,7 +221,7 @@ fn of_sink(finding: orefine_sink::Finding) -> Finding {
     Finding { remedy: finding.remedy, ..Finding::new(&finding.name, verdict, finding.detail) }
 }
 
-impl Report {
+impl CheckReport {
     fn to_text(&self) -> String {
         let mut text = String::new();
         let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or(0).min(24);

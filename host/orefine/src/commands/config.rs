@@ -8,11 +8,11 @@ use crate::output;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    form: Form,
+    form: ConfigDocument,
 }
 
 #[derive(clap::Subcommand)]
-enum Form {
+enum ConfigDocument {
     /// Print every key with its type and meaning, as Markdown
     Reference,
     /// Print the JSON Schema, for editors
@@ -21,7 +21,7 @@ enum Form {
 
 pub fn run(args: Args) -> Result<()> {
     match args.form {
-        Form::Reference => output::print(reference::page().trim_end()),
-        Form::Schema => output::print(format_args!("{:#}", reference::schema())),
+        ConfigDocument::Reference => output::print(reference::page().trim_end()),
+        ConfigDocument::Schema => output::print(format_args!("{:#}", reference::schema())),
     }
 }

@@ -30,7 +30,7 @@ pub enum Command {
     Demo(demo::Args),
     /// Write a commented config, or carry over a Debezium or oracdc one
     Init(init::Args),
-    /// Test the database, the plugins and the sink, and say what to mend
+    /// Test the database, the plugins and the sink, and say what to fix
     Check(check::Args),
     /// Show what a config makes of a sample, or how it differs from another; nothing is written
     Preview(preview::Args),

@@ -8,7 +8,7 @@ use orefine_model::{Error, Result};
 use crate::config::ConfigFile;
 use crate::logging::printable;
 use crate::pipeline::{ReloadCaller, ReloadOutcome};
-use crate::status::{PipelineSignal, Report};
+use crate::status::{PipelineSignal, StatusReport};
 use crate::{codes, output};
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result<()> {
     let id = format!("{}-{}", std::process::id(), jiff::Timestamp::now().as_nanosecond());
     let (began, mut asked) = (Instant::now(), None);
     let answer = orefine_sink::watch_reports(sink, &context, &mut |report| {
-        let report: Report = serde_json::from_value(report).unwrap_or_default();
+        let report: StatusReport = serde_json::from_value(report).unwrap_or_default();
         if !report.takes_signals {
             return Err(unanswered("takes no requests", "send it SIGHUP; a capture takes them under `run --follow`"));
         }

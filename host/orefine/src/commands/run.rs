@@ -7,8 +7,8 @@ use orefine_model::{Result, Signal, StoredState};
 use orefine_sink::SignalReader;
 
 use crate::config::{Config, ConfigFile, OnTableFault};
-use crate::pipeline::{Controls, Input, Pipeline};
-use crate::status::{PipelineSignal, Report};
+use crate::pipeline::{Controls, OpenSource, Pipeline};
+use crate::status::{PipelineSignal, StatusReport};
 use crate::{signals, status, worker};
 
 #[derive(clap::Args)]
@@ -63,13 +63,13 @@ pub fn stream(config: &Config, controls: &Controls) -> Result<()> {
     // A config that cannot work must not fence the instance that runs, so the sink is opened last.
     let pipeline = Pipeline::open(config, controls)?;
     let (settings, mut context) = (config.sink()?, config.sink_context(pipeline.input.database_name()));
-    let takes_signals = controls.follows_capture || matches!(pipeline.input, Input::Oracle(_));
-    let report = Report::of_this_process(takes_signals);
+    let takes_signals = controls.follows_capture || matches!(pipeline.input, OpenSource::Oracle(_));
+    let report = StatusReport::of_this_process(takes_signals);
     let hand_over = hand_over(&pipeline, controls.clone(), report.instance());
     context.reporter = report.into_reporter(controls.clone());
     let mut sink = orefine_sink::open(settings, &context)?;
     if let Some(state) = sink.peek(&controls.drain)? {
-        rehearse(config, controls, &state)?;
+        dry_run(config, controls, &state)?;
     }
     let state = sink.recover(&controls.drain)?;
     let read_signals = || SignalReader::spawn(settings, &context, &state, controls.drain.clone(), hand_over);
@@ -94,7 +94,7 @@ fn hand_over(pipeline: &Pipeline<'_>, controls: Controls, own_instance: String) 
 
 /// A dry run: fails as a start from `state` would, and writes nothing. It uses a separate pipeline, because the running
 /// instance goes on changing the state until it is fenced.
-fn rehearse(config: &Config, controls: &Controls, state: &StoredState) -> Result<()> {
+fn dry_run(config: &Config, controls: &Controls, state: &StoredState) -> Result<()> {
     let controls = Controls { metrics: Arc::default(), ..controls.clone() };
     let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
     let mut context = config.sink_context(pipeline.input.database_name());

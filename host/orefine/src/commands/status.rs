@@ -14,14 +14,14 @@ use serde_json::Value;
 use crate::config::{Config, ConfigFile};
 use crate::logging::printable;
 use crate::output;
-use crate::status::Report;
+use crate::status::StatusReport;
 
 const EVENTS_SHOWN: usize = 5;
 /// Every running worker reports at least once within this time.
-const ROLL_CALL: Duration = Duration::from_millis(2500);
+const WORKER_REPORT_WINDOW: Duration = Duration::from_millis(2500);
 /// A pipeline whose last report is older than this is shown as silent. It reports every few seconds, and the rest
 /// allows for clock skew.
-const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(30);
+const REPORT_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,11 +33,11 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Status {
+struct PipelineStatus {
     version: u32,
     pipeline: String,
     /// `None` if it is stopped.
-    running: Option<Report>,
+    running: Option<StatusReport>,
     complete_scn: Option<Scn>,
     resume_scn: Option<Scn>,
     snapshots: SnapshotStatus,
@@ -54,7 +54,7 @@ struct Status {
 
 #[derive(Serialize)]
 struct Group {
-    workers: Vec<Report>,
+    workers: Vec<StatusReport>,
     partitions: Vec<PartitionStatus>,
 }
 
@@ -62,9 +62,9 @@ impl Group {
     fn read(relay: &Relay) -> Result<Self> {
         let (mut workers, mut first_heard) = (BTreeMap::new(), None);
         orefine_sink::watch_reports(&relay.sink, &relay.context, &mut |report| {
-            let report: Report = serde_json::from_value(report).unwrap_or_default();
+            let report: StatusReport = serde_json::from_value(report).unwrap_or_default();
             workers.insert(report.instance(), report);
-            Ok((first_heard.get_or_insert_with(Instant::now).elapsed() > ROLL_CALL).then_some(()))
+            Ok((first_heard.get_or_insert_with(Instant::now).elapsed() > WORKER_REPORT_WINDOW).then_some(()))
         })?;
         Ok(Self { workers: workers.into_values().collect(), partitions: GroupOffsets::connect(relay)?.read()? })
     }
@@ -83,18 +83,18 @@ impl Group {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let status = Status::read(&args.config.load()?)?;
+    let status = PipelineStatus::read(&args.config.load()?)?;
     if args.json {
         return output::print(format_args!("{:#}", serde_json::json!(status)));
     }
     status.lines().iter().try_for_each(|(name, text)| output::print(format_args!("{name:13} {}", printable(text))))
 }
 
-impl Status {
+impl PipelineStatus {
     fn read(config: &Config) -> Result<Self> {
         let (sink, context) = (config.sink()?, config.sink_context(""));
         let group = config.relay()?.as_ref().map(Group::read).transpose()?;
-        let running: Option<Report> = match &group {
+        let running: Option<StatusReport> = match &group {
             Some(Group { workers, .. }) => workers.iter().min_by_key(|worker| worker.is_standing_by).cloned(),
             None => orefine_sink::watch_reports(sink, &context, &mut |report| {
                 Ok(Some(serde_json::from_value(report).unwrap_or_default()))
@@ -183,13 +183,13 @@ fn stopped(last_event: Option<&Value>) -> String {
     }
 }
 
-fn activity(report: &Report) -> Vec<(&'static str, String)> {
-    let Report { host, process, release, changes, open_transactions, .. } = report;
+fn activity(report: &StatusReport) -> Vec<(&'static str, String)> {
+    let StatusReport { host, process, release, changes, open_transactions, .. } = report;
     let span = |seconds: i64| format!("{:#}", SignedDuration::from_secs(seconds));
     let since = |then: Timestamp| span(report.time.duration_since(then).as_secs());
     let silence = Timestamp::now().duration_since(report.time);
     let state = match (report.is_stopping, report.waits.is_empty()) {
-        _ if silence > LONGEST_SILENCE => &format!("SILENT for {}", span(silence.as_secs())),
+        _ if silence > REPORT_TIMEOUT => &format!("SILENT for {}", span(silence.as_secs())),
         (true, _) => "stopping",
         _ if report.is_standing_by => "STANDING BY for a worker with another config",
         (false, true) => "running",

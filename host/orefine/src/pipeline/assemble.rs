@@ -30,12 +30,12 @@ fn redo_options(config: &Config, spill: Arc<Spill>, metrics: Arc<Metrics>) -> Op
     Options { tables: config.source.filter(), buffer, metrics, state_keys, ..Options::new(spill) }
 }
 
-pub enum Input {
+pub enum OpenSource {
     Capture(Box<CaptureSource>),
     Oracle(Box<OracleSource>),
 }
 
-impl Input {
+impl OpenSource {
     pub(super) fn open(config: &Config, spill: Arc<Spill>, controls: &Controls) -> Result<Self> {
         let options = redo_options(config, spill, controls.metrics.clone());
         match (&config.source.capture, &config.source.oracle) {

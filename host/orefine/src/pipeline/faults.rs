@@ -18,7 +18,7 @@ const OF_ONE_TABLE: [Code; 7] = [
 ];
 
 /// Where a fault lies among the batches that wait for the sink.
-struct Location {
+struct FaultLocation {
     table: Arc<Table>,
     batch: usize,
     /// `None` if it is the table's layout that is refused, which comes before the batch's transactions.
@@ -32,10 +32,10 @@ pub(super) enum Recovery {
     Stops,
 }
 
-/// Takes out of the waiting batches what the sink has refused. Each call takes something out, so a sink that is
-/// given them again and again comes to take them. It gives `None` for a fault that is not one of the batches'.
+/// Removes from the waiting batches what the sink has refused. Every call removes something, so retrying ends with
+/// batches that the sink accepts. Returns `None` if the fault is not about any of the batches.
 pub(super) fn recover(batches: &mut Vec<Batch>, error: &Error, gate: &mut LateGate) -> Option<Recovery> {
-    let location = locate(batches, error).filter(|_| !error.is_passing())?;
+    let location = locate(batches, error).filter(|_| !error.is_transient())?;
     if gate.may_set_aside(&location.table) && error.code().is_some_and(|code| OF_ONE_TABLE.contains(&code)) {
         set_aside(&mut batches[location.batch..], &location, error, gate);
         return Some(Recovery::GoesOn);
@@ -67,7 +67,7 @@ fn cut(batches: &mut Vec<Batch>, batch: usize, transaction: Option<usize>) {
 /// `batches` begin with the one that has the fault.
 fn set_aside(
     batches: &mut [Batch],
-    Location { table, transaction, .. }: &Location,
+    FaultLocation { table, transaction, .. }: &FaultLocation,
     error: &Error,
     gate: &mut LateGate,
 ) {
@@ -83,7 +83,7 @@ fn set_aside(
 
 /// A fault that names no transaction is put down to the newest version of its table. If an older one is to
 /// blame, the sink refuses that in the next round.
-fn locate(batches: &[Batch], error: &Error) -> Option<Location> {
+fn locate(batches: &[Batch], error: &Error) -> Option<FaultLocation> {
     let name = error.table()?;
     let changes = || {
         batches.iter().flat_map(|batch| {
@@ -103,9 +103,9 @@ fn locate(batches: &[Batch], error: &Error) -> Option<Location> {
     match change {
         Some((table, order)) => {
             let (batch, transaction) = find_transaction(batches, order)?;
-            Some(Location { table: table.clone(), batch, transaction: Some(transaction) })
+            Some(FaultLocation { table: table.clone(), batch, transaction: Some(transaction) })
         }
-        None => newest.map(|(batch, table)| Location { table: table.clone(), batch, transaction: None }),
+        None => newest.map(|(batch, table)| FaultLocation { table: table.clone(), batch, transaction: None }),
     }
 }
 

@@ -27,15 +27,15 @@ pub(super) struct Inbox {
 
 /// The source's end of an [`Inbox`].
 #[derive(Clone)]
-pub(super) struct Asker {
+pub(super) struct ChainClient {
     questions: Sender<Question>,
     are_keys_stale: Arc<AtomicBool>,
 }
 
 impl Inbox {
-    pub fn new(batches: Receiver<InFlight>) -> (Self, Asker) {
+    pub fn new(batches: Receiver<InFlight>) -> (Self, ChainClient) {
         let ((ask, questions), are_keys_stale) = (crossbeam_channel::bounded(0), Arc::<AtomicBool>::default());
-        let asker = Asker { questions: ask, are_keys_stale: are_keys_stale.clone() };
+        let asker = ChainClient { questions: ask, are_keys_stale: are_keys_stale.clone() };
         (Self { batches, questions, waiting: None, are_keys_stale }, asker)
     }
 
@@ -61,7 +61,7 @@ impl Inbox {
     }
 }
 
-impl Asker {
+impl ChainClient {
     /// `None` if the plugin stage has stopped.
     fn ask<T: Send + 'static>(&self, question: impl FnOnce(&mut Chain) -> T + Send + 'static) -> Option<T> {
         let (answer, answered) = crossbeam_channel::bounded(1);

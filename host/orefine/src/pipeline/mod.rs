@@ -24,7 +24,7 @@ use orefine_redo::Spill;
 use orefine_sink::SinkTarget;
 use orefine_source::stored_mark;
 
-pub use assemble::{Input, connect_briefly, ensure_patterns_match};
+pub use assemble::{OpenSource, connect_briefly, ensure_patterns_match};
 pub use deliver::DeliveryMetrics;
 pub use reload::{ReloadCaller, ReloadOutcome, Reloads};
 
@@ -85,7 +85,7 @@ struct InFlight {
 
 /// A pipeline whose source is open and whose plugins are loaded. Nothing is written yet.
 pub struct Pipeline<'a> {
-    pub input: Input,
+    pub input: OpenSource,
     pub chain: Chain,
     pub spill: Arc<Spill>,
     /// As of the last call of `source_tables`.
@@ -112,8 +112,8 @@ impl<'a> Pipeline<'a> {
         adjust: impl FnOnce(&mut ChainOptions),
     ) -> Result<Self> {
         let (mut chain, spill) = load_chain(config, controls, adjust)?;
-        let input = Input::open(config, spill.clone(), controls)?;
-        if let Input::Oracle(oracle) = &input {
+        let input = OpenSource::open(config, spill.clone(), controls)?;
+        if let OpenSource::Oracle(oracle) = &input {
             chain.reselect_from(oracle.reselect());
             chain.fill_state_from(oracle.table_reader());
         }

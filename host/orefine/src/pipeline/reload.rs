@@ -20,7 +20,7 @@ const OUTCOME_KEPT: Duration = Duration::from_secs(30);
 const RELOADED_KEYS: [&str; 2] = ["plugin", "acknowledge"];
 
 /// SIGHUP has no caller who waits for the outcome.
-type Request = Option<ReloadCaller>;
+type ReloadRequest = Option<ReloadCaller>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ReloadCaller {
@@ -40,7 +40,7 @@ pub struct ReloadOutcome {
 
 /// Takes requests for a reload, and tells what came of them.
 pub struct Reloads {
-    requests: (Sender<Request>, Receiver<Request>),
+    requests: (Sender<ReloadRequest>, Receiver<ReloadRequest>),
     outcomes: Mutex<Vec<(Instant, ReloadOutcome)>>,
     builds: Mutex<Vec<String>>,
 }
@@ -52,7 +52,7 @@ impl Default for Reloads {
 }
 
 impl Reloads {
-    pub fn request(&self, request: Request) {
+    pub fn request(&self, request: ReloadRequest) {
         tracing::info!("the plugins will be reloaded at a transaction boundary, once the new ones are compiled");
         let _ = self.requests.0.send(request);
     }
@@ -75,9 +75,9 @@ impl Reloads {
 
 /// The plugin stage's part.
 pub(super) struct Reloader<'a> {
-    loaded: Receiver<(Request, Result<Candidate>)>,
+    loaded: Receiver<(ReloadRequest, Result<Candidate>)>,
     /// The request whose plugins wait for a transaction to end.
-    offered: Option<Request>,
+    offered: Option<ReloadRequest>,
     config: &'a Config,
     context: SinkContext,
     reloads: &'a Reloads,
@@ -148,7 +148,7 @@ impl<'a> Reloader<'a> {
         self.conclude(request, refusal);
     }
 
-    fn conclude(&self, request: Request, refusal: Option<Error>) {
+    fn conclude(&self, request: ReloadRequest, refusal: Option<Error>) {
         let Some(ReloadCaller { id, digests }) = request else { return };
         let unapplied = differing_keys(&digests, &self.config.digests).filter(|key| !RELOADED_KEYS.contains(key));
         let unapplied = unapplied.map(str::to_owned).collect();
@@ -163,7 +163,8 @@ impl<'a> Reloader<'a> {
     }
 }
 
-/// Or else an operator who has edited a copy would be told that its plugins run.
+/// Fails if the caller's copy of the config has different plugins from the pipeline's own file. Otherwise an operator
+/// who edited the wrong copy would be told that the reload worked.
 fn expect_same_plugins(own: &Config, caller: Option<&ReloadCaller>) -> Result<()> {
     if caller.is_some_and(|it| differing_keys(&it.digests, &own.digests).any(|key| RELOADED_KEYS.contains(&key))) {
         let cause = format!("the pipeline reads {}, which has other plugins than this config", own.path.display());

@@ -9,7 +9,7 @@ use super::{Lag, age};
 use crate::pipeline::{Controls, DeliveryMetrics};
 
 pub fn render(pipeline: &str, controls: &Controls) -> String {
-    let mut page = Page { text: String::new(), pipeline: label("pipeline", pipeline) };
+    let mut page = MetricsPage { text: String::new(), pipeline: label("pipeline", pipeline) };
     source(&mut page, controls);
     worker(&mut page, controls);
     buffer(&mut page, controls);
@@ -20,13 +20,13 @@ pub fn render(pipeline: &str, controls: &Controls) -> String {
     page.text
 }
 
-fn source(page: &mut Page, controls: &Controls) {
+fn source(page: &mut MetricsPage, controls: &Controls) {
     let source = &controls.metrics.source;
     let stages = Lag::of(controls).map(|lag| lag.stages());
     let stages = stages.into_iter().flatten().map(|(stage, seconds)| (vec![label("stage", stage)], seconds));
     page.family("lag_seconds", "How far behind its source the sink is, by the stage that causes it.", stages);
     page.one("source_rows_total", "LogMiner rows or input records read.", Some(source.rows.get()));
-    page.one("source_retries_total", "Passing database faults that were retried.", Some(source.retries.get()));
+    page.one("source_retries_total", "Transient database faults that were retried.", Some(source.retries.get()));
     page.one("source_scn", "The database's current SCN.", known(&source.current_scn));
     page.one(
         "needed_log_age_seconds",
@@ -47,7 +47,7 @@ fn source(page: &mut Page, controls: &Controls) {
     page.one("snapshot_tables_left", "Tables whose snapshot is not finished.", Some(source.snapshot_tables_left.get()));
 }
 
-fn worker(page: &mut Page, controls: &Controls) {
+fn worker(page: &mut MetricsPage, controls: &Controls) {
     let worker = &controls.metrics.worker;
     let backlog = worker
         .backlog()
@@ -63,7 +63,7 @@ fn worker(page: &mut Page, controls: &Controls) {
     page.one("standing_by", "1 while a worker with another config has taken over.", of_worker(&worker.is_standing_by));
 }
 
-fn buffer(page: &mut Page, controls: &Controls) {
+fn buffer(page: &mut MetricsPage, controls: &Controls) {
     let buffer = &controls.metrics.buffer;
     page.one("open_transactions", "Transactions that have not ended.", Some(buffer.open_transactions.get()));
     page.one("oldest_open_scn", "The first SCN of the oldest open transaction.", known(&buffer.oldest_open_scn));
@@ -77,7 +77,7 @@ fn buffer(page: &mut Page, controls: &Controls) {
     page.one("quarantined_tables", "Tables left out after a fault.", Some(buffer.quarantined_tables.get()));
 }
 
-fn plugins(page: &mut Page, controls: &Controls) {
+fn plugins(page: &mut MetricsPage, controls: &Controls) {
     let plugins = controls.metrics.plugins.all();
     let each = |figure: fn(&PluginMetrics) -> f64| {
         plugins.iter().map(move |(name, metrics)| (vec![label("plugin", name)], figure(metrics)))
@@ -87,7 +87,7 @@ fn plugins(page: &mut Page, controls: &Controls) {
     page.family("plugin_errors_total", "Calls of a plugin that failed.", each(|plugin| plugin.errors.get() as f64));
 }
 
-fn delivery(page: &mut Page, delivery: &DeliveryMetrics) {
+fn delivery(page: &mut MetricsPage, delivery: &DeliveryMetrics) {
     let tables = delivery.changes_by_table.all();
     let changes = tables.iter().flat_map(|(table, counts)| {
         DeliveryMetrics::ops(counts).map(|(op, count)| (vec![label("table", table), label("op", op.letter())], count))
@@ -104,12 +104,12 @@ fn known(figure: &Figure) -> Option<u64> {
     Some(figure.get()).filter(|&value| value != 0)
 }
 
-struct Page {
+struct MetricsPage {
     text: String,
     pipeline: String,
 }
 
-impl Page {
+impl MetricsPage {
     fn one(&mut self, name: &str, help: &str, value: Option<impl Display>) {
         self.family(name, help, value.map(|value| (Vec::new(), value)));
     }

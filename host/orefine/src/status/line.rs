@@ -45,7 +45,10 @@ fn draw_snapshot(controls: &Controls, bar: &mut Option<ProgressBar>) {
     let source = &controls.metrics.source;
     let tables = source.snapshot_tables_left.get();
     if tables == 0 {
-        return bar.take().iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = bar.take() {
+            bar.finish_and_clear();
+        }
+        return;
     }
     let bar = bar.get_or_insert_with(|| {
         let template = "snapshot {wide_bar} {human_pos}/{human_len} rows · {per_sec:1} · {eta} left · {msg}";

@@ -6,7 +6,7 @@ mod report;
 mod server;
 
 pub use line::watch;
-pub use report::{PipelineSignal, Report};
+pub use report::{PipelineSignal, StatusReport};
 pub use server::serve;
 
 use std::fmt;

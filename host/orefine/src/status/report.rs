@@ -16,7 +16,7 @@ const STALL: SignedDuration = SignedDuration::from_secs(5);
 /// Its times are by the clock of the pipeline's machine. Fields that another release lacks take their defaults.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
+pub struct StatusReport {
     pub time: Timestamp,
     pub host: String,
     pub process: u32,
@@ -53,7 +53,7 @@ pub enum PipelineSignal {
     Reload { version: u32, instance: String, caller: ReloadCaller },
 }
 
-impl Report {
+impl StatusReport {
     /// What stays the same throughout this run.
     pub fn of_this_process(takes_signals: bool) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").or_else(|_| std::env::var("HOSTNAME"));

@@ -12,21 +12,23 @@ use std::time::{Duration, Instant};
 
 use orefine_model::{Batch, Event, Result};
 use orefine_sink::codes::{INPUT_UNREADABLE, OTHER_INSTANCE};
-use orefine_sink::relay::{self, Catalog, Cluster, InForce, Member, Outputs, Reader, Relay, SharedState, Sighting};
+use orefine_sink::relay::{
+    self, Cluster, InForce, InputCatalog, Member, ObservedVersion, Outputs, RecordReader, Relay, SharedState,
+};
 
 use self::planner::Planner;
 pub use self::planner::SAMPLED_RECORDS;
-pub use self::survey::Survey;
+pub use self::survey::InputSurvey;
 use self::transformer::{Publisher, Transformer};
 use crate::config::Config;
 use crate::pipeline::Controls;
-use crate::status::Report;
+use crate::status::StatusReport;
 
 /// A worker that stands by takes over again once none with the config in force has been heard of for this long.
 const TAKEOVER_DELAY: Duration = Duration::from_secs(30);
 const FIRST_RECORD_POLL: Duration = Duration::from_secs(2);
 
-struct Worker<'a> {
+struct TopicWorker<'a> {
     relay: Relay,
     controls: &'a Controls,
     fingerprint: String,
@@ -39,14 +41,14 @@ struct Worker<'a> {
 pub fn run(config: &Config, mut relay: Relay, controls: &Controls) -> Result<()> {
     let planner = Planner::load(config, &relay, controls, false)?;
     let fingerprint = planner.fingerprint();
-    let report = Report { config: fingerprint.clone(), ..Report::of_this_process(false) };
+    let report = StatusReport { config: fingerprint.clone(), ..StatusReport::of_this_process(false) };
     let start = Event::new("start", None, format!("orefine {}, a worker on {}", report.release, report.host));
     relay.context.reporter = report.into_reporter(controls.clone());
     let (outputs, shared) =
         (Outputs::new(Cluster::connect(&relay, &controls.abort)?)?, SharedState::new(&relay, &controls.abort)?);
     // The brokers have answered once, so from here on an outage is waited out.
     relay.backoff().retry(&controls.abort, || shared.ensure_whole())?;
-    let mut worker = Worker { relay, controls, fingerprint, planner, outputs, shared };
+    let mut worker = TopicWorker { relay, controls, fingerprint, planner, outputs, shared };
     let mut presence = None;
     loop {
         let outcome = worker.relay.backoff().retry(&controls.abort, || worker.take_over());
@@ -71,7 +73,7 @@ pub fn run(config: &Config, mut relay: Relay, controls: &Controls) -> Result<()>
     }
 }
 
-impl Worker<'_> {
+impl TopicWorker<'_> {
     /// Puts this worker's config in force, unless it is already. `None` if a drain is requested first.
     fn take_over(&mut self) -> Result<Option<(InForce, orefine_model::StoredState)>> {
         let Some(sightings) = self.sight_tables()? else { return Ok(None) };
@@ -88,8 +90,8 @@ impl Worker<'_> {
     }
 
     /// A new config is checked against the tables as they are now, so it waits until the topics show one.
-    fn sight_tables(&mut self) -> Result<Option<Vec<Sighting>>> {
-        let (mut reader, mut has_waited) = (Reader::new(&self.relay, &self.controls.abort)?, false);
+    fn sight_tables(&mut self) -> Result<Option<Vec<ObservedVersion>>> {
+        let (mut reader, mut has_waited) = (RecordReader::new(&self.relay, &self.controls.abort)?, false);
         while !self.controls.drain.is_requested() {
             let state = self.shared.read()?;
             if InForce::read(&state)?.is_some_and(|in_force| in_force.fingerprint == self.fingerprint) {
@@ -98,12 +100,13 @@ impl Worker<'_> {
             self.outputs.cluster.refresh()?;
             let newest = self.outputs.cluster.newest_records(SAMPLED_RECORDS)?;
             let (sightings, faults) = self.planner.sight(&mut reader, &newest);
-            // A record that cannot be read is met in its turn, unless no table can be told without it.
+            // An unreadable record is reported later, when the worker reaches it. It is an error here only if no other
+            // record shows a table.
             if let Some(outage) = faults.iter().find(|fault| fault.error.code() != Some(INPUT_UNREADABLE)) {
                 return Err(outage.error.clone());
             }
-            if !newest.is_empty() || Catalog::read(&state)?.newest().next().is_some() {
-                let has_no_table = sightings.is_empty() && Catalog::read(&state)?.newest().next().is_none();
+            if !newest.is_empty() || InputCatalog::read(&state)?.newest().next().is_some() {
+                let has_no_table = sightings.is_empty() && InputCatalog::read(&state)?.newest().next().is_none();
                 return match faults.into_iter().next().filter(|_| has_no_table) {
                     Some(fault) => Err(fault.error),
                     None => Ok(Some(sightings)),
@@ -123,10 +126,10 @@ impl Worker<'_> {
             controls.delivery.note_commit(std::slice::from_ref(batch), with_plugins, with_sink);
         };
         let Controls { drain, abort, metrics, .. } = controls;
-        let of_member = relay::Controls { drain, abort, metrics, on_commit: &on_commit };
+        let of_member = relay::MemberControls { drain, abort, metrics, on_commit: &on_commit };
         let member = relay.backoff().retry(abort, || Member::new(relay, in_force.clone(), of_member))?;
         let publisher = Publisher { planner, outputs, shared, in_force, base: Some(state) };
-        let mut transformer = Transformer::new(Reader::new(relay, abort)?, publisher);
+        let mut transformer = Transformer::new(RecordReader::new(relay, abort)?, publisher);
         member.run(start, |records| transformer.transform(records))
     }
 
@@ -144,7 +147,7 @@ impl Worker<'_> {
         metrics.is_standing_by.set(1);
         metrics.sent_through_time.set(0);
         let mut is_over = |report| {
-            let (report, other): (Report, Option<String>) =
+            let (report, other): (StatusReport, Option<String>) =
                 (serde_json::from_value(report).unwrap_or_default(), other_config()?);
             if other.as_ref() == Some(&report.config) {
                 last_heard = Instant::now();
@@ -152,11 +155,11 @@ impl Worker<'_> {
             Ok((other.is_none() || controls.drain.is_requested() || last_heard.elapsed() > TAKEOVER_DELAY)
                 .then_some(()))
         };
-        // Its own reports keep coming, so a silence means that Kafka is down.
+        // This worker's own reports keep coming, so if none arrives, Kafka is down.
         while !controls.drain.is_requested() {
             match orefine_sink::watch_reports(&relay.sink, &relay.context, &mut is_over) {
                 Ok(Some(())) => break,
-                Err(error) if !error.is_passing() => return Err(error),
+                Err(error) if !error.is_transient() => return Err(error),
                 _ => {}
             }
         }

@@ -7,7 +7,8 @@ use orefine_model::{Batch, Error, Result, SourceNames, StoredState, Table, Table
 use orefine_plugin::Chain;
 use orefine_sink::codes;
 use orefine_sink::relay::{
-    Catalog, Cluster, InForce, Reader, RecordFault, Records, Relay, RelayTarget, Sighting, StateUpdate, TableUse,
+    Cluster, InForce, InputCatalog, ObservedVersion, RecordFault, RecordReader, Records, Relay, RelayTarget,
+    StateUpdate, TableUse,
 };
 
 use crate::config::Config;
@@ -20,7 +21,7 @@ pub struct Planner<'a> {
     config: &'a Config,
     relay: Relay,
     pub chain: Chain,
-    pub catalog: Catalog,
+    pub catalog: InputCatalog,
     names: SourceNames,
 }
 
@@ -31,7 +32,7 @@ impl<'a> Planner<'a> {
         let names = SourceNames::default();
         chain.learn_names_from(&names);
         chain.publish_to(Arc::new(RelayTarget::new(relay, controls.abort.clone())?));
-        Ok(Self { config, relay: relay.clone(), chain, catalog: Catalog::default(), names })
+        Ok(Self { config, relay: relay.clone(), chain, catalog: InputCatalog::default(), names })
     }
 
     /// Workers with the same fingerprint make the same of every record.
@@ -43,7 +44,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The captured table versions that the records show, and why the other records show none.
-    pub fn sight(&self, reader: &mut Reader, records: &Records) -> (Vec<Sighting>, Vec<RecordFault>) {
+    pub fn sight(&self, reader: &mut RecordReader, records: &Records) -> (Vec<ObservedVersion>, Vec<RecordFault>) {
         let (mut sightings, mut faults) = (Vec::new(), Vec::new());
         for index in 0..records.len() {
             match reader.sighting(records, index) {
@@ -75,14 +76,14 @@ impl<'a> Planner<'a> {
     pub fn learn(
         &mut self,
         state: &StoredState,
-        sightings: &[Sighting],
+        sightings: &[ObservedVersion],
         update: &mut StateUpdate,
     ) -> Result<(Vec<Arc<Table>>, Vec<Arc<Table>>)> {
         crate::state::ensure_known(state)?;
-        self.catalog = Catalog::read(state)?;
+        self.catalog = InputCatalog::read(state)?;
         let (stored, mut added) = (self.tables(), Vec::new());
         for sighting in sightings {
-            if self.catalog.is_news(sighting) {
+            if self.catalog.is_new_version(sighting) {
                 let (table, record) = self.catalog.add(sighting, &self.relay.source)?;
                 added.push(table);
                 update.records.push(record);
@@ -97,7 +98,12 @@ impl<'a> Planner<'a> {
     }
 
     /// Starts the chain anew from `state`, and returns what must be stored before a row flows.
-    pub fn start(&mut self, state: &StoredState, sightings: &[Sighting], cluster: &mut Cluster) -> Result<StateUpdate> {
+    pub fn start(
+        &mut self,
+        state: &StoredState,
+        sightings: &[ObservedVersion],
+        cluster: &mut Cluster,
+    ) -> Result<StateUpdate> {
         let mut update = StateUpdate::default();
         let (added, tables) = self.learn(state, sightings, &mut update)?;
         self.chain.start(&tables, state, None)?;

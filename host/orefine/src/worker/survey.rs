@@ -4,25 +4,26 @@ use std::sync::Arc;
 
 use orefine_model::{Batch, Error, Result, Stop, StoredState, Table, TableName};
 use orefine_sink::relay::{
-    Cluster, Frames, GroupOffsets, InForce, OutputSchemas, Reader, RecordFault, Records, Relay, Sighting, TableUse, Tables,
+    Cluster, Frames, GroupOffsets, InForce, ObservedVersion, OutputSchemas, RecordFault, RecordReader, Records, Relay,
+    TableResolver, TableUse,
 };
 
 use super::planner::Planner;
 use crate::config::Config;
 use crate::pipeline::Controls;
 
-pub struct Survey<'a> {
+pub struct InputSurvey<'a> {
     pub planner: Planner<'a>,
     pub cluster: Cluster,
     /// Why some of the newest records cannot be read.
     faults: Vec<RecordFault>,
     relay: Relay,
-    reader: Reader,
+    reader: RecordReader,
     pub newest: Arc<Records>,
-    sightings: Vec<Sighting>,
+    sightings: Vec<ObservedVersion>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> InputSurvey<'a> {
     /// Reads up to `count` of the newest records of each partition, which show the tables.
     pub fn take(config: &'a Config, relay: &Relay, count: usize) -> Result<Self> {
         Self::of(config, relay, count, None)
@@ -36,7 +37,7 @@ impl<'a> Survey<'a> {
         // Nothing that is down is waited for.
         controls.abort.request();
         let (planner, mut reader) =
-            (Planner::load(config, relay, &controls, true)?, Reader::new(relay, &controls.abort)?);
+            (Planner::load(config, relay, &controls, true)?, RecordReader::new(relay, &controls.abort)?);
         let (sightings, faults) = planner.sight(&mut reader, &newest);
         match faults.iter().find(|fault| fault.error.code() != Some(orefine_sink::codes::INPUT_UNREADABLE)) {
             Some(outage) => Err(outage.error.clone()),
@@ -51,7 +52,8 @@ impl<'a> Survey<'a> {
         let offsets = GroupOffsets::connect(&self.relay).and_then(|group| group.read()).unwrap_or_default();
         let fault = faults.find(|fault| {
             let record = self.newest.get(fault.record);
-            let own = offsets.iter().find(|it| it.topic == record.partition.topic && it.partition == record.partition.number);
+            let own =
+                offsets.iter().find(|it| it.topic == record.partition.topic && it.partition == record.partition.number);
             own.and_then(|it| it.next) <= Some(record.offset)
         })?;
         Some(self.reader.offer_skip(fault.error.clone(), &self.newest, fault.record))
@@ -85,8 +87,8 @@ impl<'a> Survey<'a> {
 
 struct WholeRows<'a, 'c>(&'a mut Planner<'c>);
 
-impl Tables for WholeRows<'_, '_> {
-    fn use_of(&mut self, sighting: &Sighting) -> Result<Option<TableUse>> {
+impl TableResolver for WholeRows<'_, '_> {
+    fn use_of(&mut self, sighting: &ObservedVersion) -> Result<Option<TableUse>> {
         let table = self.0.catalog.find(sighting).filter(|_| self.0.captures(&sighting.name)).cloned();
         let with_all_cells = |table: Arc<Table>| {
             Ok(TableUse { read: table.columns.iter().map(|column| column.id).collect(), ..self.0.use_of(&table)? })

@@ -2,14 +2,14 @@
 
 use orefine_model::{Batch, Error, Result, StateRecord, StoredState, TableName};
 use orefine_sink::relay::{
-    Delivery, Frames, InForce, Outputs, Reader, Reading, RecordFault, Records, Rewriter, SharedState, Sighting,
-    StateUpdate, TableUse, Tables,
+    ChunkOutput, DecodedRecords, Frames, InForce, ObservedVersion, Outputs, RecordFault, RecordReader, Records,
+    Rewriter, SharedState, StateUpdate, TableResolver, TableUse,
 };
 
 use super::planner::Planner;
 
 pub struct Transformer<'a, 'c> {
-    reader: Reader,
+    reader: RecordReader,
     rewriter: Rewriter,
     publisher: Publisher<'a, 'c>,
 }
@@ -26,12 +26,12 @@ pub struct Publisher<'a, 'c> {
 }
 
 impl<'a, 'c> Transformer<'a, 'c> {
-    pub fn new(reader: Reader, publisher: Publisher<'a, 'c>) -> Self {
+    pub fn new(reader: RecordReader, publisher: Publisher<'a, 'c>) -> Self {
         Self { reader, rewriter: Rewriter::default(), publisher }
     }
 
-    pub fn transform(&mut self, records: &Records) -> Delivery {
-        let failed = |error| Delivery { fault: Some(RecordFault { record: 0, error }), ..Delivery::default() };
+    pub fn transform(&mut self, records: &Records) -> ChunkOutput {
+        let failed = |error| ChunkOutput { fault: Some(RecordFault { record: 0, error }), ..ChunkOutput::default() };
         let delivery = self.try_transform(records).unwrap_or_else(failed);
         if delivery.fault.is_some() {
             self.publisher.base = None;
@@ -39,7 +39,7 @@ impl<'a, 'c> Transformer<'a, 'c> {
         delivery
     }
 
-    fn try_transform(&mut self, records: &Records) -> Result<Delivery> {
+    fn try_transform(&mut self, records: &Records) -> Result<ChunkOutput> {
         let (reading, mut batch, mut fault) = loop {
             if self.publisher.base.is_none() {
                 self.publisher.catch_up(&[])?;
@@ -65,14 +65,14 @@ impl<'a, 'c> Transformer<'a, 'c> {
         if !batch.dead_letters.is_empty() {
             outputs.ensure_dead_letter_topic()?;
         }
-        Ok(Delivery { records: output, batch, fault })
+        Ok(ChunkOutput { records: output, batch, fault })
     }
 
     /// `event` is the first that the plugins did not let through.
-    fn explain(&self, error: Error, records: &Records, reading: &Reading, event: usize) -> RecordFault {
+    fn explain(&self, error: Error, records: &Records, reading: &DecodedRecords, event: usize) -> RecordFault {
         let record = reading.record_of(event).unwrap_or(0);
         // A question of the publication, or an outage, is not the record's fault.
-        let is_of_record = !error.is_passing() && error.place().is_some_and(|place| place.contains("offset"));
+        let is_of_record = !error.is_transient() && error.place().is_some_and(|place| place.contains("offset"));
         if !is_of_record {
             return RecordFault { record, error };
         }
@@ -94,7 +94,7 @@ impl<'a, 'c> Transformer<'a, 'c> {
 }
 
 /// Leaves in the batch what is counted and announced of the records before `end`.
-fn keep_what_is_sent(batch: &mut Batch, reading: &Reading, records: &Records, end: usize) {
+fn keep_what_is_sent(batch: &mut Batch, reading: &DecodedRecords, records: &Records, end: usize) {
     let is_sent =
         |event: usize| reading.is_change(event) && reading.record_of(event).is_some_and(|record| record < end);
     batch.changes.retain(|change| is_sent(change.transaction as usize));
@@ -108,7 +108,7 @@ fn keep_what_is_sent(batch: &mut Batch, reading: &Reading, records: &Records, en
 
 impl Publisher<'_, '_> {
     /// Starts the chain from the newest state, and stores the table versions that are new to it.
-    fn catch_up(&mut self, sightings: &[Sighting]) -> Result<()> {
+    fn catch_up(&mut self, sightings: &[ObservedVersion]) -> Result<()> {
         self.base = None;
         let Self { planner, outputs, shared, in_force, .. } = self;
         self.base = Some(shared.update(|state| {
@@ -146,8 +146,8 @@ impl Publisher<'_, '_> {
     }
 }
 
-impl Tables for Publisher<'_, '_> {
-    fn use_of(&mut self, sighting: &Sighting) -> Result<Option<TableUse>> {
+impl TableResolver for Publisher<'_, '_> {
+    fn use_of(&mut self, sighting: &ObservedVersion) -> Result<Option<TableUse>> {
         if !self.planner.captures(&sighting.name) {
             return Ok(None);
         }
@@ -163,6 +163,6 @@ impl Tables for Publisher<'_, '_> {
     }
 
     fn frames_in(&mut self, topic: &str) -> Result<Vec<(TableName, Frames)>> {
-        Ok(orefine_sink::relay::Catalog::read(&self.shared.read()?)?.frames_in(topic))
+        Ok(orefine_sink::relay::InputCatalog::read(&self.shared.read()?)?.frames_in(topic))
     }
 }

@@ -12,7 +12,7 @@ pub(super) struct Contradiction {
     /// The `acknowledge` entry that accepts this order. It names no table, so one entry covers all tables.
     text: String,
     pub cause: String,
-    mend: String,
+    fix: String,
 }
 
 impl Contradiction {
@@ -27,7 +27,7 @@ impl Contradiction {
         Self {
             text: format!("order:{copier}:{hider}:{column}"),
             cause: format!("plugin `{hider}` hides {column}, which plugin `{copier}` may already have {done}"),
-            mend: format!("put `{hider}` before `{copier}`, or have `{copier}` leave {column} out"),
+            fix: format!("put `{hider}` before `{copier}`, or have `{copier}` leave {column} out"),
         }
     }
 
@@ -36,7 +36,7 @@ impl Contradiction {
         Self {
             text: format!("order:{sender}:{filter}"),
             cause: format!("plugin `{filter}` withholds rows whose values plugin `{sender}` has already {done}"),
-            mend: format!("put `{filter}` before `{sender}`"),
+            fix: format!("put `{filter}` before `{sender}`"),
         }
     }
 
@@ -44,7 +44,7 @@ impl Contradiction {
         Self {
             text: format!("order:{sharer}:{filter}"),
             cause: format!("plugin `{filter}` withholds rows whose values plugin `{sharer}` has put into other rows"),
-            mend: format!("put `{filter}` before `{sharer}`"),
+            fix: format!("put `{filter}` before `{sharer}`"),
         }
     }
 
@@ -54,18 +54,21 @@ impl Contradiction {
             cause: format!(
                 "plugin `{filter}` tests {column} after `{mask}` has masked it, so it never sees its values"
             ),
-            mend: format!("put `{filter}` before `{mask}`"),
+            fix: format!("put `{filter}` before `{mask}`"),
         }
     }
 }
 
-pub(super) fn refuse_unless_meant(contradictions: &BTreeSet<Contradiction>, acknowledged: &[String]) -> Result<()> {
+pub(super) fn refuse_unless_acknowledged(
+    contradictions: &BTreeSet<Contradiction>,
+    acknowledged: &[String],
+) -> Result<()> {
     let refused_ones: Vec<_> = contradictions.iter().filter(|it| !acknowledged.contains(&it.text)).collect();
-    let Some(Contradiction { cause, mend, text }) = refused_ones.first() else { return Ok(()) };
+    let Some(Contradiction { cause, fix, text }) = refused_ones.first() else { return Ok(()) };
     // Suggest only the entry for the problem that the message describes, so that no other is accepted unseen.
     let line = acknowledge_line(&[std::slice::from_ref(text), acknowledged].concat());
     Err(refused(
         cause.clone(),
-        &format!("{mend}; or, if this is meant, keep at the top of the config:\n          {line}"),
+        &format!("{fix}; or, if this is meant, keep at the top of the config:\n          {line}"),
     ))
 }

@@ -17,7 +17,7 @@ use crate::{OnError, codes};
 /// The counts are stored, or a supervisor that restarts the pipeline would let each run drop up to the limit again.
 pub const DROPPED_STATE: Namespace = Namespace::small("plugins/dropped");
 
-const MILLIS_A_MINUTE: i64 = 60_000;
+const MILLIS_PER_MINUTE: i64 = 60_000;
 const MINUTES_COUNTED: i64 = 60;
 
 /// The number of dropped changes in each minute, by plugin fingerprint. A new build or config has a new fingerprint, so
@@ -67,7 +67,7 @@ impl DropCounts {
 
     /// Counts one dropped change. Returns the plugin's total for the hour up to that change's commit.
     fn add(&mut self, plugin: &Plugin, batch: &Batch, dropped: &Dropped) -> u64 {
-        let minute = batch.transactions[dropped.change.transaction as usize].commit_time.div_euclid(MILLIS_A_MINUTE);
+        let minute = batch.transactions[dropped.change.transaction as usize].commit_time.div_euclid(MILLIS_PER_MINUTE);
         let counts = self.0.entry(plugin.fingerprint.clone()).or_default();
         // Times may step back, as between a snapshot's rows and older redo.
         counts.retain(|&other, _| (minute - other).abs() < MINUTES_COUNTED);

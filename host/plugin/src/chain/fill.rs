@@ -17,13 +17,13 @@ use super::generation::{Generation, TablePlan};
 use super::transform::{self, Filling};
 use super::{Chain, publish};
 use crate::codes;
-use crate::memory::Status;
+use crate::memory::MemoryStatus;
 use crate::plugin::Plugin;
 use crate::step::Faults;
 
 /// Chunks are split into batches of this size, since a whole chunk of narrow rows would make too many entries to hold
 /// at once.
-const ROWS_A_BATCH: usize = 4096;
+const ROWS_PER_BATCH: usize = 4096;
 /// An `acknowledge` entry of this prefix and an SCN accepts, up to that SCN, state that does not match the position.
 const ACKNOWLEDGEMENT: &str = "state:";
 
@@ -87,7 +87,7 @@ impl Chain {
     fn stale_plugins(&self) -> Vec<(usize, Scn, bool)> {
         let statuses = self.current.plugins.iter().map(|plugin| self.keeper.status(&plugin.name)).enumerate();
         let stale = statuses.filter_map(|(place, status)| match status {
-            Some(Status::Stale { not_before, is_new }) => Some((place, not_before, is_new)),
+            Some(MemoryStatus::Stale { not_before, is_new }) => Some((place, not_before, is_new)),
             _ => None,
         });
         stale.collect()
@@ -235,7 +235,7 @@ impl Chain {
                 sent.inspect_err(|_| is_own_fault = true)
             });
             match read {
-                Err(error) if !is_own_fault && !error.is_passing() => return Ok(Err(error)),
+                Err(error) if !is_own_fault && !error.is_transient() => return Ok(Err(error)),
                 read => read?,
             }
         }
@@ -270,8 +270,8 @@ fn not_built(plugin: &Plugin, why: &str) -> Error {
 
 fn batches_of<'a>(chunk: &'a SnapshotChunk, mark: &'a Mark) -> impl Iterator<Item = Batch> + 'a {
     let count = chunk.columns.first().map_or(0, ColumnData::len);
-    (0..count).step_by(ROWS_A_BATCH).map(move |start| {
-        let rows = start..count.min(start + ROWS_A_BATCH);
+    (0..count).step_by(ROWS_PER_BATCH).map(move |start| {
+        let rows = start..count.min(start + ROWS_PER_BATCH);
         let columns = chunk.columns.iter().zip(&chunk.table.columns);
         let part = SnapshotChunk {
             table: chunk.table.clone(),

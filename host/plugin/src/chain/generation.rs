@@ -6,7 +6,7 @@ use std::sync::Arc;
 use orefine_model::{Column, ColumnId, Result, Routing, Stop, Table, TableId};
 use orefine_publication::{Identity, LedgerEntry, Outline, Selector, digest, fingerprint};
 
-use super::contradiction::refuse_unless_meant;
+use super::contradiction::refuse_unless_acknowledged;
 use super::key_sample::sample_keys;
 use super::lineage::Lineage;
 use crate::config::names_of;
@@ -97,7 +97,7 @@ pub(super) struct Generation {
 
 impl Generation {
     /// With `stop`, transient faults are retried until it is requested. Without it they fail at once, until
-    /// [`Self::become_patient`] is called.
+    /// [`Self::enable_retries`] is called.
     pub fn load(
         configs: &[PluginConfig],
         acknowledged: &[String],
@@ -117,7 +117,7 @@ impl Generation {
         })
     }
 
-    pub fn become_patient(&mut self, stop: &Stop) {
+    pub fn enable_retries(&mut self, stop: &Stop) {
         let workers = self.plugins.iter_mut().flat_map(|plugin| &mut plugin.workers);
         workers.for_each(|worker| worker.stop = Some(stop.clone()));
     }
@@ -269,7 +269,7 @@ impl Generation {
         let steering = Steering { key: lineage.key_sources(&output, &key), rows: lineage.selecting_sources() };
         let left_out = std::mem::take(&mut lineage.left_out);
         let (columns, contradictions) = lineage.finish(&output, &key);
-        refuse_unless_meant(&contradictions, &self.acknowledged)?;
+        refuse_unless_acknowledged(&contradictions, &self.acknowledged)?;
 
         let outline = Outline {
             table: source.clone(),

@@ -14,7 +14,7 @@ use orefine_publication::digest;
 use super::generation::PlannedStep;
 use crate::plan::Behaviour;
 use crate::plugin::Plugin;
-use crate::step::{self, ChangeLog, Faults, Row, Rows};
+use crate::step::{self, Faults, SourceChanges, StepRow, TableRows};
 
 /// Typical keys, with the details on which two ways of normalising a key tend to differ, such as case and blanks.
 /// Stored digests depend on this list: after a change to it, each such pipeline asks for an acknowledgement at its
@@ -80,7 +80,7 @@ pub(super) fn sample_keys(
     if faults.stop.is_some() || !faults.dropped.is_empty() || rows.rows.is_empty() {
         return None;
     }
-    let keys_in = |table: &Table, rows: &Rows| -> Vec<String> {
+    let keys_in = |table: &Table, rows: &TableRows| -> Vec<String> {
         let data = |column: &&Column| Some(&rows.columns[table.columns.iter().position(|it| it.id == column.id)?]);
         key.iter().filter_map(data).flat_map(|data| (0..data.len()).map(|image| cell_text(data.cell(image)))).collect()
     };
@@ -104,7 +104,7 @@ fn cell_text(cell: Cell<'_>) -> String {
 }
 
 /// Inserts of one transaction.
-fn sample_rows(table: &Arc<Table>) -> (Arc<ChangeLog>, Rows) {
+fn sample_rows(table: &Arc<Table>) -> (Arc<SourceChanges>, TableRows) {
     let chunk = SnapshotChunk {
         table: table.clone(),
         scn: Scn(0),
@@ -118,9 +118,9 @@ fn sample_rows(table: &Arc<Table>) -> (Arc<ChangeLog>, Rows) {
     batch.add_snapshot(chunk, CommitOrder::default());
     let Batch { mut changes, transactions, mut blocks, .. } = batch;
     changes.iter_mut().for_each(|change| change.op = Op::Insert);
-    let rows = (0..changes.len() as u32).map(|source| Row::new(source, Op::Insert, None));
-    let rows = Rows::new(rows.collect(), blocks.pop().map(|block| block.columns).unwrap_or_default());
-    (Arc::new(ChangeLog { changes, transactions, claims: Arc::default() }), rows)
+    let rows = (0..changes.len() as u32).map(|source| StepRow::new(source, Op::Insert, None));
+    let rows = TableRows::new(rows.collect(), blocks.pop().map(|block| block.columns).unwrap_or_default());
+    (Arc::new(SourceChanges { changes, transactions, claims: Arc::default() }), rows)
 }
 
 /// Each column starts at a different place in the sample lists, so that swapping two columns changes the keys.

@@ -12,7 +12,7 @@ use orefine_publication::{ColumnFlows, Flow, RouteMap, Selector, Treatment, Way,
 pub(super) use self::declared::OutputSources;
 use super::audit::decisions;
 use super::contradiction::Contradiction;
-use crate::plan::{Behaviour, Draft, Interface, Plan, Rule, Target, condition_words, refused};
+use crate::plan::{Behaviour, DeclaredTarget, Interface, Plan, PlanDraft, Rule, condition_words, refused};
 use crate::plugin::Plugin;
 
 /// One appearance of a traced column's values, in the column itself or in a copy, with the treatments applied so far.
@@ -30,7 +30,7 @@ type Traces = Rc<[Trace]>;
 
 /// What one column or field holds at some point in the chain.
 #[derive(Clone, Default)]
-struct Content {
+struct ColumnContent {
     /// The traced column that this is. Hiding this content counts as hiding that column.
     own: Option<usize>,
     traces: Vec<Traces>,
@@ -47,7 +47,7 @@ pub(super) struct Lineage<'a> {
     source: &'a Table,
     /// The source's columns, and after them those that plugins make.
     traced: Vec<ColumnFlows>,
-    contents: HashMap<ColumnId, Content>,
+    contents: HashMap<ColumnId, ColumnContent>,
     /// Where values leave other than in the table's own records: to stores, to HTTP hosts and into other tables'
     /// records. Each comes with the index of the plugin that does it.
     exits: Vec<(usize, Way, Traces)>,
@@ -65,19 +65,19 @@ pub(super) struct Lineage<'a> {
     /// The plugins that put a row's values into other rows.
     sharers: Vec<usize>,
     /// These two fields describe the plan that was followed last: what its output tables are made from, and its
-    /// [`Step::inputs`].
+    /// [`LineageStep::inputs`].
     pub outputs: Vec<OutputSources>,
     pub inputs: String,
 }
 
 /// One plan, together with what the table's columns held before it ran.
-struct Step<'a> {
+struct LineageStep<'a> {
     place: usize,
     plugin: &'a Plugin,
     plan: &'a Plan,
-    draft: &'a Draft,
+    draft: &'a PlanDraft,
     /// Parallel to the draft's nodes.
-    before: Vec<Content>,
+    before: Vec<ColumnContent>,
     /// Also parallel to the draft's nodes: if the plugin is a policy, the rules that apply to each.
     rulings: Vec<Vec<(usize, &'a Rule)>>,
     /// All that the plan reads, as it comes in and as the plugin may rewrite it.
@@ -95,7 +95,7 @@ impl<'a> Lineage<'a> {
             ..ColumnFlows::default()
         };
         let content = |(index, column): (usize, &Column)| {
-            (column.id, Content { recipe: format!("column {}", column.id.0), ..Content::of(index) })
+            (column.id, ColumnContent { recipe: format!("column {}", column.id.0), ..ColumnContent::of(index) })
         };
         Self {
             source,
@@ -117,7 +117,7 @@ impl<'a> Lineage<'a> {
     /// Takes the table through a plan of the plugin at `place`. Gives a selector if the plan may drop or route rows.
     pub fn follow(&mut self, place: usize, plugin: &Plugin, plan: &Plan) -> Result<Option<Selector>> {
         self.plugin_names.insert(place, plugin.name.clone());
-        let step = Step::new(place, plugin, plan, &self.contents);
+        let step = LineageStep::new(place, plugin, plan, &self.contents);
         let mut selector = step.selector();
         if let Some(selector) = &mut selector {
             selector.bypasses = Some(self.ways_out_before(&step));
@@ -136,7 +136,7 @@ impl<'a> Lineage<'a> {
             }
             if node.slot.is_some() {
                 let content = if node.is_added() { self.made(&step, number) } else { step.replaced(number) };
-                self.contents.insert(node.column.id, Content { is_written: true, ..content });
+                self.contents.insert(node.column.id, ColumnContent { is_written: true, ..content });
             }
             if let Some(own) = self.contents.get(&node.column.id).and_then(|content| content.own) {
                 self.traced[own].decisions.extend(decisions(plugin, plan, number, &step.rulings[number]));
@@ -153,7 +153,7 @@ impl<'a> Lineage<'a> {
     }
 
     /// The ways that a row's values have taken by the time that `step` chooses rows by their cells.
-    fn ways_out_before(&self, step: &Step<'_>) -> BTreeSet<Way> {
+    fn ways_out_before(&self, step: &LineageStep<'_>) -> BTreeSet<Way> {
         let is_outside = |way: &Way| matches!(way, Way::Store | Way::Http(_));
         let outside = self
             .exits
@@ -163,7 +163,7 @@ impl<'a> Lineage<'a> {
         ways.filter(|_| !step.plan.read.is_empty()).collect()
     }
 
-    fn note_selector(&mut self, step: &Step<'_>, selector: &Selector) {
+    fn note_selector(&mut self, step: &LineageStep<'_>, selector: &Selector) {
         self.selecting.extend(step.read.iter().map(|trace| trace.column));
         if !selector.filters || step.plan.read.is_empty() {
             return;
@@ -186,7 +186,7 @@ impl<'a> Lineage<'a> {
     }
 
     /// What a column or field that the plan adds holds.
-    fn made(&mut self, step: &Step<'_>, number: usize) -> Content {
+    fn made(&mut self, step: &LineageStep<'_>, number: usize) -> ColumnContent {
         if let Some(content) = self.made_as_declared(step, number) {
             return content;
         }
@@ -196,12 +196,15 @@ impl<'a> Lineage<'a> {
         let part = |part: String| treated(&document.traces, &[Treatment::Part(part)], None);
         let recipe = |how: &str| digest(&[&document.recipe, how]);
         match &step.plugin.behaviour {
-            _ if node.is_record() => Content::default(),
+            _ if node.is_record() => ColumnContent::default(),
             Behaviour::Offload if name == "content" => document,
-            Behaviour::Offload => Content { traces: part(name.clone()), recipe: recipe(name), ..Content::default() },
+            Behaviour::Offload => {
+                ColumnContent { traces: part(name.clone()), recipe: recipe(name), ..ColumnContent::default() }
+            }
             Behaviour::Extract { paths, .. } => match paths.get(name) {
                 Some(path) => {
-                    let mut content = Content { recipe: recipe(path), ..Content::of(self.trace(step, number)) };
+                    let mut content =
+                        ColumnContent { recipe: recipe(path), ..ColumnContent::of(self.trace(step, number)) };
                     content.traces.extend(part(path.clone()));
                     content
                 }
@@ -211,12 +214,12 @@ impl<'a> Lineage<'a> {
                     let fields = step.draft.nodes[node.parent.unwrap_or(number)].children.iter();
                     let fields = fields.filter(|&&field| field != number).map(|&field| self.trace(step, field));
                     let copy = |column| Trace { column, form: Vec::new(), copied_by: Some(step.place) };
-                    Content { traces: [document.traces, vec![fields.map(copy).collect()]].concat(), ..document }
+                    ColumnContent { traces: [document.traces, vec![fields.map(copy).collect()]].concat(), ..document }
                 }
             },
             Behaviour::Columns { added, .. } => {
                 let value = added.get(name).map_or("", String::as_str);
-                Content { recipe: recipe(value), ..Content::of(self.trace(step, number)) }
+                ColumnContent { recipe: recipe(value), ..ColumnContent::of(self.trace(step, number)) }
             }
             _ => {
                 let own = self.trace(step, number);
@@ -225,16 +228,16 @@ impl<'a> Lineage<'a> {
                     ingredients.map(|trace| (self.traced[trace.column].id.clone(), trace.form.clone())).collect();
                 let is_converted = node.parent.is_some_and(|parent| step.draft.nodes[parent].converts);
                 let form = if is_converted { Vec::new() } else { vec![step.rewriting()] };
-                let mut content = Content::of(own);
+                let mut content = ColumnContent::of(own);
                 content.traces.extend(treated(&document.traces, &form, None));
                 content.traces.push(step.rewritten.clone());
-                Content { recipe: recipe(&digest(&[&step.plugin.key_recipe, name, &step.inputs])), ..content }
+                ColumnContent { recipe: recipe(&digest(&[&step.plugin.key_recipe, name, &step.inputs])), ..content }
             }
         }
     }
 
     /// The index in `traced` of a column or field that the plan adds.
-    fn trace(&mut self, step: &Step<'_>, number: usize) -> usize {
+    fn trace(&mut self, step: &LineageStep<'_>, number: usize) -> usize {
         let node = &step.draft.nodes[number];
         let id = match node.parent.and_then(|parent| step.before[parent].own) {
             Some(parent) => format!("{}.{}", self.traced[parent].id, node.column.name),
@@ -326,7 +329,7 @@ impl<'a> Lineage<'a> {
     }
 }
 
-impl Content {
+impl ColumnContent {
     /// A traced column's own values, in the clear.
     fn of(column: usize) -> Self {
         let trace = Trace { column, form: Vec::new(), copied_by: None };
@@ -345,8 +348,8 @@ fn treated(traces: &[Traces], form: &[Treatment], hider: Option<usize>) -> Vec<T
     traces.iter().map(|traces| traces.iter().map(treat).collect()).collect()
 }
 
-impl<'a> Step<'a> {
-    fn new(place: usize, plugin: &'a Plugin, plan: &'a Plan, contents: &HashMap<ColumnId, Content>) -> Self {
+impl<'a> LineageStep<'a> {
+    fn new(place: usize, plugin: &'a Plugin, plan: &'a Plan, contents: &HashMap<ColumnId, ColumnContent>) -> Self {
         let draft = &plan.draft;
         let before: Vec<_> =
             draft.nodes.iter().map(|node| contents.get(&node.column.id).cloned().unwrap_or_default()).collect();
@@ -392,8 +395,8 @@ impl<'a> Step<'a> {
             Behaviour::Undeclared => {
                 let hosts = grants.http.iter().map(|grant| Way::Http(grant.origin()));
                 let outside = hosts.chain(grants.store.as_ref().map(|_| Way::Store)).map(|way| (way, handed()));
-                let headers = (0..draft.headers.len()).map(|header| (Way::Header, Target::Header(header)));
-                let ways = headers.chain(draft.routes.then_some((Way::Topic, Target::Topic)));
+                let headers = (0..draft.headers.len()).map(|header| (Way::Header, DeclaredTarget::Header(header)));
+                let ways = headers.chain(draft.routes.then_some((Way::Topic, DeclaredTarget::Topic)));
                 outside.chain(ways.map(|(way, target)| (way, self.made_from(target)))).collect()
             }
             _ => Vec::new(),
@@ -411,29 +414,34 @@ impl<'a> Step<'a> {
     }
 
     /// What a column or field that came in holds once the plan has written it.
-    fn replaced(&self, number: usize) -> Content {
+    fn replaced(&self, number: usize) -> ColumnContent {
         let (node, old, plugin) = (&self.draft.nodes[number], &self.before[number], self.plugin);
         let merged_by = if node.keeps_distinct { old.merged_by } else { Some(self.place) };
-        let same = Content { merged_by, ..old.clone() };
+        let same = ColumnContent { merged_by, ..old.clone() };
         if let Some(content) = self.replaced_as_declared(number, &same) {
             return content;
         }
         let recipe = digest(&[&old.recipe, &plugin.key_recipe]);
         match &plugin.behaviour {
-            _ if node.is_record() => Content { traces: Vec::new(), ..same },
+            _ if node.is_record() => ColumnContent { traces: Vec::new(), ..same },
             // A cast keeps the value. If it changes the encoded bytes, the sink's part of the identity shows that.
             Behaviour::Columns { .. } => same,
-            _ if node.converts => Content { recipe, ..same },
+            _ if node.converts => ColumnContent { recipe, ..same },
             Behaviour::Mask(treatment) => {
                 let treat = |treatment| treated(&old.traces, std::slice::from_ref(treatment), Some(self.place));
                 let traces = treatment.as_ref().map(treat).unwrap_or_default();
-                Content { traces, recipe, masked_by: Some(self.place), ..same }
+                ColumnContent { traces, recipe, masked_by: Some(self.place), ..same }
             }
             Behaviour::Policy(policy) => {
                 let outcome = policy.outcome(&self.rulings[number], &self.draft.input_column(number).data_type);
                 let treat = |treatment| treated(&old.traces, &[treatment], Some(self.place));
                 let traces = outcome.treatment.map(treat).unwrap_or_default();
-                Content { traces, recipe: digest(&[&old.recipe, &outcome.recipe]), masked_by: Some(self.place), ..same }
+                ColumnContent {
+                    traces,
+                    recipe: digest(&[&old.recipe, &outcome.recipe]),
+                    masked_by: Some(self.place),
+                    ..same
+                }
             }
             _ => {
                 // It counts as a pseudonym only with a declared key recipe. Without one, a rebuild of the plugin would
@@ -447,7 +455,7 @@ impl<'a> Step<'a> {
                 }
                 let is_alone = !self.plan.read.iter().any(|&read| read != number && self.before[read].is_written);
                 let recipe = if is_alone { recipe } else { digest(&[&recipe, &self.inputs]) };
-                Content { traces, recipe, ..same }
+                ColumnContent { traces, recipe, ..same }
             }
         }
     }
@@ -495,8 +503,8 @@ impl<'a> Step<'a> {
                     && !draft.feeds_state()
                     && grants.store.is_none()
                     && grants.http.is_empty();
-                let filters = self.has_sources(Target::Verdict).unwrap_or(only_chooses && !draft.routes);
-                let routes = self.has_sources(Target::Topic).unwrap_or(only_chooses && draft.routes);
+                let filters = self.has_sources(DeclaredTarget::Verdict).unwrap_or(only_chooses && !draft.routes);
+                let routes = self.has_sources(DeclaredTarget::Topic).unwrap_or(only_chooses && draft.routes);
                 Some(Selector { recipe: digest(&[&plugin.selection_recipe, &self.inputs]), filters, routes, ..blank })
             }
             _ => None,

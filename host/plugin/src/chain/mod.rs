@@ -454,7 +454,7 @@ impl Chain {
         // Check again, since DDL and rows may have come while it waited.
         match self.admit(&mut next) {
             Ok((planned, publication)) => {
-                next.become_patient(&self.options.stop);
+                next.enable_retries(&self.options.stop);
                 (self.current, self.publication) = (next, publication);
                 let plans = planned.plans.iter().flat_map(TablePlan::with_outputs);
                 self.announced = plans.map(|plan| plan.output.clone()).collect();

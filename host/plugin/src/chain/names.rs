@@ -29,7 +29,7 @@ pub(super) struct KnownNames {
 }
 
 /// A name in the config.
-struct Name {
+struct ConfiguredName {
     digest: String,
     /// The plugin that has it, if it is not in `[source]`.
     plugin: Option<String>,
@@ -72,7 +72,7 @@ impl KnownNames {
         let mut names = Vec::new();
         for pattern in &options.captured.include {
             let mismatch = no_such_table(pattern, "[source] tables", &captured);
-            names.push(Name {
+            names.push(ConfiguredName {
                 digest: digest(&["source", pattern.as_str()]),
                 plugin: None,
                 is_trusted: true,
@@ -82,13 +82,13 @@ impl KnownNames {
         for pattern in &options.captured.exclude {
             let (digest, is_trusted) = (digest(&["source exclude", pattern.as_str()]), last_plugins.is_some());
             let mismatch = idle_exclusion(pattern, "[source] exclude", &existing, options);
-            names.push(Name { digest, plugin: None, is_trusted, mismatch });
+            names.push(ConfiguredName { digest, plugin: None, is_trusted, mismatch });
         }
         for plugin in plugins {
             let (config, is_trusted) = (&plugin.config, last_plugins.is_some_and(|last| last.contains(&plugin.name)));
             let mut add = |setting: &str, name: &str, mismatch| {
                 let digest = name_digest(plugin, setting, name);
-                names.push(Name { digest, plugin: Some(plugin.name.clone()), is_trusted, mismatch });
+                names.push(ConfiguredName { digest, plugin: Some(plugin.name.clone()), is_trusted, mismatch });
             };
             for pattern in &config.tables {
                 add("tables", pattern.as_str(), no_such_table(pattern, "`tables`", &captured));
@@ -116,7 +116,7 @@ impl KnownNames {
                 add(&scope, &name, (!has_matched && !is_awaited()).then(|| no_such_column(&name, plugin, tables)));
             }
         }
-        for Name { digest, plugin, is_trusted, mismatch } in &names {
+        for ConfiguredName { digest, plugin, is_trusted, mismatch } in &names {
             let is_old = known.map_or(*is_trusted, |known| known.accepted.contains(digest));
             match (mismatch, plugin) {
                 (None, _) => {}

@@ -7,7 +7,7 @@ use orefine_publication::Outline;
 
 use super::Chain;
 use super::generation::TablePlan;
-use crate::memory::Progress;
+use crate::memory::FeedProgress;
 use crate::plan::refused;
 use crate::step::Faults;
 
@@ -109,7 +109,7 @@ impl Chain {
         let plugins = &self.current.plugins;
         let feeds: Vec<_> =
             feeds.into_iter().map(|(place, table, feed)| (plugins[place].name.as_str(), table, feed)).collect();
-        let progress = Progress { has_sent, may_have_rows, is_under_way: self.is_under_way };
+        let progress = FeedProgress { has_sent, may_have_rows, is_under_way: self.is_under_way };
         self.keeper.follow(plan.source.id, &feeds, progress, is_new_config);
     }
 
@@ -117,7 +117,12 @@ impl Chain {
         self.tables.remove(&table);
         self.current.note_table(table, None);
         self.protected.set(table, None);
-        self.keeper.follow(table, &[], Progress { has_sent: false, may_have_rows: false, is_under_way: true }, false);
+        self.keeper.follow(
+            table,
+            &[],
+            FeedProgress { has_sent: false, may_have_rows: false, is_under_way: true },
+            false,
+        );
     }
 
     /// The state entries that a batch begins with, which delete garbage. Call it before the plugins run.

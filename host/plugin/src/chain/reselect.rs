@@ -77,13 +77,13 @@ impl Completion<'_> {
             let original = (may_repeat && has_steps).then(|| (batch.clone(), faults.clone()));
             let outcome = transform(batch, faults);
 
-            let false_markers = self.false_markers(batch, &incomplete, faults);
-            wanted.extend(false_markers.iter().map(|(_, source)| source.index).filter(|it| !asked.contains(it)));
+            let misleading_markers = self.misleading_markers(batch, &incomplete, faults);
+            wanted.extend(misleading_markers.iter().map(|(_, source)| source.index).filter(|it| !asked.contains(it)));
             let needed = faults.needs.iter().filter_map(|(it, _)| incomplete.get(&(it.transaction, it.sequence)));
             wanted.extend(needed.map(|source| source.index).filter(|it| !asked.contains(it)));
             if wanted.is_empty() || !may_repeat {
                 self.refuse_unmet_needs(batch, &incomplete, &unavailable, faults);
-                self.refuse(batch, &false_markers, &unavailable, faults);
+                self.refuse(batch, &misleading_markers, &unavailable, faults);
                 return outcome;
             }
             if let Some(original) = original {
@@ -152,7 +152,7 @@ impl Completion<'_> {
 
     /// The plugins' output changes in which a marker would mislead, because the consumer has no right value to keep.
     /// Each comes with its source change.
-    fn false_markers(
+    fn misleading_markers(
         &self,
         batch: &Batch,
         incomplete: &IncompleteChanges,
@@ -189,9 +189,9 @@ impl Completion<'_> {
             let was_asked = self.database.is_some() && incomplete.contains_key(&(change.transaction, change.sequence));
             let error = match lost {
                 _ if is_acknowledged(self.acknowledged, ACKNOWLEDGEMENT, &table.name, scn) => continue,
-                Some((_, lost)) => no_longer_there(&table.name, lost),
+                Some((_, lost)) => values_aged_out(&table.name, lost),
                 None if was_asked => continue,
-                None => not_to_be_had(&table.name),
+                None => values_unobtainable(&table.name),
             };
             let place = change.place_text();
             faults.add(&table, change.transaction, error.in_table(&table.name).at(place));
@@ -202,11 +202,11 @@ impl Completion<'_> {
     fn refuse(
         &self,
         batch: &Batch,
-        false_markers: &[(usize, Incomplete)],
+        misleading_markers: &[(usize, Incomplete)],
         unavailable: &[(u32, Unavailable)],
         faults: &mut Faults,
     ) {
-        let refused = false_markers.iter().find_map(|&(index, source)| {
+        let refused = misleading_markers.iter().find_map(|&(index, source)| {
             let change = &batch.changes[index];
             let table = &batch.blocks[change.block as usize].table.name;
             let scn = batch.transactions[change.transaction as usize].commit_scn;
@@ -214,7 +214,7 @@ impl Completion<'_> {
                 never_whole(table, scn)
             } else if self.database.is_some() {
                 let is_of_change = |it: &&(u32, Unavailable)| it.0 == change.block && it.1.commits.contains(&scn);
-                no_longer_there(table, &unavailable.iter().find(is_of_change)?.1)
+                values_aged_out(table, &unavailable.iter().find(is_of_change)?.1)
             } else {
                 // A change of key may keep the marker. As in Debezium, a header gives the old key, under which the
                 // consumer has the value.
@@ -255,7 +255,7 @@ fn lacks_a_value(batch: &Batch, change: &Change, gaps: &[Vec<usize>]) -> bool {
     change.after.is_some_and(lacks)
 }
 
-fn no_longer_there(table: &TableName, unavailable: &Unavailable) -> Error {
+fn values_aged_out(table: &TableName, unavailable: &Unavailable) -> Error {
     let Unavailable { cause, now, .. } = unavailable;
     let cause = format!("a record needs a value that redo lacks, and the database no longer has it ({cause})");
     let entry = format!("{ACKNOWLEDGEMENT}{table}:{now}");
@@ -273,7 +273,7 @@ fn never_whole(table: &TableName, scn: Scn) -> Error {
     ))
 }
 
-fn not_to_be_had(table: &TableName) -> Error {
+fn values_unobtainable(table: &TableName) -> Error {
     let entry = format!("{ACKNOWLEDGEMENT}{table}");
     Error::new(codes::VALUE_UNAVAILABLE, "a plugin needs a value that redo lacks, and it cannot be read").with_remedy(
         format!("read from the database, with its LOBs; to have the plugin do without, add to the config:\n        acknowledge = [{entry:?}]"),

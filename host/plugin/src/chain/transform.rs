@@ -9,7 +9,7 @@ use orefine_publication::{Effect, TopicClaims};
 use super::generation::{PlannedStep, TablePlan};
 use crate::plan::Interface;
 use crate::plugin::Plugin;
-use crate::step::{self, ChangeLog, Faults, Row, Rows, Stepped, sides};
+use crate::step::{self, Faults, SourceChanges, StepRow, Stepped, TableRows, sides};
 
 /// The first change of a block that a step dropped, or the first that it routed.
 pub(super) struct Observation {
@@ -55,7 +55,7 @@ pub(super) fn transform(
         return Vec::new();
     }
     let (changes, transactions) = (std::mem::take(&mut batch.changes), std::mem::take(&mut batch.transactions));
-    let log = Arc::new(ChangeLog { changes, transactions, claims });
+    let log = Arc::new(SourceChanges { changes, transactions, claims });
     let mut lanes = Lanes { lanes: open_lanes(batch, &plans, &log.changes), log, filling, observations: Vec::new() };
     for (place, plugin) in plugins.iter_mut().enumerate() {
         if plugin.behaviour.hides_user() {
@@ -67,7 +67,7 @@ pub(super) fn transform(
 
     // For each input block whose list of changes must be rebuilt: the rows to rebuild it from, each with its output
     // block.
-    let mut reshaped: Vec<Vec<(u32, Rows)>> = plans.iter().map(|_| Vec::new()).collect();
+    let mut reshaped: Vec<Vec<(u32, TableRows)>> = plans.iter().map(|_| Vec::new()).collect();
     let mut stamps = vec![None; batch.blocks.len()];
     for Lane { plan, block, origin, mut rows, is_reshaped } in lanes {
         let is_sent = filling.is_none_or(|filling| filling.sent.contains(&plan.source.id));
@@ -76,12 +76,12 @@ pub(super) fn transform(
             false => Block::new(plan.output.clone()),
         };
         if is_reshaped || !is_sent {
-            reshaped[origin].push((block as u32, if is_sent { rows } else { Rows::default() }));
+            reshaped[origin].push((block as u32, if is_sent { rows } else { TableRows::default() }));
         }
         stamps[block].clone_from(&plan.stamp);
     }
 
-    ChangeLog { changes: batch.changes, transactions: batch.transactions, .. } = Arc::unwrap_or_clone(log);
+    SourceChanges { changes: batch.changes, transactions: batch.transactions, .. } = Arc::unwrap_or_clone(log);
     if reshaped.iter().any(|lanes| !lanes.is_empty()) {
         batch.changes = merge(std::mem::take(&mut batch.changes), &reshaped);
     }
@@ -97,7 +97,7 @@ struct Lane {
     /// The block that they end up in, and the one whose changes they stem from. These differ for an output table.
     block: usize,
     origin: usize,
-    rows: Rows,
+    rows: TableRows,
     /// Whether the rows or the numbers of their images differ from those of the batch's changes.
     is_reshaped: bool,
 }
@@ -111,7 +111,7 @@ fn open_lanes(batch: &mut Batch, plans: &[Option<&Arc<TablePlan>>], changes: &[C
         lanes.push(Lane { plan: plan.clone(), block: origin, origin, rows, is_reshaped });
         for plan in plan.with_outputs().split_off(1) {
             let empty = Block::new(plan.source.clone());
-            let rows = Rows::new(Vec::new(), empty.columns.clone());
+            let rows = TableRows::new(Vec::new(), empty.columns.clone());
             lanes.push(Lane { plan, block: batch.blocks.len(), origin, rows, is_reshaped: true });
             batch.blocks.push(empty);
         }
@@ -121,7 +121,7 @@ fn open_lanes(batch: &mut Batch, plans: &[Option<&Arc<TablePlan>>], changes: &[C
 
 struct Lanes<'a> {
     lanes: Vec<Lane>,
-    log: Arc<ChangeLog>,
+    log: Arc<SourceChanges>,
     filling: Option<&'a Filling>,
     observations: Vec<Observation>,
 }
@@ -141,7 +141,7 @@ impl Lanes<'_> {
                 let rows = std::mem::take(&mut self.lanes[lane].rows);
                 if plugin.memory.is_some() && step.plan.draft.interface == Interface::Rows && step.plan.calls_guest() {
                     let keeps_writes = self.filling.is_none_or(|it| it.kept.contains(&(place, plan.source.id)));
-                    parts.push(step::Part { plan: step.plan.clone(), rows, keeps_writes });
+                    parts.push(step::TablePart { plan: step.plan.clone(), rows, keeps_writes });
                     ordered.push((lane, plan.clone(), index));
                 } else {
                     let stepped = step::run(plugin, &step.plan, &self.log, rows, faults);
@@ -174,18 +174,18 @@ impl Lanes<'_> {
 
 /// One block's changes.
 #[derive(Default)]
-struct Part {
-    rows: Vec<Row>,
+struct BlockRows {
+    rows: Vec<StepRow>,
     images: u32,
     has_gaps: bool,
 }
 
-fn split(changes: &[Change], plans: &[Option<&Arc<TablePlan>>]) -> Vec<Part> {
-    let mut parts: Vec<Part> = plans.iter().map(|_| Part::default()).collect();
+fn split(changes: &[Change], plans: &[Option<&Arc<TablePlan>>]) -> Vec<BlockRows> {
+    let mut parts: Vec<BlockRows> = plans.iter().map(|_| BlockRows::default()).collect();
     for (source, change) in changes.iter().enumerate().filter(|(_, it)| plans[it.block as usize].is_some()) {
         assert_eq!(sides(change.op), (change.before.is_some(), change.after.is_some()), "images follow the operation");
         let part = &mut parts[change.block as usize];
-        part.rows.push(Row::new(source as u32, change.op, change.routing.clone()));
+        part.rows.push(StepRow::new(source as u32, change.op, change.routing.clone()));
         for image in [change.before, change.after].into_iter().flatten() {
             part.has_gaps |= image != part.images;
             part.images += 1;
@@ -194,23 +194,23 @@ fn split(changes: &[Change], plans: &[Option<&Arc<TablePlan>>]) -> Vec<Part> {
     parts
 }
 
-impl Part {
+impl BlockRows {
     /// Also returns whether the images were renumbered.
-    fn into_rows(self, block: &mut Block, changes: &[Change]) -> (Rows, bool) {
+    fn into_rows(self, block: &mut Block, changes: &[Change]) -> (TableRows, bool) {
         if !self.has_gaps && self.images as usize == block.images() {
-            return (Rows::new(self.rows, std::mem::take(&mut block.columns)), false);
+            return (TableRows::new(self.rows, std::mem::take(&mut block.columns)), false);
         }
         let own = self.rows.iter().map(|row| &changes[row.source as usize]);
         let images = own.flat_map(|change| [change.before, change.after]).flatten().map(|image| image as usize);
         let columns = block.columns.iter().zip(&block.table.columns);
         let columns = columns.map(|(data, column)| data.take(&column.data_type, images.clone())).collect();
-        (Rows::new(self.rows, columns), true)
+        (TableRows::new(self.rows, columns), true)
     }
 }
 
 /// Rebuilds the changes in commit order. Each is followed by the rows that output tables made of it. A change is copied
 /// as it is unless plugins added, dropped or renumbered rows in its own block.
-fn merge(changes: Vec<Change>, reshaped: &[Vec<(u32, Rows)>]) -> Vec<Change> {
+fn merge(changes: Vec<Change>, reshaped: &[Vec<(u32, TableRows)>]) -> Vec<Change> {
     let mut merged = Vec::with_capacity(changes.len());
     let mut cursors: Vec<_> = reshaped.iter().map(|lanes| vec![0; lanes.len()]).collect();
     for (source, change) in changes.into_iter().enumerate() {

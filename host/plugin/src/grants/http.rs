@@ -43,7 +43,7 @@ fn ok() -> u16 {
     200
 }
 
-pub(crate) enum Exchange {
+pub(crate) enum HttpExchange {
     Answered(Response),
     /// With the origin that refused the credentials.
     Unauthorized(Response, String),
@@ -93,23 +93,23 @@ impl Http {
     }
 
     /// Follows redirects itself, so that each hop is checked and gets only its own credentials.
-    pub async fn send(&self, request: Request, largest_reply: Size) -> Result<Exchange> {
+    pub async fn send(&self, request: Request, largest_reply: Size) -> Result<HttpExchange> {
         let mut request = Outgoing::new(request)?;
         for _ in 0..=MOST_REDIRECTS {
             let grant = self.grant_for(&request.url)?;
             let exchange = match &self.canned {
-                Some(replies) => Exchange::Answered(canned_reply(replies, &request)?),
+                Some(replies) => HttpExchange::Answered(canned_reply(replies, &request)?),
                 None => grant.exchange(&request, largest_reply).await?,
             };
-            let Exchange::Answered(response) = exchange else { return Ok(exchange) };
+            let HttpExchange::Answered(response) = exchange else { return Ok(exchange) };
             if matches!(response.status, 401 | 403 | 407) {
-                return Ok(Exchange::Unauthorized(response, request.url.origin().ascii_serialization()));
+                return Ok(HttpExchange::Unauthorized(response, request.url.origin().ascii_serialization()));
             }
             if !request.follow(&response) {
-                return Ok(Exchange::Answered(response));
+                return Ok(HttpExchange::Answered(response));
             }
         }
-        Ok(Exchange::Unanswered(format!("{} redirects without end", request.url.origin().ascii_serialization())))
+        Ok(HttpExchange::Unanswered(format!("{} redirects without end", request.url.origin().ascii_serialization())))
     }
 }
 
@@ -148,12 +148,12 @@ impl Granted {
             && (prefix.is_empty() || url.path().strip_prefix(prefix).is_some_and(is_below))
     }
 
-    async fn exchange(&self, request: &Outgoing, largest_reply: Size) -> Result<Exchange> {
+    async fn exchange(&self, request: &Outgoing, largest_reply: Size) -> Result<HttpExchange> {
         let origin = self.url.origin().ascii_serialization();
         let unanswered = |error: reqwest::Error| {
             let error = error.without_url();
             let why = causes(&error).last().map(ToString::to_string).unwrap_or_default();
-            Ok(Exchange::Unanswered(format!("no answer from {origin}: {why}")))
+            Ok(HttpExchange::Unanswered(format!("no answer from {origin}: {why}")))
         };
         let builder = self.client.request(request.method.clone(), request.url.clone());
         let builder = builder.headers(request.headers.clone()).headers(self.credentials.clone());
@@ -174,7 +174,7 @@ impl Granted {
                     return Err(Error::new(codes::OVER_LIMIT, cause).with_remedy("raise `limits.output`"));
                 }
                 Ok(Some(chunk)) => response.body.extend_from_slice(&chunk),
-                Ok(None) => return Ok(Exchange::Answered(response)),
+                Ok(None) => return Ok(HttpExchange::Answered(response)),
                 Err(error) => return unanswered(error),
             }
         }

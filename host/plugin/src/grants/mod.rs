@@ -7,9 +7,9 @@ mod store;
 use std::path::Path;
 
 pub use http::CannedReply;
-pub(crate) use http::{Exchange, Http};
+pub(crate) use http::{Http, HttpExchange};
 use orefine_model::{Error, Result};
-pub(crate) use store::Store;
+pub(crate) use store::GrantedStore;
 pub use store::check_store;
 use url::{Host, Url};
 

@@ -29,7 +29,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 pub fn check_store(grants: &Grants) -> Result<Option<String>> {
     let is_s3 = grants.store.as_deref().is_some_and(|place| place.starts_with("s3://"));
     // A folder that is opened for writing would be created.
-    let Some(store) = Store::open(grants, !is_s3)? else { return Ok(None) };
+    let Some(store) = GrantedStore::open(grants, !is_s3)? else { return Ok(None) };
     match &store.objects {
         Some(objects) => store.try_upload(objects.as_ref())?,
         None => store.try_folder()?,
@@ -37,14 +37,14 @@ pub fn check_store(grants: &Grants) -> Result<Option<String>> {
     Ok(Some(store.url.into()))
 }
 
-pub(crate) struct Store {
+pub(crate) struct GrantedStore {
     /// `None` when writes are discarded.
     objects: Option<Arc<dyn ObjectStore>>,
     prefix: Path,
     url: Url,
 }
 
-impl Store {
+impl GrantedStore {
     pub fn open(grants: &Grants, discards_writes: bool) -> Result<Option<Self>> {
         let place = grants.store.as_deref();
         if grants.s3.is_some() && !place.is_some_and(|place| place.starts_with("s3://")) {

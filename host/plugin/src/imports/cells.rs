@@ -5,7 +5,7 @@ pub(super) mod fuzzing;
 
 use std::ops::Range;
 
-use orefine_model::time::NANOS_A_SECOND;
+use orefine_model::time::NANOS_PER_SECOND;
 use orefine_model::{Cell, ColumnData, DataType, Lob, Moment, State, Value};
 
 use crate::sandbox::wit::types::{Cells, Heap, Times, Values};
@@ -161,7 +161,7 @@ fn check_time(data_type: &DataType, time: Moment) -> Checked<Value<'static>> {
     if time.offset.unsigned_abs() > widest_offset {
         return Err("a time has an offset that its type cannot hold");
     }
-    if time.nanos >= NANOS_A_SECOND || !time.nanos.is_multiple_of(step) {
+    if time.nanos >= NANOS_PER_SECOND || !time.nanos.is_multiple_of(step) {
         return Err("a time has a fraction of a second that its type cannot hold");
     }
     let is_interval = matches!(data_type, DataType::IntervalDaySecond { .. });

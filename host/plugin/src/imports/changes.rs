@@ -4,14 +4,14 @@ use orefine_model::{Cell, Change, ColumnData, Lob, Result, Transaction, Value};
 use wasmtime::component::Resource;
 
 use super::outputs::OutputCall;
-use super::{Content, ENTRY_SIZE, Reply, cells, types};
+use super::{ENTRY_SIZE, HostResult, LobResource, cells, types};
 use crate::plan::no_such_output;
 use crate::plugin::broken;
 use crate::sandbox::wit::content::Lob as WitLob;
 use crate::sandbox::wit::row_host::{Changes, HostChanges, StateEntry, StateKey};
 use crate::sandbox::wit::types::{Cells, Operation};
-use crate::sandbox::{State, Subject};
-use crate::step::{Piece, Row, Slice, Verdicts};
+use crate::sandbox::{CallSubject, InstanceState};
+use crate::step::{CallOutput, ChangeVerdicts, Slice, StepRow};
 
 pub(crate) struct ChangesCall {
     pub slice: Slice,
@@ -19,7 +19,7 @@ pub(crate) struct ChangesCall {
     written: Vec<Option<ColumnData>>,
     /// A slot, an image and its value.
     lobs: Vec<(usize, usize, Lob)>,
-    verdicts: Option<Verdicts>,
+    verdicts: Option<ChangeVerdicts>,
     /// Parallel to the plan's outputs.
     outputs: Vec<OutputCall>,
     /// The changes of the log whose missing values the plugin needs.
@@ -42,9 +42,9 @@ impl ChangesCall {
     }
 
     /// Checks what the guest left against the plan.
-    pub fn finish(mut self) -> Result<Piece> {
+    pub fn finish(mut self) -> Result<CallOutput> {
         let draft = &self.slice.plan.draft;
-        let images = self.verdicts.as_ref().map_or(self.slice.images().len(), Verdicts::image_count);
+        let images = self.verdicts.as_ref().map_or(self.slice.images().len(), ChangeVerdicts::image_count);
         let mut written = Vec::new();
         for (slot, (column, &node)) in self.written.into_iter().zip(&draft.written).enumerate() {
             let mut column = column.ok_or_else(|| broken(format_args!("it did not write {}", draft.name(node))))?;
@@ -65,7 +65,7 @@ impl ChangesCall {
             written.push(column);
         }
         let mut piece = match self.verdicts {
-            None => Piece::kept(&self.slice, written),
+            None => CallOutput::kept(&self.slice, written),
             Some(verdicts) => verdicts.into_piece(&self.slice, written),
         }?;
         piece.outputs = self.outputs.into_iter().map(|output| output.finish(&self.slice)).collect();
@@ -73,12 +73,12 @@ impl ChangesCall {
         Ok(piece)
     }
 
-    pub(super) fn row(&self, change: u32) -> Result<&Row> {
+    pub(super) fn row(&self, change: u32) -> Result<&StepRow> {
         self.slice.rows().get(change as usize).ok_or_else(|| broken("it named a change that did not come in"))
     }
 
     /// For a verdict that drops a change, or gives it another operation.
-    fn choices(&mut self) -> Result<&mut Verdicts> {
+    fn choices(&mut self) -> Result<&mut ChangeVerdicts> {
         if self.slice.plan.draft.never_drops() {
             return Err(broken("it dropped or altered a change, though its plan says that it never does"));
         }
@@ -92,8 +92,8 @@ impl ChangesCall {
         Ok((node, draft.nodes[node].slot.ok_or_else(unplanned)?))
     }
 
-    fn verdicts(&mut self) -> &mut Verdicts {
-        self.verdicts.get_or_insert_with(|| Verdicts::new(&self.slice))
+    fn verdicts(&mut self) -> &mut ChangeVerdicts {
+        self.verdicts.get_or_insert_with(|| ChangeVerdicts::new(&self.slice))
     }
 }
 
@@ -101,55 +101,59 @@ fn no_such_image() -> orefine_model::Error {
     broken("it named an image that does not exist")
 }
 
-type Handle = Resource<Changes>;
+type ChangesHandle = Resource<Changes>;
 
-impl State {
-    pub(super) fn changes(&mut self, handle: &Handle) -> Result<&mut ChangesCall> {
-        self.subject(handle, |subject| if let Subject::Changes(it) = subject { Some(&mut **it) } else { None })
+impl InstanceState {
+    pub(super) fn changes(&mut self, handle: &ChangesHandle) -> Result<&mut ChangesCall> {
+        self.subject(handle, |subject| if let CallSubject::Changes(it) = subject { Some(&mut **it) } else { None })
     }
 
-    fn for_each_change<T>(&mut self, handle: &Handle, fact: impl Fn(&Change, &Transaction) -> T) -> Reply<Vec<T>> {
+    fn for_each_change<T>(
+        &mut self,
+        handle: &ChangesHandle,
+        fact: impl Fn(&Change, &Transaction) -> T,
+    ) -> HostResult<Vec<T>> {
         let slice = &self.changes(handle)?.slice;
         let facts = slice.rows().iter().map(|row| slice.log.entry(row)).map(|(change, of)| fact(change, of));
         Ok(facts.collect())
     }
 }
 
-impl HostChanges for State {
-    fn operations(&mut self, handle: Handle) -> Reply<Vec<Operation>> {
+impl HostChanges for InstanceState {
+    fn operations(&mut self, handle: ChangesHandle) -> HostResult<Vec<Operation>> {
         Ok(self.changes(&handle)?.slice.rows().iter().map(|row| types::operation_to_wit(row.op)).collect())
     }
 
-    fn scns(&mut self, handle: Handle) -> Reply<Vec<u64>> {
+    fn scns(&mut self, handle: ChangesHandle) -> HostResult<Vec<u64>> {
         self.for_each_change(&handle, |change, _| change.scn.0)
     }
 
-    fn commit_scns(&mut self, handle: Handle) -> Reply<Vec<u64>> {
+    fn commit_scns(&mut self, handle: ChangesHandle) -> HostResult<Vec<u64>> {
         self.for_each_change(&handle, |_, transaction| transaction.commit_scn.0)
     }
 
-    fn times(&mut self, handle: Handle) -> Reply<Vec<i64>> {
+    fn times(&mut self, handle: ChangesHandle) -> HostResult<Vec<i64>> {
         self.for_each_change(&handle, |change, _| change.time)
     }
 
-    fn commit_times(&mut self, handle: Handle) -> Reply<Vec<i64>> {
+    fn commit_times(&mut self, handle: ChangesHandle) -> HostResult<Vec<i64>> {
         self.for_each_change(&handle, |_, transaction| transaction.commit_time)
     }
 
-    fn transactions(&mut self, handle: Handle) -> Reply<Vec<Option<String>>> {
+    fn transactions(&mut self, handle: ChangesHandle) -> HostResult<Vec<Option<String>>> {
         self.for_each_change(&handle, |_, transaction| transaction.id.map(|id| id.xid.to_string()))
     }
 
-    fn users(&mut self, handle: Handle) -> Reply<Vec<Option<String>>> {
+    fn users(&mut self, handle: ChangesHandle) -> HostResult<Vec<Option<String>>> {
         self.for_each_change(&handle, |_, transaction| transaction.user.as_deref().map(str::to_owned))
     }
 
-    fn cells(&mut self, handle: Handle, column: u32) -> Reply<Cells> {
+    fn cells(&mut self, handle: ChangesHandle, column: u32) -> HostResult<Cells> {
         let slice = &self.changes(&handle)?.slice;
         Ok(cells::to_wit(slice.column(slice.plan.draft.read_node(column)?), slice.images()))
     }
 
-    fn lob(&mut self, handle: Handle, column: u32, image: u32) -> Reply<Option<Resource<WitLob>>> {
+    fn lob(&mut self, handle: ChangesHandle, column: u32, image: u32) -> HostResult<Option<Resource<WitLob>>> {
         let slice = &self.changes(&handle)?.slice;
         let node = slice.plan.draft.read_node(column)?;
         let image = slice.images().nth(image as usize).ok_or_else(no_such_image)?;
@@ -158,10 +162,10 @@ impl HostChanges for State {
             Cell::Value(_) => return Err(broken(format_args!("{} is no LOB", slice.plan.draft.name(node))).into()),
             Cell::Null | Cell::NotInRedo => return Ok(None),
         };
-        self.hand_over(Content::Lob(lob)).map(Some)
+        self.hand_over(LobResource::Lob(lob)).map(Some)
     }
 
-    fn set_cells(&mut self, handle: Handle, column: u32, cells: Cells) -> Reply {
+    fn set_cells(&mut self, handle: ChangesHandle, column: u32, cells: Cells) -> HostResult {
         self.charge(cells::size(&cells))?;
         let call = self.changes(&handle)?;
         let ((node, slot), draft) = (call.slot(column)?, &call.slice.plan.draft);
@@ -170,7 +174,7 @@ impl HostChanges for State {
         Ok(())
     }
 
-    fn set_lob(&mut self, handle: Handle, column: u32, image: u32, lob: Resource<WitLob>) -> Reply {
+    fn set_lob(&mut self, handle: ChangesHandle, column: u32, image: u32, lob: Resource<WitLob>) -> HostResult {
         self.charge(ENTRY_SIZE)?;
         let lob = self.lob_behind(&lob)?;
         let call = self.changes(&handle)?;
@@ -180,23 +184,23 @@ impl HostChanges for State {
         Ok(())
     }
 
-    fn discard(&mut self, handle: Handle, changes: Vec<u32>) -> Reply {
+    fn discard(&mut self, handle: ChangesHandle, changes: Vec<u32>) -> HostResult {
         let call = self.changes(&handle)?;
         Ok(changes.into_iter().try_for_each(|change| call.choices()?.discard(change))?)
     }
 
-    fn set_operation(&mut self, handle: Handle, change: u32, operation: Operation) -> Reply {
+    fn set_operation(&mut self, handle: ChangesHandle, change: u32, operation: Operation) -> HostResult {
         Ok(self.changes(&handle)?.choices()?.set_operation(change, types::operation_from_wit(operation)?)?)
     }
 
     fn add_change(
         &mut self,
-        handle: Handle,
+        handle: ChangesHandle,
         source: u32,
         operation: Operation,
         before: Option<u32>,
         after: Option<u32>,
-    ) -> Reply<u32> {
+    ) -> HostResult<u32> {
         let call = self.changes(&handle)?;
         if call.slice.plan.draft.new_key.is_none() {
             return Err(broken("it made several rows of one, and its plan declares no key for them").into());
@@ -207,7 +211,13 @@ impl HostChanges for State {
         Ok(number)
     }
 
-    fn route(&mut self, handle: Handle, change: u32, before: Option<String>, after: Option<String>) -> Reply {
+    fn route(
+        &mut self,
+        handle: ChangesHandle,
+        change: u32,
+        before: Option<String>,
+        after: Option<String>,
+    ) -> HostResult {
         self.charge(before.iter().chain(&after).map(String::len).sum())?;
         let call = self.changes(&handle)?;
         if !call.slice.plan.draft.routes {
@@ -216,7 +226,7 @@ impl HostChanges for State {
         Ok(call.verdicts().route(change, before, after)?)
     }
 
-    fn set_header(&mut self, handle: Handle, change: u32, header: u32, value: Vec<u8>) -> Reply {
+    fn set_header(&mut self, handle: ChangesHandle, change: u32, header: u32, value: Vec<u8>) -> HostResult {
         self.charge(ENTRY_SIZE + value.len())?;
         let call = self.changes(&handle)?;
         let name = call.slice.plan.draft.headers.get(header as usize).cloned();
@@ -224,11 +234,11 @@ impl HostChanges for State {
         Ok(call.verdicts().set_header(change, name, value)?)
     }
 
-    fn unknown_writes(&mut self, handle: Handle) -> Reply<Vec<bool>> {
+    fn unknown_writes(&mut self, handle: ChangesHandle) -> HostResult<Vec<bool>> {
         self.for_each_change(&handle, |change, _| change.has_unknown_write)
     }
 
-    fn need_values(&mut self, handle: Handle, change: u32) -> Reply {
+    fn need_values(&mut self, handle: ChangesHandle, change: u32) -> HostResult {
         self.charge(ENTRY_SIZE)?;
         let call = self.changes(&handle)?;
         call.needs.push(call.row(change)?.source);
@@ -237,12 +247,12 @@ impl HostChanges for State {
 
     fn set_output(
         &mut self,
-        handle: Handle,
+        handle: ChangesHandle,
         output: u32,
         sources: Vec<u32>,
         operations: Vec<Operation>,
         columns: Vec<Cells>,
-    ) -> Reply {
+    ) -> HostResult {
         self.charge(ENTRY_SIZE * sources.len() + columns.iter().map(cells::size).sum::<usize>())?;
         let call = self.changes(&handle)?;
         let table = call.slice.plan.draft.declared.outputs.get(output as usize).ok_or_else(no_such_output)?;
@@ -250,27 +260,39 @@ impl HostChanges for State {
         Ok(())
     }
 
-    fn state_get(&mut self, handle: Handle, name: String, keys: Vec<StateKey>) -> Reply<Vec<Option<Vec<u8>>>> {
+    fn state_get(
+        &mut self,
+        handle: ChangesHandle,
+        name: String,
+        keys: Vec<StateKey>,
+    ) -> HostResult<Vec<Option<Vec<u8>>>> {
         Ok(self.get_entries(&handle, &name, &keys)?)
     }
 
-    fn state_list(&mut self, handle: Handle, name: String, parent: Vec<u8>) -> Reply<Vec<StateEntry>> {
+    fn state_list(&mut self, handle: ChangesHandle, name: String, parent: Vec<u8>) -> HostResult<Vec<StateEntry>> {
         Ok(self.list_entries(&handle, &name, &parent)?)
     }
 
-    fn state_put(&mut self, handle: Handle, change: u32, name: String, key: StateKey, value: Vec<u8>) -> Reply {
+    fn state_put(
+        &mut self,
+        handle: ChangesHandle,
+        change: u32,
+        name: String,
+        key: StateKey,
+        value: Vec<u8>,
+    ) -> HostResult {
         Ok(self.set_entry(&handle, change, &name, &key, Some(&value))?)
     }
 
-    fn state_delete(&mut self, handle: Handle, change: u32, name: String, key: StateKey) -> Reply {
+    fn state_delete(&mut self, handle: ChangesHandle, change: u32, name: String, key: StateKey) -> HostResult {
         Ok(self.set_entry(&handle, change, &name, &key, None)?)
     }
 
-    fn state_clear(&mut self, handle: Handle, change: u32, name: String) -> Reply {
+    fn state_clear(&mut self, handle: ChangesHandle, change: u32, name: String) -> HostResult {
         Ok(self.clear_entries(&handle, change, &name)?)
     }
 
-    fn drop(&mut self, _: Handle) -> Reply {
+    fn drop(&mut self, _: ChangesHandle) -> HostResult {
         Ok(())
     }
 }

@@ -4,10 +4,10 @@ use orefine_model::{DataType, Lob, Result, SpoolWriter};
 use ring::digest::{Context, SHA256};
 use wasmtime::component::Resource;
 
-use super::{ENTRY_SIZE, Reply};
+use super::{ENTRY_SIZE, HostResult};
 use crate::plugin::broken;
 use crate::sandbox::wit::content as wit;
-use crate::sandbox::{State, stale_handle};
+use crate::sandbox::{InstanceState, stale_handle};
 
 const LONGEST_READ: u64 = 1 << 20;
 /// From this size on, a second thread reads and decrypts a LOB while the first hashes or checks it.
@@ -15,13 +15,13 @@ const READ_AHEAD_FROM: u64 = 16 << 20;
 /// Each may buffer content in memory.
 const MOST_OPEN_WRITERS: usize = 16;
 
-pub(crate) enum Content {
+pub(crate) enum LobResource {
     Lob(Lob),
     Writer(Box<dyn SpoolWriter>),
 }
 
-impl State {
-    pub(super) fn hand_over<R: 'static>(&mut self, content: Content) -> Reply<Resource<R>> {
+impl InstanceState {
+    pub(super) fn hand_over<R: 'static>(&mut self, content: LobResource) -> HostResult<Resource<R>> {
         self.charge(ENTRY_SIZE)?;
         let handle = self.new_handle();
         self.call.contents.insert(handle, content);
@@ -30,7 +30,7 @@ impl State {
 
     pub(super) fn lob_behind(&self, handle: &Resource<wit::Lob>) -> Result<Lob> {
         match self.call.contents.get(&handle.rep()) {
-            Some(Content::Lob(lob)) => Ok(lob.clone()),
+            Some(LobResource::Lob(lob)) => Ok(lob.clone()),
             _ => Err(stale_handle()),
         }
     }
@@ -78,25 +78,25 @@ impl State {
     }
 
     fn take_writer(&mut self, handle: &Resource<wit::LobWriter>) -> Option<Box<dyn SpoolWriter>> {
-        let Content::Writer(writer) = self.call.contents.remove(&handle.rep())? else { return None };
+        let LobResource::Writer(writer) = self.call.contents.remove(&handle.rep())? else { return None };
         self.call.open_writers -= 1;
         Some(writer)
     }
 }
 
-impl wit::HostLob for State {
-    fn size(&mut self, handle: Resource<wit::Lob>) -> Reply<u64> {
+impl wit::HostLob for InstanceState {
+    fn size(&mut self, handle: Resource<wit::Lob>) -> HostResult<u64> {
         Ok(self.lob_behind(&handle)?.size())
     }
 
-    fn read(&mut self, handle: Resource<wit::Lob>, offset: u64, length: u32) -> Reply<Vec<u8>> {
+    fn read(&mut self, handle: Resource<wit::Lob>, offset: u64, length: u32) -> HostResult<Vec<u8>> {
         let lob = self.lob_behind(&handle)?;
         let mut bytes = vec![0; lob.size().saturating_sub(offset).min(length.into()).min(LONGEST_READ) as usize];
         lob.read_at(offset, &mut bytes)?;
         Ok(bytes)
     }
 
-    fn sha256(&mut self, handle: Resource<wit::Lob>) -> Reply<Vec<u8>> {
+    fn sha256(&mut self, handle: Resource<wit::Lob>) -> HostResult<Vec<u8>> {
         let mut hash = Context::new(&SHA256);
         self.each_piece(&self.lob_behind(&handle)?, |piece| {
             hash.update(piece);
@@ -105,38 +105,38 @@ impl wit::HostLob for State {
         Ok(hash.finish().as_ref().to_vec())
     }
 
-    fn drop(&mut self, handle: Resource<wit::Lob>) -> Reply {
+    fn drop(&mut self, handle: Resource<wit::Lob>) -> HostResult {
         self.call.contents.remove(&handle.rep());
         Ok(())
     }
 }
 
-impl wit::HostLobWriter for State {
-    fn new(&mut self) -> Reply<Resource<wit::LobWriter>> {
+impl wit::HostLobWriter for InstanceState {
+    fn new(&mut self) -> HostResult<Resource<wit::LobWriter>> {
         let spool = self.environment.spool.as_ref().ok_or_else(|| broken("it made a LOB while describing itself"))?;
         if self.call.open_writers == MOST_OPEN_WRITERS {
             return Err(broken(format_args!("it has over {MOST_OPEN_WRITERS} unfinished LOB writers")).into());
         }
         let writer = spool.create()?;
         self.call.open_writers += 1;
-        self.hand_over(Content::Writer(writer))
+        self.hand_over(LobResource::Writer(writer))
     }
 
-    fn write(&mut self, handle: Resource<wit::LobWriter>, bytes: Vec<u8>) -> Reply {
+    fn write(&mut self, handle: Resource<wit::LobWriter>, bytes: Vec<u8>) -> HostResult {
         self.charge_lob(bytes.len())?;
         match self.call.contents.get_mut(&handle.rep()) {
-            Some(Content::Writer(writer)) => Ok(writer.append(&bytes)?),
+            Some(LobResource::Writer(writer)) => Ok(writer.append(&bytes)?),
             _ => Err(stale_handle().into()),
         }
     }
 
-    fn finish(&mut self, handle: Resource<wit::LobWriter>) -> Reply<Resource<wit::Lob>> {
+    fn finish(&mut self, handle: Resource<wit::LobWriter>) -> HostResult<Resource<wit::Lob>> {
         let lob = self.take_writer(&handle).ok_or_else(stale_handle)?.finish()?;
         self.charge(lob.as_inline().map_or(0, <[u8]>::len))?;
-        self.hand_over(Content::Lob(lob))
+        self.hand_over(LobResource::Lob(lob))
     }
 
-    fn drop(&mut self, handle: Resource<wit::LobWriter>) -> Reply {
+    fn drop(&mut self, handle: Resource<wit::LobWriter>) -> HostResult {
         self.take_writer(&handle);
         Ok(())
     }

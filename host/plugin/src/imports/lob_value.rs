@@ -3,12 +3,12 @@
 use orefine_model::{Cell, ColumnData, DataType, Lob, Op, Result, Value};
 use wasmtime::component::Resource;
 
-use super::{Content, Reply, cells, types};
+use super::{HostResult, LobResource, cells, types};
 use crate::plugin::broken;
 use crate::sandbox::wit::content::Lob as WitLob;
 use crate::sandbox::wit::lob_host::{HostLobValue, LobValue};
 use crate::sandbox::wit::types::{Cells, Operation};
-use crate::sandbox::{State, Subject};
+use crate::sandbox::{CallSubject, InstanceState};
 use crate::step::Slice;
 
 pub(crate) struct LobCall {
@@ -17,10 +17,10 @@ pub(crate) struct LobCall {
     pub node: usize,
     image: usize,
     content: Lob,
-    outcome: Outcome,
+    outcome: LobOutcome,
 }
 
-enum Outcome {
+enum LobOutcome {
     Unsettled,
     Null,
     Lob(Lob),
@@ -32,19 +32,19 @@ impl LobCall {
     /// `None` if the cell is not a value, and so needs no call.
     pub fn new(slice: &Slice, node: usize, image: usize) -> Option<Self> {
         let Cell::Value(value) = slice.column(node).cell(image) else { return None };
-        Some(Self { slice: slice.clone(), node, image, content: cells::as_lob(value)?, outcome: Outcome::Unsettled })
+        Some(Self { slice: slice.clone(), node, image, content: cells::as_lob(value)?, outcome: LobOutcome::Unsettled })
     }
 
     /// Pushes one cell for the column, and one for each of its fields.
     pub fn finish(self, mut push: impl FnMut(usize, Cell<'_>)) -> Result<()> {
         let draft = &self.slice.plan.draft;
         let (own, set) = match &self.outcome {
-            Outcome::Unsettled => {
+            LobOutcome::Unsettled => {
                 return Err(broken(format_args!("it did not say what becomes of {}", draft.name(self.node))));
             }
-            Outcome::Null => (Cell::Null, &[][..]),
-            Outcome::Lob(lob) => (Cell::Value(Value::Lob(lob)), &[][..]),
-            Outcome::Fields(set) => (Cell::Value(Value::Record(&[], 0)), &set[..]),
+            LobOutcome::Null => (Cell::Null, &[][..]),
+            LobOutcome::Lob(lob) => (Cell::Value(Value::Lob(lob)), &[][..]),
+            LobOutcome::Fields(set) => (Cell::Value(Value::Record(&[], 0)), &set[..]),
         };
         push(self.node, own);
         for (field, &node) in draft.nodes[self.node].children.iter().enumerate() {
@@ -62,77 +62,77 @@ impl LobCall {
     }
 
     fn set_field(&mut self, field: u32, cell: ColumnData) {
-        let mut set = match std::mem::replace(&mut self.outcome, Outcome::Unsettled) {
-            Outcome::Fields(set) => set,
+        let mut set = match std::mem::replace(&mut self.outcome, LobOutcome::Unsettled) {
+            LobOutcome::Fields(set) => set,
             _ => vec![None; self.slice.plan.draft.nodes[self.node].children.len()],
         };
         set[field as usize] = Some(cell);
-        self.outcome = Outcome::Fields(set);
+        self.outcome = LobOutcome::Fields(set);
     }
 }
 
-type Handle = Resource<LobValue>;
+type LobValueHandle = Resource<LobValue>;
 
-impl State {
-    fn lob_call(&mut self, handle: &Handle) -> Result<&mut LobCall> {
-        self.subject(handle, |subject| if let Subject::Lob(it) = subject { Some(&mut **it) } else { None })
+impl InstanceState {
+    fn lob_call(&mut self, handle: &LobValueHandle) -> Result<&mut LobCall> {
+        self.subject(handle, |subject| if let CallSubject::Lob(it) = subject { Some(&mut **it) } else { None })
     }
 
-    fn rewrite_as(&mut self, handle: &Handle, lob: Lob) -> Reply {
+    fn rewrite_as(&mut self, handle: &LobValueHandle, lob: Lob) -> HostResult {
         let call = self.lob_call(handle)?;
         let (plan, node) = (call.slice.plan.clone(), call.node);
         self.check_content(&lob, &plan.draft.nodes[node].column.data_type, &plan.draft.name(node))?;
-        self.lob_call(handle)?.outcome = Outcome::Lob(lob);
+        self.lob_call(handle)?.outcome = LobOutcome::Lob(lob);
         Ok(())
     }
 }
 
-impl HostLobValue for State {
-    fn content(&mut self, handle: Handle) -> Reply<Resource<WitLob>> {
+impl HostLobValue for InstanceState {
+    fn content(&mut self, handle: LobValueHandle) -> HostResult<Resource<WitLob>> {
         let lob = self.lob_call(&handle)?.content.clone();
-        self.hand_over(Content::Lob(lob))
+        self.hand_over(LobResource::Lob(lob))
     }
 
-    fn operation(&mut self, handle: Handle) -> Reply<Operation> {
+    fn operation(&mut self, handle: LobValueHandle) -> HostResult<Operation> {
         Ok(types::operation_to_wit(self.lob_call(&handle)?.slice.rows()[0].op))
     }
 
-    fn is_before(&mut self, handle: Handle) -> Reply<bool> {
+    fn is_before(&mut self, handle: LobValueHandle) -> HostResult<bool> {
         let LobCall { slice, image, .. } = self.lob_call(&handle)?;
         Ok(matches!(slice.rows()[0].op, Op::Update | Op::Delete) && *image == slice.images().start)
     }
 
-    fn scn(&mut self, handle: Handle) -> Reply<u64> {
+    fn scn(&mut self, handle: LobValueHandle) -> HostResult<u64> {
         let slice = &self.lob_call(&handle)?.slice;
         Ok(slice.log.entry(&slice.rows()[0]).0.scn.0)
     }
 
-    fn commit_scn(&mut self, handle: Handle) -> Reply<u64> {
+    fn commit_scn(&mut self, handle: LobValueHandle) -> HostResult<u64> {
         let slice = &self.lob_call(&handle)?.slice;
         Ok(slice.log.entry(&slice.rows()[0]).1.commit_scn.0)
     }
 
-    fn cell(&mut self, handle: Handle, column: u32) -> Reply<Cells> {
+    fn cell(&mut self, handle: LobValueHandle, column: u32) -> HostResult<Cells> {
         let LobCall { slice, image, .. } = self.lob_call(&handle)?;
         Ok(cells::to_wit(slice.column(slice.plan.draft.read_node(column)?), *image..*image + 1))
     }
 
-    fn keep(&mut self, handle: Handle) -> Reply {
+    fn keep(&mut self, handle: LobValueHandle) -> HostResult {
         let lob = self.lob_call(&handle)?.content.clone();
         self.rewrite_as(&handle, lob)
     }
 
-    fn set_null(&mut self, handle: Handle) -> Reply {
-        self.lob_call(&handle)?.outcome = Outcome::Null;
+    fn set_null(&mut self, handle: LobValueHandle) -> HostResult {
+        self.lob_call(&handle)?.outcome = LobOutcome::Null;
         Ok(())
     }
 
-    fn set_lob(&mut self, handle: Handle, lob: Resource<WitLob>) -> Reply {
+    fn set_lob(&mut self, handle: LobValueHandle, lob: Resource<WitLob>) -> HostResult {
         let lob = self.lob_behind(&lob)?;
         self.rewrite_as(&handle, lob)
     }
 
-    fn set_field(&mut self, handle: Handle, field: u32, cell: Cells) -> Reply {
+    fn set_field(&mut self, handle: LobValueHandle, field: u32, cell: Cells) -> HostResult {
         self.charge(cells::size(&cell))?;
         let call = self.lob_call(&handle)?;
         let (data_type, name) = call.field(field)?;
@@ -141,7 +141,7 @@ impl HostLobValue for State {
         Ok(())
     }
 
-    fn set_field_lob(&mut self, handle: Handle, field: u32, lob: Resource<WitLob>) -> Reply {
+    fn set_field_lob(&mut self, handle: LobValueHandle, field: u32, lob: Resource<WitLob>) -> HostResult {
         let lob = self.lob_behind(&lob)?;
         let (data_type, name) = self.lob_call(&handle)?.field(field)?;
         self.check_content(&lob, &data_type, &name)?;
@@ -151,7 +151,7 @@ impl HostLobValue for State {
         Ok(())
     }
 
-    fn drop(&mut self, _: Handle) -> Reply {
+    fn drop(&mut self, _: LobValueHandle) -> HostResult {
         Ok(())
     }
 }

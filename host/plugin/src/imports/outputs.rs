@@ -5,7 +5,7 @@ use orefine_model::{ColumnData, Op, Result, State, Table};
 use super::{cells, types};
 use crate::plugin::broken;
 use crate::sandbox::wit::types::{Cells, Operation};
-use crate::step::{Row, Slice, sides};
+use crate::step::{Slice, StepRow, sides};
 
 /// Each change is the place in the slice of the one that it follows, and its operation.
 #[derive(Clone)]
@@ -58,11 +58,11 @@ impl OutputCall {
     }
 
     /// Its rows, with a truncate for each one of the slice, and their cells.
-    pub fn finish(mut self, slice: &Slice) -> (Vec<Row>, Vec<ColumnData>) {
+    pub fn finish(mut self, slice: &Slice) -> (Vec<StepRow>, Vec<ColumnData>) {
         let truncates = slice.rows().iter().enumerate().filter(|(_, row)| row.op == Op::Truncate);
         self.changes.splice(..0, truncates.map(|(place, row)| (place, row.op)));
         self.changes.sort_by_key(|(place, _)| *place);
-        let row = |(place, op): (usize, Op)| Row::new(slice.rows()[place].source, op, None);
+        let row = |(place, op): (usize, Op)| StepRow::new(slice.rows()[place].source, op, None);
         (self.changes.into_iter().map(row).collect(), self.columns)
     }
 }

@@ -1,25 +1,25 @@
-//! `table`, `row-plan` and `lob-plan`: three views of one [`Draft`].
+//! `table`, `row-plan` and `lob-plan`: three views of one [`PlanDraft`].
 
 use orefine_model::{DataType, Result};
 use wasmtime::component::Resource;
 
-use super::{ENTRY_SIZE, Reply, types};
-use crate::plan::{Draft, Form, Interface, Node, Target};
+use super::{ENTRY_SIZE, HostResult, types};
+use crate::plan::{DeclaredForm, DeclaredTarget, Interface, Node, PlanDraft};
 use crate::plugin::broken;
 use crate::sandbox::wit::lob_host::{HostLobPlan, LobPlan};
 use crate::sandbox::wit::row_host::{FlowForm, FlowTarget, HostRowPlan, RowPlan};
 use crate::sandbox::wit::schema::{Column, HostTable, Table, TableName, WatchedTable};
 use crate::sandbox::wit::types::DataType as WitType;
-use crate::sandbox::{State, Subject};
+use crate::sandbox::{CallSubject, InstanceState};
 
 pub(super) const LONGEST_PATTERN: usize = 4096;
 
-impl State {
-    fn draft<R: 'static>(&mut self, handle: &Resource<R>) -> Result<&mut Draft> {
-        self.subject(handle, |subject| if let Subject::Plan(it) = subject { Some(&mut **it) } else { None })
+impl InstanceState {
+    fn draft<R: 'static>(&mut self, handle: &Resource<R>) -> Result<&mut PlanDraft> {
+        self.subject(handle, |subject| if let CallSubject::Plan(it) = subject { Some(&mut **it) } else { None })
     }
 
-    fn plan_to_read<R: 'static>(&mut self, handle: &Resource<R>, column: u32) -> Reply {
+    fn plan_to_read<R: 'static>(&mut self, handle: &Resource<R>, column: u32) -> HostResult {
         let environment = self.environment.clone();
         Ok(self.draft(handle)?.read(column, environment.readable.as_deref())?)
     }
@@ -30,17 +30,17 @@ impl State {
     }
 }
 
-fn name_of(draft: &Draft) -> TableName {
+fn name_of(draft: &PlanDraft) -> TableName {
     let name = draft.input.name.clone();
     TableName { container: name.container, owner: name.owner, name: name.table }
 }
 
-fn inputs_of(draft: &Draft) -> impl Iterator<Item = (&Node, &orefine_model::Column)> {
+fn inputs_of(draft: &PlanDraft) -> impl Iterator<Item = (&Node, &orefine_model::Column)> {
     let inputs = draft.nodes.iter().enumerate().take_while(|(_, node)| !node.is_added());
     inputs.map(|(number, node)| (node, draft.input_column(number)))
 }
 
-fn columns_of(draft: &Draft) -> Vec<Column> {
+fn columns_of(draft: &PlanDraft) -> Vec<Column> {
     let columns = inputs_of(draft).map(|(node, column)| Column {
         name: column.name.clone(),
         data_type: types::to_wit(&column.data_type),
@@ -51,46 +51,46 @@ fn columns_of(draft: &Draft) -> Vec<Column> {
     columns.collect()
 }
 
-fn column_identities_of(draft: &Draft) -> Vec<u32> {
+fn column_identities_of(draft: &PlanDraft) -> Vec<u32> {
     (0..inputs_of(draft).count()).map(|node| draft.column_identity(node)).collect()
 }
 
-fn key_of(draft: &Draft) -> Vec<u32> {
+fn key_of(draft: &PlanDraft) -> Vec<u32> {
     draft.input.key.iter().map(|&column| column as u32).collect()
 }
 
-impl HostTable for State {
-    fn name(&mut self, handle: Resource<Table>) -> Reply<TableName> {
+impl HostTable for InstanceState {
+    fn name(&mut self, handle: Resource<Table>) -> HostResult<TableName> {
         Ok(name_of(self.draft(&handle)?))
     }
 
-    fn columns(&mut self, handle: Resource<Table>) -> Reply<Vec<Column>> {
+    fn columns(&mut self, handle: Resource<Table>) -> HostResult<Vec<Column>> {
         Ok(columns_of(self.draft(&handle)?))
     }
 
-    fn key(&mut self, handle: Resource<Table>) -> Reply<Vec<u32>> {
+    fn key(&mut self, handle: Resource<Table>) -> HostResult<Vec<u32>> {
         Ok(key_of(self.draft(&handle)?))
     }
 
-    fn identity(&mut self, handle: Resource<Table>) -> Reply<u32> {
+    fn identity(&mut self, handle: Resource<Table>) -> HostResult<u32> {
         Ok(self.draft(&handle)?.input.id.0)
     }
 
-    fn column_identities(&mut self, handle: Resource<Table>) -> Reply<Vec<u32>> {
+    fn column_identities(&mut self, handle: Resource<Table>) -> HostResult<Vec<u32>> {
         Ok(column_identities_of(self.draft(&handle)?))
     }
 
-    fn is_listed(&mut self, handle: Resource<Table>) -> Reply<bool> {
+    fn is_listed(&mut self, handle: Resource<Table>) -> HostResult<bool> {
         Ok(self.draft(&handle)?.role.is_listed)
     }
 
-    fn is_watched(&mut self, handle: Resource<Table>) -> Reply<bool> {
+    fn is_watched(&mut self, handle: Resource<Table>) -> HostResult<bool> {
         Ok(self.draft(&handle)?.role.is_watched)
     }
 
-    fn watched(&mut self, handle: Resource<Table>) -> Reply<Vec<WatchedTable>> {
+    fn watched(&mut self, handle: Resource<Table>) -> HostResult<Vec<WatchedTable>> {
         let role = &self.draft(&handle)?.role;
-        let drafts = role.watched.iter().map(|table| Draft::new(Interface::Rows, table.clone(), 0, role.clone()));
+        let drafts = role.watched.iter().map(|table| PlanDraft::new(Interface::Rows, table.clone(), 0, role.clone()));
         let tables = drafts.map(|draft| WatchedTable {
             identity: draft.input.id.0,
             name: name_of(&draft),
@@ -101,38 +101,44 @@ impl HostTable for State {
         Ok(tables.collect())
     }
 
-    fn select(&mut self, handle: Resource<Table>, pattern: String) -> Reply<Vec<u32>> {
+    fn select(&mut self, handle: Resource<Table>, pattern: String) -> HostResult<Vec<u32>> {
         if pattern.len() > LONGEST_PATTERN {
             return Err(broken(format_args!("a column pattern has over {LONGEST_PATTERN} bytes")).into());
         }
         Ok(self.draft(&handle)?.select(pattern)?)
     }
 
-    fn drop(&mut self, _: Resource<Table>) -> Reply {
+    fn drop(&mut self, _: Resource<Table>) -> HostResult {
         Ok(())
     }
 }
 
-impl HostRowPlan for State {
-    fn skip(&mut self, handle: Resource<RowPlan>) -> Reply {
+impl HostRowPlan for InstanceState {
+    fn skip(&mut self, handle: Resource<RowPlan>) -> HostResult {
         self.draft(&handle)?.skips = true;
         Ok(())
     }
 
-    fn read(&mut self, handle: Resource<RowPlan>, column: u32) -> Reply {
+    fn read(&mut self, handle: Resource<RowPlan>, column: u32) -> HostResult {
         self.plan_to_read(&handle, column)
     }
 
-    fn replace(&mut self, handle: Resource<RowPlan>, column: u32, data_type: Option<WitType>, nullable: bool) -> Reply {
+    fn replace(
+        &mut self,
+        handle: Resource<RowPlan>,
+        column: u32,
+        data_type: Option<WitType>,
+        nullable: bool,
+    ) -> HostResult {
         Ok(self.draft(&handle)?.replace(column, data_type.map(types::from_wit).transpose()?, nullable)?)
     }
 
-    fn converts(&mut self, handle: Resource<RowPlan>, column: u32) -> Reply {
+    fn converts(&mut self, handle: Resource<RowPlan>, column: u32) -> HostResult {
         self.draft(&handle)?.edit(column)?.converts = true;
         Ok(())
     }
 
-    fn keeps_distinct(&mut self, handle: Resource<RowPlan>, column: u32) -> Reply {
+    fn keeps_distinct(&mut self, handle: Resource<RowPlan>, column: u32) -> HostResult {
         self.draft(&handle)?.edit(column)?.keeps_distinct = true;
         Ok(())
     }
@@ -144,36 +150,36 @@ impl HostRowPlan for State {
         data_type: WitType,
         nullable: bool,
         parent: Option<u32>,
-    ) -> Reply<u32> {
+    ) -> HostResult<u32> {
         Ok(self.draft(&handle)?.add(name, types::from_wit(data_type)?, nullable, parent)?)
     }
 
-    fn rename(&mut self, handle: Resource<RowPlan>, column: u32, name: String) -> Reply {
+    fn rename(&mut self, handle: Resource<RowPlan>, column: u32, name: String) -> HostResult {
         Ok(self.draft(&handle)?.rename(column, name)?)
     }
 
-    fn remove(&mut self, handle: Resource<RowPlan>, column: u32) -> Reply {
+    fn remove(&mut self, handle: Resource<RowPlan>, column: u32) -> HostResult {
         Ok(self.draft(&handle)?.remove(column)?)
     }
 
-    fn set_key(&mut self, handle: Resource<RowPlan>, columns: Vec<u32>) -> Reply {
+    fn set_key(&mut self, handle: Resource<RowPlan>, columns: Vec<u32>) -> HostResult {
         Ok(self.draft(&handle)?.set_key(&columns)?)
     }
 
-    fn add_header(&mut self, handle: Resource<RowPlan>, name: String) -> Reply<u32> {
+    fn add_header(&mut self, handle: Resource<RowPlan>, name: String) -> HostResult<u32> {
         Ok(self.draft(&handle)?.add_header(name)?)
     }
 
-    fn routes(&mut self, handle: Resource<RowPlan>) -> Reply {
+    fn routes(&mut self, handle: Resource<RowPlan>) -> HostResult {
         self.draft(&handle)?.routes = true;
         Ok(())
     }
 
-    fn remember(&mut self, handle: Resource<RowPlan>) -> Reply {
+    fn remember(&mut self, handle: Resource<RowPlan>) -> HostResult {
         Ok(self.draft(&handle)?.remember()?)
     }
 
-    fn add_output(&mut self, handle: Resource<RowPlan>, name: String) -> Reply<u32> {
+    fn add_output(&mut self, handle: Resource<RowPlan>, name: String) -> HostResult<u32> {
         Ok(self.draft(&handle)?.add_output(name)?)
     }
 
@@ -184,46 +190,48 @@ impl HostRowPlan for State {
         name: String,
         data_type: WitType,
         nullable: bool,
-    ) -> Reply<u32> {
+    ) -> HostResult<u32> {
         Ok(self.draft(&handle)?.add_output_column(output, name, types::from_wit(data_type)?, nullable)?)
     }
 
-    fn set_output_key(&mut self, handle: Resource<RowPlan>, output: u32, columns: Vec<u32>) -> Reply {
+    fn set_output_key(&mut self, handle: Resource<RowPlan>, output: u32, columns: Vec<u32>) -> HostResult {
         Ok(self.draft(&handle)?.set_output_key(output, &columns)?)
     }
 
-    fn flow(&mut self, handle: Resource<RowPlan>, target: FlowTarget, sources: Vec<u32>, form: FlowForm) -> Reply {
+    fn flow(&mut self, handle: Resource<RowPlan>, target: FlowTarget, sources: Vec<u32>, form: FlowForm) -> HostResult {
         self.charge(ENTRY_SIZE + size_of::<usize>() * sources.len())?;
         let target = match target {
-            FlowTarget::Column(column) => Target::Column(column as usize),
-            FlowTarget::OutputColumn((output, column)) => Target::OutputColumn(output as usize, column as usize),
-            FlowTarget::Header(header) => Target::Header(header as usize),
-            FlowTarget::Topic => Target::Topic,
-            FlowTarget::Verdict => Target::Verdict,
-            FlowTarget::OtherRows => Target::OtherRows,
+            FlowTarget::Column(column) => DeclaredTarget::Column(column as usize),
+            FlowTarget::OutputColumn((output, column)) => {
+                DeclaredTarget::OutputColumn(output as usize, column as usize)
+            }
+            FlowTarget::Header(header) => DeclaredTarget::Header(header as usize),
+            FlowTarget::Topic => DeclaredTarget::Topic,
+            FlowTarget::Verdict => DeclaredTarget::Verdict,
+            FlowTarget::OtherRows => DeclaredTarget::OtherRows,
         };
         let form = match form {
-            FlowForm::Same => Form::Same,
-            FlowForm::Part(part) => Form::Part(part),
-            FlowForm::Pseudonym => Form::Pseudonym,
-            FlowForm::Other => Form::Other,
+            FlowForm::Same => DeclaredForm::Same,
+            FlowForm::Part(part) => DeclaredForm::Part(part),
+            FlowForm::Pseudonym => DeclaredForm::Pseudonym,
+            FlowForm::Other => DeclaredForm::Other,
         };
         Ok(self.draft(&handle)?.add_flow(target, &sources, form)?)
     }
 
-    fn drop(&mut self, _: Resource<RowPlan>) -> Reply {
+    fn drop(&mut self, _: Resource<RowPlan>) -> HostResult {
         Ok(())
     }
 }
 
-impl HostLobPlan for State {
-    fn remove(&mut self, handle: Resource<LobPlan>, column: u32) -> Reply {
+impl HostLobPlan for InstanceState {
+    fn remove(&mut self, handle: Resource<LobPlan>, column: u32) -> HostResult {
         let draft = self.draft(&handle)?;
         draft.lob_node(column)?;
         Ok(draft.remove(column)?)
     }
 
-    fn rewrite(&mut self, handle: Resource<LobPlan>, column: u32, data_type: WitType) -> Reply {
+    fn rewrite(&mut self, handle: Resource<LobPlan>, column: u32, data_type: WitType) -> HostResult {
         let data_type @ DataType::Lob(_) = types::from_wit(data_type)? else {
             return Err(broken("a LOB can be rewritten only as `blob`, `clob` or `xml`").into());
         };
@@ -238,7 +246,7 @@ impl HostLobPlan for State {
         name: String,
         data_type: WitType,
         nullable: bool,
-    ) -> Reply<u32> {
+    ) -> HostResult<u32> {
         if matches!(data_type, WitType::Nested) {
             return Err(broken("a field of a LOB's record cannot be a record").into());
         }
@@ -248,16 +256,16 @@ impl HostLobPlan for State {
         Ok(draft.nodes[record].children.len() as u32 - 1)
     }
 
-    fn converts(&mut self, handle: Resource<LobPlan>, column: u32) -> Reply {
+    fn converts(&mut self, handle: Resource<LobPlan>, column: u32) -> HostResult {
         self.draft(&handle)?.edit(column)?.converts = true;
         Ok(())
     }
 
-    fn read(&mut self, handle: Resource<LobPlan>, column: u32) -> Reply {
+    fn read(&mut self, handle: Resource<LobPlan>, column: u32) -> HostResult {
         self.plan_to_read(&handle, column)
     }
 
-    fn drop(&mut self, _: Resource<LobPlan>) -> Reply {
+    fn drop(&mut self, _: Resource<LobPlan>) -> HostResult {
         Ok(())
     }
 }

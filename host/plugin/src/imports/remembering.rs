@@ -6,18 +6,18 @@ use wasmtime::component::Resource;
 use super::ENTRY_SIZE;
 use crate::memory::{Cause, SharedMemory};
 use crate::plugin::broken;
-use crate::sandbox::State;
+use crate::sandbox::InstanceState;
 use crate::sandbox::wit::row_host::{Changes, StateEntry, StateKey};
 
-type Handle = Resource<Changes>;
+type ChangesResource = Resource<Changes>;
 
-impl State {
-    fn memory(&mut self, handle: &Handle) -> Result<SharedMemory> {
+impl InstanceState {
+    fn memory(&mut self, handle: &ChangesResource) -> Result<SharedMemory> {
         self.changes(handle)?.slice.memory.clone().ok_or_else(|| broken("it used state, and has not asked to keep any"))
     }
 
     /// What a write for the change commits with.
-    fn cause_of_write(&mut self, handle: &Handle, change: u32) -> Result<Cause> {
+    fn cause_of_write(&mut self, handle: &ChangesResource, change: u32) -> Result<Cause> {
         let call = self.changes(handle)?;
         if !call.slice.plan.draft.feeds_state() {
             return Err(broken("it wrote to its state, and its plan does not say `remember`"));
@@ -31,7 +31,7 @@ impl State {
 
     pub(super) fn get_entries(
         &mut self,
-        handle: &Handle,
+        handle: &ChangesResource,
         map: &str,
         keys: &[StateKey],
     ) -> Result<Vec<Option<Vec<u8>>>> {
@@ -40,7 +40,12 @@ impl State {
         memory.lock().get(map, keys, |size| self.charge(ENTRY_SIZE + size))
     }
 
-    pub(super) fn list_entries(&mut self, handle: &Handle, map: &str, parent: &[u8]) -> Result<Vec<StateEntry>> {
+    pub(super) fn list_entries(
+        &mut self,
+        handle: &ChangesResource,
+        map: &str,
+        parent: &[u8],
+    ) -> Result<Vec<StateEntry>> {
         let memory = self.memory(handle)?;
         let children = memory.lock().list(map, parent, |size| self.charge(ENTRY_SIZE + size))?;
         Ok(children.into_iter().map(|(child, value)| StateEntry { child, value }).collect())
@@ -48,7 +53,7 @@ impl State {
 
     pub(super) fn set_entry(
         &mut self,
-        handle: &Handle,
+        handle: &ChangesResource,
         change: u32,
         map: &str,
         StateKey { parent, child }: &StateKey,
@@ -60,7 +65,7 @@ impl State {
         self.charge(written)
     }
 
-    pub(super) fn clear_entries(&mut self, handle: &Handle, change: u32, map: &str) -> Result<()> {
+    pub(super) fn clear_entries(&mut self, handle: &ChangesResource, change: u32, map: &str) -> Result<()> {
         let (memory, cause) = (self.memory(handle)?, self.cause_of_write(handle, change)?);
         let written = memory.lock().clear(cause, map);
         self.charge(written)

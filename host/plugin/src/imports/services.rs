@@ -5,32 +5,32 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use ring::rand::{SecureRandom, SystemRandom};
 use wasmtime::component::Resource;
 
-use super::Reply;
-use crate::grants::{Exchange, Store};
+use super::HostResult;
+use crate::grants::{GrantedStore, HttpExchange};
 use crate::plugin::broken;
 use crate::sandbox::wit::types::Failure;
 use crate::sandbox::wit::{content, http, store, system};
-use crate::sandbox::{Service, State, printable};
+use crate::sandbox::{InstanceState, Service, printable};
 
 const LONGEST_PLACE: usize = 300;
 
-impl system::Host for State {
-    fn log(&mut self, level: system::Level, message: String) -> Reply {
+impl system::Host for InstanceState {
+    fn log(&mut self, level: system::Level, message: String) -> HostResult {
         self.voice.say(level, &message);
         Ok(())
     }
 
-    fn report_panic(&mut self, message: String, place: String) -> Reply {
+    fn report_panic(&mut self, message: String, place: String) -> HostResult {
         let place = printable(place.lines().next().unwrap_or_default()).chars().take(LONGEST_PLACE).collect();
         self.call.panic.get_or_insert((message, place));
         Ok(())
     }
 
-    fn now(&mut self) -> Reply<i64> {
+    fn now(&mut self) -> HostResult<i64> {
         Ok(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64)
     }
 
-    fn random(&mut self, length: u32) -> Reply<Vec<u8>> {
+    fn random(&mut self, length: u32) -> HostResult<Vec<u8>> {
         if length > 1 << 20 {
             return Err(broken("it asked for over 1 MiB of random bytes at once").into());
         }
@@ -40,15 +40,15 @@ impl system::Host for State {
     }
 }
 
-impl store::Host for State {
+impl store::Host for InstanceState {
     async fn put(
         &mut self,
         name: String,
         content: Resource<content::Lob>,
         content_type: Option<String>,
-    ) -> Reply<String> {
+    ) -> HostResult<String> {
         let environment = self.environment.clone();
-        let store = environment.store.as_ref().ok_or_else(Store::denial)?;
+        let store = environment.store.as_ref().ok_or_else(GrantedStore::denial)?;
         let lob = self.lob_behind(&content)?;
         self.call.waiting_on = Some(Service::Store);
         let url = store.put(&name, lob, content_type).await?;
@@ -57,8 +57,8 @@ impl store::Host for State {
     }
 }
 
-impl http::Host for State {
-    async fn send(&mut self, request: http::Request) -> Reply<Result<http::Response, Failure>> {
+impl http::Host for InstanceState {
+    async fn send(&mut self, request: http::Request) -> HostResult<Result<http::Response, Failure>> {
         let environment = self.environment.clone();
         let origin = url::Url::parse(&request.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
         self.call.last_exchange = Some(format!("no answer from {origin}"));
@@ -66,16 +66,16 @@ impl http::Host for State {
         let exchange = environment.http.send(request, environment.limits.output).await?;
         self.call.waiting_on = None;
         (self.call.unanswered, self.call.unauthorized) = (None, None);
-        if let Exchange::Answered(response) | Exchange::Unauthorized(response, _) = &exchange {
+        if let HttpExchange::Answered(response) | HttpExchange::Unauthorized(response, _) = &exchange {
             self.call.last_exchange = Some(format!("{origin} answered HTTP {}", response.status));
         }
         Ok(match exchange {
-            Exchange::Answered(response) => Ok(response),
-            Exchange::Unauthorized(response, origin) => {
+            HttpExchange::Answered(response) => Ok(response),
+            HttpExchange::Unauthorized(response, origin) => {
                 self.call.unauthorized = Some(format!("{origin} answered {}", response.status));
                 Ok(response)
             }
-            Exchange::Unanswered(why) => Err(Failure::TryLater(self.call.unanswered.insert(why).clone())),
+            HttpExchange::Unanswered(why) => Err(Failure::TryLater(self.call.unanswered.insert(why).clone())),
         })
     }
 }

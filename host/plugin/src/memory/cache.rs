@@ -11,7 +11,7 @@ pub(super) struct Cache {
     folder: PathBuf,
     /// Made when it is first needed, as most pipelines have no such state.
     disk: Option<DiskMap>,
-    tally: Tally,
+    tally: CacheUsage,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -22,7 +22,7 @@ pub(super) struct Usage {
 }
 
 #[derive(Default)]
-struct Tally {
+struct CacheUsage {
     /// Only the maps that have entries.
     maps: BTreeMap<MapId, Usage>,
     entries: u64,
@@ -34,7 +34,7 @@ impl Usage {
     }
 }
 
-impl Tally {
+impl CacheUsage {
     /// Returns by how many bytes the map has grown. An entry that some other program wrote to the topic is ignored.
     fn set(&mut self, view: &mut DiskView<'_>, name: &[u8], value: Option<&[u8]>) -> Result<i64> {
         let Some(map) = MapId::of(name) else { return Ok(0) };
@@ -54,14 +54,14 @@ impl Tally {
 
 impl Cache {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, disk: None, tally: Tally::default() }
+        Self { folder, disk: None, tally: CacheUsage::default() }
     }
 
     pub fn view(&mut self) -> Result<DiskView<'_>> {
         self.open().map(|(view, _)| view)
     }
 
-    fn open(&mut self) -> Result<(DiskView<'_>, &mut Tally)> {
+    fn open(&mut self) -> Result<(DiskView<'_>, &mut CacheUsage)> {
         let disk = match &mut self.disk {
             Some(disk) => disk,
             none => none.insert(DiskMap::new(&self.folder)?),

@@ -85,13 +85,13 @@ pub(super) fn unreadable(what: &str, how: impl std::fmt::Display) -> Error {
 
 /// The content that is encrypted: the lengths of the parent and the child as little-endian `u32`s, then the parent, the
 /// child and the value.
-pub(super) struct Entry<'a> {
+pub(super) struct PlainEntry<'a> {
     pub parent: &'a [u8],
     pub child: &'a [u8],
     pub value: &'a [u8],
 }
 
-impl<'a> Entry<'a> {
+impl<'a> PlainEntry<'a> {
     pub fn to_bytes(&self) -> Vec<u8> {
         let lengths = [self.parent, self.child].map(|part| (part.len() as u32).to_le_bytes());
         [lengths.as_flattened(), self.parent, self.child, self.value].concat()

@@ -11,46 +11,46 @@ use orefine_model::{
 
 use super::cache::Cache;
 use super::cipher::{Cipher, MapId};
-use super::record::Record;
-use super::{Feed, Memory, STATE, SharedMemory, Status, lock, root_seal};
+use super::record::MemoryRecord;
+use super::{Feed, MemoryStatus, PluginMemory, STATE, SharedMemory, lock, root_seal};
 use crate::plugin::Plugin;
 use crate::{ChainOptions, codes};
 
 /// The most entries of cleared maps and replaced states that one batch deletes.
-const GARBAGE_A_BATCH: usize = 8192;
+const GARBAGE_PER_BATCH: usize = 8192;
 
 pub(crate) struct Keeper {
     cache: Arc<Mutex<Cache>>,
     /// `None` where the state lasts only for this run.
     seal: Option<Seal>,
     /// By the plugin's name.
-    states: BTreeMap<String, Kept>,
+    states: BTreeMap<String, KeptState>,
     /// The plugins whose records are to be deleted.
     removed: BTreeSet<String>,
 }
 
-struct Kept {
-    record: Record,
+struct KeptState {
+    record: MemoryRecord,
     /// As this run last stored it.
-    stored: Option<Record>,
+    stored: Option<MemoryRecord>,
     memory: SharedMemory,
     limit: Size,
     /// Whether this run has emptied it in order to build it.
     has_begun_anew: bool,
 }
 
-impl Kept {
+impl KeptState {
     /// Whether a new config has made the state stale, and its rebuild has not begun. Until it does, the stored record
     /// is left alone, so that going back to the old config still works. A restart under the new config finds it stale
     /// again.
     fn is_undecided(&self) -> bool {
-        !self.has_begun_anew && self.record.status == Status::Stale { not_before: Scn(0), is_new: true }
+        !self.has_begun_anew && self.record.status == MemoryStatus::Stale { not_before: Scn(0), is_new: true }
     }
 }
 
 /// How far the pipeline has come with one captured table.
 #[derive(Clone, Copy)]
-pub(crate) struct Progress {
+pub(crate) struct FeedProgress {
     /// Whether rows of it, or of a table that is made from it, have been sent.
     pub has_sent: bool,
     /// Whether the table can hold rows that the pipeline has not seen. A table in a capture cannot, since the capture
@@ -72,7 +72,7 @@ impl Keeper {
 
     /// Takes up the stored records that `plugins` can go on with.
     pub fn start(&mut self, state: &StoredState, plugins: &[Plugin]) -> Result<()> {
-        for mut record in STATE.read_all::<Record>(state)? {
+        for mut record in STATE.read_all::<MemoryRecord>(state)? {
             let is_wanted =
                 |plugin: &Plugin| plugin.name == record.plugin && plugin.state_recipe == Some(record.recipe.clone());
             let Some(seal) = self.seal.as_ref().filter(|_| plugins.iter().any(is_wanted)) else {
@@ -82,7 +82,7 @@ impl Keeper {
             let secret = match record.open_secret(seal) {
                 // A stale state is rebuilt anyway, so its old secret is not needed. This is how to recover from a lost
                 // `state_key`.
-                Err(_) if matches!(record.status, Status::Stale { .. }) => renew(&mut record),
+                Err(_) if matches!(record.status, MemoryStatus::Stale { .. }) => renew(&mut record),
                 secret => secret?,
             };
             self.keep(record, &secret);
@@ -92,16 +92,16 @@ impl Keeper {
 
     /// Adds a state. Its secret is encrypted again under the current `state_key`, so one start completes a key
     /// rotation.
-    fn keep(&mut self, mut record: Record, secret: &Secret) {
+    fn keep(&mut self, mut record: MemoryRecord, secret: &Secret) {
         record.set_secret(self.seal.as_ref(), secret);
         let cipher = Cipher::new(record.id, secret).expect("a state's secret is long enough");
-        let memory = Memory::new(cipher, self.cache.clone());
+        let memory = PluginMemory::new(cipher, self.cache.clone());
         self.removed.remove(&record.plugin);
         match self.states.get_mut(&record.plugin) {
             Some(kept) => (*kept.memory.lock(), kept.record) = (memory, record),
             None => {
                 let memory = SharedMemory(Arc::new(Mutex::new(memory)));
-                let kept = Kept { record, stored: None, memory, limit: Size(u64::MAX), has_begun_anew: false };
+                let kept = KeptState { record, stored: None, memory, limit: Size(u64::MAX), has_begun_anew: false };
                 self.states.insert(kept.record.plugin.clone(), kept);
             }
         }
@@ -132,20 +132,20 @@ impl Keeper {
 
     /// Gives each of `plugins` its state, and drops all other states. [`Self::follow`] is then due for every table.
     pub fn take_up(&mut self, plugins: &mut [Plugin]) {
-        let is_wanted = |name: &String, kept: &Kept| {
+        let is_wanted = |name: &String, kept: &KeptState| {
             plugins.iter().any(|it| it.name == *name && it.state_recipe.as_ref() == Some(&kept.record.recipe))
         };
         self.removed.extend(self.states.extract_if(.., |name, kept| !is_wanted(name, kept)).map(|(name, _)| name));
         for plugin in plugins {
             let Some(recipe) = &plugin.state_recipe else { continue };
             if !self.states.contains_key(&plugin.name) {
-                let mut record = Record {
+                let mut record = MemoryRecord {
                     plugin: plugin.name.clone(),
                     id: 0,
                     secret: String::new(),
                     recipe: recipe.clone(),
                     feeds: BTreeMap::new(),
-                    status: Status::Current { filled_at: Scn(0) },
+                    status: MemoryStatus::Current { filled_at: Scn(0) },
                     awaits_snapshots: BTreeSet::new(),
                 };
                 let secret = renew(&mut record);
@@ -168,10 +168,10 @@ impl Keeper {
         &mut self,
         source: TableId,
         feeds: &[(&str, TableId, Feed)],
-        progress: Progress,
+        progress: FeedProgress,
         is_new_config: bool,
     ) {
-        for (plugin, Kept { record, .. }) in &mut self.states {
+        for (plugin, KeptState { record, .. }) in &mut self.states {
             let mut old: BTreeMap<_, _> = record.feeds.extract_if(.., |_, feed| feed.source == source).collect();
             for (_, table, feed) in feeds.iter().filter(|(name, ..)| name == plugin) {
                 let is_changed = match old.remove(table) {
@@ -209,9 +209,9 @@ impl Keeper {
     pub fn look_ahead(&mut self, batch: &Batch, complete: Scn) {
         let first = batch.changes.first().filter(|change| change.op == Op::Read);
         let snapshot = first.map(|change| batch.blocks[change.block as usize].table.id);
-        for Kept { record, .. } in self.states.values_mut() {
+        for KeptState { record, .. } in self.states.values_mut() {
             if snapshot.is_some_and(|table| record.awaits_snapshots.remove(&table))
-                || matches!(record.status, Status::Overlapping { filled_at } if filled_at <= complete)
+                || matches!(record.status, MemoryStatus::Overlapping { filled_at } if filled_at <= complete)
             {
                 record.invalidate(Scn(0), false);
             }
@@ -221,8 +221,8 @@ impl Keeper {
     /// Marks a state as overlapping if `batch` has a commit that was already in the tables when the state was built
     /// from them.
     pub fn note_overlap(&mut self, batch: &Batch) {
-        for Kept { record, .. } in self.states.values_mut() {
-            let Status::Current { filled_at } = record.status else { continue };
+        for KeptState { record, .. } in self.states.values_mut() {
+            let MemoryStatus::Current { filled_at } = record.status else { continue };
             let is_held = |change: &orefine_model::Change| {
                 let transaction = &batch.transactions[change.transaction as usize];
                 // Snapshot rows as of that same SCN are exactly the rows that the state was built from, so they are no
@@ -232,12 +232,12 @@ impl Keeper {
                     && record.is_fed_by(batch.blocks[change.block as usize].table.id)
             };
             if filled_at > Scn(0) && batch.changes.iter().any(is_held) {
-                record.status = Status::Overlapping { filled_at };
+                record.status = MemoryStatus::Overlapping { filled_at };
             }
         }
     }
 
-    pub fn status(&self, plugin: &str) -> Option<Status> {
+    pub fn status(&self, plugin: &str) -> Option<MemoryStatus> {
         self.states.get(plugin).map(|kept| kept.record.status)
     }
 
@@ -252,26 +252,26 @@ impl Keeper {
 
     /// Whether the plugin has a state that this table feeds in exactly this way.
     pub fn is_fed_so(&self, plugin: &Plugin, table: TableId, feed: &Feed) -> bool {
-        self.states.get(&plugin.name).is_some_and(|Kept { record, .. }| {
+        self.states.get(&plugin.name).is_some_and(|KeptState { record, .. }| {
             plugin.state_recipe.as_ref() == Some(&record.recipe) && record.feeds.get(&table) == Some(feed)
         })
     }
 
     pub fn accept(&mut self, plugin: &str, filled_at: Scn) {
         if let Some(kept) = self.states.get_mut(plugin) {
-            (kept.record.status, kept.has_begun_anew) = (Status::Current { filled_at }, false);
+            (kept.record.status, kept.has_begun_anew) = (MemoryStatus::Current { filled_at }, false);
         }
     }
 
     /// Returns deletions for entries that are no longer in use. Call it before a batch's first write, so that a
     /// deletion never commits before the change that cleared its map.
     pub fn collect_garbage(&mut self) -> Result<Vec<StateEntry>> {
-        if self.states.values().any(Kept::is_undecided) {
+        if self.states.values().any(KeptState::is_undecided) {
             return Ok(Vec::new());
         }
         let live: BTreeSet<MapId> =
             self.states.values().flat_map(|kept| kept.memory.lock().live_maps().collect::<Vec<_>>()).collect();
-        lock(&self.cache).garbage(|map| live.contains(map), GARBAGE_A_BATCH)
+        lock(&self.cache).garbage(|map| live.contains(map), GARBAGE_PER_BATCH)
     }
 
     /// Moves the batch's writes into the cache and into the batch, with the records that have changed.
@@ -304,14 +304,14 @@ impl Keeper {
     }
 }
 
-impl Status {
+impl MemoryStatus {
     pub fn is_stale(self) -> bool {
         matches!(self, Self::Stale { .. })
     }
 }
 
 /// Gives the record a new id, and returns a secret for it.
-fn renew(record: &mut Record) -> Secret {
+fn renew(record: &mut MemoryRecord) -> Secret {
     record.id = u64::from_le_bytes(random_bytes());
     Secret::new(const_hex::encode(random_bytes::<32>()))
 }

@@ -2,7 +2,7 @@
 //!
 //! The sink has the authoritative copy. On start-up it is loaded into the [`Cache`], which from then on also has writes
 //! that are not committed yet. That is safe, because the process ends if a batch is not delivered whole. A plugin's
-//! [`Memory`] holds the current batch's writes on top of the cache, so that they can be undone.
+//! [`PluginMemory`] holds the current batch's writes on top of the cache, so that they can be undone.
 
 mod cache;
 mod cipher;
@@ -21,10 +21,10 @@ use orefine_model::{Error, Result, StateEntry};
 use serde::{Deserialize, Serialize};
 
 use self::cache::{Cache, Usage};
-use self::cipher::{Cipher, Entry, MapId};
-pub(crate) use self::keeper::{Keeper, Progress};
+use self::cipher::{Cipher, MapId, PlainEntry};
+pub(crate) use self::keeper::{FeedProgress, Keeper};
 use self::recent::Recent;
-pub(crate) use self::record::{Feed, STATE, Status, root_seal};
+pub(crate) use self::record::{Feed, MemoryStatus, STATE, root_seal};
 pub use self::report::{MapReport, StateReport, StoredPluginState, rebuild_record};
 use crate::codes;
 use crate::plugin::broken;
@@ -41,10 +41,10 @@ pub(crate) type Cause = (u32, u64);
 
 /// One plugin's state. Clones share it.
 #[derive(Clone)]
-pub(crate) struct SharedMemory(Arc<Mutex<Memory>>);
+pub(crate) struct SharedMemory(Arc<Mutex<PluginMemory>>);
 
 impl SharedMemory {
-    pub fn lock(&self) -> MutexGuard<'_, Memory> {
+    pub fn lock(&self) -> MutexGuard<'_, PluginMemory> {
         lock(&self.0)
     }
 }
@@ -53,7 +53,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(crate) struct Memory {
+pub(crate) struct PluginMemory {
     cipher: Cipher,
     cache: Arc<Mutex<Cache>>,
     directory: Directory,
@@ -81,11 +81,11 @@ struct Write {
     hides: Option<usize>,
 }
 
-/// What [`Memory::undo`] goes back to.
+/// What [`PluginMemory::undo`] goes back to.
 #[derive(Clone, Copy)]
 pub(crate) struct Savepoint(usize);
 
-impl Memory {
+impl PluginMemory {
     fn new(cipher: Cipher, cache: Arc<Mutex<Cache>>) -> Self {
         let (directory, writes, newest, recent) = Default::default();
         Self { cipher, cache, directory, writes, newest, recent }
@@ -112,7 +112,7 @@ impl Memory {
     ) -> Result<Vec<Option<Vec<u8>>>> {
         let mut cache = lock(&self.cache);
         let (stored, mut values) = (cache.view()?, Vec::new());
-        let value_of = |content: &[u8]| Entry::parse(content).value.to_vec();
+        let value_of = |content: &[u8]| PlainEntry::parse(content).value.to_vec();
         for (parent, child) in keys {
             let key = Recent::key(map, parent, child);
             let mut value = self.recent.get(&key);
@@ -141,7 +141,7 @@ impl Memory {
         let Some(&map) = self.directory.maps.get(map) else { return Ok(children) };
         let prefix = self.cipher.name(map, parent, &[]);
         let mut add = |content: &[u8]| {
-            let Entry { child, value, .. } = Entry::parse(content);
+            let PlainEntry { child, value, .. } = PlainEntry::parse(content);
             children.insert(child.to_vec(), value.to_vec());
             charge(content.len())
         };
@@ -207,7 +207,7 @@ impl Memory {
     fn write(&mut self, cause: Cause, map: u32, parent: &[u8], child: &[u8], value: Option<&[u8]>) {
         self.recent.forget(&Recent::key(map, parent, child));
         let name = self.cipher.name(map, parent, child);
-        let content = value.map(|value| Entry { parent, child, value }.to_bytes());
+        let content = value.map(|value| PlainEntry { parent, child, value }.to_bytes());
         let hides = self.newest.insert(name.clone(), self.writes.len());
         self.writes.push(Write { name, content, cause, hides });
     }

@@ -8,14 +8,14 @@ const GENERATION_BYTES: usize = 24 << 20;
 /// Roughly what the table and the allocator add to an entry.
 const OVERHEAD: usize = 80;
 
-type Generation = HashMap<Box<[u8]>, Box<[u8]>>;
+type RecentValues = HashMap<Box<[u8]>, Box<[u8]>>;
 
 /// When the young generation is full it becomes the old one, and what was not read since the last turn is forgotten.
 #[derive(Default)]
 pub(super) struct Recent {
-    young: Generation,
+    young: RecentValues,
     young_bytes: usize,
-    old: Generation,
+    old: RecentValues,
 }
 
 impl Recent {

@@ -14,7 +14,7 @@ pub const STATE: Namespace = Namespace { on_offsets_set: OnOffsets::Delete, ..Na
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Record {
+pub(super) struct MemoryRecord {
     pub plugin: String,
     /// What the names of its entries start with. It is random, and new whenever the state is built anew.
     pub id: u64,
@@ -23,7 +23,7 @@ pub(super) struct Record {
     /// A digest of the plugin's name, its config and the version that it declares.
     pub recipe: String,
     pub feeds: BTreeMap<TableId, Feed>,
-    pub status: Status,
+    pub status: MemoryStatus,
     /// Watched tables that are new to the pipeline, and whose snapshots have not begun. Until then, transactions that
     /// were already open when the table was added may have been mined only in part.
     pub awaits_snapshots: BTreeSet<TableId>,
@@ -44,7 +44,7 @@ pub struct Feed {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum MemoryStatus {
     /// It matches the position. It was built from the tables as of this SCN, or else began empty.
     Current { filled_at: Scn },
     /// The plugin has been given a commit that the state already included. It is rebuilt once the stream is past
@@ -63,7 +63,7 @@ pub fn root_seal(keys: &StateKeys) -> Result<Seal> {
     keys.require("plugin state", STATE.format() as u8, "a plugin that keeps state")
 }
 
-impl Record {
+impl MemoryRecord {
     pub fn to_record(&self) -> StateRecord {
         STATE.record_at(STATE.key(&self.plugin), self)
     }
@@ -82,10 +82,10 @@ impl Record {
 
     pub fn invalidate(&mut self, scn: Scn, has_changed: bool) {
         self.status = match self.status {
-            Status::Stale { not_before, is_new } => {
-                Status::Stale { not_before: not_before.max(scn), is_new: is_new || has_changed }
+            MemoryStatus::Stale { not_before, is_new } => {
+                MemoryStatus::Stale { not_before: not_before.max(scn), is_new: is_new || has_changed }
             }
-            _ => Status::Stale { not_before: scn, is_new: has_changed },
+            _ => MemoryStatus::Stale { not_before: scn, is_new: has_changed },
         };
     }
 

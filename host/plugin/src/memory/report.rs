@@ -7,9 +7,9 @@ use orefine_model::{Error, Result, Scn, StateKeys, StateRecord, StoredState, Tak
 use serde::Serialize;
 
 use super::cache::Cache;
-use super::cipher::{Cipher, Entry, MapId};
-use super::record::Record;
-use super::{Memory, STATE, lock, root_seal};
+use super::cipher::{Cipher, MapId, PlainEntry};
+use super::record::MemoryRecord;
+use super::{PluginMemory, STATE, lock, root_seal};
 use crate::config::suggest;
 
 /// One plugin's state. It holds no value.
@@ -34,7 +34,7 @@ pub struct MapReport {
 /// Takes a map's name, and an entry's parent, child and value.
 type Visit<'a> = dyn FnMut(&str, [&[u8]; 3]) -> Result<()> + 'a;
 
-pub struct StoredPluginState(Vec<(Record, Memory)>);
+pub struct StoredPluginState(Vec<(MemoryRecord, PluginMemory)>);
 
 impl StoredPluginState {
     /// `read` hands over the stored entries, which are copied to a file in `folder`.
@@ -45,9 +45,9 @@ impl StoredPluginState {
         read: impl FnOnce(&mut TakeEntry<'_>) -> Result<u64>,
     ) -> Result<Self> {
         let (cache, mut states) = (Arc::new(Mutex::new(Cache::new(folder))), Vec::new());
-        for record in STATE.read_all::<Record>(state)? {
+        for record in STATE.read_all::<MemoryRecord>(state)? {
             let cipher = Cipher::new(record.id, &record.open_secret(&root_seal(keys)?)?)?;
-            states.push((record, Memory::new(cipher, cache.clone())));
+            states.push((record, PluginMemory::new(cipher, cache.clone())));
         }
         lock(&cache).load(read)?;
         states.iter_mut().try_for_each(|(_, memory)| memory.read_directory())?;
@@ -55,7 +55,7 @@ impl StoredPluginState {
     }
 
     pub fn reports(&self) -> Vec<StateReport> {
-        let report = |(record, memory): &(Record, Memory)| {
+        let report = |(record, memory): &(MemoryRecord, PluginMemory)| {
             let of_map = |(name, &map): (&String, &u32)| {
                 let usage = lock(&memory.cache).usage(MapId { state: record.id, map });
                 MapReport { name: name.clone(), entries: usage.entries, bytes: usage.bytes }
@@ -80,7 +80,7 @@ impl StoredPluginState {
         for (name, &map) in &memory.directory.maps {
             cache.view()?.scan(&MapId { state: record.id, map }.to_prefix(), |key, sealed| {
                 let content = memory.cipher.open(key, sealed)?;
-                let Entry { parent, child, value } = Entry::parse(&content);
+                let PlainEntry { parent, child, value } = PlainEntry::parse(&content);
                 visit(name, [parent, child, value]).map(|()| true)
             })?;
         }
@@ -90,14 +90,14 @@ impl StoredPluginState {
 
 /// The record that has the next start build a plugin's state anew. It needs no key.
 pub fn rebuild_record(state: &StoredState, plugin: &str) -> Result<StateRecord> {
-    let records: Vec<Record> = STATE.read_all(state)?.collect();
+    let records: Vec<MemoryRecord> = STATE.read_all(state)?.collect();
     let found = records.iter().find(|record| record.plugin == plugin).cloned();
     let mut record = found.ok_or_else(|| has_no_state(plugin, records.iter()))?;
     record.invalidate(Scn(0), false);
     Ok(record.to_record())
 }
 
-fn has_no_state<'a>(plugin: &str, records: impl Iterator<Item = &'a Record>) -> Error {
+fn has_no_state<'a>(plugin: &str, records: impl Iterator<Item = &'a MemoryRecord>) -> Error {
     let names: Vec<_> = records.map(|record| record.plugin.as_str()).collect();
     let remedy = if names.is_empty() { "no plugin has any".into() } else { suggest(plugin, names.into_iter()) };
     Error::usage(format!("no state is stored for a plugin called `{plugin}`")).with_remedy(remedy)

@@ -4,23 +4,23 @@ use super::*;
 
 const CAUSE: Cause = (0, 1);
 
-fn memory() -> Memory {
+fn memory() -> PluginMemory {
     let cipher = Cipher::new(7, &Secret::new("s".repeat(64))).unwrap();
-    Memory::new(cipher, Arc::new(Mutex::new(Cache::new(std::env::temp_dir()))))
+    PluginMemory::new(cipher, Arc::new(Mutex::new(Cache::new(std::env::temp_dir()))))
 }
 
 /// Ends a batch, and returns what the sink would get.
-fn settle(memory: &mut Memory) -> Vec<StateEntry> {
+fn settle(memory: &mut PluginMemory) -> Vec<StateEntry> {
     let mut entries = memory.take_writes();
     lock(&memory.cache).apply(&mut entries, |_, _| {}).unwrap();
     entries
 }
 
-fn put(memory: &mut Memory, parent: &str, child: &str, value: Option<&str>) {
+fn put(memory: &mut PluginMemory, parent: &str, child: &str, value: Option<&str>) {
     memory.set(CAUSE, "map", parent.as_bytes(), child.as_bytes(), value.map(str::as_bytes)).unwrap();
 }
 
-fn listed(memory: &Memory, parent: &str) -> String {
+fn listed(memory: &PluginMemory, parent: &str) -> String {
     let children = memory.list("map", parent.as_bytes(), |_| Ok(())).unwrap();
     let texts = children.into_iter().map(|(child, value)| String::from_utf8([child, value].join(&b'=')).unwrap());
     texts.collect::<Vec<_>>().join(" ")
@@ -51,7 +51,7 @@ fn a_read_sees_the_batch_on_top_of_the_cache_and_an_undo_takes_writes_back() {
 #[test]
 fn a_value_that_was_read_before_follows_writes_undos_and_clears() {
     let mut memory = memory();
-    let read = |memory: &mut Memory| {
+    let read = |memory: &mut PluginMemory| {
         let value = memory.get("map", [(&b"p"[..], &b""[..])].into_iter(), |_| Ok(())).unwrap().remove(0);
         value.map(|value| String::from_utf8(value).unwrap()).unwrap_or_default()
     };
@@ -78,7 +78,7 @@ fn a_cleared_map_becomes_garbage_and_nothing_stored_shows_a_key_or_a_value() {
     let shows = |text: &str| stored.windows(text.len()).any(|window| window == text.as_bytes());
     assert!(!shows("customer") && !shows("address") && !shows("Linzer"));
 
-    let garbage = |memory: &Memory| {
+    let garbage = |memory: &PluginMemory| {
         let live: Vec<_> = memory.live_maps().collect();
         lock(&memory.cache).garbage(|map| live.contains(map), 10).unwrap().len()
     };

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use orefine_publication::{Treatment, digest};
 use serde_json::Value;
 
-use super::Draft;
+use super::PlanDraft;
 use super::policy::{Policy, partial};
 use crate::{PluginConfig, PluginFile};
 
@@ -101,7 +101,7 @@ impl Behaviour {
     }
 
     /// The column whose text is the value of the header, if that is known.
-    pub fn header_column(&self, header: &str, draft: &Draft) -> Option<usize> {
+    pub fn header_column(&self, header: &str, draft: &PlanDraft) -> Option<usize> {
         let Self::Route { headers, .. } = self else { return None };
         draft.read_by_name(headers.get(header)?)
     }

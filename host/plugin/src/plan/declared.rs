@@ -7,14 +7,14 @@ use orefine_model::{Column, ColumnId, DataType, Result, Table, TableId, TableNam
 use ring::digest::{SHA256, digest};
 
 use super::draft::{checked_name, room};
-use super::{Draft, refused};
+use super::{PlanDraft, refused};
 use crate::plugin::broken;
 
 const MOST_OUTPUTS: usize = 64;
 
 /// Why a plugin is shown a table.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Role {
+pub(crate) struct TableRole {
     pub keeps_state: bool,
     pub is_listed: bool,
     pub is_watched: bool,
@@ -26,11 +26,11 @@ pub(crate) struct Role {
 pub(crate) struct Declared {
     pub remembers: bool,
     pub outputs: Vec<Table>,
-    pub flows: BTreeMap<Target, Vec<(Vec<usize>, Form)>>,
+    pub flows: BTreeMap<DeclaredTarget, Vec<(Vec<usize>, DeclaredForm)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Target {
+pub(crate) enum DeclaredTarget {
     Column(usize),
     /// An output, and one of its columns.
     OutputColumn(usize, usize),
@@ -41,21 +41,21 @@ pub(crate) enum Target {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Form {
+pub(crate) enum DeclaredForm {
     Same,
     Part(String),
     Pseudonym,
     Other,
 }
 
-impl Draft {
+impl PlanDraft {
     /// Whether the plugin's state is made from the table.
     pub fn feeds_state(&self) -> bool {
         self.interface == super::Interface::Rows && !self.skips && (self.declared.remembers || self.role.is_watched)
     }
 
     pub fn never_drops(&self) -> bool {
-        let flows = self.declared.flows.get(&Target::Verdict);
+        let flows = self.declared.flows.get(&DeclaredTarget::Verdict);
         !self.role.is_listed || flows.is_some_and(|flows| flows.iter().all(|(sources, _)| sources.is_empty()))
     }
 
@@ -125,21 +125,21 @@ impl Draft {
         Ok(())
     }
 
-    pub fn add_flow(&mut self, target: Target, sources: &[u32], form: Form) -> Result<()> {
+    pub fn add_flow(&mut self, target: DeclaredTarget, sources: &[u32], form: DeclaredForm) -> Result<()> {
         let exists = match target {
-            Target::Column(node) => self.nodes.get(node).is_some_and(|node| node.slot.is_some()),
-            Target::OutputColumn(output, column) => {
+            DeclaredTarget::Column(node) => self.nodes.get(node).is_some_and(|node| node.slot.is_some()),
+            DeclaredTarget::OutputColumn(output, column) => {
                 self.declared.outputs.get(output).is_some_and(|output| column < output.columns.len())
             }
-            Target::Header(header) => header < self.headers.len(),
-            Target::Topic => self.routes,
-            Target::Verdict | Target::OtherRows => true,
+            DeclaredTarget::Header(header) => header < self.headers.len(),
+            DeclaredTarget::Topic => self.routes,
+            DeclaredTarget::Verdict | DeclaredTarget::OtherRows => true,
         };
         if !exists {
             return Err(broken("it declared a flow to something that its plan does not put out"));
         }
         room(sources.len())?;
-        let form = if let Form::Part(part) = form { Form::Part(checked_name(part)?) } else { form };
+        let form = if let DeclaredForm::Part(part) = form { DeclaredForm::Part(checked_name(part)?) } else { form };
         let sources = sources.iter().map(|&number| self.read_node(number)).collect::<Result<_>>()?;
         let flows = self.declared.flows.entry(target).or_default();
         room(flows.len())?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use orefine_model::settings::Pattern;
 use orefine_model::{Column, ColumnId, DataType, Error, QualifiedPattern, Result, Table};
 
-use super::{Declared, Interface, Role};
+use super::{Declared, Interface, TableRole};
 use crate::codes;
 use crate::plugin::broken;
 
@@ -16,7 +16,7 @@ const DEEPEST_FIELD: usize = 8;
 /// Begins a pattern over `[[PDB.]OWNER.]TABLE.COLUMN`.
 pub(crate) const QUALIFIED: &str = "table:";
 
-/// A column, or a field of a record. Its index in [`Draft::nodes`] is its number in the WIT.
+/// A column, or a field of a record. Its index in [`PlanDraft::nodes`] is its number in the WIT.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {
     /// The column as it is put out, except for a record's fields, which are in `children`.
@@ -26,7 +26,7 @@ pub(crate) struct Node {
     pub parent: Option<usize>,
     pub children: Vec<usize>,
     pub is_read: bool,
-    /// Its place in [`Draft::written`].
+    /// Its place in [`PlanDraft::written`].
     pub slot: Option<usize>,
     pub is_removed: bool,
     pub converts: bool,
@@ -62,7 +62,7 @@ impl Node {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Draft {
+pub(crate) struct PlanDraft {
     pub interface: Interface,
     pub input: Arc<Table>,
     pub first_id: u32,
@@ -76,12 +76,12 @@ pub(crate) struct Draft {
     pub skips: bool,
     /// The patterns looked up, and the nodes that each matched.
     pub selected: BTreeMap<String, Vec<u32>>,
-    pub role: Role,
+    pub role: TableRole,
     pub declared: Declared,
 }
 
-impl Draft {
-    pub fn new(interface: Interface, input: Arc<Table>, first_id: u32, role: Role) -> Self {
+impl PlanDraft {
+    pub fn new(interface: Interface, input: Arc<Table>, first_id: u32, role: TableRole) -> Self {
         let top = |(index, column): (usize, &Column)| Node::new(column.clone(), vec![index], None);
         let mut nodes: Vec<_> = input.columns.iter().enumerate().map(top).collect();
         let mut parent = 0;

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use orefine_model::{Column, DataType, Error, Result, Table, TextKind};
 
 pub(crate) use self::behaviour::{Behaviour, condition_words};
-pub(crate) use self::declared::{Declared, Form, Role, Target, no_such_output};
-pub(crate) use self::draft::{Draft, Node, QUALIFIED};
+pub(crate) use self::declared::{Declared, DeclaredForm, DeclaredTarget, TableRole, no_such_output};
+pub(crate) use self::draft::{Node, PlanDraft, QUALIFIED};
 pub(crate) use self::policy::{Rule, RuleEffect};
 use crate::codes;
 use crate::plugin::broken;
@@ -29,7 +29,7 @@ pub(crate) enum Interface {
 
 /// Where an output column's cells come from.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Origin {
+pub(crate) enum CellOrigin {
     Input(usize),
     /// A place in [`Plan::built`].
     Built(usize),
@@ -39,10 +39,10 @@ pub(crate) enum Origin {
 pub(crate) struct Plan {
     /// A number unique to this plan, which tells whether an instance holds it or another plan for the same table.
     pub serial: u64,
-    pub draft: Draft,
+    pub draft: PlanDraft,
     pub output: Arc<Table>,
     /// Parallel to `output.columns`.
-    pub origins: Vec<Origin>,
+    pub origins: Vec<CellOrigin>,
     /// The top-level nodes whose cells differ from those that came in.
     pub built: Vec<usize>,
     /// The nodes whose cells cross into the guest.
@@ -52,7 +52,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(draft: Draft, behaviour: &Behaviour) -> Result<Self> {
+    pub fn new(draft: PlanDraft, behaviour: &Behaviour) -> Result<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         check_writes(&draft)?;
         let is_kept = |&node: &usize| draft.nodes[node].parent.is_none() && !draft.nodes[node].is_removed;
@@ -62,10 +62,10 @@ impl Plan {
         let mut built = Vec::new();
         let origin = |&node: &usize| {
             if !is_rebuilt(&draft, node) {
-                return Origin::Input(node);
+                return CellOrigin::Input(node);
             }
             built.push(node);
-            Origin::Built(built.len() - 1)
+            CellOrigin::Built(built.len() - 1)
         };
         let origins = kept.iter().map(origin).collect();
         let keeps_types = matches!(behaviour, Behaviour::Policy(_));
@@ -94,7 +94,7 @@ impl Plan {
     }
 }
 
-fn check_writes(draft: &Draft) -> Result<()> {
+fn check_writes(draft: &PlanDraft) -> Result<()> {
     if draft.skips && !draft.written.is_empty() {
         return Err(broken("its plan skips the data call, yet has columns to write"));
     }
@@ -104,13 +104,13 @@ fn check_writes(draft: &Draft) -> Result<()> {
     }
 }
 
-fn is_rebuilt(draft: &Draft, node: usize) -> bool {
+fn is_rebuilt(draft: &PlanDraft, node: usize) -> bool {
     let Node { slot, is_removed, children, .. } = &draft.nodes[node];
     slot.is_some() || *is_removed || children.iter().any(|&child| is_rebuilt(draft, child))
 }
 
 /// `keeps_types` says that the plugin makes its values fit the columns' declared lengths.
-fn output_columns(draft: &Draft, nodes: &[usize], keeps_types: bool) -> Result<Vec<Column>> {
+fn output_columns(draft: &PlanDraft, nodes: &[usize], keeps_types: bool) -> Result<Vec<Column>> {
     let mut names = HashSet::new();
     let mut columns = Vec::new();
     for &number in nodes.iter().filter(|&&node| !draft.nodes[node].is_removed) {
@@ -150,7 +150,7 @@ fn is_same_kind(written: &DataType, declared: &DataType) -> bool {
     }
 }
 
-fn output_key(draft: &Draft, kept: &[usize]) -> Result<Vec<usize>> {
+fn output_key(draft: &PlanDraft, kept: &[usize]) -> Result<Vec<usize>> {
     let position = |&node: &usize| {
         let name = draft.name(node);
         if matches!(draft.nodes[node].column.data_type, DataType::Lob(_) | DataType::Record(_)) {
@@ -164,7 +164,7 @@ fn output_key(draft: &Draft, kept: &[usize]) -> Result<Vec<usize>> {
     draft.new_key.as_ref().unwrap_or(&draft.input.key).iter().map(position).collect()
 }
 
-fn surviving_unique_keys(draft: &Draft, kept: &[usize]) -> Vec<Vec<usize>> {
+fn surviving_unique_keys(draft: &PlanDraft, kept: &[usize]) -> Vec<Vec<usize>> {
     if draft.new_key.is_some() {
         // A plugin that sets a new key may make several rows of one, so the table's unique keys may no longer hold.
         return Vec::new();

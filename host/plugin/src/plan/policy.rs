@@ -9,7 +9,7 @@ use orefine_publication::{Cut, PathForm, Treatment, digest};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::draft::{Draft, QUALIFIED};
+use super::draft::{PlanDraft, QUALIFIED};
 use crate::Settings;
 
 /// The length of a hash that need not be cut.
@@ -49,7 +49,7 @@ pub(crate) enum RuleEffect {
 }
 
 /// What a policy makes of a column that it writes.
-pub(crate) struct Outcome {
+pub(crate) struct PolicyOutcome {
     /// `None` if nothing of the values is left.
     pub treatment: Option<Treatment>,
     /// A digest that changes whenever the same value would give a different result.
@@ -85,7 +85,7 @@ impl Policy {
 
     /// For each of the draft's nodes, the rules that apply to it, numbered from 1. Those are the rules on paths within
     /// it, up to and including the first rule on the whole column. A node that no rule lists has none.
-    pub fn rulings(&self, draft: &Draft) -> Vec<Vec<(usize, &Rule)>> {
+    pub fn rulings(&self, draft: &PlanDraft) -> Vec<Vec<(usize, &Rule)>> {
         let mut rulings = vec![Vec::<(usize, &Rule)>::new(); draft.nodes.len()];
         for (number, rule) in (1..).zip(&self.rules) {
             let matched = rule.patterns().filter_map(|pattern| draft.selected.get(&pattern)).flatten();
@@ -101,7 +101,7 @@ impl Policy {
     }
 
     /// Notes, for each rule that hides and matches one of the draft's columns, whether it has any effect.
-    pub fn note_effects(&self, draft: &Draft, effects: &mut BTreeMap<usize, RuleEffect>) {
+    pub fn note_effects(&self, draft: &PlanDraft, effects: &mut BTreeMap<usize, RuleEffect>) {
         let rulings = self.rulings(draft);
         for (number, rule) in (1..).zip(&self.rules).filter(|(_, rule)| rule.method != "clear") {
             for &node in rule.patterns().filter_map(|pattern| draft.selected.get(&pattern)).flatten() {
@@ -116,12 +116,15 @@ impl Policy {
         }
     }
 
-    pub fn outcome(&self, ruling: &[(usize, &Rule)], data_type: &DataType) -> Outcome {
+    pub fn outcome(&self, ruling: &[(usize, &Rule)], data_type: &DataType) -> PolicyOutcome {
         if let [(_, rule)] = ruling
             && rule.paths.is_empty()
         {
             let recipe = self.recipe(rule, Some(data_type));
-            return Outcome { treatment: rule.form(&recipe, Some(data_type)).and_then(|mut form| form.pop()), recipe };
+            return PolicyOutcome {
+                treatment: rule.form(&recipe, Some(data_type)).and_then(|mut form| form.pop()),
+                recipe,
+            };
         }
         let (mut paths, mut recipes) = (Vec::new(), Vec::new());
         for (_, rule) in ruling {
@@ -135,7 +138,7 @@ impl Policy {
             let is_allow_list = ruling.iter().any(|(_, rule)| rule.method == "clear");
             paths.push(PathForm { path: String::new(), form: (!is_allow_list).then(Vec::new) });
         }
-        Outcome { treatment: Some(Treatment::Document(paths)), recipe: digest(&recipes) }
+        PolicyOutcome { treatment: Some(Treatment::Document(paths)), recipe: digest(&recipes) }
     }
 
     /// A plain hash gets the same recipe as under `mask`, so that switching between the two plugins does not count as a

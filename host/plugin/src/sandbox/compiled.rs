@@ -10,7 +10,7 @@ use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 
 use super::bindings::RowAndLobPlugin;
 use super::bindings::exports::orefine::plugin::{lifecycle, lobs, rows};
-use super::{State, cache, engine, footprint};
+use super::{InstanceState, cache, engine, footprint};
 use crate::{Manifest, PluginConfig, codes};
 
 const PACKAGE: &str = "orefine:plugin/";
@@ -19,7 +19,7 @@ const SLOW_TO_COMPILE: usize = 4 << 20;
 const REBUILD: &str = "build it with `orefine plugin build`, on the SDK of this release";
 
 pub(crate) struct Compiled {
-    pub(super) linked: InstancePre<State>,
+    pub(super) linked: InstancePre<InstanceState>,
     pub(super) lifecycle: lifecycle::GuestIndices,
     pub(super) rows: Option<rows::GuestIndices>,
     pub(super) lobs: Option<lobs::GuestIndices>,

@@ -6,17 +6,17 @@ use wasmtime::{Trap, WasmBacktrace};
 use super::engine::refusal_of_system;
 use super::state::over_limit;
 use super::wit::types::Failure;
-use super::{Call, Service, State, printable};
+use super::{GuestCall, InstanceState, Service, printable};
 use crate::codes;
 use crate::plugin::broken;
 
 const FRAMES_SHOWN: usize = 6;
 
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct CallFault {
     /// Worded by the host, so it holds no row value.
     pub error: Error,
-    said: Said,
+    said: GuestMessage,
     /// Whether the guest trapped or was interrupted, which leaves its instance unusable.
     pub is_trap: bool,
     /// Whether a retry with fewer changes might succeed, or find the change at fault.
@@ -25,21 +25,21 @@ pub(crate) struct Fault {
 
 /// The guest's own message.
 #[derive(Debug)]
-enum Said {
+enum GuestMessage {
     Nothing,
     Withheld,
     Shown(String),
 }
 
-impl From<Error> for Fault {
+impl From<Error> for CallFault {
     fn from(error: Error) -> Self {
-        Self { error, said: Said::Nothing, is_trap: false, narrows: false }
+        Self { error, said: GuestMessage::Nothing, is_trap: false, narrows: false }
     }
 }
 
-impl Fault {
+impl CallFault {
     /// A failure that an export returned. `failed` makes the error if the failure is permanent.
-    pub(super) fn returned(failure: Failure, state: &State, failed: fn() -> Error) -> Self {
+    pub(super) fn returned(failure: Failure, state: &InstanceState, failed: fn() -> Error) -> Self {
         let (error, message) = match failure {
             Failure::Failed(message) => (failed(), message),
             Failure::TryLater(message) => {
@@ -48,18 +48,18 @@ impl Fault {
             }
         };
         if state.environment.is_bundled {
-            return Self { said: Said::Shown(printable(&message)), ..error.into() }.to_error().into();
+            return Self { said: GuestMessage::Shown(printable(&message)), ..error.into() }.to_error().into();
         }
-        Self { said: Said::new(&message, state), ..error.into() }
+        Self { said: GuestMessage::new(&message, state), ..error.into() }
     }
 
-    pub(super) fn panicked(message: &str, place: &str, state: &State) -> Self {
+    pub(super) fn panicked(message: &str, place: &str, state: &InstanceState) -> Self {
         let place = if place.is_empty() { String::new() } else { format!(" at {place}") };
         let error = Error::new(codes::FAILED, format!("the plugin panicked{place}"));
-        Self { said: Said::new(message, state), is_trap: true, ..error.into() }
+        Self { said: GuestMessage::new(message, state), is_trap: true, ..error.into() }
     }
 
-    pub(super) fn timed_out(state: &State, call: &Call) -> Self {
+    pub(super) fn timed_out(state: &InstanceState, call: &GuestCall) -> Self {
         let (name, limit) = (&state.environment.name, state.environment.limits.time);
         let waited = |code: Code, what: &str| {
             Error::new(code, format!("plugin `{name}` was still waiting for {what} after {limit}"))
@@ -73,7 +73,7 @@ impl Fault {
         Self { is_trap: true, narrows: true, ..error.into() }
     }
 
-    pub(super) fn trapped(trap: &wasmtime::Error, state: &State, call: &Call) -> Self {
+    pub(super) fn trapped(trap: &wasmtime::Error, state: &InstanceState, call: &GuestCall) -> Self {
         let error = match (trap.downcast_ref::<Error>(), trap.downcast_ref::<Trap>(), &call.panic) {
             (Some(error), ..) => error.clone(),
             (_, _, Some((message, place))) => return Self::panicked(message, place, state),
@@ -90,7 +90,7 @@ impl Fault {
     /// If a plugin fails after a request went unanswered or its credentials were refused, blames that instead of the
     /// change. Otherwise a plugin with careless error handling would have `on_error` skip good changes during an
     /// outage.
-    pub(super) fn excused_by_outage(self, state: &State, call: &Call) -> Self {
+    pub(super) fn attribute_to_outage(self, state: &InstanceState, call: &GuestCall) -> Self {
         let name = &state.environment.name;
         let error = match (&call.unanswered, &call.unauthorized, self.error.code()) {
             (Some(why), _, None | Some(codes::FAILED | codes::NO_PLAN | codes::TRY_LATER)) => {
@@ -111,7 +111,7 @@ impl Fault {
 
     /// Marks a fault as one of a data call, which the changes in that call may have caused.
     pub(crate) fn in_data_call(self) -> Self {
-        Self { narrows: self.narrows || !self.error.is_passing(), ..self }
+        Self { narrows: self.narrows || !self.error.is_transient(), ..self }
     }
 
     /// Marks a fault as one that no change caused.
@@ -128,9 +128,9 @@ impl Fault {
     /// With the guest's message, if that may be shown.
     pub fn to_error(&self) -> Error {
         let cause = match &self.said {
-            Said::Nothing => return self.error.clone(),
-            Said::Shown(message) => format!("{}: {message}", self.error.cause()),
-            Said::Withheld => {
+            GuestMessage::Nothing => return self.error.clone(),
+            GuestMessage::Shown(message) => format!("{}: {message}", self.error.cause()),
+            GuestMessage::Withheld => {
                 format!("{}; its message may quote a row, and `show_messages = true` shows it", self.error.cause())
             }
         };
@@ -138,8 +138,8 @@ impl Fault {
     }
 }
 
-impl Said {
-    fn new(message: &str, state: &State) -> Self {
+impl GuestMessage {
+    fn new(message: &str, state: &InstanceState) -> Self {
         match message {
             "" => Self::Nothing,
             _ if state.voice.is_heard() => Self::Shown(printable(message)),

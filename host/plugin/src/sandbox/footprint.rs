@@ -14,7 +14,7 @@ const ITEM_SIZE: u64 = 32;
 
 /// An upper bound, computed from the file alone, because even compiling thousands of instantiations would be costly.
 #[derive(Default)]
-struct Footprint {
+struct InstanceFootprint {
     instances: u64,
     /// Of the largest module.
     items: u64,
@@ -23,7 +23,7 @@ struct Footprint {
 /// Refuses a file whose instances could take more than `memory` by themselves.
 pub(super) fn check(bytes: &[u8], memory: Size) -> Result<()> {
     // The compiler reports a malformed file.
-    let Footprint { instances, items } = measure(bytes).unwrap_or_default();
+    let InstanceFootprint { instances, items } = measure(bytes).unwrap_or_default();
     if instances > MOST_INSTANCES as u64 {
         let cause = format!("the plugin has {instances} core instances, and the most is {MOST_INSTANCES}");
         let error = orefine_model::Error::new(crate::codes::OVER_LIMIT, cause);
@@ -39,15 +39,15 @@ pub(super) fn check(bytes: &[u8], memory: Size) -> Result<()> {
     Ok(())
 }
 
-fn measure(bytes: &[u8]) -> wasmparser::Result<Footprint> {
+fn measure(bytes: &[u8]) -> wasmparser::Result<InstanceFootprint> {
     // The modules and components that are being read, outermost first.
-    let mut open: Vec<Footprint> = Vec::new();
+    let mut open: Vec<InstanceFootprint> = Vec::new();
     // The largest of those that have ended. Each instantiation is taken to be of that one.
-    let mut largest = Footprint::default();
+    let mut largest = InstanceFootprint::default();
     for payload in Parser::new(0).parse_all(bytes) {
         let (instances, items) = match payload? {
             Payload::Version { .. } => {
-                open.push(Footprint::default());
+                open.push(InstanceFootprint::default());
                 continue;
             }
             Payload::End(_) => {

@@ -10,14 +10,14 @@ use wasmtime::component::Resource;
 use super::bindings::exports::orefine::plugin::{lifecycle, lobs, rows};
 use super::engine::RUNTIME;
 use super::wit::types::Failure;
-use super::{Compiled, Environment, Fault, State, Subject};
+use super::{CallFault, CallSubject, Compiled, Environment, InstanceState};
 use crate::imports::{ChangesCall, LobCall, Setup};
-use crate::plan::{Draft, Interface, Plan};
+use crate::plan::{Interface, Plan, PlanDraft};
 use crate::plugin::broken;
 use crate::{Manifest, codes};
 
 pub(crate) struct Instance {
-    store: Store<State>,
+    store: Store<InstanceState>,
     lifecycle: lifecycle::Guest,
     rows: Option<rows::Guest>,
     lobs: Option<lobs::Guest>,
@@ -38,9 +38,9 @@ macro_rules! returned {
 }
 
 impl Instance {
-    pub fn new(compiled: &Compiled, environment: Arc<Environment>) -> Result<Self, Fault> {
+    pub fn new(compiled: &Compiled, environment: Arc<Environment>) -> Result<Self, CallFault> {
         let limits = environment.limits.clone();
-        let mut store = Store::new(compiled.linked.engine(), State::new(environment));
+        let mut store = Store::new(compiled.linked.engine(), InstanceState::new(environment));
         store.limiter(|state| state);
         // Limit what one host call may copy. A guest can pass many lists that overlap in its memory, and each is copied
         // separately.
@@ -48,11 +48,11 @@ impl Instance {
         store.epoch_deadline_async_yield_and_update(1);
 
         let mut started = None;
-        let start = async |store: &mut Store<State>, _| {
+        let start = async |store: &mut Store<InstanceState>, _| {
             started = Some(compiled.linked.instantiate_async(store).await?);
             Ok(Ok(()))
         };
-        call(&mut store, Subject::Nothing, failed, start).map_err(Fault::in_preparation)?;
+        call(&mut store, CallSubject::Nothing, failed, start).map_err(CallFault::in_preparation)?;
         let instance = started.expect("the call succeeded");
 
         let misfit = |error| Error::new(codes::UNLOADABLE, format!("an export does not fit the contract: {error:#}"));
@@ -69,38 +69,38 @@ impl Instance {
         self.store.data().voice.has_seen_rows()
     }
 
-    pub fn describe(&mut self, compiled: &Compiled) -> Result<Manifest, Fault> {
-        let subject = Subject::Manifest(Box::new(compiled.facts.clone()));
+    pub fn describe(&mut self, compiled: &Compiled) -> Result<Manifest, CallFault> {
+        let subject = CallSubject::Manifest(Box::new(compiled.facts.clone()));
         let subject = call(&mut self.store, subject, failed, async |store, handle| {
             self.lifecycle.call_describe(store, Resource::new_own(handle)).await.map(Ok)
         })?;
-        Ok(*returned!(subject, Subject::Manifest))
+        Ok(*returned!(subject, CallSubject::Manifest))
     }
 
-    pub fn configure(&mut self) -> Result<Setup, Fault> {
+    pub fn configure(&mut self) -> Result<Setup, CallFault> {
         let refused = || Error::usage("the plugin refused its config");
-        let subject = call(&mut self.store, Subject::Setup(Setup::default()), refused, async |store, handle| {
+        let subject = call(&mut self.store, CallSubject::Setup(Setup::default()), refused, async |store, handle| {
             self.lifecycle.call_configure(store, Resource::new_own(handle)).await
         });
-        Ok(returned!(subject.map_err(Fault::in_preparation)?, Subject::Setup))
+        Ok(returned!(subject.map_err(CallFault::in_preparation)?, CallSubject::Setup))
     }
 
-    pub fn plan(&mut self, blank: Draft) -> Result<Draft, Fault> {
+    pub fn plan(&mut self, blank: PlanDraft) -> Result<PlanDraft, CallFault> {
         let (interface, id) = (blank.interface, blank.input.id.0);
         self.plans.remove(&(interface, id));
         let refused = || Error::new(codes::NO_PLAN, "the plugin refused the table");
-        let subject = call(&mut self.store, Subject::Plan(Box::new(blank)), refused, async |store, handle| {
+        let subject = call(&mut self.store, CallSubject::Plan(Box::new(blank)), refused, async |store, handle| {
             let table = Resource::new_own(handle);
             match interface {
                 Interface::Rows => exported(&self.rows).call_plan(store, id, table, Resource::new_own(handle)).await,
                 Interface::Lobs => exported(&self.lobs).call_plan(store, id, table, Resource::new_own(handle)).await,
             }
         });
-        Ok(*returned!(subject.map_err(Fault::in_preparation)?, Subject::Plan))
+        Ok(*returned!(subject.map_err(CallFault::in_preparation)?, CallSubject::Plan))
     }
 
     /// Has the guest make `plan` again, unless it holds it already.
-    fn recall(&mut self, plan: &Plan) -> Result<u32, Fault> {
+    fn recall(&mut self, plan: &Plan) -> Result<u32, CallFault> {
         let key = (plan.draft.interface, plan.draft.input.id.0);
         if self.plans.get(&key) != Some(&plan.serial) {
             if self.plan(plan.draft.blank())? != plan.draft {
@@ -112,20 +112,20 @@ impl Instance {
         Ok(key.1)
     }
 
-    pub fn transform_rows(&mut self, changes: ChangesCall) -> Result<ChangesCall, Fault> {
+    pub fn transform_rows(&mut self, changes: ChangesCall) -> Result<ChangesCall, CallFault> {
         let id = self.recall(&changes.slice.plan)?;
-        let subject = call(&mut self.store, Subject::Changes(Box::new(changes)), failed, async |store, handle| {
+        let subject = call(&mut self.store, CallSubject::Changes(Box::new(changes)), failed, async |store, handle| {
             exported(&self.rows).call_transform(store, id, Resource::new_own(handle)).await
         });
-        Ok(*returned!(subject.map_err(Fault::in_data_call)?, Subject::Changes))
+        Ok(*returned!(subject.map_err(CallFault::in_data_call)?, CallSubject::Changes))
     }
 
-    pub fn transform_lob(&mut self, value: LobCall) -> Result<LobCall, Fault> {
+    pub fn transform_lob(&mut self, value: LobCall) -> Result<LobCall, CallFault> {
         let (id, column) = (self.recall(&value.slice.plan)?, value.node as u32);
-        let subject = call(&mut self.store, Subject::Lob(Box::new(value)), failed, async |store, handle| {
+        let subject = call(&mut self.store, CallSubject::Lob(Box::new(value)), failed, async |store, handle| {
             exported(&self.lobs).call_transform(store, id, column, Resource::new_own(handle)).await
         });
-        Ok(*returned!(subject.map_err(Fault::in_data_call)?, Subject::Lob))
+        Ok(*returned!(subject.map_err(CallFault::in_data_call)?, CallSubject::Lob))
     }
 }
 
@@ -140,11 +140,11 @@ fn failed() -> Error {
 /// Runs one export within the time limit. Dropping its future ends the guest wherever it is:
 /// computing, asleep in WASI, or waiting for a service.
 fn call(
-    store: &mut Store<State>,
-    subject: Subject,
+    store: &mut Store<InstanceState>,
+    subject: CallSubject,
     refusal: fn() -> Error,
-    export: impl AsyncFnOnce(&mut Store<State>, u32) -> Returned,
-) -> Result<Subject, Fault> {
+    export: impl AsyncFnOnce(&mut Store<InstanceState>, u32) -> Returned,
+) -> Result<CallSubject, CallFault> {
     let handle = store.data_mut().begin(subject);
     let deadline = store.data().call.deadline.into();
     store.set_epoch_deadline(1);
@@ -153,11 +153,11 @@ fn call(
     let call = store.data_mut().end();
     let state = store.data();
     let fault = match (outcome, &call.panic) {
-        (Err(_), _) => Fault::timed_out(state, &call),
-        (Ok(Err(trap)), _) => Fault::trapped(&trap, state, &call),
-        (_, Some((message, place))) => Fault::panicked(message, place, state),
-        (Ok(Ok(Err(failure))), _) => Fault::returned(failure, state, refusal),
+        (Err(_), _) => CallFault::timed_out(state, &call),
+        (Ok(Err(trap)), _) => CallFault::trapped(&trap, state, &call),
+        (_, Some((message, place))) => CallFault::panicked(message, place, state),
+        (Ok(Ok(Err(failure))), _) => CallFault::returned(failure, state, refusal),
         (Ok(Ok(Ok(()))), _) => return Ok(call.subject),
     };
-    Err(fault.excused_by_outage(state, &call))
+    Err(fault.attribute_to_outage(state, &call))
 }

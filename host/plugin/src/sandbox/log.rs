@@ -10,7 +10,7 @@ use super::wit::system::Level;
 const LONGEST_TEXT: usize = 4096;
 
 /// Shared by a plugin's instances.
-pub(crate) struct Log {
+pub(crate) struct GuestLog {
     plugin: String,
     shows_all: bool,
     rate: u32,
@@ -23,7 +23,7 @@ struct Second {
     lines: u64,
 }
 
-impl Log {
+impl GuestLog {
     pub fn new(plugin: &str, shows_all: bool, rate: u32) -> Self {
         let second = Mutex::new(Second { start: Instant::now(), lines: 0 });
         Self { plugin: plugin.to_owned(), shows_all, rate, second, has_explained: AtomicBool::new(false) }
@@ -43,15 +43,15 @@ impl Log {
     }
 }
 
-/// One instance's handle to its plugin's [`Log`].
+/// One instance's handle to its plugin's [`GuestLog`].
 #[derive(Clone)]
-pub(crate) struct Voice {
-    log: Arc<Log>,
+pub(crate) struct GuestLogHandle {
+    log: Arc<GuestLog>,
     has_seen_rows: Arc<AtomicBool>,
 }
 
-impl Voice {
-    pub fn new(log: Arc<Log>) -> Self {
+impl GuestLogHandle {
+    pub fn new(log: Arc<GuestLog>) -> Self {
         Self { log, has_seen_rows: Arc::default() }
     }
 
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn each_second_admits_only_the_rate() {
-        let log = Log::new("chatty", true, 3);
+        let log = GuestLog::new("chatty", true, 3);
         let start = log.second.lock().unwrap().start;
         let admitted = |now| (0..10).filter(|_| log.admits_line(now)).count();
         assert_eq!(admitted(start), 3);

@@ -14,11 +14,11 @@ mod worker;
 pub(crate) use cache::default_cache;
 pub(crate) use compiled::Compiled;
 pub(crate) use engine::RUNTIME;
-pub(crate) use fault::Fault;
+pub(crate) use fault::CallFault;
 pub(crate) use instance::Instance;
 pub(crate) use log::printable;
-pub(crate) use state::{Call, Environment, Service, State, Subject, stale_handle};
-pub(crate) use worker::Worker;
+pub(crate) use state::{CallSubject, Environment, GuestCall, InstanceState, Service, stale_handle};
+pub(crate) use worker::PluginWorker;
 
 /// The only place where the WIT becomes Rust.
 pub(crate) mod bindings {

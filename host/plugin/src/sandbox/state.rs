@@ -12,11 +12,11 @@ use wasmtime::component::Resource;
 
 use super::engine::refusal_of_system;
 use super::footprint::MOST_INSTANCES;
-use super::log::{Log, Voice};
+use super::log::{GuestLog, GuestLogHandle};
 use super::wasi::Wasi;
-use crate::grants::{Http, Store};
-use crate::imports::{ChangesCall, Content, LobCall, Setup};
-use crate::plan::Draft;
+use crate::grants::{GrantedStore, Http};
+use crate::imports::{ChangesCall, LobCall, LobResource, Setup};
+use crate::plan::PlanDraft;
 use crate::plugin::broken;
 use crate::{ChainOptions, Limits, Manifest, PluginConfig, PluginFile, codes};
 
@@ -29,9 +29,9 @@ pub(crate) struct Environment {
     pub settings: String,
     pub readable: Option<Vec<Pattern>>,
     pub spool: Option<Arc<dyn Spool>>,
-    pub store: Option<Store>,
+    pub store: Option<GrantedStore>,
     pub http: Http,
-    log: Arc<Log>,
+    log: Arc<GuestLog>,
 }
 
 impl Environment {
@@ -45,7 +45,7 @@ impl Environment {
             spool: None,
             store: None,
             http: Http::default(),
-            log: Arc::new(Log::new(name, false, config.limits.log_rate)),
+            log: Arc::new(GuestLog::new(name, false, config.limits.log_rate)),
         }
     }
 
@@ -58,17 +58,17 @@ impl Environment {
             settings: config.config.to_json(),
             readable: config.columns.clone(),
             spool: Some(options.spool.clone()),
-            store: Store::open(&config.grants, options.discard_store_writes)?,
+            store: GrantedStore::open(&config.grants, options.discard_store_writes)?,
             http: Http::new(&config.grants.http, options.canned_http.clone())?,
-            log: Arc::new(Log::new(name, shows_all, config.limits.log_rate)),
+            log: Arc::new(GuestLog::new(name, shows_all, config.limits.log_rate)),
         })
     }
 }
 
-pub(crate) struct State {
+pub(crate) struct InstanceState {
     pub environment: Arc<Environment>,
-    pub voice: Voice,
-    pub call: Call,
+    pub voice: GuestLogHandle,
+    pub call: GuestCall,
     pub(super) wasi: Wasi,
     memory: usize,
     last_handle: u32,
@@ -76,12 +76,12 @@ pub(crate) struct State {
 
 /// The thing behind the handle that an export was given.
 #[derive(Default)]
-pub(crate) enum Subject {
+pub(crate) enum CallSubject {
     #[default]
     Nothing,
     Manifest(Box<Manifest>),
     Setup(Setup),
-    Plan(Box<Draft>),
+    Plan(Box<PlanDraft>),
     Changes(Box<ChangesCall>),
     Lob(Box<LobCall>),
 }
@@ -93,10 +93,10 @@ pub(crate) enum Service {
 }
 
 /// All of it is dropped when the export returns, whatever handles the guest has kept.
-pub(crate) struct Call {
+pub(crate) struct GuestCall {
     pub handle: u32,
-    pub subject: Subject,
-    pub contents: BTreeMap<u32, Content>,
+    pub subject: CallSubject,
+    pub contents: BTreeMap<u32, LobResource>,
     pub open_writers: usize,
     pub deadline: Instant,
     /// The service that the call is waiting for. A timeout meanwhile is the service's fault, not the plugin's.
@@ -113,8 +113,8 @@ pub(crate) struct Call {
     pub lob_output: u64,
 }
 
-impl Call {
-    fn new(handle: u32, subject: Subject, limits: &Limits) -> Self {
+impl GuestCall {
+    fn new(handle: u32, subject: CallSubject, limits: &Limits) -> Self {
         Self {
             handle,
             subject,
@@ -132,10 +132,10 @@ impl Call {
     }
 }
 
-impl State {
+impl InstanceState {
     pub fn new(environment: Arc<Environment>) -> Self {
-        let voice = Voice::new(environment.log.clone());
-        let call = Call::new(0, Subject::Nothing, &environment.limits);
+        let voice = GuestLogHandle::new(environment.log.clone());
+        let call = GuestCall::new(0, CallSubject::Nothing, &environment.limits);
         Self { wasi: Wasi::new(&voice), environment, voice, call, memory: 0, last_handle: 0 }
     }
 
@@ -145,13 +145,13 @@ impl State {
         self.last_handle
     }
 
-    pub(super) fn begin(&mut self, subject: Subject) -> u32 {
-        self.call = Call::new(self.new_handle(), subject, &self.environment.limits);
+    pub(super) fn begin(&mut self, subject: CallSubject) -> u32 {
+        self.call = GuestCall::new(self.new_handle(), subject, &self.environment.limits);
         self.call.handle
     }
 
-    pub(super) fn end(&mut self) -> Call {
-        let idle = Call::new(0, Subject::Nothing, &self.environment.limits);
+    pub(super) fn end(&mut self) -> GuestCall {
+        let idle = GuestCall::new(0, CallSubject::Nothing, &self.environment.limits);
         std::mem::replace(&mut self.call, idle)
     }
 
@@ -159,7 +159,7 @@ impl State {
     pub fn subject<R: 'static, T>(
         &mut self,
         handle: &Resource<R>,
-        pick: impl FnOnce(&mut Subject) -> Option<&mut T>,
+        pick: impl FnOnce(&mut CallSubject) -> Option<&mut T>,
     ) -> Result<&mut T> {
         let is_current = handle.rep() == self.call.handle;
         pick(&mut self.call.subject).filter(|_| is_current).ok_or_else(stale_handle)
@@ -207,7 +207,7 @@ pub(super) fn over_limit(did: &str, limit: impl Display, key: &str) -> Error {
 }
 
 /// Counts all memories and tables together; wasmtime's own limiter bounds each alone.
-impl ResourceLimiter for State {
+impl ResourceLimiter for InstanceState {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         let granted = self.grow(desired.saturating_sub(current))?;
         if maximum.is_some_and(|maximum| desired > maximum) {

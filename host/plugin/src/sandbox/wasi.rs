@@ -6,8 +6,8 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
 
-use super::State;
-use super::log::Voice;
+use super::InstanceState;
+use super::log::GuestLogHandle;
 use super::wit::system::Level;
 
 const LONGEST_LINE: usize = 4096;
@@ -20,7 +20,7 @@ pub(super) struct Wasi {
 }
 
 impl Wasi {
-    pub fn new(voice: &Voice) -> Self {
+    pub fn new(voice: &GuestLogHandle) -> Self {
         let printer = |level| Printer { voice: voice.clone(), level, line: Vec::new() };
         let mut builder = WasiCtx::builder();
         builder.stdout(printer(Level::Info)).stderr(printer(Level::Warn)).max_random_size(1 << 20);
@@ -31,7 +31,7 @@ impl Wasi {
     }
 }
 
-impl WasiView for State {
+impl WasiView for InstanceState {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.table }
     }
@@ -39,7 +39,7 @@ impl WasiView for State {
 
 #[derive(Clone)]
 struct Printer {
-    voice: Voice,
+    voice: GuestLogHandle,
     level: Level,
     line: Vec<u8>,
 }

@@ -14,45 +14,45 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 pub(crate) use faults::{Dropped, Faults};
-pub(crate) use in_order::{Part, run_in_order};
+pub(crate) use in_order::{TablePart, run_in_order};
 use orefine_model::{Cell, ColumnData, DeadLetter, Error};
-pub(crate) use piece::{Effects, Piece, Stepped};
-pub(crate) use rows::{ChangeLog, HeaderBefore, Row, Rows, Slice, sides};
-pub(crate) use verdicts::Verdicts;
+pub(crate) use piece::{CallOutput, Effects, Stepped};
+pub(crate) use rows::{HeaderBefore, Slice, SourceChanges, StepRow, TableRows, sides};
+pub(crate) use verdicts::ChangeVerdicts;
 
 use crate::imports::{ChangesCall, LobCall};
 use crate::plan::{Interface, Plan};
 use crate::plugin::Plugin;
-use crate::sandbox::{Fault, Instance, Worker};
+use crate::sandbox::{CallFault, Instance, PluginWorker};
 use crate::{OnError, PluginConfig, codes};
 
 /// A call is handed at most this share of the guest's memory, which must also hold the output.
 const MEMORY_SHARE: u64 = 32;
 
 /// The outcome for each part of a slice, in order. A fault that cannot be skipped comes last.
-type Outcomes = Vec<Result<Piece, (Range<usize>, Fault)>>;
+type Outcomes = Vec<Result<CallOutput, (Range<usize>, CallFault)>>;
 
 pub(crate) fn run(
     plugin: &mut Plugin,
     plan: &Arc<Plan>,
-    log: &Arc<ChangeLog>,
-    rows: Rows,
+    log: &Arc<SourceChanges>,
+    rows: TableRows,
     faults: &mut Faults,
 ) -> Stepped {
     let (whole, mut pieces) = (whole_slice(plugin, plan, log, rows, faults), Vec::new());
     run_slice(plugin, &whole, &mut pieces, faults);
-    Piece::join(pieces, plan, Arc::unwrap_or_clone(whole.all))
+    CallOutput::join(pieces, plan, Arc::unwrap_or_clone(whole.all))
 }
 
 /// The rows that no earlier fault leaves unsent.
-fn whole_slice(plugin: &Plugin, plan: &Arc<Plan>, log: &Arc<ChangeLog>, rows: Rows, faults: &Faults) -> Slice {
+fn whole_slice(plugin: &Plugin, plan: &Arc<Plan>, log: &Arc<SourceChanges>, rows: TableRows, faults: &Faults) -> Slice {
     let limit = faults.limit(plan.output.id);
     let range = 0..rows.rows.partition_point(|row| log.entry(row).0.transaction < limit);
     Slice { plan: plan.clone(), log: log.clone(), all: Arc::new(rows), range, memory: plugin.memory.clone() }
 }
 
 /// Adds the slice's output to `pieces`. Returns whether the table's later rows can follow.
-fn run_slice(plugin: &mut Plugin, slice: &Slice, pieces: &mut Vec<Piece>, faults: &mut Faults) -> bool {
+fn run_slice(plugin: &mut Plugin, slice: &Slice, pieces: &mut Vec<CallOutput>, faults: &mut Faults) -> bool {
     let started = Instant::now();
     let outcomes = share_out(&mut plugin.workers, &slices(slice, &plugin.config), plugin.config.on_error);
     let goes_on = outcomes.into_iter().all(|outcome| match outcome {
@@ -90,9 +90,9 @@ fn slices(whole: &Slice, config: &PluginConfig) -> Vec<Slice> {
 }
 
 /// Slices are taken in order, so all those before a stopping fault are finished.
-fn share_out(workers: &mut [Worker], slices: &[Slice], on_error: OnError) -> Outcomes {
+fn share_out(workers: &mut [PluginWorker], slices: &[Slice], on_error: OnError) -> Outcomes {
     let next = AtomicUsize::new(0);
-    let work = |worker: &mut Worker| {
+    let work = |worker: &mut PluginWorker| {
         let mut outcomes = Vec::new();
         while let Some(slice) = slices.get(next.fetch_add(1, Ordering::Relaxed)) {
             let mut own = Vec::new();
@@ -118,7 +118,7 @@ fn share_out(workers: &mut [Worker], slices: &[Slice], on_error: OnError) -> Out
 }
 
 /// Halves a slice that fails until one change is left. Returns whether work can go on after it.
-fn narrow(worker: &mut Worker, slice: &Slice, on_error: OnError, outcomes: &mut Outcomes) -> bool {
+fn narrow(worker: &mut PluginWorker, slice: &Slice, on_error: OnError, outcomes: &mut Outcomes) -> bool {
     let Range { start, end } = slice.range;
     let can_narrow = end - start > 1;
     match worker.attempt(can_narrow, |instance| transform_or_undo(instance, slice)) {
@@ -144,12 +144,12 @@ fn narrow(worker: &mut Worker, slice: &Slice, on_error: OnError, outcomes: &mut 
     }
 }
 
-fn is_skipped(fault: &Fault, on_error: OnError) -> bool {
+fn is_skipped(fault: &CallFault, on_error: OnError) -> bool {
     on_error != OnError::Stop && fault.is_skippable()
 }
 
 /// Nothing is left in the plugin's state of a call that fails.
-fn transform_or_undo(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {
+fn transform_or_undo(instance: &mut Instance, slice: &Slice) -> Result<CallOutput, CallFault> {
     let savepoint = slice.memory.as_ref().map(|memory| (memory, memory.lock().savepoint()));
     let outcome = transform(instance, slice);
     if let Some((memory, savepoint)) = savepoint.filter(|_| outcome.is_err()) {
@@ -158,12 +158,12 @@ fn transform_or_undo(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fa
     outcome
 }
 
-fn transform(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {
+fn transform(instance: &mut Instance, slice: &Slice) -> Result<CallOutput, CallFault> {
     let piece = match slice.plan.draft.interface {
-        _ if slice.plan.output.is_withheld() => Piece::withheld(slice),
-        _ if !slice.plan.calls_guest() => Piece::kept(slice, Vec::new()),
+        _ if slice.plan.output.is_withheld() => CallOutput::withheld(slice),
+        _ if !slice.plan.calls_guest() => CallOutput::kept(slice, Vec::new()),
         Interface::Rows => instance.transform_rows(ChangesCall::new(slice.clone()))?.finish(),
-        Interface::Lobs => Piece::kept(slice, transform_lobs(instance, slice)?),
+        Interface::Lobs => CallOutput::kept(slice, transform_lobs(instance, slice)?),
     };
     let piece = piece.map_err(bad_output)?;
     if slice.plan.draft.routes {
@@ -173,7 +173,7 @@ fn transform(instance: &mut Instance, slice: &Slice) -> Result<Piece, Fault> {
 }
 
 /// A topic that cannot be used is the fault of the change that is sent there.
-fn claim_topics(piece: &Piece, slice: &Slice) -> Result<(), Fault> {
+fn claim_topics(piece: &CallOutput, slice: &Slice) -> Result<(), CallFault> {
     for topic in piece.topics().collect::<BTreeSet<_>>() {
         if let Some(objection) = slice.log.claims.claim(topic)? {
             // The name is not shown, since the plugin may have made it from a row's values.
@@ -184,12 +184,12 @@ fn claim_topics(piece: &Piece, slice: &Slice) -> Result<(), Fault> {
     Ok(())
 }
 
-fn bad_output(error: Error) -> Fault {
-    Fault::from(error).in_data_call()
+fn bad_output(error: Error) -> CallFault {
+    CallFault::from(error).in_data_call()
 }
 
 /// Makes a call for each LOB of one change, and returns the cells of the plan's written nodes.
-fn transform_lobs(instance: &mut Instance, slice: &Slice) -> Result<Vec<ColumnData>, Fault> {
+fn transform_lobs(instance: &mut Instance, slice: &Slice) -> Result<Vec<ColumnData>, CallFault> {
     let draft = &slice.plan.draft;
     let mut written: Vec<_> =
         draft.written.iter().map(|&node| ColumnData::new(&draft.nodes[node].column.data_type)).collect();
@@ -211,7 +211,7 @@ fn transform_lobs(instance: &mut Instance, slice: &Slice) -> Result<Vec<ColumnDa
 }
 
 /// Applies `on_error` to the first change of `slice`. Returns whether the pipeline goes on.
-fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, faults: &mut Faults) -> bool {
+fn record(plugin: &Plugin, slice: &Slice, fault: &CallFault, faults: &mut Faults) -> bool {
     plugin.metrics.errors.add(1);
     let row = &slice.rows()[0];
     let (change, transaction) = slice.log.entry(row);
@@ -221,7 +221,7 @@ fn record(plugin: &Plugin, slice: &Slice, fault: &Fault, faults: &mut Faults) ->
     if !is_skipped(fault, plugin.config.on_error) {
         let mut error = fault.to_error().in_table(table).at(place);
         if fault.is_skippable() {
-            let advice = error.remedy().unwrap_or("mend the plugin, or set its `on_error`");
+            let advice = error.remedy().unwrap_or("fix the plugin, or set its `on_error`");
             let remedy = format!("{advice}\n        {}", reproduction(slice));
             error = error.with_remedy(remedy);
         }

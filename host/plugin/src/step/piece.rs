@@ -5,11 +5,11 @@ use std::ops::Range;
 use orefine_model::{Cell, ColumnData, DataType, Result, State, Table};
 use orefine_publication::Effect;
 
-use super::{Row, Rows, Slice};
-use crate::plan::{Origin, Plan, refused};
+use super::{Slice, StepRow, TableRows};
+use crate::plan::{CellOrigin, Plan, refused};
 use crate::plugin::broken;
 
-pub(crate) struct Piece {
+pub(crate) struct CallOutput {
     rows: PieceRows,
     /// For each image that goes out, the one that came in from which it has its untouched columns.
     originals: Vec<u32>,
@@ -17,7 +17,7 @@ pub(crate) struct Piece {
     built: Vec<ColumnData>,
     effects: Effects,
     /// Parallel to the plan's outputs: their rows, and the cells of those.
-    pub outputs: Vec<(Vec<Row>, Vec<ColumnData>)>,
+    pub outputs: Vec<(Vec<StepRow>, Vec<ColumnData>)>,
     /// The changes of the log whose missing values the plugin needs.
     pub needs: Vec<u32>,
 }
@@ -37,20 +37,20 @@ impl Effects {
 
 /// A table's rows after one plan.
 pub(crate) struct Stepped {
-    pub rows: Rows,
+    pub rows: TableRows,
     /// Whether they differ from those that came in by more than their cells.
     pub is_reshaped: bool,
     pub effects: Effects,
     /// Parallel to the plan's outputs.
-    pub outputs: Vec<Rows>,
+    pub outputs: Vec<TableRows>,
 }
 
 enum PieceRows {
     Kept(Range<usize>),
-    Reshaped(Vec<Row>),
+    Reshaped(Vec<StepRow>),
 }
 
-impl Piece {
+impl CallOutput {
     /// The slice's own rows. `written` is parallel to the plan's written nodes.
     pub fn kept(slice: &Slice, written: Vec<ColumnData>) -> Result<Self> {
         let originals = slice.images().map(|image| image as u32).collect();
@@ -65,7 +65,7 @@ impl Piece {
 
     pub fn reshaped(
         slice: &Slice,
-        rows: Vec<Row>,
+        rows: Vec<StepRow>,
         originals: Vec<u32>,
         written: Vec<ColumnData>,
         effects: Effects,
@@ -81,10 +81,11 @@ impl Piece {
 
     fn new(slice: &Slice, rows: PieceRows, originals: Vec<u32>, written: Vec<ColumnData>) -> Result<Self> {
         let plan = &slice.plan;
-        let mut builder = Builder { slice, originals: &originals, written: written.into_iter().map(Some).collect() };
+        let mut builder =
+            ColumnBuilder { slice, originals: &originals, written: written.into_iter().map(Some).collect() };
         let types = plan.origins.iter().zip(&plan.output.columns).filter_map(|(origin, column)| match *origin {
-            Origin::Built(index) => Some((plan.built[index], &column.data_type)),
-            Origin::Input(_) => None,
+            CellOrigin::Built(index) => Some((plan.built[index], &column.data_type)),
+            CellOrigin::Input(_) => None,
         });
         let built = types.map(|(node, data_type)| builder.build(node, data_type, None)).collect::<Result<_>>()?;
         let piece =
@@ -96,8 +97,8 @@ impl Piece {
     fn check_new_key(&self, slice: &Slice) -> Result<()> {
         let plan = &slice.plan;
         let is_missing = |&&column: &&usize| match plan.origins[column] {
-            Origin::Built(index) => self.built[index].states().contains(&(State::NotInRedo as u8)),
-            Origin::Input(index) => {
+            CellOrigin::Built(index) => self.built[index].states().contains(&(State::NotInRedo as u8)),
+            CellOrigin::Input(index) => {
                 self.originals.iter().any(|&image| slice.all.columns[index].state(image as usize) == State::NotInRedo)
             }
         };
@@ -110,7 +111,7 @@ impl Piece {
         }
     }
 
-    fn join_outputs(pieces: &mut [Self], plan: &Plan) -> Vec<Rows> {
+    fn join_outputs(pieces: &mut [Self], plan: &Plan) -> Vec<TableRows> {
         let join = |(index, table): (usize, &Table)| {
             let mut columns: Vec<_> = table.columns.iter().map(|column| ColumnData::new(&column.data_type)).collect();
             let mut rows = Vec::new();
@@ -118,12 +119,12 @@ impl Piece {
                 rows.extend(more);
                 columns.iter_mut().zip(cells).for_each(|(column, cells)| column.append(cells));
             }
-            Rows::new(rows, columns)
+            TableRows::new(rows, columns)
         };
         plan.draft.declared.outputs.iter().enumerate().map(join).collect()
     }
 
-    pub fn join(mut pieces: Vec<Self>, plan: &Plan, input: Rows) -> Stepped {
+    pub fn join(mut pieces: Vec<Self>, plan: &Plan, input: TableRows) -> Stepped {
         let outputs = Self::join_outputs(&mut pieces, plan);
         let effects = Effects {
             filtered: pieces.iter().find_map(|piece| piece.effects.filtered),
@@ -155,29 +156,32 @@ impl Piece {
         let mut untouched: Vec<_> = input.columns.into_iter().map(Some).collect();
         let columns = plan.origins.iter().zip(&plan.output.columns).map(|(origin, column)| {
             let data = match *origin {
-                Origin::Built(index) => built[index].take(),
-                Origin::Input(index) if has_same_images => untouched[index].take(),
-                Origin::Input(index) => {
+                CellOrigin::Built(index) => built[index].take(),
+                CellOrigin::Input(index) if has_same_images => untouched[index].take(),
+                CellOrigin::Input(index) => {
                     untouched[index].take().map(|data| data.take(&column.data_type, originals.iter().copied()))
                 }
             };
             data.unwrap_or_else(|| ColumnData::new(&column.data_type))
         });
         let columns = columns.collect();
-        let rows =
-            if is_same { Rows { rows: input.rows, starts: input.starts, columns } } else { Rows::new(rows, columns) };
+        let rows = if is_same {
+            TableRows { rows: input.rows, starts: input.starts, columns }
+        } else {
+            TableRows::new(rows, columns)
+        };
         Stepped { rows, is_reshaped: !is_same, effects, outputs }
     }
 }
 
 /// Puts columns and records together from what the guest wrote and what came in.
-struct Builder<'a> {
+struct ColumnBuilder<'a> {
     slice: &'a Slice,
     originals: &'a [u32],
     written: Vec<Option<ColumnData>>,
 }
 
-impl Builder<'_> {
+impl ColumnBuilder<'_> {
     /// A field gets the states of its `record`.
     fn build(&mut self, number: usize, data_type: &DataType, record: Option<&[u8]>) -> Result<ColumnData> {
         let draft = &self.slice.plan.draft;

@@ -11,23 +11,23 @@ use crate::plan::Plan;
 
 /// The batch's changes as they came in, which hold all that plugins cannot alter.
 #[derive(Clone)]
-pub(crate) struct ChangeLog {
+pub(crate) struct SourceChanges {
     pub changes: Vec<Change>,
     pub transactions: Vec<Transaction>,
     /// Says which topics they may be sent to.
     pub claims: Arc<TopicClaims>,
 }
 
-impl ChangeLog {
-    pub fn entry(&self, row: &Row) -> (&Change, &Transaction) {
+impl SourceChanges {
+    pub fn entry(&self, row: &StepRow) -> (&Change, &Transaction) {
         let change = &self.changes[row.source as usize];
         (change, &self.transactions[change.transaction as usize])
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Row {
-    /// The change in the [`ChangeLog`] that it was made of.
+pub(crate) struct StepRow {
+    /// The change in the [`SourceChanges`] that it was made of.
     pub source: u32,
     pub op: Op,
     pub routing: Option<Arc<Routing>>,
@@ -36,7 +36,7 @@ pub(crate) struct Row {
     pub origins: ImageOrigins,
 }
 
-impl Row {
+impl StepRow {
     pub fn new(source: u32, op: Op, routing: Option<Arc<Routing>>) -> Self {
         Self { source, op, routing, headers_before: None, origins: ImageOrigins::default() }
     }
@@ -52,15 +52,15 @@ pub(crate) fn sides(op: Op) -> (bool, bool) {
 
 /// Rows whose images follow one another without a gap, a before image ahead of its after image.
 #[derive(Clone, Default)]
-pub(crate) struct Rows {
-    pub rows: Vec<Row>,
+pub(crate) struct TableRows {
+    pub rows: Vec<StepRow>,
     /// Each row's first image, and then the number of images.
     pub starts: Vec<u32>,
     pub columns: Vec<ColumnData>,
 }
 
-impl Rows {
-    pub fn new(rows: Vec<Row>, columns: Vec<ColumnData>) -> Self {
+impl TableRows {
+    pub fn new(rows: Vec<StepRow>, columns: Vec<ColumnData>) -> Self {
         let mut starts = Vec::with_capacity(rows.len() + 1);
         let mut next = 0;
         starts.push(next);
@@ -77,8 +77,8 @@ impl Rows {
 #[derive(Clone)]
 pub(crate) struct Slice {
     pub plan: Arc<Plan>,
-    pub log: Arc<ChangeLog>,
-    pub all: Arc<Rows>,
+    pub log: Arc<SourceChanges>,
+    pub all: Arc<TableRows>,
     pub range: Range<usize>,
     /// The plugin's state, if it keeps any.
     pub memory: Option<SharedMemory>,
@@ -89,7 +89,7 @@ impl Slice {
         Self { range, ..self.clone() }
     }
 
-    pub fn rows(&self) -> &[Row] {
+    pub fn rows(&self) -> &[StepRow] {
         &self.all.rows[self.range.clone()]
     }
 

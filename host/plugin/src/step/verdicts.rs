@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use orefine_model::{Cell, ColumnData, ImageOrigins, Op, Result, Routing, Side, Value};
 
-use super::{Effects, HeaderBefore, Piece, Row, Slice, sides};
+use super::{CallOutput, Effects, HeaderBefore, Slice, StepRow, sides};
 use crate::plugin::broken;
 
 /// Images are numbered as the guest knows them.
 #[derive(Clone)]
-struct Verdict {
+struct ChangeVerdict {
     /// The row of the slice that it is, or follows.
     source: usize,
     op: Op,
@@ -21,13 +21,13 @@ struct Verdict {
     headers: Vec<(String, Vec<u8>)>,
 }
 
-impl Verdict {
+impl ChangeVerdict {
     fn new(source: usize, op: Op, before: Option<u32>, after: Option<u32>) -> Self {
         Self { source, op, before, after, is_discarded: false, old_topic: None, new_topic: None, headers: Vec::new() }
     }
 
     /// One of the rows that follow from it. Its headers never show an image that it does not have.
-    fn row(&self, slice: &Slice, op: Op, topic: &Option<String>) -> Row {
+    fn row(&self, slice: &Slice, op: Op, topic: &Option<String>) -> StepRow {
         let row = &slice.rows()[self.source];
         let mut routing = routing(row, topic, &self.headers);
         let is_own = |name: &String| self.headers.iter().any(|(own, _)| own == name);
@@ -45,7 +45,7 @@ impl Verdict {
             }
         }
         let headers_before = (op == Op::Update && !headers_before.is_empty()).then(|| headers_before.into());
-        Row { headers_before, ..Row::new(row.source, op, routing) }
+        StepRow { headers_before, ..StepRow::new(row.source, op, routing) }
     }
 
     /// The plugin's headers that may be made from a column which the update changes.
@@ -66,21 +66,21 @@ impl Verdict {
     }
 }
 
-pub(crate) struct Verdicts {
+pub(crate) struct ChangeVerdicts {
     /// The changes that came in, then those added.
-    list: Vec<Verdict>,
+    list: Vec<ChangeVerdict>,
     came_in: usize,
     /// For each image, the one that came in of which it is a copy.
     originals: Vec<u32>,
 }
 
-impl Verdicts {
+impl ChangeVerdicts {
     pub fn new(slice: &Slice) -> Self {
         let mut images = 0..;
         let mut image = |is_present: bool| if is_present { images.next() } else { None };
-        let verdict = |(source, row): (usize, &Row)| {
+        let verdict = |(source, row): (usize, &StepRow)| {
             let (before, after) = sides(row.op);
-            Verdict::new(source, row.op, image(before), image(after))
+            ChangeVerdict::new(source, row.op, image(before), image(after))
         };
         let list: Vec<_> = slice.rows().iter().enumerate().map(verdict).collect();
         Self { came_in: list.len(), list, originals: (0..slice.images().len() as u32).collect() }
@@ -90,7 +90,7 @@ impl Verdicts {
         self.originals.len()
     }
 
-    fn get(&mut self, change: u32) -> Result<&mut Verdict> {
+    fn get(&mut self, change: u32) -> Result<&mut ChangeVerdict> {
         self.list.get_mut(change as usize).ok_or_else(|| broken("it named a change that does not exist"))
     }
 
@@ -129,7 +129,7 @@ impl Verdicts {
             self.originals.len() as u32 - 1
         };
         let (before, after) = (before.map(&mut copy), after.map(&mut copy));
-        self.list.push(Verdict::new(source as usize, op, before, after));
+        self.list.push(ChangeVerdict::new(source as usize, op, before, after));
         Ok(self.list.len() as u32 - 1)
     }
 
@@ -149,13 +149,13 @@ impl Verdicts {
     /// The image of the source's change from which one of the images of the slice's `row` stems.
     fn origin(&self, slice: &Slice, row: usize, image: Option<u32>) -> Side {
         let first_image = slice.all.starts[slice.range.start + row] - slice.images().start as u32;
-        let Row { op, origins, .. } = slice.rows()[row];
+        let StepRow { op, origins, .. } = slice.rows()[row];
         let is_before = sides(op).0 && image.is_some_and(|image| self.originals[image as usize] == first_image);
         if is_before { origins.before } else { origins.after }
     }
 
     /// `written` has a cell for each image that the guest knows.
-    pub fn into_piece(mut self, slice: &Slice, written: Vec<ColumnData>) -> Result<Piece> {
+    pub fn into_piece(mut self, slice: &Slice, written: Vec<ColumnData>) -> Result<CallOutput> {
         self.list.sort_by_key(|verdict| verdict.source);
         let mut rows = Vec::with_capacity(self.list.len());
         let mut images = Vec::with_capacity(self.originals.len());
@@ -174,10 +174,10 @@ impl Verdicts {
             let mut emit = |op, topic: &Option<String>, own: &[Option<u32>]| {
                 let origin = |image: Option<&Option<u32>>| self.origin(slice, verdict.source, image.copied().flatten());
                 let origins = ImageOrigins { before: origin(own.first()), after: origin(own.last()) };
-                rows.push(Row { origins, ..verdict.row(slice, op, topic) });
+                rows.push(StepRow { origins, ..verdict.row(slice, op, topic) });
                 images.extend(own.iter().flatten().map(|&image| image as usize));
             };
-            let Verdict { op, before, after, ref old_topic, ref new_topic, .. } = *verdict;
+            let ChangeVerdict { op, before, after, ref old_topic, ref new_topic, .. } = *verdict;
             let current = row.routing.as_ref().and_then(|routing| routing.topic.as_ref());
             match op {
                 Op::Update if old_topic.as_ref().or(current) != new_topic.as_ref().or(current) => {
@@ -199,11 +199,11 @@ impl Verdicts {
         let written = written.into_iter().zip(&draft.written).map(reorder).collect();
         let first = slice.images().start as u32;
         let originals = images.iter().map(|&image| first + self.originals[image]).collect();
-        Piece::reshaped(slice, rows, originals, written, effects)
+        CallOutput::reshaped(slice, rows, originals, written, effects)
     }
 }
 
-fn routing(row: &Row, topic: &Option<String>, headers: &[(String, Vec<u8>)]) -> Option<Arc<Routing>> {
+fn routing(row: &StepRow, topic: &Option<String>, headers: &[(String, Vec<u8>)]) -> Option<Arc<Routing>> {
     if topic.is_none() && headers.is_empty() {
         return row.routing.clone();
     }

@@ -80,8 +80,8 @@ fn a_restart_remembers_what_was_hidden() {
         &["NOTE was hidden"],
     );
 
-    let mut mended = restart(&[plugin("config.columns = '{NOTE,REMARK}'")], &notes(), &state, &[]).unwrap();
-    assert_eq!(show(&mended.apply(batch([(renamed(), "c 1|a|-".into())])).unwrap()), ["c 1|A|-"]);
+    let mut fixed = restart(&[plugin("config.columns = '{NOTE,REMARK}'")], &notes(), &state, &[]).unwrap();
+    assert_eq!(show(&fixed.apply(batch([(renamed(), "c 1|a|-".into())])).unwrap()), ["c 1|A|-"]);
 }
 
 #[test]

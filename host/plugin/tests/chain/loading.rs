@@ -19,7 +19,7 @@ fn exporting(interfaces: &[&str], more: &str) -> Vec<u8> {
 
 #[test]
 fn the_plugin_kept_from_each_released_contract_still_runs() {
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/guest/released/1.0.0.wasm");
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/guests/puppet/released/1.0.0.wasm");
     let config = on_note(&format!("use = {file:?}\nconfig.lob_records = 'BODY'"));
     let manifest = inspect(&config.file).unwrap();
     assert_eq!((manifest.contract.as_str(), manifest.has_rows, manifest.has_lobs), ("1.0.0", true, true));

@@ -1,4 +1,4 @@
-//! The chain against real guests: `tests/guest`, which does what each cell tells it, and hand-written ones.
+//! The chain against real guests: `tests/guests/puppet`, which does what each cell tells it, and hand-written ones.
 
 mod fail_closed;
 mod faults;

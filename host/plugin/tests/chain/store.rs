@@ -1,4 +1,4 @@
-//! The store grant: a folder, and an S3 stand-in that fails on demand. `tests/tests/e2e` has a real S3 server.
+//! The store grant: a folder, and an S3 stand-in that fails on demand. `tests/e2e` has a real S3 server.
 
 use orefine_model::StoredState;
 use orefine_plugin::{ChainOptions, PluginConfig};

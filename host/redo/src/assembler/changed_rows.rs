@@ -3,8 +3,8 @@
 use orefine_model::{RedoRow, Result, RowId, TableId};
 
 use super::Assembler;
-use crate::change::Kind;
-use crate::transaction::Transaction;
+use crate::change::ChangeKind;
+use crate::transaction::BufferedTransaction;
 
 impl Assembler {
     /// Gives the ROWID of each row of `table` that the transaction has updated or deleted, or `None` where redo
@@ -16,10 +16,10 @@ impl Assembler {
         visit: &mut dyn FnMut(Option<RowId>),
     ) -> Result<()> {
         let Some(id) = self.open.resolve(commit).filter(|&id| self.open.get(id).is_some()) else { return Ok(()) };
-        self.open.change(id, |transaction: &mut Transaction| {
+        self.open.change(id, |transaction: &mut BufferedTransaction| {
             transaction.finish_statement()?;
             transaction.log.backwards(|header| {
-                if header.version.table == table && header.kind != Kind::Insert {
+                if header.version.table == table && header.kind != ChangeKind::Insert {
                     visit(header.real_row_id());
                 }
             })

@@ -6,13 +6,13 @@ use orefine_outlet::{Outlet, TransactionSize};
 use super::Assembler;
 use super::images::Buffered;
 use super::open::is_named;
-use super::position::not_as_before;
-use crate::change::Record;
+use super::position::half_sent_differs;
+use crate::change::ChangeRecord;
 use crate::checkpoint::{HalfSent, SentCommit};
-use crate::transaction::{Fates, Transaction};
+use crate::transaction::{BufferedTransaction, UndoOutcome};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Commit {
+pub struct RedoCommit {
     pub sent: SentCommit,
     pub place: RedoId,
     time: i64,
@@ -22,7 +22,7 @@ impl Assembler {
     pub(super) fn commit(&mut self, row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
         let Some(id) = self.open.resolve(row) else { return Ok(()) };
         let sent = SentCommit { transaction: id, thread: row.place.thread, address: row.place.address, scn: row.scn };
-        let commit = Commit { sent, place: row.place, time: row.time };
+        let commit = RedoCommit { sent, place: row.place, time: row.time };
         let is_unfinished = self.position.unfinished().is_some_and(|half| half.transaction == id);
         if !is_unfinished && self.position.was_sent(&sent) {
             self.drop_transaction(id, row);
@@ -53,8 +53,8 @@ impl Assembler {
     /// `transaction` is `None` if the config now leaves out every table that it changed.
     fn finish_half_sent(
         &mut self,
-        transaction: Option<Box<Transaction>>,
-        commit: Commit,
+        transaction: Option<Box<BufferedTransaction>>,
+        commit: RedoCommit,
         outlet: &mut Outlet,
     ) -> Result<()> {
         let half = self.position.take_unfinished();
@@ -69,11 +69,13 @@ impl Assembler {
         Ok(())
     }
 
-    /// A ROLLBACK with a partial id may close only a savepoint, after which the transaction goes on.
+    /// A ROLLBACK with a partial XID may only be a rollback to a savepoint, after which the transaction goes on.
     pub(super) fn roll_back(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let Some(id) = self.open.resolve(row) else { return Ok(()) };
-        // These two kinds do not show what they have left, or could not be mined again whole.
-        let is_whole = |open: &Transaction| {
+        // With a partial XID, drop the transaction only if all its changes are undone. That cannot be known for an
+        // excluded user's, which buffers no changes. A journaled one is kept too, since its early redo could not be
+        // mined again.
+        let is_whole = |open: &BufferedTransaction| {
             if open.is_excluded || !open.journaled.is_empty() { Ok(false) } else { open.is_all_undone() }
         };
         if !row.transaction.xid.is_partial() || self.open.get(id).map_or(Ok(false), is_whole)? {
@@ -96,10 +98,15 @@ impl Assembler {
         self.retire(*transaction, false);
     }
 
-    /// A restart that saw a transaction's undo rows without their changes would cancel later ones
-    /// instead, if it `may_go_on`. And one that saw its rows on one thread but not its end on another
-    /// would wait for that for ever.
-    fn retire(&mut self, transaction: Transaction, may_go_on: bool) {
+    /// Frees a transaction that has ended without a commit. In two cases a restart must mine either all of its rows or
+    /// none, so its redo stays pinned:
+    ///
+    /// If it `may_go_on`, the ROLLBACK may only have been to a savepoint. A restart that began between a change and its
+    /// undo row would see just the undo row, and cancel a later change with it by mistake.
+    ///
+    /// If it has rows on several RAC threads, a restart could see its changes on one thread but miss its end on
+    /// another. It would then wait for that end for ever.
+    fn retire(&mut self, transaction: BufferedTransaction, may_go_on: bool) {
         self.journaling.forget(transaction.id);
         if may_go_on || transaction.pins.spans.len() > 1 {
             self.position.keep_whole(transaction.id, transaction.pins);
@@ -109,8 +116,8 @@ impl Assembler {
 
     fn publish(
         &mut self,
-        mut transaction: Box<Transaction>,
-        commit: Commit,
+        mut transaction: Box<BufferedTransaction>,
+        commit: RedoCommit,
         half: Option<&HalfSent>,
         outlet: &mut Outlet,
     ) -> Result<()> {
@@ -131,12 +138,12 @@ impl Assembler {
         if self.journaling.has_records() { self.hand_over(outlet) } else { Ok(()) }
     }
 
-    /// Looks for undecodable rows before any change is sent, so that a stop never splits a transaction.
+    /// Checks for undecodable rows before any change is sent, so that a stop never leaves a transaction half sent.
     fn raise_faults(
         &mut self,
-        transaction: &Transaction,
-        fates: &Fates,
-        commit: Commit,
+        transaction: &BufferedTransaction,
+        fates: &UndoOutcome,
+        commit: RedoCommit,
         outlet: &mut Outlet,
     ) -> Result<()> {
         if !transaction.log.has_faults() {
@@ -153,16 +160,16 @@ impl Assembler {
 
     fn add_changes(
         &mut self,
-        transaction: &Transaction,
-        fates: &Fates,
-        commit: Commit,
+        transaction: &BufferedTransaction,
+        fates: &UndoOutcome,
+        commit: RedoCommit,
         first_unsent: Turn,
         outlet: &mut Outlet,
     ) -> Result<()> {
         let (log, mut sequence) = (&transaction.log, 0);
         let mut key_order = self.plan_key_order(log, fates, outlet)?;
         let has_second_pass = key_order.is_some();
-        let mut add = |record: &Record<'_>, is_postponed: bool| {
+        let mut add = |record: &ChangeRecord<'_>, is_postponed: bool| {
             let header = &record.header;
             let kind = match &mut key_order {
                 _ if !fates.stands(header) => None,
@@ -202,7 +209,7 @@ impl Assembler {
     }
 }
 
-/// Sorts as a transaction's changes are sent: in the order of redo, and then the postponed ones.
+/// A change's position in the order of sending: first the changes in redo order, and then the postponed ones.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 struct Turn {
     is_postponed: bool,
@@ -210,7 +217,7 @@ struct Turn {
 }
 
 /// The turn after that of the last change that an earlier run sent.
-fn first_unsent(transaction: &Transaction, half: &HalfSent) -> Result<Turn> {
+fn first_unsent(transaction: &BufferedTransaction, half: &HalfSent) -> Result<Turn> {
     let (last, is_postponed) = half.last_in_redo();
     let (mut exact, mut earlier, mut is_in_doubt) = (None, 0, transaction.pins.spans.len() > 1);
     transaction.log.forwards(|record| {
@@ -224,6 +231,6 @@ fn first_unsent(transaction: &Transaction, half: &HalfSent) -> Result<Turn> {
         Ok(())
     })?;
     // The change itself is gone if the config now leaves out its table.
-    let serial = exact.or((!is_in_doubt).then_some(earlier)).ok_or_else(|| not_as_before(half))?;
+    let serial = exact.or((!is_in_doubt).then_some(earlier)).ok_or_else(|| half_sent_differs(half))?;
     Ok(Turn { is_postponed, serial })
 }

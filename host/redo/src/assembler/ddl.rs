@@ -1,17 +1,18 @@
-//! DDL in the stream. A layout changes at the statement's row, and the pipeline gets past the statement at its COMMIT.
+//! DDL in the stream. A table's layout changes at the DDL's own row, but a stop that the DDL causes is raised at its
+//! COMMIT.
 //!
-//! A database's checkpoint says only which commits are sent. Its floor can pass a DDL row whose transaction is still
-//! open, so a restart that went by the row would skip a statement that had stopped the pipeline.
+//! The reason is that a database's checkpoint records only which commits are sent. Its floor can move past a DDL row
+//! whose transaction is still open. If the stop were raised at that row, a restart would skip it.
 
 use orefine_model::{BulkChange, BulkKind, Error, RedoRow, Result, Scn, TableDefinition, TableName};
 use orefine_outlet::Outlet;
 
 use super::Assembler;
 use super::intake::check_address;
-use crate::change::Version;
+use crate::change::TableVersion;
 use crate::checkpoint::SentCommit;
 
-/// What a DDL brings that can stop the pipeline.
+/// An effect of DDL that can stop the pipeline.
 pub enum Obstacle {
     Fault(Error),
     BulkChanges(Vec<BulkChange>),
@@ -39,14 +40,15 @@ impl Assembler {
             self.meet(Obstacle::BulkChanges(outcome.bulk_changes.clone()), row, outlet)?;
         }
         for BulkChange { table, .. } in outcome.bulk_changes.into_iter().filter(|it| it.kind == BulkKind::Truncated) {
-            let version = Version::of(&table);
+            let version = TableVersion::of(&table);
             self.versions.entry(version).or_insert(table);
             self.open.with(row.transaction, row, |open| open.take_truncate(row, version))?;
         }
         Ok(())
     }
 
-    /// A capture's DDL need not have a COMMIT, nor does one that names no transaction. They are passed at once.
+    /// Holds an obstacle until its transaction commits. DDL in a capture may have no COMMIT, nor may DDL that names no
+    /// transaction, so those are handled at once.
     fn meet(&mut self, obstacle: Obstacle, row: &RedoRow<'_>, outlet: &mut Outlet) -> Result<()> {
         let RedoRow { transaction, place, scn, .. } = *row;
         if !self.position.rows_are_ordered() && transaction.xid != Default::default() {
@@ -77,10 +79,11 @@ impl Assembler {
         outcome.or_else(|fault| self.quarantine(fault, scn, outlet))
     }
 
-    /// Notes a DDL like a commit that was sent. A restart that reads it again would otherwise count the rows that came
-    /// after it among those that it removed.
+    /// Records a DDL as if it were a sent commit. Otherwise a restart would read it again, and think that it also
+    /// removed the rows that were sent after it.
     pub(super) fn note_passed(&mut self, ddl: SentCommit, outlet: &mut Outlet) -> Result<()> {
-        // Commits wait behind a half-sent transaction, and the note would claim them too.
+        // Not while a transaction is half sent: other commits are waiting behind it, and this would mark them as sent
+        // too.
         if self.position.unfinished().is_none() {
             self.position.sent_whole(ddl);
         }

@@ -6,17 +6,17 @@ use orefine_model::{Cell, ColumnData, DataType, Lob, LobStorage, Op, RedoId, Res
 use orefine_outlet::{ChangeHeader, Outlet};
 use smallvec::SmallVec;
 
-use crate::change::{Entry, Item, Kind, Record, flags};
-use crate::sql::dml::Side;
-use crate::transaction::Log;
+use crate::change::{CellEntry, ChangeKind, ChangeRecord, Item, flags};
+use crate::sql::dml::ImageSide;
+use crate::transaction::ChangeStack;
 
 /// A change as its transaction holds it.
 pub struct Buffered<'a> {
-    pub record: &'a Record<'a>,
+    pub record: &'a ChangeRecord<'a>,
     /// What it is sent as, and its place in marks. They differ from the record's for a key change that is split.
-    pub kind: Kind,
+    pub kind: ChangeKind,
     pub place: RedoId,
-    pub log: &'a Log,
+    pub log: &'a ChangeStack,
     pub table: &'a Arc<Table>,
     /// Whether its LOBs are published as not in redo: they are not wanted, or an undo has put them in doubt.
     pub hides_lobs: bool,
@@ -27,11 +27,11 @@ impl Buffered<'_> {
     #[inline]
     pub fn send(&self, outlet: &mut Outlet) -> Result<()> {
         let header = &self.record.header;
-        let (op, sides): (_, &[Side]) = match self.kind {
-            Kind::Insert => (Op::Insert, &[Side::After]),
-            Kind::Update | Kind::Unsupported => (Op::Update, &[Side::Before, Side::After]),
-            Kind::Delete => (Op::Delete, &[Side::Before]),
-            Kind::Truncate => (Op::Truncate, &[]),
+        let (op, sides): (_, &[ImageSide]) = match self.kind {
+            ChangeKind::Insert => (Op::Insert, &[ImageSide::After]),
+            ChangeKind::Update | ChangeKind::Unsupported => (Op::Update, &[ImageSide::Before, ImageSide::After]),
+            ChangeKind::Delete => (Op::Delete, &[ImageSide::Before]),
+            ChangeKind::Truncate => (Op::Truncate, &[]),
         };
         let header = ChangeHeader {
             op,
@@ -49,18 +49,18 @@ impl Buffered<'_> {
             // An update's after image is its before image, overlaid with the cells that it sets.
             let mut image: SmallVec<[Item<'_>; 24]> = SmallVec::new();
             image.extend(std::iter::repeat_n(Item::NotInRedo, columns.len()));
-            let mut overlay: SmallVec<[Entry<'_>; 8]> = SmallVec::new();
+            let mut overlay: SmallVec<[CellEntry<'_>; 8]> = SmallVec::new();
             let (image, mut size) = (image.as_mut_slice(), self.record.size() as u64);
-            let base = if self.record.header.kind == Kind::Insert { Side::After } else { Side::Before };
+            let base = if self.record.header.kind == ChangeKind::Insert { ImageSide::After } else { ImageSide::Before };
             for entry in self.record.cells() {
                 if entry.side == base {
                     image[entry.column] = entry.item;
-                } else if entry.side == Side::After {
+                } else if entry.side == ImageSide::After {
                     overlay.push(entry);
                 }
             }
             for &side in sides {
-                if side == Side::After {
+                if side == ImageSide::After {
                     overlay.iter().for_each(|entry| image[entry.column] = entry.item);
                 }
                 size += self.push_image(image, columns);
@@ -76,7 +76,7 @@ impl Buffered<'_> {
         };
         // Most tables have no such column, and are spared a second pass over the cells.
         self.table.columns.iter().any(|column| column.data_type.is_logged_only_when_written())
-            && self.record.cells().on(Side::After).any(|entry| is_unknown(entry.column, entry.item))
+            && self.record.cells().on(ImageSide::After).any(|entry| is_unknown(entry.column, entry.item))
     }
 
     /// Returns the size of the LOBs that the record does not hold itself.

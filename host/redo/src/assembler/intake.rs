@@ -5,21 +5,21 @@ use orefine_outlet::Outlet;
 
 use super::Assembler;
 use crate::Spill;
-use crate::change::{Cells, Scratch, Version};
+use crate::change::{Cells, Scratch, TableVersion};
 use crate::transaction::Incoming;
 
 /// `STATUS` values for a hole in the logs and for a corrupt block.
 const DAMAGED: [u16; 3] = [4, 1291, 1343];
 
 /// What decoding a row needs besides its layout. The buffers serve row after row.
-pub struct Decoding {
+pub struct RowDecoder {
     spill: Spill,
     pub keeps_lobs: bool,
     scratch: Scratch,
     cells: Cells,
 }
 
-impl Decoding {
+impl RowDecoder {
     pub fn new(spill: Spill, keeps_lobs: bool) -> Self {
         Self { spill, keeps_lobs, scratch: Scratch::default(), cells: Cells::default() }
     }
@@ -97,9 +97,9 @@ impl Assembler {
         }
         let layout = match found {
             Ok(layout) => self.catalog.layout(layout),
-            Err(error) => return self.open.with(id, row, |open| open.take_fault(row, Version::UNKNOWN, &error)),
+            Err(error) => return self.open.with(id, row, |open| open.take_fault(row, TableVersion::UNKNOWN, &error)),
         };
-        let version = Version::of(&layout.table);
+        let version = TableVersion::of(&layout.table);
         self.versions.entry(version).or_insert_with(|| layout.table.clone());
         if let Some(fault) = fault {
             return self

@@ -5,7 +5,7 @@ use orefine_outlet::Outlet;
 
 use super::Assembler;
 use crate::journal::{Journal, fills_batch};
-use crate::transaction::Transaction;
+use crate::transaction::BufferedTransaction;
 
 pub struct Journaling {
     /// `None` if the journal is off.
@@ -59,7 +59,7 @@ impl Assembler {
         let mut due: Vec<_> = self.open.all().filter(|open| journal.is_due(open, *now)).map(|open| open.id).collect();
         while let (Some(&id), Some(journal)) = (due.last(), &mut self.journaling.journal) {
             let records = &mut self.journaling.records;
-            let write = |open: &mut Transaction| {
+            let write = |open: &mut BufferedTransaction| {
                 self.position.earlier_spans(id).for_each(|span| open.pins.widen(span));
                 journal.write(open, &self.versions, records)
             };

@@ -6,20 +6,20 @@ use orefine_model::Result;
 use orefine_outlet::Outlet;
 
 use super::Assembler;
-use crate::change::Version;
-use crate::transaction::{Fates, KeyConstraint, KeyOrder, Log, MessageKeys};
+use crate::change::TableVersion;
+use crate::transaction::{ChangeStack, KeyConstraint, KeyOrder, MessageKeys, UndoOutcome};
 
-struct Lookup<'a> {
+struct KeyLookup<'a> {
     assembler: &'a Assembler,
     outlet: &'a mut Outlet,
 }
 
-impl MessageKeys for Lookup<'_> {
-    fn columns(&mut self, table: Version) -> Arc<[usize]> {
+impl MessageKeys for KeyLookup<'_> {
+    fn columns(&mut self, table: TableVersion) -> Arc<[usize]> {
         self.outlet.message_key(&self.assembler.versions[&table])
     }
 
-    fn constraint(&self, table: Version, columns: &[usize]) -> KeyConstraint {
+    fn constraint(&self, table: TableVersion, columns: &[usize]) -> KeyConstraint {
         let table = &self.assembler.versions[&table];
         let ids: Vec<_> = columns.iter().map(|&column| table.columns[column].id).collect();
         self.assembler.catalog.constraint_on(table.id, &ids)
@@ -27,10 +27,15 @@ impl MessageKeys for Lookup<'_> {
 }
 
 impl Assembler {
-    pub(super) fn plan_key_order(&self, log: &Log, fates: &Fates, outlet: &mut Outlet) -> Result<Option<KeyOrder>> {
+    pub(super) fn plan_key_order(
+        &self,
+        log: &ChangeStack,
+        fates: &UndoOutcome,
+        outlet: &mut Outlet,
+    ) -> Result<Option<KeyOrder>> {
         if !outlet.has_message_keys() {
             return Ok(None);
         }
-        KeyOrder::plan(log, fates, &mut Lookup { assembler: self, outlet })
+        KeyOrder::plan(log, fates, &mut KeyLookup { assembler: self, outlet })
     }
 }

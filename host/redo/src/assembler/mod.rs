@@ -24,18 +24,18 @@ use orefine_model::{
 };
 use orefine_outlet::Outlet;
 
-use crate::change::Version;
+use crate::change::TableVersion;
 use crate::journal::{Journal, Versions};
 use crate::layout::Catalog;
-use crate::transaction::Transaction;
+use crate::transaction::BufferedTransaction;
 use crate::{BufferConfig, Checkpoint, Spill};
-use commit::Commit;
+use commit::RedoCommit;
 use ddl::Obstacle;
-use intake::Decoding;
+use intake::RowDecoder;
 use journaling::Journaling;
-use open::Open;
+use open::OpenBuffers;
 use pieces::Pieces;
-use position::Position;
+use position::PositionTracker;
 
 #[derive(Clone)]
 pub struct Options {
@@ -85,15 +85,15 @@ pub struct Assembler {
     has_new_layouts: bool,
     /// Every table version that a buffered change may have.
     versions: Versions,
-    decoding: Decoding,
+    decoding: RowDecoder,
     pieces: Pieces,
-    open: Open,
+    open: OpenBuffers,
     /// Of the DDL whose COMMIT is still to come.
     obstacles: HashMap<TransactionId, Vec<Obstacle>>,
     /// Commits that came before the half-sent transaction that a restart must finish first.
-    held: Vec<(Box<Transaction>, Commit)>,
+    held: Vec<(Box<BufferedTransaction>, RedoCommit)>,
     withheld: Withheld,
-    position: Position,
+    position: PositionTracker,
     journaling: Journaling,
     /// After a fault no more rows are taken, but what committed before it can still be sent.
     fault: Option<Error>,
@@ -105,17 +105,17 @@ impl Assembler {
         let Options { database, tables, buffer, spill, lobs, exclude_users, metrics, state_keys } = options;
         let checkpoint = Checkpoint::read(state)?;
         outlet.resume_after(checkpoint.as_ref().map(|checkpoint| checkpoint.order).unwrap_or_default());
-        let position = Position::recover(checkpoint, &database)?;
+        let position = PositionTracker::recover(checkpoint, &database)?;
         let catalog = Catalog::new(tables, state)?;
         let mut recovered = Journal::recover(buffer.journal.as_ref(), &state_keys, state, &spill)?;
-        recovered.versions.extend(catalog.tables().into_iter().map(|table| (Version::of(&table), table)));
-        let mut open = Open::new(Spill::clone(&spill), buffer.memory, exclude_users, metrics);
+        recovered.versions.extend(catalog.tables().into_iter().map(|table| (TableVersion::of(&table), table)));
+        let mut open = OpenBuffers::new(Spill::clone(&spill), buffer.memory, exclude_users, metrics);
         recovered.transactions.into_iter().for_each(|transaction| open.insert(Box::new(transaction)));
         Ok(Self {
             catalog,
             has_new_layouts: true,
             versions: recovered.versions,
-            decoding: Decoding::new(Spill::clone(&spill), lobs),
+            decoding: RowDecoder::new(Spill::clone(&spill), lobs),
             pieces: Pieces::new(Spill::clone(&spill), buffer.memory),
             open,
             obstacles: HashMap::default(),

@@ -12,15 +12,15 @@ use orefine_model::{Error, OpenTransaction, RedoRow, Result, Scn, TransactionId,
 use super::Withheld;
 use crate::Spill;
 use crate::codes::SPILL_FULL;
-use crate::transaction::{Log, Transaction};
+use crate::transaction::{BufferedTransaction, ChangeStack};
 
 /// Buffers of ended transactions are used again, since most transactions are small and brief.
 const SPARE_BUFFERS: usize = 64;
 const LARGEST_SPARE_BUFFER: usize = 32 << 10;
 const CHANGES_BETWEEN_SURVEYS: u64 = 1024;
 
-pub struct Open {
-    transactions: HashMap<TransactionId, Box<Transaction>>,
+pub struct OpenBuffers {
+    transactions: HashMap<TransactionId, Box<BufferedTransaction>>,
     /// The open transactions of each undo slot, oldest first, by the partial id of that slot. A slot has
     /// several if one never ended, or while a restart reads the redo before a journaled one.
     by_slot: BTreeSet<(TransactionId, Scn, TransactionId)>,
@@ -40,11 +40,11 @@ fn slot_of(id: TransactionId) -> TransactionId {
     TransactionId { xid: Xid { sequence: u32::MAX, ..id.xid }, ..id }
 }
 
-fn slot_entry(transaction: &Transaction) -> (TransactionId, Scn, TransactionId) {
+fn slot_entry(transaction: &BufferedTransaction) -> (TransactionId, Scn, TransactionId) {
     (slot_of(transaction.id), transaction.first_scn, transaction.id)
 }
 
-impl Open {
+impl OpenBuffers {
     pub fn new(spill: Spill, budget: Size, excluded_users: Vec<String>, metrics: Arc<Metrics>) -> Self {
         Self {
             transactions: HashMap::default(),
@@ -73,7 +73,7 @@ impl Open {
         in_slot.rev().map(|&(_, _, open)| open).find(|open| !self.transactions[open].is_restored_from_after(row))
     }
 
-    pub fn get(&self, id: TransactionId) -> Option<&Transaction> {
+    pub fn get(&self, id: TransactionId) -> Option<&BufferedTransaction> {
         self.transactions.get(&id).map(Box::as_ref)
     }
 
@@ -87,14 +87,14 @@ impl Open {
         &mut self,
         id: TransactionId,
         row: &RedoRow<'_>,
-        take: impl FnOnce(&mut Transaction) -> Result<()>,
+        take: impl FnOnce(&mut BufferedTransaction) -> Result<()>,
     ) -> Result<()> {
         let transaction = match self.transactions.get_mut(&id) {
             Some(transaction) => transaction,
             None => {
                 let transaction = self.take_partial(id).unwrap_or_else(|| {
-                    let log = Log::new(self.spill.clone(), self.spare_buffers.pop().unwrap_or_default());
-                    Box::new(Transaction::new(id, row.place, row.scn, log))
+                    let log = ChangeStack::new(self.spill.clone(), self.spare_buffers.pop().unwrap_or_default());
+                    Box::new(BufferedTransaction::new(id, row.place, row.scn, log))
                 });
                 self.by_slot.insert(slot_entry(&transaction));
                 self.memory += transaction.memory();
@@ -123,14 +123,14 @@ impl Open {
         outcome.and_then(|()| self.keep_to_budget())
     }
 
-    pub fn insert(&mut self, transaction: Box<Transaction>) {
+    pub fn insert(&mut self, transaction: Box<BufferedTransaction>) {
         self.memory += transaction.memory();
         self.by_slot.insert(slot_entry(&transaction));
         self.transactions.insert(transaction.id, transaction);
     }
 
     /// Changes an open transaction other than by a row.
-    pub fn change<T>(&mut self, id: TransactionId, change: impl FnOnce(&mut Transaction) -> T) -> T {
+    pub fn change<T>(&mut self, id: TransactionId, change: impl FnOnce(&mut BufferedTransaction) -> T) -> T {
         let transaction = self.transactions.get_mut(&id).expect("an open transaction");
         self.memory -= transaction.memory();
         let outcome = change(transaction);
@@ -138,25 +138,25 @@ impl Open {
         outcome
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Transaction> {
+    pub fn all(&self) -> impl Iterator<Item = &BufferedTransaction> {
         self.transactions.values().map(Box::as_ref)
     }
 
     /// A change with a partial id can open a transaction that later rows name in full.
-    fn take_partial(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
+    fn take_partial(&mut self, id: TransactionId) -> Option<Box<BufferedTransaction>> {
         let mut transaction = self.take(slot_of(id))?;
         transaction.id = id;
         Some(transaction)
     }
 
-    fn take(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
+    fn take(&mut self, id: TransactionId) -> Option<Box<BufferedTransaction>> {
         let transaction = self.transactions.remove(&id)?;
         self.memory -= transaction.memory();
         self.by_slot.remove(&slot_entry(&transaction));
         Some(transaction)
     }
 
-    pub fn remove(&mut self, id: TransactionId) -> Option<Box<Transaction>> {
+    pub fn remove(&mut self, id: TransactionId) -> Option<Box<BufferedTransaction>> {
         self.take(id).or_else(|| self.take_partial(id))
     }
 
@@ -166,7 +166,7 @@ impl Open {
         self.keep_to_budget()
     }
 
-    pub fn recycle(&mut self, log: Log) {
+    pub fn recycle(&mut self, log: ChangeStack) {
         let buffer = log.into_buffer();
         if self.spare_buffers.len() < SPARE_BUFFERS && buffer.capacity() <= LARGEST_SPARE_BUFFER {
             self.spare_buffers.push(buffer);
@@ -178,7 +178,7 @@ impl Open {
         if self.memory + self.reserved > self.budget { self.spill_largest() } else { Ok(()) }
     }
 
-    /// Frees a quarter of the budget, so that the sorting is paid for by many rows.
+    /// Spills until a quarter of the budget is free, so that the sorting is not repeated for every few rows.
     #[cold]
     fn spill_largest(&mut self) -> Result<()> {
         let mut largest: Vec<_> = self.transactions.values_mut().filter(|open| open.memory() > 0).collect();
@@ -204,9 +204,8 @@ impl Open {
         largest.sort_by_key(|open| Reverse(open.size));
         let named = |open: &OpenTransaction| format!("{} ({}, since SCN {})", open.id, Size(open.size), open.first_scn);
         let largest = largest.iter().take(3).map(named).collect::<Vec<_>>().join(", ");
-        let explained =
-            Error::new(SPILL_FULL, format!("{}; the largest open transactions are {largest}", error.cause()));
-        error.remedy().into_iter().fold(error.place().into_iter().fold(explained, Error::at), Error::with_remedy)
+        let cause = format!("{}; the largest open transactions are {largest}", error.cause());
+        error.with_cause(cause)
     }
 
     /// Oldest first.

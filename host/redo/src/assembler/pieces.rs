@@ -6,8 +6,8 @@ use orefine_model::{Error, RedoRow, Result, TransactionId};
 
 use crate::Spill;
 use crate::codes::TOO_LARGE;
-use crate::spill::Chunk;
-use crate::sql::Flaw;
+use crate::spill::SpillChunk;
+use crate::sql::SqlError;
 use crate::transaction::Pins;
 
 /// A thousand columns of 4,000 bytes, in hex and in both images, take a quarter of this.
@@ -26,7 +26,7 @@ pub struct Joined {
     first: RedoRow<'static>,
     names: [String; 5],
     /// The start of the text, until the statement is finished.
-    spilled: Vec<Chunk>,
+    spilled: Vec<SpillChunk>,
     sql: Vec<u8>,
     length: usize,
     pins: Pins,
@@ -57,11 +57,12 @@ impl Pieces {
             && (self.is_empty() || !self.unfinished.contains_key(&row.transaction))
     }
 
-    /// The statement that this row shows to have broken off.
+    /// If this row shows that an unfinished statement will never get its last piece, returns that statement.
     pub fn take_broken(&mut self, row: &RedoRow<'_>) -> Option<Joined> {
         self.unfinished.get(&row.transaction).filter(|joined| joined.first.operation != row.operation)?;
         let mut joined = self.remove(row.transaction)?;
-        joined.fault = Some(Flaw::new("its text is marked as continued, and the next row does not continue it").into());
+        joined.fault =
+            Some(SqlError::new("its text is marked as continued, and the next row does not continue it").into());
         Some(joined)
     }
 
@@ -91,7 +92,7 @@ impl Pieces {
         let least = (self.memory / self.unfinished.len() / 2).max(1);
         for joined in self.unfinished.values_mut().filter(|joined| joined.sql.capacity() >= least) {
             self.memory -= joined.sql.capacity();
-            let mut chunk = Chunk::new(self.spill.new_id(), std::mem::take(&mut joined.sql));
+            let mut chunk = SpillChunk::new(self.spill.new_id(), std::mem::take(&mut joined.sql));
             chunk.spill(&self.spill)?;
             joined.spilled.push(chunk);
         }

@@ -11,21 +11,21 @@ use orefine_model::{
 };
 
 use super::Withheld;
-use super::commit::Commit;
+use super::commit::RedoCommit;
 use crate::checkpoint::{Checkpoint, HalfSent, SentCommit, ThreadPosition};
 use crate::codes::OTHER_DATABASE;
-use crate::transaction::{Pins, Span};
+use crate::transaction::{Pins, RedoSpan};
 
 type Ended = (TransactionId, Pins);
 
-pub struct Position {
+pub struct PositionTracker {
     /// As this run found it. Rows that it covers come again, and their commits are dropped.
     recovered: Checkpoint,
     current: Checkpoint,
     /// How far this run's rows reach, which is below the stored floors at first.
     pushed: Progress,
     /// The transaction that is going into batches.
-    sending: Option<(Pins, Commit)>,
+    sending: Option<(Pins, RedoCommit)>,
     /// Ended transactions that must be mined again whole or not at all.
     ended: Vec<Ended>,
     /// While the half-sent transaction of an earlier run is not finished, later commits wait unsent.
@@ -37,7 +37,7 @@ pub struct Position {
 #[derive(Debug)]
 struct Frozen {
     checkpoint: Checkpoint,
-    sending: Option<Commit>,
+    sending: Option<RedoCommit>,
 }
 
 impl orefine_model::Position for Frozen {
@@ -55,7 +55,7 @@ impl orefine_model::Position for Frozen {
     }
 }
 
-impl Position {
+impl PositionTracker {
     pub fn recover(stored: Option<Checkpoint>, database: &Database) -> Result<Self> {
         let (rows_are_ordered, database) = (database.rows_are_ordered, &database.identity);
         let recovered = stored.unwrap_or_else(|| Checkpoint { database: database.clone(), ..Checkpoint::default() });
@@ -108,7 +108,7 @@ impl Position {
         self.is_held_back = false;
     }
 
-    pub fn begin_sending(&mut self, pins: &Pins, commit: Commit) {
+    pub fn begin_sending(&mut self, pins: &Pins, commit: RedoCommit) {
         self.sending = Some((pins.clone(), commit));
     }
 
@@ -117,13 +117,14 @@ impl Position {
         self.current.note_sent(commit);
     }
 
-    /// Keeps a restart from seeing only a later part of a transaction that no row there would end.
+    /// Makes a restart mine an ended transaction whole or not at all. From only its later rows, the restart would never
+    /// see it end.
     pub fn keep_whole(&mut self, id: TransactionId, pins: Pins) {
         self.ended.push((id, pins));
     }
 
     /// The rows that a transaction had before it seemed to end, as far as a restart would see them.
-    pub fn earlier_spans(&self, id: TransactionId) -> impl Iterator<Item = Span> {
+    pub fn earlier_spans(&self, id: TransactionId) -> impl Iterator<Item = RedoSpan> {
         self.ended.iter().filter(move |(ended, _)| *ended == id).flat_map(|(_, pins)| pins.spans.iter().copied())
     }
 
@@ -144,7 +145,7 @@ impl Position {
             progress.floors.iter().any(|&(thread, floor)| thread == commit.thread && floor > commit.address)
         };
         if let Some(half) = self.unfinished().filter(passes) {
-            return Err(not_as_before(half));
+            return Err(half_sent_differs(half));
         }
         progress.floors.iter().for_each(|&(thread, floor)| self.raise_floor(thread, floor));
         (self.pushed.floor_scn, self.pushed.complete_scn) = (progress.floor_scn, progress.complete_scn);
@@ -278,7 +279,7 @@ fn check_identity(stored: &DatabaseIdentity, found: &DatabaseIdentity) -> Result
     Err(Error::new(OTHER_DATABASE, cause).with_remedy(remedy))
 }
 
-pub fn not_as_before(half: &HalfSent) -> Error {
+pub fn half_sent_differs(half: &HalfSent) -> Error {
     let cause = format!("transaction {} was sent in part, and redo no longer shows it as it did", half.transaction);
     Error::new(Code::CORRUPTION, cause).at(half.commit).with_remedy(
         "choose a position with `orefine offsets set`, and take a new snapshot of the tables that it changed",

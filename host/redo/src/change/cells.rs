@@ -2,8 +2,8 @@
 
 use orefine_model::Moment;
 
-use super::Reader;
-use crate::sql::dml::Side;
+use super::ByteReader;
+use crate::sql::dml::ImageSide;
 
 /// A decoded value that is not yet in a column.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,8 +24,8 @@ pub enum Item<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    pub side: Side,
+pub struct CellEntry<'a> {
+    pub side: ImageSide,
     pub column: usize,
     pub item: Item<'a>,
 }
@@ -51,7 +51,7 @@ impl Cells {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, side: Side, column: usize, item: Item<'_>) {
+    pub fn push(&mut self, side: ImageSide, column: usize, item: Item<'_>) {
         let (tag, length) = match item {
             Item::NotInRedo => (0, 0),
             Item::Null => (1, 0),
@@ -64,7 +64,7 @@ impl Cells {
             Item::Float(_) => (8, 0),
             Item::Time(moment) => (9, moment.nanos as usize),
         };
-        let tag: u8 = if side == Side::After { tag | AFTER } else { tag };
+        let tag: u8 = if side == ImageSide::After { tag | AFTER } else { tag };
         let head = u64::from(tag) | (column as u64) << 8 | (length as u64) << 32;
         self.entries.extend_from_slice(&head.to_le_bytes());
         match item {
@@ -81,14 +81,14 @@ impl Cells {
     }
 }
 
-impl<'a> Extend<Entry<'a>> for Cells {
-    fn extend<I: IntoIterator<Item = Entry<'a>>>(&mut self, entries: I) {
+impl<'a> Extend<CellEntry<'a>> for Cells {
+    fn extend<I: IntoIterator<Item = CellEntry<'a>>>(&mut self, entries: I) {
         entries.into_iter().for_each(|entry| self.push(entry.side, entry.column, entry.item));
     }
 }
 
-impl<'a> FromIterator<Entry<'a>> for Cells {
-    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Self {
+impl<'a> FromIterator<CellEntry<'a>> for Cells {
+    fn from_iter<I: IntoIterator<Item = CellEntry<'a>>>(entries: I) -> Self {
         let mut cells = Self::default();
         cells.extend(entries);
         cells
@@ -103,11 +103,11 @@ pub struct CellsRef<'a> {
 }
 
 impl<'a> CellsRef<'a> {
-    pub fn on(self, side: Side) -> impl Iterator<Item = Entry<'a>> + Clone {
+    pub fn on(self, side: ImageSide) -> impl Iterator<Item = CellEntry<'a>> + Clone {
         self.filter(move |entry| entry.side == side)
     }
 
-    pub fn get(self, side: Side, column: usize) -> Option<Item<'a>> {
+    pub fn get(self, side: ImageSide, column: usize) -> Option<Item<'a>> {
         self.on(side).filter(|entry| entry.column == column).last().map(|entry| entry.item)
     }
 
@@ -120,12 +120,12 @@ impl<'a> CellsRef<'a> {
 }
 
 impl<'a> Iterator for CellsRef<'a> {
-    type Item = Entry<'a>;
+    type Item = CellEntry<'a>;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Entry<'a>> {
+    fn next(&mut self) -> Option<CellEntry<'a>> {
         let (head, rest) = self.entries.split_first_chunk()?;
-        let (head, mut reader) = (u64::from_le_bytes(*head), Reader(rest));
+        let (head, mut reader) = (u64::from_le_bytes(*head), ByteReader(rest));
         let length = (head >> 32) as usize;
         let item = match head as u8 & !AFTER {
             0 => Item::NotInRedo,
@@ -140,7 +140,7 @@ impl<'a> Iterator for CellsRef<'a> {
             _ => Item::Time(Moment { seconds: reader.u64() as i64, nanos: length as u32, offset: reader.u32() as i32 }),
         };
         self.entries = reader.0;
-        let side = if head as u8 & AFTER == 0 { Side::Before } else { Side::After };
-        Some(Entry { side, column: (head as u32 >> 8) as usize, item })
+        let side = if head as u8 & AFTER == 0 { ImageSide::Before } else { ImageSide::After };
+        Some(CellEntry { side, column: (head as u32 >> 8) as usize, item })
     }
 }

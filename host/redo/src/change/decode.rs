@@ -3,11 +3,11 @@
 use orefine_model::{DataType, LobKind, Moment, RedoRow, Value, number};
 
 use super::old_row::OldRow;
-use super::{Cells, Item, Kind};
+use super::{Cells, ChangeKind, Item};
 use crate::layout::{Layout, LayoutId, Numbering, Slot};
-use crate::raw::Decoder;
-use crate::sql::dml::{self, ColumnList, Receiver, Side};
-use crate::sql::{self, Flaw, Literal, Parsed, interval, time};
+use crate::raw::RawDecoder;
+use crate::sql::dml::{self, ColumnList, ImageSide, Receiver};
+use crate::sql::{self, Literal, SqlError, SqlResult, interval, time};
 
 /// What LogMiner writes in place of a value that is too large for its statement.
 const EXTENDED_STAND_IN: &str = "LM_EMPTY_STRING";
@@ -15,7 +15,7 @@ const LONG_STAND_IN: &str = "LONG DATA";
 
 /// A column as a statement names it.
 #[derive(Clone, Copy)]
-pub struct Target {
+pub struct TargetColumn {
     pub slot: Slot,
     /// Whether it is a `"COL n"`, whose values are stored bytes.
     pub is_raw: bool,
@@ -28,7 +28,7 @@ pub struct Scratch {
     pub literal: String,
     pub values: ValueScratch,
     /// By layout id.
-    column_lists: Vec<ColumnList<Target>>,
+    column_lists: Vec<ColumnList<TargetColumn>>,
 }
 
 #[derive(Default)]
@@ -38,10 +38,10 @@ pub struct ValueScratch {
 }
 
 /// Receives one statement's values into `cells`.
-pub struct Decoding<'a> {
+pub struct StatementDecoder<'a> {
     row: &'a RedoRow<'a>,
     layout: &'a Layout,
-    decoder: &'a Decoder,
+    decoder: &'a RawDecoder,
     scratch: &'a mut ValueScratch,
     cells: &'a mut Cells,
     numbering: Option<Numbering<'a>>,
@@ -49,14 +49,14 @@ pub struct Decoding<'a> {
     next_column: usize,
     old_row: OldRow,
     /// The column that was given a bind variable, whose value follows in other rows.
-    pub bound: Option<Target>,
+    pub bound: Option<TargetColumn>,
 }
 
-impl<'a> Decoding<'a> {
+impl<'a> StatementDecoder<'a> {
     pub fn new(
         row: &'a RedoRow<'a>,
         layout: &'a Layout,
-        decoder: &'a Decoder,
+        decoder: &'a RawDecoder,
         scratch: &'a mut ValueScratch,
         cells: &'a mut Cells,
     ) -> Self {
@@ -76,17 +76,17 @@ impl<'a> Decoding<'a> {
 
     /// Decodes an INSERT, UPDATE or DELETE.
     pub fn statement(
-        kind: Kind,
+        kind: ChangeKind,
         row: &RedoRow<'_>,
         layout: &Layout,
-        decoder: &Decoder,
+        decoder: &RawDecoder,
         scratch: &mut Scratch,
         cells: &mut Cells,
-    ) -> Parsed<()> {
+    ) -> SqlResult<()> {
         let sql = sql::as_text(row.sql)?;
-        let mut decoding = Decoding::new(row, layout, decoder, &mut scratch.values, cells);
+        let mut decoding = StatementDecoder::new(row, layout, decoder, &mut scratch.values, cells);
         match kind {
-            Kind::Insert => {
+            ChangeKind::Insert => {
                 let list = column_list(&mut scratch.column_lists, layout.id);
                 let outcome = dml::insert(sql, &mut decoding, list, &mut scratch.literal);
                 if decoding.numbering.is_some() {
@@ -95,11 +95,11 @@ impl<'a> Decoding<'a> {
                 }
                 outcome?;
             }
-            Kind::Update => dml::update(sql, &mut decoding, &mut scratch.literal)?,
-            Kind::Delete => dml::delete(sql, &mut decoding, &mut scratch.literal)?,
-            Kind::Truncate => {}
-            Kind::Unsupported => {
-                return Err(Flaw::new("LogMiner reports it as UNSUPPORTED")
+            ChangeKind::Update => dml::update(sql, &mut decoding, &mut scratch.literal)?,
+            ChangeKind::Delete => dml::delete(sql, &mut decoding, &mut scratch.literal)?,
+            ChangeKind::Truncate => {}
+            ChangeKind::Unsupported => {
+                return Err(SqlError::new("LogMiner reports it as UNSUPPORTED")
                     .with_remedy("run `orefine check`, which names the types and names that LogMiner cannot mine"));
             }
         }
@@ -107,10 +107,14 @@ impl<'a> Decoding<'a> {
             decoding.old_row.take_unlisted(kind, layout, decoding.cells);
         }
         decoding.finish();
-        if kind == Kind::Insert {
+        if kind == ChangeKind::Insert {
             decoding.complete_insert();
         }
-        if decoding.bound.is_some() { Err(Flaw::new("a bind variable stands where a value should")) } else { Ok(()) }
+        if decoding.bound.is_some() {
+            Err(SqlError::new("a bind variable stands where a value should"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Adds the cells that depend on all of the statement. It is due once that is read.
@@ -135,13 +139,13 @@ impl<'a> Decoding<'a> {
                 _ => is_raw,
             };
             if is_null && !is_listed[index] {
-                self.cells.push(Side::After, index, Item::Null);
+                self.cells.push(ImageSide::After, index, Item::Null);
             }
         }
     }
 
     #[inline(never)]
-    fn push_converted(&mut self, side: Side, index: usize, is_raw: bool, literal: Literal<'_>) -> Parsed<()> {
+    fn push_converted(&mut self, side: ImageSide, index: usize, is_raw: bool, literal: Literal<'_>) -> SqlResult<()> {
         let column = &self.layout.table.columns[index];
         let item = item(&column.data_type, literal, is_raw, self.decoder, self.scratch);
         self.cells.push(side, index, item.map_err(|flaw| flaw.in_column(&column.name))?);
@@ -149,20 +153,20 @@ impl<'a> Decoding<'a> {
     }
 
     #[cold]
-    fn numbered(&mut self, number: u32) -> Parsed<Target> {
+    fn numbered(&mut self, number: u32) -> SqlResult<TargetColumn> {
         let numbering = match &mut self.numbering {
             Some(numbering) => numbering,
             unset => {
                 let numbering = self.layout.numbering(self.row.scn, self.row.time, self.row.sql);
-                unset.insert(numbering.map_err(Flaw)?)
+                unset.insert(numbering.map_err(SqlError)?)
             }
         };
-        let slot = numbering.slot(number).ok_or_else(|| Flaw::new(format!("the table had no \"COL {number}\"")))?;
-        Ok(Target { slot, is_raw: true })
+        let slot = numbering.slot(number).ok_or_else(|| SqlError::new(format!("the table had no \"COL {number}\"")))?;
+        Ok(TargetColumn { slot, is_raw: true })
     }
 }
 
-fn column_list(lists: &mut Vec<ColumnList<Target>>, layout: LayoutId) -> &mut ColumnList<Target> {
+fn column_list(lists: &mut Vec<ColumnList<TargetColumn>>, layout: LayoutId) -> &mut ColumnList<TargetColumn> {
     let index = layout.0 as usize;
     if lists.len() <= index {
         lists.resize_with(index + 1, ColumnList::default);
@@ -170,11 +174,11 @@ fn column_list(lists: &mut Vec<ColumnList<Target>>, layout: LayoutId) -> &mut Co
     &mut lists[index]
 }
 
-impl Receiver for Decoding<'_> {
-    type Column = Target;
+impl Receiver for StatementDecoder<'_> {
+    type Column = TargetColumn;
 
     #[inline(always)]
-    fn column(&mut self, name: &str) -> Parsed<Target> {
+    fn column(&mut self, name: &str) -> SqlResult<TargetColumn> {
         let is_next = self.layout.table.columns.get(self.next_column).is_some_and(|column| column.name == name);
         let named = if is_next { Some(Slot::Column(self.next_column)) } else { self.layout.named(name.as_bytes()) };
         // A table may have a column that is really called "COL 1".
@@ -187,11 +191,11 @@ impl Receiver for Decoding<'_> {
         if let Slot::Column(index) = slot {
             self.next_column = index + 1;
         }
-        Ok(Target { slot, is_raw: false })
+        Ok(TargetColumn { slot, is_raw: false })
     }
 
     #[inline(always)]
-    fn value(&mut self, side: Side, target: Target, literal: Literal<'_>) -> Parsed<()> {
+    fn value(&mut self, side: ImageSide, target: TargetColumn, literal: Literal<'_>) -> SqlResult<()> {
         let Slot::Column(index) = target.slot else {
             if target.slot == Slot::Guard {
                 self.old_row.take_guard(side, literal);
@@ -216,7 +220,7 @@ impl Receiver for Decoding<'_> {
             (_, Literal::Null) if self.layout.has_added_default(index) => self.old_row.take_null(side, index),
             (_, Literal::Bind) => self.bound = Some(target),
             // Redo has no old LOB, and can show a false NULL or a stand-in for it.
-            (DataType::Lob(_), Literal::Null | Literal::EmptyLob) if side == Side::Before => {}
+            (DataType::Lob(_), Literal::Null | Literal::EmptyLob) if side == ImageSide::Before => {}
             _ => self.push_converted(side, index, target.is_raw, literal)?,
         }
         Ok(())
@@ -236,8 +240,8 @@ fn is_stand_in(data_type: &DataType, value: &[u8]) -> bool {
 }
 
 #[cold]
-fn unknown_column(name: &str) -> Flaw {
-    let flaw = Flaw::new("it names a column that the table did not have at its time");
+fn unknown_column(name: &str) -> SqlError {
+    let flaw = SqlError::new("it names a column that the table did not have at its time");
     // After an unescaped quote, what looks like a name could be part of a value.
     let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || b"_$#".contains(&byte);
     if name.len() <= 128 && name.starts_with(char::is_alphabetic) && name.bytes().all(is_plain) {
@@ -252,9 +256,9 @@ fn item<'a>(
     data_type: &DataType,
     literal: Literal<'a>,
     is_raw: bool,
-    decoder: &Decoder,
+    decoder: &RawDecoder,
     scratch: &'a mut ValueScratch,
-) -> Parsed<Item<'a>> {
+) -> SqlResult<Item<'a>> {
     use {DataType as T, Literal as L};
     let misfit = || misfit(data_type);
     Ok(match (data_type, literal) {
@@ -316,18 +320,18 @@ fn float<F: std::str::FromStr + Into<f64>>(text: &str) -> Option<f64> {
 #[inline(never)]
 fn push_time(
     cells: &mut Cells,
-    side: Side,
+    side: ImageSide,
     column: usize,
     data_type: &DataType,
     text: &str,
     mask: Option<&str>,
-) -> Parsed<()> {
+) -> SqlResult<()> {
     cells.push(side, column, Item::Time(moment(data_type, text, mask)?));
     Ok(())
 }
 
 #[inline(always)]
-fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Moment> {
+fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> SqlResult<Moment> {
     let (moment, has_zone) = time::parse(text, mask)?;
     let fitting = match data_type {
         DataType::Date => (!has_zone && moment.nanos == 0).then_some(moment),
@@ -342,8 +346,8 @@ fn moment(data_type: &DataType, text: &str, mask: Option<&str>) -> Parsed<Moment
 }
 
 #[cold]
-fn misfit(data_type: &DataType) -> Flaw {
-    Flaw::new(format!("a value is not a {data_type}"))
+fn misfit(data_type: &DataType) -> SqlError {
+    SqlError::new(format!("a value is not a {data_type}"))
 }
 
 /// A value given as `HEXTORAW`.
@@ -351,9 +355,9 @@ fn stored<'a>(
     data_type: &DataType,
     digits: &str,
     is_raw: bool,
-    decoder: &Decoder,
+    decoder: &RawDecoder,
     scratch: &'a mut ValueScratch,
-) -> Parsed<Item<'a>> {
+) -> SqlResult<Item<'a>> {
     let ValueScratch { text, bytes } = scratch;
     sql::decode_hex(digits, bytes)?;
     text.clear();

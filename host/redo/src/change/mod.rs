@@ -5,14 +5,14 @@ mod decode;
 mod old_row;
 mod record;
 
-pub use cells::{Cells, CellsRef, Entry, Item};
-pub use decode::{Decoding, Scratch, Target};
-pub use record::{Header, Kind, Record, Version, flags};
+pub use cells::{CellEntry, Cells, CellsRef, Item};
+pub use decode::{Scratch, StatementDecoder, TargetColumn};
+pub use record::{ChangeKind, ChangeRecord, RecordHeader, TableVersion, flags};
 
 /// Reads bytes that this crate wrote itself. They are authenticated whenever they leave memory.
-pub struct Reader<'a>(pub &'a [u8]);
+pub struct ByteReader<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> ByteReader<'a> {
     #[inline]
     pub fn array<const N: usize>(&mut self) -> [u8; N] {
         let (start, rest) = self.0.split_first_chunk().expect("a whole record");

@@ -3,40 +3,40 @@
 use orefine_model::{ColumnDefault, DataType};
 use smallvec::SmallVec;
 
-use super::{Cells, Item, Kind};
+use super::{Cells, ChangeKind, Item};
 use crate::layout::{Layout, NullMeaning};
-use crate::sql::dml::Side;
+use crate::sql::dml::ImageSide;
 use crate::sql::{self, Literal};
 
 /// One statement's NULLs in such columns. What they mean is known only once all of it is read.
 #[derive(Default)]
 pub struct OldRow {
-    nulls: SmallVec<[(Side, usize); 4]>,
+    nulls: SmallVec<[(ImageSide, usize); 4]>,
     /// The guard column before the change, with no bytes for NULL.
     guard: Option<Vec<u8>>,
 }
 
 impl OldRow {
-    pub fn take_guard(&mut self, side: Side, literal: Literal<'_>) {
+    pub fn take_guard(&mut self, side: ImageSide, literal: Literal<'_>) {
         let mut bytes = Vec::new();
         match (side, literal) {
-            (Side::Before, Literal::Null) => self.guard = Some(bytes),
-            (Side::Before, Literal::Hex(digits)) => {
+            (ImageSide::Before, Literal::Null) => self.guard = Some(bytes),
+            (ImageSide::Before, Literal::Hex(digits)) => {
                 self.guard = sql::decode_hex(digits, &mut bytes).ok().map(|()| bytes)
             }
             _ => {}
         }
     }
 
-    pub fn take_null(&mut self, side: Side, column: usize) {
+    pub fn take_null(&mut self, side: ImageSide, column: usize) {
         self.nulls.push((side, column));
     }
 
     /// An INSERT or DELETE with numbered columns lists all that the row stores, so the others are NULL.
-    pub fn take_unlisted(&mut self, kind: Kind, layout: &Layout, cells: &Cells) {
+    pub fn take_unlisted(&mut self, kind: ChangeKind, layout: &Layout, cells: &Cells) {
         let side = match kind {
-            Kind::Insert => Side::After,
-            Kind::Delete => Side::Before,
+            ChangeKind::Insert => ImageSide::After,
+            ChangeKind::Delete => ImageSide::Before,
             _ => return,
         };
         let count = layout.table.columns.len();
@@ -56,10 +56,10 @@ impl OldRow {
     #[inline]
     pub fn fill(&mut self, layout: &Layout, is_undo: bool, cells: &mut Cells) {
         // The old image comes first: a NULL that this statement sets says nothing of what the row had.
-        self.nulls.sort_by_key(|&(side, _)| side == Side::After);
+        self.nulls.sort_by_key(|&(side, _)| side == ImageSide::After);
         for &(side, index) in &self.nulls {
             let column = &layout.table.columns[index];
-            let meaning = if side == Side::After && column.nullable {
+            let meaning = if side == ImageSide::After && column.nullable {
                 if !is_undo {
                     layout.note_null(index);
                 }

@@ -2,12 +2,12 @@
 
 use orefine_model::{Code, Error, RedoAddress, RedoId, RedoRow, RowId, Scn, Table, TableId, TableName};
 
-use super::{Cells, CellsRef, Item, Reader};
-use crate::sql::{self, dml::Side};
+use super::{ByteReader, Cells, CellsRef, Item};
+use crate::sql::{self, dml::ImageSide};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ChangeKind {
     Insert,
     Update,
     Delete,
@@ -28,12 +28,12 @@ pub mod flags {
 
 /// A table version, in a form that holds across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version {
+pub struct TableVersion {
     pub table: TableId,
     pub number: u32,
 }
 
-impl Version {
+impl TableVersion {
     /// For a row whose table has no usable layout. Table ids start at 1.
     pub const UNKNOWN: Self = Self { table: TableId(0), number: 0 };
 
@@ -43,12 +43,12 @@ impl Version {
 }
 
 #[derive(Clone, Copy)]
-pub struct Header {
-    pub kind: Kind,
+pub struct RecordHeader {
+    pub kind: ChangeKind,
     pub flags: u8,
     /// How many `DBMS_LOB` calls on a real ROWID make up the change. Each may be undone on its own.
     pub calls: u32,
-    pub version: Version,
+    pub version: TableVersion,
     /// Rises within a transaction, and is never used twice.
     pub serial: u64,
     pub scn: Scn,
@@ -60,9 +60,9 @@ pub struct Header {
     pub row_id: Option<RowId>,
 }
 
-impl Header {
+impl RecordHeader {
     #[inline]
-    pub fn new(kind: Kind, version: Version, row: &RedoRow<'_>) -> Self {
+    pub fn new(kind: ChangeKind, version: TableVersion, row: &RedoRow<'_>) -> Self {
         let RedoRow { scn, time, place, thread, rs_id, row_id, .. } = *row;
         let flags = if row_id.is_some_and(|id| id.is_placeholder()) { flags::BEGAN_WITH_PLACEHOLDER } else { 0 };
         Self { kind, flags, calls: 0, version, serial: 0, scn, time, place, thread, rs_id, row_id }
@@ -78,18 +78,19 @@ impl Header {
 }
 
 /// The total length comes first and last, so that records can be walked in both directions.
-pub struct Record<'a> {
-    pub header: Header,
+pub struct ChangeRecord<'a> {
+    pub header: RecordHeader,
     entries: &'a [u8],
     text: &'a [u8],
 }
 
 const HEADER_SIZE: usize = 97;
-const KINDS: [Kind; 5] = [Kind::Insert, Kind::Update, Kind::Delete, Kind::Truncate, Kind::Unsupported];
+const KINDS: [ChangeKind; 5] =
+    [ChangeKind::Insert, ChangeKind::Update, ChangeKind::Delete, ChangeKind::Truncate, ChangeKind::Unsupported];
 
-struct Writer<'a>(&'a mut [u8]);
+struct ByteWriter<'a>(&'a mut [u8]);
 
-impl Writer<'_> {
+impl ByteWriter<'_> {
     #[inline(always)]
     fn put<const N: usize>(&mut self, bytes: [u8; N]) -> &mut Self {
         let (start, rest) = std::mem::take(&mut self.0).split_first_chunk_mut().expect("room for the header");
@@ -103,24 +104,24 @@ impl Writer<'_> {
     }
 }
 
-impl Reader<'_> {
+impl ByteReader<'_> {
     #[inline(always)]
     fn address(&mut self) -> RedoAddress {
         RedoAddress { sequence: self.u32(), block: self.u32(), byte: self.u16() }
     }
 }
 
-impl<'a> Record<'a> {
+impl<'a> ChangeRecord<'a> {
     #[inline]
     pub fn size_for(cells: CellsRef<'_>) -> usize {
         HEADER_SIZE + cells.entries.len() + cells.text.len() + 4
     }
 
     #[inline]
-    pub fn write(header: &Header, cells: CellsRef<'_>, out: &mut Vec<u8>) {
+    pub fn write(header: &RecordHeader, cells: CellsRef<'_>, out: &mut Vec<u8>) {
         let length = (Self::size_for(cells) as u32).to_le_bytes();
         let mut fixed = [0; HEADER_SIZE];
-        let mut writer = Writer(&mut fixed);
+        let mut writer = ByteWriter(&mut fixed);
         writer.put(length).put((cells.entries.len() as u32).to_le_bytes());
         writer.put([header.kind as u8, header.flags, header.rs_id.is_some().into()]).put(header.calls.to_le_bytes());
         writer.put(header.version.table.0.to_le_bytes()).put(header.version.number.to_le_bytes());
@@ -152,14 +153,14 @@ impl<'a> Record<'a> {
     #[inline(always)]
     fn read(record: &'a [u8]) -> Self {
         let (fixed, body) = record[..record.len() - 4].split_first_chunk::<HEADER_SIZE>().expect("a whole record");
-        let reader = &mut Reader(&fixed[4..]);
+        let reader = &mut ByteReader(&fixed[4..]);
         let (entries, text) = body.split_at(reader.u32() as usize);
         let [kind, flags, has_rs_id] = reader.array();
-        let header = Header {
+        let header = RecordHeader {
             kind: KINDS[usize::from(kind)],
             flags,
             calls: reader.u32(),
-            version: Version { table: TableId(reader.u32()), number: reader.u32() },
+            version: TableVersion { table: TableId(reader.u32()), number: reader.u32() },
             serial: reader.u64(),
             scn: Scn(reader.u64()),
             time: reader.u64() as i64,
@@ -183,11 +184,16 @@ impl<'a> Record<'a> {
     /// The error that [`Cells::of_fault`] packed.
     pub fn fault(&self) -> Option<Error> {
         let cells = self.header.has(flags::FAULT).then(|| self.cells())?;
-        let text = |index| if let Some(Item::Text(text)) = cells.get(Side::After, index) { Some(text) } else { None };
-        let code = if let Some(Item::Int(code)) = cells.get(Side::Before, 0) { code as u16 } else { 0 };
+        let text =
+            |index| if let Some(Item::Text(text)) = cells.get(ImageSide::After, index) { Some(text) } else { None };
+        let code = if let Some(Item::Int(code)) = cells.get(ImageSide::Before, 0) { code as u16 } else { 0 };
         let mut error = Error::new(Code::new(code), text(0).unwrap_or_default());
-        error = text(1).into_iter().fold(error, Error::at);
-        error = text(2).into_iter().fold(error, Error::with_remedy);
+        if let Some(place) = text(1) {
+            error = error.at(place);
+        }
+        if let Some(remedy) = text(2) {
+            error = error.with_remedy(remedy);
+        }
         if let (Some(owner), Some(table)) = (text(4), text(5)) {
             error = error.in_table(&TableName { container: text(3).map(Into::into), ..TableName::new(owner, table) });
         }
@@ -208,9 +214,9 @@ impl Cells {
             name.map(|name| name.table.as_str()),
         ];
         let mut cells = Self::default();
-        cells.push(Side::Before, 0, Item::Int(error.code().unwrap_or(Code::UNDECODABLE).number().into()));
+        cells.push(ImageSide::Before, 0, Item::Int(error.code().unwrap_or(Code::UNDECODABLE).number().into()));
         for (index, text) in texts.into_iter().enumerate() {
-            cells.push(Side::After, index, text.map_or(Item::Null, Item::Text));
+            cells.push(ImageSide::After, index, text.map_or(Item::Null, Item::Text));
         }
         cells
     }

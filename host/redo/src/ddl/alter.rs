@@ -1,10 +1,10 @@
 //! Parses the clauses of ALTER TABLE. A clause that is neither handled nor known to be harmless is an error.
 
 use super::constraint::{self, ConstraintRef, IndexSpec, StateSpec};
-use super::cursor::Cursor;
-use super::lexer::Kind;
+use super::cursor::TokenCursor;
+use super::lexer::TokenKind;
 use super::reorganization::{self, Reorganization};
-use super::{Elements, Parsed, types};
+use super::{DdlResult, Elements, types};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Alteration {
@@ -86,7 +86,7 @@ const CONTINUATIONS: [&str; 5] = ["DROP IDENTITY", "DROP INDEX", "DROP DOMAIN", 
 /// What ENABLE and DISABLE switch, other than a constraint.
 const SWITCHES: [&str; 3] = ["ALL TRIGGERS", "TABLE LOCK", "ROW MOVEMENT"];
 
-pub fn alterations(mut cursor: Cursor<'_>) -> Parsed<Vec<Alteration>> {
+pub fn alterations(mut cursor: TokenCursor<'_>) -> DdlResult<Vec<Alteration>> {
     let mut alterations = Vec::new();
     loop {
         alterations.extend(clause(&mut cursor)?);
@@ -98,16 +98,16 @@ pub fn alterations(mut cursor: Cursor<'_>) -> Parsed<Vec<Alteration>> {
     }
 }
 
-pub fn starts_clause(at: &Cursor<'_>) -> bool {
+pub fn starts_clause(at: &TokenCursor<'_>) -> bool {
     let mut switched = *at;
     let is_continuation = at.is_at_any(&CONTINUATIONS) && !is_about_column(*at);
     (at.is_at_any(&["ADD", "MODIFY", "DROP", "RENAME", "SET UNUSED"]) && !is_continuation)
         || constraint::is_at_enable_clause(*at)
         || (switched.take_any(&["ENABLE", "DISABLE"]) && switched.is_at_any(&SWITCHES))
-        || at.peek() == Some(&Kind::Omitted)
+        || at.peek() == Some(&TokenKind::Omitted)
 }
 
-fn clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
+fn clause(cursor: &mut TokenCursor<'_>) -> DdlResult<Option<Alteration>> {
     if !is_about_column(*cursor) {
         let reorganization = reorganization::parse(*cursor)?;
         if reorganization.is_some() || cursor.is_at_any(&HARMLESS_TO_THE_END) {
@@ -133,12 +133,12 @@ fn clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
 }
 
 /// Whether the word after ADD or MODIFY is a column's name, though it looks like a keyword.
-fn is_about_column(mut cursor: Cursor<'_>) -> bool {
+fn is_about_column(mut cursor: TokenCursor<'_>) -> bool {
     cursor.take_any(&["ADD", "MODIFY"]) && types::follows_next_word(cursor)
 }
 
 /// Parses a clause about an existing constraint. For any other clause it returns `None` and consumes nothing.
-fn constraint_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
+fn constraint_clause(cursor: &mut TokenCursor<'_>) -> DdlResult<Option<Alteration>> {
     if let Some((constraint, state)) = constraint::enable_clause(cursor, starts_clause)? {
         return Ok(Some(Alteration::SetConstraintState(constraint, state)));
     }
@@ -159,7 +159,7 @@ fn constraint_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
     }))
 }
 
-fn layout_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
+fn layout_clause(cursor: &mut TokenCursor<'_>) -> DdlResult<Option<Alteration>> {
     Ok(Some(if cursor.take("ADD") {
         Alteration::Add(elements(cursor)?)
     } else if cursor.take("MODIFY") {
@@ -186,23 +186,23 @@ fn layout_clause(cursor: &mut Cursor<'_>) -> Parsed<Option<Alteration>> {
 }
 
 /// A list in parentheses, or one element without them.
-fn elements(cursor: &mut Cursor<'_>) -> Parsed<Elements> {
+fn elements(cursor: &mut TokenCursor<'_>) -> DdlResult<Elements> {
     if cursor.is_at("(") {
         return Elements::parse(cursor.list()?);
     }
     // In `NOT NULL ENABLE PRIMARY KEY`, ENABLE is a state and the key is the column's.
-    let ends = |at: &Cursor<'_>| starts_clause(at) && !at.is_at("ENABLE PRIMARY KEY");
+    let ends = |at: &TokenCursor<'_>| starts_clause(at) && !at.is_at("ENABLE PRIMARY KEY");
     Elements::parse([cursor.until(ends)?])
 }
 
-fn column_names(cursor: &mut Cursor<'_>) -> Parsed<Vec<String>> {
+fn column_names(cursor: &mut TokenCursor<'_>) -> DdlResult<Vec<String>> {
     cursor.take("COLUMN");
     let names = if cursor.is_at("(") { cursor.identifiers()? } else { vec![cursor.identifier()?] };
     cursor.take_any(&["CASCADE CONSTRAINTS", "CASCADE CONSTRAINT"]);
     Ok(names)
 }
 
-fn renaming(cursor: &mut Cursor<'_>) -> Parsed<(String, String)> {
+fn renaming(cursor: &mut TokenCursor<'_>) -> DdlResult<(String, String)> {
     let from = cursor.name()?.object;
     cursor.expect("TO")?;
     Ok((from, cursor.identifier()?))

@@ -2,8 +2,8 @@
 
 use orefine_model::ConstraintKind;
 
-use super::cursor::Cursor;
-use super::{Name, Parsed};
+use super::cursor::TokenCursor;
+use super::{DdlName, DdlResult};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConstraintSpec {
@@ -18,7 +18,7 @@ pub struct ConstraintSpec {
 /// What a foreign key refers to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParentKey {
-    pub table: Name,
+    pub table: DdlName,
     /// Empty for the table's primary key.
     pub columns: Vec<String>,
 }
@@ -45,7 +45,7 @@ pub enum UsingIndex {
 /// An index on plain columns.
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexSpec {
-    pub name: Name,
+    pub name: DdlName,
     pub is_unique: bool,
     pub columns: Vec<String>,
 }
@@ -76,7 +76,7 @@ const INDEX_PROPERTIES: &str = "ADD COMPRESS COMPUTE CONSTRAINT DEFERRABLE DISAB
     PARALLEL PCTFREE RELY REVERSE SORT STORAGE TABLESPACE VALIDATE VISIBLE";
 
 /// Whether a constraint's definition starts here, with or without a name.
-pub fn is_at_definition(mut at: Cursor<'_>) -> bool {
+pub fn is_at_definition(mut at: TokenCursor<'_>) -> bool {
     if at.take_any(&CONSTRAINT) {
         at.advance();
     }
@@ -92,10 +92,10 @@ impl ConstraintSpec {
     /// Parses a constraint's definition, which is inline if `column` is given. Its state clauses run until `ends`
     /// returns true.
     pub(super) fn parse(
-        item: &mut Cursor<'_>,
+        item: &mut TokenCursor<'_>,
         column: Option<&str>,
-        ends: impl Fn(&Cursor<'_>) -> bool,
-    ) -> Parsed<Self> {
+        ends: impl Fn(&TokenCursor<'_>) -> bool,
+    ) -> DdlResult<Self> {
         let name = if item.take_any(&CONSTRAINT) { Some(item.identifier()?) } else { None };
         let &(phrase, kind) =
             KINDS.iter().find(|(phrase, _)| item.is_at(phrase)).ok_or_else(|| item.expected("a constraint"))?;
@@ -113,7 +113,7 @@ impl ConstraintSpec {
 }
 
 impl ParentKey {
-    fn parse(item: &mut Cursor<'_>) -> Parsed<Self> {
+    fn parse(item: &mut TokenCursor<'_>) -> DdlResult<Self> {
         item.expect("REFERENCES")?;
         let table = item.name()?;
         let columns = if item.is_at("(") { item.identifiers()? } else { Vec::new() };
@@ -124,7 +124,7 @@ impl ParentKey {
 
 impl ConstraintRef {
     /// Returns `None` and consumes nothing if no constraint is named here.
-    pub(super) fn parse(cursor: &mut Cursor<'_>) -> Parsed<Option<Self>> {
+    pub(super) fn parse(cursor: &mut TokenCursor<'_>) -> DdlResult<Option<Self>> {
         Ok(Some(if cursor.take_any(&CONSTRAINT) {
             Self::Named(cursor.name()?.object)
         } else if cursor.take("PRIMARY KEY") {
@@ -139,7 +139,7 @@ impl ConstraintRef {
 
 impl StateSpec {
     /// Parses until `ends` returns true, and skips the words that are not about the constraint's state.
-    pub(super) fn parse(cursor: &mut Cursor<'_>, ends: impl Fn(&Cursor<'_>) -> bool) -> Parsed<Self> {
+    pub(super) fn parse(cursor: &mut TokenCursor<'_>, ends: impl Fn(&TokenCursor<'_>) -> bool) -> DdlResult<Self> {
         let mut state = Self::default();
         while !cursor.is_done() && !ends(cursor) {
             if cursor.take("USING INDEX") {
@@ -156,7 +156,7 @@ impl StateSpec {
     }
 
     /// Takes one of ENABLE, DISABLE, VALIDATE and NOVALIDATE.
-    fn take_switch(&mut self, cursor: &mut Cursor<'_>) -> bool {
+    fn take_switch(&mut self, cursor: &mut TokenCursor<'_>) -> bool {
         if let Some(is_enabled) = take_either(cursor, "ENABLE", "DISABLE") {
             self.is_enabled = Some(is_enabled);
         } else if let Some(is_validated) = take_either(cursor, "VALIDATE", "NOVALIDATE") {
@@ -171,9 +171,9 @@ impl StateSpec {
 /// Parses `ENABLE NOVALIDATE CONSTRAINT name …` and similar clauses. Returns `None` and consumes nothing if none starts
 /// here.
 pub fn enable_clause(
-    cursor: &mut Cursor<'_>,
-    ends: impl Fn(&Cursor<'_>) -> bool,
-) -> Parsed<Option<(ConstraintRef, StateSpec)>> {
+    cursor: &mut TokenCursor<'_>,
+    ends: impl Fn(&TokenCursor<'_>) -> bool,
+) -> DdlResult<Option<(ConstraintRef, StateSpec)>> {
     if !is_at_enable_clause(*cursor) {
         return Ok(None);
     }
@@ -185,7 +185,7 @@ pub fn enable_clause(
 }
 
 /// In `NOT NULL ENABLE CONSTRAINT c CHECK (…)`, ENABLE is the state of the constraint before it.
-pub fn is_at_enable_clause(mut at: Cursor<'_>) -> bool {
+pub fn is_at_enable_clause(mut at: TokenCursor<'_>) -> bool {
     if !at.take_any(&["ENABLE", "DISABLE"]) {
         return false;
     }
@@ -193,12 +193,12 @@ pub fn is_at_enable_clause(mut at: Cursor<'_>) -> bool {
     if at.is_at_any(&CONSTRAINT) { !is_at_definition(at) } else { at.is_at_any(&["PRIMARY KEY", "UNIQUE ("]) }
 }
 
-fn take_either(cursor: &mut Cursor<'_>, yes: &str, no: &str) -> Option<bool> {
+fn take_either(cursor: &mut TokenCursor<'_>, yes: &str, no: &str) -> Option<bool> {
     if cursor.take(yes) { Some(true) } else { cursor.take(no).then_some(false) }
 }
 
 impl UsingIndex {
-    fn parse(cursor: &mut Cursor<'_>) -> Parsed<Self> {
+    fn parse(cursor: &mut TokenCursor<'_>) -> DdlResult<Self> {
         if cursor.is_at("( CREATE") {
             let mut statement = cursor.group()?;
             statement.advance();
@@ -217,7 +217,7 @@ impl UsingIndex {
 
 impl IndexSpec {
     /// What follows CREATE, and the table. `None` unless it makes a B-tree index on a table's plain columns.
-    pub(super) fn parse(mut cursor: Cursor<'_>) -> Parsed<Option<(Name, Self)>> {
+    pub(super) fn parse(mut cursor: TokenCursor<'_>) -> DdlResult<Option<(DdlName, Self)>> {
         let is_unique = cursor.take("UNIQUE");
         if !cursor.take_any(&["INDEX IF NOT EXISTS", "INDEX"]) {
             return Ok(None);
@@ -230,7 +230,7 @@ impl IndexSpec {
         }
         let table = cursor.name()?;
         cursor.until(|at| at.is_at("("))?;
-        let plain_column = |mut item: Cursor<'_>| {
+        let plain_column = |mut item: TokenCursor<'_>| {
             let column = item.identifier().ok();
             item.take_any(&["ASC", "DESC"]);
             column.filter(|_| item.is_done())

@@ -2,9 +2,9 @@
 
 use orefine_model::{DataType, LobKind};
 
-use super::cursor::Cursor;
-use super::lexer::Kind;
-use super::{Alteration, ColumnSpec, Elements, Fault, Name, Parsed, alter, constraint};
+use super::cursor::TokenCursor;
+use super::lexer::TokenKind;
+use super::{Alteration, ColumnSpec, DdlError, DdlName, DdlResult, Elements, alter, constraint};
 
 /// The one column of a table `OF XMLTYPE`.
 pub const XML_TABLE_COLUMN: &str = "SYS_NC_ROWINFO$";
@@ -18,13 +18,13 @@ pub struct TableSpec {
     pub is_index_organized: bool,
     pub has_row_archival: bool,
     /// The table's cluster, and the columns of its key.
-    pub cluster: Option<(Name, Vec<String>)>,
+    pub cluster: Option<(DdlName, Vec<String>)>,
     /// The SCN and `LAST_DDL_TIME` in an `/* orefine: AS OF … */` comment, for a statement made from the dictionary.
     pub as_of: Option<(u64, i64)>,
 }
 
 impl TableSpec {
-    pub(super) fn parse(mut cursor: Cursor<'_>) -> Parsed<Self> {
+    pub(super) fn parse(mut cursor: TokenCursor<'_>) -> DdlResult<Self> {
         if cursor.take("SHARING") {
             cursor.until(|at| at.is_at_any(&["(", "OF", "AS"]))?;
         }
@@ -35,7 +35,7 @@ impl TableSpec {
             return Ok(Self::default());
         }
         if !cursor.is_at("(") {
-            return Err(Fault::new(cursor.line(), "the statement does not list the table's columns"));
+            return Err(DdlError::new(cursor.line(), "the statement does not list the table's columns"));
         }
         let mut spec = Self { elements: Some(Elements::parse(cursor.list()?)?), ..Self::default() };
         spec.as_of = as_of(cursor);
@@ -45,7 +45,7 @@ impl TableSpec {
         Ok(spec)
     }
 
-    fn property(&mut self, cursor: &mut Cursor<'_>) -> Parsed<()> {
+    fn property(&mut self, cursor: &mut TokenCursor<'_>) -> DdlResult<()> {
         if cursor.take("ORGANIZATION INDEX") {
             self.is_index_organized = true;
         } else if cursor.take("ROW ARCHIVAL") {
@@ -63,7 +63,7 @@ impl TableSpec {
     }
 }
 
-fn is_from_query(mut cursor: Cursor<'_>) -> Parsed<bool> {
+fn is_from_query(mut cursor: TokenCursor<'_>) -> DdlResult<bool> {
     const QUERIES: [&str; 6] = ["AS SELECT", "AS WITH", "AS ( SELECT", "AS ( WITH", "AS ( (", "FOR EXCHANGE WITH"];
     cursor.until(|at| at.is_at_any(&QUERIES))?;
     Ok(!cursor.is_done())
@@ -75,8 +75,8 @@ fn xml_table() -> Elements {
     Elements { columns: vec![column], constraints: Vec::new() }
 }
 
-fn as_of(cursor: Cursor<'_>) -> Option<(u64, i64)> {
-    let Kind::Note(note) = cursor.peek()? else { return None };
+fn as_of(cursor: TokenCursor<'_>) -> Option<(u64, i64)> {
+    let TokenKind::Note(note) = cursor.peek()? else { return None };
     let (scn, time) = note.strip_prefix("AS OF SCN ")?.split_once(", LAST DDL ")?;
     Some((scn.parse().ok()?, time.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
 }

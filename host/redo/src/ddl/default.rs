@@ -1,10 +1,10 @@
 //! A column's `DEFAULT`, and its value in the column's type.
 
-use orefine_model::time::NANOS_A_SECOND;
+use orefine_model::time::NANOS_PER_SECOND;
 use orefine_model::{ColumnDefault, DataType, LobKind, Moment, number};
 
-use super::cursor::Cursor;
-use super::lexer::Kind;
+use super::cursor::TokenCursor;
+use super::lexer::TokenKind;
 use crate::sql::{interval, time};
 
 const CLOCKS: [&str; 5] = ["SYSDATE", "SYSTIMESTAMP", "CURRENT_DATE", "CURRENT_TIMESTAMP", "LOCALTIMESTAMP"];
@@ -30,7 +30,7 @@ pub enum DefaultValue {
 }
 
 impl DefaultValue {
-    pub(super) fn parse(mut expression: Cursor<'_>) -> Self {
+    pub(super) fn parse(mut expression: TokenCursor<'_>) -> Self {
         // Tools wrap a default in one or two pairs of parentheses.
         for _ in 0..3 {
             let mut after = expression;
@@ -44,22 +44,22 @@ impl DefaultValue {
         Self::operand(&mut expression).filter(|_| expression.is_done()).unwrap_or(Self::Expression)
     }
 
-    fn operand(cursor: &mut Cursor<'_>) -> Option<Self> {
+    fn operand(cursor: &mut TokenCursor<'_>) -> Option<Self> {
         let sign = if cursor.take_symbol('-') { "-" } else { "" };
         cursor.take_symbol('+');
         match cursor.advance()? {
-            Kind::Number(digits) => {
+            TokenKind::Number(digits) => {
                 cursor.take_any(&["F", "D"]);
                 number::to_plain(&format!("{sign}{digits}")).map(Self::Number)
             }
             _ if !sign.is_empty() => None,
             // Oracle has no empty string.
-            Kind::Text(text) if text.is_empty() => Some(Self::Null),
-            Kind::Text(text) => Some(Self::Text(text.clone())),
-            Kind::Word(word) if CLOCKS.contains(&word.as_str()) => {
+            TokenKind::Text(text) if text.is_empty() => Some(Self::Null),
+            TokenKind::Text(text) => Some(Self::Text(text.clone())),
+            TokenKind::Word(word) if CLOCKS.contains(&word.as_str()) => {
                 (!cursor.is_at("(") || cursor.skip().is_ok()).then_some(Self::CurrentTime)
             }
-            Kind::Word(word) => match word.as_str() {
+            TokenKind::Word(word) => match word.as_str() {
                 "NULL" => Some(Self::Null),
                 "TRUE" | "FALSE" => Some(Self::Number(u8::from(word == "TRUE").to_string())),
                 "DATE" => Self::time(text(cursor)?, "YYYY-MM-DD"),
@@ -99,7 +99,7 @@ impl DefaultValue {
     }
 
     /// `'1-6' YEAR TO MONTH`, `'90' MINUTE` and the like. Only the first field may exceed its usual range.
-    fn interval(cursor: &mut Cursor<'_>) -> Option<Self> {
+    fn interval(cursor: &mut TokenCursor<'_>) -> Option<Self> {
         const UNITS: [(&str, i128); 6] =
             [("YEAR", 12), ("MONTH", 1), ("DAY", 86_400), ("HOUR", 3600), ("MINUTE", 60), ("SECOND", 1)];
         let literal = text(cursor)?.trim();
@@ -115,7 +115,7 @@ impl DefaultValue {
             return i64::try_from(sign * total).ok().map(Self::Months);
         }
         let nanos = i128::from(format!("{fraction:0<9.9}").parse::<u32>().ok()?);
-        Moment::from_nanos(sign * (total * i128::from(NANOS_A_SECOND) + nanos)).map(Self::Duration)
+        Moment::from_nanos(sign * (total * i128::from(NANOS_PER_SECOND) + nanos)).map(Self::Duration)
     }
 
     /// Whether the default is one value for all rows. If so, `ADD` need not write it into existing rows: Oracle
@@ -187,11 +187,11 @@ impl DefaultValue {
     }
 }
 
-fn text<'a>(cursor: &mut Cursor<'a>) -> Option<&'a str> {
-    if let Kind::Text(text) = cursor.advance()? { Some(text) } else { None }
+fn text<'a>(cursor: &mut TokenCursor<'a>) -> Option<&'a str> {
+    if let TokenKind::Text(text) = cursor.advance()? { Some(text) } else { None }
 }
 
-fn only_text<'a>(cursor: &mut Cursor<'a>) -> Option<&'a str> {
+fn only_text<'a>(cursor: &mut TokenCursor<'a>) -> Option<&'a str> {
     text(cursor).filter(|_| cursor.is_done())
 }
 

@@ -3,9 +3,9 @@
 use orefine_model::DataType;
 
 use super::constraint::{self, CONSTRAINT};
-use super::cursor::Cursor;
-use super::lexer::Kind;
-use super::{ConstraintSpec, DefaultValue, Fault, Parsed, types};
+use super::cursor::TokenCursor;
+use super::lexer::TokenKind;
+use super::{ConstraintSpec, DdlError, DdlResult, DefaultValue, types};
 
 /// A column as a statement describes it. What the statement leaves out is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,11 +67,11 @@ const OPTIONS: [&str; 25] = [
 ];
 
 impl Elements {
-    pub(super) fn parse<'a>(items: impl IntoIterator<Item = Cursor<'a>>) -> Parsed<Self> {
+    pub(super) fn parse<'a>(items: impl IntoIterator<Item = TokenCursor<'a>>) -> DdlResult<Self> {
         let mut elements = Self::default();
         for item in items {
             if item.is_at("PERIOD FOR") {
-                return Err(Fault::new(item.line(), "LogMiner does not support tables with a valid-time period"));
+                return Err(DdlError::new(item.line(), "LogMiner does not support tables with a valid-time period"));
             }
             if is_irrelevant(item) {
                 continue;
@@ -82,14 +82,14 @@ impl Elements {
     }
 
     /// Constraints need no commas between them.
-    fn constraints(&mut self, mut item: Cursor<'_>) -> Parsed<()> {
+    fn constraints(&mut self, mut item: TokenCursor<'_>) -> DdlResult<()> {
         while !item.is_done() {
             self.constraints.push(ConstraintSpec::parse(&mut item, None, |at| constraint::is_at_definition(*at))?);
         }
         Ok(())
     }
 
-    fn column(&mut self, mut item: Cursor<'_>) -> Parsed<()> {
+    fn column(&mut self, mut item: TokenCursor<'_>) -> DdlResult<()> {
         let mut column = ColumnSpec { name: item.identifier()?, ..ColumnSpec::default() };
         if item.take("DOMAIN") {
             column.domain = Some(item.name()?.object);
@@ -103,7 +103,7 @@ impl Elements {
         Ok(())
     }
 
-    fn option(&mut self, column: &mut ColumnSpec, item: &mut Cursor<'_>) -> Parsed<()> {
+    fn option(&mut self, column: &mut ColumnSpec, item: &mut TokenCursor<'_>) -> DdlResult<()> {
         if constraint::is_at_definition(*item) {
             self.constraints.push(ConstraintSpec::parse(item, Some(&column.name), is_option)?);
         } else if item.take("NULL") {
@@ -123,11 +123,11 @@ impl Elements {
                 self.constraints.push(ConstraintSpec::not_null(&column.name));
             }
             column.default = Some(default(item)?);
-        } else if let Some(Kind::Note(note)) = item.peek() {
+        } else if let Some(TokenKind::Note(note)) = item.peek() {
             column.is_system = note.starts_with("SYSTEM");
             column.stored_as = note.rsplit_once("COL ").and_then(|(_, number)| number.parse().ok());
             item.advance();
-        } else if matches!(item.peek(), Some(Kind::Symbol(',') | Kind::Omitted)) {
+        } else if matches!(item.peek(), Some(TokenKind::Symbol(',') | TokenKind::Omitted)) {
             return Err(item.expected("the end of the column's definition"));
         } else if !item.take_any(&["TABLESPACE DEFAULT", "STORE AS"]) {
             item.skip()?;
@@ -136,7 +136,7 @@ impl Elements {
     }
 }
 
-fn is_irrelevant(mut item: Cursor<'_>) -> bool {
+fn is_irrelevant(mut item: TokenCursor<'_>) -> bool {
     if item.is_at("DOMAIN") && !types::follows_next_word(item) {
         // `DOMAIN name (columns)` ties columns to a domain. `DOMAIN type` is a column of that name.
         item.advance();
@@ -148,19 +148,20 @@ fn is_irrelevant(mut item: Cursor<'_>) -> bool {
     item.is_at_any(&IRRELEVANT)
 }
 
-fn is_constraint(item: Cursor<'_>) -> bool {
+fn is_constraint(item: TokenCursor<'_>) -> bool {
     (item.is_at_any(&CONSTRAINT) || constraint::is_at_definition(item)) && !types::follows_next_word(item)
 }
 
-fn is_option(at: &Cursor<'_>) -> bool {
-    at.is_at_any(&OPTIONS) || matches!(at.peek(), Some(Kind::Note(_) | Kind::Symbol(',') | Kind::Omitted))
+fn is_option(at: &TokenCursor<'_>) -> bool {
+    at.is_at_any(&OPTIONS)
+        || matches!(at.peek(), Some(TokenKind::Note(_) | TokenKind::Symbol(',') | TokenKind::Omitted))
 }
 
-fn take_on_null(item: &mut Cursor<'_>) -> bool {
+fn take_on_null(item: &mut TokenCursor<'_>) -> bool {
     item.take_any(&["ON NULL FOR INSERT ONLY", "ON NULL FOR INSERT AND UPDATE", "ON NULL"])
 }
 
-fn default(item: &mut Cursor<'_>) -> Parsed<DefaultValue> {
+fn default(item: &mut TokenCursor<'_>) -> DdlResult<DefaultValue> {
     if item.take("NULL") {
         return Ok(DefaultValue::Null);
     }

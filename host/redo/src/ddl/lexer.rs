@@ -1,9 +1,9 @@
 //! SQL text as tokens.
 
-use super::{Fault, Parsed};
+use super::{DdlError, DdlResult};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     /// A keyword or an unquoted name, in upper case.
     Word(String),
     Quoted(String),
@@ -20,7 +20,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub line: u32,
     pub starts_line: bool,
 }
@@ -28,7 +28,7 @@ pub struct Token {
 impl Token {
     /// Empty unless the token is an unquoted word.
     pub fn word(&self) -> &str {
-        if let Kind::Word(word) = &self.kind { word } else { "" }
+        if let TokenKind::Word(word) = &self.kind { word } else { "" }
     }
 }
 
@@ -58,7 +58,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Passes over blanks and comments, up to the next token.
-    pub fn skip_blanks(&mut self) -> Parsed<()> {
+    pub fn skip_blanks(&mut self) -> DdlResult<()> {
         while let Some(first) = self.rest.chars().next() {
             if first.is_whitespace() || matches!(first, '\0' | '\u{1a}' | '\u{feff}') {
                 self.skip(first.len_utf8());
@@ -74,7 +74,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// `None` at the end of the text.
-    pub fn next_token(&mut self) -> Parsed<Option<Token>> {
+    pub fn next_token(&mut self) -> DdlResult<Option<Token>> {
         self.skip_blanks()?;
         let Some(first) = self.rest.chars().next() else { return Ok(None) };
         let (length, kind) = self.scan(first)?;
@@ -90,47 +90,47 @@ impl<'a> Lexer<'a> {
     }
 
     /// The inside of the comment that opens here.
-    fn comment(&self) -> Parsed<Option<&'a str>> {
+    fn comment(&self) -> DdlResult<Option<&'a str>> {
         let Some(inside) = self.rest.strip_prefix("/*") else { return Ok(None) };
         Ok(Some(&inside[..inside.find("*/").ok_or_else(|| self.unclosed("a comment"))?]))
     }
 
-    fn unclosed(&self, what: &str) -> Fault {
-        Fault::new(self.line, format!("{what} is never closed"))
+    fn unclosed(&self, what: &str) -> DdlError {
+        DdlError::new(self.line, format!("{what} is never closed"))
     }
 
     /// The token that starts here, and its length.
-    fn scan(&self, first: char) -> Parsed<(usize, Kind)> {
+    fn scan(&self, first: char) -> DdlResult<(usize, TokenKind)> {
         let rest = self.rest;
         Ok(match first {
             _ if let Some(comment) = self.comment()? => {
-                (comment.len() + 4, Kind::Note(note(comment).unwrap_or_default().to_owned()))
+                (comment.len() + 4, TokenKind::Note(note(comment).unwrap_or_default().to_owned()))
             }
-            ';' => (1, Kind::End),
+            ';' => (1, TokenKind::End),
             '/' if self.starts_line
                 && rest[1..].trim_start_matches([' ', '\t', '\r']).chars().next().is_none_or(|c| c == '\n') =>
             {
-                (1, Kind::End)
+                (1, TokenKind::End)
             }
             '"' => {
                 let name = &rest[1..][..rest[1..].find('"').ok_or_else(|| self.unclosed("a quoted name"))?];
-                (name.len() + 2, Kind::Quoted(name.to_owned()))
+                (name.len() + 2, TokenKind::Quoted(name.to_owned()))
             }
             _ if let Some((prefix, custom)) = text_opening(rest) => {
                 let inside = &rest[prefix..];
                 let found = if custom { custom_quoted_text(inside) } else { plain_text(inside) };
                 let (length, text) = found.ok_or_else(|| self.unclosed("a text literal"))?;
-                (prefix + length, Kind::Text(text))
+                (prefix + length, TokenKind::Text(text))
             }
             _ if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) => {
                 let length = number_length(rest.as_bytes());
-                (length, Kind::Number(rest[..length].to_owned()))
+                (length, TokenKind::Number(rest[..length].to_owned()))
             }
             _ if first.is_alphabetic() => {
                 let word = leading_word(rest);
-                (word.len(), Kind::Word(upper_case(word)))
+                (word.len(), TokenKind::Word(upper_case(word)))
             }
-            _ => (first.len_utf8(), Kind::Symbol(half_width(first))),
+            _ => (first.len_utf8(), TokenKind::Symbol(half_width(first))),
         })
     }
 }
@@ -141,7 +141,7 @@ const MOST_TOKENS: usize = 250_000;
 /// One statement's tokens, in bounded memory.
 ///
 /// What makes a statement huge is a list, such as that of its partitions, which has no bearing on the
-/// layout. [`Kind::Omitted`] replaces the inside of such a list, or else the end of the statement.
+/// layout. [`TokenKind::Omitted`] replaces the inside of such a list, or else the end of the statement.
 #[derive(Default)]
 pub struct Tokens {
     kept: Vec<Token>,
@@ -162,16 +162,16 @@ impl Tokens {
 
     pub fn push(&mut self, token: Token) {
         match (&token.kind, &mut self.omitted_depth) {
-            (Kind::Symbol(')'), None | Some(0)) if !self.open.is_empty() => {
+            (TokenKind::Symbol(')'), None | Some(0)) if !self.open.is_empty() => {
                 self.open.pop();
                 self.omitted_depth = None;
             }
             (kind, Some(depth)) => {
-                *depth = (*depth + usize::from(*kind == Kind::Symbol('(')))
-                    .saturating_sub(usize::from(*kind == Kind::Symbol(')')));
+                *depth = (*depth + usize::from(*kind == TokenKind::Symbol('(')))
+                    .saturating_sub(usize::from(*kind == TokenKind::Symbol(')')));
                 return;
             }
-            (Kind::Symbol('('), None) => self.open.push(self.kept.len() + 1),
+            (TokenKind::Symbol('('), None) => self.open.push(self.kept.len() + 1),
             _ => {}
         }
         let line = token.line;
@@ -188,17 +188,17 @@ impl Tokens {
         if let Some(&start) = self.open.last() {
             self.kept.truncate(start);
         }
-        self.kept.push(Token { kind: Kind::Omitted, line, starts_line: false });
+        self.kept.push(Token { kind: TokenKind::Omitted, line, starts_line: false });
     }
 }
 
 /// The tokens up to the first fault, so that a caller can still see which table a statement is about.
 /// A slash on a line of its own is a division here, and the notes are for scripts alone.
-pub fn tokenize(text: &str) -> (Tokens, Option<Fault>) {
+pub fn tokenize(text: &str) -> (Tokens, Option<DdlError>) {
     let (mut lexer, mut tokens) = (Lexer::new(text), Tokens::default());
     loop {
         match lexer.next_token() {
-            Ok(Some(Token { kind: Kind::End | Kind::Note(_), .. })) => {}
+            Ok(Some(Token { kind: TokenKind::End | TokenKind::Note(_), .. })) => {}
             Ok(Some(token)) => tokens.push(token),
             Ok(None) => return (tokens, None),
             Err(fault) => return (tokens, Some(fault)),

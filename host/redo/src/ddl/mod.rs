@@ -19,31 +19,31 @@ use orefine_model::DataType;
 pub use alter::Alteration;
 pub use constraint::{ConstraintRef, ConstraintSpec, IndexSpec, ParentKey, StateSpec, UsingIndex};
 pub use create::{TableSpec, XML_TABLE_COLUMN};
-use cursor::Cursor;
+use cursor::TokenCursor;
 pub use default::DefaultValue;
 pub use element::{ColumnSpec, Elements};
-use lexer::{Kind, Lexer};
-pub use reorganization::{Effect, Reorganization};
+use lexer::{Lexer, TokenKind};
+pub use reorganization::{Reorganization, RowEffect};
 pub use script::Script;
 
 /// Why a statement is not understood. It names keywords and identifiers, never a literal.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
+pub struct DdlError {
     pub line: u32,
     pub cause: String,
 }
 
-impl Fault {
+impl DdlError {
     pub fn new(line: u32, cause: impl Into<String>) -> Self {
         Self { line, cause: cause.into() }
     }
 }
 
-pub type Parsed<T> = Result<T, Fault>;
+pub type DdlResult<T> = Result<T, DdlError>;
 
 /// A table's or index's name as written.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Name {
+pub struct DdlName {
     /// Not Oracle's syntax: a capture's `schema.sql` may name the PDB.
     pub container: Option<String>,
     pub owner: Option<String>,
@@ -53,24 +53,24 @@ pub struct Name {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
     Create {
-        table: Name,
-        spec: Parsed<TableSpec>,
+        table: DdlName,
+        spec: DdlResult<TableSpec>,
         if_not_exists: bool,
     },
     /// Also RENAME and CREATE INDEX.
-    Alter(Name, Parsed<Vec<Alteration>>),
-    Drop(Name, Disposal),
+    Alter(DdlName, DdlResult<Vec<Alteration>>),
+    Drop(DdlName, Disposal),
     /// `FLASHBACK TABLE … TO BEFORE DROP`, with the new name if it gives one.
-    Undrop(Name, Option<String>),
+    Undrop(DdlName, Option<String>),
     Truncate {
-        table: Name,
+        table: DdlName,
         cascades: bool,
     },
-    TruncateCluster(Name),
+    TruncateCluster(DdlName),
     /// DROP INDEX or ALTER INDEX … RENAME, which do not name their table.
-    AlterIndex(Name, Alteration),
+    AlterIndex(DdlName, Alteration),
     /// A domain of one column, and its type.
-    CreateDomain(Name, DataType),
+    CreateDomain(DdlName, DataType),
     Other,
 }
 
@@ -86,13 +86,13 @@ pub enum Disposal {
 }
 
 /// Parses one statement from redo. It fails only if it cannot tell which table the statement is about.
-pub fn parse_statement(text: &str) -> Parsed<Statement> {
+pub fn parse_statement(text: &str) -> DdlResult<Statement> {
     // Programs can be huge, and their first words show that they do not matter.
-    if script::program_kind(Cursor::new(&Lexer::new(text).preview(8))).is_some() {
+    if script::program_kind(TokenCursor::new(&Lexer::new(text).preview(8))).is_some() {
         return Ok(Statement::Other);
     }
     let (tokens, fault) = lexer::tokenize(text);
-    match (statement(Cursor::new(tokens.as_slice()))?, fault) {
+    match (statement(TokenCursor::new(tokens.as_slice()))?, fault) {
         (Statement::Alter(table, _), Some(fault)) => Ok(Statement::Alter(table, Err(fault))),
         (Statement::Create { table, if_not_exists, .. }, Some(fault)) => {
             Ok(Statement::Create { table, spec: Err(fault), if_not_exists })
@@ -105,18 +105,18 @@ pub fn parse_statement(text: &str) -> Parsed<Statement> {
 /// support.
 pub fn parse_type(text: &str) -> DataType {
     let tokens = lexer::tokenize(text).0;
-    types::data_type(&mut Cursor::new(tokens.as_slice())).unwrap_or_else(|_| DataType::Unsupported(text.into()))
+    types::data_type(&mut TokenCursor::new(tokens.as_slice())).unwrap_or_else(|_| DataType::Unsupported(text.into()))
 }
 
 /// The dictionary's `DATA_DEFAULT`.
 pub fn parse_default(text: &str) -> DefaultValue {
     match lexer::tokenize(text) {
-        (tokens, None) => DefaultValue::parse(Cursor::new(tokens.as_slice())),
+        (tokens, None) => DefaultValue::parse(TokenCursor::new(tokens.as_slice())),
         (_, Some(_)) => DefaultValue::Expression,
     }
 }
 
-fn statement(mut cursor: Cursor<'_>) -> Parsed<Statement> {
+fn statement(mut cursor: TokenCursor<'_>) -> DdlResult<Statement> {
     Ok(if cursor.take("CREATE") {
         create(cursor)?
     } else if cursor.take_any(&["ALTER TABLE IF EXISTS", "ALTER TABLE"]) {
@@ -149,7 +149,7 @@ fn statement(mut cursor: Cursor<'_>) -> Parsed<Statement> {
     })
 }
 
-fn create(mut cursor: Cursor<'_>) -> Parsed<Statement> {
+fn create(mut cursor: TokenCursor<'_>) -> DdlResult<Statement> {
     if cursor.is_at_any(&["UNIQUE INDEX", "INDEX"]) {
         // Ignore an index that cannot be parsed. At worst, that loses a unique key that could have served as the
         // message key.
@@ -175,11 +175,11 @@ fn create(mut cursor: Cursor<'_>) -> Parsed<Statement> {
 }
 
 /// Oracle adds `AS "BIN$…"` to the statement of a drop that can be undone.
-fn disposal(mut cursor: Cursor<'_>) -> Disposal {
+fn disposal(mut cursor: TokenCursor<'_>) -> Disposal {
     while let Some(kind) = cursor.advance() {
         match kind {
-            Kind::Word(word) if word == "PURGE" => return Disposal::Purged,
-            Kind::Quoted(name) => return Disposal::Recycled(name.clone()),
+            TokenKind::Word(word) if word == "PURGE" => return Disposal::Purged,
+            TokenKind::Quoted(name) => return Disposal::Recycled(name.clone()),
             _ => {}
         }
     }

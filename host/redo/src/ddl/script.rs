@@ -1,8 +1,8 @@
 //! Cuts a script into statements, as people write them for SQL*Plus and as it spools them.
 
-use super::cursor::Cursor;
-use super::lexer::{Kind, Lexer, Token, Tokens, leading_word};
-use super::{Parsed, Statement, statement};
+use super::cursor::TokenCursor;
+use super::lexer::{Lexer, Token, TokenKind, Tokens, leading_word};
+use super::{DdlResult, Statement, statement};
 
 /// A line that starts with any other word, between statements, is a command or output of the client.
 const SQL_VERBS: &str = "ALTER ANALYZE AUDIT BEGIN CALL COMMENT CREATE DECLARE DELETE DROP FLASHBACK GRANT INSERT MERGE \
@@ -21,7 +21,7 @@ pub struct Script<'a> {
 }
 
 impl Iterator for Script<'_> {
-    type Item = Parsed<(u32, Statement)>;
+    type Item = DdlResult<(u32, Statement)>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_statement().transpose()
@@ -33,7 +33,7 @@ impl<'a> Script<'a> {
         Self { lexer: Lexer::new(text) }
     }
 
-    fn next_statement(&mut self) -> Parsed<Option<(u32, Statement)>> {
+    fn next_statement(&mut self) -> DdlResult<Option<(u32, Statement)>> {
         loop {
             self.lexer.skip_blanks()?;
             let rest = self.lexer.rest();
@@ -51,7 +51,7 @@ impl<'a> Script<'a> {
         }
     }
 
-    fn skip_client_line(&mut self) -> Parsed<()> {
+    fn skip_client_line(&mut self) -> DdlResult<()> {
         let rest = self.lexer.rest();
         let is_prose = PROSE_COMMANDS.iter().any(|command| leading_word(rest).eq_ignore_ascii_case(command));
         let length = rest.find(|c| c == '\n' || (c == ';' && !is_prose)).map_or(rest.len(), |end| end + 1);
@@ -59,7 +59,7 @@ impl<'a> Script<'a> {
         if !is_prose && rest[..length].split_whitespace().nth(1).is_some_and(|word| word.eq_ignore_ascii_case("TABLE"))
         {
             let head = self.lexer.preview(8);
-            let (start, mut after) = (Cursor::new(&head), Cursor::new(&head));
+            let (start, mut after) = (TokenCursor::new(&head), TokenCursor::new(&head));
             after.advance();
             if after.take("TABLE") && after.name().is_ok() && after.is_at("(") {
                 return Err(start.expected("CREATE"));
@@ -70,9 +70,9 @@ impl<'a> Script<'a> {
     }
 
     /// `None` for a statement that has no bearing on tables.
-    fn read_statement(&mut self) -> Parsed<Option<(u32, Statement)>> {
+    fn read_statement(&mut self) -> DdlResult<Option<(u32, Statement)>> {
         let head = self.lexer.preview(8);
-        let program = program_kind(Cursor::new(&head));
+        let program = program_kind(TokenCursor::new(&head));
         if program == Some("JAVA") {
             self.skip_to_slash();
             return Ok(None);
@@ -81,7 +81,7 @@ impl<'a> Script<'a> {
         loop {
             let before = self.lexer;
             let Some(token) = self.lexer.next_token()? else { break };
-            if token.kind == Kind::End && (program.is_none() || token.starts_line) {
+            if token.kind == TokenKind::End && (program.is_none() || token.starts_line) {
                 break;
             }
             if starts_another(&tokens, &token, before, program.is_some()) {
@@ -90,7 +90,7 @@ impl<'a> Script<'a> {
             }
             tokens.push(token);
         }
-        let cursor = Cursor::new(tokens.as_slice());
+        let cursor = TokenCursor::new(tokens.as_slice());
         match statement(cursor) {
             Ok(Statement::Other) => Ok(None),
             Ok(statement) => Ok(Some((cursor.line(), statement))),
@@ -110,7 +110,7 @@ impl<'a> Script<'a> {
 }
 
 /// The keyword of a statement that holds semicolons of its own.
-pub fn program_kind(mut head: Cursor<'_>) -> Option<&'static str> {
+pub fn program_kind(mut head: TokenCursor<'_>) -> Option<&'static str> {
     let kinds: &[&str] = if head.take("CREATE") {
         while head.take_any(&["OR REPLACE", "EDITIONABLE", "NONEDITIONABLE", "AND RESOLVE", "AND COMPILE", "NOFORCE"]) {
         }
@@ -124,17 +124,17 @@ pub fn program_kind(mut head: Cursor<'_>) -> Option<&'static str> {
 /// Whether `token`, which `at` is about to read, starts a statement though the one so far has no terminator.
 fn starts_another(so_far: &Tokens, token: &Token, at: Lexer<'_>, is_program: bool) -> bool {
     let (Some(first), Some(last)) = (so_far.as_slice().first(), so_far.as_slice().last()) else { return false };
-    let is_followed_by = |phrases: &[&str]| Cursor::new(&at.preview(3)).is_at_any(phrases);
-    let awaits_name = matches!(last.kind, Kind::Symbol(',' | '(' | '.'))
+    let is_followed_by = |phrases: &[&str]| TokenCursor::new(&at.preview(3)).is_at_any(phrases);
+    let awaits_name = matches!(last.kind, TokenKind::Symbol(',' | '(' | '.'))
         || matches!(last.word(), "ADD" | "MODIFY" | "COLUMN" | "TO" | "TABLE" | "ON" | "CONSTRAINT");
     match token.word() {
         // `GET_DDL` never closes the parenthesis of a LOB's index. A key's `USING INDEX (…)` holds a CREATE too.
-        "CREATE" | "ALTER" if so_far.is_in_parentheses() => token.starts_line && last.kind != Kind::Symbol('('),
+        "CREATE" | "ALTER" if so_far.is_in_parentheses() => token.starts_line && last.kind != TokenKind::Symbol('('),
         "CREATE" | "ALTER" | "GRANT" => {
             let lists_privileges = matches!(first.word(), "GRANT" | "REVOKE" | "AUDIT" | "NOAUDIT");
-            !(lists_privileges && (so_far.as_slice().len() == 1 || last.kind == Kind::Symbol(',')))
+            !(lists_privileges && (so_far.as_slice().len() == 1 || last.kind == TokenKind::Symbol(',')))
         }
-        "DROP" | "PROMPT" if is_program => last.kind == Kind::End && token.starts_line,
+        "DROP" | "PROMPT" if is_program => last.kind == TokenKind::End && token.starts_line,
         word => {
             !is_program
                 && token.starts_line

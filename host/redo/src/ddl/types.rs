@@ -2,9 +2,9 @@
 
 use orefine_model::{DataType, LobKind, TextKind};
 
-use super::cursor::Cursor;
-use super::lexer::Kind;
-use super::{Fault, Parsed};
+use super::cursor::TokenCursor;
+use super::lexer::TokenKind;
+use super::{DdlError, DdlResult};
 
 /// A longer spelling comes before one that it starts with.
 const TEXT_TYPES: [(&str, TextKind); 13] = [
@@ -45,7 +45,7 @@ const PLAIN_TYPES: [(&str, DataType); 17] = [
     ("LONG", DataType::Lob(LobKind::Long)),
 ];
 
-pub fn data_type(cursor: &mut Cursor<'_>) -> Parsed<DataType> {
+pub fn data_type(cursor: &mut TokenCursor<'_>) -> DdlResult<DataType> {
     if let Some(built_in) = built_in(cursor)? {
         return Ok(built_in);
     }
@@ -63,12 +63,12 @@ pub fn data_type(cursor: &mut Cursor<'_>) -> Parsed<DataType> {
 }
 
 /// Tells a column named `PERIOD` or `OVERFLOW` from the clause that starts with that word.
-pub fn follows_next_word(mut cursor: Cursor<'_>) -> bool {
+pub fn follows_next_word(mut cursor: TokenCursor<'_>) -> bool {
     cursor.advance();
     matches!(built_in(&mut cursor), Ok(Some(_)))
 }
 
-fn built_in(cursor: &mut Cursor<'_>) -> Parsed<Option<DataType>> {
+fn built_in(cursor: &mut TokenCursor<'_>) -> DdlResult<Option<DataType>> {
     if let Some(&(_, kind)) = TEXT_TYPES.iter().find(|(spelling, _)| cursor.take(spelling)) {
         return text(cursor, kind).map(Some);
     }
@@ -98,7 +98,7 @@ fn built_in(cursor: &mut Cursor<'_>) -> Parsed<Option<DataType>> {
     }))
 }
 
-fn text(cursor: &mut Cursor<'_>, kind: TextKind) -> Parsed<DataType> {
+fn text(cursor: &mut TokenCursor<'_>, kind: TextKind) -> DdlResult<DataType> {
     let is_fixed = matches!(kind, TextKind::Char | TextKind::NChar);
     if !cursor.is_at("(") {
         return Ok(DataType::text(kind, is_fixed.then_some(1)));
@@ -110,7 +110,7 @@ fn text(cursor: &mut Cursor<'_>, kind: TextKind) -> Parsed<DataType> {
     Ok(DataType::Text { kind, length: Some(length), may_be_extended })
 }
 
-fn number(cursor: &mut Cursor<'_>, bare: DataType) -> Parsed<DataType> {
+fn number(cursor: &mut TokenCursor<'_>, bare: DataType) -> DdlResult<DataType> {
     if !cursor.is_at("(") {
         return Ok(bare);
     }
@@ -118,7 +118,7 @@ fn number(cursor: &mut Cursor<'_>, bare: DataType) -> Parsed<DataType> {
     let precision = if inside.take_symbol('*') { None } else { Some(figure::<u8>(&mut inside)?) };
     let scale = if inside.take_symbol(',') { Some(figure::<i16>(&mut inside)?) } else { None };
     if precision.is_some_and(|digits| !(1..=38).contains(&digits)) || !(-84..=127).contains(&scale.unwrap_or(0)) {
-        return Err(Fault::new(inside.line(), "a number's precision must be 1 to 38, and its scale -84 to 127"));
+        return Err(DdlError::new(inside.line(), "a number's precision must be 1 to 38, and its scale -84 to 127"));
     }
     Ok(match (precision, scale) {
         (None, None) => bare,
@@ -126,7 +126,7 @@ fn number(cursor: &mut Cursor<'_>, bare: DataType) -> Parsed<DataType> {
     })
 }
 
-fn timestamp(cursor: &mut Cursor<'_>) -> Parsed<DataType> {
+fn timestamp(cursor: &mut TokenCursor<'_>) -> DdlResult<DataType> {
     let precision = fraction_digits(cursor)?;
     Ok(if cursor.take("WITH TIME ZONE") {
         DataType::TimestampTz { precision }
@@ -137,21 +137,21 @@ fn timestamp(cursor: &mut Cursor<'_>) -> Parsed<DataType> {
     })
 }
 
-fn fraction_digits(cursor: &mut Cursor<'_>) -> Parsed<u8> {
+fn fraction_digits(cursor: &mut TokenCursor<'_>) -> DdlResult<u8> {
     let digits = size(cursor)?.unwrap_or(6);
-    if digits <= 9 { Ok(digits) } else { Err(Fault::new(cursor.line(), "a second has at most 9 fractional digits")) }
+    if digits <= 9 { Ok(digits) } else { Err(DdlError::new(cursor.line(), "a second has at most 9 fractional digits")) }
 }
 
 /// An optional `(10)`.
-fn size<T: TryFrom<i64>>(cursor: &mut Cursor<'_>) -> Parsed<Option<T>> {
+fn size<T: TryFrom<i64>>(cursor: &mut TokenCursor<'_>) -> DdlResult<Option<T>> {
     if cursor.is_at("(") { figure(&mut cursor.group()?).map(Some) } else { Ok(None) }
 }
 
-fn figure<T: TryFrom<i64>>(cursor: &mut Cursor<'_>) -> Parsed<T> {
+fn figure<T: TryFrom<i64>>(cursor: &mut TokenCursor<'_>) -> DdlResult<T> {
     let sign = if cursor.take_symbol('-') { -1 } else { 1 };
     cursor.take_symbol('+');
-    let Some(Kind::Number(digits)) = cursor.peek() else { return Err(cursor.expected("a size")) };
+    let Some(TokenKind::Number(digits)) = cursor.peek() else { return Err(cursor.expected("a size")) };
     cursor.advance();
     let figure = digits.parse::<i64>().ok().and_then(|figure| T::try_from(sign * figure).ok());
-    figure.ok_or_else(|| Fault::new(cursor.line(), "a type's size is out of range"))
+    figure.ok_or_else(|| DdlError::new(cursor.line(), "a type's size is out of range"))
 }

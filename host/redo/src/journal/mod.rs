@@ -14,9 +14,9 @@ use orefine_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::change::{Record, Version};
-use crate::spill::{Chunk, Stored};
-use crate::transaction::{Log, Span, Transaction, Undo};
+use crate::change::{ChangeRecord, TableVersion};
+use crate::spill::{SpillChunk, Stored};
+use crate::transaction::{BufferedTransaction, ChangeStack, RedoSpan, Undo};
 use crate::{JournalConfig, Spill};
 use sealed::{SealedParts, part_key, unreadable};
 
@@ -26,20 +26,20 @@ pub const STATE: Namespace =
 /// The most that one batch carries, so that a huge transaction is never whole in memory.
 const BATCH_SIZE: usize = 8 << 20;
 
-pub type Versions = HashMap<Version, Arc<Table>>;
+pub type Versions = HashMap<TableVersion, Arc<Table>>;
 
 pub struct Journal {
     seal: SealedParts,
     after_millis: i64,
-    entries: HashMap<TransactionId, Entry>,
+    entries: HashMap<TransactionId, JournalEntry>,
 }
 
 /// What is stored of one transaction.
 #[derive(Default)]
-struct Entry {
+struct JournalEntry {
     /// The number of records under each name.
     parts: BTreeMap<String, usize>,
-    versions: BTreeSet<Version>,
+    versions: BTreeSet<TableVersion>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +51,7 @@ struct Head {
     last_time: i64,
     user: Option<Arc<str>>,
     is_excluded: bool,
-    covered: Vec<Span>,
+    covered: Vec<RedoSpan>,
     strays: Vec<Undo>,
     next_serial: u64,
     chunks: Vec<u64>,
@@ -65,7 +65,7 @@ struct Head {
 #[derive(Default)]
 pub struct Recovered {
     pub journal: Option<Journal>,
-    pub transactions: Vec<Transaction>,
+    pub transactions: Vec<BufferedTransaction>,
     pub versions: Versions,
     /// Deletions of orphaned chunks, which were stored before a crash kept their head from being written.
     pub deletions: Vec<StateRecord>,
@@ -122,17 +122,17 @@ impl Journal {
         state: &StoredState,
         spill: &Spill,
         versions: &mut Versions,
-    ) -> Result<Transaction> {
+    ) -> Result<BufferedTransaction> {
         let (bytes, parts) = self.seal.read(name, state)?;
         // serde's own message can quote the record, so only the position is reported.
         let head: Head = serde_json::from_slice(&bytes)
             .map_err(|error| unreadable(name, &format!("is invalid at byte {}", error.column())))?;
-        let mut entry = Entry { parts: [(name.to_owned(), parts)].into(), ..Entry::default() };
+        let mut entry = JournalEntry { parts: [(name.to_owned(), parts)].into(), ..JournalEntry::default() };
         let mut load = |&id: &u64| {
             let name = chunk_name(head.id, id);
             let (bytes, parts) = self.seal.read(&name, state)?;
             entry.parts.insert(name, parts);
-            let mut chunk = Chunk::new(id, bytes);
+            let mut chunk = SpillChunk::new(id, bytes);
             chunk.spill(spill).map(|()| chunk)
         };
         let chunks = head.chunks.iter().map(&mut load).collect::<Result<_>>()?;
@@ -142,12 +142,12 @@ impl Journal {
             lobs.insert((*serial, *column), Arc::new(Stored::new(chunks)));
         }
         for table in head.tables {
-            entry.versions.insert(Version::of(&table));
-            versions.entry(Version::of(&table)).or_insert(table);
+            entry.versions.insert(TableVersion::of(&table));
+            versions.entry(TableVersion::of(&table)).or_insert(table);
         }
         self.entries.insert(head.id, entry);
-        let log = Log::restore(spill.clone(), chunks, lobs, head.next_serial)?;
-        let mut transaction = Transaction::new(head.id, head.first_row, head.first_scn, log);
+        let log = ChangeStack::restore(spill.clone(), chunks, lobs, head.next_serial)?;
+        let mut transaction = BufferedTransaction::new(head.id, head.first_row, head.first_scn, log);
         (transaction.last_time, transaction.user) = (head.last_time, head.user);
         (transaction.is_excluded, transaction.strays) = (head.is_excluded, head.strays);
         transaction.journaled = head.covered;
@@ -156,7 +156,7 @@ impl Journal {
 
     /// Whether a transaction has pinned redo for long enough to be journaled. A transaction in the middle of a LOB
     /// statement must wait, since nothing shows yet whether that value is complete.
-    pub fn is_due(&self, transaction: &Transaction, now: i64) -> bool {
+    pub fn is_due(&self, transaction: &BufferedTransaction, now: i64) -> bool {
         !transaction.pins.spans.is_empty()
             && now.saturating_sub(transaction.pins.time) >= self.after_millis
             && !transaction.is_inside_statement()
@@ -167,7 +167,7 @@ impl Journal {
     /// after which it pins no redo.
     pub fn write(
         &mut self,
-        transaction: &mut Transaction,
+        transaction: &mut BufferedTransaction,
         versions: &Versions,
         out: &mut Vec<StateRecord>,
     ) -> Result<bool> {
@@ -184,9 +184,9 @@ impl Journal {
                     return Ok(false);
                 }
                 let bytes = chunk.bytes(&mut buffer)?;
-                entry
-                    .versions
-                    .extend(Record::all(if has_records { bytes } else { &[] }).map(|record| record.header.version));
+                entry.versions.extend(
+                    ChangeRecord::all(if has_records { bytes } else { &[] }).map(|record| record.header.version),
+                );
                 entry.parts.insert(name.clone(), self.seal.write(&name, bytes, out));
                 size += bytes.len();
             }
@@ -222,7 +222,7 @@ impl JournalConfig {
 }
 
 impl Head {
-    fn of(transaction: &Transaction, tables: Vec<Arc<Table>>) -> Self {
+    fn of(transaction: &BufferedTransaction, tables: Vec<Arc<Table>>) -> Self {
         let log = &transaction.log;
         let ids = |lob: &Stored| lob.chunks().iter().map(|chunk| chunk.id).collect();
         Self {

@@ -4,7 +4,7 @@ use orefine_model::{ColumnId, ConstraintKind, DataType};
 
 use super::added_default::AddedDefault;
 use super::constraints::{Constraint, Index, ObjectName};
-use super::shape::{ARCHIVE_STATE, MOST_COLUMNS, Role, Shape, ShapeColumn, is_generated_name};
+use super::shape::{ARCHIVE_STATE, ColumnRole, MOST_COLUMNS, Shape, ShapeColumn, is_generated_name};
 use crate::ddl::{
     Alteration, ColumnSpec, ConstraintRef, ConstraintSpec, DefaultValue, Elements, IndexSpec, StateSpec, UsingIndex,
     XML_TABLE_COLUMN,
@@ -23,7 +23,7 @@ impl Shape {
             }
             Alteration::DropColumns(names) => {
                 names.iter().try_for_each(|name| self.set_unused(name))?;
-                self.remove(|column| column.role == Role::Unused);
+                self.remove(|column| column.role == ColumnRole::Unused);
             }
             Alteration::SetUnused(names) => names.iter().try_for_each(|name| self.set_unused(name))?,
             Alteration::RenameColumn { from, to } => {
@@ -98,11 +98,11 @@ impl Shape {
         let data_type = spec.data_type.clone().or(spec.is_virtual.then_some(DataType::TEXT));
         let data_type = data_type.ok_or_else(|| format!("the statement gives no type for the column {}", spec.name))?;
         let role = match spec.name.as_bytes() {
-            name if name.starts_with(b"SYS_C0") && is_generated_name(name) => Role::Unused,
-            name if name == XML_TABLE_COLUMN.as_bytes() && !spec.is_virtual => Role::Published,
-            name if spec.is_system || is_generated_name(name) => Role::System,
-            _ if spec.is_virtual => Role::Virtual,
-            _ => Role::Published,
+            name if name.starts_with(b"SYS_C0") && is_generated_name(name) => ColumnRole::Unused,
+            name if name == XML_TABLE_COLUMN.as_bytes() && !spec.is_virtual => ColumnRole::Published,
+            name if spec.is_system || is_generated_name(name) => ColumnRole::System,
+            _ if spec.is_virtual => ColumnRole::Virtual,
+            _ => ColumnRole::Published,
         };
         self.columns.push(ShapeColumn {
             id: ColumnId(self.next_column),
@@ -197,7 +197,7 @@ impl Shape {
             return Ok(());
         }
         let column = self.column(name)?;
-        (column.role, column.default, column.added_default) = (Role::Unused, None, None);
+        (column.role, column.default, column.added_default) = (ColumnRole::Unused, None, None);
         let id = column.id;
         self.constraints.forget_column(id);
         Ok(())
@@ -214,7 +214,7 @@ impl Shape {
     }
 
     fn column(&mut self, name: &str) -> Result<&mut ShapeColumn, Conflict> {
-        let found = self.columns.iter_mut().find(|column| column.name == name && column.role != Role::Unused);
+        let found = self.columns.iter_mut().find(|column| column.name == name && column.role != ColumnRole::Unused);
         found.ok_or_else(|| no_column(name))
     }
 

@@ -6,9 +6,9 @@ use orefine_model::{BulkChange, BulkKind, RedoRow, Scn};
 
 use super::Catalog;
 use super::evolve::named;
-use super::history::{History, Position, Version};
+use super::history::{History, LayoutVersion, RedoPosition};
 use super::named::Named;
-use crate::ddl::{Alteration, Effect, Name, Reorganization, Statement};
+use crate::ddl::{Alteration, DdlName, Reorganization, RowEffect, Statement};
 
 impl Catalog {
     /// What a statement, which the catalog has just followed, did to the rows of captured tables.
@@ -26,7 +26,7 @@ impl Catalog {
                 Some(Alteration::RenameTable(to)) => {
                     let mut changes = self.takeover(to, "RENAME", row);
                     if changes.is_empty() {
-                        changes.extend(self.passing_takeover(&Name { object: to.clone(), ..table.clone() }, row));
+                        changes.extend(self.brief_takeover(&DdlName { object: to.clone(), ..table.clone() }, row));
                     }
                     return changes;
                 }
@@ -46,18 +46,25 @@ impl Catalog {
             _ => return Vec::new(),
         };
         let change = |(index, kind): (usize, BulkKind)| {
-            self.bulk_change(self.histories[index].at(Position::of(row))?, kind, operation, row.scn)
+            self.bulk_change(self.histories[index].at(RedoPosition::of(row))?, kind, operation, row.scn)
         };
         affected.into_iter().filter_map(change).collect()
     }
 
-    fn bulk_change(&self, version: &Version, kind: BulkKind, operation: &'static str, scn: Scn) -> Option<BulkChange> {
+    fn bulk_change(
+        &self,
+        version: &LayoutVersion,
+        kind: BulkKind,
+        operation: &'static str,
+        scn: Scn,
+    ) -> Option<BulkChange> {
         let table = self.histories.layout_of(version).table.clone();
         version.is_selected.then_some(BulkChange { table, kind, operation, scn, successor: None })
     }
 
     fn takeover(&self, name: &str, operation: &'static str, row: &RedoRow<'_>) -> Vec<BulkChange> {
-        let made = self.histories.candidates(name).filter_map(|index| self.histories[index].made_by(Position::of(row)));
+        let made =
+            self.histories.candidates(name).filter_map(|index| self.histories[index].made_by(RedoPosition::of(row)));
         let new_holders = made.filter(|version| version.took_over_name);
         new_holders
             .filter_map(|version| self.bulk_change(version, BulkKind::NameTakenOver, operation, row.scn))
@@ -66,8 +73,8 @@ impl Catalog {
 
     /// Detects a table that took over a name only briefly. If it has been renamed again since, the dictionary shows it
     /// only under its last name. The rows of the table that it replaced can still be in a topic that it is routed to.
-    fn passing_takeover(&self, to: &Name, row: &RedoRow<'_>) -> Option<BulkChange> {
-        let (name, position) = (self.full_name(to, row), Position::of(row));
+    fn brief_takeover(&self, to: &DdlName, row: &RedoRow<'_>) -> Option<BulkChange> {
+        let (name, position) = (self.full_name(to, row), RedoPosition::of(row));
         let renamed = &self.histories[self.owner_of_object(row)?];
         if !renamed.was_observed_after(position) || renamed.newest().shape.name == name {
             return None;
@@ -79,16 +86,16 @@ impl Catalog {
         Some(BulkChange { successor, ..self.bulk_change(version, BulkKind::NameTakenOver, "RENAME", row.scn)? })
     }
 
-    fn reorganized(&mut self, table: &Name, clause: &Reorganization, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {
+    fn reorganized(&mut self, table: &DdlName, clause: &Reorganization, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {
         let (kind, other) = match &clause.effect {
-            Effect::RemovesRows => (BulkKind::RowsRemoved, None),
-            Effect::MovesRows => (BulkKind::RowsMoved, None),
-            Effect::ExchangesRowsWith(other) => (BulkKind::RowsExchanged, Some(other)),
+            RowEffect::RemovesRows => (BulkKind::RowsRemoved, None),
+            RowEffect::MovesRows => (BulkKind::RowsMoved, None),
+            RowEffect::ExchangesRowsWith(other) => (BulkKind::RowsExchanged, Some(other)),
         };
         let mut affected = Vec::from_iter(self.target(table, row).map(|index| (index, kind)));
         if let Some(other) = other {
             // A name without an owner is in the session's schema, which need not be that of the first table.
-            let position = Position::of(row);
+            let position = RedoPosition::of(row);
             let of_user = Named { owner: row.user, ..named(other, row) };
             let by_user =
                 || self.histories.resolve(of_user, position).filter(|_| other.owner.is_none() && table.owner.is_some());
@@ -119,7 +126,7 @@ impl Catalog {
         let mut parents = vec![parent];
         while let Some(parent) = parents.pop() {
             // A foreign key keeps the name that its parent had when we learned of it.
-            let known = self.histories.resolve(parent, Position::of(row)).map(|index| &self.histories[index]);
+            let known = self.histories.resolve(parent, RedoPosition::of(row)).map(|index| &self.histories[index]);
             let is_parent =
                 |name: &str| name == parent.table || known.is_some_and(|history| history.left_name(name).is_some());
             for (index, version) in self.tables_at(row) {
@@ -135,7 +142,7 @@ impl Catalog {
     }
 
     fn clustered(&self, cluster: Named<'_>, row: &RedoRow<'_>) -> Vec<(usize, BulkKind)> {
-        let is_inside = |(_, version): &(usize, &Version)| {
+        let is_inside = |(_, version): &(usize, &LayoutVersion)| {
             let shape = &version.shape;
             (shape.cluster.as_ref()).is_some_and(|own| {
                 own.name == cluster.table && shape.is_same_owner(own.owner.as_deref(), cluster.owner)
@@ -145,8 +152,8 @@ impl Catalog {
     }
 
     /// The tables that existed in a row's container at its time.
-    pub(super) fn tables_at<'a>(&'a self, row: &RedoRow<'_>) -> impl Iterator<Item = (usize, &'a Version)> {
-        let (named, position) = (Named::of(row), Position::of(row));
+    pub(super) fn tables_at<'a>(&'a self, row: &RedoRow<'_>) -> impl Iterator<Item = (usize, &'a LayoutVersion)> {
+        let (named, position) = (Named::of(row), RedoPosition::of(row));
         self.histories.iter().enumerate().filter_map(move |(index, history): (usize, &'a History)| {
             let version = history.at(position).filter(|version| !version.is_dropped)?;
             named.is_in_container_of(history, &version.shape.name).then_some((index, version))

@@ -8,19 +8,19 @@ use orefine_model::{CharacterSets, ColumnId, Error, RedoRow, Result, Scn, Table,
 use super::codes::LAYOUT_UNKNOWN;
 use super::decoders::Decoders;
 use super::histories::Histories;
-use super::history::{History, Position, Version};
+use super::history::{History, LayoutVersion, RedoPosition};
 use super::named::Named;
 use super::objects::ObjectMap;
-use super::scope::Scope;
+use super::scope::CaptureScope;
 use super::store::Pending;
 use super::untyped::Domains;
 use super::{Layout, LayoutId, script};
-use crate::raw::Decoder;
+use crate::raw::RawDecoder;
 use crate::transaction::KeyConstraint;
 
 #[derive(Default)]
 pub struct Catalog {
-    pub(super) scope: Scope,
+    pub(super) scope: CaptureScope,
     pub(super) histories: Histories,
     pub(super) objects: ObjectMap,
     /// Definitions from the dictionary, kept in case redo re-creates a table without listing its columns, as CREATE
@@ -37,7 +37,7 @@ impl Catalog {
         Ok(())
     }
 
-    pub fn decoder(&self, container: u32) -> &Arc<Decoder> {
+    pub fn decoder(&self, container: u32) -> &Arc<RawDecoder> {
         self.decoders.of(container)
     }
 
@@ -82,7 +82,7 @@ impl Catalog {
     /// The layout that a row was written with, or `None` if its table is not captured.
     #[inline]
     pub fn find(&mut self, row: &RedoRow<'_>) -> Result<Option<&Arc<Layout>>> {
-        let position = Position::of(row);
+        let position = RedoPosition::of(row);
         let Some(index) = self.owner_of_row(row)?.or_else(|| self.histories.resolve(Named::of(row), position)) else {
             return self.check_is_foreign(row).map(|()| None);
         };
@@ -98,7 +98,7 @@ impl Catalog {
     fn check_is_foreign(&mut self, row: &RedoRow<'_>) -> Result<()> {
         let named = Named::of(row);
         for history in self.histories.candidates(row.table).map(|index| &self.histories[index]) {
-            let had_name = |version: &&Version| version.is_selected && named.fits(history, &version.shape.name);
+            let had_name = |version: &&LayoutVersion| version.is_selected && named.fits(history, &version.shape.name);
             if let Some(version) = history.versions.iter().find(had_name) {
                 return Err(no_layout(&version.shape.name));
             }
@@ -113,14 +113,14 @@ impl Catalog {
         Ok(())
     }
 
-    pub(super) fn add_history(&mut self, container: Option<u32>, first: Version) -> usize {
+    pub(super) fn add_history(&mut self, container: Option<u32>, first: LayoutVersion) -> usize {
         let index = self.histories.push(History::new(container, first.shape.name.clone()));
         self.add_version(index, first);
         index
     }
 
     /// Numbers a new version, and announces its table if that differs from the one before.
-    pub(super) fn add_version(&mut self, index: usize, mut version: Version) {
+    pub(super) fn add_version(&mut self, index: usize, mut version: LayoutVersion) {
         let before = self.histories[index].versions.last();
         let table_before = before.map(|before| self.histories.layout_of(before).table.clone());
         version.number = before.map_or(0, |before| before.number);
@@ -143,7 +143,7 @@ impl Catalog {
     }
 
     /// Makes a numbered version the newest.
-    pub(super) fn install(&mut self, index: usize, mut version: Version) {
+    pub(super) fn install(&mut self, index: usize, mut version: LayoutVersion) {
         version.is_selected = self.scope.filter.matches(&version.shape.name);
         self.histories.install(index, version);
         self.pending.watch(index, &self.histories[index]);

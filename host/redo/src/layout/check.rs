@@ -7,7 +7,7 @@ use orefine_model::{
 use super::Catalog;
 use super::codes::LAYOUT_DIFFERS;
 use super::evolve::event;
-use super::history::{Position, Version};
+use super::history::{LayoutVersion, RedoPosition};
 use super::shape::{Shape, ShapeColumn};
 
 impl Catalog {
@@ -27,7 +27,7 @@ impl Catalog {
         if history.is_distrusted || history.altered_at.is_some_and(|last| last.scn > definition.as_of) {
             return Ok(None);
         }
-        let mut found = Version::from_dictionary(definition, None)?.shape;
+        let mut found = LayoutVersion::from_dictionary(definition, None)?.shape;
         let moved_column = || misplaced(ours, &found).filter(|_| layout.storage.was_used());
         if let Some(difference) = difference(ours, &found).or_else(moved_column) {
             let cause = format!("the layout that DDL led to differs from the dictionary's: {difference}");
@@ -44,9 +44,9 @@ impl Catalog {
             self.save_newest(index);
             return Ok(None);
         }
-        let since = Position { scn: definition.as_of, place: RedoId::default() };
+        let since = RedoPosition { scn: definition.as_of, place: RedoId::default() };
         let since = history.altered_at.filter(|last| since.is_before(*last)).unwrap_or(since);
-        self.add_version(index, Version::new(found, Some(since), None));
+        self.add_version(index, LayoutVersion::new(found, Some(since), None));
         let number = self.histories[index].newest().number;
         Ok(event(&definition.name, format!("completed from the dictionary; layout version {number}")))
     }

@@ -74,8 +74,8 @@ pub fn is_made_up(name: &str) -> bool {
     name.strip_prefix("SYS_C").is_some_and(is_number) || name.starts_with("BIN$")
 }
 
-impl From<&crate::ddl::Name> for ObjectName {
-    fn from(name: &crate::ddl::Name) -> Self {
+impl From<&crate::ddl::DdlName> for ObjectName {
+    fn from(name: &crate::ddl::DdlName) -> Self {
         Self { owner: name.owner.clone(), name: name.object.clone() }
     }
 }

@@ -6,7 +6,7 @@ use super::alter::Conflict;
 use super::constraints::ObjectName;
 use super::shape::{MOST_COLUMNS, Shape};
 use crate::ddl::{
-    self, ColumnSpec, ConstraintSpec, DefaultValue, IndexSpec, Name, ParentKey, StateSpec, TableSpec, UsingIndex,
+    self, ColumnSpec, ConstraintSpec, DdlName, DefaultValue, IndexSpec, ParentKey, StateSpec, TableSpec, UsingIndex,
 };
 
 pub const NO_COLUMNS: &str = "the statement does not list the table's columns with their types";
@@ -72,7 +72,7 @@ pub fn from_dictionary(definition: &TableDefinition) -> Result<Shape, Conflict> 
     }
     shape.cluster = definition.cluster.clone().map(|name| ObjectName { owner: None, name });
     for index in &definition.indexes {
-        let name = Name { container: None, owner: Some(index.owner.clone()), object: index.name.clone() };
+        let name = DdlName { container: None, owner: Some(index.owner.clone()), object: index.name.clone() };
         shape.add_index(&IndexSpec { name, is_unique: index.is_unique, columns: index.columns.clone() }, false);
     }
     definition.constraints.iter().try_for_each(|constraint| shape.add_constraint(&constraint_spec(constraint)))?;
@@ -91,7 +91,7 @@ pub fn from_dictionary(definition: &TableDefinition) -> Result<Shape, Conflict> 
 /// its key.
 fn constraint_spec(constraint: &CatalogConstraint) -> ConstraintSpec {
     let parent = constraint.parent.clone().map(|(owner, object)| ParentKey {
-        table: Name { container: None, owner: Some(owner), object },
+        table: DdlName { container: None, owner: Some(owner), object },
         columns: Vec::new(),
     });
     let state = StateSpec {

@@ -3,7 +3,7 @@
 use orefine_model::{DataType, Error, Result, TableDefinition, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
-use super::history::{Observed, Position, Version};
+use super::history::{LayoutVersion, Observed, RedoPosition};
 use super::{Catalog, define};
 use crate::ddl;
 
@@ -14,7 +14,7 @@ impl Catalog {
             self.offered.insert(definition.name.clone(), definition);
             return Ok(());
         }
-        let mut version = Version::from_dictionary(&definition, None)?;
+        let mut version = LayoutVersion::from_dictionary(&definition, None)?;
         let Some(index) = known else {
             self.add_history(Some(definition.container), version);
             return Ok(());
@@ -51,20 +51,20 @@ impl Catalog {
         }
     }
 
-    pub(super) fn offered_version(&self, name: &TableName, position: Position) -> Result<Option<Version>> {
+    pub(super) fn offered_version(&self, name: &TableName, position: RedoPosition) -> Result<Option<LayoutVersion>> {
         let offered = self.offered.get(name).filter(|definition| definition.as_of >= position.scn);
-        offered.map(|definition| Version::from_dictionary(definition, Some(position))).transpose()
+        offered.map(|definition| LayoutVersion::from_dictionary(definition, Some(position))).transpose()
     }
 
     /// A column's type as the dictionary showed it after the DDL at `position`.
-    pub(super) fn offered_type(&self, table: &TableName, column: &str, position: Position) -> Option<DataType> {
+    pub(super) fn offered_type(&self, table: &TableName, column: &str, position: RedoPosition) -> Option<DataType> {
         let offered = self.offered.get(table).filter(|definition| definition.as_of >= position.scn)?;
         offered.columns.iter().find(|own| own.name == column).map(|own| ddl::parse_type(&own.type_text))
     }
 }
 
-impl Version {
-    pub(super) fn from_dictionary(definition: &TableDefinition, since: Option<Position>) -> Result<Self> {
+impl LayoutVersion {
+    pub(super) fn from_dictionary(definition: &TableDefinition, since: Option<RedoPosition>) -> Result<Self> {
         let shape = define::from_dictionary(definition).map_err(|conflict| {
             Error::new(LAYOUT_UNKNOWN, format!("the dictionary's description of the table cannot be used: {conflict}"))
                 .in_table(&definition.name)

@@ -4,11 +4,11 @@ use orefine_model::{Error, Event, RedoRow, Result, TableName};
 
 use super::alter::Conflict;
 use super::codes::{DDL_NOT_UNDERSTOOD, LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
-use super::history::{Position, Version};
+use super::history::{LayoutVersion, RedoPosition};
 use super::named::Named;
 use super::shape::Shape;
 use super::{Catalog, DdlOutcome, untyped};
-use crate::ddl::{self, Alteration, ColumnSpec, Disposal, Elements, Name, Statement};
+use crate::ddl::{self, Alteration, ColumnSpec, DdlName, Disposal, Elements, Statement};
 
 /// The prefix of the names that Oracle gives dropped tables. No other table has it.
 pub(super) const RECYCLE_BIN: &str = "BIN$";
@@ -32,7 +32,7 @@ impl Catalog {
                 Ok(DdlOutcome { bulk_changes: self.bulk_changes(&statement, row), event })
             }
             Err(fault) => {
-                if let Some(index) = self.histories.resolve(Named::of(row), Position::of(row)) {
+                if let Some(index) = self.histories.resolve(Named::of(row), RedoPosition::of(row)) {
                     self.not_understood(index, row, &fault.cause)?;
                 }
                 Ok(DdlOutcome::default())
@@ -48,7 +48,7 @@ impl Catalog {
                 (Some(index), Ok(alterations)) => self.alter(index, alterations, row),
                 (Some(index), Err(fault)) => self.not_understood(index, row, &fault.cause).map(|()| None),
                 (None, Ok([Alteration::RenameTable(to)])) => {
-                    self.rename_in(&Name { object: to.clone(), ..table.clone() }, row)
+                    self.rename_in(&DdlName { object: to.clone(), ..table.clone() }, row)
                 }
                 (None, _) => Ok(None),
             },
@@ -82,15 +82,15 @@ impl Catalog {
 
     /// The table that a statement is about, found by the name that it had at the time. If we read the table from the
     /// dictionary only later, we may know it by a newer name, so its object id is tried next.
-    pub(super) fn target(&mut self, name: &Name, row: &RedoRow<'_>) -> Option<usize> {
-        let position = Position::of(row);
+    pub(super) fn target(&mut self, name: &DdlName, row: &RedoRow<'_>) -> Option<usize> {
+        let position = RedoPosition::of(row);
         let by_name = self.histories.resolve(named(name, row), position);
         by_name
             .or_else(|| self.owner_of_object(row).filter(|&index| self.histories[index].was_observed_after(position)))
     }
 
     fn alter(&mut self, index: usize, alterations: &[Alteration], row: &RedoRow<'_>) -> Result<Option<Event>> {
-        let (position, history) = (Position::of(row), &self.histories[index]);
+        let (position, history) = (RedoPosition::of(row), &self.histories[index]);
         match alterations {
             [Alteration::RenameTable(to)] if to.starts_with(RECYCLE_BIN) => {
                 return Ok(self.drop_table(index, Disposal::Recycled(to.clone()), row));
@@ -103,7 +103,7 @@ impl Catalog {
         let before = history.newest().clone();
         let mut version = match self.altered(&before.shape, alterations, row) {
             Ok(shape) if shape == before.shape => return Ok(None),
-            Ok(shape) => Version::new(shape, Some(position), None),
+            Ok(shape) => LayoutVersion::new(shape, Some(position), None),
             Err(conflict) => return self.not_understood(index, row, &conflict).map(|()| None),
         };
         if version.shape.name != before.shape.name {
@@ -127,8 +127,8 @@ impl Catalog {
 
     /// Gives a table's new columns the types that their statement leaves out.
     pub(super) fn complete_types(&self, elements: &mut Elements, table: &TableName, row: &RedoRow<'_>) {
-        let position = Position::of(row);
-        let table_named = |name: &Name| {
+        let position = RedoPosition::of(row);
+        let table_named = |name: &DdlName| {
             let index = self.histories.resolve(named(name, row), position)?;
             Some(&self.histories[index].at(position)?.shape)
         };
@@ -139,7 +139,7 @@ impl Catalog {
         untyped::complete_types(elements, &self.domains, table_named, fallback);
     }
 
-    fn report_change(&self, index: usize, before: &Version) -> Option<Event> {
+    fn report_change(&self, index: usize, before: &LayoutVersion) -> Option<Event> {
         let newest = self.histories[index].newest();
         let (name, old_name, number) = (&newest.shape.name, &before.shape.name, newest.number);
         match (before.is_selected, newest.is_selected) {
@@ -163,7 +163,7 @@ impl Catalog {
             other => matches!(other, Alteration::DropColumns(_) | Alteration::RowArchival(false)),
         };
         let was_used = self.histories.layout_of(history.newest()).storage.was_used_before_observed();
-        let is_in_stream = history.was_observed_after(Position::of(row)) && !self.precedes_start(row);
+        let is_in_stream = history.was_observed_after(RedoPosition::of(row)) && !self.precedes_start(row);
         if was_used && is_in_stream && alterations.iter().any(moves_columns) {
             return Err(Error::new(
                 LAYOUT_UNKNOWN,
@@ -178,7 +178,7 @@ impl Catalog {
     fn not_understood(&mut self, index: usize, row: &RedoRow<'_>, cause: &str) -> Result<()> {
         let history = &self.histories[index];
         let name = history.newest().shape.name.clone();
-        if history.covers(Position::of(row)) {
+        if history.covers(RedoPosition::of(row)) {
             return Ok(());
         }
         if !history.newest().is_selected {
@@ -193,7 +193,7 @@ impl Catalog {
     }
 }
 
-pub(super) fn named<'a>(name: &'a Name, row: &RedoRow<'a>) -> Named<'a> {
+pub(super) fn named<'a>(name: &'a DdlName, row: &RedoRow<'a>) -> Named<'a> {
     let owner = name.owner.as_deref().unwrap_or(if row.owner == "UNKNOWN" { "" } else { row.owner });
     Named { owner, table: &name.object, ..Named::of(row) }
 }

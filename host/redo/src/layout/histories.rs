@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use orefine_model::{TableId, TableName};
 
-use super::history::{History, LeftName, Position, Version};
+use super::history::{History, LayoutVersion, LeftName, RedoPosition};
 use super::named::Named;
 use super::shape::Shape;
 use super::{Layout, LayoutId};
@@ -37,13 +37,13 @@ impl Histories {
     }
 
     #[inline]
-    pub fn layout_of(&self, version: &Version) -> &Arc<Layout> {
+    pub fn layout_of(&self, version: &LayoutVersion) -> &Arc<Layout> {
         &self.layouts[version.layout]
     }
 
     /// The table that had this name at `position`.
     #[inline]
-    pub fn resolve(&self, named: Named<'_>, position: Position) -> Option<usize> {
+    pub fn resolve(&self, named: Named<'_>, position: RedoPosition) -> Option<usize> {
         let version_of = |index: usize| {
             let history = &self.all[index];
             history.at(position).filter(|version| !version.is_dropped && named.fits(history, &version.shape.name))
@@ -75,7 +75,7 @@ impl Histories {
     }
 
     /// Makes a numbered version the newest, with its layout.
-    pub fn install(&mut self, index: usize, mut version: Version) {
+    pub fn install(&mut self, index: usize, mut version: LayoutVersion) {
         self.index_name(&version.shape.name.table, index);
         let history = &mut self.all[index];
         // A version that is valid from the start replaces all earlier ones.

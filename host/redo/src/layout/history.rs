@@ -12,12 +12,12 @@ const MOST_LEFT_NAMES: usize = 64;
 /// A place in redo, for ordering one table's rows against its DDL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Position {
+pub struct RedoPosition {
     pub scn: Scn,
     pub place: RedoId,
 }
 
-impl Position {
+impl RedoPosition {
     pub fn of(row: &RedoRow<'_>) -> Self {
         Self { scn: row.scn, place: row.place }
     }
@@ -45,9 +45,9 @@ pub struct Observed {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Version {
+pub struct LayoutVersion {
     /// The DDL that made it. `None` if it holds from the start.
-    pub since: Option<Position>,
+    pub since: Option<RedoPosition>,
     pub observed: Option<Observed>,
     /// [`orefine_model::Table::version`], which stays as it is when only storage changes.
     pub number: u32,
@@ -68,8 +68,8 @@ pub struct Version {
     pub stored_pages: usize,
 }
 
-impl Version {
-    pub fn new(shape: Shape, since: Option<Position>, observed: Option<Observed>) -> Self {
+impl LayoutVersion {
+    pub fn new(shape: Shape, since: Option<RedoPosition>, observed: Option<Observed>) -> Self {
         Self {
             since,
             observed,
@@ -94,13 +94,13 @@ pub struct History {
     pub first_name: TableName,
     /// Oldest first, and never empty. Each is stored in records of its own, as are the objects.
     #[serde(skip)]
-    pub versions: Vec<Version>,
+    pub versions: Vec<LayoutVersion>,
     /// How many versions before these were forgotten.
     pub pruned: usize,
     /// The table's former names, which it gave up by a rename or a drop, oldest first.
     pub left_names: Vec<LeftName>,
     /// The last DDL applied. It outlasts the versions that are no longer needed.
-    pub altered_at: Option<Position>,
+    pub altered_at: Option<RedoPosition>,
     /// Whether DDL may have been missed, so that the next definition from the dictionary replaces ours.
     pub is_distrusted: bool,
     #[serde(skip)]
@@ -112,7 +112,7 @@ pub struct History {
 pub struct LeftName {
     pub table: String,
     /// `None` if an earlier release saw it.
-    pub at: Option<Position>,
+    pub at: Option<RedoPosition>,
 }
 
 impl History {
@@ -122,13 +122,13 @@ impl History {
         Self { container, first_name, versions, pruned: 0, left_names, altered_at: None, is_distrusted: false, objects }
     }
 
-    pub fn newest(&self) -> &Version {
+    pub fn newest(&self) -> &LayoutVersion {
         self.versions.last().expect("a history has a version")
     }
 
     /// The version for a row, or the one that a DDL finds. `None` before the table was created.
     #[inline]
-    pub fn at(&self, position: Position) -> Option<&Version> {
+    pub fn at(&self, position: RedoPosition) -> Option<&LayoutVersion> {
         // Compare SCNs too. Oracle buffers some redo in private strands, so in a capture a row can come after a DDL
         // although it is older.
         let earlier = &self.versions[..self.count_before(position)];
@@ -136,13 +136,13 @@ impl History {
     }
 
     /// The version that the DDL at `position` made.
-    pub fn made_by(&self, position: Position) -> Option<&Version> {
+    pub fn made_by(&self, position: RedoPosition) -> Option<&LayoutVersion> {
         let later = &self.versions[self.count_before(position)..];
         later.iter().take_while(|version| version.since == Some(position)).last()
     }
 
     #[inline]
-    fn count_before(&self, position: Position) -> usize {
+    fn count_before(&self, position: RedoPosition) -> usize {
         self.versions.partition_point(|version| version.since.is_none_or(|since| since.is_before(position)))
     }
 
@@ -150,25 +150,25 @@ impl History {
         self.left_names.iter().find(|left| left.table == table)
     }
 
-    pub fn leave_name(&mut self, table: &str, at: Option<Position>) {
+    pub fn leave_name(&mut self, table: &str, at: Option<RedoPosition>) {
         self.left_names.retain(|left| left.table != table);
         self.left_names.drain(..self.left_names.len().saturating_sub(MOST_LEFT_NAMES - 1));
         self.left_names.push(LeftName { table: table.to_owned(), at });
     }
 
     /// Whether a DDL's effect is already here, since redo is being read again or the dictionary showed it.
-    pub fn covers(&self, ddl: Position) -> bool {
+    pub fn covers(&self, ddl: RedoPosition) -> bool {
         self.altered_at.is_some_and(|last| !last.is_before(ddl)) || self.was_observed_after(ddl)
     }
 
-    pub fn was_observed_after(&self, ddl: Position) -> bool {
+    pub fn was_observed_after(&self, ddl: RedoPosition) -> bool {
         self.newest().observed.is_some_and(|observed| ddl.scn <= observed.as_of)
     }
 
     /// Removes and returns the versions that no row from `resume` on can have. A capture is read
     /// from its top each time, so it needs them all.
-    pub fn prune(&mut self, resume: Scn) -> Vec<Version> {
-        let is_past = |since: Position| since.place.line().is_none() && since.scn < resume;
+    pub fn prune(&mut self, resume: Scn) -> Vec<LayoutVersion> {
+        let is_past = |since: RedoPosition| since.place.line().is_none() && since.scn < resume;
         let past = self.versions.partition_point(|version| version.since.is_none_or(is_past));
         let oldest_needed = past.saturating_sub(1);
         self.pruned += oldest_needed;

@@ -4,10 +4,10 @@ use orefine_model::{Error, Event, RedoRow, Result, TableName};
 
 use super::codes::{LAYOUT_UNKNOWN, READ_THE_TABLE_AGAIN};
 use super::evolve::{RECYCLE_BIN, event, named};
-use super::history::{Position, Version};
+use super::history::{LayoutVersion, RedoPosition};
 use super::shape::Shape;
 use super::{Catalog, define};
-use crate::ddl::{Disposal, Name, Parsed, TableSpec};
+use crate::ddl::{DdlName, DdlResult, Disposal, TableSpec};
 
 impl Catalog {
     /// If redo lags behind the dictionary, the source has already defined the table a second time under its new name.
@@ -16,15 +16,15 @@ impl Catalog {
         self.objects.check_no_rows_passed_over(to, row)?;
         if let Some(twin) = self.histories.holder_of(to) {
             self.move_objects(twin, index);
-            self.retire(twin, Disposal::Purged, Position::of(row));
+            self.retire(twin, Disposal::Purged, RedoPosition::of(row));
         }
         Ok(())
     }
 
     /// Handles a table that we do not follow being renamed. If the new name is captured, the layout must come from the
     /// dictionary.
-    pub(super) fn rename_in(&mut self, to: &Name, row: &RedoRow<'_>) -> Result<Option<Event>> {
-        let (name, position) = (self.full_name(to, row), Position::of(row));
+    pub(super) fn rename_in(&mut self, to: &DdlName, row: &RedoRow<'_>) -> Result<Option<Event>> {
+        let (name, position) = (self.full_name(to, row), RedoPosition::of(row));
         let is_known = self.histories.holder_of(&name).is_some_and(|index| self.histories[index].covers(position));
         if is_known || self.precedes_start(row) || to.object.starts_with(RECYCLE_BIN) || !self.is_wanted(&name) {
             return Ok(None);
@@ -36,8 +36,13 @@ impl Catalog {
         Ok(self.begin_table(version, row))
     }
 
-    pub(super) fn create(&mut self, table: &Name, spec: Parsed<TableSpec>, row: &RedoRow<'_>) -> Result<Option<Event>> {
-        let (name, position) = (self.full_name(table, row), Position::of(row));
+    pub(super) fn create(
+        &mut self,
+        table: &DdlName,
+        spec: DdlResult<TableSpec>,
+        row: &RedoRow<'_>,
+    ) -> Result<Option<Event>> {
+        let (name, position) = (self.full_name(table, row), RedoPosition::of(row));
         if self.precedes_start(row) && self.owner_of_object(row).is_some() {
             return Ok(None);
         }
@@ -64,16 +69,16 @@ impl Catalog {
             (Ok(shape), Some(index)) if !self.precedes_start(row) => {
                 let mut known = self.histories[index].newest().clone();
                 if !is_stored_alike(&known.shape, &shape) {
-                    Version::new(shape, Some(position), None)
+                    LayoutVersion::new(shape, Some(position), None)
                 } else {
                     if let Some(observed) = &mut known.observed {
                         observed.last_ddl_time = 0;
                     }
-                    Version::new(known.shape, Some(position), known.observed)
+                    LayoutVersion::new(known.shape, Some(position), known.observed)
                 }
             }
             (_, Some(_)) => return Ok(None),
-            (Ok(shape), None) => Version::new(shape, Some(position), None),
+            (Ok(shape), None) => LayoutVersion::new(shape, Some(position), None),
             (Err(cause), None) => match (self.offered_version(&name, position)?, self.histories.holder_of(&name)) {
                 (Some(version), _) => version,
                 // A script describes the table that CREATE TABLE … AS SELECT makes.
@@ -87,14 +92,14 @@ impl Catalog {
 
     /// A table that is created under a dropped table's name inherits its ids, so that the columns which plugins hid
     /// stay hidden.
-    fn begin_table(&mut self, mut version: Version, row: &RedoRow<'_>) -> Option<Event> {
+    fn begin_table(&mut self, mut version: LayoutVersion, row: &RedoRow<'_>) -> Option<Event> {
         let name = version.shape.name.clone();
         let container = (!self.scope.is_scripted).then_some(row.transaction.container);
         let holder = self.histories.holder_of(&name);
         // A script can describe a table that the capture then creates.
         let is_described =
             self.scope.is_scripted && holder.is_some_and(|index| self.histories[index].altered_at.is_none());
-        version.took_over_name = !is_described && self.was_in_use(&name, Position::of(row));
+        version.took_over_name = !is_described && self.was_in_use(&name, RedoPosition::of(row));
         let earlier = holder.or_else(|| self.dropped_namesake(&name));
         let index = match earlier {
             Some(index) => {
@@ -109,7 +114,7 @@ impl Catalog {
     }
 
     /// Whether a table had this name before `position`, so that its rows can have been published under it.
-    pub(super) fn was_in_use(&self, name: &TableName, position: Position) -> bool {
+    pub(super) fn was_in_use(&self, name: &TableName, position: RedoPosition) -> bool {
         let holder = self.histories.holder_of(name);
         self.histories.former_holders(name).next().is_some()
             || holder.is_some_and(|index| !self.histories[index].was_observed_after(position))
@@ -121,11 +126,11 @@ impl Catalog {
             let newest = self.histories[index].newest();
             newest.is_dropped && newest.shape.name == *name
         });
-        dropped.max_by_key(|&index| self.histories[index].altered_at.map(Position::sort_key))
+        dropped.max_by_key(|&index| self.histories[index].altered_at.map(RedoPosition::sort_key))
     }
 
     /// The name in the form that the pipeline's tables have: a script may leave out container and owner.
-    pub(super) fn full_name(&self, name: &Name, row: &RedoRow<'_>) -> TableName {
+    pub(super) fn full_name(&self, name: &DdlName, row: &RedoRow<'_>) -> TableName {
         let named = named(name, row);
         let known = self.histories.candidates(named.table).map(|index| &self.histories[index]).find_map(|history| {
             history.versions.iter().map(|version| &version.shape.name).find(|known| named.fits(history, known))
@@ -142,7 +147,7 @@ impl Catalog {
     }
 
     pub(super) fn drop_table(&mut self, index: usize, disposal: Disposal, row: &RedoRow<'_>) -> Option<Event> {
-        let position = Position::of(row);
+        let position = RedoPosition::of(row);
         if self.histories[index].covers(position) {
             return None;
         }
@@ -151,15 +156,18 @@ impl Catalog {
         event(&newest.shape.name, "dropped").filter(|_| newest.is_selected)
     }
 
-    fn retire(&mut self, index: usize, disposal: Disposal, position: Position) {
+    fn retire(&mut self, index: usize, disposal: Disposal, position: RedoPosition) {
         let shape = self.histories[index].newest().shape.clone();
-        self.add_version(index, Version { is_dropped: true, disposal, ..Version::new(shape, Some(position), None) });
+        self.add_version(
+            index,
+            LayoutVersion { is_dropped: true, disposal, ..LayoutVersion::new(shape, Some(position), None) },
+        );
     }
 
     /// The table that `FLASHBACK TABLE` means, and its version in the recycle bin. Of several that had one
     /// name, Oracle restores the one that was dropped last.
-    fn in_recycle_bin(&self, table: &Name, row: &RedoRow<'_>) -> Option<(usize, &Version)> {
-        let (named, position) = (named(table, row), Position::of(row));
+    fn in_recycle_bin(&self, table: &DdlName, row: &RedoRow<'_>) -> Option<(usize, &LayoutVersion)> {
+        let (named, position) = (named(table, row), RedoPosition::of(row));
         let dropped = self.histories.iter().enumerate().filter_map(|(index, history)| {
             let version = history.at(position).filter(|version| version.is_dropped)?;
             let is_meant = match &version.disposal {
@@ -170,32 +178,41 @@ impl Catalog {
             is_meant.then_some((index, version))
         });
         dropped.max_by_key(|(index, version)| {
-            self.histories[*index].left_name(&version.shape.name.table).and_then(|left| left.at).map(Position::sort_key)
+            self.histories[*index]
+                .left_name(&version.shape.name.table)
+                .and_then(|left| left.at)
+                .map(RedoPosition::sort_key)
         })
     }
 
     /// The name that `FLASHBACK TABLE` gives a table.
-    pub(super) fn restored_name(&self, table: &Name, new_name: Option<&str>, row: &RedoRow<'_>) -> String {
+    pub(super) fn restored_name(&self, table: &DdlName, new_name: Option<&str>, row: &RedoRow<'_>) -> String {
         let old_name = || self.in_recycle_bin(table, row).map(|(_, version)| version.shape.name.table.as_str());
         let by_row = if table.object.starts_with(RECYCLE_BIN) { row.table } else { &table.object };
         new_name.or_else(old_name).unwrap_or(by_row).to_owned()
     }
 
-    pub(super) fn undrop(&mut self, table: &Name, new_name: Option<&str>, row: &RedoRow<'_>) -> Result<Option<Event>> {
-        let (position, restored) = (Position::of(row), self.restored_name(table, new_name, row));
+    pub(super) fn undrop(
+        &mut self,
+        table: &DdlName,
+        new_name: Option<&str>,
+        row: &RedoRow<'_>,
+    ) -> Result<Option<Event>> {
+        let (position, restored) = (RedoPosition::of(row), self.restored_name(table, new_name, row));
         let by_name = self.in_recycle_bin(table, row).map(|(index, _)| index);
         let found = by_name.or_else(|| self.owner_of_object(row).filter(|_| table.object.starts_with(RECYCLE_BIN)));
         let index = match found {
             Some(index) if self.histories[index].covers(position) => return Ok(None),
             Some(index) if self.histories[index].newest().is_dropped => index,
             // It was dropped before we began, or a later table of its name has taken its place in our records.
-            _ => return self.rename_in(&Name { object: restored, ..table.clone() }, row),
+            _ => return self.rename_in(&DdlName { object: restored, ..table.clone() }, row),
         };
-        let mut version = Version::new(self.histories[index].newest().shape.clone(), Some(position), None);
+        let mut version = LayoutVersion::new(self.histories[index].newest().shape.clone(), Some(position), None);
         let old_name = std::mem::replace(&mut version.shape.name.table, restored);
         version.shape.constraints.restore_from_recycle_bin();
         let name = version.shape.name.clone();
-        let last_holder = self.histories.former_holders(&name).max_by_key(|(_, left)| left.at.map(Position::sort_key));
+        let last_holder =
+            self.histories.former_holders(&name).max_by_key(|(_, left)| left.at.map(RedoPosition::sort_key));
         let is_as_published = old_name == name.table && last_holder.is_some_and(|(last, _)| last == index);
         version.took_over_name = !is_as_published && self.was_in_use(&name, position);
         if let Some(twin) = self.histories.holder_of(&name) {

@@ -43,9 +43,9 @@ pub use numbering::Numbering;
 pub(crate) use store::STATE;
 
 use added_default::AddedDefault;
-use history::{History, Version};
+use history::{History, LayoutVersion};
 use numbering::Storage;
-use shape::Role;
+use shape::ColumnRole;
 
 /// A layout's place in its [`Catalog`]. It holds for one run, and is never stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,17 +85,17 @@ pub struct DdlOutcome {
 }
 
 impl Layout {
-    fn new(id: LayoutId, table: Arc<Table>, history: &History, version: &Version) -> Self {
+    fn new(id: LayoutId, table: Arc<Table>, history: &History, version: &LayoutVersion) -> Self {
         let shape = &version.shape;
         let mut published = 0..;
         let slots: Vec<Slot> = (shape.columns.iter())
             .map(|column| match column.role {
-                Role::Published => published.next().map_or(Slot::Ignored, Slot::Column),
-                Role::System if column.is_guard() => Slot::Guard,
-                Role::Virtual | Role::Unused | Role::System => Slot::Ignored,
+                ColumnRole::Published => published.next().map_or(Slot::Ignored, Slot::Column),
+                ColumnRole::System if column.is_guard() => Slot::Guard,
+                ColumnRole::Virtual | ColumnRole::Unused | ColumnRole::System => Slot::Ignored,
             })
             .collect();
-        let named = shape.columns.iter().zip(&slots).filter(|(column, _)| column.role != Role::Unused);
+        let named = shape.columns.iter().zip(&slots).filter(|(column, _)| column.role != ColumnRole::Unused);
         Self {
             id,
             is_index_organized: shape.is_index_organized,

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use orefine_model::{Error, ObjectId, RedoRow, Result, TableName};
 
 use super::codes::LAYOUT_UNKNOWN;
-use super::history::{History, Position, Version};
+use super::history::{History, LayoutVersion, RedoPosition};
 use super::named::Named;
 use super::{Catalog, new_name};
 
@@ -19,7 +19,7 @@ pub struct ObjectMap {
     /// Objects of tables that no DDL has created yet.
     awaited: HashMap<TableName, Vec<ObjectId>>,
     /// The container and object id of skipped rows that had a captured table's object id, but another table name.
-    strangers: HashSet<(u32, u64)>,
+    skipped_objects: HashSet<(u32, u64)>,
     /// The histories whose partitions a capture's DDL has changed, so that their listed ids may be out of date.
     repartitioned: HashSet<usize>,
 }
@@ -52,7 +52,7 @@ impl ObjectMap {
 
     /// Fails at a rename if earlier rows of this object were skipped because of their name.
     pub fn check_no_rows_passed_over(&self, new_name: &TableName, row: &RedoRow<'_>) -> Result<()> {
-        if !self.strangers.contains(&(row.transaction.container, row.object)) {
+        if !self.skipped_objects.contains(&(row.transaction.container, row.object)) {
             return Ok(());
         }
         Err(Error::new(
@@ -96,7 +96,7 @@ impl Catalog {
     pub fn move_object(&mut self, object: ObjectId, table: Option<&TableName>) {
         // The table may have been renamed since the source planned the move.
         let had_name = |name: &TableName| {
-            let is_called = |version: &Version| version.shape.name == *name;
+            let is_called = |version: &LayoutVersion| version.shape.name == *name;
             let has_had = |history: &History| !history.newest().is_dropped && history.versions.iter().any(is_called);
             self.histories.candidates(&name.table).rfind(|&index| has_had(&self.histories[index]))
         };
@@ -129,7 +129,7 @@ impl Catalog {
     #[inline]
     pub(super) fn owner_of_row(&mut self, row: &RedoRow<'_>) -> Result<Option<usize>> {
         let Some(index) = self.objects.holder(row) else { return Ok(None) };
-        let (history, named, position) = (&self.histories[index], Named::of(row), Position::of(row));
+        let (history, named, position) = (&self.histories[index], Named::of(row), RedoPosition::of(row));
         let version = history.at(position).unwrap_or(history.newest());
         if !self.scope.is_scripted {
             return Ok((!version.is_dropped).then_some(index));
@@ -142,17 +142,17 @@ impl Catalog {
 
     /// Decides on a capture's row whose id is listed for one table and whose name is not that table's.
     fn settle_other_name(&mut self, index: usize, row: &RedoRow<'_>) -> Result<Option<usize>> {
-        let (history, named, position) = (&self.histories[index], Named::of(row), Position::of(row));
+        let (history, named, position) = (&self.histories[index], Named::of(row), RedoPosition::of(row));
         let version = history.at(position).unwrap_or(history.newest());
         if !self.may_be_in_container_of(index, row) {
-            self.objects.strangers.insert((row.transaction.container, row.object));
+            self.objects.skipped_objects.insert((row.transaction.container, row.object));
             return Ok(None);
         }
         if named.is_anonymous() || row.owner == "UNKNOWN" || row.table.starts_with("SYS_IOT_") {
             return Ok(Some(index));
         }
         let by_name = self.histories.resolve(named, position);
-        let was_called_so = |version: &Version| {
+        let was_called_so = |version: &LayoutVersion| {
             let name = &version.shape.name;
             name.table.eq_ignore_ascii_case(row.table) && (name.owner.is_empty() || name.owner == row.owner)
         };
@@ -173,7 +173,7 @@ impl Catalog {
                     row.owner,
                     row.table
                 );
-                self.objects.strangers.insert((row.transaction.container, row.object));
+                self.objects.skipped_objects.insert((row.transaction.container, row.object));
             }
         }
         self.assign(id_of(row), by_name);
@@ -186,7 +186,7 @@ impl Catalog {
             return true;
         }
         let (history, named) = (&self.histories[index], Named::of(row));
-        let name = &history.at(Position::of(row)).unwrap_or(history.newest()).shape.name;
+        let name = &history.at(RedoPosition::of(row)).unwrap_or(history.newest()).shape.name;
         // A table keeps its owner through every rename and redefinition.
         let is_same_owner = name.owner == row.owner || name.owner.is_empty() || row.owner.is_empty();
         named.is_in_container_of(history, name) && (is_same_owner || named.is_anonymous())
@@ -194,7 +194,7 @@ impl Catalog {
 
     /// Follows what a DDL row, which has been applied, says about its object id.
     pub(super) fn follow_object(&mut self, row: &RedoRow<'_>) {
-        let (position, holder) = (Position::of(row), self.objects.holder(row));
+        let (position, holder) = (RedoPosition::of(row), self.objects.holder(row));
         if self.scope.is_scripted && row.sql.windows(9).any(|word| word.eq_ignore_ascii_case(b"partition")) {
             self.objects.repartitioned.extend(self.histories.resolve(Named::of(row), position));
         }
@@ -202,7 +202,7 @@ impl Catalog {
             return;
         }
         let Some(name) = new_name(row.sql) else { return };
-        let begins_here = |version: &Version| version.since == Some(position) && !version.is_dropped;
+        let begins_here = |version: &LayoutVersion| version.since == Some(position) && !version.is_dropped;
         let named_here = (self.histories.candidates(&name.table))
             .find(|&index| self.histories[index].versions.iter().rev().any(begins_here));
         let table =
@@ -236,7 +236,8 @@ impl Catalog {
             self.release_objects(index);
         }
         // The dictionary may have shown this table under a name that it gets later.
-        let is_twin = |&other: &usize| other != index && self.histories[other].was_observed_after(Position::of(row));
+        let is_twin =
+            |&other: &usize| other != index && self.histories[other].was_observed_after(RedoPosition::of(row));
         if let Some(twin) = holder.filter(is_twin) {
             self.move_objects(twin, index);
         }

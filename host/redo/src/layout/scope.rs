@@ -10,7 +10,7 @@ use super::Catalog;
 const MOST_NAMED: usize = 20;
 
 #[derive(Default)]
-pub struct Scope {
+pub struct CaptureScope {
     pub filter: TableFilter,
     /// Whether a script lists the captured tables. If not, the patterns select new ones too.
     pub is_scripted: bool,
@@ -23,7 +23,7 @@ pub struct Scope {
     passed_over: HashSet<String>,
 }
 
-impl Scope {
+impl CaptureScope {
     /// Logs that a row's table is skipped, because a table whose name is slightly wrong in the script would otherwise
     /// be skipped silently.
     pub fn pass_over(&mut self, row: &RedoRow<'_>) {
@@ -36,11 +36,7 @@ impl Scope {
             && !self.passed_over.contains(row.table)
         {
             self.passed_over.insert(row.table.to_owned());
-            tracing::warn!(
-                "passing over the rows of {:?}.{:?}, which the capture does not define",
-                row.owner,
-                row.table
-            );
+            tracing::warn!("skipping the rows of {:?}.{:?}, which the capture does not define", row.owner, row.table);
         }
     }
 }

@@ -6,15 +6,15 @@ use orefine_model::{Error, Result, Scn, TableName};
 
 use super::codes::BAD_SCRIPT;
 use super::define;
-use super::history::{Observed, Version};
+use super::history::{LayoutVersion, Observed};
 use super::shape::Shape;
 use super::untyped::{self, Domains};
-use crate::ddl::{Alteration, Fault, Name, Parsed, Script, Statement, TableSpec};
+use crate::ddl::{Alteration, DdlError, DdlName, DdlResult, Script, Statement, TableSpec};
 
 /// What exists at a script's end.
 #[derive(Default)]
-pub struct Schema {
-    pub tables: Vec<Version>,
+pub struct ScriptSchema {
+    pub tables: Vec<LayoutVersion>,
     /// The tables whose statement is valid and does not give their columns, each with the error for its rows.
     pub undefined: Vec<(TableName, Error)>,
     /// The tables that have no layout and are not selected.
@@ -23,25 +23,25 @@ pub struct Schema {
 }
 
 /// A fault in a table's statements counts only if `filter` selects the table.
-pub fn read(script: &str, origin: &str, filter: &TableFilter) -> Result<Schema> {
-    let invalid = |fault: Fault| {
+pub fn read(script: &str, origin: &str, filter: &TableFilter) -> Result<ScriptSchema> {
+    let invalid = |fault: DdlError| {
         Error::new(BAD_SCRIPT, fault.cause)
             .at(format!("{origin}, line {}", fault.line))
-            .with_remedy("mend the statement, or export the tables again with DBMS_METADATA.GET_DDL")
+            .with_remedy("fix the statement, or export the tables again with DBMS_METADATA.GET_DDL")
     };
     let mut run = ScriptRun::default();
     for statement in Script::new(script) {
         let (line, statement) = statement.map_err(invalid)?;
         run.execute(line, statement);
     }
-    let mut schema = Schema { domains: run.domains, ..Schema::default() };
+    let mut schema = ScriptSchema { domains: run.domains, ..ScriptSchema::default() };
     for ScriptTable { name, state } in run.tables {
         match state {
-            State::Defined(version) => schema.tables.push(*version),
-            State::Undefined(fault) if filter.matches(&name) => schema.undefined.push((name, invalid(fault))),
-            State::Invalid(fault) if filter.matches(&name) => return Err(invalid(fault)),
-            State::Undefined(_) | State::Invalid(_) => schema.unread.push(name),
-            State::Dropped => {}
+            DefinitionState::Defined(version) => schema.tables.push(*version),
+            DefinitionState::Undefined(fault) if filter.matches(&name) => schema.undefined.push((name, invalid(fault))),
+            DefinitionState::Invalid(fault) if filter.matches(&name) => return Err(invalid(fault)),
+            DefinitionState::Undefined(_) | DefinitionState::Invalid(_) => schema.unread.push(name),
+            DefinitionState::Dropped => {}
         }
     }
     match schema.undefined.first() {
@@ -63,13 +63,13 @@ struct ScriptRun {
 
 struct ScriptTable {
     name: TableName,
-    state: State,
+    state: DefinitionState,
 }
 
-enum State {
-    Defined(Box<Version>),
-    Undefined(Fault),
-    Invalid(Fault),
+enum DefinitionState {
+    Defined(Box<LayoutVersion>),
+    Undefined(DdlError),
+    Invalid(DdlError),
     Dropped,
 }
 
@@ -96,7 +96,7 @@ impl ScriptRun {
             }
             Statement::Drop(table, _) => {
                 if let Some(at) = self.find(&table) {
-                    self.tables[at].state = State::Dropped;
+                    self.tables[at].state = DefinitionState::Dropped;
                 }
             }
             Statement::CreateDomain(name, data_type) => drop(self.domains.insert(name.object, data_type)),
@@ -104,23 +104,23 @@ impl ScriptRun {
         }
     }
 
-    fn create(&mut self, line: u32, table: Name, spec: Parsed<TableSpec>, if_not_exists: bool) {
+    fn create(&mut self, line: u32, table: DdlName, spec: DdlResult<TableSpec>, if_not_exists: bool) {
         let existing = self.find(&table);
         let name =
             TableName { container: table.container, owner: table.owner.unwrap_or_default(), table: table.object };
-        let about = |cause: &str| Fault::new(line, format!("table {}: {cause}", name.table));
+        let about = |cause: &str| DdlError::new(line, format!("table {}: {cause}", name.table));
         let state = match spec {
-            Ok(TableSpec { elements: None, .. }) => State::Undefined(about(define::NO_COLUMNS)),
-            Ok(spec) => {
-                self.define(&name, spec).map_or_else(|conflict| State::Invalid(about(&conflict)), State::Defined)
-            }
-            Err(fault) => State::Invalid(fault),
+            Ok(TableSpec { elements: None, .. }) => DefinitionState::Undefined(about(define::NO_COLUMNS)),
+            Ok(spec) => self
+                .define(&name, spec)
+                .map_or_else(|conflict| DefinitionState::Invalid(about(&conflict)), DefinitionState::Defined),
+            Err(fault) => DefinitionState::Invalid(fault),
         };
         match existing.filter(|&at| self.tables[at].name == name) {
             Some(_) if if_not_exists => {}
             Some(at) => {
                 // An export that was run twice repeats each table.
-                let is_repeat = matches!((&state, self.shape(at)), (State::Defined(new), Some(old)) if new.shape.columns == old.columns);
+                let is_repeat = matches!((&state, self.shape(at)), (DefinitionState::Defined(new), Some(old)) if new.shape.columns == old.columns);
                 if !is_repeat {
                     self.tables[at].fail(about("it is created twice"));
                 }
@@ -132,14 +132,14 @@ impl ScriptRun {
         }
     }
 
-    fn define(&self, name: &TableName, mut spec: TableSpec) -> Result<Box<Version>, String> {
+    fn define(&self, name: &TableName, mut spec: TableSpec) -> Result<Box<LayoutVersion>, String> {
         if let Some(elements) = &mut spec.elements {
             untyped::complete_types(elements, &self.domains, |name| self.shape(self.find(name)?), untyped::assume_text);
         }
         let mut shape = define::from_statement(name.clone(), &spec)?;
         define::infer_added_defaults(&mut shape, &spec.elements.unwrap_or_default().columns);
         let observed = spec.as_of.map(|(scn, last_ddl_time)| Observed { as_of: Scn(scn), last_ddl_time });
-        Ok(Box::new(Version::new(shape, None, observed)))
+        Ok(Box::new(LayoutVersion::new(shape, None, observed)))
     }
 
     fn alter(&mut self, at: usize, line: u32, mut alteration: Alteration) {
@@ -149,29 +149,29 @@ impl ScriptRun {
                 self.tables[at].name.table.clone_from(name);
             }
             Alteration::Add(elements) => {
-                let table_named = |name: &Name| self.shape(self.find(name)?);
+                let table_named = |name: &DdlName| self.shape(self.find(name)?);
                 untyped::complete_types(elements, &self.domains, table_named, untyped::assume_text);
             }
             _ => {}
         }
         let table = &mut self.tables[at];
-        let State::Defined(version) = &mut table.state else { return };
+        let DefinitionState::Defined(version) = &mut table.state else { return };
         let outcome = version.shape.alter(&alteration);
         // The rows between the script's end and the capture's start are not seen.
         version.shape.expect_unseen_rows();
         if let Err(conflict) = outcome {
-            table.fail(Fault::new(line, format!("table {}: {conflict}", table.name.table)));
+            table.fail(DdlError::new(line, format!("table {}: {conflict}", table.name.table)));
         }
     }
 
     fn shape(&self, at: usize) -> Option<&Shape> {
-        if let State::Defined(version) = &self.tables[at].state { Some(&version.shape) } else { None }
+        if let DefinitionState::Defined(version) = &self.tables[at].state { Some(&version.shape) } else { None }
     }
 
     /// The newest table that fits all the parts that `name` gives.
-    fn find(&self, name: &Name) -> Option<usize> {
+    fn find(&self, name: &DdlName) -> Option<usize> {
         let fits = |ScriptTable { name: known, state }: &ScriptTable| {
-            !matches!(state, State::Dropped)
+            !matches!(state, DefinitionState::Dropped)
                 && known.table == name.object
                 && name.owner.as_ref().is_none_or(|owner| *owner == known.owner || known.owner.is_empty())
                 && (name.container.is_none() || name.container == known.container)
@@ -182,9 +182,9 @@ impl ScriptRun {
 
 impl ScriptTable {
     /// The first fault is the one to report.
-    fn fail(&mut self, fault: Fault) {
-        if matches!(self.state, State::Defined(_)) {
-            self.state = State::Invalid(fault);
+    fn fail(&mut self, fault: DdlError) {
+        if matches!(self.state, DefinitionState::Defined(_)) {
+            self.state = DefinitionState::Invalid(fault);
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::added_default::AddedDefault;
 use super::constraints::{Constraints, ObjectName};
-use crate::ddl::{Name, XML_TABLE_COLUMN};
+use crate::ddl::{DdlName, XML_TABLE_COLUMN};
 
 pub const ARCHIVE_STATE: &str = "ORA_ARCHIVE_STATE";
 /// Oracle's own limit.
@@ -39,7 +39,7 @@ pub struct ShapeColumn {
     /// Whether the type is text only because nothing told us the real one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_type_assumed: bool,
-    pub role: Role,
+    pub role: ColumnRole,
     /// The n of `"COL n"`.
     pub stored_as: Option<u32>,
     /// Stored in a record of its own, which is left out if a plugin hides the column.
@@ -54,7 +54,7 @@ pub struct ShapeColumn {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum ColumnRole {
     Published,
     Virtual,
     /// Keeps its stored position until some column is dropped.
@@ -77,14 +77,14 @@ pub fn is_guard_name(name: &[u8]) -> bool {
 
 impl ShapeColumn {
     pub fn is_guard(&self) -> bool {
-        self.role == Role::System
+        self.role == ColumnRole::System
             && self.stored_as.is_some()
             && matches!(self.data_type, DataType::Raw { length: None | Some(126) })
     }
 
     /// Whether records can have its values.
     pub fn has_values(&self) -> bool {
-        self.role == Role::Published && !matches!(self.data_type, DataType::Unsupported(_))
+        self.role == ColumnRole::Published && !matches!(self.data_type, DataType::Unsupported(_))
     }
 }
 
@@ -103,15 +103,15 @@ impl Shape {
     }
 
     pub fn published(&self) -> impl Iterator<Item = &ShapeColumn> {
-        self.columns.iter().filter(|column| column.role == Role::Published)
+        self.columns.iter().filter(|column| column.role == ColumnRole::Published)
     }
 
     pub fn column_named(&self, name: &str) -> Option<&ShapeColumn> {
-        self.columns.iter().find(|column| column.name == name && column.role != Role::Unused)
+        self.columns.iter().find(|column| column.name == name && column.role != ColumnRole::Unused)
     }
 
     /// Whether a statement can mean one of this table's indexes. `session_owner` is empty if it is not known.
-    pub fn has_index(&self, index: &Name, session_owner: &str) -> bool {
+    pub fn has_index(&self, index: &DdlName, session_owner: &str) -> bool {
         let Some(at) = self.constraints.droppable_index(&index.object) else { return false };
         let owner = self.constraints.indexes[at].name.as_ref().and_then(|name| name.owner.as_deref());
         self.is_same_owner(owner, index.owner.as_deref().unwrap_or(session_owner))

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use orefine_model::{ConstraintKind, DataType};
 
 use super::shape::Shape;
-use crate::ddl::{ColumnSpec, Elements, Name, ParentKey};
+use crate::ddl::{ColumnSpec, DdlName, Elements, ParentKey};
 
 /// The types of the domains that a capture has created, by their names.
 pub type Domains = HashMap<String, DataType>;
@@ -13,7 +13,7 @@ pub type Domains = HashMap<String, DataType>;
 pub fn complete_types<'a>(
     elements: &mut Elements,
     domains: &Domains,
-    table_named: impl Fn(&Name) -> Option<&'a Shape>,
+    table_named: impl Fn(&DdlName) -> Option<&'a Shape>,
     fallback: impl Fn(&mut ColumnSpec),
 ) {
     for column in &mut elements.columns {

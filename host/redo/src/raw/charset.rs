@@ -2,9 +2,9 @@
 
 use encoding_rs::Encoding;
 
-use super::Misfit;
+use super::RawError;
 
-const INVALID: Misfit = "the bytes are not text in the database's character set";
+const INVALID: RawError = "the bytes are not text in the database's character set";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Charset {
@@ -72,7 +72,7 @@ impl Charset {
     }
 
     /// Appends the text. Nothing is ever replaced: bytes that mean no character are an error.
-    pub fn decode(self, bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
+    pub fn decode(self, bytes: &[u8], out: &mut String) -> Result<(), RawError> {
         match self {
             Self::Unknown => Err("the character set is not one that orefine can decode"),
             Self::Ascii if !bytes.is_ascii() => Err(INVALID),
@@ -93,12 +93,12 @@ impl Charset {
     }
 }
 
-fn strictly(encoding: &'static Encoding, bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
+fn strictly(encoding: &'static Encoding, bytes: &[u8], out: &mut String) -> Result<(), RawError> {
     out.push_str(&encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or(INVALID)?);
     Ok(())
 }
 
-fn cesu8(mut bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
+fn cesu8(mut bytes: &[u8], out: &mut String) -> Result<(), RawError> {
     loop {
         let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         out.push_str(valid);

@@ -17,24 +17,24 @@ use charset::Charset;
 pub use time::zone_named;
 
 /// What is wrong with the bytes. It never quotes them.
-pub type Misfit = &'static str;
+pub type RawError = &'static str;
 
 /// Decodes the bytes of one container.
 #[derive(Clone, Debug)]
-pub struct Decoder {
+pub struct RawDecoder {
     database: Charset,
     national: Charset,
     /// `DBTIMEZONE`, if it is one that we know.
     zone: Option<TimeZone>,
 }
 
-impl Default for Decoder {
+impl Default for RawDecoder {
     fn default() -> Self {
         Self::new(&CharacterSets::default())
     }
 }
 
-impl Decoder {
+impl RawDecoder {
     /// An unknown set or zone fails only the values that need it: rows with a dictionary never do.
     pub fn new(sets: &CharacterSets) -> Self {
         let (database, national) = (Charset::named(&sets.database), Charset::named(&sets.national));
@@ -52,7 +52,7 @@ impl Decoder {
         data_type: &DataType,
         bytes: &'a [u8],
         scratch: &'a mut String,
-    ) -> Result<Value<'a>, Misfit> {
+    ) -> Result<Value<'a>, RawError> {
         use DataType as T;
         scratch.clear();
         Ok(match data_type {
@@ -90,12 +90,12 @@ impl Decoder {
     }
 
     /// Appends text that is stored in the database's or the national character set.
-    pub fn text(&self, national: bool, bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
+    pub fn text(&self, national: bool, bytes: &[u8], out: &mut String) -> Result<(), RawError> {
         if national { self.national } else { self.database }.decode(bytes, out)
     }
 
     /// Appends a text LOB's content. A CLOB is UTF-16 unless the database has one byte a character.
-    pub fn lob_text(&self, kind: LobKind, bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
+    pub fn lob_text(&self, kind: LobKind, bytes: &[u8], out: &mut String) -> Result<(), RawError> {
         match kind {
             LobKind::NClob => Charset::Utf16.decode(bytes, out),
             LobKind::Clob if self.database.is_multibyte() => Charset::Utf16.decode(bytes, out),
@@ -109,12 +109,12 @@ impl Decoder {
         data_type: &DataType,
         bytes: &'a [u8],
         scratch: &'a mut String,
-    ) -> Result<Option<Value<'a>>, Misfit> {
+    ) -> Result<Option<Value<'a>>, RawError> {
         lob::extended_string(bytes).map(|content| self.value(data_type, content, scratch)).transpose()
     }
 
     /// The content of a LOB cell in a `"COL n"` row, text as UTF-8. `None` if the cell does not hold it.
-    pub fn inline_lob(&self, kind: LobKind, bytes: &[u8]) -> Result<Option<Vec<u8>>, Misfit> {
+    pub fn inline_lob(&self, kind: LobKind, bytes: &[u8]) -> Result<Option<Vec<u8>>, RawError> {
         let content = match kind {
             LobKind::Long | LobKind::LongRaw => Some(bytes),
             _ if bytes.is_empty() => Some(bytes),
@@ -139,7 +139,7 @@ pub fn fuzz(input: &[u8]) {
     let Some((&choice, bytes)) = input.split_first() else { return };
     let names = ["AL32UTF8", "UTF8", "US7ASCII", "WE8ISO8859P9", "WE8MSWIN1252", "JA16SJIS", "ZHS32GB18030"];
     let (database, time_zone) = (names[usize::from(choice) % names.len()].into(), "Europe/Oslo".into());
-    let decoder = Decoder::new(&CharacterSets { database, time_zone, ..CharacterSets::default() });
+    let decoder = RawDecoder::new(&CharacterSets { database, time_zone, ..CharacterSets::default() });
     let types = [
         DataType::NUMBER,
         DataType::TEXT,

@@ -2,15 +2,15 @@
 
 use orefine_model::number::push_digits;
 
-use super::Misfit;
+use super::RawError;
 
-const NOT_A_NUMBER: Misfit = "the bytes are not a NUMBER";
+const NOT_A_NUMBER: RawError = "the bytes are not a NUMBER";
 const MOST_PAIRS: usize = 20;
 /// Ends a negative number of fewer than twenty digit pairs, so that the bytes sort.
 const NEGATIVE_END: u8 = 0x66;
 
 /// Appends the plain form of an exponent byte and base-100 digits.
-pub fn push_decimal(bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
+pub fn push_decimal(bytes: &[u8], out: &mut String) -> Result<(), RawError> {
     let (negative, exponent, pairs) = match bytes {
         [0x80] => {
             out.push('0');
@@ -44,7 +44,7 @@ pub fn push_decimal(bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
 }
 
 /// The IEEE 754 bytes of a float that Oracle has stored so that its bytes sort.
-pub fn ieee<const N: usize>(bytes: &[u8]) -> Result<[u8; N], Misfit> {
+pub fn ieee<const N: usize>(bytes: &[u8]) -> Result<[u8; N], RawError> {
     let mut bits: [u8; N] = bytes.try_into().map_err(|_| "the bytes are not a binary float of the column's width")?;
     if bits[0] & 0x80 == 0 {
         return Ok(bits.map(|byte| !byte));
@@ -54,7 +54,7 @@ pub fn ieee<const N: usize>(bytes: &[u8]) -> Result<[u8; N], Misfit> {
 }
 
 /// Appends the 18 characters of an extended ROWID: 32 bits of object, 10 of file, 22 of block, 16 of slot.
-pub fn push_row_id(bytes: &[u8], out: &mut String) -> Result<(), Misfit> {
+pub fn push_row_id(bytes: &[u8], out: &mut String) -> Result<(), RawError> {
     const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     if bytes.len() != 10 {
         return Err("the bytes are not a ROWID");

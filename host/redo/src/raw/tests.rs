@@ -2,11 +2,11 @@ use orefine_model::Moment;
 
 use super::*;
 
-fn decoder(database: &str, time_zone: &str) -> Decoder {
-    Decoder::new(&CharacterSets { database: database.into(), time_zone: time_zone.into(), ..Default::default() })
+fn decoder(database: &str, time_zone: &str) -> RawDecoder {
+    RawDecoder::new(&CharacterSets { database: database.into(), time_zone: time_zone.into(), ..Default::default() })
 }
 
-fn shown(decoder: &Decoder, data_type: &DataType, hex: &str) -> Result<String, Misfit> {
+fn shown(decoder: &RawDecoder, data_type: &DataType, hex: &str) -> Result<String, RawError> {
     let bytes = const_hex::decode(hex.replace(' ', "")).unwrap();
     Ok(match (decoder.value(data_type, &bytes, &mut String::new())?, data_type) {
         (Value::Number(text) | Value::Text(text), _) => text.to_owned(),
@@ -21,10 +21,10 @@ fn shown(decoder: &Decoder, data_type: &DataType, hex: &str) -> Result<String, M
 #[track_caller]
 fn check(data_type: DataType, right: &[(&str, &str)], wrong: &[&str]) {
     for (hex, value) in right {
-        assert_eq!(shown(&Decoder::default(), &data_type, hex).as_deref(), Ok(*value), "{hex}");
+        assert_eq!(shown(&RawDecoder::default(), &data_type, hex).as_deref(), Ok(*value), "{hex}");
     }
     for hex in wrong {
-        assert!(shown(&Decoder::default(), &data_type, hex).is_err(), "{hex}");
+        assert!(shown(&RawDecoder::default(), &data_type, hex).is_err(), "{hex}");
     }
 }
 
@@ -46,7 +46,7 @@ fn any_decimal_survives_oracles_encoding() {
         bytes.extend((negative && count < 20).then_some(0x66));
         let digits: String = pairs.iter().map(|pair| format!("{pair:02}")).collect();
         let decimal = format!("{}0.{digits}E{}", if negative { "-" } else { "" }, 2 * exponent + 2);
-        let found = shown(&Decoder::default(), &DataType::NUMBER, &const_hex::encode(&bytes));
+        let found = shown(&RawDecoder::default(), &DataType::NUMBER, &const_hex::encode(&bytes));
         assert_eq!(found.ok(), orefine_model::number::to_plain(&decimal));
     }
 }

@@ -2,12 +2,12 @@
 
 use jiff::tz::{Offset, TimeZone};
 use orefine_model::Moment;
-use orefine_model::time::{Civil, NANOS_A_SECOND};
+use orefine_model::time::{Civil, NANOS_PER_SECOND};
 
-use super::Misfit;
+use super::RawError;
 
-const NOT_A_TIME: Misfit = "the bytes are not a date or timestamp that exists";
-const NOT_AN_INTERVAL: Misfit = "the bytes are not an interval";
+const NOT_A_TIME: RawError = "the bytes are not a date or timestamp that exists";
+const NOT_AN_INTERVAL: RawError = "the bytes are not an interval";
 
 /// The zone of an offset such as `+05:30`, or of a region such as `Europe/Oslo`.
 pub fn zone_named(name: &str) -> Option<TimeZone> {
@@ -20,11 +20,11 @@ pub fn zone_named(name: &str) -> Option<TimeZone> {
     Offset::from_seconds(if name.starts_with('-') { -seconds } else { seconds }).ok().map(TimeZone::fixed)
 }
 
-pub fn date(bytes: &[u8]) -> Result<Moment, Misfit> {
+pub fn date(bytes: &[u8]) -> Result<Moment, RawError> {
     if bytes.len() == 7 { timestamp(bytes) } else { Err(NOT_A_TIME) }
 }
 
-pub fn timestamp(bytes: &[u8]) -> Result<Moment, Misfit> {
+pub fn timestamp(bytes: &[u8]) -> Result<Moment, RawError> {
     fields(bytes).and_then(|(civil, nanos)| Moment::from_civil(civil, nanos, 0)).ok_or(NOT_A_TIME)
 }
 
@@ -46,7 +46,7 @@ fn fields(bytes: &[u8]) -> Option<(Civil, u32)> {
 }
 
 /// The instant in UTC, then an offset or a region. Region ids are Oracle's own, so those come out in UTC.
-pub fn zoned(bytes: &[u8]) -> Result<Moment, Misfit> {
+pub fn zoned(bytes: &[u8]) -> Result<Moment, RawError> {
     let (utc, &[hours, minutes]) = bytes.split_last_chunk().ok_or(NOT_A_TIME)?;
     let instant = timestamp(utc)?;
     if hours & 0x80 != 0 {
@@ -60,7 +60,7 @@ pub fn zoned(bytes: &[u8]) -> Result<Moment, Misfit> {
 }
 
 /// A wall clock in `DBTIMEZONE`.
-pub fn local(bytes: &[u8], zone: &TimeZone) -> Result<Moment, Misfit> {
+pub fn local(bytes: &[u8], zone: &TimeZone) -> Result<Moment, RawError> {
     let wall = timestamp(bytes)?;
     let offset = zone.to_fixed_offset().ok().or_else(|| {
         let clock = Offset::UTC.to_datetime(jiff::Timestamp::from_second(wall.seconds).ok()?);
@@ -70,14 +70,14 @@ pub fn local(bytes: &[u8], zone: &TimeZone) -> Result<Moment, Misfit> {
     Ok(Moment { seconds: wall.seconds - i64::from(offset.seconds()), ..wall })
 }
 
-pub fn months(bytes: &[u8]) -> Result<i64, Misfit> {
+pub fn months(bytes: &[u8]) -> Result<i64, RawError> {
     let Some((&years, &[months])) = bytes.split_first_chunk() else { return Err(NOT_AN_INTERVAL) };
     let (years, months) = (signed(years), i64::from(months) - 60);
     check_interval(&[(years, 1_000_000_000), (months, 12)])?;
     Ok(years * 12 + months)
 }
 
-pub fn interval(bytes: &[u8]) -> Result<Moment, Misfit> {
+pub fn interval(bytes: &[u8]) -> Result<Moment, RawError> {
     let &[d0, d1, d2, d3, hours, minutes, seconds, n0, n1, n2, n3] = bytes else { return Err(NOT_AN_INTERVAL) };
     let [hours, minutes, seconds] = [hours, minutes, seconds].map(|field| i64::from(field) - 60);
     let (days, nanos) = (signed([d0, d1, d2, d3]), signed([n0, n1, n2, n3]));
@@ -86,10 +86,10 @@ pub fn interval(bytes: &[u8]) -> Result<Moment, Misfit> {
         (hours, 24),
         (minutes, 60),
         (seconds, 60),
-        (nanos, NANOS_A_SECOND.into()),
+        (nanos, NANOS_PER_SECOND.into()),
     ])?;
     let whole = ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
-    Moment::from_nanos(i128::from(whole) * i128::from(NANOS_A_SECOND) + i128::from(nanos)).ok_or(NOT_AN_INTERVAL)
+    Moment::from_nanos(i128::from(whole) * i128::from(NANOS_PER_SECOND) + i128::from(nanos)).ok_or(NOT_AN_INTERVAL)
 }
 
 fn signed(bytes: [u8; 4]) -> i64 {
@@ -97,7 +97,7 @@ fn signed(bytes: [u8; 4]) -> i64 {
 }
 
 /// Each field lies within its bound, and all share one sign.
-fn check_interval(fields: &[(i64, i64)]) -> Result<(), Misfit> {
+fn check_interval(fields: &[(i64, i64)]) -> Result<(), RawError> {
     let all = |sign: i64| fields.iter().all(|&(field, bound)| (0..bound).contains(&(sign * field)));
     if all(1) || all(-1) { Ok(()) } else { Err(NOT_AN_INTERVAL) }
 }

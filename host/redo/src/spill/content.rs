@@ -5,26 +5,26 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use orefine_model::{Lob, LobStorage, Result, SpoolWriter};
 
-use super::{CHUNK_SIZE, Chunk, Spill};
+use super::{CHUNK_SIZE, Spill, SpillChunk};
 
 /// Places count *units* from 0: characters in text, which is UTF-8, and bytes otherwise.
 #[derive(Clone)]
-pub struct Content {
+pub struct LobContent {
     spill: Spill,
     is_text: bool,
-    pieces: Vec<Piece>,
+    pieces: Vec<LobPiece>,
     tail: Vec<u8>,
     units: u64,
 }
 
 #[derive(Clone)]
-struct Piece {
-    chunk: Arc<Chunk>,
+struct LobPiece {
+    chunk: Arc<SpillChunk>,
     /// The units up to this piece's end.
     end: u64,
 }
 
-impl Content {
+impl LobContent {
     pub fn new(spill: Spill, is_text: bool) -> Self {
         Self { spill, is_text, pieces: Vec::new(), tail: Vec::new(), units: 0 }
     }
@@ -74,13 +74,13 @@ impl Content {
     pub fn spill_tail(&mut self) -> Result<()> {
         if !self.tail.is_empty() {
             let tail = std::mem::take(&mut self.tail);
-            self.pieces.push(Piece { chunk: self.spilled(tail)?, end: self.units });
+            self.pieces.push(LobPiece { chunk: self.spilled(tail)?, end: self.units });
         }
         Ok(())
     }
 
-    fn spilled(&self, bytes: Vec<u8>) -> Result<Arc<Chunk>> {
-        let mut chunk = Chunk::new(self.spill.new_id(), bytes);
+    fn spilled(&self, bytes: Vec<u8>) -> Result<Arc<SpillChunk>> {
+        let mut chunk = SpillChunk::new(self.spill.new_id(), bytes);
         chunk.spill(&self.spill).map(|()| Arc::new(chunk))
     }
 
@@ -148,7 +148,7 @@ fn starts_character(byte: u8) -> bool {
     byte & 0xc0 != 0x80
 }
 
-impl SpoolWriter for Content {
+impl SpoolWriter for LobContent {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.push(bytes)
     }
@@ -163,7 +163,7 @@ impl SpoolWriter for Content {
 
 /// A finished LOB in the spill file.
 pub struct Stored {
-    chunks: Vec<Arc<Chunk>>,
+    chunks: Vec<Arc<SpillChunk>>,
     /// The bytes up to each chunk's end.
     ends: Vec<u64>,
     /// The chunk that the last read ended in, since reads are mostly small and in order.
@@ -171,7 +171,7 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn new(chunks: Vec<Arc<Chunk>>) -> Self {
+    pub fn new(chunks: Vec<Arc<SpillChunk>>) -> Self {
         let mut end = 0;
         let ends = chunks.iter().map(|chunk| {
             end += chunk.size();
@@ -180,7 +180,7 @@ impl Stored {
         Self { ends: ends.collect(), chunks, current: Mutex::default() }
     }
 
-    pub fn chunks(&self) -> &[Arc<Chunk>] {
+    pub fn chunks(&self) -> &[Arc<SpillChunk>] {
         &self.chunks
     }
 }

@@ -17,7 +17,7 @@ use orefine_model::settings::Size;
 use orefine_model::{Code, Error, Lob, Result, Spool, SpoolWriter, random_bytes};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 
-pub use content::{Content, Stored};
+pub use content::{LobContent, Stored};
 pub use sort::{Sorted, Sorter};
 
 use crate::BufferConfig;
@@ -93,11 +93,11 @@ impl Spill {
 
 impl Spool for Spill {
     fn create(&self) -> Result<Box<dyn SpoolWriter>> {
-        Ok(Box::new(Content::new(self.clone(), false)))
+        Ok(Box::new(LobContent::new(self.clone(), false)))
     }
 
     fn put_aside(&self, content: &[u8]) -> Result<Lob> {
-        let mut stored = Content::new(self.clone(), false);
+        let mut stored = LobContent::new(self.clone(), false);
         stored.push(content)?;
         Ok(Lob::Stored(Arc::new(stored.into_stored()?)))
     }
@@ -168,7 +168,7 @@ impl Drop for Frame {
 }
 
 /// Bytes that no longer change, in memory or in the spill file.
-pub struct Chunk {
+pub struct SpillChunk {
     pub id: u64,
     held: Held,
 }
@@ -178,7 +178,7 @@ enum Held {
     Spilled(Box<Frame>),
 }
 
-impl Chunk {
+impl SpillChunk {
     pub fn new(id: u64, bytes: Vec<u8>) -> Self {
         Self { id, held: Held::Memory(bytes) }
     }
@@ -247,7 +247,7 @@ pub fn fuzz(data: &[u8]) {
     use std::io::{Seek, Write};
     let Some((&[place, cut], damage)) = data.split_first_chunk() else { return };
     let spill = Spill::open(&BufferConfig::default(), "fuzzing", Arc::default()).expect("a folder to spill to");
-    let mut chunk = Chunk::new(0, data.to_vec());
+    let mut chunk = SpillChunk::new(0, data.to_vec());
     chunk.spill(&spill).expect("room to spill");
     let harm = || {
         let mut file = std::fs::File::options().write(true).open(spill.disk().file.path())?;

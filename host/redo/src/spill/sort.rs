@@ -7,17 +7,17 @@ use std::ops::Range;
 
 use orefine_model::Result;
 
-use super::{Chunk, Spill};
+use super::{Spill, SpillChunk};
 
 /// Merging holds one chunk of each run in memory, which is this part of all that is sorted.
-const CHUNKS_A_RUN: usize = 256;
+const CHUNKS_PER_RUN: usize = 256;
 
 pub struct Sorter {
     spill: Spill,
     run_size: usize,
     bytes: Vec<u8>,
     items: Vec<Range<usize>>,
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
 }
 
 impl Sorter {
@@ -57,18 +57,18 @@ impl Sorter {
         Ok(sorted)
     }
 
-    fn take_run(&mut self) -> Run {
+    fn take_run(&mut self) -> SortedRun {
         self.items.sort_unstable_by(|a, b| self.bytes[a.clone()].cmp(&self.bytes[b.clone()]));
-        let (mut run, mut chunk) = (Run::default(), Vec::new());
+        let (mut run, mut chunk) = (SortedRun::default(), Vec::new());
         for item in self.items.drain(..) {
-            if chunk.len() > self.run_size / CHUNKS_A_RUN {
-                run.chunks.push_back(Chunk::new(0, std::mem::take(&mut chunk)));
+            if chunk.len() > self.run_size / CHUNKS_PER_RUN {
+                run.chunks.push_back(SpillChunk::new(0, std::mem::take(&mut chunk)));
             }
             chunk.extend_from_slice(&(item.len() as u32).to_le_bytes());
             chunk.extend_from_slice(&self.bytes[item]);
         }
         if !chunk.is_empty() {
-            run.chunks.push_back(Chunk::new(0, chunk));
+            run.chunks.push_back(SpillChunk::new(0, chunk));
         }
         self.bytes.clear();
         run
@@ -77,13 +77,13 @@ impl Sorter {
 
 /// Sorted items, each after its length.
 #[derive(Default)]
-struct Run {
-    chunks: VecDeque<Chunk>,
+struct SortedRun {
+    chunks: VecDeque<SpillChunk>,
     current: Vec<u8>,
     at: usize,
 }
 
-impl Run {
+impl SortedRun {
     /// Returns whether there was another item.
     fn read(&mut self, item: &mut Vec<u8>) -> Result<bool> {
         if self.at == self.current.len() {
@@ -99,7 +99,7 @@ impl Run {
 }
 
 pub struct Sorted {
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
     /// The next item of each run that has one.
     heads: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
 }

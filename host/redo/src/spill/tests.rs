@@ -8,8 +8,8 @@ fn open(dir: &tempfile::TempDir, pipeline: &str, limit: Size) -> Arc<Spill> {
     Spill::open(&config, pipeline, Arc::default()).unwrap()
 }
 
-fn spilled(spill: &Spill, bytes: &[u8]) -> Chunk {
-    let mut chunk = Chunk::new(0, bytes.to_vec());
+fn spilled(spill: &Spill, bytes: &[u8]) -> SpillChunk {
+    let mut chunk = SpillChunk::new(0, bytes.to_vec());
     chunk.spill(spill).unwrap();
     chunk
 }
@@ -46,7 +46,7 @@ fn a_damaged_swapped_or_short_file_is_corruption_and_is_named() {
 #[test]
 fn a_chunk_that_does_not_fit_stays_whole_in_memory() {
     let dir = tempfile::tempdir().unwrap();
-    let mut chunk = Chunk::new(0, b"too long".to_vec());
+    let mut chunk = SpillChunk::new(0, b"too long".to_vec());
     assert_eq!(chunk.spill(&open(&dir, "p", Size(7))).unwrap_err().code(), Some(SPILL_FULL));
     assert_eq!(chunk.to_vec().unwrap(), b"too long");
 }
@@ -67,7 +67,7 @@ fn text_is_edited_by_character_across_chunks() {
     let dir = tempfile::tempdir().unwrap();
     let spill = open(&dir, "p", Size::mib(64));
     let mut random = fastrand::Rng::with_seed(7);
-    let (mut content, mut model) = (Content::new(Spill::clone(&spill), true), Vec::<char>::new());
+    let (mut content, mut model) = (LobContent::new(Spill::clone(&spill), true), Vec::<char>::new());
     for step in 0..24 {
         let start = if step % 3 == 0 { model.len() } else { random.usize(..=model.len()) };
         let mut text: Vec<_> =

@@ -2,15 +2,15 @@
 
 use orefine_model::scan;
 
-use super::{Flaw, Parsed};
+use super::{SqlError, SqlResult};
 
 #[derive(Clone, Copy)]
-pub struct Cursor<'a> {
+pub struct SqlCursor<'a> {
     text: &'a str,
     at: usize,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> SqlCursor<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, at: 0 }
     }
@@ -60,7 +60,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    pub fn expect(&mut self, mark: u8) -> Parsed<()> {
+    pub fn expect(&mut self, mark: u8) -> SqlResult<()> {
         if self.eat(mark) { Ok(()) } else { Err(self.expected(format_args!("`{}`", char::from(mark)))) }
     }
 
@@ -78,7 +78,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    pub fn expect_word(&mut self, word: &str) -> Parsed<()> {
+    pub fn expect_word(&mut self, word: &str) -> SqlResult<()> {
         if self.eat_word(word) { Ok(()) } else { Err(self.expected(format_args!("`{word}`"))) }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Cursor<'a> {
 
     /// A name in double quotes, which cannot hold one.
     #[inline(always)]
-    pub fn quoted_name(&mut self) -> Parsed<&'a str> {
+    pub fn quoted_name(&mut self) -> SqlResult<&'a str> {
         self.expect(b'"')?;
         let length = find(b'"', self.bytes());
         let name = self.take(length.ok_or_else(|| self.expected("the end of a quoted name"))?);
@@ -115,7 +115,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    pub fn string(&mut self) -> Parsed<Quoted<'a>> {
+    pub fn string(&mut self) -> SqlResult<Quoted<'a>> {
         self.expect(b'\'')?;
         let rest = self.bytes();
         let mut length = 0;
@@ -130,7 +130,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub fn expect_end(mut self) -> Parsed<()> {
+    pub fn expect_end(mut self) -> SqlResult<()> {
         self.eat(b';');
         if self.peek().is_none() { Ok(()) } else { Err(self.expected("the end of the statement")) }
     }
@@ -146,8 +146,8 @@ impl<'a> Cursor<'a> {
     }
 
     #[cold]
-    pub fn expected(self, what: impl std::fmt::Display) -> Flaw {
-        Flaw::new(format!("expected {what} at byte {} of SQL_REDO", self.at))
+    pub fn expected(self, what: impl std::fmt::Display) -> SqlError {
+        SqlError::new(format!("expected {what} at byte {} of SQL_REDO", self.at))
     }
 }
 

@@ -1,11 +1,11 @@
 //! `insert`, `update` and `delete`, as LogMiner writes them.
 
-use super::cursor::Cursor;
-use super::{Literal, Parsed};
+use super::cursor::SqlCursor;
+use super::{Literal, SqlResult};
 
 /// The image that a value belongs to: `WHERE` gives the one before, `VALUES` and `SET` the one after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
+pub enum ImageSide {
     Before,
     After,
 }
@@ -17,9 +17,9 @@ pub const XML_TABLE_COLUMN: &str = "SYS_NC_ROWINFO$";
 pub trait Receiver {
     type Column: Copy;
 
-    fn column(&mut self, name: &str) -> Parsed<Self::Column>;
+    fn column(&mut self, name: &str) -> SqlResult<Self::Column>;
 
-    fn value(&mut self, side: Side, column: Self::Column, literal: Literal<'_>) -> Parsed<()>;
+    fn value(&mut self, side: ImageSide, column: Self::Column, literal: Literal<'_>) -> SqlResult<()>;
 }
 
 /// The column list of an `insert`. A table's inserts all have the same, so it is read once.
@@ -46,8 +46,8 @@ pub fn insert<R: Receiver>(
     receiver: &mut R,
     list: &mut ColumnList<R::Column>,
     scratch: &mut String,
-) -> Parsed<()> {
-    let mut cursor = Cursor::new(sql);
+) -> SqlResult<()> {
+    let mut cursor = SqlCursor::new(sql);
     if list.text.is_empty() || !cursor.eat_exactly(&list.text) {
         cursor = insert_head(cursor, receiver, list)?;
     }
@@ -55,7 +55,7 @@ pub fn insert<R: Receiver>(
         if index > 0 {
             cursor.expect(b',')?;
         }
-        value(&mut cursor, receiver, Side::After, column, scratch)?;
+        value(&mut cursor, receiver, ImageSide::After, column, scratch)?;
     }
     cursor.expect(b')')?;
     cursor.expect_end()
@@ -64,10 +64,10 @@ pub fn insert<R: Receiver>(
 /// Returns the place of the first value.
 #[inline(never)]
 fn insert_head<'a, R: Receiver>(
-    start: Cursor<'a>,
+    start: SqlCursor<'a>,
     receiver: &mut R,
     list: &mut ColumnList<R::Column>,
-) -> Parsed<Cursor<'a>> {
+) -> SqlResult<SqlCursor<'a>> {
     let cursor = &mut { start };
     list.text.clear();
     list.columns.clear();
@@ -91,15 +91,15 @@ fn insert_head<'a, R: Receiver>(
     Ok(*cursor)
 }
 
-pub fn update(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> Parsed<()> {
-    let cursor = &mut Cursor::new(sql);
+pub fn update(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> SqlResult<()> {
+    let cursor = &mut SqlCursor::new(sql);
     cursor.expect_word("update")?;
     table(cursor)?;
     cursor.expect_word("set")?;
     loop {
         let column = receiver.column(column_name(cursor)?)?;
         cursor.expect(b'=')?;
-        value(cursor, receiver, Side::After, column, scratch)?;
+        value(cursor, receiver, ImageSide::After, column, scratch)?;
         if !cursor.eat(b',') {
             break;
         }
@@ -108,8 +108,8 @@ pub fn update(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> 
     cursor.expect_end()
 }
 
-pub fn delete(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> Parsed<()> {
-    let cursor = &mut Cursor::new(sql);
+pub fn delete(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> SqlResult<()> {
+    let cursor = &mut SqlCursor::new(sql);
     cursor.expect_word("delete")?;
     cursor.expect_word("from")?;
     table(cursor)?;
@@ -118,7 +118,7 @@ pub fn delete(sql: &str, receiver: &mut impl Receiver, scratch: &mut String) -> 
 }
 
 /// Passes over a table's name and alias. The row's own columns say which table it is.
-pub(super) fn table(cursor: &mut Cursor<'_>) -> Parsed<()> {
+pub(super) fn table(cursor: &mut SqlCursor<'_>) -> SqlResult<()> {
     cursor.quoted_name()?;
     while cursor.eat(b'.') {
         cursor.quoted_name()?;
@@ -132,13 +132,13 @@ pub(super) fn table(cursor: &mut Cursor<'_>) -> Parsed<()> {
 }
 
 #[inline]
-pub(super) fn column_name<'a>(cursor: &mut Cursor<'a>) -> Parsed<&'a str> {
+pub(super) fn column_name<'a>(cursor: &mut SqlCursor<'a>) -> SqlResult<&'a str> {
     skip_alias(cursor);
     cursor.quoted_name()
 }
 
 #[inline(always)]
-fn skip_alias(cursor: &mut Cursor<'_>) {
+fn skip_alias(cursor: &mut SqlCursor<'_>) {
     if cursor.peek() != Some(b'"') {
         let mut ahead = *cursor;
         if !ahead.word().is_empty() && ahead.eat(b'.') {
@@ -148,7 +148,11 @@ fn skip_alias(cursor: &mut Cursor<'_>) {
 }
 
 /// A `WHERE` clause, if there is one.
-pub(super) fn conditions(start: &mut Cursor<'_>, receiver: &mut impl Receiver, scratch: &mut String) -> Parsed<()> {
+pub(super) fn conditions(
+    start: &mut SqlCursor<'_>,
+    receiver: &mut impl Receiver,
+    scratch: &mut String,
+) -> SqlResult<()> {
     // A copy can stay in the processor's registers.
     let cursor = &mut { *start };
     let mut has_more = cursor.eat_word("where");
@@ -160,11 +164,11 @@ pub(super) fn conditions(start: &mut Cursor<'_>, receiver: &mut impl Receiver, s
         } else {
             let column = receiver.column(cursor.quoted_name()?)?;
             if cursor.eat_exactly(" = ") || cursor.eat(b'=') {
-                value(cursor, receiver, Side::Before, column, scratch)?;
+                value(cursor, receiver, ImageSide::Before, column, scratch)?;
             } else {
                 cursor.expect_word("is")?;
                 cursor.expect_word("null")?;
-                receiver.value(Side::Before, column, Literal::Null)?;
+                receiver.value(ImageSide::Before, column, Literal::Null)?;
             }
         }
         has_more = cursor.eat_exactly(" and ") || cursor.eat_word("and");
@@ -174,19 +178,19 @@ pub(super) fn conditions(start: &mut Cursor<'_>, receiver: &mut impl Receiver, s
 }
 
 #[cold]
-fn after_string(mut cursor: Cursor<'_>) -> Parsed<Cursor<'_>> {
+fn after_string(mut cursor: SqlCursor<'_>) -> SqlResult<SqlCursor<'_>> {
     cursor.string().map(|_| cursor)
 }
 
 /// Hands the next value to the receiver. Each common form has a call of its own, which is compiled for that form alone.
 #[inline(always)]
 fn value<R: Receiver>(
-    cursor: &mut Cursor<'_>,
+    cursor: &mut SqlCursor<'_>,
     receiver: &mut R,
-    side: Side,
+    side: ImageSide,
     column: R::Column,
     scratch: &mut String,
-) -> Parsed<()> {
+) -> SqlResult<()> {
     if let Some(text) = cursor.plain_string() {
         return receiver.value(side, column, Literal::Text(text));
     }
@@ -200,12 +204,12 @@ fn value<R: Receiver>(
 /// Returns the place after the value.
 #[inline(never)]
 fn any_value<'a, R: Receiver>(
-    mut cursor: Cursor<'a>,
+    mut cursor: SqlCursor<'a>,
     receiver: &mut R,
-    side: Side,
+    side: ImageSide,
     column: R::Column,
     scratch: &mut String,
-) -> Parsed<Cursor<'a>> {
+) -> SqlResult<SqlCursor<'a>> {
     receiver.value(side, column, cursor.literal(scratch)?).map(|()| cursor)
 }
 
@@ -223,18 +227,18 @@ pub(super) mod tests {
     impl Receiver for Notes {
         type Column = usize;
 
-        fn column(&mut self, name: &str) -> Parsed<usize> {
+        fn column(&mut self, name: &str) -> SqlResult<usize> {
             self.names.push(name.to_owned());
             Ok(self.names.len() - 1)
         }
 
-        fn value(&mut self, side: Side, column: usize, literal: Literal<'_>) -> Parsed<()> {
+        fn value(&mut self, side: ImageSide, column: usize, literal: Literal<'_>) -> SqlResult<()> {
             self.values.push(format!("{side:?} {} {literal:?}", self.names[column]));
             Ok(())
         }
     }
 
-    fn updated(sql: &str) -> Parsed<Vec<String>> {
+    fn updated(sql: &str) -> SqlResult<Vec<String>> {
         let mut notes = Notes::default();
         update(sql, &mut notes, &mut String::new()).map(|()| notes.values)
     }

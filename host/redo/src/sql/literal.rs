@@ -1,7 +1,7 @@
 //! The values that a statement can hold.
 
-use super::cursor::{Cursor, Quoted};
-use super::{Flaw, Parsed};
+use super::cursor::{Quoted, SqlCursor};
+use super::{SqlError, SqlResult};
 
 /// A value as written. What it means depends on its column's type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,10 +27,10 @@ pub enum Literal<'a> {
     Interval(&'a str),
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> SqlCursor<'a> {
     /// Text with escapes is built in `scratch`; all else borrows from the statement.
     #[inline(never)]
-    pub fn literal<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
+    pub fn literal<'s>(&mut self, scratch: &'s mut String) -> SqlResult<Literal<'s>>
     where
         'a: 's,
     {
@@ -108,7 +108,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// What follows `INTERVAL`. A column has one of two ranges of fields, so no other is read.
-    fn interval(&mut self) -> Parsed<Literal<'a>> {
+    fn interval(&mut self) -> SqlResult<Literal<'a>> {
         let text = self.string()?.text;
         let last_field = if self.eat_word("year") { "month" } else { self.expect_word("day").map(|()| "second")? };
         self.skip_precision()?;
@@ -118,7 +118,7 @@ impl<'a> Cursor<'a> {
         Ok(Literal::Interval(text))
     }
 
-    fn skip_precision(&mut self) -> Parsed<()> {
+    fn skip_precision(&mut self) -> SqlResult<()> {
         if self.eat(b'(') {
             self.run_of(|byte| byte.is_ascii_digit());
             self.expect(b')')?;
@@ -126,7 +126,7 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    fn call<'s>(&mut self, scratch: &'s mut String) -> Parsed<Literal<'s>>
+    fn call<'s>(&mut self, scratch: &'s mut String) -> SqlResult<Literal<'s>>
     where
         'a: 's,
     {
@@ -155,14 +155,14 @@ impl<'a> Cursor<'a> {
         Ok(literal)
     }
 
-    fn bind_name(&mut self) -> Parsed<Literal<'a>> {
+    fn bind_name(&mut self) -> SqlResult<Literal<'a>> {
         if self.word().is_empty() {
             self.quoted_name()?;
         }
         Ok(Literal::Bind)
     }
 
-    fn time_arguments(&mut self) -> Parsed<Literal<'a>> {
+    fn time_arguments(&mut self) -> SqlResult<Literal<'a>> {
         let text = self.string()?.text;
         let mask = if self.eat(b',') { Some(self.string()?.text) } else { None };
         self.expect(b')')?;
@@ -170,7 +170,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Strings and `UNISTR`s joined by `||`, which can fall between the halves of a surrogate pair.
-    pub(super) fn joined_text<'s>(&mut self, out: &'s mut String) -> Parsed<Literal<'s>> {
+    pub(super) fn joined_text<'s>(&mut self, out: &'s mut String) -> SqlResult<Literal<'s>> {
         out.clear();
         let mut text = Utf16Text { out, high: None };
         loop {
@@ -197,7 +197,7 @@ struct Utf16Text<'s> {
 }
 
 impl Utf16Text<'_> {
-    fn push_plain(&mut self, quoted: Quoted<'_>) -> Parsed<()> {
+    fn push_plain(&mut self, quoted: Quoted<'_>) -> SqlResult<()> {
         if self.high.is_some() && !quoted.text.is_empty() {
             return Err(lone_surrogate());
         }
@@ -205,7 +205,7 @@ impl Utf16Text<'_> {
         Ok(())
     }
 
-    fn push_escaped(&mut self, quoted: Quoted<'_>) -> Parsed<()> {
+    fn push_escaped(&mut self, quoted: Quoted<'_>) -> SqlResult<()> {
         let mut rest = quoted.text;
         while let Some((plain, escape)) = rest.split_once('\\') {
             self.push_plain(Quoted { text: plain })?;
@@ -216,7 +216,7 @@ impl Utf16Text<'_> {
         self.push_plain(Quoted { text: rest })
     }
 
-    fn push_unit(&mut self, unit: u16) -> Parsed<()> {
+    fn push_unit(&mut self, unit: u16) -> SqlResult<()> {
         let high = self.high.take();
         if high.is_none() && (0xd800..0xdc00).contains(&unit) {
             self.high = Some(unit);
@@ -229,14 +229,14 @@ impl Utf16Text<'_> {
     }
 }
 
-fn hex_unit(escape: &str) -> Parsed<u16> {
+fn hex_unit(escape: &str) -> SqlResult<u16> {
     let digits = escape.get(..4).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
     let unit = digits.and_then(|digits| u16::from_str_radix(digits, 16).ok());
-    unit.ok_or_else(|| Flaw::new("a backslash in UNISTR is not followed by four hex digits"))
+    unit.ok_or_else(|| SqlError::new("a backslash in UNISTR is not followed by four hex digits"))
 }
 
-fn lone_surrogate() -> Flaw {
-    Flaw::new("UNISTR holds half of a surrogate pair, which is no character")
+fn lone_surrogate() -> SqlError {
+    SqlError::new("UNISTR holds half of a surrogate pair, which is no character")
 }
 
 #[cfg(test)]
@@ -244,7 +244,7 @@ mod tests {
     use super::*;
 
     fn check(text: &str, expected: Literal<'_>) {
-        let (mut cursor, mut scratch) = (Cursor::new(text), String::new());
+        let (mut cursor, mut scratch) = (SqlCursor::new(text), String::new());
         assert_eq!(cursor.literal(&mut scratch), Ok(expected), "{text}");
         assert_eq!(cursor.expect_end(), Ok(()), "{text}");
     }
@@ -262,7 +262,7 @@ mod tests {
         check(r"UNISTR('x\D83E')||UNISTR('\DD80''\\') || '\0041'", Literal::Text(r"x🦀'\\0041"));
         for bad in [r"UNISTR('\D83E')", r"UNISTR('\DD80')", r"UNISTR('\D83Ex')", r"UNISTR('\+041')", r"UNISTR('\00é')"]
         {
-            assert!(Cursor::new(bad).literal(&mut String::new()).is_err(), "{bad}");
+            assert!(SqlCursor::new(bad).literal(&mut String::new()).is_err(), "{bad}");
         }
     }
 
@@ -288,11 +288,11 @@ mod tests {
         check("DATE '2030-01-02'", Literal::Time { text: "2030-01-02 00:00:00", mask: None });
         check("INTERVAL '+12-03' YEAR(4) TO MONTH", Literal::Interval("+12-03"));
         check("interval'-1 02:03:04.5'day to second (6)", Literal::Interval("-1 02:03:04.5"));
-        assert!(Cursor::new("INTERVAL '1 02:03' DAY TO MINUTE").literal(&mut String::new()).is_err());
+        assert!(SqlCursor::new("INTERVAL '1 02:03' DAY TO MINUTE").literal(&mut String::new()).is_err());
     }
 
     #[test]
     fn nothing_nests() {
-        assert!(Cursor::new(&"HEXTORAW(".repeat(100_000)).literal(&mut String::new()).is_err());
+        assert!(SqlCursor::new(&"HEXTORAW(".repeat(100_000)).literal(&mut String::new()).is_err());
     }
 }

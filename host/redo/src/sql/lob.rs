@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::cursor::Cursor;
+use super::cursor::SqlCursor;
 use super::dml::{self, Receiver};
-use super::{Flaw, Literal, Parsed};
+use super::{Literal, SqlError, SqlResult};
 
 /// A `dbms_lob` call. Offsets start at 1, and count bytes or characters.
 #[cfg_attr(test, derive(Debug, PartialEq))]
-pub enum Call<'a> {
+pub enum DbmsLobCall<'a> {
     Write { amount: u64, offset: u64, data: Literal<'a> },
     Append { data: Literal<'a> },
     Trim { length: u64 },
@@ -16,17 +16,21 @@ pub enum Call<'a> {
 }
 
 /// One row's text. It has a locator, a call or both, depending on the framing.
-pub struct Block<'a, C> {
+pub struct LobBlock<'a, C> {
     /// The column selected. The row's other columns went to the receiver.
     pub locator: Option<C>,
     /// The call, and the name of the locator variable that it is made on.
-    pub call: Option<(&'a str, Call<'a>)>,
+    pub call: Option<(&'a str, DbmsLobCall<'a>)>,
     /// The `update` that an extended string is written for, with its quotes restored.
     pub statement: Option<&'a str>,
 }
 
-pub fn block<'a, R: Receiver>(sql: &'a str, receiver: &mut R, scratch: &'a mut String) -> Parsed<Block<'a, R::Column>> {
-    let cursor = &mut Cursor::new(sql);
+pub fn block<'a, R: Receiver>(
+    sql: &'a str,
+    receiver: &mut R,
+    scratch: &'a mut String,
+) -> SqlResult<LobBlock<'a, R::Column>> {
+    let cursor = &mut SqlCursor::new(sql);
     skip_declarations(cursor)?;
     let locator = cursor.eat_word("select").then(|| select(cursor, receiver, scratch)).transpose()?;
     let mut program = Program::default();
@@ -41,11 +45,11 @@ pub fn block<'a, R: Receiver>(sql: &'a str, receiver: &mut R, scratch: &'a mut S
         None => None,
     };
     let statement = if let (true, Some(Literal::Text(text))) = (is_statement, data) { Some(text) } else { None };
-    let call = call.map(|(variable, call)| Ok::<_, Flaw>((variable, call.with_data(data)?))).transpose()?;
-    Ok(Block { locator, call, statement })
+    let call = call.map(|(variable, call)| Ok::<_, SqlError>((variable, call.with_data(data)?))).transpose()?;
+    Ok(LobBlock { locator, call, statement })
 }
 
-fn skip_declarations(cursor: &mut Cursor<'_>) -> Parsed<()> {
+fn skip_declarations(cursor: &mut SqlCursor<'_>) -> SqlResult<()> {
     if cursor.eat_word("declare") {
         while !cursor.eat_word("begin") {
             cursor.run_of(|byte| byte != b';');
@@ -56,7 +60,7 @@ fn skip_declarations(cursor: &mut Cursor<'_>) -> Parsed<()> {
 }
 
 /// What follows `select`.
-fn select<R: Receiver>(cursor: &mut Cursor<'_>, receiver: &mut R, scratch: &mut String) -> Parsed<R::Column> {
+fn select<R: Receiver>(cursor: &mut SqlCursor<'_>, receiver: &mut R, scratch: &mut String) -> SqlResult<R::Column> {
     let column = receiver.column(dml::column_name(cursor)?)?;
     if cursor.eat_word("into") {
         cursor.word();
@@ -81,11 +85,11 @@ struct Program<'a> {
     numbers: Vec<(&'a str, u64)>,
     buffer: Option<Buffer<'a>>,
     is_statement: bool,
-    call: Option<(&'a str, Call<'a>)>,
+    call: Option<(&'a str, DbmsLobCall<'a>)>,
 }
 
 impl<'a> Program<'a> {
-    fn read_statement(&mut self, cursor: &mut Cursor<'a>, scratch: &mut String) -> Parsed<()> {
+    fn read_statement(&mut self, cursor: &mut SqlCursor<'a>, scratch: &mut String) -> SqlResult<()> {
         if self.call.is_some() {
             return Err(cursor.expected("the end of the block after its call"));
         }
@@ -97,7 +101,7 @@ impl<'a> Program<'a> {
         cursor.expect(b';')
     }
 
-    fn read_assignment(&mut self, cursor: &mut Cursor<'a>, scratch: &mut String) -> Parsed<()> {
+    fn read_assignment(&mut self, cursor: &mut SqlCursor<'a>, scratch: &mut String) -> SqlResult<()> {
         let variable = cursor.word();
         cursor.expect(b':')?;
         cursor.expect(b'=')?;
@@ -119,7 +123,7 @@ impl<'a> Program<'a> {
         Ok(())
     }
 
-    fn read_call(&mut self, cursor: &mut Cursor<'a>) -> Parsed<()> {
+    fn read_call(&mut self, cursor: &mut SqlCursor<'a>) -> SqlResult<()> {
         cursor.expect(b'.')?;
         let name = cursor.word();
         let is = |known: &str| name.eq_ignore_ascii_case(known);
@@ -127,20 +131,20 @@ impl<'a> Program<'a> {
         let variable = cursor.word();
         let mut argument = || cursor.expect(b',').and_then(|()| self.number(cursor));
         let call = if is("write") {
-            Some(Call::Write { amount: argument()?, offset: argument()?, data: Literal::Null })
+            Some(DbmsLobCall::Write { amount: argument()?, offset: argument()?, data: Literal::Null })
         } else if is("trim") {
-            Some(Call::Trim { length: argument()? })
+            Some(DbmsLobCall::Trim { length: argument()? })
         } else if is("erase") {
-            Some(Call::Erase { amount: argument()?, offset: argument()? })
+            Some(DbmsLobCall::Erase { amount: argument()?, offset: argument()? })
         } else if is("writeappend") || is("append") {
-            Some(Call::Append { data: Literal::Null })
+            Some(DbmsLobCall::Append { data: Literal::Null })
         } else if is("createtemporary") {
             None
         } else {
-            return Err(Flaw::new("a LOB is changed by a call other than write, append, trim or erase"));
+            return Err(SqlError::new("a LOB is changed by a call other than write, append, trim or erase"));
         };
-        if matches!(call, Some(Call::Write { offset: 0, .. } | Call::Erase { offset: 0, .. })) {
-            return Err(Flaw::new("a LOB offset is 0, and they start at 1"));
+        if matches!(call, Some(DbmsLobCall::Write { offset: 0, .. } | DbmsLobCall::Erase { offset: 0, .. })) {
+            return Err(SqlError::new("a LOB offset is 0, and they start at 1"));
         }
         // What is left names the buffer, and perhaps its length.
         cursor.run_of(|byte| byte != b';');
@@ -148,7 +152,7 @@ impl<'a> Program<'a> {
         Ok(())
     }
 
-    fn number(&self, cursor: &mut Cursor<'_>) -> Parsed<u64> {
+    fn number(&self, cursor: &mut SqlCursor<'_>) -> SqlResult<u64> {
         let word = cursor.word();
         let assigned =
             || self.numbers.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|pair| pair.1);
@@ -158,8 +162,8 @@ impl<'a> Program<'a> {
     }
 }
 
-impl<'a> Call<'a> {
-    fn with_data(mut self, buffer: Option<Literal<'a>>) -> Parsed<Self> {
+impl<'a> DbmsLobCall<'a> {
+    fn with_data(mut self, buffer: Option<Literal<'a>>) -> SqlResult<Self> {
         if let Self::Write { data, .. } | Self::Append { data } = &mut self {
             *data = buffer.ok_or("a LOB write has no data")?;
         }
@@ -168,8 +172,8 @@ impl<'a> Call<'a> {
 }
 
 /// `XML DOC BEGIN: select …`. `None` if the text is an `update` instead, whose pieces are bare XML.
-pub fn xml_begin<R: Receiver>(sql: &str, receiver: &mut R, scratch: &mut String) -> Parsed<Option<R::Column>> {
-    let cursor = &mut Cursor::new(sql);
+pub fn xml_begin<R: Receiver>(sql: &str, receiver: &mut R, scratch: &mut String) -> SqlResult<Option<R::Column>> {
+    let cursor = &mut SqlCursor::new(sql);
     if !cursor.eat_word("xml") {
         return Ok(None);
     }
@@ -189,8 +193,8 @@ pub enum XmlPiece<'a> {
 }
 
 /// `XML_REDO := …`. Quotes inside are doubled only where the stated amount shows that they are.
-pub fn xml_piece(sql: &str) -> Parsed<XmlPiece<'_>> {
-    let cursor = &mut Cursor::new(sql);
+pub fn xml_piece(sql: &str) -> SqlResult<XmlPiece<'_>> {
+    let cursor = &mut SqlCursor::new(sql);
     cursor.expect_word("xml_redo")?;
     cursor.expect(b':')?;
     cursor.expect(b'=')?;
@@ -228,7 +232,10 @@ mod tests {
             n := 12; dbms_lob.erase(loc_c, n, 3); END;"#;
         let (mut notes, mut scratch) = (Notes::default(), String::new());
         let block = block(sql, &mut notes, &mut scratch).unwrap();
-        assert_eq!((block.locator, block.call), (Some(0), Some(("loc_c", Call::Erase { amount: 12, offset: 3 }))));
+        assert_eq!(
+            (block.locator, block.call),
+            (Some(0), Some(("loc_c", DbmsLobCall::Erase { amount: 12, offset: 3 })))
+        );
         assert_eq!(notes.values, [r#"Before K Text("end;")"#]);
     }
 
@@ -237,7 +244,10 @@ mod tests {
         let sql = "buf_c := '''; dbms_lob.trim(loc_c, 0);'; dbms_lob.write(loc_c, 27, 5, buf_c);";
         let mut scratch = String::new();
         let call = block(sql, &mut Notes::default(), &mut scratch).unwrap().call.unwrap().1;
-        assert_eq!(call, Call::Write { amount: 27, offset: 5, data: Literal::Text("'; dbms_lob.trim(loc_c, 0);") });
+        assert_eq!(
+            call,
+            DbmsLobCall::Write { amount: 27, offset: 5, data: Literal::Text("'; dbms_lob.trim(loc_c, 0);") }
+        );
     }
 
     #[test]

@@ -18,11 +18,11 @@ pub use literal::Literal;
 
 /// What is wrong with a statement. It never quotes the statement, which holds row values.
 #[derive(Clone, Debug)]
-pub struct Flaw(pub Error);
+pub struct SqlError(pub Error);
 
-pub type Parsed<T> = Result<T, Flaw>;
+pub type SqlResult<T> = Result<T, SqlError>;
 
-impl Flaw {
+impl SqlError {
     #[cold]
     pub fn new(cause: impl std::fmt::Display) -> Self {
         Self(Error::new(Code::UNDECODABLE, format!("a committed row cannot be decoded: {cause}")))
@@ -48,29 +48,29 @@ impl Flaw {
     }
 }
 
-impl From<&'static str> for Flaw {
+impl From<&'static str> for SqlError {
     fn from(cause: &'static str) -> Self {
         Self::new(cause)
     }
 }
 
-impl From<Flaw> for Error {
-    fn from(flaw: Flaw) -> Self {
+impl From<SqlError> for Error {
+    fn from(flaw: SqlError) -> Self {
         flaw.0
     }
 }
 
 #[cfg(test)]
-impl PartialEq for Flaw {
+impl PartialEq for SqlError {
     fn eq(&self, other: &Self) -> bool {
         self.0.cause() == other.0.cause()
     }
 }
 
 /// A statement's bytes as text, once its pieces are joined.
-pub fn as_text(sql: &[u8]) -> Parsed<&str> {
+pub fn as_text(sql: &[u8]) -> SqlResult<&str> {
     from_utf8(sql)
-        .ok_or_else(|| Flaw::new(format!("SQL_REDO is not UTF-8 at byte {}", Encoding::utf8_valid_up_to(sql))))
+        .ok_or_else(|| SqlError::new(format!("SQL_REDO is not UTF-8 at byte {}", Encoding::utf8_valid_up_to(sql))))
 }
 
 /// As `str::from_utf8`, but with vector instructions, which check a row's text several times as fast.
@@ -82,9 +82,9 @@ pub fn from_utf8(bytes: &[u8]) -> Option<&str> {
     }
 }
 
-pub fn decode_hex(digits: &str, out: &mut Vec<u8>) -> Parsed<()> {
+pub fn decode_hex(digits: &str, out: &mut Vec<u8>) -> SqlResult<()> {
     out.clear();
     out.resize(digits.len() / 2, 0);
     const_hex::decode_to_slice(digits, out)
-        .map_err(|_| Flaw::new("HEXTORAW holds something other than pairs of hex digits"))
+        .map_err(|_| SqlError::new("HEXTORAW holds something other than pairs of hex digits"))
 }

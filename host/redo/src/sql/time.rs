@@ -5,7 +5,7 @@ use orefine_model::Moment;
 use orefine_model::time::Civil;
 use orefine_model::time::MONTHS;
 
-use super::{Flaw, Parsed};
+use super::{SqlError, SqlResult};
 
 const SETTINGS: &str = "mine in a session with NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS', \
     NLS_TIMESTAMP_FORMAT = 'SYYYY-MM-DD HH24:MI:SS.FF9' and \
@@ -13,16 +13,16 @@ const SETTINGS: &str = "mine in a session with NLS_DATE_FORMAT = 'SYYYY-MM-DD HH
 
 /// The moment, and whether the text gave a zone. Without one it counts as UTC.
 #[inline(always)]
-pub fn parse(text: &str, mask: Option<&str>) -> Parsed<(Moment, bool)> {
+pub fn parse(text: &str, mask: Option<&str>) -> SqlResult<(Moment, bool)> {
     let is_ours = mask.is_none_or(|mask| mask.strip_prefix('S').unwrap_or(mask) == "YYYY-MM-DD HH24:MI:SS");
     if is_ours && let Some(moment) = in_our_format(text.as_bytes()) {
         return Ok((moment, false));
     }
-    in_any_format(text, mask).map_err(|cause| Flaw::new(cause).with_remedy(SETTINGS))
+    in_any_format(text, mask).map_err(|cause| SqlError::new(cause).with_remedy(SETTINGS))
 }
 
-pub fn missing_zone() -> Flaw {
-    Flaw::new("a time with a zone is written without it").with_remedy(SETTINGS)
+pub fn missing_zone() -> SqlError {
+    SqlError::new("a time with a zone is written without it").with_remedy(SETTINGS)
 }
 
 #[inline(always)]
@@ -51,7 +51,7 @@ pub(super) fn nanoseconds(digits: &[u8]) -> Option<u32> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Field {
+enum TimeField {
     Year,
     Month,
     Day,
@@ -61,18 +61,18 @@ enum Field {
     Second,
 }
 
-type Reading<T> = Result<T, &'static str>;
+type TimeResult<T> = Result<T, &'static str>;
 
 const UNREADABLE: &str = "a date or time is in a format that cannot be read";
 const SHORT_YEAR: &str = "a date has a two-digit year, which does not say its century";
 const NO_CLOCK: &str = "the date format leaves out part of the time of day";
 
 #[inline(never)]
-fn in_any_format(text: &str, mask: Option<&str>) -> Reading<(Moment, bool)> {
+fn in_any_format(text: &str, mask: Option<&str>) -> TimeResult<(Moment, bool)> {
     let text = text.trim();
     let (is_negative, text) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
     let order = mask.map_or_else(|| order_in_text(text), order_in_mask)?;
-    let mut scanner = Scanner(text);
+    let mut scanner = TimeScanner(text);
     let mut civil = scanner.fields(&order)?;
     let nanos = scanner.fraction()?;
     let (mut is_before_christ, mut half_day) = (is_negative, None);
@@ -85,7 +85,9 @@ fn in_any_format(text: &str, mask: Option<&str>) -> Reading<(Moment, bool)> {
     match half_day {
         Some(start) if (1..=12).contains(&civil.hour) => civil.hour = civil.hour % 12 + start,
         Some(_) => return Err(UNREADABLE),
-        None if order.contains(&Field::HourOfHalfDay) => return Err("a time is on a 12-hour clock without AM or PM"),
+        None if order.contains(&TimeField::HourOfHalfDay) => {
+            return Err("a time is on a 12-hour clock without AM or PM");
+        }
         None => {}
     }
     const NO_SUCH_DAY: &str = "a date or time does not exist in the calendar";
@@ -98,9 +100,9 @@ fn in_any_format(text: &str, mask: Option<&str>) -> Reading<(Moment, bool)> {
 }
 
 /// The order of the fields up to the seconds. What follows them is told by its look.
-fn order_in_mask(mask: &str) -> Reading<Vec<Field>> {
-    use Field::*;
-    const ELEMENTS: [(&str, Field); 12] = [
+fn order_in_mask(mask: &str) -> TimeResult<Vec<TimeField>> {
+    use TimeField::*;
+    const ELEMENTS: [(&str, TimeField); 12] = [
         ("SYYYY", Year),
         ("YYYY", Year),
         ("RRRR", Year),
@@ -138,8 +140,8 @@ fn order_in_mask(mask: &str) -> Reading<Vec<Field>> {
 }
 
 /// Timestamps come with no mask, so the order is taken from the text where only one fits it.
-fn order_in_text(text: &str) -> Reading<Vec<Field>> {
-    use Field::*;
+fn order_in_text(text: &str) -> TimeResult<Vec<TimeField>> {
+    use TimeField::*;
     let mut parts = text.split(|character: char| !character.is_alphanumeric()).filter(|part| !part.is_empty());
     let [first, second, third] = std::array::from_fn(|_| parts.next().unwrap_or_default());
     let is_year = |part: &str| part.len() == 4 && part.bytes().all(|byte| byte.is_ascii_digit());
@@ -159,44 +161,44 @@ fn order_in_text(text: &str) -> Reading<Vec<Field>> {
     Ok([date, [Hour, Minute, Second]].concat())
 }
 
-struct Scanner<'a>(&'a str);
+struct TimeScanner<'a>(&'a str);
 
-impl<'a> Scanner<'a> {
+impl<'a> TimeScanner<'a> {
     fn run(&mut self, most: usize, belongs: fn(&u8) -> bool) -> &'a str {
         let (run, rest) = self.0.split_at(self.0.bytes().take(most).take_while(belongs).count());
         self.0 = rest;
         run
     }
 
-    fn fields(&mut self, order: &[Field]) -> Reading<Civil> {
+    fn fields(&mut self, order: &[TimeField]) -> TimeResult<Civil> {
         let mut civil = Civil { year: 0, month: 0, day: 0, hour: 0, minute: 0, second: 0 };
         for &field in order {
             self.0 = self.0.trim_start_matches(|character: char| {
-                !character.is_alphanumeric() || (character == 'T' && field != Field::Month)
+                !character.is_alphanumeric() || (character == 'T' && field != TimeField::Month)
             });
             match field {
-                Field::Year => civil.year = self.year()?,
-                Field::Month => civil.month = self.month()?,
-                Field::Day => civil.day = self.pair()?,
-                Field::Hour | Field::HourOfHalfDay => civil.hour = self.pair()?,
-                Field::Minute => civil.minute = self.pair()?,
-                Field::Second => civil.second = self.pair()?,
+                TimeField::Year => civil.year = self.year()?,
+                TimeField::Month => civil.month = self.month()?,
+                TimeField::Day => civil.day = self.pair()?,
+                TimeField::Hour | TimeField::HourOfHalfDay => civil.hour = self.pair()?,
+                TimeField::Minute => civil.minute = self.pair()?,
+                TimeField::Second => civil.second = self.pair()?,
             }
         }
         Ok(civil)
     }
 
-    fn pair(&mut self) -> Reading<u8> {
+    fn pair(&mut self) -> TimeResult<u8> {
         let missing = if self.0.is_empty() { NO_CLOCK } else { UNREADABLE };
         self.run(2, u8::is_ascii_digit).parse().map_err(|_| missing)
     }
 
-    fn year(&mut self) -> Reading<i32> {
+    fn year(&mut self) -> TimeResult<i32> {
         let digits = self.run(4, u8::is_ascii_digit);
         if digits.len() < 4 { Err(SHORT_YEAR) } else { digits.parse().map_err(|_| UNREADABLE) }
     }
 
-    fn month(&mut self) -> Reading<u8> {
+    fn month(&mut self) -> TimeResult<u8> {
         let name = self.run(usize::MAX, u8::is_ascii_alphabetic).to_ascii_uppercase();
         if name.is_empty() {
             return self.pair();
@@ -205,7 +207,7 @@ impl<'a> Scanner<'a> {
         Ok(index.ok_or("a month is not named in English")? as u8 + 1)
     }
 
-    fn fraction(&mut self) -> Reading<u32> {
+    fn fraction(&mut self) -> TimeResult<u32> {
         let Some(rest) = self.0.strip_prefix(['.', ',', ':']) else { return Ok(0) };
         self.0 = rest;
         nanoseconds(self.run(usize::MAX, u8::is_ascii_digit).as_bytes()).ok_or(UNREADABLE)
@@ -220,7 +222,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// `+05:30`, or a region with or without its abbreviation.
-fn zone_offset(zone: &str, civil: Civil) -> Reading<Option<i32>> {
+fn zone_offset(zone: &str, civil: Civil) -> TimeResult<Option<i32>> {
     if zone.is_empty() {
         return Ok(None);
     }
@@ -239,7 +241,7 @@ fn zone_offset(zone: &str, civil: Civil) -> Reading<Option<i32>> {
     }
 }
 
-fn offset_in(region: &TimeZone, abbreviation: &str, civil: Civil) -> Reading<i32> {
+fn offset_in(region: &TimeZone, abbreviation: &str, civil: Civil) -> TimeResult<i32> {
     let Civil { year, month, day, hour, minute, second } = civil;
     let local =
         jiff::civil::DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0);

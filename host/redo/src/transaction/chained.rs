@@ -1,14 +1,14 @@
 //! Undo rows that LogMiner reports as UNSUPPORTED, as it does for an update of a chained row.
 //!
-//! Such a row has nothing but its ROWID. It also has the commit's SCN, so it may be returned after
-//! later changes of the same row. Those show by their before image that an update was undone.
+//! Such an undo row has nothing but a ROWID. It also has the commit's SCN, so it may be returned after later changes of
+//! the same row. The before image of such a later change reveals which update was undone.
 
 use foldhash::{HashMap, HashSet};
 use orefine_model::{Result, RowId, TableId};
 
-use super::{Log, Undo};
-use crate::change::{Cells, CellsRef, Item, Kind, Record, flags};
-use crate::sql::dml::Side;
+use super::{ChangeStack, Undo};
+use crate::change::{Cells, CellsRef, ChangeKind, ChangeRecord, Item, flags};
+use crate::sql::dml::ImageSide;
 
 /// The changes of one row that has UNSUPPORTED undo rows.
 #[derive(Default)]
@@ -20,9 +20,9 @@ struct RowHistory {
 }
 
 impl RowHistory {
-    fn add(&mut self, change: &Record<'_>) {
+    fn add(&mut self, change: &ChangeRecord<'_>) {
         let header = &change.header;
-        let is_plain_update = header.kind == Kind::Update && !header.has(flags::FAULT) && header.calls == 0;
+        let is_plain_update = header.kind == ChangeKind::Update && !header.has(flags::FAULT) && header.calls == 0;
         if !header.has(flags::FAULT) {
             let is_overtaken = |(_, set): &mut (u64, Option<Cells>)| {
                 set.as_ref().is_some_and(|set| contradicts(set.as_ref(), change.cells()))
@@ -31,7 +31,7 @@ impl RowHistory {
                 self.overtaken.push(serial);
             }
         }
-        let set = || change.cells().on(Side::After).filter(|entry| !matches!(entry.item, Item::Lob(_))).collect();
+        let set = || change.cells().on(ImageSide::After).filter(|entry| !matches!(entry.item, Item::Lob(_))).collect();
         self.standing.push((header.serial, is_plain_update.then(set)));
     }
 
@@ -45,14 +45,14 @@ impl RowHistory {
 fn contradicts(set: CellsRef<'_>, mut change: CellsRef<'_>) -> bool {
     change.any(|found| {
         let differs = |set: Item<'_>| set != found.item && ![set, found.item].contains(&Item::NotInRedo);
-        found.side == Side::Before && set.get(Side::After, found.column).is_some_and(differs)
+        found.side == ImageSide::Before && set.get(ImageSide::After, found.column).is_some_and(differs)
     })
 }
 
 /// Adds the updates that the UNSUPPORTED ones among `strays` undo to `cancelled`. Returns the strays
 /// that are still not explained.
-pub fn cancel(log: &Log, strays: Vec<Undo>, cancelled: &mut HashSet<u64>) -> Result<Vec<Undo>> {
-    let row_of = |stray: &Undo| Some((stray.table, stray.row_id?)).filter(|_| stray.kind == Kind::Unsupported);
+pub fn cancel(log: &ChangeStack, strays: Vec<Undo>, cancelled: &mut HashSet<u64>) -> Result<Vec<Undo>> {
+    let row_of = |stray: &Undo| Some((stray.table, stray.row_id?)).filter(|_| stray.kind == ChangeKind::Unsupported);
     let mut rows: HashMap<(TableId, RowId), RowHistory> =
         strays.iter().filter_map(row_of).map(|row| (row, RowHistory::default())).collect();
     if rows.is_empty() {
@@ -82,7 +82,7 @@ pub fn cancel(log: &Log, strays: Vec<Undo>, cancelled: &mut HashSet<u64>) -> Res
 
     // An update that was overtaken and has no undo row is no better explained than a stray.
     let unexplained = rows.into_iter().filter(|(_, row)| !row.overtaken.is_empty()).map(|((table, id), _)| Undo {
-        kind: Kind::Update,
+        kind: ChangeKind::Update,
         table,
         row_id: Some(id),
         restores_scalars: false,

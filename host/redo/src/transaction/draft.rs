@@ -5,14 +5,14 @@ use std::sync::Arc;
 use orefine_model::{DataType, Error, LobKind, Result};
 
 use super::lob_value::LobValue;
-use super::{Incoming, Log, is_fatal};
-use crate::change::{Cells, CellsRef, Header, Item, Kind, flags};
+use super::{ChangeStack, Incoming, is_fatal};
+use crate::change::{Cells, CellsRef, ChangeKind, Item, RecordHeader, flags};
 use crate::layout::Layout;
-use crate::sql::Flaw;
-use crate::sql::dml::{Side, XML_TABLE_COLUMN};
+use crate::sql::SqlError;
+use crate::sql::dml::{ImageSide, XML_TABLE_COLUMN};
 
-pub struct Draft {
-    pub header: Header,
+pub struct ChangeDraft {
+    pub header: RecordHeader,
     pub layout: Arc<Layout>,
     pub cells: Cells,
     /// The columns that LOB rows wrote.
@@ -24,8 +24,8 @@ pub struct Draft {
     pub fault: Option<Error>,
 }
 
-impl Draft {
-    pub fn new(header: Header, layout: &Arc<Layout>, cells: Cells) -> Self {
+impl ChangeDraft {
+    pub fn new(header: RecordHeader, layout: &Arc<Layout>, cells: Cells) -> Self {
         let (values, unplaced) = Default::default();
         Self { header, layout: layout.clone(), cells, values, unplaced, is_closed: false, fault: None }
     }
@@ -33,22 +33,22 @@ impl Draft {
     /// Whether a WHERE clause and ROWID can be this change's row.
     pub fn is_on_row(&self, layout: &Layout, conditions: CellsRef<'_>, row_id: Option<orefine_model::RowId>) -> bool {
         if self.layout.id != layout.id
-            || self.header.kind == Kind::Delete
+            || self.header.kind == ChangeKind::Delete
             || self.header.real_row_id().zip(row_id).is_some_and(|(ours, theirs)| ours != theirs)
         {
             return false;
         }
         let mut image = vec![Item::NotInRedo; layout.table.columns.len()];
         let agrees = |image: &[Item<'_>]| {
-            let mut scalars = conditions.on(Side::Before).filter(|entry| !self.is_lob(entry.column));
+            let mut scalars = conditions.on(ImageSide::Before).filter(|entry| !self.is_lob(entry.column));
             scalars.all(|entry| {
                 image[entry.column] == entry.item || [image[entry.column], entry.item].contains(&Item::NotInRedo)
             })
         };
-        // Whether a locator shows the row before or after its statement is not confirmed.
-        self.cells.as_ref().on(Side::Before).for_each(|entry| image[entry.column] = entry.item);
-        let agreed_before = self.header.kind == Kind::Update && !self.is_closed && agrees(&image);
-        self.cells.as_ref().on(Side::After).for_each(|entry| image[entry.column] = entry.item);
+        // It is not confirmed whether a locator shows the row before or after its statement, so accept either.
+        self.cells.as_ref().on(ImageSide::Before).for_each(|entry| image[entry.column] = entry.item);
+        let agreed_before = self.header.kind == ChangeKind::Update && !self.is_closed && agrees(&image);
+        self.cells.as_ref().on(ImageSide::After).for_each(|entry| image[entry.column] = entry.item);
         agreed_before || agrees(&image)
     }
 
@@ -61,7 +61,7 @@ impl Draft {
     }
 
     fn literal(&self, column: usize) -> Option<Item<'_>> {
-        self.cells.as_ref().get(Side::After, column)
+        self.cells.as_ref().get(ImageSide::After, column)
     }
 
     /// Whether the statement's own row gave the column something other than a stand-in.
@@ -72,9 +72,12 @@ impl Draft {
     /// Whether the statement's own row announces a value that other rows bring.
     pub fn has_stand_in(&self, column: usize) -> bool {
         match self.layout.table.columns[column].data_type {
-            // The column may well be an ordinary one, whose NULL announces nothing.
+            // The column may be an ordinary VARCHAR2, where NULL is just NULL. Only an extended string's stand-in means
+            // that a value follows.
             DataType::Text { may_be_extended: true, .. } => self.awaits_string(column),
-            _ => !self.has_literal(column) && (self.header.kind == Kind::Insert || self.literal(column).is_some()),
+            _ => {
+                !self.has_literal(column) && (self.header.kind == ChangeKind::Insert || self.literal(column).is_some())
+            }
         }
     }
 
@@ -88,7 +91,7 @@ impl Draft {
     /// Whether this is the first of the two INSERT rows that a table `OF XMLTYPE` has for one document.
     pub fn awaits_document(&self) -> bool {
         matches!(&self.layout.table.columns[..], [column] if column.name == XML_TABLE_COLUMN)
-            && self.header.kind == Kind::Insert
+            && self.header.kind == ChangeKind::Insert
             && self.literal(0) == Some(Item::NotInRedo)
             && self.value(0).is_none()
     }
@@ -112,14 +115,14 @@ impl Draft {
     }
 
     /// Adds the values of the row that ends a statement.
-    pub fn fold_update(&mut self, update: &Header, cells: CellsRef<'_>) {
-        self.cells.extend(cells.on(Side::After));
+    pub fn fold_update(&mut self, update: &RecordHeader, cells: CellsRef<'_>) {
+        self.cells.extend(cells.on(ImageSide::After));
         self.header.flags |= flags::FOLDED;
         self.header.row_id = update.real_row_id().or(self.header.row_id);
         self.is_closed = true;
     }
 
-    pub fn seal(mut self, log: &mut Log) -> Result<()> {
+    pub fn seal(mut self, log: &mut ChangeStack) -> Result<()> {
         if self.fault.is_none() {
             self.fault = self.place_unplaced().and_then(|()| self.store_values(log)).err();
         }
@@ -136,9 +139,9 @@ impl Draft {
     fn place_unplaced(&mut self) -> Result<()> {
         while let Some(value) = self.unplaced.pop() {
             let is_vacant = |&column: &usize| {
-                let is_awaited = self
-                    .literal(column)
-                    .map_or(self.header.kind == Kind::Insert, |item| matches!(item, Item::Lob([]) | Item::NotInRedo));
+                let is_awaited = self.literal(column).map_or(self.header.kind == ChangeKind::Insert, |item| {
+                    matches!(item, Item::Lob([]) | Item::NotInRedo)
+                });
                 is_awaited
                     && value.kind().map(DataType::Lob).as_ref() == Some(&self.layout.table.columns[column].data_type)
             };
@@ -149,16 +152,16 @@ impl Draft {
             match vacant[..] {
                 [] => return Err(unclaimed_writes()),
                 [column] => self.values.push((column, value)),
-                _ => vacant.iter().for_each(|&column| self.cells.push(Side::After, column, Item::NotInRedo)),
+                _ => vacant.iter().for_each(|&column| self.cells.push(ImageSide::After, column, Item::NotInRedo)),
             }
         }
         Ok(())
     }
 
-    fn store_values(&mut self, log: &mut Log) -> Result<()> {
+    fn store_values(&mut self, log: &mut ChangeStack) -> Result<()> {
         for (column, value) in std::mem::take(&mut self.values) {
             let described = &self.layout.table.columns[column];
-            let in_column = |flaw: Flaw| flaw.in_column(&described.name);
+            let in_column = |flaw: SqlError| flaw.in_column(&described.name);
             value.check_ended().map_err(in_column)?;
             // XML and extended strings are never empty: their pieces did not come.
             let needs_pieces = matches!(value.kind(), None | Some(LobKind::Xml));
@@ -170,19 +173,19 @@ impl Draft {
                 (Some(content), _) => Item::Text(crate::sql::as_text(content)?),
                 (None, DataType::Lob(_)) => {
                     log.attach(column, value.known.into_stored()?);
-                    self.cells.push(Side::After, column, Item::StoredLob);
+                    self.cells.push(ImageSide::After, column, Item::StoredLob);
                     continue;
                 }
                 (None, _) => {
-                    return Err(in_column(Flaw::new("an extended string is longer than its type allows")).into());
+                    return Err(in_column(SqlError::new("an extended string is longer than its type allows")).into());
                 }
             };
-            self.cells.push(Side::After, column, item);
+            self.cells.push(ImageSide::After, column, item);
         }
         Ok(())
     }
 }
 
 pub fn unclaimed_writes() -> Error {
-    Flaw::new("LOB writes have no locator, and no row that they could belong to follows them").into()
+    SqlError::new("LOB writes have no locator, and no row that they could belong to follows them").into()
 }

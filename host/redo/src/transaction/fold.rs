@@ -5,28 +5,28 @@
 
 use orefine_model::{Column, DataType, LobKind, RedoRow, Result, RowId, operation};
 
-use super::draft::{Draft, unclaimed_writes};
+use super::draft::{ChangeDraft, unclaimed_writes};
 use super::lob_value::LobValue;
-use super::{Incoming, Log, is_fatal, kind_of};
-use crate::change::{Cells, Decoding, Item, Kind, Target, flags};
+use super::{ChangeStack, Incoming, is_fatal, kind_of};
+use crate::change::{Cells, ChangeKind, Item, StatementDecoder, TargetColumn, flags};
 use crate::layout::{Layout, LayoutId, Slot};
-use crate::sql::Parsed;
-use crate::sql::dml::{self, Side};
-use crate::sql::lob::{self, Call, XmlPiece};
-use crate::sql::{self, Flaw};
+use crate::sql::SqlResult;
+use crate::sql::dml::{self, ImageSide};
+use crate::sql::lob::{self, DbmsLobCall, XmlPiece};
+use crate::sql::{self, SqlError};
 
 #[derive(Default)]
 pub struct Folding {
-    draft: Option<Draft>,
-    locator: Option<Locator>,
+    draft: Option<ChangeDraft>,
+    locator: Option<LobLocator>,
     /// The real ROWID of the newest locator row. In the whole framing that row has no text.
     located_row: Option<RowId>,
     /// Writes without a locator, as a draft of their own until the INSERT that they are for comes.
-    unclaimed: Option<Draft>,
+    unclaimed: Option<ChangeDraft>,
 }
 
 /// The column and row that the next pieces are for.
-struct Locator {
+struct LobLocator {
     layout: LayoutId,
     slot: Slot,
     conditions: Cells,
@@ -37,7 +37,7 @@ struct Locator {
 }
 
 impl Folding {
-    pub fn take(&mut self, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+    pub fn take(&mut self, incoming: &mut Incoming<'_>, log: &mut ChangeStack) -> Result<()> {
         self.locator.take_if(|locator| locator.layout != incoming.layout.id);
         let outcome = match kind_of(incoming.row) {
             Some(kind) => return self.take_statement(kind, incoming, log),
@@ -46,16 +46,21 @@ impl Folding {
         match outcome {
             Err(error) if !is_fatal(&error) => {
                 if !self.draft.as_ref().is_some_and(|draft| draft.layout.id == incoming.layout.id && !draft.is_closed) {
-                    self.start(Draft::new(incoming.header(Kind::Update), incoming.layout, Cells::default()), log)?;
+                    self.start(
+                        ChangeDraft::new(incoming.header(ChangeKind::Update), incoming.layout, Cells::default()),
+                        log,
+                    )?;
                 }
-                self.draft.iter_mut().for_each(|draft| draft.fault = draft.fault.take().or(Some(error.clone())));
+                if let Some(draft) = &mut self.draft {
+                    draft.fault.get_or_insert_with(|| error.clone());
+                }
                 Ok(())
             }
             outcome => outcome,
         }
     }
 
-    fn take_statement(&mut self, kind: Kind, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+    fn take_statement(&mut self, kind: ChangeKind, incoming: &mut Incoming<'_>, log: &mut ChangeStack) -> Result<()> {
         (self.locator, self.located_row) = (None, None);
         let (header, fault) = (incoming.header(kind), incoming.decode(kind).err());
         let may_fold = fault.is_none() && self.unclaimed.is_none();
@@ -63,19 +68,19 @@ impl Folding {
             draft.fold_update(&header, incoming.cells.as_ref());
             return Ok(());
         }
-        let mut draft = Draft::new(header, incoming.layout, incoming.cells.clone());
-        (draft.is_closed, draft.fault) = (header.real_row_id().is_some() || kind == Kind::Delete, fault);
+        let mut draft = ChangeDraft::new(header, incoming.layout, incoming.cells.clone());
+        (draft.is_closed, draft.fault) = (header.real_row_id().is_some() || kind == ChangeKind::Delete, fault);
         if let Some(unclaimed) = self.unclaimed.take_if(|unclaimed| unclaimed.layout.id == incoming.layout.id) {
             draft.unplaced = unclaimed.unplaced;
         }
         self.start(draft, log)
     }
 
-    fn start(&mut self, draft: Draft, log: &mut Log) -> Result<()> {
+    fn start(&mut self, draft: ChangeDraft, log: &mut ChangeStack) -> Result<()> {
         self.draft.replace(draft).map_or(Ok(()), |earlier| earlier.seal(log))
     }
 
-    fn take_piece(&mut self, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+    fn take_piece(&mut self, incoming: &mut Incoming<'_>, log: &mut ChangeStack) -> Result<()> {
         let sql = sql::as_text(incoming.row.sql)?;
         match incoming.row.operation {
             operation::LOB_LOCATOR => {
@@ -95,7 +100,7 @@ impl Folding {
                 Ok(())
             }
             operation::LONG_DATA => self.take_long_piece(incoming),
-            code => Err(Flaw::new(format!("operation {code} is not known")).into()),
+            code => Err(SqlError::new(format!("operation {code} is not known")).into()),
         }
     }
 
@@ -103,18 +108,19 @@ impl Folding {
     fn take_long_piece(&mut self, incoming: &Incoming<'_>) -> Result<()> {
         let is_long = |column: &Column| matches!(column.data_type, DataType::Lob(LobKind::Long | LobKind::LongRaw));
         let column = incoming.layout.table.columns.iter().position(is_long);
-        let column = column.ok_or_else(|| Flaw::new("a piece of a LONG is for a table without one"))?;
+        let column = column.ok_or_else(|| SqlError::new("a piece of a LONG is for a table without one"))?;
         let on_row =
-            |draft: &&mut Draft| draft.is_on_row(incoming.layout, Default::default(), real_row_id(incoming.row));
+            |draft: &&mut ChangeDraft| draft.is_on_row(incoming.layout, Default::default(), real_row_id(incoming.row));
         let draft = self.draft.as_mut().filter(on_row);
-        let draft = draft.ok_or_else(|| Flaw::new("a piece of a LONG has no INSERT or UPDATE of its row before it"))?;
-        if draft.cells.as_ref().get(Side::After, column) != Some(Item::NotInRedo) {
-            draft.cells.push(Side::After, column, Item::NotInRedo);
+        let draft =
+            draft.ok_or_else(|| SqlError::new("a piece of a LONG has no INSERT or UPDATE of its row before it"))?;
+        if draft.cells.as_ref().get(ImageSide::After, column) != Some(Item::NotInRedo) {
+            draft.cells.push(ImageSide::After, column, Item::NotInRedo);
         }
         Ok(())
     }
 
-    fn take_block(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+    fn take_block(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut ChangeStack) -> Result<()> {
         // The block borrows this buffer while `incoming` is in use.
         let mut scratch = std::mem::take(&mut incoming.scratch.literal);
         let block = decode(incoming, |decoding| lob::block(sql, decoding, &mut scratch))?;
@@ -126,7 +132,7 @@ impl Folding {
         }
         match block.call {
             Some((variable, call)) => self.take_call(variable, &call, block.locator.is_some(), incoming, log)?,
-            None if incoming.row.operation != operation::LOB_LOCATOR => Err(Flaw::new("a LOB row holds no call"))?,
+            None if incoming.row.operation != operation::LOB_LOCATOR => Err(SqlError::new("a LOB row holds no call"))?,
             None => {}
         }
         incoming.scratch.literal = scratch;
@@ -134,12 +140,12 @@ impl Folding {
     }
 
     /// The conditions are in `incoming.cells`. In the whole framing each write repeats its locator.
-    fn locate(&mut self, target: Target, row_id: Option<RowId>, incoming: &Incoming<'_>) {
+    fn locate(&mut self, target: TargetColumn, row_id: Option<RowId>, incoming: &Incoming<'_>) {
         let is_same =
-            |old: &Locator| old.slot == target.slot && old.row_id == row_id && old.conditions == *incoming.cells;
+            |old: &LobLocator| old.slot == target.slot && old.row_id == row_id && old.conditions == *incoming.cells;
         if !self.locator.as_ref().is_some_and(is_same) {
             let conditions = incoming.cells.clone();
-            self.locator = Some(Locator {
+            self.locator = Some(LobLocator {
                 layout: incoming.layout.id,
                 slot: target.slot,
                 conditions,
@@ -153,17 +159,17 @@ impl Folding {
     fn take_call(
         &mut self,
         variable: &str,
-        call: &Call<'_>,
+        call: &DbmsLobCall<'_>,
         has_locator: bool,
         incoming: &Incoming<'_>,
-        log: &mut Log,
+        log: &mut ChangeStack,
     ) -> Result<()> {
         let Some(locator) = &self.locator else { return self.take_unclaimed(variable, call, incoming) };
         let Slot::Column(column) = locator.slot else { return Ok(()) };
         // Only DBMS_LOB calls show the real ROWID. Any other write from offset 1 begins a value.
         let is_call = locator.row_id.is_some() && locator.conditions != Cells::default();
         let is_bound = locator.is_bound;
-        let begins_value = !is_call && matches!(call, Call::Write { offset: 1, .. });
+        let begins_value = !is_call && matches!(call, DbmsLobCall::Write { offset: 1, .. });
         let begins_again = begins_value && self.value(column).is_some_and(|value| value.has_writes);
         if is_bound && begins_again && !has_locator {
             self.locator = None;
@@ -177,7 +183,7 @@ impl Folding {
         }
         let in_column = |error: orefine_model::Error| match is_fatal(&error) {
             true => error,
-            false => Flaw(error).in_column(&incoming.layout.table.columns[column].name).0,
+            false => SqlError(error).in_column(&incoming.layout.table.columns[column].name).0,
         };
         self.value(column).map_or(Ok(()), |value| value.apply(call, incoming.decoder)).map_err(in_column)
     }
@@ -193,12 +199,12 @@ impl Folding {
         is_call: bool,
         begins_value: bool,
         incoming: &Incoming<'_>,
-        log: &mut Log,
+        log: &mut ChangeStack,
     ) -> Result<()> {
         let Some(locator) = &mut self.locator else { return Ok(()) };
         let described = &incoming.layout.table.columns[column];
         if !described.data_type.is_logged_only_when_written() {
-            return Err(Flaw::unexpected_pieces().in_column(&described.name).into());
+            return Err(SqlError::unexpected_pieces().in_column(&described.name).into());
         }
         locator.is_bound = true;
         let unknown = LobValue::unknown(&described.data_type, incoming.spill, incoming.keeps_lobs);
@@ -225,24 +231,24 @@ impl Folding {
             Some(draft) => Some(draft.base(column, incoming)?).filter(|base| is_call || base.known.units() == 0),
             None => None,
         };
-        let mut header = incoming.header(Kind::Update);
+        let mut header = incoming.header(ChangeKind::Update);
         header.row_id = locator.row_id.or(header.row_id);
-        let mut draft = Draft::new(header, incoming.layout, locator.conditions.clone());
+        let mut draft = ChangeDraft::new(header, incoming.layout, locator.conditions.clone());
         draft.values.push((column, base.unwrap_or(unknown)));
         self.start(draft, log)
     }
 
     /// A BasicFile LOB that is never stored in its row is written before the INSERT, with no locator.
-    fn take_unclaimed(&mut self, variable: &str, call: &Call<'_>, incoming: &Incoming<'_>) -> Result<()> {
+    fn take_unclaimed(&mut self, variable: &str, call: &DbmsLobCall<'_>, incoming: &Incoming<'_>) -> Result<()> {
         if self.draft.as_ref().is_some_and(|draft| draft.fault.is_some() && !draft.is_closed) {
             return Ok(());
         }
-        let new = || Draft::new(incoming.header(Kind::Update), incoming.layout, Cells::default());
+        let new = || ChangeDraft::new(incoming.header(ChangeKind::Update), incoming.layout, Cells::default());
         let unclaimed = self.unclaimed.get_or_insert_with(new);
         if unclaimed.layout.id != incoming.layout.id {
             return Err(unclaimed_writes());
         }
-        let begins_value = matches!(call, Call::Write { offset: 1, .. });
+        let begins_value = matches!(call, DbmsLobCall::Write { offset: 1, .. });
         if unclaimed.unplaced.last().is_none_or(|value| begins_value && value.has_writes) {
             let kinds = [("loc_b", LobKind::Blob), ("loc_nc", LobKind::NClob)];
             let kind =
@@ -253,26 +259,33 @@ impl Folding {
         unclaimed.unplaced.last_mut().map_or(Ok(()), |value| value.apply(call, incoming.decoder))
     }
 
-    fn begin_xml(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+    fn begin_xml(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut ChangeStack) -> Result<()> {
         match decode(incoming, |decoding| lob::xml_begin(sql, decoding, &mut String::new()))? {
             Some(target) => self.begin_whole_value(target, incoming, log),
             None => {
                 self.begin_by_update(sql, incoming, log)?;
-                self.locator.iter_mut().for_each(|locator| locator.has_bare_xml = true);
+                if let Some(locator) = &mut self.locator {
+                    locator.has_bare_xml = true;
+                }
                 Ok(())
             }
         }
     }
 
     /// An `update` whose value is a bind variable, which the next rows fill.
-    fn begin_by_update(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut Log) -> Result<()> {
+    fn begin_by_update(&mut self, sql: &str, incoming: &mut Incoming<'_>, log: &mut ChangeStack) -> Result<()> {
         let bound =
             decode(incoming, |decoding| dml::update(sql, decoding, &mut String::new()).map(|()| decoding.bound))?;
-        let target = bound.ok_or_else(|| Flaw::new("a value in pieces names no column"))?;
+        let target = bound.ok_or_else(|| SqlError::new("a value in pieces names no column"))?;
         self.begin_whole_value(target, incoming, log)
     }
 
-    fn begin_whole_value(&mut self, target: Target, incoming: &Incoming<'_>, log: &mut Log) -> Result<()> {
+    fn begin_whole_value(
+        &mut self,
+        target: TargetColumn,
+        incoming: &Incoming<'_>,
+        log: &mut ChangeStack,
+    ) -> Result<()> {
         self.locator = None;
         self.locate(target, None, incoming);
         let Slot::Column(column) = target.slot else { return Ok(()) };
@@ -286,11 +299,11 @@ impl Folding {
 
     fn take_xml(&mut self, sql: &str, incoming: &Incoming<'_>) -> Result<()> {
         let locator =
-            self.locator.as_ref().ok_or_else(|| Flaw::new("a piece of XML has no XML DOC BEGIN before it"))?;
+            self.locator.as_ref().ok_or_else(|| SqlError::new("a piece of XML has no XML DOC BEGIN before it"))?;
         let Slot::Column(column) = locator.slot else { return Ok(()) };
         let piece = if locator.has_bare_xml { XmlPiece::Text(sql.into()) } else { lob::xml_piece(sql)? };
         let value = self.value(column).filter(|value| value.kind().is_some_and(LobKind::is_text));
-        let value = value.ok_or_else(|| Flaw::new("a piece of XML is for a column of another type"))?;
+        let value = value.ok_or_else(|| SqlError::new("a piece of XML is for a column of another type"))?;
         match piece {
             XmlPiece::Text(text) => value.append(text.as_bytes()),
             XmlPiece::Hex(digits) => value.append_stored_xml(digits, incoming.decoder),
@@ -302,7 +315,7 @@ impl Folding {
     }
 
     pub fn close(&mut self, row: &RedoRow<'_>, layout: &Layout) {
-        let is_open = |draft: &&mut Draft| draft.layout.id == layout.id && draft.header.real_row_id().is_none();
+        let is_open = |draft: &&mut ChangeDraft| draft.layout.id == layout.id && draft.header.real_row_id().is_none();
         if let (Some(draft), Some(row_id)) = (self.draft.as_mut().filter(is_open), real_row_id(row)) {
             (draft.header.row_id, draft.is_closed) = (Some(row_id), true);
         }
@@ -316,7 +329,7 @@ impl Folding {
         self.unclaimed = None;
     }
 
-    pub fn finish(self, log: &mut Log) -> Result<()> {
+    pub fn finish(self, log: &mut ChangeStack) -> Result<()> {
         self.draft.into_iter().chain(self.unclaimed).try_for_each(|draft| draft.seal(log))
     }
 
@@ -343,7 +356,7 @@ impl Folding {
 }
 
 /// Whether a LOB piece on the draft's row belongs to the same statement.
-fn continues(draft: &Draft, column: usize, is_call: bool, begins_value: bool) -> bool {
+fn continues(draft: &ChangeDraft, column: usize, is_call: bool, begins_value: bool) -> bool {
     let value = draft.value(column);
     if is_call || draft.header.calls > 0 {
         return is_call && draft.header.calls > 0 && value.is_some();
@@ -353,16 +366,16 @@ fn continues(draft: &Draft, column: usize, is_call: bool, begins_value: bool) ->
 }
 
 /// Whether a row brings the small LOBs of the statement before it, which it then ends.
-fn ends_statement(draft: &Draft, kind: Kind, incoming: &Incoming<'_>) -> bool {
+fn ends_statement(draft: &ChangeDraft, kind: ChangeKind, incoming: &Incoming<'_>) -> bool {
     let (cells, row_id) = (incoming.cells.as_ref(), real_row_id(incoming.row));
-    let mut columns = cells.on(Side::After).map(|entry| entry.column);
+    let mut columns = cells.on(ImageSide::After).map(|entry| entry.column);
     if draft.is_closed || draft.header.calls > 0 || !draft.is_on_row(incoming.layout, cells, row_id) {
         return false;
     }
-    if kind != Kind::Update {
-        return kind == Kind::Insert
+    if kind != ChangeKind::Update {
+        return kind == ChangeKind::Insert
             && draft.awaits_document()
-            && matches!(cells.get(Side::After, 0), Some(Item::Lob(_)));
+            && matches!(cells.get(ImageSide::After, 0), Some(Item::Lob(_)));
     }
     let is_awaited = if incoming.row.row_id.is_none() || incoming.layout.is_index_organized {
         // No ROWID marks a statement's end here, so the statement must have announced the values.
@@ -375,9 +388,12 @@ fn ends_statement(draft: &Draft, kind: Kind, incoming: &Incoming<'_>) -> bool {
 }
 
 /// Has `parse` read a statement's values into the incoming cells.
-fn decode<T>(incoming: &mut Incoming<'_>, parse: impl FnOnce(&mut Decoding<'_>) -> Parsed<T>) -> Parsed<T> {
+fn decode<T>(
+    incoming: &mut Incoming<'_>,
+    parse: impl FnOnce(&mut StatementDecoder<'_>) -> SqlResult<T>,
+) -> SqlResult<T> {
     let Incoming { row, layout, decoder, scratch, cells, .. } = incoming;
-    let mut decoding = Decoding::new(row, layout, decoder, &mut scratch.values, cells);
+    let mut decoding = StatementDecoder::new(row, layout, decoder, &mut scratch.values, cells);
     parse(&mut decoding).inspect(|_| decoding.finish())
 }
 

@@ -5,10 +5,10 @@ use orefine_model::{DataType, Error, LobKind, Result};
 
 use crate::Spill;
 use crate::codes::TOO_LARGE;
-use crate::raw::Decoder;
-use crate::spill::Content;
-use crate::sql::lob::Call;
-use crate::sql::{self, Flaw, Literal};
+use crate::raw::RawDecoder;
+use crate::spill::LobContent;
+use crate::sql::lob::DbmsLobCall;
+use crate::sql::{self, Literal, SqlError};
 
 /// The most blanks that a write past the end may add. It keeps one bad offset from filling the disk.
 const LARGEST_GAP: Size = Size::mib(64);
@@ -19,7 +19,7 @@ pub struct LobValue {
     kind: Option<LobKind>,
     is_text: bool,
     /// The value's start, as far as it is known.
-    pub known: Content,
+    pub known: LobContent,
     /// The value's length, if that is known.
     length: Option<u64>,
     /// `false` when the value is not published: its rows are still folded, but nothing is stored.
@@ -39,7 +39,7 @@ impl LobValue {
         Self {
             kind,
             is_text,
-            known: Content::new(spill.clone(), is_text),
+            known: LobContent::new(spill.clone(), is_text),
             length: None,
             is_kept: if kind.is_some() { keeps_lobs } else { !matches!(data_type, DataType::Unsupported(_)) },
             wide_characters: 0,
@@ -67,24 +67,26 @@ impl LobValue {
         self.is_kept && self.length == Some(self.known.units()) && self.carry.is_empty()
     }
 
-    pub fn apply(&mut self, call: &Call<'_>, decoder: &Decoder) -> Result<()> {
-        self.has_writes |= matches!(call, Call::Write { .. } | Call::Append { .. });
+    pub fn apply(&mut self, call: &DbmsLobCall<'_>, decoder: &RawDecoder) -> Result<()> {
+        self.has_writes |= matches!(call, DbmsLobCall::Write { .. } | DbmsLobCall::Append { .. });
         if !self.is_kept {
             return Ok(());
         }
         match *call {
-            Call::Write { amount, offset, data } => {
+            DbmsLobCall::Write { amount, offset, data } => {
                 let (mut bytes, mut text) = Default::default();
                 let (data, stored_length) = self.content_of(data, decoder, &mut bytes, &mut text)?;
                 self.write(offset - 1, self.first_units(data, amount, stored_length)?)
             }
-            Call::Append { data } => {
+            DbmsLobCall::Append { data } => {
                 let (mut bytes, mut text) = Default::default();
                 self.append(self.content_of(data, decoder, &mut bytes, &mut text)?.0)
             }
-            Call::Trim { length } => self.trim(length),
-            Call::Erase { .. } if self.wide_characters > 0 => self.lose(),
-            Call::Erase { amount, offset } => self.known.blank(offset - 1..self.known.units().min(offset - 1 + amount)),
+            DbmsLobCall::Trim { length } => self.trim(length),
+            DbmsLobCall::Erase { .. } if self.wide_characters > 0 => self.lose(),
+            DbmsLobCall::Erase { amount, offset } => {
+                self.known.blank(offset - 1..self.known.units().min(offset - 1 + amount))
+            }
         }
     }
 
@@ -92,10 +94,10 @@ impl LobValue {
     fn content_of<'a>(
         &self,
         data: Literal<'a>,
-        decoder: &Decoder,
+        decoder: &RawDecoder,
         bytes: &'a mut Vec<u8>,
         text: &'a mut String,
-    ) -> sql::Parsed<(&'a [u8], usize)> {
+    ) -> sql::SqlResult<(&'a [u8], usize)> {
         match data {
             Literal::Text(data) if self.is_text => Ok((data.as_bytes(), data.len())),
             Literal::Hex(digits) => {
@@ -106,19 +108,19 @@ impl LobValue {
                 decoder.lob_text(self.kind.unwrap_or(LobKind::Long), bytes, text)?;
                 Ok((text.as_bytes(), bytes.len()))
             }
-            _ => Err(Flaw::new("a LOB write holds data of another type than its column")),
+            _ => Err(SqlError::new("a LOB write holds data of another type than its column")),
         }
     }
 
     /// A write takes `amount` units of its buffer.
-    fn first_units<'a>(&self, data: &'a [u8], amount: u64, stored_length: usize) -> sql::Parsed<&'a [u8]> {
+    fn first_units<'a>(&self, data: &'a [u8], amount: u64, stored_length: usize) -> sql::SqlResult<&'a [u8]> {
         let units = self.known.count(data);
         if amount < units {
             Ok(&data[..self.known.place_of(amount, data)])
         } else if amount == units || amount == units + self.count_wide(data) || amount == stored_length as u64 {
             Ok(data)
         } else {
-            Err(Flaw::new(format!("a LOB write of length {amount} holds only {units}")))
+            Err(SqlError::new(format!("a LOB write of length {amount} holds only {units}")))
         }
     }
 
@@ -158,7 +160,7 @@ impl LobValue {
     }
 
     /// Appends XML in the database's character set, which can be cut inside a character.
-    pub fn append_stored_xml(&mut self, digits: &str, decoder: &Decoder) -> Result<()> {
+    pub fn append_stored_xml(&mut self, digits: &str, decoder: &RawDecoder) -> Result<()> {
         let mut piece = Vec::new();
         sql::decode_hex(digits, &mut piece)?;
         let mut bytes = std::mem::take(&mut self.carry);
@@ -172,11 +174,11 @@ impl LobValue {
                 return Ok(());
             }
         }
-        Err(Flaw::new("a piece of XML is not in the database's character set").into())
+        Err(SqlError::new("a piece of XML is not in the database's character set").into())
     }
 
-    pub fn check_ended(&self) -> sql::Parsed<()> {
-        if self.carry.is_empty() { Ok(()) } else { Err(Flaw::new("XML is not in the database's character set")) }
+    pub fn check_ended(&self) -> sql::SqlResult<()> {
+        if self.carry.is_empty() { Ok(()) } else { Err(SqlError::new("XML is not in the database's character set")) }
     }
 
     fn trim(&mut self, length: u64) -> Result<()> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use orefine_model::{Error, LobStorage, Result};
 
 use crate::Spill;
-use crate::change::{Cells, CellsRef, Header, Record, flags};
-use crate::spill::{CHUNK_SIZE, Chunk, Stored};
+use crate::change::{Cells, CellsRef, ChangeRecord, RecordHeader, flags};
+use crate::spill::{CHUNK_SIZE, SpillChunk, Stored};
 
 /// Large LOBs, by their change's serial and their column.
 type Lobs = BTreeMap<(u64, usize), Arc<Stored>>;
@@ -16,10 +16,10 @@ fn lob_bytes(lobs: &Lobs) -> u64 {
     lobs.values().map(|lob| lob.size()).sum()
 }
 
-pub struct Log {
+pub struct ChangeStack {
     spill: Spill,
     /// Whole records, oldest first. Those before `spilled` are on disk.
-    chunks: Vec<Chunk>,
+    chunks: Vec<SpillChunk>,
     spilled: usize,
     chunk_memory: usize,
     tail: Vec<u8>,
@@ -32,12 +32,12 @@ pub struct Log {
 
 /// A change taken off the stack.
 pub struct Popped {
-    pub header: Header,
+    pub header: RecordHeader,
     pub cells: Cells,
     lobs: Lobs,
 }
 
-impl Log {
+impl ChangeStack {
     /// `buffer` is an empty one to use again.
     pub fn new(spill: Spill, buffer: Vec<u8>) -> Self {
         let (chunks, lobs) = Default::default();
@@ -56,8 +56,8 @@ impl Log {
     }
 
     /// A log of chunks that are all spilled.
-    pub fn restore(spill: Spill, chunks: Vec<Chunk>, lobs: Lobs, next_serial: u64) -> Result<Self> {
-        let size = chunks.iter().map(Chunk::size).sum::<u64>() + lob_bytes(&lobs);
+    pub fn restore(spill: Spill, chunks: Vec<SpillChunk>, lobs: Lobs, next_serial: u64) -> Result<Self> {
+        let size = chunks.iter().map(SpillChunk::size).sum::<u64>() + lob_bytes(&lobs);
         let log = Self { spilled: chunks.len(), chunks, lobs, next_serial, size, ..Self::new(spill, Vec::new()) };
         let (mut count, mut faults) = (0, 0);
         log.backwards(|header| (count, faults) = (count + 1, faults + u64::from(header.has(flags::FAULT))))?;
@@ -65,7 +65,7 @@ impl Log {
     }
 
     /// Every change, once the log is sealed.
-    pub fn chunks(&self) -> &[Chunk] {
+    pub fn chunks(&self) -> &[SpillChunk] {
         &self.chunks
     }
 
@@ -104,14 +104,14 @@ impl Log {
     }
 
     #[inline]
-    pub fn push(&mut self, header: Header, cells: CellsRef<'_>) {
+    pub fn push(&mut self, header: RecordHeader, cells: CellsRef<'_>) {
         self.next_serial += 1;
-        self.append(&Header { serial: self.next_serial - 1, ..header }, cells);
+        self.append(&RecordHeader { serial: self.next_serial - 1, ..header }, cells);
     }
 
     #[cold]
-    pub fn push_fault(&mut self, header: Header, error: &Error) {
-        self.push(Header { flags: flags::FAULT, calls: 0, ..header }, Cells::of_fault(error).as_ref());
+    pub fn push_fault(&mut self, header: RecordHeader, error: &Error) {
+        self.push(RecordHeader { flags: flags::FAULT, calls: 0, ..header }, Cells::of_fault(error).as_ref());
     }
 
     /// Holds a large LOB for the change that is pushed next.
@@ -125,13 +125,13 @@ impl Log {
     }
 
     #[inline]
-    fn append(&mut self, header: &Header, cells: CellsRef<'_>) {
-        let size = Record::size_for(cells);
+    fn append(&mut self, header: &RecordHeader, cells: CellsRef<'_>) {
+        let size = ChangeRecord::size_for(cells);
         if self.tail.len() + size > CHUNK_SIZE && !self.tail.is_empty() {
             self.seal();
             self.tail.reserve_exact(CHUNK_SIZE);
         }
-        Record::write(header, cells, &mut self.tail);
+        ChangeRecord::write(header, cells, &mut self.tail);
         self.count += 1;
         self.faults += u64::from(header.has(flags::FAULT));
         self.size += size as u64;
@@ -143,7 +143,7 @@ impl Log {
         if !tail.is_empty() {
             tail.shrink_to_fit();
             self.chunk_memory += tail.capacity();
-            self.chunks.push(Chunk::new(self.spill.new_id(), tail));
+            self.chunks.push(SpillChunk::new(self.spill.new_id(), tail));
         }
     }
 
@@ -159,7 +159,7 @@ impl Log {
     }
 
     /// The newest change. Each chunk comes back from disk once, so undoing everything is linear.
-    pub fn last(&mut self) -> Result<Option<Record<'_>>> {
+    pub fn last(&mut self) -> Result<Option<ChangeRecord<'_>>> {
         if self.tail.is_empty()
             && let Some(chunk) = self.chunks.pop()
         {
@@ -167,7 +167,7 @@ impl Log {
             self.spilled = self.spilled.min(self.chunks.len());
             self.tail = chunk.into_vec()?;
         }
-        Ok(Record::split_last(&self.tail).map(|(record, _)| record))
+        Ok(ChangeRecord::split_last(&self.tail).map(|(record, _)| record))
     }
 
     /// Drops the newest change, and returns its large LOBs.
@@ -201,21 +201,21 @@ impl Log {
     }
 
     #[inline]
-    pub fn forwards(&self, mut visit: impl FnMut(&Record<'_>) -> Result<()>) -> Result<()> {
+    pub fn forwards(&self, mut visit: impl FnMut(&ChangeRecord<'_>) -> Result<()>) -> Result<()> {
         let mut buffer = Vec::new();
         for chunk in self.chunks.iter().map(Some).chain([None]) {
-            for record in Record::all(chunk.map_or(Ok(&self.tail[..]), |chunk| chunk.bytes(&mut buffer))?) {
+            for record in ChangeRecord::all(chunk.map_or(Ok(&self.tail[..]), |chunk| chunk.bytes(&mut buffer))?) {
                 visit(&record)?;
             }
         }
         Ok(())
     }
 
-    pub fn backwards(&self, mut visit: impl FnMut(&Header)) -> Result<()> {
+    pub fn backwards(&self, mut visit: impl FnMut(&RecordHeader)) -> Result<()> {
         let mut buffer = Vec::new();
         for chunk in [None].into_iter().chain(self.chunks.iter().rev().map(Some)) {
             let mut bytes = chunk.map_or(Ok(&self.tail[..]), |chunk| chunk.bytes(&mut buffer))?;
-            while let Some((record, rest)) = Record::split_last(bytes) {
+            while let Some((record, rest)) = ChangeRecord::split_last(bytes) {
                 visit(&record.header);
                 bytes = rest;
             }

@@ -15,21 +15,21 @@ use std::sync::Arc;
 use orefine_model::{Code, Error, RedoId, RedoRow, Result, Scn, TransactionId, operation};
 
 pub use keys::{KeyConstraint, KeyOrder, MessageKeys};
-pub use log::Log;
-pub use pins::{Pins, Span};
-pub use strays::Fates;
+pub use log::ChangeStack;
+pub use pins::{Pins, RedoSpan};
+pub use strays::UndoOutcome;
 pub use undo::Undo;
 
 use crate::Spill;
-use crate::change::{Cells, Decoding, Header, Kind, Scratch, Version};
+use crate::change::{Cells, ChangeKind, RecordHeader, Scratch, StatementDecoder, TableVersion};
 use crate::codes::{SPILL_FULL, UNDO_UNMATCHED};
 use crate::journal::Versions;
 use crate::layout::Layout;
-use crate::raw::Decoder;
-use crate::sql::Flaw;
+use crate::raw::RawDecoder;
+use crate::sql::SqlError;
 use fold::Folding;
 
-pub struct Transaction {
+pub struct BufferedTransaction {
     pub id: TransactionId,
     pub first_row: RedoId,
     pub first_scn: Scn,
@@ -39,8 +39,8 @@ pub struct Transaction {
     pub is_excluded: bool,
     pub pins: Pins,
     /// The rows that the journal holds, which pin nothing.
-    pub journaled: Vec<Span>,
-    pub log: Log,
+    pub journaled: Vec<RedoSpan>,
+    pub log: ChangeStack,
     /// Undo rows that did not match the newest change. They are matched at the commit.
     pub strays: Vec<Undo>,
     /// Only transactions on tables with LOBs have this.
@@ -51,7 +51,7 @@ pub struct Transaction {
 pub struct Incoming<'a> {
     pub row: &'a RedoRow<'a>,
     pub layout: &'a Arc<Layout>,
-    pub decoder: &'a Decoder,
+    pub decoder: &'a RawDecoder,
     pub spill: &'a Spill,
     pub keeps_lobs: bool,
     pub scratch: &'a mut Scratch,
@@ -59,33 +59,34 @@ pub struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
-    fn header(&self, kind: Kind) -> Header {
-        Header::new(kind, Version::of(&self.layout.table), self.row)
+    fn header(&self, kind: ChangeKind) -> RecordHeader {
+        RecordHeader::new(kind, TableVersion::of(&self.layout.table), self.row)
     }
 
-    fn decode(&mut self, kind: Kind) -> Result<()> {
-        Ok(Decoding::statement(kind, self.row, self.layout, self.decoder, self.scratch, self.cells)?)
+    fn decode(&mut self, kind: ChangeKind) -> Result<()> {
+        Ok(StatementDecoder::statement(kind, self.row, self.layout, self.decoder, self.scratch, self.cells)?)
     }
 }
 
 /// The kind of change that a row is, if it is a whole one and not a piece of a LOB.
-pub fn kind_of(row: &RedoRow<'_>) -> Option<Kind> {
+pub fn kind_of(row: &RedoRow<'_>) -> Option<ChangeKind> {
     match row.operation {
-        operation::INSERT => Some(Kind::Insert),
-        operation::UPDATE => Some(Kind::Update),
-        operation::DELETE => Some(Kind::Delete),
-        operation::UNSUPPORTED => Some(Kind::Unsupported),
+        operation::INSERT => Some(ChangeKind::Insert),
+        operation::UPDATE => Some(ChangeKind::Update),
+        operation::DELETE => Some(ChangeKind::Delete),
+        operation::UNSUPPORTED => Some(ChangeKind::Unsupported),
         _ => None,
     }
 }
 
-/// Whether an error is ours or the disk's. Any other is the row's, and matters only if that commits.
+/// Whether an error is the engine's or the disk's. Any other error is about the row itself, and matters only if its
+/// transaction commits.
 fn is_fatal(error: &Error) -> bool {
     matches!(error.code(), Some(SPILL_FULL | Code::CORRUPTION))
 }
 
-impl Transaction {
-    pub fn new(id: TransactionId, first_row: RedoId, first_scn: Scn, log: Log) -> Self {
+impl BufferedTransaction {
+    pub fn new(id: TransactionId, first_row: RedoId, first_scn: Scn, log: ChangeStack) -> Self {
         let (pins, journaled, strays) = Default::default();
         Self {
             id,
@@ -114,10 +115,10 @@ impl Transaction {
         self.finish_statement()?;
         let Some(kind) = kind_of(incoming.row) else {
             let flaw = match incoming.row.operation {
-                operation::STRING_32K_BEGIN => Flaw::unexpected_pieces(),
-                code => Flaw::new(format!("operation {code} is not known for this table")),
+                operation::STRING_32K_BEGIN => SqlError::unexpected_pieces(),
+                code => SqlError::new(format!("operation {code} is not known for this table")),
             };
-            self.log.push_fault(incoming.header(Kind::Update), &flaw.0.in_table(&incoming.layout.table.name));
+            self.log.push_fault(incoming.header(ChangeKind::Update), &flaw.0.in_table(&incoming.layout.table.name));
             return Ok(());
         };
         match incoming.decode(kind) {
@@ -128,22 +129,22 @@ impl Transaction {
     }
 
     /// Takes a row that cannot be read at all.
-    pub fn take_fault(&mut self, row: &RedoRow<'_>, version: Version, error: &Error) -> Result<()> {
+    pub fn take_fault(&mut self, row: &RedoRow<'_>, version: TableVersion, error: &Error) -> Result<()> {
         self.finish_statement()?;
         match kind_of(row) {
-            Some(kind) if row.is_undo && kind != Kind::Unsupported => {
+            Some(kind) if row.is_undo && kind != ChangeKind::Unsupported => {
                 undo::cancel(&mut self.log, &mut self.strays, Undo::of(kind, version.table, row), &[], None)
             }
             kind => {
-                self.log.push_fault(Header::new(kind.unwrap_or(Kind::Update), version, row), error);
+                self.log.push_fault(RecordHeader::new(kind.unwrap_or(ChangeKind::Update), version, row), error);
                 Ok(())
             }
         }
     }
 
-    pub fn take_truncate(&mut self, row: &RedoRow<'_>, version: Version) -> Result<()> {
+    pub fn take_truncate(&mut self, row: &RedoRow<'_>, version: TableVersion) -> Result<()> {
         self.finish_statement()?;
-        self.log.push(Header::new(Kind::Truncate, version, row), Cells::default().as_ref());
+        self.log.push(RecordHeader::new(ChangeKind::Truncate, version, row), Cells::default().as_ref());
         Ok(())
     }
 
@@ -190,15 +191,17 @@ impl Transaction {
 
     /// Writes that wait for their INSERT are those of a failed statement if an undo comes instead.
     fn finish_statement_for_undo(&mut self) -> Result<()> {
-        self.folding.iter_mut().for_each(|folding| folding.drop_unclaimed());
+        if let Some(folding) = &mut self.folding {
+            folding.drop_unclaimed();
+        }
         self.finish_statement()
     }
 
     /// Ends the transaction's last statement, and works out which changes its strays undo.
     /// Where that cannot be told, the log gains a fault of the table.
-    pub fn settle(&mut self, versions: &Versions) -> Result<Fates> {
+    pub fn settle(&mut self, versions: &Versions) -> Result<UndoOutcome> {
         self.finish_statement()?;
-        let fates = Fates::settle(&self.log, &self.strays)?;
+        let fates = UndoOutcome::settle(&self.log, &self.strays)?;
         for suspect in &fates.suspects {
             let cause =
                 "an undo row matches no change of its transaction, so redo does not show whether this one stands";
@@ -215,7 +218,7 @@ impl Transaction {
         if self.folding.is_some() || self.log.count() > self.strays.len() as u64 + 1 {
             return Ok(false);
         }
-        let (fates, mut survivors) = (Fates::settle(&self.log, &self.strays)?, 0);
+        let (fates, mut survivors) = (UndoOutcome::settle(&self.log, &self.strays)?, 0);
         self.log.forwards(|record| {
             survivors += u64::from(!fates.is_cancelled(&record.header));
             Ok(())

@@ -7,14 +7,14 @@ use smallvec::SmallVec;
 #[derive(Clone, Default)]
 pub struct Pins {
     /// One for each redo thread that has rows of the transaction.
-    pub spans: SmallVec<[Span; 1]>,
+    pub spans: SmallVec<[RedoSpan; 1]>,
     /// The lowest SCN and the first time among those rows, if there are any.
     pub scn: Scn,
     pub time: i64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Span {
+pub struct RedoSpan {
     pub thread: u16,
     pub first: RedoAddress,
     pub last: RedoAddress,
@@ -31,11 +31,11 @@ impl Pins {
             (self.scn, self.time) = (row.scn, row.time);
         }
         self.scn = self.scn.min(row.scn);
-        self.widen(Span { thread, first: address, last: address });
+        self.widen(RedoSpan { thread, first: address, last: address });
     }
 
     #[inline]
-    pub fn widen(&mut self, by: Span) {
+    pub fn widen(&mut self, by: RedoSpan) {
         match self.spans.iter_mut().find(|span| span.thread == by.thread) {
             Some(span) => (span.first, span.last) = (span.first.min(by.first), span.last.max(by.last)),
             None => self.spans.push(by),

@@ -8,12 +8,12 @@ use super::Schema;
 use super::binary::AvroWrite;
 use crate::config::Compression;
 
-pub struct Container {
+pub struct AvroContainer {
     codec: Codec,
     sync_marker: [u8; 16],
 }
 
-impl Container {
+impl AvroContainer {
     pub fn new(compression: Compression) -> Self {
         let codec = match compression {
             Compression::None => Codec::Null,
@@ -81,7 +81,9 @@ impl ContainerReader {
         }
         let (count, mut records) = (read_count(input)?, read_bytes(input)?);
         take(input, 16)?;
-        self.codec.decompress(&mut records).map_err(|_| io::Error::other("a block is damaged"))?;
+        self.codec
+            .decompress(&mut records)
+            .map_err(|error| io::Error::other(format!("a block is damaged: {error}")))?;
         Ok(Some((count, records)))
     }
 }

@@ -9,6 +9,6 @@ mod schema;
 mod shape;
 mod sparse;
 
-pub use read::Decoder;
+pub use read::AvroDecoder;
 pub use schema::{Schema, field, optional_field, record};
-pub use shape::Shape;
+pub use shape::AvroShape;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{decimal, schema};
 
 /// Reads the data of one schema. Its errors never quote the data.
-pub struct Decoder {
+pub struct AvroDecoder {
     structure: apache_avro::Schema,
     pub(super) json: Value,
     /// Records by their short and full names, for the fields that refer to one.
@@ -21,9 +21,10 @@ pub struct Decoder {
     pub(super) marker: String,
 }
 
-impl Decoder {
+impl AvroDecoder {
     pub fn new(schema_text: &str, marker: &str) -> Result<Self, String> {
-        let json: Value = serde_json::from_str(schema_text).map_err(|_| "its schema is not JSON")?;
+        let json: Value =
+            serde_json::from_str(schema_text).map_err(|error| format!("its schema is not JSON: {error}"))?;
         let structure = schema::parse_structure(&json).map_err(|error| format!("its schema is invalid: {error}"))?;
         let mut records = HashMap::new();
         collect_records(&json, "", &mut records);

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::binary::{AvroRead, AvroWrite};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Shape {
+pub enum AvroShape {
     /// Null, a boolean, a float, a double or a fixed, with its size.
     Fixed(usize),
     /// An int, a long or an enum.
@@ -18,7 +18,7 @@ pub enum Shape {
     Record(Vec<Self>),
 }
 
-impl Shape {
+impl AvroShape {
     pub const NULL: Self = Self::Fixed(0);
 
     /// The schema must have been through [`inline_references`](super::names::inline_references).

@@ -3,10 +3,10 @@
 use apache_avro::types::Value as Avro;
 use serde_json::Value;
 
-use super::Decoder;
+use super::AvroDecoder;
 use super::binary::AvroWrite;
 
-impl Decoder {
+impl AvroDecoder {
     /// Appends a record with those of the `given` fields that the schema has, at any depth. The others are null where
     /// they may be, and else the marker or zero.
     pub fn write_sparse(&self, given: &Avro, out: &mut Vec<u8>) -> Result<(), String> {
@@ -73,7 +73,7 @@ mod tests {
         ];
         let fields =
             vec![optional_field("before", record("erp", "Value", columns, None)), optional_field("after", "Value")];
-        let decoder = Decoder::new(&record("erp", "Envelope", fields, None).to_string(), "?").unwrap();
+        let decoder = AvroDecoder::new(&record("erp", "Envelope", fields, None).to_string(), "?").unwrap();
         let key = Avro::Record(vec![("ID".into(), Avro::Int(7)), ("OTHER".into(), Avro::Int(1))]);
         let mut datum = Vec::new();
         decoder.write_sparse(&Avro::Record(vec![("after".into(), key)]), &mut datum).unwrap();

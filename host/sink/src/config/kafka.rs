@@ -265,7 +265,7 @@ impl KafkaConfig {
     }
 
     /// This config with short timeouts, for an interactive command.
-    pub(crate) fn impatient(&self) -> Self {
+    pub(crate) fn with_short_timeouts(&self) -> Self {
         let mut config = Self { retry_for: Some(Span(self.connect_timeout())), ..self.clone() };
         config.properties.remove("delivery.timeout.ms");
         // librdkafka refuses a message timeout above the transaction's.

@@ -15,14 +15,14 @@ use super::At;
 const MANY_FILES: usize = 64;
 
 /// The file system that holds a folder.
-pub struct Disk {
+pub struct FileSystem {
     path: PathBuf,
     /// A sync through this handle reports every write that has failed since it was opened.
     folder: File,
     can_sync_whole: bool,
 }
 
-impl Disk {
+impl FileSystem {
     pub fn of(path: &Path) -> Result<Self> {
         let folder = File::open(path).at(path)?;
         Ok(Self { path: path.to_owned(), can_sync_whole: whole::is_reliable(&folder), folder })

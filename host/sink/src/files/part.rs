@@ -9,30 +9,30 @@ use std::time::Instant;
 use orefine_model::Result;
 
 use super::At;
-use super::store::Staged;
+use super::store::StagedFile;
 use crate::avro::Schema;
-use crate::avro::container::Container;
+use crate::avro::container::AvroContainer;
 use crate::config::Compression;
 
 const BLOCK_SIZE: usize = 256 * 1024;
 
 /// It is open only while it is written to, since thousands of tables may have one each.
-pub struct Part {
+pub struct PartFile {
     /// `None` for JSON lines.
     pub schema: Option<Arc<Schema>>,
     /// Its length is the committed one.
-    pub staged: Staged,
+    pub staged: StagedFile,
     pub written: u64,
     pub created: Instant,
     /// It takes no more records, and is published at the next commit.
     pub is_sealed: bool,
     path: PathBuf,
-    container: Container,
+    container: AvroContainer,
     block: Vec<u8>,
     count: usize,
 }
 
-impl Part {
+impl PartFile {
     pub fn new(
         topic: String,
         schema: Option<Arc<Schema>>,
@@ -41,13 +41,13 @@ impl Part {
         compression: Compression,
     ) -> Self {
         Self {
-            staged: Staged { topic, name, length: 0, is_moving: false },
+            staged: StagedFile { topic, name, length: 0, is_moving: false },
             schema,
             written: 0,
             created: Instant::now(),
             is_sealed: false,
             path,
-            container: Container::new(compression),
+            container: AvroContainer::new(compression),
             block: Vec::new(),
             count: 0,
         }

@@ -8,7 +8,7 @@ use orefine_model::{Error, Result};
 use serde_json::{Value, json};
 
 use super::{At, file_number, file_prefix, home, names_in, store};
-use crate::avro::Decoder;
+use crate::avro::AvroDecoder;
 use crate::avro::container::ContainerReader;
 use crate::codes;
 use crate::config::FilesConfig;
@@ -69,13 +69,13 @@ impl FolderReader<'_> {
         let Some(container) = container else {
             for line in input.lines() {
                 let value = serde_json::from_str(&line.map_err(failed)?);
-                if !give(value.map_err(|_| unreadable("it is not JSON".into()))?)? {
+                if !give(value.map_err(|error| unreadable(format!("it is not JSON: {error}")))?)? {
                     return Ok(false);
                 }
             }
             return Ok(true);
         };
-        let decoder = Decoder::new(&container.schema_text, self.marker).map_err(unreadable)?;
+        let decoder = AvroDecoder::new(&container.schema_text, self.marker).map_err(unreadable)?;
         while let Some((count, block)) = container.next_block(&mut input).map_err(failed)? {
             let mut rest = &block[..];
             for _ in 0..count {

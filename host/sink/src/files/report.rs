@@ -8,7 +8,7 @@ use orefine_model::Result;
 use serde_json::Value;
 
 use super::{home, is_running};
-use crate::bulletin::Watcher;
+use crate::bulletin::ReportWatcher;
 use crate::config::FilesConfig;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -40,7 +40,7 @@ fn path(config: &FilesConfig, pipeline: &str) -> PathBuf {
     home(config, pipeline).join("report.json")
 }
 
-pub fn watch_reports<T>(config: &FilesConfig, pipeline: &str, watch: &mut Watcher<'_, T>) -> Result<Option<T>> {
+pub fn watch_reports<T>(config: &FilesConfig, pipeline: &str, watch: &mut ReportWatcher<'_, T>) -> Result<Option<T>> {
     // A crash leaves the file behind, and only the lock tells that from a running pipeline.
     while let Ok(bytes) = fs::read(path(config, pipeline))
         && is_running(config, pipeline)?

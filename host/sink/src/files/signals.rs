@@ -7,7 +7,7 @@ use orefine_model::{Result, Stop};
 
 use super::{At, create_folder, home, names_in, sync_folder};
 use crate::config::FilesConfig;
-use crate::signals::Taker;
+use crate::signals::SignalHandler;
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -32,7 +32,7 @@ pub fn follow_signals(
     pipeline: &str,
     mut next: i64,
     stop: &Stop,
-    take: &mut Taker<'_>,
+    take: &mut SignalHandler<'_>,
 ) -> Result<()> {
     let folder = home(config, pipeline).join("signals");
     loop {

@@ -8,9 +8,9 @@ use std::time::Duration;
 use orefine_model::settings::{Size, Span};
 use orefine_model::{Batch, Error, Result, Sink, StateRecord, Stop, StoredState, Table};
 
-use super::part::Part;
+use super::part::PartFile;
 use super::report::ReportFile;
-use super::store::{Staged, Store};
+use super::store::{FileStore, StagedFile};
 use super::{entry_file, file_number, file_prefix, home, names_in};
 use crate::avro::Schema;
 use crate::config::{FilesConfig, TopicTemplate};
@@ -20,7 +20,7 @@ use crate::{Encoder, OwnTopic, SinkContext, codes, lock, notices, topic};
 
 /// How often files are looked at while nothing is delivered.
 const ROLL_CHECK: Duration = Duration::from_millis(200);
-const CHECKS_A_REPORT: u64 = 5;
+const CHECKS_PER_REPORT: u64 = 5;
 
 pub struct FilesSink {
     config: FilesConfig,
@@ -32,16 +32,16 @@ pub struct FilesSink {
     committed: Committed,
     entries: EntryLog,
     /// `None` before recovery, and after a commit that is in doubt: the next start settles that.
-    folder: Arc<Mutex<Option<Folder>>>,
+    folder: Arc<Mutex<Option<SinkFolder>>>,
     roller: Option<(Stop, JoinHandle<()>)>,
 }
 
-struct Folder {
+struct SinkFolder {
     config: FilesConfig,
     prefix: String,
-    store: Store,
+    store: FileStore,
     /// Oldest first.
-    parts: Vec<Part>,
+    parts: Vec<PartFile>,
     /// For each topic, the index of the one part that takes its records, so that its files sort in the order written.
     current: HashMap<String, usize>,
     /// Topics whose folders were searched for files of an earlier state.
@@ -112,7 +112,7 @@ impl FilesSink {
         slot.insert(folder).publish_due()
     }
 
-    fn write(&mut self, folder: &mut Folder, batches: &[Batch]) -> Result<()> {
+    fn write(&mut self, folder: &mut SinkFolder, batches: &[Batch]) -> Result<()> {
         let mut parts_of_streams: Vec<Option<usize>> = vec![None; self.schemas.len()];
         for batch in batches {
             self.encoder.encode(batch, &mut |record| {
@@ -155,11 +155,11 @@ impl FilesSink {
         post(&folder);
         let thread = std::thread::spawn(move || {
             for check in (1..).take_while(|_| !ended.wait(ROLL_CHECK)) {
-                if check % CHECKS_A_REPORT == 0 {
+                if check % CHECKS_PER_REPORT == 0 {
                     post(&folder);
                 }
                 // The next delivery meets the same fault, and reports it.
-                let _ = lock(&folder).as_mut().map(Folder::publish_due);
+                let _ = lock(&folder).as_mut().map(SinkFolder::publish_due);
             }
         });
         self.roller = Some((end, thread));
@@ -167,7 +167,7 @@ impl FilesSink {
 }
 
 /// Commits an ops event by itself, if the folder can still be written.
-fn commit_notice(folder: &Mutex<Option<Folder>>, pipeline: &str, notice: Vec<u8>) {
+fn commit_notice(folder: &Mutex<Option<SinkFolder>>, pipeline: &str, notice: Vec<u8>) {
     let mut slot = lock(folder);
     let Some(mut folder) = slot.take() else { return };
     let written = folder.append_line(&OwnTopic::Ops.name(pipeline), notice);
@@ -180,7 +180,7 @@ fn commit_notice(folder: &Mutex<Option<Folder>>, pipeline: &str, notice: Vec<u8>
     *slot = Some(folder);
 }
 
-impl Folder {
+impl SinkFolder {
     /// A file has one schema, so a record of another one ends the topic's file.
     fn part_for(&mut self, topic: &str, schema: Option<&Arc<Schema>>) -> Result<usize> {
         if let Some(&index) = self.current.get(topic) {
@@ -197,7 +197,7 @@ impl Folder {
         let extension = if schema.is_some() { "avro" } else { "jsonl" };
         let name = format!("{}{:012}.{extension}", self.prefix, self.store.next_file(least));
         let path = self.store.staging_path(&name);
-        self.parts.push(Part::new(topic.to_owned(), schema.cloned(), name, path, self.config.compression));
+        self.parts.push(PartFile::new(topic.to_owned(), schema.cloned(), name, path, self.config.compression));
         self.current.insert(topic.to_owned(), self.parts.len() - 1);
         Ok(self.parts.len() - 1)
     }
@@ -212,7 +212,7 @@ impl Folder {
     fn sync(&mut self) -> Result<()> {
         let mut changed: Vec<_> = self.parts.iter_mut().filter(|part| part.has_new_records()).collect();
         if !self.store.disk.prefers_whole_sync(changed.len()) {
-            return changed.into_iter().try_for_each(Part::sync);
+            return changed.into_iter().try_for_each(PartFile::sync);
         }
         changed.iter_mut().try_for_each(|part| part.flush().map(drop))?;
         self.store.disk.sync_whole()
@@ -220,18 +220,18 @@ impl Folder {
 
     /// Goes back to the last commit. The next start removes the files that were begun since.
     fn roll_back(&mut self) {
-        self.parts.iter_mut().for_each(Part::roll_back);
+        self.parts.iter_mut().for_each(PartFile::roll_back);
         self.keep_parts(|part| part.staged.length > 0);
     }
 
-    fn keep_parts(&mut self, is_kept: impl FnMut(&Part) -> bool) {
+    fn keep_parts(&mut self, is_kept: impl FnMut(&PartFile) -> bool) {
         self.parts.retain(is_kept);
         let open = self.parts.iter().enumerate().filter(|(_, part)| !part.is_sealed);
         self.current = open.map(|(index, part)| (part.staged.topic.clone(), index)).collect();
     }
 
     fn commit(&mut self, records: &[StateRecord]) -> Result<()> {
-        let staged = self.parts.iter().map(|part| Staged { length: part.written, ..part.staged.clone() });
+        let staged = self.parts.iter().map(|part| StagedFile { length: part.written, ..part.staged.clone() });
         self.store.commit(records, staged.collect())?;
         self.parts.iter_mut().for_each(|part| part.staged.length = part.written);
         Ok(())
@@ -244,7 +244,7 @@ impl Folder {
     }
 
     /// Only committed records are published.
-    fn publish(&mut self, is_due: impl Fn(&Part) -> bool) -> Result<()> {
+    fn publish(&mut self, is_due: impl Fn(&PartFile) -> bool) -> Result<()> {
         let due: HashSet<_> = self.parts.iter().filter(|part| is_due(part)).map(|it| it.staged.name.clone()).collect();
         if due.is_empty() {
             return Ok(());
@@ -259,11 +259,11 @@ impl Folder {
 impl Sink for FilesSink {
     fn recover(&mut self, _: &Stop) -> Result<StoredState> {
         self.close()?;
-        let (store, state) = Store::open(&self.config, &self.context, PositionChange::None)?;
+        let (store, state) = FileStore::open(&self.config, &self.context, PositionChange::None)?;
         self.encoder.resume(&state)?;
         self.committed = Committed::new(&state, &self.context);
         self.entries = EntryLog::read(&state)?;
-        *lock(&self.folder) = Some(Folder {
+        *lock(&self.folder) = Some(SinkFolder {
             config: self.config.clone(),
             prefix: file_prefix(&self.context.pipeline),
             store,

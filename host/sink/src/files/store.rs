@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use orefine_model::{Code, Error, Result, StateRecord, StoredState};
 use serde::{Deserialize, Serialize};
 
-use super::disk::Disk;
+use super::disk::FileSystem;
 use super::state_file::StateFile;
 use super::{At, create_folder, damage, home, names_in, sync_folder};
 use crate::config::FilesConfig;
@@ -16,23 +16,23 @@ use crate::state::PositionChange;
 use crate::{SinkContext, TopicStatus, codes};
 
 pub const MANIFEST: &str = "manifest.json";
-/// Format 1 lacks [`Staged::is_moving`].
+/// Format 1 lacks [`StagedFile::is_moving`].
 const FORMAT: u32 = 2;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Manifest {
+struct FilesManifest {
     log_generation: u64,
     /// Anything beyond this is not committed.
     log_length: u64,
     next_file: u64,
-    staged: Vec<Staged>,
+    staged: Vec<StagedFile>,
 }
 
 /// A hidden file with committed records.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Staged {
+pub struct StagedFile {
     pub topic: String,
     pub name: String,
     pub length: u64,
@@ -46,16 +46,16 @@ fn may_have_moved() -> bool {
 }
 
 /// A pipeline's folder, held by one writer.
-pub struct Store {
+pub struct FileStore {
     dir: PathBuf,
     home: PathBuf,
-    manifest: Manifest,
+    manifest: FilesManifest,
     log: StateFile,
-    pub disk: Disk,
+    pub disk: FileSystem,
     _lock: File,
 }
 
-impl Store {
+impl FileStore {
     /// Takes the lock, publishes what the last run committed, and removes what it did not.
     /// It touches nothing if files are missing, unless the operator is making a `change` of the position.
     pub fn open(config: &FilesConfig, context: &SinkContext, change: PositionChange) -> Result<(Self, StoredState)> {
@@ -75,7 +75,7 @@ impl Store {
         if change == PositionChange::None {
             ensure_whole(config, pipeline, manifest.as_ref())?;
         }
-        let (dir, disk) = (config.dir.clone(), Disk::of(&home)?);
+        let (dir, disk) = (config.dir.clone(), FileSystem::of(&home)?);
         let mut store = Self { dir, home, manifest: manifest.unwrap_or_default(), log, disk, _lock: lock };
         if is_new && change == PositionChange::None {
             store.write_manifest()?;
@@ -105,7 +105,7 @@ impl Store {
     }
 
     /// The staged files must be synced. After an error, the commit may or may not hold.
-    pub fn commit(&mut self, records: &[StateRecord], staged: Vec<Staged>) -> Result<()> {
+    pub fn commit(&mut self, records: &[StateRecord], staged: Vec<StagedFile>) -> Result<()> {
         if staged.iter().map(|it| &it.name).ne(self.manifest.staged.iter().map(|it| &it.name)) {
             sync_folder(&self.home.join("staging"))?;
         }
@@ -128,7 +128,7 @@ impl Store {
     }
 
     /// The committed files that are not published yet.
-    pub fn staged(&self) -> &[Staged] {
+    pub fn staged(&self) -> &[StagedFile] {
         &self.manifest.staged
     }
 
@@ -165,7 +165,7 @@ impl Store {
     }
 
     /// Cuts off what was appended after the last commit.
-    fn trim(&self, staged: &Staged) -> Result<()> {
+    fn trim(&self, staged: &StagedFile) -> Result<()> {
         let path = self.staging_path(&staged.name);
         let file = match File::options().write(true).open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -185,12 +185,12 @@ impl Store {
 
     /// The new folders share one sync. One that cannot be made is left for [`Self::move_out`] to report, so that the
     /// files before its own are still published.
-    fn create_topic_folders(&self, due: &[Staged]) -> Result<()> {
+    fn create_topic_folders(&self, due: &[StagedFile]) -> Result<()> {
         let created = due.iter().filter(|staged| fs::create_dir(self.dir.join(&staged.topic)).is_ok()).count();
         if created > 0 { sync_folder(&self.dir) } else { Ok(()) }
     }
 
-    fn move_out(&self, staged: &Staged) -> Result<()> {
+    fn move_out(&self, staged: &StagedFile) -> Result<()> {
         let folder = self.dir.join(&staged.topic);
         create_folder(&folder)?;
         fs::rename(self.staging_path(&staged.name), folder.join(&staged.name)).at(&folder)
@@ -211,7 +211,7 @@ pub(super) fn staging_path(home: &Path, name: &str) -> PathBuf {
     home.join("staging").join(format!("{name}.part"))
 }
 
-fn read_manifest(home: &Path) -> Result<Option<Manifest>> {
+fn read_manifest(home: &Path) -> Result<Option<FilesManifest>> {
     let path = home.join(MANIFEST);
     let text = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -221,7 +221,7 @@ fn read_manifest(home: &Path) -> Result<Option<Manifest>> {
     stored.read(MANIFEST, 1).or_else(|_| stored.read(MANIFEST, FORMAT)).map_err(|error| error.at(path.display()))
 }
 
-fn ensure_whole(config: &FilesConfig, pipeline: &str, manifest: Option<&Manifest>) -> Result<()> {
+fn ensure_whole(config: &FilesConfig, pipeline: &str, manifest: Option<&FilesManifest>) -> Result<()> {
     let home = home(config, pipeline);
     let Some(manifest) = manifest else { return damage::ensure_never_ran(config, pipeline, &home) };
     for staged in manifest.staged.iter().filter(|staged| !staged.is_moving) {
@@ -235,7 +235,7 @@ fn ensure_whole(config: &FilesConfig, pipeline: &str, manifest: Option<&Manifest
 
 fn read_log(
     home: &Path,
-    manifest: Option<&Manifest>,
+    manifest: Option<&FilesManifest>,
     take: impl FnMut(StateRecord) -> Result<()>,
 ) -> Result<StateFile> {
     let (generation, length) = manifest.map(|it| (it.log_generation, it.log_length)).unwrap_or_default();
@@ -279,7 +279,7 @@ pub fn describe_topics(config: &FilesConfig, pipeline: &str, topics: &[&str]) ->
 }
 
 /// The committed files that are not published yet, as another process sees them.
-pub(super) fn staged_files(config: &FilesConfig, pipeline: &str) -> Result<Vec<Staged>> {
+pub(super) fn staged_files(config: &FilesConfig, pipeline: &str) -> Result<Vec<StagedFile>> {
     Ok(read_manifest(&home(config, pipeline))?.unwrap_or_default().staged)
 }
 
@@ -289,5 +289,5 @@ pub fn is_running(config: &FilesConfig, pipeline: &str) -> Result<bool> {
 }
 
 pub fn write_state(config: &FilesConfig, context: &SinkContext, records: &[StateRecord]) -> Result<()> {
-    Store::open(config, context, PositionChange::of(records))?.0.commit(records, Vec::new())
+    FileStore::open(config, context, PositionChange::of(records))?.0.commit(records, Vec::new())
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use orefine_model::{Result, Table};
 use orefine_publication::{Address, digest};
 
-use super::layout::{Key, Layout};
-use super::settings::Settings;
+use super::layout::{Key, RecordLayout};
+use super::settings::FormatSettings;
 use super::wire::{Field, Wire};
 use crate::config::BinaryHandling;
 use crate::{SinkConfig, SinkContext};
 
 /// The texts are stored, so to reword one is to tell every pipeline that its keys have changed.
 pub(crate) fn address(config: &SinkConfig, context: &SinkContext, table: &Arc<Table>) -> Result<Address> {
-    let settings = Settings::new(config, context);
-    let layout = Layout::new(&settings, table)?;
+    let settings = FormatSettings::new(config, context);
+    let layout = RecordLayout::new(&settings, table)?;
     let dialect = if settings.debezium().is_some() { "debezium" } else { "flat" };
     let framing = match &config.kafka {
         Some(kafka) if kafka.registry.is_some() => " with a registry",

@@ -4,12 +4,12 @@ use orefine_model::{Op, RedoAddress, Result, RowId, Scn, Transaction};
 
 use super::envelope::NULL;
 use super::field::Image;
-use super::row::{Keys, Row};
+use super::row::{Keys, SourceRow};
 use super::stream::{Headers, Output};
-use super::transactions::{Tally, transaction_id};
+use super::transactions::{TransactionTally, transaction_id};
 use crate::avro::binary::{AvroWrite, hex_digits};
 
-pub struct Writer {
+pub struct DebeziumWriter {
     pub headers: Vec<(String, Vec<u8>)>,
     has_tombstones: bool,
     /// Runs of fields that are the same for a whole transaction or batch, encoded.
@@ -22,9 +22,9 @@ pub struct Writer {
 }
 
 /// The operation and the images of one record. A key change makes two of one change.
-type Event = (Op, Option<u32>, Option<u32>);
+type RecordImages = (Op, Option<u32>, Option<u32>);
 
-impl Writer {
+impl DebeziumWriter {
     pub fn new(pipeline: &str, has_tombstones: bool) -> Self {
         let run = uuid::Uuid::new_v4().to_string();
         let context =
@@ -63,7 +63,13 @@ impl Writer {
         self.commit_ts_to_start_ts.optional_long(mined.map(|it| it.start_time));
     }
 
-    pub fn write(&mut self, row: &Row<'_>, keys: &Keys, tally: &mut Option<Tally>, out: &mut Output<'_>) -> Result<()> {
+    pub fn write(
+        &mut self,
+        row: &SourceRow<'_>,
+        keys: &Keys,
+        tally: &mut Option<TransactionTally>,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
         let (before, after) = (row.change.before, row.change.after);
         if !keys.differ() {
             self.write_value(row, (row.change.op, before, after), tally)?;
@@ -77,7 +83,7 @@ impl Writer {
 
     fn send(
         &self,
-        row: &Row<'_>,
+        row: &SourceRow<'_>,
         op: Op,
         key: Option<&[u8]>,
         other_key: Option<(&str, &[u8])>,
@@ -88,7 +94,12 @@ impl Writer {
         if op == Op::Delete && self.has_tombstones { row.send(key, None, headers, out) } else { Ok(()) }
     }
 
-    fn write_value(&mut self, row: &Row<'_>, (op, before, after): Event, tally: &mut Option<Tally>) -> Result<()> {
+    fn write_value(
+        &mut self,
+        row: &SourceRow<'_>,
+        (op, before, after): RecordImages,
+        tally: &mut Option<TransactionTally>,
+    ) -> Result<()> {
         row.start_value(&mut self.value);
         for (image, kind) in [(before, Image::Before), (after, Image::After)] {
             self.value.long(image.is_some().into());
@@ -106,7 +117,7 @@ impl Writer {
         Ok(())
     }
 
-    fn write_source(&mut self, row: &Row<'_>) {
+    fn write_source(&mut self, row: &SourceRow<'_>) {
         let (change, table, out) = (row.change, &row.layout.source, &mut self.value);
         let is_mined = row.transaction.id.is_some();
         out.extend_from_slice(&table.version_to_name);

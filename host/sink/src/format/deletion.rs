@@ -9,20 +9,20 @@ use orefine_model::{Batch, TableName};
 use super::envelope::nanos_since_1970;
 use super::flat::position;
 use super::layout::{OP_FIELD, POSITION_FIELD, ROW_ID_FIELD};
-use crate::avro::Decoder;
+use crate::avro::AvroDecoder;
 use crate::{Format, SinkContext};
 
 /// What kind of value a schema describes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
+pub enum ValueShape {
     Envelope,
     FullRow,
     /// The columns outside the key. A delete has no value.
     Row,
 }
 
-impl Shape {
-    pub fn of(schema: &Decoder) -> Self {
+impl ValueShape {
+    pub fn of(schema: &AvroDecoder) -> Self {
         match schema.name() {
             (_, name) if name.starts_with("Envelope") => Self::Envelope,
             _ if schema.has_field(OP_FIELD) => Self::FullRow,
@@ -43,10 +43,10 @@ pub struct Deletion<'a> {
 }
 
 impl Deletion<'_> {
-    /// Appends the datum for the decoded `key`, under a schema that is not of [`Shape::Row`].
-    pub fn write(&self, key: Avro, schema: &Decoder, out: &mut Vec<u8>) -> Result<(), String> {
+    /// Appends the datum for the decoded `key`, under a schema that is not of [`ValueShape::Row`].
+    pub fn write(&self, key: Avro, schema: &AvroDecoder, out: &mut Vec<u8>) -> Result<(), String> {
         let Avro::Record(mut columns) = key else { return Err("its key is not a record".into()) };
-        if Shape::of(schema) == Shape::Envelope {
+        if ValueShape::of(schema) == ValueShape::Envelope {
             return schema.write_sparse(&self.envelope(columns), out);
         }
         // It sorts after all that was sent, and before the batch's own rows, which count from 1.

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use orefine_model::{Batch, ColumnData, Error, Op, Result, StateRecord, StoredState, Table, TableId, Transaction};
 
 use super::envelope::nanos_since_1970;
-use super::layout::Layout;
+use super::layout::RecordLayout;
 use super::names::Claims;
-use super::row::{Keys, Row};
-use super::settings::Settings;
-use super::stream::{Content, Headers, Output, Record, Stream};
-use super::transactions::{Tally, heartbeat_stream, transaction_stream};
+use super::row::{Keys, SourceRow};
+use super::settings::FormatSettings;
+use super::stream::{Headers, Output, Record, Stream, StreamContent};
+use super::transactions::{TransactionTally, heartbeat_stream, transaction_stream};
 use super::{debezium, flat};
 use crate::avro::binary::AvroWrite;
 use crate::{SinkConfig, SinkContext, codes, topic};
@@ -22,33 +22,33 @@ const TALLY_FORMAT: u32 = 1;
 
 /// Turns batches into records. On its own it frames them as Confluent does, with schema id 0.
 pub struct Encoder {
-    settings: Settings,
-    plans: Vec<Plan>,
+    settings: FormatSettings,
+    plans: Vec<EncodingPlan>,
     /// Indexes into `plans`, oldest first.
     plans_of: HashMap<TableId, Vec<usize>>,
     claims: Claims,
     pub(crate) streams: Vec<Stream>,
     transaction_stream: Option<usize>,
     heartbeat_stream: Option<usize>,
-    writer: Writer,
+    writer: FormatWriter,
     keys: Keys,
     /// What a sink puts back before it encodes the same batches again.
-    pub(crate) progress: Progress,
+    pub(crate) progress: EncoderProgress,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Progress {
-    tally: Option<Tally>,
+pub(crate) struct EncoderProgress {
+    tally: Option<TransactionTally>,
     last_heartbeat: Option<Instant>,
 }
 
-enum Writer {
-    Debezium(debezium::Writer),
-    Flat(flat::Writer),
+enum FormatWriter {
+    Debezium(debezium::DebeziumWriter),
+    Flat(flat::FlatWriter),
 }
 
-struct Plan {
-    layout: Layout,
+struct EncodingPlan {
+    layout: RecordLayout,
     /// Made at the first record, so that a topic and its schemas are made only if they are used.
     own_stream: Option<usize>,
     /// Set if another table has its topic's name. That is a fault only for a record that no plugin routes elsewhere.
@@ -62,7 +62,7 @@ type Route = (usize, usize);
 impl Encoder {
     pub fn new(config: &SinkConfig, context: &SinkContext) -> Result<Self> {
         config.validate_format()?;
-        let settings = Settings::new(config, context);
+        let settings = FormatSettings::new(config, context);
         let (pipeline, debezium) = (&context.pipeline, settings.debezium());
         let mut streams = Vec::new();
         let mut add = |stream| {
@@ -73,8 +73,8 @@ impl Encoder {
             transaction_stream: debezium.filter(|it| it.transactions).map(|_| add(transaction_stream(pipeline))),
             heartbeat_stream: debezium.and_then(|it| it.heartbeat).map(|_| add(heartbeat_stream(pipeline))),
             writer: match debezium {
-                Some(config) => Writer::Debezium(debezium::Writer::new(pipeline, config.tombstones)),
-                None => Writer::Flat(flat::Writer::new()),
+                Some(config) => FormatWriter::Debezium(debezium::DebeziumWriter::new(pipeline, config.tombstones)),
+                None => FormatWriter::Flat(flat::FlatWriter::new()),
             },
             streams,
             settings,
@@ -82,7 +82,7 @@ impl Encoder {
             plans_of: HashMap::default(),
             claims: Claims::default(),
             keys: Keys::default(),
-            progress: Progress::default(),
+            progress: EncoderProgress::default(),
         })
     }
 
@@ -90,14 +90,14 @@ impl Encoder {
         let routes = self.route(batch)?;
         batch.blocks.iter().flat_map(|block| &block.columns).for_each(ColumnData::prefetch);
         let now = nanos_since_1970();
-        if let Writer::Debezium(writer) = &mut self.writer {
+        if let FormatWriter::Debezium(writer) = &mut self.writer {
             writer.start_batch(now);
         }
         let mut next = 0;
         for (index, transaction) in batch.transactions.iter().enumerate() {
             match &mut self.writer {
-                Writer::Debezium(writer) => writer.start_transaction(transaction),
-                Writer::Flat(writer) => writer.start_transaction(),
+                FormatWriter::Debezium(writer) => writer.start_transaction(transaction),
+                FormatWriter::Flat(writer) => writer.start_transaction(),
             }
             // A stored tally is stale if `offsets set` has moved the position back to before its transaction.
             self.progress.tally.take_if(|tally| transaction.begins_here && Some(tally.id) == transaction.id);
@@ -133,12 +133,14 @@ impl Encoder {
             self.begin_tally(transaction, out)?;
         }
         let layout = &self.plans[plan].layout;
-        let row = Row { change, transaction, block, layout, stream: &self.streams[stream], stream_index: stream };
+        let row = SourceRow { change, transaction, block, layout, stream: &self.streams[stream], stream_index: stream };
         row.write_keys(&mut self.keys)?;
         match &mut self.writer {
-            Writer::Debezium(writer) if transaction.id.is_none() => writer.write(&row, &self.keys, &mut None, out),
-            Writer::Debezium(writer) => writer.write(&row, &self.keys, &mut self.progress.tally, out),
-            Writer::Flat(writer) => writer.write(&row, &self.keys, out),
+            FormatWriter::Debezium(writer) if transaction.id.is_none() => {
+                writer.write(&row, &self.keys, &mut None, out)
+            }
+            FormatWriter::Debezium(writer) => writer.write(&row, &self.keys, &mut self.progress.tally, out),
+            FormatWriter::Flat(writer) => writer.write(&row, &self.keys, out),
         }
     }
 
@@ -177,20 +179,20 @@ impl Encoder {
         if let Some(&plan) = known.iter().rfind(|&&plan| is_same(&self.plans[plan].layout.table)) {
             return Ok(plan);
         }
-        let layout = Layout::new(&self.settings, table).map_err(|error| error.in_table(&table.name))?;
+        let layout = RecordLayout::new(&self.settings, table).map_err(|error| error.in_table(&table.name))?;
         let collision = self.claims.claim(table, &layout.topic, &layout.namespace).err();
         let collision = collision.map(|error| error.in_table(&table.name));
         known.push(self.plans.len());
-        self.plans.push(Plan { layout, own_stream: None, collision, routed_streams: HashMap::default() });
+        self.plans.push(EncodingPlan { layout, own_stream: None, collision, routed_streams: HashMap::default() });
         Ok(self.plans.len() - 1)
     }
 
     #[inline]
     fn own_stream(&mut self, plan: usize) -> Result<usize> {
         match &self.plans[plan] {
-            &Plan { own_stream: Some(stream), .. } => Ok(stream),
-            Plan { collision: Some(error), .. } => Err(error.clone()),
-            Plan { layout, .. } => {
+            &EncodingPlan { own_stream: Some(stream), .. } => Ok(stream),
+            EncodingPlan { collision: Some(error), .. } => Err(error.clone()),
+            EncodingPlan { layout, .. } => {
                 let stream = self.add_stream(plan, layout.topic.clone());
                 Ok(*self.plans[plan].own_stream.insert(stream))
             }
@@ -205,7 +207,7 @@ impl Encoder {
             // The name is not shown, since a plugin may have made it from a row's values.
             return Err(Error::new(codes::TOPIC_UNFIT, format!("a plugin chose a topic whose name {objection}"))
                 .in_table(&self.plans[plan].layout.table.name)
-                .with_remedy("mend the plugin or its config"));
+                .with_remedy("fix the plugin or its config"));
         }
         let stream = self.add_stream(plan, topic.to_owned());
         self.plans[plan].routed_streams.insert(topic.to_owned(), stream);
@@ -214,7 +216,7 @@ impl Encoder {
 
     fn add_stream(&mut self, plan: usize, topic: String) -> usize {
         let layout = &self.plans[plan].layout;
-        let content = Content::Rows(layout.table.clone());
+        let content = StreamContent::Rows(layout.table.clone());
         let mut stream = Stream::new(topic, content, layout.key_schema.clone(), layout.value_schema.clone());
         stream.has_null_keys |= self.settings.sends_truncates();
         self.streams.push(stream);
@@ -226,13 +228,13 @@ impl Encoder {
 impl Encoder {
     /// Takes up the counts of a transaction that an earlier run left half sent.
     pub(crate) fn resume(&mut self, state: &StoredState) -> Result<()> {
-        let tally = state.read::<Tally>(TALLY_KEY, TALLY_FORMAT)?;
+        let tally = state.read::<TransactionTally>(TALLY_KEY, TALLY_FORMAT)?;
         self.progress.tally = tally.filter(|_| self.transaction_stream.is_some());
         Ok(())
     }
 
     /// What to store with the records encoded since `earlier`.
-    pub(crate) fn state_since(&self, earlier: &Progress) -> Option<StateRecord> {
+    pub(crate) fn state_since(&self, earlier: &EncoderProgress) -> Option<StateRecord> {
         match &self.progress.tally {
             tally if *tally == earlier.tally => None,
             Some(tally) => Some(StateRecord::json(TALLY_KEY, TALLY_FORMAT, tally)),
@@ -249,14 +251,14 @@ impl Encoder {
         if let Some(id) = transaction.id
             && self.progress.tally.as_ref().is_none_or(|tally| tally.id != id)
         {
-            let tally = Tally::new(id);
+            let tally = TransactionTally::new(id);
             self.send_boundary(&tally, transaction, out)?;
             self.progress.tally = Some(tally);
         }
         Ok(())
     }
 
-    fn send_boundary(&self, tally: &Tally, transaction: &Transaction, out: &mut Output<'_>) -> Result<()> {
+    fn send_boundary(&self, tally: &TransactionTally, transaction: &Transaction, out: &mut Output<'_>) -> Result<()> {
         let value = |value: &mut Vec<u8>| tally.write_boundary(transaction.commit_time, value);
         self.send_aside(self.transaction_stream, |key| tally.write_id(key), value, out)
     }
@@ -277,7 +279,7 @@ impl Encoder {
         write_value: impl FnOnce(&mut Vec<u8>),
         out: &mut Output<'_>,
     ) -> Result<()> {
-        let (Some(stream), Writer::Debezium(writer)) = (stream, &self.writer) else { return Ok(()) };
+        let (Some(stream), FormatWriter::Debezium(writer)) = (stream, &self.writer) else { return Ok(()) };
         let Stream { topic, key_frame, value_frame, .. } = &self.streams[stream];
         let (mut key, mut value) = (key_frame.clone(), value_frame.clone());
         write_key(&mut key);

@@ -2,7 +2,7 @@
 
 use orefine_model::{Cell, ColumnData, Moment, Value};
 
-use super::value::Misfit;
+use super::value::EncodeError;
 use super::wire::{Field, Wire};
 use crate::config::Inexact;
 
@@ -25,7 +25,7 @@ pub fn write_record<'f>(
     (image, kind): (usize, Image),
     limit: usize,
     out: &mut Vec<u8>,
-) -> Result<(), (&'f Field, Misfit)> {
+) -> Result<(), (&'f Field, EncodeError)> {
     for field in fields {
         field.write(columns[field.column].cell(image), kind, limit, out).map_err(|misfit| (field, misfit))?;
     }
@@ -39,7 +39,7 @@ fn write_nested(
     image: (usize, Image),
     limit: usize,
     out: &mut Vec<u8>,
-) -> Result<(), Misfit> {
+) -> Result<(), EncodeError> {
     // A last field with no column is there only to hold the marker.
     let (own, added) = fields.split_at(fields.partition_point(|it| it.column < columns.len()));
     write_record(own, columns, image, limit, out).map_err(|(_, misfit)| misfit)?;
@@ -49,7 +49,7 @@ fn write_nested(
 
 impl Field {
     #[inline(always)]
-    pub fn write(&self, cell: Cell<'_>, kind: Image, limit: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    pub fn write(&self, cell: Cell<'_>, kind: Image, limit: usize, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         match cell {
             Cell::Value(value) => {
                 self.write_branch(true, out);
@@ -61,11 +61,11 @@ impl Field {
                 };
             }
             Cell::Null if self.nullable => self.write_branch(false, out),
-            Cell::Null => return Err(Misfit::Null),
+            Cell::Null => return Err(EncodeError::Null),
             Cell::NotInRedo if kind == Image::Before || (kind == Image::After && self.may_be_missing) => {
                 out.extend_from_slice(&self.stand_in);
             }
-            Cell::NotInRedo => return Err(Misfit::NotInRedo),
+            Cell::NotInRedo => return Err(EncodeError::NotInRedo),
         }
         Ok(())
     }

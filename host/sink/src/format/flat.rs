@@ -4,11 +4,11 @@ use orefine_model::{CommitOrder, Op, Result};
 
 use super::field::Image;
 use super::layout::Key;
-use super::row::{Keys, Row};
+use super::row::{Keys, SourceRow};
 use super::stream::{Headers, Output};
 use crate::avro::binary::{AvroWrite, hex_digits};
 
-pub struct Writer {
+pub struct FlatWriter {
     op_header: [(String, Vec<u8>); 1],
     /// The last source change, and how many records it has made.
     sequence: Option<u64>,
@@ -16,7 +16,7 @@ pub struct Writer {
     value: Vec<u8>,
 }
 
-impl Writer {
+impl FlatWriter {
     pub fn new() -> Self {
         Self { op_header: [("op".into(), Vec::new())], sequence: None, part: 0, value: Vec::new() }
     }
@@ -25,7 +25,7 @@ impl Writer {
         self.sequence = None;
     }
 
-    pub fn write(&mut self, row: &Row<'_>, keys: &Keys, out: &mut Output<'_>) -> Result<()> {
+    pub fn write(&mut self, row: &SourceRow<'_>, keys: &Keys, out: &mut Output<'_>) -> Result<()> {
         if !keys.differ() {
             return self.send(row, row.change.op, keys.after().or(keys.before()), None, out);
         }
@@ -35,7 +35,7 @@ impl Writer {
 
     fn send(
         &mut self,
-        row: &Row<'_>,
+        row: &SourceRow<'_>,
         op: Op,
         key: Option<&[u8]>,
         other_key: Option<(&str, &[u8])>,
@@ -58,7 +58,7 @@ impl Writer {
         row.send(key, image.map(|_| &self.value[..]), headers, out)
     }
 
-    fn write_added_fields(&mut self, row: &Row<'_>, op: Op) -> Result<()> {
+    fn write_added_fields(&mut self, row: &SourceRow<'_>, op: Op) -> Result<()> {
         if matches!(row.layout.key, Key::RowId) {
             self.value.bytes(row.row_id()?.as_bytes());
         }

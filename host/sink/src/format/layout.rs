@@ -6,10 +6,10 @@ use orefine_model::{Column, ColumnId, DataType, Error, Result, Table};
 use serde_json::Value;
 
 use super::envelope::{self, TableSource};
-use super::settings::{Dialect, Settings};
+use super::settings::{Dialect, FormatSettings};
 use super::wire::{self, Defined, Field, TextOf, Wire};
 use super::{defaults, names, types};
-use crate::avro::{self, Decoder, Schema};
+use crate::avro::{self, AvroDecoder, Schema};
 use crate::config::{Inexact, Keyless, SinkConfig};
 use crate::{codes, topic};
 
@@ -19,7 +19,7 @@ pub const OP_FIELD: &str = "__op";
 pub const POSITION_FIELD: &str = "__position";
 const MARKER_FIELD: &str = "__unavailable";
 
-pub struct Layout {
+pub struct RecordLayout {
     pub table: Arc<Table>,
     pub topic: String,
     pub namespace: String,
@@ -33,7 +33,7 @@ pub struct Layout {
     /// In `debezium`, the parts of `source` that all the table's records share.
     pub source: TableSource,
     /// Made at the first key change.
-    pub key_decoder: OnceLock<Result<Decoder, String>>,
+    pub key_decoder: OnceLock<Result<AvroDecoder, String>>,
 }
 
 pub enum Key {
@@ -43,13 +43,13 @@ pub enum Key {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum FieldRole {
     Key,
     Value,
 }
 
-impl Layout {
-    pub fn new(settings: &Settings, table: &Arc<Table>) -> Result<Self> {
+impl RecordLayout {
+    pub fn new(settings: &FormatSettings, table: &Arc<Table>) -> Result<Self> {
         let topic = topic::of_table(&settings.config.topic, &settings.context, &table.name);
         if let Some(objection) = topic::objection(&topic) {
             let cause = format!("the name of the topic `{topic}` {objection}");
@@ -65,7 +65,7 @@ impl Layout {
         let is_in_key =
             |index| matches!(&key, Key::Columns(fields) if fields.iter().any(|field| field.column == index));
         let in_value = (0..table.columns.len()).filter(|&index| has_full_rows || !is_in_key(index));
-        let fields = make_fields(settings, table, &table.columns, in_value, Role::Value)?;
+        let fields = make_fields(settings, table, &table.columns, in_value, FieldRole::Value)?;
         let row = wire::record(&namespace, "Value", &fields, &mut Defined::default());
         let value_schema = match &settings.dialect {
             Dialect::Debezium(_) => envelope::schema(&namespace, row),
@@ -105,10 +105,12 @@ fn key_schema(key: &Key, namespace: &str) -> Option<Schema> {
     }))
 }
 
-fn choose_key(settings: &Settings, table: &Table) -> Result<Key> {
+fn choose_key(settings: &FormatSettings, table: &Table) -> Result<Key> {
     let columns = key_columns(&settings.config, table)?;
     Ok(match settings.config.keyless() {
-        _ if !columns.is_empty() => Key::Columns(make_fields(settings, table, &table.columns, columns, Role::Key)?),
+        _ if !columns.is_empty() => {
+            Key::Columns(make_fields(settings, table, &table.columns, columns, FieldRole::Key)?)
+        }
         Keyless::Rowid | Keyless::UniqueOrRowid => Key::RowId,
         Keyless::Null | Keyless::Unique => Key::Null,
     })
@@ -139,11 +141,11 @@ fn is_published(column: &Column) -> bool {
 }
 
 fn make_fields(
-    settings: &Settings,
+    settings: &FormatSettings,
     table: &Table,
     columns: &[Column],
     chosen: impl IntoIterator<Item = usize>,
-    role: Role,
+    role: FieldRole,
 ) -> Result<Vec<Field>> {
     let published = chosen.into_iter().filter(|&index| is_published(&columns[index]));
     let fields =
@@ -152,13 +154,24 @@ fn make_fields(
     Ok(fields)
 }
 
-fn make_field(settings: &Settings, table: &Table, columns: &[Column], index: usize, role: Role) -> Result<Field> {
+fn make_field(
+    settings: &FormatSettings,
+    table: &Table,
+    columns: &[Column],
+    index: usize,
+    role: FieldRole,
+) -> Result<Field> {
     let wire = choose_wire(settings, table, &columns[index], role)?;
     Ok(field_of(settings, &columns[index], index, role, wire))
 }
 
 /// A column's Avro type, and how far its values may be altered to fit it.
-pub fn choose_wire(settings: &Settings, table: &Table, column: &Column, role: Role) -> Result<(Wire, Inexact)> {
+pub fn choose_wire(
+    settings: &FormatSettings,
+    table: &Table,
+    column: &Column,
+    role: FieldRole,
+) -> Result<(Wire, Inexact)> {
     let name = names::avro_name(&column.name, settings.adjustment());
     let (wire, inexact) = match &column.data_type {
         DataType::Record(inner) => {
@@ -185,28 +198,28 @@ pub fn choose_wire(settings: &Settings, table: &Table, column: &Column, role: Ro
 
 /// `index` is the column's place in its table or record.
 pub fn field_of(
-    settings: &Settings,
+    settings: &FormatSettings,
     column: &Column,
     index: usize,
-    role: Role,
+    role: FieldRole,
     (wire, inexact): (Wire, Inexact),
 ) -> Field {
     let name = names::avro_name(&column.name, settings.adjustment());
-    let is_loosened = role == Role::Value && settings.config.optional_fields;
+    let is_loosened = role == FieldRole::Value && settings.config.optional_fields;
     // Kafka Connect reads NULL as the default, so `flat` gives a nullable column none.
     let has_default = !is_loosened && (settings.debezium().is_some() || !column.nullable);
     let mut field = Field {
         default: if has_default { defaults::as_debezium_has(column, &wire) } else { None },
         nullable: column.nullable || is_loosened,
         // Rounding could merge two keys.
-        inexact: if role == Role::Key { Inexact::Stop } else { inexact },
+        inexact: if role == FieldRole::Key { Inexact::Stop } else { inexact },
         stand_in: Vec::new(),
         may_be_missing: false,
         column: index,
         name,
         wire,
     };
-    if column.was_added_with_default && role == Role::Value && !field.nullable && field.default.is_none() {
+    if column.was_added_with_default && role == FieldRole::Value && !field.nullable && field.default.is_none() {
         field.default = defaults::of_added(column, &field);
     }
     let is_plugins = column.id >= ColumnId::FIRST_ADDED || matches!(column.data_type, DataType::Record(_));
@@ -217,7 +230,7 @@ pub fn field_of(
 
 /// For a record that is made from a LOB and has no other field that could say that the LOB was not touched.
 /// `column` is the first index that none of the record's own fields has.
-fn marker_field(settings: &Settings, column: usize) -> Field {
+fn marker_field(settings: &FormatSettings, column: usize) -> Field {
     let mut field = Field {
         name: MARKER_FIELD.into(),
         column,

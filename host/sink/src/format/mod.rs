@@ -23,10 +23,10 @@ pub(crate) mod value;
 pub(crate) mod wire;
 
 pub(crate) use address::address;
-pub(crate) use deletion::{Deletion, Shape};
+pub(crate) use deletion::{Deletion, ValueShape};
 pub use encoder::Encoder;
 pub(crate) use layout::{OP_FIELD, POSITION_FIELD, key_columns};
 pub(crate) use names::flat_namespace;
-pub(crate) use settings::Settings;
-pub(crate) use stream::{Content, Stream, confluent_frame};
+pub(crate) use settings::FormatSettings;
 pub use stream::{Headers, Output, Record};
+pub(crate) use stream::{Stream, StreamContent, confluent_frame};

@@ -18,7 +18,9 @@ pub fn avro_name(name: &str, adjustment: NameAdjustment) -> String {
             let _ = write!(safe, "_u{unit:04x}");
         } else {
             safe.push('_');
-            safe.extend(character.is_ascii_digit().then_some(character));
+            if character.is_ascii_digit() {
+                safe.push(character);
+            }
         }
     }
     if safe.is_empty() { "_".into() } else { safe }

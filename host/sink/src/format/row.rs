@@ -4,19 +4,19 @@ use orefine_model::settings::Size;
 use orefine_model::{Block, Cell, Change, ColumnData, Error, Result, RowId, Transaction, Value};
 
 use super::field::{Image, write_record};
-use super::layout::{Key, Layout};
+use super::layout::{Key, RecordLayout};
 use super::stream::{Headers, Output, Record, Stream};
-use super::value::Misfit;
+use super::value::EncodeError;
 use super::wire::Field;
-use crate::avro::Decoder;
+use crate::avro::AvroDecoder;
 use crate::avro::binary::AvroWrite;
 use crate::codes;
 
-pub struct Row<'a> {
+pub struct SourceRow<'a> {
     pub change: &'a Change,
     pub transaction: &'a Transaction,
     pub block: &'a Block,
-    pub layout: &'a Layout,
+    pub layout: &'a RecordLayout,
     pub stream: &'a Stream,
     pub stream_index: usize,
 }
@@ -44,7 +44,7 @@ impl Keys {
     }
 }
 
-impl Row<'_> {
+impl SourceRow<'_> {
     pub fn write_keys(&self, keys: &mut Keys) -> Result<()> {
         keys.has_old = self.write_key(self.change.before, &mut keys.old)?;
         keys.has_new = self.write_key(self.change.after, &mut keys.new)?;
@@ -89,7 +89,7 @@ impl Row<'_> {
     /// An encoded key as JSON, for the headers of a key change.
     pub fn key_text(&self, key: &[u8]) -> Result<Vec<u8>> {
         let schema = self.layout.key_schema.as_ref().map_or("null", |schema| &schema.text);
-        let decoder = self.layout.key_decoder.get_or_init(|| Decoder::new(schema, "")).as_ref();
+        let decoder = self.layout.key_decoder.get_or_init(|| AvroDecoder::new(schema, "")).as_ref();
         let text = decoder.map_err(String::clone).and_then(|it| it.header_text(&key[self.stream.key_frame.len()..]));
         let unreadable = |cause| Error::new(codes::RECORD_UNREADABLE, format!("a key cannot be read back: {cause}"));
         Ok(text.map_err(unreadable)?.into_bytes())
@@ -110,7 +110,7 @@ impl Row<'_> {
     }
 
     #[cold]
-    fn explain(&self, field: &Field, misfit: Misfit, kind: Image) -> Error {
+    fn explain(&self, field: &Field, misfit: EncodeError, kind: Image) -> Error {
         let column = &self.layout.table.columns[field.column];
         let (name, source, wire) = (&column.name, &column.data_type, &field.wire);
         let does_not_fit = |what: &str, setting: &str| {
@@ -121,11 +121,11 @@ impl Row<'_> {
             )
         };
         self.placed(match misfit {
-            Misfit::TooLarge => return self.too_large(),
-            Misfit::Unreadable(error) => error,
-            Misfit::TooPrecise => does_not_fit("has more digits than fit in", "round"),
-            Misfit::OutOfRange => does_not_fit("lies outside the range of", "clamp"),
-            Misfit::Null => {
+            EncodeError::TooLarge => return self.too_large(),
+            EncodeError::Unreadable(error) => error,
+            EncodeError::TooPrecise => does_not_fit("has more digits than fit in", "round"),
+            EncodeError::OutOfRange => does_not_fit("lies outside the range of", "clamp"),
+            EncodeError::Null => {
                 let remedy = if kind == Image::Key {
                     "choose another [[sink.key]]"
                 } else {
@@ -134,7 +134,7 @@ impl Row<'_> {
                 Error::new(codes::VALUE_DOES_NOT_FIT, format!("`{name}` is NULL, and its field is required"))
                     .with_remedy(remedy)
             }
-            Misfit::NotInRedo => self.not_in_redo(name, kind),
+            EncodeError::NotInRedo => self.not_in_redo(name, kind),
         })
     }
 

@@ -4,7 +4,7 @@ use crate::SinkContext;
 use crate::config::{DebeziumConfig, FlatConfig, Format, NameAdjustment, SinkConfig};
 
 /// The config, with the defaults that depend on the format filled in.
-pub(crate) struct Settings {
+pub(crate) struct FormatSettings {
     pub config: SinkConfig,
     pub context: SinkContext,
     pub(super) dialect: Dialect,
@@ -15,7 +15,7 @@ pub(super) enum Dialect {
     Flat(FlatConfig),
 }
 
-impl Settings {
+impl FormatSettings {
     pub fn new(config: &SinkConfig, context: &SinkContext) -> Self {
         let dialect = match config.format {
             Format::Debezium => Dialect::Debezium(config.debezium.clone().unwrap_or_default()),

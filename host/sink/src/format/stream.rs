@@ -45,7 +45,7 @@ impl<'a> Headers<'a> {
 /// Records of one pair of schemas on their way to one topic.
 pub(crate) struct Stream {
     pub topic: String,
-    pub content: Content,
+    pub content: StreamContent,
     pub key_schema: Option<Arc<Schema>>,
     pub value_schema: Arc<Schema>,
     pub has_null_keys: bool,
@@ -55,14 +55,14 @@ pub(crate) struct Stream {
     pub limit: usize,
 }
 
-pub(crate) enum Content {
+pub(crate) enum StreamContent {
     Rows(Arc<Table>),
     Transactions,
     Heartbeats,
 }
 
 impl Stream {
-    pub fn new(topic: String, content: Content, key: Option<Arc<Schema>>, value: Arc<Schema>) -> Self {
+    pub fn new(topic: String, content: StreamContent, key: Option<Arc<Schema>>, value: Arc<Schema>) -> Self {
         Self {
             topic,
             content,
@@ -77,8 +77,8 @@ impl Stream {
 
     pub fn table(&self) -> Option<&Arc<Table>> {
         match &self.content {
-            Content::Rows(table) => Some(table),
-            Content::Transactions | Content::Heartbeats => None,
+            StreamContent::Rows(table) => Some(table),
+            StreamContent::Transactions | StreamContent::Heartbeats => None,
         }
     }
 }

@@ -7,7 +7,7 @@ use orefine_model::TransactionId;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::stream::{Content, Stream};
+use super::stream::{Stream, StreamContent};
 use crate::avro::binary::{AvroWrite, hex_digits};
 use crate::avro::{Schema, field, optional_field, record};
 use crate::topic::made_legal;
@@ -33,24 +33,24 @@ pub fn transaction_stream(pipeline: &str) -> Stream {
     ];
     let key = schema("TransactionMetadataKey", vec![field("id", "string")]);
     let topic = format!("{}.transaction", made_legal(pipeline));
-    Stream::new(topic, Content::Transactions, Some(key), schema("TransactionMetadataValue", fields))
+    Stream::new(topic, StreamContent::Transactions, Some(key), schema("TransactionMetadataValue", fields))
 }
 
 pub fn heartbeat_stream(pipeline: &str) -> Stream {
     let key = schema("ServerNameKey", vec![field("serverName", "string")]);
     let topic = format!("__debezium-heartbeat.{}", made_legal(pipeline));
-    Stream::new(topic, Content::Heartbeats, Some(key), schema("Heartbeat", vec![field("ts_ms", "long")]))
+    Stream::new(topic, StreamContent::Heartbeats, Some(key), schema("Heartbeat", vec![field("ts_ms", "long")]))
 }
 
 /// The records sent so far of one transaction. It is stored while that is half sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct TransactionTally {
     pub id: TransactionId,
     total: i64,
     by_collection: IndexMap<String, i64>,
 }
 
-impl Tally {
+impl TransactionTally {
     pub fn new(id: TransactionId) -> Self {
         Self { id, total: 0, by_collection: IndexMap::new() }
     }

@@ -2,7 +2,7 @@
 
 use orefine_model::{Column, DataType, LobKind, TableName};
 
-use super::settings::{Dialect, Settings};
+use super::settings::{Dialect, FormatSettings};
 use super::wire::{TextOf, TimeNaming, Wire};
 use crate::config::{
     BinaryHandling, DebeziumConfig, DecimalHandling, FlatTypes, Inexact, IntervalHandling, TargetType, TimePrecision,
@@ -10,7 +10,7 @@ use crate::config::{
 
 /// The type of a column that is not a record, and how far its values may be altered to fit.
 /// The error is the override's type, which the column cannot take.
-pub fn choose(settings: &Settings, table: &TableName, column: &Column) -> Result<(Wire, Inexact), Wire> {
+pub fn choose(settings: &FormatSettings, table: &TableName, column: &Column) -> Result<(Wire, Inexact), Wire> {
     let inexact = settings.config.inexact;
     let source = &column.data_type;
     let wanted = settings.config.overrides.iter().find(|entry| {

@@ -8,33 +8,33 @@ use super::client::denied;
 use super::description::describe;
 use super::durability::Durability;
 use super::producer::Producer;
-use super::survey::Survey;
+use super::survey::StateSurvey;
 use super::topic_plans::{KEPT, ensure_kept, has_policy, missing, own_topic, stream_topic};
 use super::topics::Topics;
-use super::written::{self, Written};
+use super::written::{self, WrittenTopics};
 use crate::check::own_topics;
 use crate::config::KafkaConfig;
 use crate::format::Stream;
 use crate::registry::Registry;
 use crate::relay::InForce;
-use crate::{Finding, OwnTopic, SinkContext, TopicPlan, codes};
+use crate::{OwnTopic, SinkContext, SinkFinding, TopicPlan, codes};
 
-pub fn check(config: &KafkaConfig, context: &SinkContext, streams: &[Stream]) -> Vec<Finding> {
+pub fn check(config: &KafkaConfig, context: &SinkContext, streams: &[Stream]) -> Vec<SinkFinding> {
     let mut findings = Vec::new();
     let reached = Producer::new(config, None)
         .and_then(|producer| Ok((Topics::list(config, &producer, &Stop::default())?, producer)));
     match reached {
         Ok((topics, producer)) => {
-            let cluster = Cluster { config, context, streams, topics, producer };
-            findings.push(Finding::of("Kafka", Ok(format!("{} answers", config.brokers))));
+            let cluster = ClusterCheck { config, context, streams, topics, producer };
+            findings.push(SinkFinding::of("Kafka", Ok(format!("{} answers", config.brokers))));
             findings.extend(summarize("topics", cluster.check_existence()));
-            findings.push(cluster.check_rights().unwrap_or_else(|error| Finding::of("rights", Err(error))));
-            findings.push(cluster.check_expiry().unwrap_or_else(|error| Finding::of("state topic", Err(error))));
-            findings.push(Finding::of("stored state", cluster.check_state()));
+            findings.push(cluster.check_rights().unwrap_or_else(|error| SinkFinding::of("rights", Err(error))));
+            findings.push(cluster.check_expiry().unwrap_or_else(|error| SinkFinding::of("state topic", Err(error))));
+            findings.push(SinkFinding::of("stored state", cluster.check_state()));
             findings.extend(summarize("durability", cluster.check_durability()));
             findings.extend(summarize("compaction", cluster.check_compaction()));
         }
-        Err(error) => findings.push(Finding::of("Kafka", Err(error))),
+        Err(error) => findings.push(SinkFinding::of("Kafka", Err(error))),
     }
     if let Some(registry) = Registry::new(config).transpose() {
         findings.extend(summarize("schema registry", registry.and_then(|it| check_subjects(&it, streams))));
@@ -43,17 +43,17 @@ pub fn check(config: &KafkaConfig, context: &SinkContext, streams: &[Stream]) ->
 }
 
 /// The text to show if the check passes, and the faults that it found.
-type Outcome = Result<(String, Vec<Error>)>;
+type CheckOutcome = Result<(String, Vec<Error>)>;
 
-fn summarize(name: &str, outcome: Outcome) -> Vec<Finding> {
+fn summarize(name: &str, outcome: CheckOutcome) -> Vec<SinkFinding> {
     match outcome {
-        Ok((detail, faults)) if faults.is_empty() => vec![Finding::of(name, Ok(detail))],
-        Ok((_, faults)) => faults.into_iter().map(|fault| Finding::of(name, Err(fault))).collect(),
-        Err(error) => vec![Finding::of(name, Err(error))],
+        Ok((detail, faults)) if faults.is_empty() => vec![SinkFinding::of(name, Ok(detail))],
+        Ok((_, faults)) => faults.into_iter().map(|fault| SinkFinding::of(name, Err(fault))).collect(),
+        Err(error) => vec![SinkFinding::of(name, Err(error))],
     }
 }
 
-struct Cluster<'a> {
+struct ClusterCheck<'a> {
     config: &'a KafkaConfig,
     context: &'a SinkContext,
     streams: &'a [Stream],
@@ -61,7 +61,7 @@ struct Cluster<'a> {
     producer: Producer,
 }
 
-impl Cluster<'_> {
+impl ClusterCheck<'_> {
     /// The topics that every run needs.
     fn plans(&self) -> Vec<TopicPlan> {
         let always =
@@ -78,7 +78,7 @@ impl Cluster<'_> {
         self.streams.iter().filter(|stream| stream.table().is_some()).map(|stream| stream.topic.as_str()).collect()
     }
 
-    fn check_existence(&self) -> Outcome {
+    fn check_existence(&self) -> CheckOutcome {
         let plans = self.plans();
         let absent: Vec<&TopicPlan> = plans.iter().filter(|plan| !self.topics.has(&plan.name)).collect();
         if !self.config.create_topics {
@@ -89,7 +89,7 @@ impl Cluster<'_> {
     }
 
     /// A broker reports a login's rights only for a topic that exists.
-    fn check_rights(&self) -> Result<Finding> {
+    fn check_rights(&self) -> Result<SinkFinding> {
         let names = self.plans().into_iter().map(|plan| plan.name).chain(self.existing(own_topics(self.config)));
         let names: BTreeSet<_> = names.collect();
         let existing: Vec<_> = names.iter().map(String::as_str).filter(|name| self.topics.has(name)).collect();
@@ -120,17 +120,17 @@ impl Cluster<'_> {
         if !untested.is_empty() {
             detail += &format!("; not tested: {}", untested.join(", and "));
         }
-        Ok(Finding { is_tested: unknown == 0, ..Finding::of("rights", Ok(detail)) })
+        Ok(SinkFinding { is_tested: unknown == 0, ..SinkFinding::of("rights", Ok(detail)) })
     }
 
-    fn check_expiry(&self) -> Result<Finding> {
-        let found = |detail: &str| Finding::of("state topic", Ok(detail.to_owned()));
+    fn check_expiry(&self) -> Result<SinkFinding> {
+        let found = |detail: &str| SinkFinding::of("state topic", Ok(detail.to_owned()));
         let existing = self.existing(KEPT);
         if existing.is_empty() {
             return Ok(found("not there yet"));
         }
         let Some(settings) = self.topics.settings(&borrowed(&existing))? else {
-            return Ok(Finding {
+            return Ok(SinkFinding {
                 is_tested: false,
                 ..found("not tested for expiry, since the brokers show no settings")
             });
@@ -141,7 +141,7 @@ impl Cluster<'_> {
 
     fn check_state(&self) -> Result<String> {
         let (config, pipeline, stop) = (self.config, &self.context.pipeline, Stop::default());
-        let mut survey = Survey::take(config, self.context, &stop)?;
+        let mut survey = StateSurvey::take(config, self.context, &stop)?;
         survey.ensure_not_replaced(config, pipeline, &stop)?;
         // Skip this for a running pipeline, which could change its journal between our reads of the state and the
         // journal.
@@ -158,7 +158,8 @@ impl Cluster<'_> {
         }
         // A running pipeline may have made a topic since the first list.
         let topics = Topics::list(config, &self.producer, &stop)?;
-        let mut losses = Written::read(&state)?.find_losses(config, pipeline, &topics, &self.table_topics(), &stop)?;
+        let mut losses =
+            WrittenTopics::read(&state)?.find_losses(config, pipeline, &topics, &self.table_topics(), &stop)?;
         losses.retain(|loss| !loss.is_acknowledged(self.context));
         if losses.is_empty() {
             Ok("it is whole, and the topics reach it".into())
@@ -167,7 +168,7 @@ impl Cluster<'_> {
         }
     }
 
-    fn check_durability(&self) -> Outcome {
+    fn check_durability(&self) -> CheckOutcome {
         let data: Vec<_> = self.table_topics().into_iter().filter(|name| self.topics.has(name)).collect();
         let own = self.existing(OwnTopic::ALL);
         let settings = self.topics.settings(&[&data[..], &borrowed(&own)].concat())?.unwrap_or_default();
@@ -176,7 +177,7 @@ impl Cluster<'_> {
         Ok(("no topic of the pipeline's own is known to be less durable than the data".into(), faults.collect()))
     }
 
-    fn check_compaction(&self) -> Outcome {
+    fn check_compaction(&self) -> CheckOutcome {
         let with_null_keys = self.streams.iter().filter(|stream| stream.has_null_keys).map(|it| it.topic.as_str());
         let existing: Vec<_> = with_null_keys.filter(|name| self.topics.has(name)).collect();
         let settings = self.topics.settings(&existing)?.unwrap_or_default();
@@ -192,7 +193,7 @@ fn borrowed(names: &[String]) -> Vec<&str> {
     names.iter().map(String::as_str).collect()
 }
 
-fn check_subjects(registry: &Registry, streams: &[Stream]) -> Outcome {
+fn check_subjects(registry: &Registry, streams: &[Stream]) -> CheckOutcome {
     registry.greet()?;
     let (mut count, mut faults) = (0, Vec::new());
     for stream in streams {

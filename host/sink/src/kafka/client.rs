@@ -97,19 +97,19 @@ pub fn denied(what: impl std::fmt::Display) -> Error {
 }
 
 /// Keeps what librdkafka reports through callbacks.
-pub struct Watcher {
+pub struct ClientCallbacks {
     brokers: String,
     tokens: Option<TokenEndpoint>,
     /// Set while the token endpoint refuses the login.
     token_refusal: Mutex<Option<Error>>,
     last_fault: Mutex<Option<(RDKafkaErrorCode, String)>>,
-    pub reports: Mutex<Reports>,
+    pub reports: Mutex<DeliveryReports>,
     /// For a member of a consumer group: what the group has last decided, until the member takes it.
     pub rebalance: Mutex<Option<Rebalance>>,
 }
 
 #[derive(Default)]
-pub struct Reports {
+pub struct DeliveryReports {
     /// For each tag and partition, from the first record stored to past the last.
     pub offsets: HashMap<(Tag, i32), Range<i64>>,
     pub last_stored: Option<Instant>,
@@ -153,7 +153,7 @@ impl IntoOpaque for Tag {
     }
 }
 
-impl Watcher {
+impl ClientCallbacks {
     pub fn new(config: &KafkaConfig) -> Result<Self> {
         let (brokers, tokens) = (config.brokers.clone(), TokenEndpoint::new(config)?);
         let (token_refusal, last_fault, reports, rebalance) = Default::default();
@@ -190,7 +190,7 @@ impl Watcher {
     }
 }
 
-impl ClientContext for Watcher {
+impl ClientContext for ClientCallbacks {
     const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
 
     /// What matters reaches the operator as an error with a code.
@@ -219,12 +219,12 @@ impl ClientContext for Watcher {
     fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
         let token =
             self.tokens().ok_or("set `sasl.oauthbearer.token.endpoint.url` in [sink.kafka.properties]")?.fetch();
-        *lock(&self.token_refusal) = token.as_ref().err().filter(|error| !error.is_passing()).cloned();
+        *lock(&self.token_refusal) = token.as_ref().err().filter(|error| !error.is_transient()).cloned();
         Ok(token.map_err(|error| error.cause().to_owned())?)
     }
 }
 
-impl ProducerContext for Watcher {
+impl ProducerContext for ClientCallbacks {
     type DeliveryOpaque = Tag;
 
     fn delivery(&self, result: &DeliveryResult<'_>, tag: Tag) {
@@ -251,11 +251,11 @@ impl ProducerContext for Watcher {
     }
 }
 
-/// Asks about one topic or all, until `patience` ends. `serve` runs the client's callbacks, if no thread does.
+/// Asks about one topic or all, until `time_limit` ends. `serve` runs the client's callbacks, if no thread does.
 pub fn metadata(
-    client: &Client<Watcher>,
+    client: &Client<ClientCallbacks>,
     topic: Option<&str>,
-    patience: Duration,
+    time_limit: Duration,
     stop: &Stop,
     serve: impl Fn(),
 ) -> Result<Metadata> {
@@ -270,9 +270,9 @@ pub fn metadata(
         if let Some(refusal) = client.context().refused_login() {
             return Err(refusal);
         }
-        if began.elapsed() >= patience || stop.wait(Duration::from_millis(20)) {
+        if began.elapsed() >= time_limit || stop.wait(Duration::from_millis(20)) {
             return Err(client.context().unavailable(format_args!("no answer in {:.0?}", began.elapsed())));
         }
-        wait = (wait * 2).min(Duration::from_secs(4)).min(patience.saturating_sub(began.elapsed()));
+        wait = (wait * 2).min(Duration::from_secs(4)).min(time_limit.saturating_sub(began.elapsed()));
     }
 }

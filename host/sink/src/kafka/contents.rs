@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use orefine_model::{Result, Stop};
 use rdkafka::Offset;
 
-use super::log::{COMMITTED, Log, UNCOMMITTED, Until};
+use super::log::{COMMITTED, TopicLog, UNCOMMITTED, Until};
 use crate::config::KafkaConfig;
 use crate::{TopicStatus, codes};
 
@@ -14,13 +14,13 @@ use crate::{TopicStatus, codes};
 pub struct Inspector<'a> {
     config: &'a KafkaConfig,
     pipeline: &'a str,
-    everything: Log,
-    committed: Option<Log>,
+    everything: TopicLog,
+    committed: Option<TopicLog>,
 }
 
 impl<'a> Inspector<'a> {
     pub fn new(config: &'a KafkaConfig, pipeline: &'a str) -> Result<Self> {
-        Ok(Self { config, pipeline, everything: Log::connect(UNCOMMITTED, config, pipeline)?, committed: None })
+        Ok(Self { config, pipeline, everything: TopicLog::connect(UNCOMMITTED, config, pipeline)?, committed: None })
     }
 
     /// `None` if there is no such topic.
@@ -39,7 +39,7 @@ impl<'a> Inspector<'a> {
     fn is_any_not_aborted(&mut self, topic: &str, ends: &[i64], stop: &Stop) -> Result<bool> {
         let log = match &mut self.committed {
             Some(log) => log,
-            unmade => unmade.insert(Log::connect(COMMITTED, self.config, self.pipeline)?),
+            unmade => unmade.insert(TopicLog::connect(COMMITTED, self.config, self.pipeline)?),
         };
         if !log.select(topic, stop)? {
             return Ok(false);

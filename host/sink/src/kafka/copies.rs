@@ -9,19 +9,19 @@ use rdkafka::{Message, Offset};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::decoders::{Decoders, unreadable};
+use super::decoders::{FrameDecoders, unreadable};
 use super::framing::split_frame;
-use super::log::{COMMITTED, Log, Until};
+use super::log::{COMMITTED, TopicLog, Until};
 use super::producer::partition_of;
 use super::reader::kafka_of;
-use super::written::Written;
-use crate::avro::{Decoder, Schema};
-use crate::format::{Shape, flat_namespace};
+use super::written::WrittenTopics;
+use crate::avro::{AvroDecoder, Schema};
+use crate::format::{ValueShape, flat_namespace};
 use crate::{RowChange, RowImage, RowImages, SinkConfig, SinkContext, codes, state};
 
 /// A row's topic, partition and key. A record replaces or deletes only the row in the same slot.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Slot {
+pub struct KeySlot {
     pub topic: String,
     pub partition: i32,
     /// The key's bytes, in hex.
@@ -33,16 +33,16 @@ pub struct ExpectedRow {
     /// The index of the row of the chunk that it was made from.
     pub source: usize,
     /// `None` if it has no key.
-    pub slot: Option<Slot>,
+    pub slot: Option<KeySlot>,
     pub image: RowImage,
 }
 
 pub struct CopyRecord {
-    pub slot: Slot,
+    pub slot: KeySlot,
     /// Null if it has none, or if that cannot be decoded.
     pub key: Value,
     pub change: RowChange,
-    pub origin: Origin,
+    pub origin: RecordOrigin,
     /// It orders a record against truncates, which only the `debezium` format has. In other formats it is `u64::MAX`.
     pub commit_scn: u64,
     /// In hex, the bytes that name the value's schema.
@@ -51,7 +51,7 @@ pub struct CopyRecord {
 
 /// Which table a record says that it came from.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum RecordOrigin {
     Envelope {
         database: String,
         owner: String,
@@ -66,7 +66,7 @@ pub enum Origin {
     Foreign,
 }
 
-impl Origin {
+impl RecordOrigin {
     /// Whether it can be a row of the table that had this name.
     pub fn may_be(&self, name: &TableName) -> bool {
         match self {
@@ -84,9 +84,9 @@ impl Origin {
 pub struct Copies {
     pub images: RowImages,
     context: SinkContext,
-    written: Written,
-    decoders: Decoders,
-    log: Log,
+    written: WrittenTopics,
+    decoders: FrameDecoders,
+    log: TopicLog,
     key_frames: HashMap<(String, Arc<Schema>), Vec<u8>>,
     /// The frames that name none of the pipeline's schemas.
     foreign_frames: HashSet<Vec<u8>>,
@@ -98,9 +98,9 @@ impl Copies {
         Ok(Self {
             images: RowImages::new(config, context)?,
             context: context.clone(),
-            written: Written::read(state)?,
-            decoders: Decoders::new(kafka, &context.pipeline, config.marker())?,
-            log: Log::connect(COMMITTED, kafka, &context.pipeline)?,
+            written: WrittenTopics::read(state)?,
+            decoders: FrameDecoders::new(kafka, &context.pipeline, config.marker())?,
+            log: TopicLog::connect(COMMITTED, kafka, &context.pipeline)?,
             key_frames: HashMap::new(),
             foreign_frames: HashSet::new(),
         })
@@ -117,7 +117,7 @@ impl Copies {
         images.into_iter().zip(batch.changes.iter().map(|change| change.sequence)).map(expected).collect()
     }
 
-    fn slot_of(&mut self, RowImage { topic, key_datum, .. }: &RowImage) -> Result<Option<Slot>> {
+    fn slot_of(&mut self, RowImage { topic, key_datum, .. }: &RowImage) -> Result<Option<KeySlot>> {
         let Some((schema, datum)) = key_datum else { return Ok(None) };
         let stream = (topic.clone(), schema.clone());
         if !self.key_frames.contains_key(&stream) {
@@ -125,11 +125,11 @@ impl Copies {
         }
         let key = [&self.key_frames[&stream][..], datum].concat();
         let partition = partition_of(&key, self.written.partitions(topic).unwrap_or(1).max(1));
-        Ok(Some(Slot { topic: topic.clone(), partition, key: const_hex::encode(key) }))
+        Ok(Some(KeySlot { topic: topic.clone(), partition, key: const_hex::encode(key) }))
     }
 
     /// The offset up to which [`Self::read`] reads the slot's partition.
-    pub fn end_of(&self, slot: &Slot) -> i64 {
+    pub fn end_of(&self, slot: &KeySlot) -> i64 {
         self.written.offsets(&slot.topic).and_then(|ends| ends.get(&slot.partition)).copied().unwrap_or(0)
     }
 
@@ -148,8 +148,8 @@ impl Copies {
             let (partition, offset) = (message.partition(), message.offset());
             let placed = |error: Error| error.at(format_args!("topic {topic}, partition {partition}, offset {offset}"));
             let mut record = self.decode(&message, &stop).map_err(placed)?;
-            if has_other_writers && !matches!(record.origin, Origin::Envelope { .. }) {
-                record.origin = Origin::Foreign;
+            if has_other_writers && !matches!(record.origin, RecordOrigin::Envelope { .. }) {
+                record.origin = RecordOrigin::Foreign;
             }
             if message.key().is_some() || record.change == RowChange::Truncate {
                 take(&self.images, record)?;
@@ -158,7 +158,7 @@ impl Copies {
         Ok(())
     }
 
-    fn schema(&mut self, frame: &[u8], stop: &Stop) -> Result<Option<&Decoder>> {
+    fn schema(&mut self, frame: &[u8], stop: &Stop) -> Result<Option<&AvroDecoder>> {
         if self.foreign_frames.contains(frame) {
             return Ok(None);
         }
@@ -174,10 +174,10 @@ impl Copies {
     fn decode(&mut self, message: &OwnedMessage, stop: &Stop) -> Result<CopyRecord> {
         let key = const_hex::encode(message.key().unwrap_or_default());
         let mut record = CopyRecord {
-            slot: Slot { topic: message.topic().to_owned(), partition: message.partition(), key },
+            slot: KeySlot { topic: message.topic().to_owned(), partition: message.partition(), key },
             key: Value::Null,
             change: if message.payload().is_some() { RowChange::Upsert(Value::Null) } else { RowChange::Delete },
-            origin: Origin::Foreign,
+            origin: RecordOrigin::Foreign,
             commit_scn: u64::MAX,
             value_frame: String::new(),
         };
@@ -189,20 +189,21 @@ impl Copies {
         let Some((frame, datum)) = message.payload().and_then(split_frame) else { return Ok(record) };
         record.value_frame = const_hex::encode(frame);
         if self.decoders.lacks_registry_for(frame) {
-            return Ok(CopyRecord { origin: Origin::Unknown, ..record });
+            return Ok(CopyRecord { origin: RecordOrigin::Unknown, ..record });
         }
         let pipeline = self.context.pipeline.clone();
         let Some(schema) = self.schema(frame, stop)? else { return Ok(record) };
-        let (shape, value) = (Shape::of(schema), schema.decode(datum).map_err(unreadable)?);
-        if shape == Shape::Envelope {
+        let (shape, value) = (ValueShape::of(schema), schema.decode(datum).map_err(unreadable)?);
+        if shape == ValueShape::Envelope {
             let text = |field: &str| value["source"][field].as_str().unwrap_or_default().to_owned();
             // A snapshot's row has no commit.
             record.commit_scn = text("commit_scn").parse().or(text("scn").parse()).unwrap_or(u64::MAX);
             if text("name") == pipeline {
-                record.origin = Origin::Envelope { database: text("db"), owner: text("schema"), table: text("table") };
+                record.origin =
+                    RecordOrigin::Envelope { database: text("db"), owner: text("schema"), table: text("table") };
             }
         } else {
-            record.origin = Origin::Flat { namespace: schema.name().0.to_owned() };
+            record.origin = RecordOrigin::Flat { namespace: schema.name().0.to_owned() };
         }
         Ok(CopyRecord { change: RowChange::of(shape.format(), value), ..record })
     }

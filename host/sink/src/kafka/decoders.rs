@@ -7,31 +7,31 @@ use std::time::Duration;
 use orefine_model::{Error, Result, Stop};
 
 use super::framing::{SINGLE_OBJECT_MARKER, SchemaTopic};
-use crate::avro::{Decoder, Schema};
+use crate::avro::{AvroDecoder, Schema};
 use crate::codes;
 use crate::config::KafkaConfig;
 use crate::format::confluent_frame;
 use crate::registry::Registry;
 
-pub struct Decoders {
+pub struct FrameDecoders {
     config: KafkaConfig,
     pipeline: String,
     marker: String,
     registry: Option<Registry>,
     /// `None` until it is read.
     schemas: Option<SchemaTopic>,
-    by_frame: HashMap<Vec<u8>, Decoder>,
+    by_frame: HashMap<Vec<u8>, AvroDecoder>,
 }
 
-impl Decoders {
+impl FrameDecoders {
     pub fn new(config: &KafkaConfig, pipeline: &str, marker: &str) -> Result<Self> {
         let (pipeline, marker, registry) = (pipeline.to_owned(), marker.to_owned(), Registry::new(config)?);
         Ok(Self { config: config.clone(), pipeline, marker, registry, schemas: None, by_frame: HashMap::new() })
     }
 
-    pub fn of(&mut self, frame: &[u8], stop: &Stop) -> Result<&Decoder> {
+    pub fn of(&mut self, frame: &[u8], stop: &Stop) -> Result<&AvroDecoder> {
         if !self.by_frame.contains_key(frame) {
-            let decoder = Decoder::new(&self.schema_text(frame, stop)?, &self.marker).map_err(unreadable)?;
+            let decoder = AvroDecoder::new(&self.schema_text(frame, stop)?, &self.marker).map_err(unreadable)?;
             self.by_frame.insert(frame.to_vec(), decoder);
         }
         Ok(&self.by_frame[frame])

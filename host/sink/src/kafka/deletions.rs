@@ -7,13 +7,13 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 
 use super::client::Tag;
-use super::decoders::{Decoders, unreadable};
+use super::decoders::{FrameDecoders, unreadable};
 use super::framing::split_frame;
 use super::producer::Producer;
-use super::written::Written;
+use super::written::WrittenTopics;
 use super::written_since::{KeySet, Tails, WrittenSince};
 use crate::config::KafkaConfig;
-use crate::format::{Deletion, Shape};
+use crate::format::{Deletion, ValueShape};
 use crate::{SinkConfig, SinkContext};
 
 /// On each record that a repair sends to delete a key.
@@ -30,7 +30,7 @@ pub struct Deleter {
 }
 
 struct UnderWay {
-    decoders: Decoders,
+    decoders: FrameDecoders,
     written_since: WrittenSince,
     last_part: Instant,
 }
@@ -43,7 +43,7 @@ pub struct Deletions {
     partition: i32,
     /// Keys and values.
     records: Vec<(Vec<u8>, Option<Vec<u8>>)>,
-    shape: Shape,
+    shape: ValueShape,
 }
 
 impl Deleter {
@@ -55,7 +55,7 @@ impl Deleter {
 
     /// Plans deletes for the batches' stale keys, except for keys that a commit has written since the repair found
     /// them.
-    pub fn plan(&mut self, batches: &[Batch], written: &Written, stop: &Stop) -> Result<Vec<Deletions>> {
+    pub fn plan(&mut self, batches: &[Batch], written: &WrittenTopics, stop: &Stop) -> Result<Vec<Deletions>> {
         self.under_way.take_if(|it| it.last_part.elapsed() > KEPT_FOR);
         let mut planned = Vec::new();
         for (index, batch) in batches.iter().enumerate().filter(|(_, batch)| !batch.stale_keys.is_empty()) {
@@ -63,7 +63,7 @@ impl Deleter {
             let UnderWay { decoders, written_since, last_part } = match &mut self.under_way {
                 Some(under_way) => under_way,
                 none => none.insert(UnderWay {
-                    decoders: Decoders::new(config, &context.pipeline, &self.marker)?,
+                    decoders: FrameDecoders::new(config, &context.pipeline, &self.marker)?,
                     written_since: WrittenSince::default(),
                     last_part: Instant::now(),
                 }),
@@ -82,12 +82,12 @@ impl Deleter {
             for stale in due {
                 let (topic, partition) = (stale.topic.clone(), stale.partition);
                 let mut deletions =
-                    Deletions { batch: index, topic, partition, records: Vec::new(), shape: Shape::Row };
+                    Deletions { batch: index, topic, partition, records: Vec::new(), shape: ValueShape::Row };
                 let deletion = Deletion { context, table: &stale.table, batch };
                 let frame = const_hex::decode(&stale.value_frame).unwrap_or_default();
                 for key in keys(stale).filter(|key| !written_since.contains(&stale.topic, partition, key)) {
                     let (shape, value) = value_for(&key, &frame, &deletion, decoders, stop)?;
-                    let needs_tombstone = shape == Shape::Envelope && self.has_tombstones;
+                    let needs_tombstone = shape == ValueShape::Envelope && self.has_tombstones;
                     deletions.shape = shape;
                     deletions.records.push((key.clone(), value));
                     if needs_tombstone {
@@ -111,20 +111,20 @@ fn value_for(
     key: &[u8],
     value_frame: &[u8],
     deletion: &Deletion<'_>,
-    decoders: &mut Decoders,
+    decoders: &mut FrameDecoders,
     stop: &Stop,
-) -> Result<(Shape, Option<Vec<u8>>)> {
+) -> Result<(ValueShape, Option<Vec<u8>>)> {
     let Some((key_frame, datum)) = split_frame(key).filter(|(frame, _)| !decoders.lacks_registry_for(frame)) else {
-        return Ok((Shape::Row, None));
+        return Ok((ValueShape::Row, None));
     };
     let key = decoders.of(key_frame, stop)?.read(datum).map_err(unreadable)?;
     let schema = decoders.of(value_frame, stop)?;
-    if Shape::of(schema) == Shape::Row {
-        return Ok((Shape::Row, None));
+    if ValueShape::of(schema) == ValueShape::Row {
+        return Ok((ValueShape::Row, None));
     }
     let mut value = value_frame.to_vec();
     deletion.write(key, schema, &mut value).map_err(unreadable)?;
-    Ok((Shape::of(schema), Some(value)))
+    Ok((ValueShape::of(schema), Some(value)))
 }
 
 impl Deletions {
@@ -132,7 +132,7 @@ impl Deletions {
     pub fn send(&self, producer: &Producer, tag: Tag, sent: &KeySet, stop: &Stop) -> Result<()> {
         for (key, value) in self.records.iter().filter(|(key, _)| !sent.contains(&self.topic, self.partition, key)) {
             let mut headers = OwnedHeaders::new().insert(Header { key: REPAIR_HEADER, value: Some("true") });
-            if self.shape != Shape::Envelope {
+            if self.shape != ValueShape::Envelope {
                 headers = headers.insert(Header { key: "op", value: Some("d") });
             }
             let record = BaseRecord::with_opaque_to(&self.topic, tag).partition(self.partition).key(&key[..]);

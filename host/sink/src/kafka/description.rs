@@ -11,7 +11,7 @@ use rdkafka::bindings::rd_kafka_AclOperation_t as Operation;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::client::Watcher;
+use super::client::ClientCallbacks;
 
 pub struct Description {
     /// Differs from that of an earlier topic with the same name. It is all zeros before Kafka 2.8.
@@ -33,7 +33,11 @@ impl<T> Drop for Owned<T> {
 }
 
 /// The topics must differ from each other. One is left out if the broker does not say, as before Kafka 2.3.
-pub fn describe(client: &Client<Watcher>, topics: &[&str], timeout: Duration) -> Result<BTreeMap<String, Description>> {
+pub fn describe(
+    client: &Client<ClientCallbacks>,
+    topics: &[&str],
+    timeout: Duration,
+) -> Result<BTreeMap<String, Description>> {
     let names: Vec<_> = topics.iter().filter_map(|&topic| CString::new(topic).ok()).collect();
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     let (handle, millis) = (client.native_ptr(), timeout.as_millis().min(3_600_000) as i32);

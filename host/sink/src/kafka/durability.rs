@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use orefine_model::{Error, Result};
 
-use super::topic_plans::{MIN_IN_SYNC, Settings, number};
+use super::topic_plans::{MIN_IN_SYNC, TopicSettings, number};
 use super::topics::Topics;
 use crate::config::KafkaConfig;
 use crate::{TopicPlan, codes};
@@ -22,7 +22,7 @@ impl Durability {
         config: &KafkaConfig,
         data: &[&str],
         topics: &Topics,
-        settings: &BTreeMap<String, Settings>,
+        settings: &BTreeMap<String, TopicSettings>,
     ) -> Self {
         let replicas = data.iter().filter_map(|topic| topics.replicas(topic));
         let min_in_sync = data.iter().filter_map(|&topic| number(settings.get(topic)?, MIN_IN_SYNC));
@@ -45,7 +45,7 @@ impl Durability {
     }
 
     /// Fails if one of the pipeline's own topics is less durable than this.
-    pub fn compare(self, topic: &str, topics: &Topics, settings: &Settings) -> Result<()> {
+    pub fn compare(self, topic: &str, topics: &Topics, settings: &TopicSettings) -> Result<()> {
         let Self { replicas, min_in_sync } = self;
         let weaker =
             |what: String| Error::new(codes::TOPIC_UNFIT, format!("`{topic}` is less durable than the data: {what}"));
@@ -63,7 +63,7 @@ impl Durability {
 
     /// Raises the topic's `min.insync.replicas` if that is all it lacks. Too few replicas are only logged, since an
     /// operator must add those.
-    pub fn enforce(self, config: &KafkaConfig, topic: &str, topics: &Topics, settings: &Settings) {
+    pub fn enforce(self, config: &KafkaConfig, topic: &str, topics: &Topics, settings: &TopicSettings) {
         let Err(shortfall) = self.compare(topic, topics, settings) else { return };
         // With too few replicas, a higher minimum could make the topic refuse every record.
         if config.create_topics && topics.replicas(topic) >= Some(self.replicas) {

@@ -4,7 +4,7 @@ use orefine_model::{Result, Stop, TakeEntry};
 use rdkafka::{Message, Offset};
 
 use super::client::Tag;
-use super::log::{Log, Until};
+use super::log::{TopicLog, Until};
 use super::producer::Producer;
 use crate::config::KafkaConfig;
 use crate::entries::{EntryLog, Writes};
@@ -28,7 +28,7 @@ pub fn read_entries(
     stop: &Stop,
     take: &mut TakeEntry<'_>,
 ) -> Result<()> {
-    let Some(mut log) = Log::open(config, pipeline, &OwnTopic::PluginState.name(pipeline), stop)? else {
+    let Some(mut log) = TopicLog::open(config, pipeline, &OwnTopic::PluginState.name(pipeline), stop)? else {
         return Ok(());
     };
     // This waits for a lagging broker. If the topic still ends too soon, it was deleted and re-created.

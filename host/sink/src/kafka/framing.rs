@@ -7,7 +7,7 @@ use orefine_model::{Error, Result, Stop};
 use rdkafka::Message;
 
 use super::log::read_to_end;
-use super::session::Session;
+use super::session::WriterSession;
 use crate::avro::Schema;
 use crate::config::KafkaConfig;
 use crate::format::confluent_frame;
@@ -66,7 +66,7 @@ impl SchemaTopic {
     }
 
     /// Stores the schemas that are new, in a commit of their own.
-    pub fn store(&mut self, session: &mut Session, pipeline: &str, stop: &Stop) -> Result<()> {
+    pub fn store(&mut self, session: &mut WriterSession, pipeline: &str, stop: &Stop) -> Result<()> {
         if self.unsent.is_empty() {
             return Ok(());
         }

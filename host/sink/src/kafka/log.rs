@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::OwnedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::client::{Watcher, client_config, denied, group_id, is_denial, metadata, unusable};
+use super::client::{ClientCallbacks, client_config, denied, group_id, is_denial, metadata, unusable};
 use crate::codes;
 use crate::config::KafkaConfig;
 
@@ -29,16 +29,16 @@ pub enum Until {
     Offsets(BTreeMap<i32, i64>),
 }
 
-pub struct Log {
-    consumer: BaseConsumer<Watcher>,
+pub struct TopicLog {
+    consumer: BaseConsumer<ClientCallbacks>,
     topic: String,
     partitions: Vec<i32>,
     /// The partitions not yet read to their ends. `None` when following.
     ends: Option<BTreeMap<i32, i64>>,
-    patience: Duration,
+    time_limit: Duration,
 }
 
-impl Log {
+impl TopicLog {
     /// Reads at `read_committed`. `None` if there is no such topic.
     pub fn open(config: &KafkaConfig, pipeline: &str, topic: &str, stop: &Stop) -> Result<Option<Self>> {
         Self::open_at(COMMITTED, config, pipeline, topic, stop)
@@ -78,16 +78,17 @@ impl Log {
             .set("isolation.level", isolation)
             .set("enable.partition.eof", "true")
             .set("auto.offset.reset", "earliest");
-        let consumer: BaseConsumer<Watcher> = client.create_with_context(Watcher::new(config)?).map_err(unusable)?;
-        let patience = config.connect_timeout();
-        Ok(Self { consumer, topic: String::new(), partitions: Vec::new(), ends: None, patience })
+        let consumer: BaseConsumer<ClientCallbacks> =
+            client.create_with_context(ClientCallbacks::new(config)?).map_err(unusable)?;
+        let time_limit = config.connect_timeout();
+        Ok(Self { consumer, topic: String::new(), partitions: Vec::new(), ends: None, time_limit })
     }
 
     /// Switches to another topic, and returns whether it exists. That costs far less than a new connection.
     pub fn select(&mut self, topic: &str, stop: &Stop) -> Result<bool> {
         self.stop_reading()?;
         let serve = || while self.consumer.poll(Duration::from_millis(1)).is_some() {};
-        let found = metadata(self.consumer.client(), Some(topic), self.patience, stop, serve)?;
+        let found = metadata(self.consumer.client(), Some(topic), self.time_limit, stop, serve)?;
         let Some(found) = found.topics().first() else { return Ok(false) };
         match found.error().map(RDKafkaErrorCode::from) {
             None => {}
@@ -116,7 +117,7 @@ impl Log {
 
     /// The ends of partitions of any topics that exist, with one request to each broker.
     pub fn ends_of(&self, partitions: &[(&str, i32)]) -> Result<BTreeMap<(String, i32), i64>> {
-        offsets_at(&self.consumer, partitions, Offset::End, self.patience)
+        offsets_at(&self.consumer, partitions, Offset::End, self.time_limit)
     }
 
     /// Reading may be started again, from another place.
@@ -170,17 +171,19 @@ impl Log {
     pub fn watermarks(&self, partition: i32, least: i64, stop: &Stop) -> Result<(i64, i64)> {
         let began = Instant::now();
         loop {
-            let error =
-                match self.consumer.fetch_watermarks(&self.topic, partition, self.patience.min(Duration::from_secs(3)))
-                {
-                    Ok((low, high)) if high >= least => return Ok((low, high)),
-                    Ok((_, high)) => Error::new(
-                        codes::TOPIC_UNFIT,
-                        format!("partition {partition} of `{}` ends at offset {high}, before {least}", self.topic),
-                    ),
-                    Err(error) => self.fault(error),
-                };
-            if began.elapsed() >= self.patience || error.code() == Some(codes::ACCESS_DENIED) || stop.wait(POLL) {
+            let error = match self.consumer.fetch_watermarks(
+                &self.topic,
+                partition,
+                self.time_limit.min(Duration::from_secs(3)),
+            ) {
+                Ok((low, high)) if high >= least => return Ok((low, high)),
+                Ok((_, high)) => Error::new(
+                    codes::TOPIC_UNFIT,
+                    format!("partition {partition} of `{}` ends at offset {high}, before {least}", self.topic),
+                ),
+                Err(error) => self.fault(error),
+            };
+            if began.elapsed() >= self.time_limit || error.code() == Some(codes::ACCESS_DENIED) || stop.wait(POLL) {
                 return Err(error);
             }
         }
@@ -193,7 +196,7 @@ impl Log {
             match &self.ends {
                 None if stop.is_requested() => return Ok(None),
                 Some(ends) if ends.is_empty() => return Ok(None),
-                Some(_) if began.elapsed() >= self.patience => return Err(self.stalled()),
+                Some(_) if began.elapsed() >= self.time_limit => return Err(self.stalled()),
                 _ => {}
             }
             if let Some(message) = self.poll()? {
@@ -238,17 +241,17 @@ impl Log {
 
 /// The beginnings or the ends of partitions of any topics that exist, with one request to each broker.
 pub fn offsets_at(
-    consumer: &BaseConsumer<Watcher>,
+    consumer: &BaseConsumer<ClientCallbacks>,
     partitions: &[(&str, i32)],
     place: Offset,
-    patience: Duration,
+    time_limit: Duration,
 ) -> Result<BTreeMap<(String, i32), i64>> {
     if partitions.is_empty() {
         return Ok(BTreeMap::new());
     }
     let mut asked = TopicPartitionList::new();
     partitions.iter().for_each(|&(topic, partition)| _ = asked.add_partition(topic, partition));
-    let answer = asked.set_all_offsets(place).and_then(|()| consumer.offsets_for_times(asked, patience));
+    let answer = asked.set_all_offsets(place).and_then(|()| consumer.offsets_for_times(asked, time_limit));
     let answer = answer.map_err(|error| consumer.context().explain(error, "asking for the offsets of topics"))?;
     let mut offsets = BTreeMap::new();
     for element in answer.elements() {
@@ -277,7 +280,7 @@ pub fn read_to_end(
     stop: &Stop,
     mut take: impl FnMut(OwnedMessage),
 ) -> Result<()> {
-    let Some(mut log) = Log::open(config, pipeline, topic, stop)? else { return Ok(()) };
+    let Some(mut log) = TopicLog::open(config, pipeline, topic, stop)? else { return Ok(()) };
     log.start(Offset::Beginning, &Until::End, stop)?;
     while let Some(message) = log.next(stop)? {
         take(message);

@@ -10,7 +10,7 @@ use reqwest::StatusCode;
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 
-use super::client::Watcher;
+use super::client::ClientCallbacks;
 use crate::codes;
 use crate::config::KafkaConfig;
 use crate::registry::root_cause;
@@ -92,7 +92,7 @@ fn no_token(error: reqwest::Error) -> Error {
 }
 
 /// For the admin client, which never runs the callback that asks for a token.
-pub fn give_token(client: &Client<Watcher>) -> Result<()> {
+pub fn give_token(client: &Client<ClientCallbacks>) -> Result<()> {
     let Some(endpoint) = client.context().tokens() else { return Ok(()) };
     let unavailable = |cause: String| client.context().unavailable(cause);
     let OAuthToken { token, principal_name, lifetime_ms } = endpoint.fetch()?;

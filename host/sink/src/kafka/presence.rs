@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 use orefine_model::{Result, StateRecord, Stop, StoredState};
 use rdkafka::{Message, Offset};
 
-use super::log::{Log, UNCOMMITTED, Until};
+use super::log::{TopicLog, UNCOMMITTED, Until};
 use super::producer::Producer;
 use super::state_log::RUNNING_KEY as KEY;
-use crate::bulletin::Watcher;
+use crate::bulletin::ReportWatcher;
 use crate::config::KafkaConfig;
 use crate::state::FORMAT;
 use crate::{OwnTopic, SinkContext, notices};
 
-const BEAT: Duration = Duration::from_secs(2);
-const SILENCE_OF_THE_DEAD: Duration = Duration::from_secs(6);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// Writes the pipeline's report to the state topic every few seconds, outside any transaction.
 pub struct Presence {
@@ -26,7 +26,7 @@ pub struct Presence {
 
 impl Presence {
     pub fn start(config: &KafkaConfig, context: &SinkContext) -> Result<Self> {
-        let producer = Producer::new(&config.impatient(), None)?;
+        let producer = Producer::new(&config.with_short_timeouts(), None)?;
         let (topic, end) = (OwnTopic::State.name(&context.pipeline), Stop::default());
         let beat = {
             let (topic, end, SinkContext { pipeline, reporter, .. }) = (topic.clone(), end.clone(), context.clone());
@@ -41,10 +41,10 @@ impl Presence {
             }
         };
         beat(&producer);
-        producer.wait_for_reports(BEAT);
+        producer.wait_for_reports(HEARTBEAT_INTERVAL);
         let ended = end.clone();
         let thread = std::thread::spawn(move || {
-            while !ended.wait(BEAT) {
+            while !ended.wait(HEARTBEAT_INTERVAL) {
                 beat(&producer);
             }
             producer
@@ -55,14 +55,14 @@ impl Presence {
     /// Announces that the pipeline has stopped. A fenced instance must just drop this instead, since another instance
     /// is still running.
     pub fn withdraw(mut self) {
-        if let Some(producer) = self.fall_silent()
+        if let Some(producer) = self.stop_heartbeat()
             && producer.send_own(&self.topic, KEY.as_bytes(), None, &self.end).is_ok()
         {
-            producer.wait_for_reports(BEAT);
+            producer.wait_for_reports(HEARTBEAT_INTERVAL);
         }
     }
 
-    fn fall_silent(&mut self) -> Option<Producer> {
+    fn stop_heartbeat(&mut self) -> Option<Producer> {
         self.end.request();
         self.thread.take()?.join().ok()
     }
@@ -70,14 +70,14 @@ impl Presence {
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.fall_silent();
+        self.stop_heartbeat();
     }
 }
 
 pub fn is_running(config: &KafkaConfig, pipeline: &str) -> Result<bool> {
     let (stop, topic) = (Stop::default(), OwnTopic::State.name(pipeline));
     // An open transaction would hide the records behind it.
-    let Some(mut log) = Log::open_at(UNCOMMITTED, config, pipeline, &topic, &stop)? else { return Ok(false) };
+    let Some(mut log) = TopicLog::open_at(UNCOMMITTED, config, pipeline, &topic, &stop)? else { return Ok(false) };
     log.start(Offset::Beginning, &Until::End, &stop)?;
     let (mut was_running, mut next) = (false, 0);
     while let Some(message) = log.next(&stop)? {
@@ -90,7 +90,7 @@ pub fn is_running(config: &KafkaConfig, pipeline: &str) -> Result<bool> {
     }
     log.start(Offset::Offset(next), &Until::Stopped, &stop)?;
     let began = Instant::now();
-    while began.elapsed() < SILENCE_OF_THE_DEAD {
+    while began.elapsed() < HEARTBEAT_TIMEOUT {
         if let Some(message) = log.poll()?.filter(|message| message.key() == Some(KEY.as_bytes())) {
             return Ok(message.payload().is_some());
         }
@@ -98,15 +98,15 @@ pub fn is_running(config: &KafkaConfig, pipeline: &str) -> Result<bool> {
     Ok(false)
 }
 
-pub fn watch_reports<T>(config: &KafkaConfig, pipeline: &str, watch: &mut Watcher<'_, T>) -> Result<Option<T>> {
+pub fn watch_reports<T>(config: &KafkaConfig, pipeline: &str, watch: &mut ReportWatcher<'_, T>) -> Result<Option<T>> {
     let (stop, topic) = (Stop::default(), OwnTopic::State.name(pipeline));
-    let Some(mut log) = Log::open_at(UNCOMMITTED, config, pipeline, &topic, &stop)? else { return Ok(None) };
+    let Some(mut log) = TopicLog::open_at(UNCOMMITTED, config, pipeline, &topic, &stop)? else { return Ok(None) };
     let end = log.ranges(&stop)?.first().map_or(0, |range| range.end);
     // Start at the last record, which may say that the pipeline has stopped. If it is a report instead, it proves
     // nothing: that instance may have crashed since.
     log.start(Offset::OffsetTail(1), &Until::Stopped, &stop)?;
     let mut last_heard = Instant::now();
-    while last_heard.elapsed() < SILENCE_OF_THE_DEAD {
+    while last_heard.elapsed() < HEARTBEAT_TIMEOUT {
         let Some(message) = log.poll()?.filter(|message| message.key() == Some(KEY.as_bytes())) else { continue };
         let Some(value) = message.payload() else { break };
         if message.offset() >= end {

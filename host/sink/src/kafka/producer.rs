@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
 
-use super::client::{Reports, Tag, Watcher, client_config, denied, is_denial, unusable};
+use super::client::{ClientCallbacks, DeliveryReports, Tag, client_config, denied, is_denial, unusable};
 use crate::config::KafkaConfig;
 use crate::{Record, codes, lock};
 
@@ -24,7 +24,7 @@ const LINGER_MS: &str = "500";
 pub const DEFAULT_COMPRESSION: &str = "lz4";
 
 pub struct Producer {
-    inner: ThreadedProducer<Watcher>,
+    inner: ThreadedProducer<ClientCallbacks>,
     is_transactional: bool,
 }
 
@@ -48,23 +48,23 @@ impl Producer {
             // Retries would reorder records.
             client.set("max.in.flight.requests.per.connection", "1").remove("max.in.flight");
         }
-        let inner = client.create_with_context(Watcher::new(config)?).map_err(unusable)?;
+        let inner = client.create_with_context(ClientCallbacks::new(config)?).map_err(unusable)?;
         Ok(Self { inner, is_transactional: transactional_id.is_some() })
     }
 
-    pub fn client(&self) -> &Client<Watcher> {
+    pub fn client(&self) -> &Client<ClientCallbacks> {
         self.inner.client()
     }
 
     /// What became of the records sent since [`Self::begin`].
-    pub fn reports(&self) -> MutexGuard<'_, Reports> {
+    pub fn reports(&self) -> MutexGuard<'_, DeliveryReports> {
         lock(&self.client().context().reports)
     }
 
     /// Fences every older producer with the same id, and settles its last transaction.
     pub fn init(&self, backoff: &mut Backoff, stop: &Stop) -> Result<()> {
         self.call(backoff, stop, || self.inner.init_transactions(CALL_TIMEOUT)).map_err(|error| {
-            match error.is_passing() {
+            match error.is_transient() {
                 true => error.with_remedy(
                     "check the brokers' `transaction.state.log.replication.factor`; for brokers without transactions, \
                  set `sink.kafka.delivery = \"at-least-once\"`",
@@ -75,7 +75,7 @@ impl Producer {
     }
 
     pub fn begin(&self) -> Result<()> {
-        *self.reports() = Reports::default();
+        *self.reports() = DeliveryReports::default();
         if self.is_transactional {
             self.inner.begin_transaction().map_err(|error| self.diagnose(&error))
         } else {
@@ -261,7 +261,7 @@ pub fn fenced() -> Error {
         .with_remedy("nothing is lost; run one instance for each `name`")
 }
 
-/// The faults that no new transaction or producer gets past.
+/// The errors that neither a new transaction nor a new producer would fix.
 fn stop_for(code: RDKafkaErrorCode, detail: &str) -> Option<Error> {
     use RDKafkaErrorCode as Code;
     let stop = |code, remedy| Some(Error::new(code, format!("Kafka refuses: {detail}")).with_remedy(remedy));
@@ -312,7 +312,7 @@ mod tests {
         let refusals = [RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_COORDINATOR; 100];
         cluster.request_errors(RDKafkaApiKey::FindCoordinator, &refusals);
         let error = producer.send_offsets(&offsets, &member, &mut Backoff::new(Duration::ZERO), &stop).unwrap_err();
-        assert!(error.is_passing() && error.cause().contains("OperationTimedOut"), "{error}");
+        assert!(error.is_transient() && error.cause().contains("OperationTimedOut"), "{error}");
         assert!(producer.abort(&mut Backoff::new(Duration::ZERO), &stop).is_err());
     }
 }

@@ -6,9 +6,9 @@ use rdkafka::{Message, Offset};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::decoders::{Decoders, unreadable};
+use super::decoders::{FrameDecoders, unreadable};
 use super::framing::split_frame;
-use super::log::{Log, Until};
+use super::log::{TopicLog, Until};
 use super::producer::Producer;
 use super::topics::Topics;
 use crate::config::{Destination, KafkaConfig};
@@ -37,19 +37,19 @@ pub struct TopicRecord {
 
 /// Reads at `read_committed`. Records that are not Avro, as on the ops topic, come as JSON or text.
 pub struct TopicReader {
-    log: Log,
-    decoders: Decoders,
+    log: TopicLog,
+    decoders: FrameDecoders,
 }
 
 impl TopicReader {
     pub fn open(config: &SinkConfig, context: &SinkContext, topic: &str, range: ReadRange) -> Result<Self> {
         let (kafka, stop) = (kafka_of(config)?, Stop::default());
-        let mut log = Log::open(kafka, &context.pipeline, topic, &stop)?.ok_or_else(|| {
+        let mut log = TopicLog::open(kafka, &context.pipeline, topic, &stop)?.ok_or_else(|| {
             Error::new(codes::TOPIC_UNFIT, format!("the topic `{topic}` does not exist"))
                 .with_remedy("a table's topic is made at its first change")
         })?;
         log.start(if range.from_beginning { Offset::Beginning } else { Offset::End }, &range.until, &stop)?;
-        Ok(Self { log, decoders: Decoders::new(kafka, &context.pipeline, config.marker())? })
+        Ok(Self { log, decoders: FrameDecoders::new(kafka, &context.pipeline, config.marker())? })
     }
 
     /// `None` at the end of the range, or once a stop is requested.

@@ -10,20 +10,20 @@ use rdkafka::{Message, Offset};
 
 use super::client::Tag;
 use super::durability::Durability;
-use super::log::{Log, Until};
+use super::log::{TopicLog, Until};
 use super::producer::{Producer, fenced};
 use super::size_limits::SizeLimits;
 use super::state_log::{self, Inventory, Stamp, StateLog};
 use super::survey::data_topics;
-use super::topic_plans::{KEPT, Settings, ensure_kept, own_topic};
+use super::topic_plans::{KEPT, TopicSettings, ensure_kept, own_topic};
 use super::topics::Topics;
 use crate::config::KafkaConfig;
 use crate::{OwnTopic, SinkContext, TopicPlan, codes};
 
 /// A new cluster takes a while to set up transactions.
-const LEAST_PATIENCE_AT_START: Duration = Duration::from_secs(30);
+const MIN_STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Session {
+pub struct WriterSession {
     config: KafkaConfig,
     context: SinkContext,
     pub producer: Producer,
@@ -44,14 +44,14 @@ pub struct Session {
 }
 
 /// One commit, across its tries.
-struct Attempt {
+struct CommitAttempt {
     stamp: Stamp,
     began: Instant,
     backoff: Backoff,
     has_sent_state: bool,
 }
 
-impl Session {
+impl WriterSession {
     /// Connects to the cluster, and makes sure that the state topic and the topics in `also` exist. It fences nothing
     /// yet.
     pub fn connect(config: &KafkaConfig, context: &SinkContext, also: &[OwnTopic], stop: &Stop) -> Result<Self> {
@@ -76,10 +76,10 @@ impl Session {
             topics,
         };
         let plans: Vec<_> = [OwnTopic::State].iter().chain(also).map(|&own| session.own_topic(own)).collect();
-        let mut of_own = session.vet_own_topics(stop)?;
+        let mut of_own = session.check_own_topics(stop)?;
         if !plans.iter().all(|plan| session.topics.has(&plan.name)) {
             session.topics.ensure(&plans, &session.producer, stop)?;
-            of_own = session.vet_own_topics(stop)?;
+            of_own = session.check_own_topics(stop)?;
         }
         of_data.iter().chain(&of_own).for_each(|(topic, settings)| session.limits.fit(pipeline, topic, settings));
         if session.limits.lowers_batches() {
@@ -93,7 +93,7 @@ impl Session {
     }
 
     /// Checks that the records in the pipeline's own topics cannot expire, and returns those topics' settings.
-    fn vet_own_topics(&self, stop: &Stop) -> Result<BTreeMap<String, Settings>> {
+    fn check_own_topics(&self, stop: &Stop) -> Result<BTreeMap<String, TopicSettings>> {
         let names = OwnTopic::ALL.map(|own| own.name(&self.context.pipeline));
         let existing: Vec<_> = names.iter().map(String::as_str).filter(|name| self.topics.has(name)).collect();
         let kept = KEPT.map(|own| own.name(&self.context.pipeline));
@@ -115,7 +115,7 @@ impl Session {
 
     /// Fences older instances, and reads the state that they left.
     pub fn claim(&mut self, stop: &Stop) -> Result<StateLog> {
-        let mut backoff = Backoff::new(self.config.connect_timeout().max(LEAST_PATIENCE_AT_START));
+        let mut backoff = Backoff::new(self.config.connect_timeout().max(MIN_STARTUP_TIMEOUT));
         let state = loop {
             match self.try_claim(&mut backoff, stop) {
                 Ok(state) => break state,
@@ -147,7 +147,7 @@ impl Session {
 
     fn read_up_to(&self, topic: OwnTopic, last: &StateRecord, state: &mut StateLog, stop: &Stop) -> Result<()> {
         let name = topic.name(&self.context.pipeline);
-        let log = Log::open(&self.config, &self.context.pipeline, &name, stop)?;
+        let log = TopicLog::open(&self.config, &self.context.pipeline, &name, stop)?;
         let mut log = log.ok_or_else(|| self.unavailable(&format!("`{name}` is not known yet")))?;
         state.note_head(&log, topic, stop)?;
         log.start(Offset::Beginning, &Until::Stopped, stop)?;
@@ -209,11 +209,12 @@ impl Session {
             self.ensure_own_topic(OwnTopic::Journal, stop)?;
         }
         let stamp = self.next_stamp();
-        let mut attempt = Attempt { stamp, began: Instant::now(), backoff: self.backoff(), has_sent_state: false };
+        let mut attempt =
+            CommitAttempt { stamp, began: Instant::now(), backoff: self.backoff(), has_sent_state: false };
         self.is_in_doubt = true;
         while let Err(error) = self.try_commit(&mut attempt, state, stop, &mut send) {
             let is_too_slow = self.is_too_slow(&attempt);
-            if self.get_past(error, &mut attempt, stop)? {
+            if self.prepare_retry(error, &mut attempt, stop)? {
                 break;
             }
             if is_too_slow {
@@ -227,7 +228,7 @@ impl Session {
 
     fn try_commit(
         &mut self,
-        attempt: &mut Attempt,
+        attempt: &mut CommitAttempt,
         state: &[StateRecord],
         stop: &Stop,
         send: &mut impl FnMut(&Producer) -> Result<Vec<StateRecord>>,
@@ -259,7 +260,7 @@ impl Session {
 
     /// Whether the commit timed out because it is too large. A single timeout during which records had stopped being
     /// acknowledged is taken for an outage instead.
-    fn is_too_slow(&mut self, attempt: &Attempt) -> bool {
+    fn is_too_slow(&mut self, attempt: &CommitAttempt) -> bool {
         let (reports, elapsed) = (self.producer.reports(), attempt.began.elapsed());
         let has_timed_out = matches!(reports.failure, Some((RDKafkaErrorCode::MessageTimedOut, _)))
             || (self.config.is_transactional() && elapsed >= self.config.transaction_timeout());
@@ -279,25 +280,25 @@ impl Session {
     }
 
     /// Prepares the producer for a retry. Returns whether the failed commit was stored after all.
-    fn get_past(&mut self, error: Error, attempt: &mut Attempt, stop: &Stop) -> Result<bool> {
-        let error = self.excuse_timeout(error, attempt);
+    fn prepare_retry(&mut self, error: Error, attempt: &mut CommitAttempt, stop: &Stop) -> Result<bool> {
+        let error = self.fencing_as_timeout(error, attempt);
         if error.code() == Some(codes::RECORD_TOO_LARGE) && self.lower_size_limits(stop)? {
             return self.start_over(attempt, stop);
         }
-        if !error.is_passing() || stop.is_requested() {
+        if !error.is_transient() || stop.is_requested() {
             self.is_in_doubt = !self.withdraw(attempt, stop) || error.code() == Some(codes::STATE_DAMAGED);
             return Err(error);
         }
         attempt.backoff.pause_after(error, stop)?;
-        match self.producer.abort(&mut attempt.backoff, stop).map_err(|error| self.excuse_timeout(error, attempt)) {
+        match self.producer.abort(&mut attempt.backoff, stop).map_err(|error| self.fencing_as_timeout(error, attempt)) {
             Ok(()) => Ok(false),
-            Err(error) if error.is_passing() => self.start_over(attempt, stop),
+            Err(error) if error.is_transient() => self.start_over(attempt, stop),
             Err(error) => Err(error),
         }
     }
 
     /// Aborts a commit, since an open transaction would hold up consumers. Returns whether another commit may follow.
-    fn withdraw(&self, attempt: &Attempt, stop: &Stop) -> bool {
+    fn withdraw(&self, attempt: &CommitAttempt, stop: &Stop) -> bool {
         match self.config.is_transactional() {
             true => self.producer.abort(&mut Backoff::new(Duration::ZERO), stop).is_ok(),
             false => !attempt.has_sent_state && self.producer.flush(stop).is_ok(),
@@ -314,7 +315,7 @@ impl Session {
 
     /// Turns "fenced by another instance" into a transient fault if the transaction had timed out. A broker fences the
     /// producer for that too, as in a long outage.
-    fn excuse_timeout(&self, error: Error, attempt: &Attempt) -> Error {
+    fn fencing_as_timeout(&self, error: Error, attempt: &CommitAttempt) -> Error {
         if error.code() == Some(codes::OTHER_INSTANCE) && attempt.began.elapsed() >= self.config.transaction_timeout() {
             return self.unavailable("a transaction timed out");
         }
@@ -322,7 +323,7 @@ impl Session {
     }
 
     /// Goes on with a new producer, and says whether the attempt was stored.
-    fn start_over(&mut self, attempt: &mut Attempt, stop: &Stop) -> Result<bool> {
+    fn start_over(&mut self, attempt: &mut CommitAttempt, stop: &Stop) -> Result<bool> {
         loop {
             match self.reclaim(&mut attempt.backoff, stop) {
                 Ok(last) if last.as_ref() == Some(&attempt.stamp) => return Ok(true),

@@ -4,17 +4,17 @@ use orefine_model::{Result, Stop};
 use rdkafka::{Message, Offset};
 
 use super::client::Tag;
-use super::log::{Log, Until};
+use super::log::{TopicLog, Until};
 use super::producer::Producer;
 use super::topic_plans::own_topic;
 use super::topics::Topics;
 use crate::OwnTopic;
 use crate::config::KafkaConfig;
-use crate::signals::Taker;
+use crate::signals::SignalHandler;
 
 pub fn send_signal(config: &KafkaConfig, pipeline: &str, body: &[u8]) -> Result<i64> {
     let (stop, topic) = (Stop::default(), [own_topic(config, pipeline, OwnTopic::Signals)]);
-    let producer = Producer::new(&config.impatient(), None)?;
+    let producer = Producer::new(&config.with_short_timeouts(), None)?;
     Topics::list(config, &producer, &stop)?.ensure(&topic, &producer, &stop)?;
     producer.send_tagged(&topic[0].name, pipeline.as_bytes(), Some(body), Tag::State, &stop)?;
     producer.flush(&stop)?;
@@ -28,9 +28,9 @@ pub fn follow_signals(
     pipeline: &str,
     first: i64,
     stop: &Stop,
-    take: &mut Taker<'_>,
+    take: &mut SignalHandler<'_>,
 ) -> Result<()> {
-    let mut log = Log::connect_to_follow(config, pipeline)?;
+    let mut log = TopicLog::connect_to_follow(config, pipeline)?;
     if !log.select(&OwnTopic::Signals.name(pipeline), stop)? {
         return Ok(());
     }

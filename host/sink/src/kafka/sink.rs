@@ -13,10 +13,10 @@ use super::entries;
 use super::framing::{Framing, SchemaTopic};
 use super::presence::{self, Presence};
 use super::producer::{Producer, partition_of};
-use super::session::Session;
-use super::survey::Survey;
+use super::session::WriterSession;
+use super::survey::StateSurvey;
 use super::topic_plans::stream_topic;
-use super::written::{self, Written};
+use super::written::{self, WrittenTopics};
 use super::written_since::KeySet;
 use crate::config::{KafkaConfig, TopicTemplate};
 use crate::entries::Writes;
@@ -38,13 +38,13 @@ pub struct KafkaSink {
     /// The data topics that this run has found as the state says.
     verified: HashSet<String>,
     committed: Committed,
-    written: Written,
+    written: WrittenTopics,
     deleter: Deleter,
     /// Whether the state topic was looked at before any fencing.
     is_surveyed: bool,
     presence: Option<Presence>,
     /// `None` before recovery, and after a commit that is in doubt: the next start settles that.
-    session: Option<Session>,
+    session: Option<WriterSession>,
 }
 
 impl KafkaSink {
@@ -59,7 +59,7 @@ impl KafkaSink {
             partitions: Vec::new(),
             verified: HashSet::new(),
             committed: Committed::default(),
-            written: Written::default(),
+            written: WrittenTopics::default(),
             deleter: Deleter::new(config, sink, context),
             is_surveyed: false,
             presence: None,
@@ -67,19 +67,19 @@ impl KafkaSink {
         })
     }
 
-    fn survey(&mut self, stop: &Stop) -> Result<Survey> {
+    fn survey(&mut self, stop: &Stop) -> Result<StateSurvey> {
         let (config, pipeline) = (&self.config, &self.context.pipeline);
         let mut greeting = Ok(());
         if let Framing::Registry(registry) = &self.framing {
             greeting = Backoff::new(config.connect_timeout()).retry(stop, || registry.greet());
         }
-        if greeting.as_ref().is_err_and(Error::is_passing) {
+        if greeting.as_ref().is_err_and(Error::is_transient) {
             greeting.clone()?;
         }
-        let survey = Survey::take(config, &self.context, stop)?;
+        let survey = StateSurvey::take(config, &self.context, stop)?;
         survey.ensure_not_replaced(config, pipeline, stop)?;
-        // A gateway may pass on only the requests about schemas, so an odd answer is no reason not to start.
-        // It is one not to take over from an instance that works.
+        // A gateway may forward only the requests about schemas, so an unexpected answer does not prevent a start. But
+        // it does prevent fencing an instance that may be working.
         if greeting.is_err() && survey.state.may_be_running() && presence::is_running(config, pipeline)? {
             greeting?;
         }
@@ -88,7 +88,11 @@ impl KafkaSink {
     }
 
     /// Runs `work`, and keeps the session unless that leaves it in doubt.
-    fn in_session(&mut self, stop: &Stop, work: impl FnOnce(&mut Self, &mut Session) -> Result<()>) -> Result<()> {
+    fn in_session(
+        &mut self,
+        stop: &Stop,
+        work: impl FnOnce(&mut Self, &mut WriterSession) -> Result<()>,
+    ) -> Result<()> {
         let mut session = self.session.take().ok_or_else(|| Error::new(codes::KAFKA_FAILED, "the sink has stopped"))?;
         let outcome = work(self, &mut session);
         match &outcome {
@@ -105,7 +109,7 @@ impl KafkaSink {
         outcome
     }
 
-    fn send_stop(&mut self, session: &mut Session, error: &Error, stop: &Stop) {
+    fn send_stop(&mut self, session: &mut WriterSession, error: &Error, stop: &Stop) {
         let pipeline = &self.context.pipeline;
         let notice = notices::of_stop(pipeline, error, self.committed.mark.as_ref());
         let sent = session.commit_small(&self.written.unstored, stop, |producer| {
@@ -119,7 +123,7 @@ impl KafkaSink {
     }
 
     /// All that can be refused is settled here, before a transaction begins.
-    fn prepare(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
+    fn prepare(&mut self, session: &mut WriterSession, batches: &[Batch], stop: &Stop) -> Result<()> {
         let new_streams = self.find_new_streams(batches)?;
         if !new_streams.is_empty() {
             self.ready_streams(session, &new_streams, batches, stop)?;
@@ -152,7 +156,7 @@ impl KafkaSink {
 
     fn ready_streams(
         &mut self,
-        session: &mut Session,
+        session: &mut WriterSession,
         indexes: &BTreeSet<usize>,
         batches: &[Batch],
         stop: &Stop,
@@ -178,7 +182,7 @@ impl KafkaSink {
     /// Fails if a topic has lost records that the state covers, or holds records that no state covers.
     fn verify_topics(
         &mut self,
-        session: &mut Session,
+        session: &mut WriterSession,
         topics: &[String],
         routed: &HashSet<&str>,
         stop: &Stop,
@@ -230,13 +234,13 @@ impl KafkaSink {
         Ok(())
     }
 
-    fn frame_streams(&mut self, session: &mut Session, indexes: &BTreeSet<usize>, stop: &Stop) -> Result<()> {
+    fn frame_streams(&mut self, session: &mut WriterSession, indexes: &BTreeSet<usize>, stop: &Stop) -> Result<()> {
         for &index in indexes {
             let stream = &mut self.encoder.streams[index];
             let mut frame = |part, schema| {
                 let framed = session.backoff().retry(stop, || self.framing.frame(&stream.topic, part, schema));
                 framed.map_err(|error| match stream.table() {
-                    Some(table) if !error.is_passing() => error.in_table(&table.name),
+                    Some(table) if !error.is_transient() => error.in_table(&table.name),
                     _ => error,
                 })
             };
@@ -253,7 +257,12 @@ impl KafkaSink {
 
     /// Records cannot be taken back, so a change that cannot be encoded must be found first. And a crash can leave
     /// records without their state, so the state must say beforehand that their topics are in use.
-    fn prepare_without_transaction(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
+    fn prepare_without_transaction(
+        &mut self,
+        session: &mut WriterSession,
+        batches: &[Batch],
+        stop: &Stop,
+    ) -> Result<()> {
         self.encode_dry(batches, &mut |_| Ok(()))?;
         let mut records = self.written.unstored.clone();
         if !self.committed.has_checkpoint() {
@@ -268,7 +277,7 @@ impl KafkaSink {
         Ok(())
     }
 
-    /// Encodes the batches as if that had not happened.
+    /// Encodes the batches as a dry run, which leaves the encoder's state unchanged.
     fn encode_dry(&mut self, batches: &[Batch], out: &mut crate::Output<'_>) -> Result<()> {
         let progress = self.encoder.progress.clone();
         let outcome = batches.iter().try_for_each(|batch| self.encoder.encode(batch, out));
@@ -276,7 +285,7 @@ impl KafkaSink {
         outcome
     }
 
-    fn commit(&mut self, session: &mut Session, batches: &[Batch], stop: &Stop) -> Result<()> {
+    fn commit(&mut self, session: &mut WriterSession, batches: &[Batch], stop: &Stop) -> Result<()> {
         let deletions = session.backoff().retry(stop, || self.deleter.plan(batches, &self.written, stop))?;
         let mut state = self.written.unstored.clone();
         state.extend(self.committed.start_record());
@@ -289,14 +298,14 @@ impl KafkaSink {
             let log =
                 writes.as_ref().map(|it| entries::send(producer, &self.context.pipeline, it, stop)).transpose()?;
             reached = self.ends_reached(producer, &deletions)?;
-            let offsets = reached.iter().map(|(topic, ends)| Written::offsets_record(topic, ends));
+            let offsets = reached.iter().map(|(topic, ends)| WrittenTopics::offsets_record(topic, ends));
             let offsets = offsets.chain(log.map(|log| log.to_record()));
             Ok(offsets.chain(self.encoder.state_since(&progress)).collect::<Vec<StateRecord>>())
         });
         if let Err(error) = outcome {
             self.encoder.progress = progress;
             let refused = session.producer.failed_topic().filter(|_| error.code() == Some(codes::RECORD_TOO_LARGE));
-            return Err(refused.and_then(|topic| self.blame_largest(&topic, batches)).unwrap_or(error));
+            return Err(refused.and_then(|topic| self.find_oversized_column(&topic, batches)).unwrap_or(error));
         }
         self.committed.note(&state, batches.last());
         self.written.note_commit(reached);
@@ -351,8 +360,9 @@ impl KafkaSink {
         Ok(reached)
     }
 
-    /// A broker names no record. Encoding again, with a limit just below the topic's largest, names its column.
-    fn blame_largest(&mut self, topic: &str, batches: &[Batch]) -> Option<Error> {
+    /// Finds the column that made a record too large. The broker does not say which record it refused, so the batches
+    /// are encoded again with a limit just below the topic's largest record.
+    fn find_oversized_column(&mut self, topic: &str, batches: &[Batch]) -> Option<Error> {
         let mut largest = 0;
         let mut measure = |record: &Record<'_>| {
             largest = if record.topic == topic { record.size().max(largest) } else { largest };
@@ -386,9 +396,13 @@ impl Sink for KafkaSink {
         }
         let (config, pipeline) = (&self.config, &self.context.pipeline);
         let mut also = vec![OwnTopic::Ops];
-        also.extend(config.create_topics.then_some(OwnTopic::Signals));
-        also.extend(config.registry.is_none().then_some(OwnTopic::Schemas));
-        let mut session = Session::connect(config, &self.context, &also, stop)?;
+        if config.create_topics {
+            also.push(OwnTopic::Signals);
+        }
+        if config.registry.is_none() {
+            also.push(OwnTopic::Schemas);
+        }
+        let mut session = WriterSession::connect(config, &self.context, &also, stop)?;
         self.presence = Some(Presence::start(config, &self.context)?);
         let claimed = session.claim(stop)?;
         claimed.ensure_whole(pipeline)?;
@@ -398,7 +412,7 @@ impl Sink for KafkaSink {
         }
         self.encoder.resume(&state)?;
         self.committed = Committed::new(&state, &self.context);
-        self.written = Written::read(&state)?;
+        self.written = WrittenTopics::read(&state)?;
         self.session = Some(session);
         Ok(state)
     }

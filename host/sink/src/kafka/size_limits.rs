@@ -1,7 +1,7 @@
 //! Keeps batches of records within what each topic takes. A topic's `max.message.bytes` limits a whole batch, and
 //! a producer has one batch size for all topics.
 
-use super::topic_plans::{MESSAGE_LIMIT, Settings, number};
+use super::topic_plans::{MESSAGE_LIMIT, TopicSettings, number};
 use crate::OwnTopic;
 use crate::config::{KafkaConfig, Property};
 
@@ -29,7 +29,7 @@ impl SizeLimits {
         limits
     }
 
-    pub fn fit(&mut self, pipeline: &str, topic: &str, settings: &Settings) {
+    pub fn fit(&mut self, pipeline: &str, topic: &str, settings: &TopicSettings) {
         let Some(limit) = number(settings, MESSAGE_LIMIT) else { return };
         self.fit_batches(limit);
         if [OwnTopic::State, OwnTopic::Journal].iter().any(|own| own.name(pipeline) == topic) {
@@ -43,7 +43,7 @@ impl SizeLimits {
     }
 
     /// Returns whether a limit was lowered. If not, a single record is too large.
-    pub fn lower_after_refusal(&mut self, pipeline: &str, topic: &str, settings: Option<&Settings>) -> bool {
+    pub fn lower_after_refusal(&mut self, pipeline: &str, topic: &str, settings: Option<&TopicSettings>) -> bool {
         let before = *self;
         match settings {
             Some(settings) => self.fit(pipeline, topic, settings),

@@ -10,7 +10,7 @@ use rdkafka::message::OwnedMessage;
 use rdkafka::{Message, Offset};
 use serde::{Deserialize, Serialize};
 
-use super::log::{COMMITTED, Log, Until};
+use super::log::{COMMITTED, TopicLog, Until};
 use crate::config::KafkaConfig;
 use crate::state::{self, FORMAT};
 use crate::{BulkState, OwnTopic, SinkContext, codes};
@@ -32,7 +32,7 @@ const MESSAGE_OVERHEAD: usize = 1024;
 pub type Stamp = (String, u64);
 
 #[derive(Serialize, Deserialize)]
-struct Commit {
+struct CommitRecord {
     stamp: Stamp,
     keys: KeyCounts,
 }
@@ -108,11 +108,11 @@ impl StateLog {
     /// Reads the state topic as last committed, and fences no one.
     pub fn read(config: &KafkaConfig, context: &SinkContext, stop: &Stop) -> Result<Self> {
         let (mut state, pipeline) = (Self::new(&context.bulk_state), &context.pipeline);
-        state.read_topic(&mut Log::connect(COMMITTED, config, pipeline)?, pipeline, OwnTopic::State, stop)?;
+        state.read_topic(&mut TopicLog::connect(COMMITTED, config, pipeline)?, pipeline, OwnTopic::State, stop)?;
         Ok(state)
     }
 
-    pub fn read_topic(&mut self, log: &mut Log, pipeline: &str, topic: OwnTopic, stop: &Stop) -> Result<()> {
+    pub fn read_topic(&mut self, log: &mut TopicLog, pipeline: &str, topic: OwnTopic, stop: &Stop) -> Result<()> {
         let exists = log.select(&topic.name(pipeline), stop)?;
         self.is_journal_read |= topic == OwnTopic::Journal;
         if exists {
@@ -130,7 +130,7 @@ impl StateLog {
         Self { is_journal_read: true, ..Self::new(bulk) }
     }
 
-    pub fn note_head(&mut self, log: &Log, topic: OwnTopic, stop: &Stop) -> Result<()> {
+    pub fn note_head(&mut self, log: &TopicLog, topic: OwnTopic, stop: &Stop) -> Result<()> {
         self.lacks_head |= topic == OwnTopic::State && log.ranges(stop)?.iter().any(|range| range.start > 0);
         Ok(())
     }
@@ -161,7 +161,10 @@ impl StateLog {
         if let Ok(stamp) = self.messages.read::<Stamp>(COMMIT_KEY, FORMAT) {
             return Ok(stamp.map(|stamp| (stamp, None)));
         }
-        Ok(self.messages.read::<Commit>(COMMIT_KEY, COMMIT_FORMAT)?.map(|commit| (commit.stamp, Some(commit.keys))))
+        Ok(self
+            .messages
+            .read::<CommitRecord>(COMMIT_KEY, COMMIT_FORMAT)?
+            .map(|commit| (commit.stamp, Some(commit.keys))))
     }
 
     /// Fails if records are missing. There may be more keys than counted, after a crash without transactions.
@@ -254,7 +257,7 @@ impl Inventory {
             }
             messages.extend(old_parts.into_iter().map(StateRecord::deletion));
         }
-        let commit = Commit { stamp: stamp.clone(), keys: self.counts_after(&messages) };
+        let commit = CommitRecord { stamp: stamp.clone(), keys: self.counts_after(&messages) };
         messages.push(StateRecord::json(COMMIT_KEY, COMMIT_FORMAT, &commit));
         messages.sort_by_key(|message| phase(message, &self.bulk));
         messages

@@ -2,27 +2,28 @@
 
 use orefine_model::{Result, StateRecord, Stop, StoredState};
 
-use super::log::{COMMITTED, Log};
+use super::log::{COMMITTED, TopicLog};
 use super::producer::Producer;
-use super::session::Session;
+use super::session::WriterSession;
 use super::state_log::{StateLog, record_of};
 use super::topics::Topics;
 use crate::config::KafkaConfig;
 use crate::state::{self, PositionChange};
 use crate::{OwnTopic, SinkContext, topic};
 
-pub struct Survey {
+pub struct StateSurvey {
     pub state: StateLog,
     /// The ops topic has had records, so the pipeline has run. Its offsets show that even when they have expired.
     has_run: bool,
-    log: Log,
+    log: TopicLog,
 }
 
-impl Survey {
+impl StateSurvey {
     /// Leaves out the journal.
     pub fn take(config: &KafkaConfig, context: &SinkContext, stop: &Stop) -> Result<Self> {
         let pipeline = &context.pipeline;
-        let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::new(&context.bulk_state));
+        let (mut log, mut state) =
+            (TopicLog::connect(COMMITTED, config, pipeline)?, StateLog::new(&context.bulk_state));
         // Read the ops topic before the state. An instance writes them in the other order, so one that is just starting
         // cannot look like one whose state was lost.
         let has_run =
@@ -61,7 +62,7 @@ pub fn data_topics<'a>(topics: &'a Topics, pipeline: &str) -> Vec<&'a str> {
 
 pub fn read_state(config: &KafkaConfig, context: &SinkContext) -> Result<StoredState> {
     let pipeline = &context.pipeline;
-    let (mut log, mut state) = (Log::connect(COMMITTED, config, pipeline)?, StateLog::new(&context.bulk_state));
+    let (mut log, mut state) = (TopicLog::connect(COMMITTED, config, pipeline)?, StateLog::new(&context.bulk_state));
     for topic in [OwnTopic::Journal, OwnTopic::State] {
         state.read_topic(&mut log, pipeline, topic, &Stop::default())?;
     }
@@ -70,7 +71,7 @@ pub fn read_state(config: &KafkaConfig, context: &SinkContext) -> Result<StoredS
 
 /// Reads each record of the state topic once, however often the state is asked for.
 pub struct StateFollower {
-    log: Log,
+    log: TopicLog,
     topic: String,
     state: StateLog,
     next: i64,
@@ -79,7 +80,7 @@ pub struct StateFollower {
 impl StateFollower {
     pub fn new(config: &KafkaConfig, context: &SinkContext) -> Result<Self> {
         let (log, topic) =
-            (Log::connect(COMMITTED, config, &context.pipeline)?, OwnTopic::State.name(&context.pipeline));
+            (TopicLog::connect(COMMITTED, config, &context.pipeline)?, OwnTopic::State.name(&context.pipeline));
         Ok(Self { log, topic, state: StateLog::new(&context.bulk_state), next: 0 })
     }
 
@@ -106,9 +107,9 @@ impl StateFollower {
 
 pub fn write_state(config: &KafkaConfig, context: &SinkContext, records: &[StateRecord]) -> Result<()> {
     let pipeline = &context.pipeline;
-    let (config, stop, change) = (config.impatient(), Stop::default(), PositionChange::of(records));
-    change.overrule(Survey::take(&config, context, &stop)?.ensure_not_replaced(&config, pipeline, &stop))?;
-    let mut session = Session::connect(&config, context, &[], &stop)?;
+    let (config, stop, change) = (config.with_short_timeouts(), Stop::default(), PositionChange::of(records));
+    change.overrule(StateSurvey::take(&config, context, &stop)?.ensure_not_replaced(&config, pipeline, &stop))?;
+    let mut session = WriterSession::connect(&config, context, &[], &stop)?;
     change.overrule(session.claim(&stop)?.ensure_whole(pipeline))?;
     session.commit_small(records, &stop, |_| Ok(Vec::new()))
 }

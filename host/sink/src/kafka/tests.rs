@@ -116,7 +116,8 @@ fn state_journal_notices_and_offsets_are_stored_with_the_records() {
         assert_eq!(bench.read("erp.__journal", Until::End)[0].key, "journal/7");
         let letter = bench.read("erp.__dead-letters", Until::End).remove(0).value;
         assert_eq!(json!([letter["code"], letter["table"], letter["resume_scn"]]), json!(["CDC-7001", "HR.STAFF", 4]));
-        let ends = |state: &_| Until::Offsets(super::Written::read(state).unwrap().offsets(TOPIC).unwrap().clone());
+        let ends =
+            |state: &_| Until::Offsets(super::WrittenTopics::read(state).unwrap().offsets(TOPIC).unwrap().clone());
         assert_eq!(bench.ids(ends(&earlier)), [5]);
         assert_eq!(bench.ids(ends(&bench.state())), [5, 6]);
     }
@@ -132,7 +133,7 @@ fn a_stale_key_is_deleted_unless_an_earlier_commit_or_the_same_one_has_written_i
         Ok(())
     };
     copies.read(TOPIC, &mut note).unwrap();
-    let stale = |(slot, value_frame): (crate::Slot, String)| StaleKeys {
+    let stale = |(slot, value_frame): (crate::KeySlot, String)| StaleKeys {
         table: TableName::new("HR", "STAFF"),
         compared_to: copies.end_of(&slot),
         topic: slot.topic,

@@ -8,7 +8,7 @@ use crate::config::KafkaConfig;
 use crate::format::Stream;
 use crate::{OwnTopic, TopicPlan, codes};
 
-pub type Settings = BTreeMap<String, String>;
+pub type TopicSettings = BTreeMap<String, String>;
 
 const POLICY: &str = "cleanup.policy";
 pub const MESSAGE_LIMIT: &str = "max.message.bytes";
@@ -60,21 +60,21 @@ pub fn own_topic(config: &KafkaConfig, pipeline: &str, own: OwnTopic) -> TopicPl
 fn base_topic(config: &KafkaConfig, name: String) -> TopicPlan {
     let largest = config.number_property("message.max.bytes").filter(|&size| size > 1_000_000);
     let durability = config.topic_settings.iter().filter(|(key, _)| DURABILITY.contains(&key.as_str()));
-    let mut settings: Settings = durability.map(|(key, value)| (key.clone(), value.to_text())).collect();
+    let mut settings: TopicSettings = durability.map(|(key, value)| (key.clone(), value.to_text())).collect();
     settings.extend(largest.map(|size| (MESSAGE_LIMIT.into(), size.to_string())));
     TopicPlan { name, partitions: Some(1), replication: config.replication, settings, ..TopicPlan::default() }
 }
 
-pub fn has_policy(settings: &Settings, policy: &str) -> bool {
+pub fn has_policy(settings: &TopicSettings, policy: &str) -> bool {
     settings.get(POLICY).is_some_and(|policies| policies.contains(policy))
 }
 
-pub fn number(settings: &Settings, key: &str) -> Option<usize> {
+pub fn number(settings: &TopicSettings, key: &str) -> Option<usize> {
     settings.get(key)?.parse().ok()
 }
 
 /// Fails if the topic's records can expire, or if the login may not see whether they can.
-pub fn ensure_kept(topic: &str, settings: Option<&Settings>) -> Result<()> {
+pub fn ensure_kept(topic: &str, settings: Option<&TopicSettings>) -> Result<()> {
     let Some(settings) = settings else {
         let cause = format!("the settings of `{topic}` cannot be read, so its records might expire");
         return Err(Error::new(codes::TOPIC_UNFIT, cause).with_remedy("grant DescribeConfigs on it"));

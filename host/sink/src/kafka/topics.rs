@@ -13,15 +13,15 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::MetadataTopic;
 use rdkafka::producer::{BaseProducer, Producer as _};
 
-use super::client::{Watcher, client_config, denied, is_denial, metadata, unusable};
+use super::client::{ClientCallbacks, client_config, denied, is_denial, metadata, unusable};
 use super::oauth;
 use super::producer::Producer;
-use super::topic_plans::{Settings, missing};
+use super::topic_plans::{TopicSettings, missing};
 use crate::config::KafkaConfig;
 use crate::{TopicPlan, codes};
 
 /// A controller takes no more than some thousand partitions in one request.
-const TOPICS_A_REQUEST: usize = 100;
+const TOPICS_PER_REQUEST: usize = 100;
 
 #[derive(Clone, Copy)]
 struct Placement {
@@ -103,7 +103,7 @@ impl Topics {
         }
         let admin = self.admin()?;
         let options = self.options().operation_timeout(Some(self.config.connect_timeout())).validate_only(is_trial);
-        for plans in plans.chunks(TOPICS_A_REQUEST) {
+        for plans in plans.chunks(TOPICS_PER_REQUEST) {
             let topics: Vec<_> = plans.iter().map(|plan| new_topic(plan)).collect();
             let unavailable = |what| admin.inner().context().unavailable(what);
             let results = self.retry(|| {
@@ -123,7 +123,10 @@ impl Topics {
                             && !plan.preferred_settings.is_empty() =>
                     {
                         tracing::info!("{what}; trying with only the settings that it needs");
-                        self.create(&[&TopicPlan { preferred_settings: Settings::new(), ..plan.clone() }], is_trial)?;
+                        self.create(
+                            &[&TopicPlan { preferred_settings: TopicSettings::new(), ..plan.clone() }],
+                            is_trial,
+                        )?;
                     }
                     _ => {
                         let remedy = "check `partitions`, `replication` and `topic_settings`, and that no topic's name \
@@ -137,7 +140,7 @@ impl Topics {
     }
 
     /// `None` if the cluster describes no settings at all. A topic is left out if the login may not see its settings.
-    pub fn settings(&self, topics: &[&str]) -> Result<Option<BTreeMap<String, Settings>>> {
+    pub fn settings(&self, topics: &[&str]) -> Result<Option<BTreeMap<String, TopicSettings>>> {
         let of_topic = |resource: ConfigResource| {
             let OwnedResourceSpecifier::Topic(topic) = resource.specifier else { return None };
             Some((topic, resource.entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect()))
@@ -191,8 +194,9 @@ impl Topics {
 
     fn create_by_asking(&self, plans: &[&TopicPlan]) -> Result<()> {
         let mut client = client_config(&self.config, &[]);
-        let client = client.set("allow.auto.create.topics", "true").create_with_context(Watcher::new(&self.config)?);
-        let asker: BaseProducer<Watcher> = client.map_err(unusable)?;
+        let client =
+            client.set("allow.auto.create.topics", "true").create_with_context(ClientCallbacks::new(&self.config)?);
+        let asker: BaseProducer<ClientCallbacks> = client.map_err(unusable)?;
         let ask = |plan: &&TopicPlan| {
             metadata(asker.client(), Some(&plan.name), self.config.connect_timeout(), &Stop::default(), || {})
         };
@@ -200,18 +204,18 @@ impl Topics {
     }
 
     fn await_leaders(&self, topic: &str, producer: &Producer, stop: &Stop) -> Result<Placement> {
-        let (began, patience) = (Instant::now(), self.config.connect_timeout());
+        let (began, time_limit) = (Instant::now(), self.config.connect_timeout());
         let is_ready = |topic: &&MetadataTopic| {
             let partitions = topic.partitions();
             topic.error().is_none() && !partitions.is_empty() && partitions.iter().all(|it| it.leader() >= 0)
         };
         loop {
             if let Some(ready) =
-                metadata(producer.client(), Some(topic), patience, stop, || {})?.topics().iter().find(is_ready)
+                metadata(producer.client(), Some(topic), time_limit, stop, || {})?.topics().iter().find(is_ready)
             {
                 return Ok(Placement::of(ready));
             }
-            if began.elapsed() >= patience {
+            if began.elapsed() >= time_limit {
                 return Err(producer
                     .client()
                     .context()
@@ -221,9 +225,10 @@ impl Topics {
         }
     }
 
-    fn admin(&self) -> Result<AdminClient<Watcher>> {
-        let admin: AdminClient<_> =
-            client_config(&self.config, &[]).create_with_context(Watcher::new(&self.config)?).map_err(unusable)?;
+    fn admin(&self) -> Result<AdminClient<ClientCallbacks>> {
+        let admin: AdminClient<_> = client_config(&self.config, &[])
+            .create_with_context(ClientCallbacks::new(&self.config)?)
+            .map_err(unusable)?;
         oauth::give_token(admin.inner())?;
         Ok(admin)
     }

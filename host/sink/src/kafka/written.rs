@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orefine_model::{Error, Result, StateRecord, Stop, StoredState};
 
-use super::log::{Log, UNCOMMITTED};
+use super::log::{TopicLog, UNCOMMITTED};
 use super::producer::Producer;
 use super::topics::Topics;
 use crate::config::KafkaConfig;
@@ -20,7 +20,7 @@ const PARTITIONS: &str = "sink/partitions/";
 const REPLACED: &str = "sink/replaced/";
 
 #[derive(Default)]
-pub struct Written {
+pub struct WrittenTopics {
     offsets: BTreeMap<String, Offsets>,
     partitions: BTreeMap<String, i32>,
     replaced: BTreeSet<String>,
@@ -43,7 +43,7 @@ impl Loss {
     }
 }
 
-impl Written {
+impl WrittenTopics {
     pub fn read(state: &StoredState) -> Result<Self> {
         fn by_topic<T: serde::de::DeserializeOwned>(state: &StoredState, prefix: &str) -> Result<BTreeMap<String, T>> {
             Ok(state
@@ -146,7 +146,7 @@ impl Written {
         if stored.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut log, mut present) = (Log::connect(UNCOMMITTED, config, pipeline)?, Vec::new());
+        let (mut log, mut present) = (TopicLog::connect(UNCOMMITTED, config, pipeline)?, Vec::new());
         // Selecting a topic also polls the consumer, which it needs in order to log in.
         log.select(stored[0].0, stop)?;
         for &(topic, ends) in &stored {
@@ -197,7 +197,7 @@ pub fn records_lost(losses: &[Loss]) -> Error {
 }
 
 pub fn repartitioned(config: &KafkaConfig, state: &StoredState) -> Result<Vec<Repartitioned>> {
-    let written = Written::read(state)?;
+    let written = WrittenTopics::read(state)?;
     if written.partitions.is_empty() {
         return Ok(Vec::new());
     }

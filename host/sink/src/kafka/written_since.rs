@@ -9,7 +9,7 @@ use rdkafka::Message;
 use rdkafka::message::Headers;
 
 use super::deletions::REPAIR_HEADER;
-use super::log::{Log, UNCOMMITTED};
+use super::log::{TopicLog, UNCOMMITTED};
 use crate::config::KafkaConfig;
 
 /// The most keys to cache, which take about 20 MB. Beyond that nothing is cached, and each part of a repair reads the
@@ -74,7 +74,7 @@ impl WrittenSince {
             if !unread.is_empty() {
                 let log = match &mut connection {
                     Some(log) => log,
-                    none => none.insert(Log::connect(UNCOMMITTED, config, pipeline)?),
+                    none => none.insert(TopicLog::connect(UNCOMMITTED, config, pipeline)?),
                 };
                 self.scan(log, topic, &unread, wanted, stop)?;
             }
@@ -85,7 +85,7 @@ impl WrittenSince {
 
     fn scan(
         &mut self,
-        log: &mut Log,
+        log: &mut TopicLog,
         topic: &str,
         ranges: &BTreeMap<i32, Range<i64>>,
         wanted: &KeySet,

@@ -20,7 +20,7 @@ const VERSION_GAP: u32 = 1000;
 
 /// A table version as one record shows it.
 #[derive(Clone)]
-pub struct Sighting {
+pub struct ObservedVersion {
     pub topic: String,
     pub name: TableName,
     /// Their ids mean nothing yet.
@@ -43,7 +43,7 @@ pub struct Frames {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Version {
+struct CatalogVersion {
     table: Arc<Table>,
     topic: String,
     frames: Frames,
@@ -53,12 +53,12 @@ struct Version {
 
 /// Each table's versions, oldest first.
 #[derive(Default)]
-pub struct Catalog(BTreeMap<TableName, Vec<Version>>);
+pub struct InputCatalog(BTreeMap<TableName, Vec<CatalogVersion>>);
 
-impl Catalog {
+impl InputCatalog {
     pub fn read(state: &StoredState) -> Result<Self> {
         let mut catalog = Self::default();
-        for version in TABLES.read_all::<Version>(state)? {
+        for version in TABLES.read_all::<CatalogVersion>(state)? {
             catalog.0.entry(version.table.name.clone()).or_default().push(version);
         }
         catalog.0.values_mut().for_each(|versions| versions.sort_by_key(|version| version.table.version));
@@ -70,13 +70,13 @@ impl Catalog {
         self.0.values().filter_map(|versions| versions.last()).map(|version| (&version.table, version.topic.as_str()))
     }
 
-    pub fn find(&self, sighting: &Sighting) -> Option<&Arc<Table>> {
+    pub fn find(&self, sighting: &ObservedVersion) -> Option<&Arc<Table>> {
         let versions = self.0.get(&sighting.name)?;
         versions.iter().rfind(|version| version.digest == sighting.digest).map(|version| &version.table)
     }
 
-    /// Whether the sighting shows a version that is unknown, or one that DDL has brought back since the newest.
-    pub fn is_news(&self, sighting: &Sighting) -> bool {
+    /// Whether the record shows an unknown table version, or an older one that DDL has made current again.
+    pub fn is_new_version(&self, sighting: &ObservedVersion) -> bool {
         let newest = self.0.get(&sighting.name).and_then(|versions| versions.last());
         self.find(sighting).is_none()
             || newest.is_some_and(|it| it.digest != sighting.digest && it.time < sighting.time)
@@ -98,7 +98,7 @@ impl Catalog {
     }
 
     /// Makes a new version, and the record that stores it.
-    pub fn add(&mut self, sighting: &Sighting, source: &KafkaSourceConfig) -> Result<(Arc<Table>, StateRecord)> {
+    pub fn add(&mut self, sighting: &ObservedVersion, source: &KafkaSourceConfig) -> Result<(Arc<Table>, StateRecord)> {
         let unused_id = self.newest().map(|(table, _)| table.id.0 + 1).max().unwrap_or(1);
         let versions = self.0.entry(sighting.name.clone()).or_default();
         if let Some(other) = versions.iter().find(|it| it.topic != sighting.topic && source.reads(&it.topic)) {
@@ -119,8 +119,8 @@ impl Catalog {
             key: sighting.key.clone(),
             unique_keys: Vec::new(),
         });
-        let Sighting { topic, frames, digest, time, .. } = sighting.clone();
-        let version = Version { table: table.clone(), topic, frames, digest, time };
+        let ObservedVersion { topic, frames, digest, time, .. } = sighting.clone();
+        let version = CatalogVersion { table: table.clone(), topic, frames, digest, time };
         let record = TABLES.record_at(TABLES.key(format_args!("{}/{number}", table.id.0)), &version);
         versions.insert(place, version);
         Ok((table, record))
@@ -128,7 +128,7 @@ impl Catalog {
 }
 
 /// The index and the number for a version that a change had at `time`. With no number free there, it goes last.
-fn place_by_time(versions: &[Version], time: i64) -> (usize, u32) {
+fn place_by_time(versions: &[CatalogVersion], time: i64) -> (usize, u32) {
     let number = |index: usize| versions.get(index).map(|version| version.table.version);
     let place = versions.iter().position(|version| version.time > time).unwrap_or(versions.len());
     let between = number(place).and_then(|later| match place.checked_sub(1).and_then(number) {
@@ -140,7 +140,7 @@ fn place_by_time(versions: &[Version], time: i64) -> (usize, u32) {
 }
 
 /// A column keeps the id that its name has had in any version.
-fn with_ids(columns: &[Column], versions: &[Version]) -> Vec<Column> {
+fn with_ids(columns: &[Column], versions: &[CatalogVersion]) -> Vec<Column> {
     let known = versions.iter().flat_map(|version| &version.table.columns);
     let ids: BTreeMap<_, _> = known.map(|column| (column.name.as_str(), column.id)).collect();
     let mut last_id = ids.values().max().map_or(0, |id| id.0);

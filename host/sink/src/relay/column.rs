@@ -4,9 +4,9 @@ use orefine_model::{Cell, ColumnData, DataType, Lob, LobKind, Moment, Value, num
 use serde_json::Value as Json;
 
 use crate::avro::binary::{AvroRead, AvroWrite};
-use crate::avro::{Decoder, Shape, decimal, names};
+use crate::avro::{AvroDecoder, AvroShape, decimal, names};
 use crate::config::BinaryHandling;
-use crate::format::value::SECONDS_A_DAY;
+use crate::format::value::SECONDS_PER_DAY;
 use crate::format::wire::{TextOf, TimeNaming, Wire};
 
 /// Debezium's texts for a NOT NULL column of which it has no value, beside zeros and the start of 1970.
@@ -18,7 +18,7 @@ pub struct InputField {
     pub name: String,
     /// The field's whole definition.
     pub schema: Json,
-    pub shape: Shape,
+    pub shape: AvroShape,
     /// The encoded branch for NULL, if its type is a union that has one.
     pub null: Option<u8>,
     /// The encoded branch for a value, if its type is a union of NULL and one other.
@@ -34,7 +34,7 @@ pub struct InputColumn {
     /// The Avro type to write if a plugin rewrites the column and keeps its type.
     pub wire: Wire,
     /// For an array, a map or another nested type, which plugins see as JSON text.
-    nested: Option<Decoder>,
+    nested: Option<AvroDecoder>,
     /// The field's default, encoded.
     default: Option<Vec<u8>>,
 }
@@ -49,7 +49,7 @@ impl InputField {
         let null = branches.iter().take(64).position(|branch| branch == "null").map(|index| 2 * index as u8);
         let mut field = Self {
             name: schema["name"].as_str()?.to_owned(),
-            shape: Shape::of(&schema["type"])?,
+            shape: AvroShape::of(&schema["type"])?,
             value_branch: null.filter(|_| branches.len() == 2).map(|null| 2 - null),
             schema: schema.clone(),
             null,
@@ -109,7 +109,7 @@ impl InputColumn {
         if scalar.is_none() {
             let mut standalone = schema.clone();
             names::refer_to_repeats(&mut standalone);
-            nested = Some(Decoder::new(&standalone.to_string(), marker)?);
+            nested = Some(AvroDecoder::new(&standalone.to_string(), marker)?);
         }
         let (data_type, wire) = scalar.unwrap_or((DataType::TEXT, Wire::Text(TextOf::Plain)));
         let data_type = match (data_type, schema["connect.name"].as_str()) {
@@ -119,7 +119,7 @@ impl InputColumn {
             (DataType::Raw { .. }, _) if is_lob => DataType::Lob(LobKind::Blob),
             (other, _) => other,
         };
-        let default = Shape::encode_default(schema, &field.schema["default"]);
+        let default = AvroShape::encode_default(schema, &field.schema["default"]);
         Ok(Self { field, data_type, wire, nested, default })
     }
 
@@ -143,7 +143,7 @@ impl InputColumn {
         }
     }
 
-    /// Whether Debezium could have written this for want of a value: NULL, the default, or the type's zero.
+    /// Whether this could be what Debezium writes when it has no value: NULL, the default, or the type's zero.
     pub fn may_be_filler(&self, encoded: &[u8]) -> bool {
         let Some(value) = self.field.value(encoded).filter(|_| self.nested.is_none()) else { return true };
         let text = || (&mut &*value).bytes().unwrap_or_default();
@@ -178,7 +178,7 @@ impl InputColumn {
             Wire::Decimal { .. } | Wire::VariableDecimal => Value::Number(&self.number(value)?),
             Wire::Timestamp { digits, .. } => Value::Time(counted(value.long()?, digits)?),
             Wire::MicroDuration => Value::Time(counted(value.long()?, 6)?),
-            Wire::Days { .. } => Value::Time(counted(value.long()?.checked_mul(SECONDS_A_DAY)?, 0)?),
+            Wire::Days { .. } => Value::Time(counted(value.long()?.checked_mul(SECONDS_PER_DAY)?, 0)?),
             Wire::ZonedTimestamp { .. } => Value::Time(zoned(str::from_utf8(value.bytes()?).ok()?)?),
             _ => return None,
         };
@@ -237,7 +237,7 @@ impl InputColumn {
                 let unscaled = from_base64(parsed["value"].as_str()?)?;
                 write(Value::Number(&decimal::to_text(&unscaled, parsed["scale"].as_i64()?)?))?;
             }
-            _ => out.extend(Shape::encode_default(self.field.value_type(), &parsed)?),
+            _ => out.extend(AvroShape::encode_default(self.field.value_type(), &parsed)?),
         }
         Some(out)
     }
@@ -288,7 +288,7 @@ fn scalar_type(primitive: &str, schema: &Json) -> Option<(DataType, Wire)> {
 }
 
 fn is_variable_decimal(schema: &Json) -> bool {
-    Shape::of(schema) == Some(Shape::Record(vec![Shape::Varint, Shape::Bytes]))
+    AvroShape::of(schema) == Some(AvroShape::Record(vec![AvroShape::Varint, AvroShape::Bytes]))
 }
 
 /// A count since 1970, in units of `digits` after the second.

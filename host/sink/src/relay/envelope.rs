@@ -24,7 +24,7 @@ pub struct Envelope {
     /// The two schemas, with their references inlined.
     pub value_json: Json,
     pub key_json: Option<Json>,
-    pub fields: Vec<(InputField, Part)>,
+    pub fields: Vec<(InputField, EnvelopePart)>,
     pub row_fields: Vec<InputField>,
     pub source_fields: Vec<InputField>,
     pub key_fields: Vec<InputField>,
@@ -34,7 +34,7 @@ pub struct Envelope {
 
 /// What a field of the envelope holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Part {
+pub enum EnvelopePart {
     Before,
     After,
     Source,
@@ -58,7 +58,7 @@ struct SourceIndexes {
 
 /// Where a record's bounds begin in a list of them, and which images it has.
 #[derive(Clone, Copy)]
-pub struct Location {
+pub struct FieldBounds {
     first_bound: usize,
     pub has_before: bool,
     has_after: bool,
@@ -66,7 +66,7 @@ pub struct Location {
 
 /// The encoded fields of one record.
 #[derive(Clone, Copy)]
-pub struct Fields<'a> {
+pub struct EncodedFields<'a> {
     bytes: &'a [u8],
     /// Where each field begins, and where the last one ends.
     bounds: &'a [u32],
@@ -74,16 +74,16 @@ pub struct Fields<'a> {
 
 /// A key and a value, taken apart.
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub struct RecordView<'a> {
     envelope: &'a Envelope,
-    pub fields: Fields<'a>,
-    pub before: Option<Fields<'a>>,
-    pub after: Option<Fields<'a>>,
-    pub source: Fields<'a>,
-    pub key: Fields<'a>,
+    pub fields: EncodedFields<'a>,
+    pub before: Option<EncodedFields<'a>>,
+    pub after: Option<EncodedFields<'a>>,
+    pub source: EncodedFields<'a>,
+    pub key: EncodedFields<'a>,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> EncodedFields<'a> {
     #[inline]
     pub fn get(&self, index: usize) -> &'a [u8] {
         &self.bytes[self.bounds[index] as usize..self.bounds[index + 1] as usize]
@@ -118,7 +118,7 @@ impl Envelope {
         Ok(Self {
             key_fields: key_fields.ok_or_else(|| not_an_envelope("its key is not an Avro record"))?,
             source: SourceIndexes::new(&source_fields),
-            fields: fields.iter().map(|field| (field.clone(), Part::of(&field.name))).collect(),
+            fields: fields.iter().map(|field| (field.clone(), EnvelopePart::of(&field.name))).collect(),
             value,
             key,
             value_json,
@@ -131,8 +131,8 @@ impl Envelope {
 
     /// Appends the bounds of a key's and a value's fields. Without a value, there are no images, and no `source`.
     /// `None` if the bytes do not match the schemas.
-    pub fn locate(&self, key: &[u8], value: Option<&[u8]>, bounds: &mut Vec<u32>) -> Option<Location> {
-        let mut location = Location { first_bound: bounds.len(), has_before: false, has_after: false };
+    pub fn locate(&self, key: &[u8], value: Option<&[u8]>, bounds: &mut Vec<u32>) -> Option<FieldBounds> {
+        let mut location = FieldBounds { first_bound: bounds.len(), has_before: false, has_after: false };
         let lengths = self.bound_counts();
         bounds.resize(location.first_bound + lengths.iter().sum::<usize>(), 0);
         let mut rest = &mut bounds[location.first_bound..];
@@ -152,9 +152,9 @@ impl Envelope {
                 _ => None,
             };
             match part {
-                Part::Before => location.has_before = skip_image(of_before)?,
-                Part::After => location.has_after = skip_image(of_after)?,
-                Part::Source => skip_fields(&self.source_fields, value, &mut unread, of_source)?,
+                EnvelopePart::Before => location.has_before = skip_image(of_before)?,
+                EnvelopePart::After => location.has_after = skip_image(of_after)?,
+                EnvelopePart::Source => skip_fields(&self.source_fields, value, &mut unread, of_source)?,
                 _ => field.shape.skip(&mut unread)?,
             }
             *end = (value.len() - unread.len()) as u32;
@@ -167,17 +167,17 @@ impl Envelope {
         &'a self,
         key: &'a [u8],
         value: Option<&'a [u8]>,
-        location: Location,
+        location: FieldBounds,
         bounds: &'a [u32],
-    ) -> View<'a> {
+    ) -> RecordView<'a> {
         let mut rest = &bounds[location.first_bound..];
         let [counts @ .., _] = self.bound_counts();
-        let [fields, before, after, source] = counts.map(|length| Fields {
+        let [fields, before, after, source] = counts.map(|length| EncodedFields {
             bytes: value.unwrap_or_default(),
             bounds: rest.split_off(..length).expect("the record was located"),
         });
         let (before, after) = (location.has_before.then_some(before), location.has_after.then_some(after));
-        View { envelope: self, fields, before, after, source, key: Fields { bytes: key, bounds: rest } }
+        RecordView { envelope: self, fields, before, after, source, key: EncodedFields { bytes: key, bounds: rest } }
     }
 
     fn bound_counts(&self) -> [usize; 5] {
@@ -206,7 +206,7 @@ fn skip_fields(fields: &[InputField], whole: &[u8], unread: &mut &[u8], bounds: 
     Some(())
 }
 
-impl Part {
+impl EnvelopePart {
     fn of(name: &str) -> Self {
         match name {
             "before" => Self::Before,
@@ -236,7 +236,7 @@ impl SourceIndexes {
     }
 }
 
-impl<'a> View<'a> {
+impl<'a> RecordView<'a> {
     /// `None` if it is not one that changes rows, such as a PostgreSQL message.
     pub fn op(&self) -> Option<Op> {
         let index = self.envelope.op;

@@ -4,18 +4,18 @@ use orefine_model::{
     Batch, Cell, Change, ColumnData, ImageOrigins, Op, RedoId, Scn, Side, Transaction, TransactionId, Xid,
 };
 
-use super::envelope::{Fields, Location, View};
+use super::envelope::{EncodedFields, FieldBounds, RecordView};
 use super::input_table::InputTable;
-use super::records::Record;
+use super::records::KafkaRecord;
 use crate::kafka::split_frame;
 
-pub struct Event {
+pub struct InputEvent {
     /// Indexes into the records, and into the reader's tables.
     pub record: usize,
     pub table: usize,
     pub op: Op,
-    pub kind: Kind,
-    pub location: Location,
+    pub kind: EventKind,
+    pub location: FieldBounds,
     /// The key on the other side of a key change, which a header of the record names. The event is then a copy of the
     /// next one with this key, made only to learn what the plugins make of it.
     pub other_key: Option<Vec<u8>>,
@@ -24,7 +24,7 @@ pub struct Event {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum EventKind {
     Change,
     /// The plugins see the delete before it once more, so that the two get the same key and topic.
     Tombstone,
@@ -37,9 +37,9 @@ pub fn datum(framed: Option<&[u8]>) -> Option<&[u8]> {
     Some(split_frame(framed?)?.1)
 }
 
-impl Kind {
+impl EventKind {
     /// The framed value that an event of this kind is read from.
-    pub fn value_of<'a>(self, record: &Record<'a>) -> Option<&'a [u8]> {
+    pub fn value_of<'a>(self, record: &KafkaRecord<'a>) -> Option<&'a [u8]> {
         match self {
             Self::Change => record.value,
             Self::Tombstone => record.previous_value,
@@ -48,8 +48,8 @@ impl Kind {
     }
 }
 
-impl Event {
-    pub fn new(record: usize, table: usize, op: Op, kind: Kind, location: Location) -> Self {
+impl InputEvent {
+    pub fn new(record: usize, table: usize, op: Op, kind: EventKind, location: FieldBounds) -> Self {
         Self { record, table, op, kind, location, other_key: None, has_fillers: false }
     }
 
@@ -57,13 +57,13 @@ impl Event {
         self.location.has_before && !self.has_fillers
     }
 
-    pub fn view<'a>(&'a self, record: &Record<'a>, table: &'a InputTable, bounds: &'a [u32]) -> View<'a> {
+    pub fn view<'a>(&'a self, record: &KafkaRecord<'a>, table: &'a InputTable, bounds: &'a [u32]) -> RecordView<'a> {
         let key = self.other_key.as_deref().or_else(|| datum(record.key)).unwrap_or_default();
         table.envelope.view(key, datum(self.kind.value_of(record)), self.location, bounds)
     }
 
     /// An image, if it has the row's real values.
-    pub fn full_image<'a>(&self, view: &View<'a>, side: Side) -> Option<Fields<'a>> {
+    pub fn full_image<'a>(&self, view: &RecordView<'a>, side: Side) -> Option<EncodedFields<'a>> {
         match side {
             Side::Before => view.before.filter(|_| !self.has_fillers),
             Side::After => view.after,
@@ -76,7 +76,7 @@ impl Event {
         &self,
         batch: &mut Batch,
         block: usize,
-        (record, view): (&Record<'_>, &View<'_>),
+        (record, view): (&KafkaRecord<'_>, &RecordView<'_>),
         table: &InputTable,
         marker: &str,
     ) -> Result<(), usize> {
@@ -89,9 +89,9 @@ impl Event {
             sides.into_iter().flatten().try_for_each(|side| self.push_image(view, side, table, marker, columns));
         pushed.inspect_err(|_| columns.iter_mut().for_each(|column| column.truncate(first_image)))?;
 
-        let source = Some(view).filter(|_| self.kind != Kind::LoneTombstone);
-        let time = source.and_then(View::time).or(record.timestamp).unwrap_or(0);
-        let (scn, commit_scn) = source.map(View::positions).unwrap_or_default();
+        let source = Some(view).filter(|_| self.kind != EventKind::LoneTombstone);
+        let time = source.and_then(RecordView::time).or(record.timestamp).unwrap_or(0);
+        let (scn, commit_scn) = source.map(RecordView::positions).unwrap_or_default();
         batch.changes.push(Change {
             op: self.op,
             block: block as u32,
@@ -111,9 +111,9 @@ impl Event {
             origins: ImageOrigins::default(),
         });
         let last_user = batch.transactions.last().and_then(|last| last.user.as_ref());
-        let user = source.and_then(View::user);
+        let user = source.and_then(RecordView::user);
         batch.transactions.push(Transaction {
-            id: source.and_then(View::transaction).and_then(oracle_transaction),
+            id: source.and_then(RecordView::transaction).and_then(oracle_transaction),
             user: user.map(|user| last_user.filter(|last| ***last == *user).map_or_else(|| user.into(), Clone::clone)),
             start_scn: Scn(scn),
             start_time: time,
@@ -128,7 +128,7 @@ impl Event {
 
     fn push_image(
         &self,
-        view: &View<'_>,
+        view: &RecordView<'_>,
         side: Side,
         table: &InputTable,
         marker: &str,

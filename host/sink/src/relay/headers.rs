@@ -9,9 +9,9 @@ use orefine_model::settings::Pattern;
 use serde_json::value::RawValue;
 
 use super::column::contains;
-use super::envelope::View;
+use super::envelope::RecordView;
 use super::input_table::InputTable;
-use super::records::Header;
+use super::records::KafkaHeader;
 
 pub const NEW_KEY: &[u8] = b"__debezium.newkey";
 pub const OLD_KEY: &[u8] = b"__debezium.oldkey";
@@ -21,7 +21,7 @@ const HARMLESS: [&[u8]; 2] = [b"__debezium.context.", b"orefine.plugin."];
 const SHORTEST_TELLING_VALUE: usize = 6;
 
 /// The key that a header names as the other side of a key change, encoded. `None` also if it cannot be read.
-pub fn other_key<'a>(mut headers: impl Iterator<Item = Header<'a>>, table: &InputTable) -> Option<Vec<u8>> {
+pub fn other_key<'a>(mut headers: impl Iterator<Item = KafkaHeader<'a>>, table: &InputTable) -> Option<Vec<u8>> {
     let text = headers.find(|(name, _)| [NEW_KEY, OLD_KEY].contains(name))?.1?;
     let mut members: HashMap<String, &RawValue> = serde_json::from_slice(text).ok()?;
     // Kafka Connect's JSON converter can put the schema beside the key.
@@ -35,7 +35,7 @@ pub fn other_key<'a>(mut headers: impl Iterator<Item = Header<'a>>, table: &Inpu
 
 pub struct HeaderRules<'a> {
     pub table: &'a InputTable,
-    pub view: &'a View<'a>,
+    pub view: &'a RecordView<'a>,
     pub dropped: &'a [Pattern],
     /// The other key of a key change, as the plugins have rewritten it.
     pub other_key: Option<&'a [u8]>,
@@ -43,7 +43,7 @@ pub struct HeaderRules<'a> {
 
 impl<'a> HeaderRules<'a> {
     /// The header as it may leave.
-    pub fn apply(&self, (name, value): Header<'a>) -> Option<Header<'a>> {
+    pub fn apply(&self, (name, value): KafkaHeader<'a>) -> Option<KafkaHeader<'a>> {
         if self.dropped.iter().any(|pattern| pattern.matches(&String::from_utf8_lossy(name))) {
             return None;
         }

@@ -9,13 +9,14 @@ use crate::codes;
 use crate::kafka::group;
 
 pub const IN_FORCE: Namespace = Namespace::small("relay/config");
-/// The topics that were there when `topics` first matched them. Whatever they had lost by then was never ours to send.
+/// The topics that already existed when `topics` first matched them. Records that had expired from them by then do not
+/// count as lost.
 pub const TOPICS: Namespace = Namespace::small("relay/topic");
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InForce {
-    /// Of all in the config that decides what is sent.
+    /// A digest of everything in the config that decides what is sent.
     pub fingerprint: String,
     /// Rises with each takeover, also one with the same config that spreads keys over more partitions.
     serial: u64,

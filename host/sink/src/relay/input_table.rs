@@ -7,7 +7,7 @@ use orefine_model::{Column, ColumnId, Table, TableName};
 use orefine_publication::digest;
 
 use super::Relay;
-use super::catalog::{Frames, Sighting};
+use super::catalog::{Frames, ObservedVersion};
 use super::column::{InputColumn, InputField};
 use super::envelope::Envelope;
 use super::output_layout::OutputLayout;
@@ -66,7 +66,7 @@ impl InputColumns {
         Ok(Self { row, key })
     }
 
-    pub fn sighting(&self, envelope: &Envelope, topic: &str, name: TableName, time: i64) -> Sighting {
+    pub fn sighting(&self, envelope: &Envelope, topic: &str, name: TableName, time: i64) -> ObservedVersion {
         let described = |InputColumn { field, data_type, .. }: &InputColumn| Column {
             nullable: field.null.is_some(),
             // A registry refuses a new required field without a default, also once a plugin has rewritten it.
@@ -86,7 +86,7 @@ impl InputColumns {
         let key_text = envelope.key.as_ref().map_or("", |key| &key.text);
         let digest =
             digest(&[topic, key_text, &envelope.value.text, &serde_json::json!([frames, columns]).to_string()]);
-        Sighting { topic: topic.to_owned(), name, columns, key, frames, digest, time }
+        ObservedVersion { topic: topic.to_owned(), name, columns, key, frames, digest, time }
     }
 }
 

@@ -1,11 +1,11 @@
 //! Topic to topic: change topics as the source of a pipeline, which any number of workers share.
 //!
 //! A worker's [`Member`] takes part in the consumer group, and hands over the [`Records`] that it fetches. The
-//! [`Reader`] makes a batch of them for the plugins, and the [`Rewriter`] makes records of what comes out. It copies
+//! [`RecordReader`] makes a batch of them for the plugins, and the [`Rewriter`] makes records of what comes out. It copies
 //! every byte that no plugin has touched, so types that orefine does not know pass through as they are. The member
 //! then commits those records together with the input's offsets.
 //!
-//! What the workers must agree on is in the state topic, behind [`SharedState`]: the [`Catalog`] of table versions,
+//! What the workers must agree on is in the state topic, behind [`SharedState`]: the [`InputCatalog`] of table versions,
 //! the publication, and how many partitions each output topic has.
 
 mod catalog;
@@ -23,20 +23,21 @@ mod rewriter;
 mod target;
 
 pub(crate) use catalog::TABLES;
-pub use catalog::{Catalog, Frames, Sighting};
+pub use catalog::{Frames, InputCatalog, ObservedVersion};
 pub use config::KafkaSourceConfig;
 pub use in_force::InForce;
 pub(crate) use in_force::{IN_FORCE, TOPICS, may_begin_anywhere};
 pub use input_table::TableUse;
 pub use output_layout::OutputSchemas;
-pub use reader::{Reader, Reading, RecordFault, Tables};
-pub(crate) use records::Header;
-pub use records::{Partition, Record, Records};
+pub use reader::{DecodedRecords, RecordFault, RecordReader, TableResolver};
+pub(crate) use records::KafkaHeader;
+pub use records::{KafkaRecord, Partition, Records};
 pub use rewriter::{OutputStream, Rewriter};
 pub use target::RelayTarget;
 
 pub use crate::kafka::group::{
-    Cluster, Controls, Delivery, GroupOffsets, Member, OffsetMove, Outputs, PartitionStatus, SharedState, StateUpdate,
+    ChunkOutput, Cluster, GroupOffsets, Member, MemberControls, OffsetMove, Outputs, PartitionStatus, SharedState,
+    StateUpdate,
 };
 use crate::{KafkaConfig, SinkConfig, SinkContext};
 use orefine_model::Result;

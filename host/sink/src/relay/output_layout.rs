@@ -6,12 +6,12 @@ use orefine_model::{Column, Error, Result, Table};
 use serde_json::Value as Json;
 
 use super::column::InputField;
-use super::envelope::Part;
+use super::envelope::EnvelopePart;
 use super::input_table::InputTable;
-use crate::avro::{self, Decoder, Schema, names as references};
-use crate::format::layout::{Role, choose_wire, field_of};
+use crate::avro::{self, AvroDecoder, Schema, names as references};
+use crate::format::layout::{FieldRole, choose_wire, field_of};
 use crate::format::wire::{Defined, Field};
-use crate::format::{Content, Settings, Stream, key_columns, names};
+use crate::format::{FormatSettings, Stream, StreamContent, key_columns, names};
 use crate::{codes, topic};
 
 /// The fields of `source` in which MySQL's and Oracle's connectors can give the text of the statement.
@@ -28,7 +28,7 @@ pub struct OutputSchemas {
 
 impl OutputSchemas {
     pub(crate) fn to_stream(&self, topic: &str) -> Stream {
-        Stream::new(topic.to_owned(), Content::Rows(self.table.clone()), self.key.clone(), self.value.clone())
+        Stream::new(topic.to_owned(), StreamContent::Rows(self.table.clone()), self.key.clone(), self.value.clone())
     }
 }
 
@@ -42,7 +42,7 @@ pub struct OutputLayout {
     pub envelope_edits: Vec<Option<Vec<u8>>>,
     pub source_edits: Vec<Option<Vec<u8>>>,
     /// Made at the first key change.
-    pub key_decoder: OnceLock<Result<Decoder, String>>,
+    pub key_decoder: OnceLock<Result<AvroDecoder, String>>,
 }
 
 pub enum OutputField {
@@ -57,16 +57,16 @@ pub enum OutputField {
 }
 
 impl OutputLayout {
-    pub fn new(settings: &Settings, input: &InputTable, output: &Arc<Table>) -> Result<Self> {
+    pub fn new(settings: &FormatSettings, input: &InputTable, output: &Arc<Table>) -> Result<Self> {
         let topic = topic::of_table(&settings.config.topic, &settings.context, &output.name);
         if let Some(objection) = topic::objection(&topic) {
             let cause = format!("the name of the topic `{topic}` {objection}");
             return Err(Error::new(codes::TOPIC_UNFIT, cause).with_remedy("change `sink.topic`"));
         }
-        let builder = Builder { settings, input, output };
+        let builder = LayoutBuilder { settings, input, output };
         let is_in_row = |&index: &usize| builder.source_of(index).is_none_or(|source| source < input.columns.row.len());
-        let (row, row_schemas) = builder.fields((0..output.columns.len()).filter(is_in_row), Role::Value)?;
-        let (key, key_schemas) = builder.fields(key_columns(&settings.config, output)?, Role::Key)?;
+        let (row, row_schemas) = builder.fields((0..output.columns.len()).filter(is_in_row), FieldRole::Value)?;
+        let (key, key_schemas) = builder.fields(key_columns(&settings.config, output)?, FieldRole::Key)?;
         let envelope = &input.envelope;
         let is_same = |schemas: &[Json], fields: &[InputField]| {
             !output.id.is_output() && schemas.iter().eq(fields.iter().map(|field| &field.schema))
@@ -98,20 +98,24 @@ impl OutputLayout {
     }
 }
 
-struct Builder<'a> {
-    settings: &'a Settings,
+struct LayoutBuilder<'a> {
+    settings: &'a FormatSettings,
     input: &'a InputTable,
     output: &'a Table,
 }
 
-impl Builder<'_> {
+impl LayoutBuilder<'_> {
     /// The index in the input table of one of the output's columns, unless a plugin has made that.
     fn source_of(&self, index: usize) -> Option<usize> {
         let (id, source) = (self.output.columns[index].id, &self.input.usage.table);
         source.columns.iter().position(|column| column.id == id).filter(|_| source.id == self.output.id)
     }
 
-    fn fields(&self, columns: impl IntoIterator<Item = usize>, role: Role) -> Result<(Vec<OutputField>, Vec<Json>)> {
+    fn fields(
+        &self,
+        columns: impl IntoIterator<Item = usize>,
+        role: FieldRole,
+    ) -> Result<(Vec<OutputField>, Vec<Json>)> {
         let columns: Vec<_> = columns.into_iter().collect();
         let (fields, schemas): (_, Vec<_>) =
             columns.iter().map(|&index| self.field(index, role)).collect::<Result<_>>()?;
@@ -120,13 +124,13 @@ impl Builder<'_> {
         Ok((fields, schemas))
     }
 
-    fn field(&self, index: usize, role: Role) -> Result<(OutputField, Json)> {
+    fn field(&self, index: usize, role: FieldRole) -> Result<(OutputField, Json)> {
         let (column, input) = (&self.output.columns[index], self.input);
         let Some(source) = self.source_of(index) else { return self.written(index, None, role) };
         if input.usage.written.contains(&column.id) {
             return self.written(index, Some(source), role);
         }
-        let (copied, field) = match input.key_places[source].filter(|_| role == Role::Key) {
+        let (copied, field) = match input.key_places[source].filter(|_| role == FieldRole::Key) {
             Some(place) => (OutputField::FromKey(place), &input.columns.key[place].field),
             None => (OutputField::FromRow(source), &input.columns.row[source].field),
         };
@@ -137,9 +141,9 @@ impl Builder<'_> {
         Ok((copied, schema))
     }
 
-    /// A rewritten column keeps its Avro type if it keeps its own. It loses its default, which is one of its values, and
-    /// a meaning such as UUID, which its new values may not have.
-    fn written(&self, index: usize, source: Option<usize>, role: Role) -> Result<(OutputField, Json)> {
+    /// A rewritten column keeps its Avro type unless the plugin changed the column's type. It loses its default, which
+    /// would reveal an unmasked value, and any logical type such as UUID, which the new values may not fit.
+    fn written(&self, index: usize, source: Option<usize>, role: FieldRole) -> Result<(OutputField, Json)> {
         let column = &self.output.columns[index];
         let wire = match source.map(|source| self.input.column(source)).filter(|it| it.data_type == column.data_type) {
             Some(source) => (source.wire.clone(), self.settings.config.inexact),
@@ -152,7 +156,7 @@ impl Builder<'_> {
         Ok((OutputField::Written { field: Box::new(field), filler }, schema))
     }
 
-    /// That of the input's schemas. A table that a plugin makes has one within it.
+    /// The namespace of the input's schemas. A table that a plugin makes gets a namespace inside it.
     fn namespace(&self) -> String {
         let of_input = self.input.envelope.value_json["namespace"].as_str().unwrap_or_default();
         match self.output.id.is_output() {
@@ -165,7 +169,7 @@ impl Builder<'_> {
         let mut json = self.input.envelope.value_json.clone();
         self.rename(&mut json);
         for (index, (field, part)) in self.input.envelope.fields.iter().enumerate() {
-            if let (Part::Before | Part::After, Some(branch)) = (part, field.value_branch) {
+            if let (EnvelopePart::Before | EnvelopePart::After, Some(branch)) = (part, field.value_branch) {
                 let row = &mut json["fields"][index]["type"][usize::from(branch / 2)];
                 row["fields"] = row_fields.clone().into();
                 self.rename(row);
@@ -192,7 +196,7 @@ impl Builder<'_> {
 
     /// A field that a transform has added to the envelope could hold any of the row's values.
     fn envelope_edits(&self) -> Result<Vec<Option<Vec<u8>>>> {
-        let is_cleared = |part: Part| part == Part::Unknown && self.input.usage.hides_statements;
+        let is_cleared = |part: EnvelopePart| part == EnvelopePart::Unknown && self.input.usage.hides_statements;
         self.input
             .envelope
             .fields

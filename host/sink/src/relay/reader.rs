@@ -6,25 +6,25 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use orefine_model::{Backoff, Batch, Block, Error, Event as OpsEvent, Op, Result, Stop, TableName};
 
-use super::catalog::{Frames, Sighting};
+use super::catalog::{Frames, ObservedVersion};
 use super::config::OnBadRecord;
-use super::envelope::{Envelope, FramedSchema, Location, View};
-use super::event::{Event, Kind, datum};
+use super::envelope::{Envelope, FieldBounds, FramedSchema, RecordView};
+use super::event::{EventKind, InputEvent, datum};
 use super::input_table::{InputColumns, InputTable, TableUse};
 use super::output_layout::{OutputLayout, OutputSchemas};
-use super::records::{Record, Records};
+use super::records::{KafkaRecord, Records};
 use super::{Relay, headers};
 use crate::codes;
-use crate::format::Settings;
+use crate::format::FormatSettings;
 use crate::kafka::group::InputSchemas;
 use crate::kafka::split_frame;
 
 /// What the reader must ask about tables.
-pub trait Tables {
+pub trait TableResolver {
     /// What becomes of a table version, or `None` if the table is not captured. It is asked once for each.
-    fn use_of(&mut self, sighting: &Sighting) -> Result<Option<TableUse>>;
+    fn use_of(&mut self, sighting: &ObservedVersion) -> Result<Option<TableUse>>;
 
-    /// As [`Catalog::frames_in`](super::Catalog::frames_in), by what all workers have seen so far.
+    /// As [`Catalog::frames_in`](super::InputCatalog::frames_in), by what all workers have seen so far.
     fn frames_in(&mut self, topic: &str) -> Result<Vec<(TableName, Frames)>>;
 }
 
@@ -37,21 +37,21 @@ pub struct RecordFault {
 
 /// What the reader has made of some records. Each event is one change, and one transaction, of the batch.
 #[derive(Default)]
-pub struct Reading {
+pub struct DecodedRecords {
     pub batch: Batch,
     /// The reading ends before this record.
     pub fault: Option<RecordFault>,
-    pub(super) events: Vec<Event>,
+    pub(super) events: Vec<InputEvent>,
     pub(super) bounds: Vec<u32>,
     /// The batch's blocks, by the indexes of their tables.
     blocks: HashMap<usize, usize>,
-    /// The answers of [`Tables::frames_in`].
+    /// The answers of [`TableResolver::frames_in`].
     frames: HashMap<String, Vec<(TableName, Frames)>>,
 }
 
-pub struct Reader {
+pub struct RecordReader {
     pub(super) relay: Relay,
-    settings: Settings,
+    settings: FormatSettings,
     schemas: InputSchemas,
     stop: Stop,
     /// For each topic, the schemas that its records have had.
@@ -67,7 +67,7 @@ struct KnownEnvelope {
     tables: Vec<([Vec<u8>; 3], Option<usize>)>,
 }
 
-impl Reading {
+impl DecodedRecords {
     /// The index of the record that an event, and so a transaction of the batch, was made from.
     pub fn record_of(&self, event: usize) -> Option<usize> {
         self.events.get(event).map(|event| event.record)
@@ -79,12 +79,12 @@ impl Reading {
     }
 
     pub fn is_lone_tombstone(&self, event: usize) -> bool {
-        self.events.get(event).is_some_and(|event| event.kind == Kind::LoneTombstone)
+        self.events.get(event).is_some_and(|event| event.kind == EventKind::LoneTombstone)
     }
 
     /// Whether the event is a change in the input, and not one that stands for a tombstone or a header.
     pub fn is_change(&self, event: usize) -> bool {
-        self.events.get(event).is_some_and(|event| event.kind == Kind::Change && event.other_key.is_none())
+        self.events.get(event).is_some_and(|event| event.kind == EventKind::Change && event.other_key.is_none())
     }
 
     /// The blocks keep their images.
@@ -95,11 +95,11 @@ impl Reading {
     }
 }
 
-impl Reader {
+impl RecordReader {
     pub fn new(relay: &Relay, stop: &Stop) -> Result<Self> {
         Ok(Self {
             relay: relay.clone(),
-            settings: Settings::new(&relay.sink, &relay.context),
+            settings: FormatSettings::new(&relay.sink, &relay.context),
             schemas: InputSchemas::new(relay)?,
             stop: stop.clone(),
             topics: HashMap::default(),
@@ -108,8 +108,8 @@ impl Reader {
         })
     }
 
-    pub fn read(&mut self, records: &Records, tables: &mut dyn Tables) -> Reading {
-        let mut reading = Reading::default();
+    pub fn read(&mut self, records: &Records, tables: &mut dyn TableResolver) -> DecodedRecords {
+        let mut reading = DecodedRecords::default();
         let (mut bad_records, mut first_bad) = (0, None);
         for (index, record) in records.iter().enumerate() {
             if !self.skipped.is_empty() && self.skipped.contains(&skip_text(&record)) {
@@ -142,8 +142,8 @@ impl Reader {
     }
 
     /// For a sample: the changes of the records that can be read.
-    pub fn read_what_is_readable(&mut self, records: &Records, tables: &mut dyn Tables) -> Result<Batch> {
-        let mut reading = Reading::default();
+    pub fn read_what_is_readable(&mut self, records: &Records, tables: &mut dyn TableResolver) -> Result<Batch> {
+        let mut reading = DecodedRecords::default();
         for index in 0..records.len() {
             match self.read_record(records, index, tables, &mut reading) {
                 Err(error) if error.code() != Some(codes::INPUT_UNREADABLE) => return Err(error),
@@ -170,7 +170,7 @@ impl Reader {
     }
 
     /// The table version that a record shows. A tombstone shows none, nor does a truncate, which has no key.
-    pub fn sighting(&mut self, records: &Records, index: usize) -> Result<Option<Sighting>> {
+    pub fn sighting(&mut self, records: &Records, index: usize) -> Result<Option<ObservedVersion>> {
         let (record, mut bounds) = (records.get(index), Vec::new());
         let Some(value) = record.value else { return Ok(None) };
         let mut sight = || {
@@ -193,19 +193,19 @@ impl Reader {
         &mut self,
         records: &Records,
         index: usize,
-        tables: &mut dyn Tables,
-        reading: &mut Reading,
+        tables: &mut dyn TableResolver,
+        reading: &mut DecodedRecords,
     ) -> Result<()> {
         let record = records.get(index);
-        let kind = if record.value.is_some() { Kind::Change } else { Kind::Tombstone };
+        let kind = if record.value.is_some() { EventKind::Change } else { EventKind::Tombstone };
         if let Some(value) = kind.value_of(&record) {
             match self.read_value(&record, value, tables, reading) {
                 Ok(None) => return Ok(()),
-                Ok(Some((table, op, location))) if kind == Kind::Change || op == Op::Delete => {
-                    return self.add(records, Event::new(index, table, op, kind, location), reading);
+                Ok(Some((table, op, location))) if kind == EventKind::Change || op == Op::Delete => {
+                    return self.add(records, InputEvent::new(index, table, op, kind, location), reading);
                 }
                 // The record before a tombstone may have been passed over.
-                Err(error) if kind == Kind::Change || error.code() != Some(codes::INPUT_UNREADABLE) => {
+                Err(error) if kind == EventKind::Change || error.code() != Some(codes::INPUT_UNREADABLE) => {
                     return Err(error);
                 }
                 _ => {}
@@ -217,11 +217,11 @@ impl Reader {
     /// Gives the table's index, or `None` if it is not captured.
     fn read_value(
         &mut self,
-        record: &Record<'_>,
+        record: &KafkaRecord<'_>,
         value: &[u8],
-        tables: &mut dyn Tables,
-        reading: &mut Reading,
-    ) -> Result<Option<(usize, Op, Location)>> {
+        tables: &mut dyn TableResolver,
+        reading: &mut DecodedRecords,
+    ) -> Result<Option<(usize, Op, FieldBounds)>> {
         let (mut envelope, location) = self.locate(record, frame(record.key)?, value, &mut reading.bounds)?;
         let (topic, key) = (&record.partition.topic, datum(record.key).unwrap_or_default());
         let located_by = envelope.clone();
@@ -257,8 +257,8 @@ impl Reader {
         &mut self,
         records: &Records,
         index: usize,
-        tables: &mut dyn Tables,
-        reading: &mut Reading,
+        tables: &mut dyn TableResolver,
+        reading: &mut DecodedRecords,
     ) -> Result<()> {
         let record = records.get(index);
         let (topic, key_frame) = (&record.partition.topic, frame(record.key)?);
@@ -279,14 +279,18 @@ impl Reader {
             let location = envelope.locate(datum(record.key).unwrap_or_default(), None, &mut reading.bounds);
             let location = location.ok_or_else(mismatch)?;
             if let Some(table) = self.table(topic, &envelope, name, record.timestamp.unwrap_or(0), tables)? {
-                self.add(records, Event::new(index, table, Op::Delete, Kind::LoneTombstone, location), reading)?;
+                self.add(
+                    records,
+                    InputEvent::new(index, table, Op::Delete, EventKind::LoneTombstone, location),
+                    reading,
+                )?;
             }
         }
         Ok(())
     }
 
     /// Adds the event, after one for the other key if the record is half of a key change.
-    fn add(&self, records: &Records, mut event: Event, reading: &mut Reading) -> Result<()> {
+    fn add(&self, records: &Records, mut event: InputEvent, reading: &mut DecodedRecords) -> Result<()> {
         let (record, table) = (records.get(event.record), &self.tables[event.table]);
         if event.op == Op::Delete && !self.relay.source.full_deletes {
             let view = event.view(&record, table, &reading.bounds);
@@ -301,13 +305,13 @@ impl Reader {
             && let Some(location) =
                 table.envelope.locate(&key, datum(event.kind.value_of(&record)), &mut reading.bounds)
         {
-            self.push(&record, Event { location, other_key: Some(key), ..event }, reading)?;
+            self.push(&record, InputEvent { location, other_key: Some(key), ..event }, reading)?;
         }
         self.push(&record, event, reading)
     }
 
-    fn push(&self, record: &Record<'_>, event: Event, reading: &mut Reading) -> Result<()> {
-        let (table, Reading { batch, blocks, bounds, .. }) = (&self.tables[event.table], &mut *reading);
+    fn push(&self, record: &KafkaRecord<'_>, event: InputEvent, reading: &mut DecodedRecords) -> Result<()> {
+        let (table, DecodedRecords { batch, blocks, bounds, .. }) = (&self.tables[event.table], &mut *reading);
         let block = *blocks.entry(event.table).or_insert_with(|| {
             batch.blocks.push(Block::new(table.usage.table.clone()));
             batch.blocks.len() - 1
@@ -325,11 +329,11 @@ impl Reader {
 
     fn locate(
         &mut self,
-        record: &Record<'_>,
+        record: &KafkaRecord<'_>,
         key_frame: Option<&[u8]>,
         value: &[u8],
         bounds: &mut Vec<u32>,
-    ) -> Result<(Arc<Envelope>, Location)> {
+    ) -> Result<(Arc<Envelope>, FieldBounds)> {
         let (value_frame, value) = split_frame(value).ok_or_else(|| not_avro("value"))?;
         let envelope = self.envelope(&record.partition.topic, key_frame, value_frame)?;
         let location = envelope.locate(datum(record.key).unwrap_or_default(), Some(value), bounds);
@@ -369,7 +373,7 @@ impl Reader {
         envelope: &Arc<Envelope>,
         name: TableName,
         time: i64,
-        tables: &mut dyn Tables,
+        tables: &mut dyn TableResolver,
     ) -> Result<Option<usize>> {
         let is_it = |table: &InputTable| Arc::ptr_eq(&table.envelope, envelope) && table.usage.table.name == name;
         if let Some(index) = self.tables.iter().rposition(is_it) {
@@ -391,11 +395,11 @@ fn frame(key: Option<&[u8]>) -> Result<Option<&[u8]>> {
     key.map(|key| Ok(split_frame(key).ok_or_else(|| not_avro("key"))?.0)).transpose()
 }
 
-fn time_of(record: &Record<'_>, view: &View<'_>) -> i64 {
+fn time_of(record: &KafkaRecord<'_>, view: &RecordView<'_>) -> i64 {
     view.time().or(record.timestamp).unwrap_or(0)
 }
 
-fn skip_text(record: &Record<'_>) -> String {
+fn skip_text(record: &KafkaRecord<'_>) -> String {
     format!("skip:{}:{}:{}", record.partition.topic, record.partition.number, record.offset)
 }
 

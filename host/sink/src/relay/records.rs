@@ -17,16 +17,16 @@ impl fmt::Display for Partition {
 }
 
 /// A header's name and value.
-pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
+pub type KafkaHeader<'a> = (&'a [u8], Option<&'a [u8]>);
 
 #[derive(Default)]
 pub struct Records {
     bytes: Vec<u8>,
     headers: Vec<(Range<usize>, Option<Range<usize>>)>,
-    entries: Vec<Entry>,
+    entries: Vec<RecordEntry>,
 }
 
-struct Entry {
+struct RecordEntry {
     partition: Arc<Partition>,
     offset: i64,
     timestamp: Option<i64>,
@@ -37,7 +37,7 @@ struct Entry {
 }
 
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
+pub struct KafkaRecord<'a> {
     pub partition: &'a Arc<Partition>,
     /// An output record has the offset of the input record that it was made from.
     pub offset: i64,
@@ -49,7 +49,7 @@ pub struct Record<'a> {
     pub previous_value: Option<&'a [u8]>,
 }
 
-impl Record<'_> {
+impl KafkaRecord<'_> {
     pub fn place(&self) -> String {
         format!("{}, offset {}", self.partition, self.offset)
     }
@@ -78,7 +78,7 @@ impl Records {
         self.bytes.len()
     }
 
-    pub(crate) fn push<'a>(&mut self, record: Record<'_>, headers: impl Iterator<Item = Header<'a>>) {
+    pub(crate) fn push<'a>(&mut self, record: KafkaRecord<'_>, headers: impl Iterator<Item = KafkaHeader<'a>>) {
         let mut store = |bytes: &[u8]| {
             self.bytes.extend_from_slice(bytes);
             self.bytes.len() - bytes.len()..self.bytes.len()
@@ -88,25 +88,25 @@ impl Records {
         let [key, value, previous_value] =
             [record.key, record.value, record.previous_value].map(|it| it.map(&mut store));
         let (partition, headers) = (record.partition.clone(), first_header..self.headers.len());
-        let Record { offset, timestamp, .. } = record;
-        self.entries.push(Entry { partition, offset, timestamp, key, value, previous_value, headers });
+        let KafkaRecord { offset, timestamp, .. } = record;
+        self.entries.push(RecordEntry { partition, offset, timestamp, key, value, previous_value, headers });
     }
 
     pub(crate) fn truncate(&mut self, count: usize) {
         self.entries.truncate(count);
     }
 
-    pub fn get(&self, index: usize) -> Record<'_> {
-        let Entry { partition, offset, timestamp, key, value, previous_value, .. } = &self.entries[index];
+    pub fn get(&self, index: usize) -> KafkaRecord<'_> {
+        let RecordEntry { partition, offset, timestamp, key, value, previous_value, .. } = &self.entries[index];
         let [key, value, previous_value] = [key, value, previous_value].map(|range| self.slice(range));
-        Record { partition, offset: *offset, timestamp: *timestamp, key, value, previous_value }
+        KafkaRecord { partition, offset: *offset, timestamp: *timestamp, key, value, previous_value }
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = KafkaRecord<'_>> {
         (0..self.len()).map(|index| self.get(index))
     }
 
-    pub(crate) fn headers(&self, index: usize) -> impl Iterator<Item = Header<'_>> {
+    pub(crate) fn headers(&self, index: usize) -> impl Iterator<Item = KafkaHeader<'_>> {
         let headers = self.headers[self.entries[index].headers.clone()].iter();
         headers.map(|(name, value)| (&self.bytes[name.clone()], self.slice(value)))
     }

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use orefine_model::{Batch, Block, Cell, Change, Error, Op, Result, Side};
 
-use super::envelope::{Part, View};
-use super::event::{Event, Kind};
+use super::envelope::{EnvelopePart, RecordView};
+use super::event::{EventKind, InputEvent};
 use super::headers::{HeaderRules, NEW_KEY, OLD_KEY};
 use super::input_table::InputTable;
 use super::output_layout::{OutputField, OutputLayout, OutputSchemas};
-use super::reader::{Reader, Reading, RecordFault};
-use super::records::{Header, Partition, Record, Records};
-use crate::avro::Decoder;
+use super::reader::{DecodedRecords, RecordFault, RecordReader};
+use super::records::{KafkaHeader, KafkaRecord, Partition, Records};
+use crate::avro::AvroDecoder;
 use crate::avro::binary::AvroWrite;
 use crate::codes;
 use crate::format::field::Image;
-use crate::format::value::Misfit;
+use crate::format::value::EncodeError;
 use crate::kafka::partition_of;
 
 /// A topic that is ready for records of one pair of schemas.
@@ -49,16 +49,16 @@ struct Buffers {
 }
 
 /// One change on its way out.
-struct Writer<'a> {
+struct ChangeWriter<'a> {
     input: &'a Records,
-    event: &'a Event,
-    view: View<'a>,
+    event: &'a InputEvent,
+    view: RecordView<'a>,
     table: &'a InputTable,
     layout: &'a OutputLayout,
     stream: &'a OutputStream,
     change: &'a Change,
     block: &'a Block,
-    reader: &'a Reader,
+    reader: &'a RecordReader,
 }
 
 /// An image of the change: its number in the block, the image of the input that it was made from, and its use.
@@ -68,7 +68,7 @@ impl Rewriter {
     /// Makes the records for those of `input` that come before `fault`, or before a fault of its own.
     pub fn rewrite(
         &mut self,
-        (reader, reading): (&Reader, &Reading),
+        (reader, reading): (&RecordReader, &DecodedRecords),
         (input, batch): (&Records, &Batch),
         fault: &mut Option<RecordFault>,
         open: &mut OpenStream<'_>,
@@ -96,7 +96,7 @@ impl Rewriter {
                     streams.insert(topic.clone(), open(topic, &layout.schemas, &record.partition.topic)?);
                 }
                 let (view, stream) = (event.view(&record, table, &reading.bounds), &streams[topic]);
-                Writer { input, event, view, table, layout, stream, change, block, reader }
+                ChangeWriter { input, event, view, table, layout, stream, change, block, reader }
                     .write(&mut self.buffers, &mut output)
             };
             if let Err(error) = write() {
@@ -112,7 +112,7 @@ impl Rewriter {
     }
 }
 
-impl Writer<'_> {
+impl ChangeWriter<'_> {
     fn write(&self, buffers: &mut Buffers, output: &mut Records) -> Result<()> {
         let Buffers { old_key, new_key, value, other_key } = buffers;
         let Change { op, before, after, origins, transaction, .. } = *self.change;
@@ -132,9 +132,9 @@ impl Writer<'_> {
         let mut send =
             |key, value, own_header| self.send((key, value), other_key.map(|(_, text)| &text[..]), own_header, output);
         match (old_key, new_key) {
-            _ if self.event.kind != Kind::Change && op == Op::Delete => send(key, None, None),
+            _ if self.event.kind != EventKind::Change && op == Op::Delete => send(key, None, None),
             // A plugin has made something else of the delete, such as a soft delete, which a tombstone would undo.
-            _ if self.event.kind != Kind::Change => Ok(()),
+            _ if self.event.kind != EventKind::Change => Ok(()),
             (Some(old), Some(new)) if old != new => {
                 let (old_text, new_text) = (self.key_text(old)?, self.key_text(new)?);
                 let deletion = self.value(Op::Delete, before, None, value)?.to_vec();
@@ -170,17 +170,17 @@ impl Writer<'_> {
             let is_there = |&(_, side, _): &ImageRef| {
                 side == Side::After || self.view.before.is_some() || self.block.table.id.is_output()
             };
-            match (part, if *part == Part::Before { before.filter(is_there) } else { after }) {
-                (Part::Before | Part::After, None) => out.extend(field.null),
-                (Part::Before | Part::After, Some(image)) => {
+            match (part, if *part == EnvelopePart::Before { before.filter(is_there) } else { after }) {
+                (EnvelopePart::Before | EnvelopePart::After, None) => out.extend(field.null),
+                (EnvelopePart::Before | EnvelopePart::After, Some(image)) => {
                     out.extend(field.value_branch);
                     self.write_fields(&self.layout.row, image, out)?;
                 }
-                (Part::Op, _) => {
+                (EnvelopePart::Op, _) => {
                     out.extend(field.value_branch);
                     out.bytes(op.letter().as_bytes());
                 }
-                (Part::Source, _) if self.layout.source_edits.iter().any(Option::is_some) => {
+                (EnvelopePart::Source, _) if self.layout.source_edits.iter().any(Option::is_some) => {
                     for (index, edit) in self.layout.source_edits.iter().enumerate() {
                         out.extend_from_slice(edit.as_deref().unwrap_or_else(|| self.view.source.get(index)));
                     }
@@ -198,8 +198,8 @@ impl Writer<'_> {
             match field {
                 OutputField::FromKey(place) => out.extend_from_slice(self.view.key.get(*place)),
                 OutputField::FromRow(index) => {
-                    let copied =
-                        copied.ok_or_else(|| self.misfit(&self.table.column(*index).field.name, Misfit::NotInRedo))?;
+                    let copied = copied
+                        .ok_or_else(|| self.misfit(&self.table.column(*index).field.name, EncodeError::NotInRedo))?;
                     out.extend_from_slice(copied.get(*index));
                 }
                 OutputField::Written { field, filler } => match self.block.columns[field.column].cell(image as usize) {
@@ -216,7 +216,7 @@ impl Writer<'_> {
     /// A framed key as JSON, for the headers of a key change.
     fn key_text(&self, key: &[u8]) -> Result<Vec<u8>> {
         let schema = self.layout.schemas.key.as_ref().map_or("null", |schema| &schema.text);
-        let decoder = self.layout.key_decoder.get_or_init(|| Decoder::new(schema, "")).as_ref();
+        let decoder = self.layout.key_decoder.get_or_init(|| AvroDecoder::new(schema, "")).as_ref();
         let text = decoder.map_err(String::clone).and_then(|it| it.header_text(&key[self.stream.key_frame.len()..]));
         let unreadable = |cause| Error::new(codes::RECORD_UNREADABLE, format!("a key cannot be read back: {cause}"));
         Ok(text.map_err(unreadable)?.into_bytes())
@@ -226,7 +226,7 @@ impl Writer<'_> {
         &self,
         (key, value): (Option<&[u8]>, Option<&[u8]>),
         other_key: Option<&[u8]>,
-        own_header: Option<Header<'_>>,
+        own_header: Option<KafkaHeader<'_>>,
         output: &mut Records,
     ) -> Result<()> {
         let (record, partitions) = (self.input.get(self.event.record), &self.stream.partitions);
@@ -247,28 +247,32 @@ impl Writer<'_> {
             .chain(of_input.filter_map(|header| rules.apply(header)))
             .chain(of_plugins.iter().map(|(name, value)| (name.as_bytes(), Some(&value[..]))));
         let size_before = output.size();
-        output.push(Record { partition, key, value, previous_value: None, ..record }, headers);
-        if output.size() - size_before > self.stream.limit { Err(self.misfit("", Misfit::TooLarge)) } else { Ok(()) }
+        output.push(KafkaRecord { partition, key, value, previous_value: None, ..record }, headers);
+        if output.size() - size_before > self.stream.limit {
+            Err(self.misfit("", EncodeError::TooLarge))
+        } else {
+            Ok(())
+        }
     }
 
     #[cold]
-    fn misfit(&self, field: &str, misfit: Misfit) -> Error {
+    fn misfit(&self, field: &str, misfit: EncodeError) -> Error {
         let unfit = |what: &str, remedy: &str| {
             Error::new(codes::VALUE_DOES_NOT_FIT, format!("a value that a plugin gave `{field}` {what}"))
                 .with_remedy(remedy)
         };
         match misfit {
-            Misfit::Unreadable(error) => error,
-            Misfit::TooPrecise => {
+            EncodeError::Unreadable(error) => error,
+            EncodeError::TooPrecise => {
                 unfit("has more digits than its type in the input", r#"set `sink.inexact = "round"`"#)
             }
-            Misfit::OutOfRange => unfit("lies outside its type in the input", r#"set `sink.inexact = "clamp"`"#),
-            Misfit::Null => unfit("is NULL, and the field is required", "have the plugin declare it as optional"),
-            Misfit::NotInRedo => {
+            EncodeError::OutOfRange => unfit("lies outside its type in the input", r#"set `sink.inexact = "clamp"`"#),
+            EncodeError::Null => unfit("is NULL, and the field is required", "have the plugin declare it as optional"),
+            EncodeError::NotInRedo => {
                 Error::new(codes::NOT_IN_REDO, format!("a record needs `{field}`, and the input has no value for it"))
                     .with_remedy("have the source log whole rows, as PostgreSQL does under REPLICA IDENTITY FULL")
             }
-            Misfit::TooLarge => Error::new(codes::RECORD_TOO_LARGE, "a record is too large").with_remedy(
+            EncodeError::TooLarge => Error::new(codes::RECORD_TOO_LARGE, "a record is too large").with_remedy(
                 "raise `message.max.bytes` in [sink.kafka.properties], and the output topic's `max.message.bytes`",
             ),
         }

@@ -35,7 +35,7 @@ impl CaptureCatalog {
     fn parse(text: &str) -> Result<Self> {
         let entries: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
             bad(format!("the file is not a JSON object: {error}"))
-                .with_remedy("mend it, or remove it if every row has its table's name")
+                .with_remedy("fix it, or remove it if every row has its table's name")
         })?;
         let version = entries.iter().find(|(key, _)| key.eq_ignore_ascii_case("version"));
         if let Some((_, version)) = version.filter(|(_, version)| !is_this_format(version)) {

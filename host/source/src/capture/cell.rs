@@ -3,7 +3,7 @@
 use orefine_model::{Error, RedoAddress, Result, RowId, Xid, operation};
 
 use super::codes::bad;
-use super::fields::{Field, Fields};
+use super::fields::{CaptureField, CaptureFields};
 use super::lines::not_utf8;
 
 const OPERATIONS: [(&str, u16); 24] = [
@@ -39,11 +39,11 @@ pub fn operation_label(code: u16) -> Option<&'static str> {
 
 /// The code counts for more than the label, which LogMiner sometimes gets wrong.
 #[inline]
-pub fn operation(fields: &Fields) -> Result<u16> {
-    if let Some(code) = number(fields, Field::OperationCode)? {
+pub fn operation(fields: &CaptureFields) -> Result<u16> {
+    if let Some(code) = number(fields, CaptureField::OperationCode)? {
         return Ok(code);
     }
-    let label = fields.get(Field::Operation).trim_ascii();
+    let label = fields.get(CaptureField::Operation).trim_ascii();
     let known = OPERATIONS.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(label));
     known.map(|&(_, code)| code).ok_or_else(|| {
         let cause = if label.is_empty() {
@@ -56,7 +56,7 @@ pub fn operation(fields: &Fields) -> Result<u16> {
 }
 
 #[inline]
-pub fn number<T: TryFrom<u64>>(fields: &Fields, field: Field) -> Result<Option<T>> {
+pub fn number<T: TryFrom<u64>>(fields: &CaptureFields, field: CaptureField) -> Result<Option<T>> {
     let text = fields.get(field);
     if text.is_empty() {
         return Ok(None);
@@ -66,7 +66,7 @@ pub fn number<T: TryFrom<u64>>(fields: &Fields, field: Field) -> Result<Option<T
 }
 
 #[cold]
-fn not_a_number(field: Field) -> Error {
+fn not_a_number(field: CaptureField) -> Error {
     bad(format!("{} is not a whole number in its range, with all its digits", field.name()))
         .with_remedy("SET NUMWIDTH 20 in SQL*Plus; in a spreadsheet, import the column as text")
 }
@@ -101,7 +101,7 @@ fn formatted(text: &[u8]) -> Option<u64> {
 }
 
 #[inline]
-pub fn flag(fields: &Fields, field: Field) -> Result<bool> {
+pub fn flag(fields: &CaptureFields, field: CaptureField) -> Result<bool> {
     match fields.get(field) {
         b"" | b"0" => Ok(false),
         b"1" => Ok(true),
@@ -115,7 +115,7 @@ pub fn flag(fields: &Fields, field: Field) -> Result<bool> {
 }
 
 #[inline]
-pub fn text(fields: &Fields, field: Field) -> Result<&str> {
+pub fn text(fields: &CaptureFields, field: CaptureField) -> Result<&str> {
     match fields.get(field) {
         [] => Ok(""),
         bytes => str::from_utf8(bytes).map_err(|_| not_utf8()),
@@ -124,9 +124,13 @@ pub fn text(fields: &Fields, field: Field) -> Result<&str> {
 
 /// The three numbers count for more than the raw form, whose byte order is the server's.
 #[inline]
-pub fn xid(fields: &Fields) -> Result<Option<Xid>> {
-    let parts = (number(fields, Field::UndoSegment)?, number(fields, Field::Slot)?, number(fields, Field::Sequence)?);
-    match (parts, fields.get(Field::Xid)) {
+pub fn xid(fields: &CaptureFields) -> Result<Option<Xid>> {
+    let parts = (
+        number(fields, CaptureField::UndoSegment)?,
+        number(fields, CaptureField::Slot)?,
+        number(fields, CaptureField::Sequence)?,
+    );
+    match (parts, fields.get(CaptureField::Xid)) {
         ((Some(undo_segment), Some(slot), Some(sequence)), _) => Ok(Some(Xid { undo_segment, slot, sequence })),
         ((None, None, None), []) => Ok(None),
         (_, text) => raw_xid(text).map(Some).ok_or_else(|| {
@@ -146,8 +150,8 @@ fn raw_xid(text: &[u8]) -> Option<Xid> {
 }
 
 #[inline]
-pub fn address(fields: &Fields) -> Result<Option<RedoAddress>> {
-    match fields.get(Field::RsId) {
+pub fn address(fields: &CaptureFields) -> Result<Option<RedoAddress>> {
+    match fields.get(CaptureField::RsId) {
         [] => Ok(None),
         text => RedoAddress::parse(text)
             .map(Some)
@@ -157,8 +161,8 @@ pub fn address(fields: &Fields) -> Result<Option<RedoAddress>> {
 
 /// One that was blanked out before the capture was shared counts as missing.
 #[inline]
-pub fn row_id(fields: &Fields) -> Option<RowId> {
-    match fields.get(Field::RowId).trim_ascii() {
+pub fn row_id(fields: &CaptureFields) -> Option<RowId> {
+    match fields.get(CaptureField::RowId).trim_ascii() {
         // The logical ROWID of an index-organized table says nothing that its key does not.
         [b'*', ..] => Some(RowId::PLACEHOLDER),
         text => RowId::parse(text),

@@ -16,14 +16,14 @@ const CLOCKS: [&str; 5] = ["-%H-%M-%S", "-%H-%M-%S-%f", "-%H-%M", "-%H", ""];
 
 /// Remembers the last time read: it has whole seconds, so most rows repeat it.
 #[derive(Default)]
-pub struct Clock {
+pub struct TimeParser {
     text: Vec<u8>,
     millis: i64,
     /// Known once a row has had a day above 12.
     day_comes_first: Option<bool>,
 }
 
-impl Clock {
+impl TimeParser {
     /// Milliseconds since 1970. A row without a time has that of the row before it.
     #[inline]
     pub fn read(&mut self, text: &[u8]) -> Result<i64> {

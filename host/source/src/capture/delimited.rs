@@ -7,7 +7,7 @@ use std::ops::Range;
 use orefine_model::{Error, Result};
 
 use super::codes::bad;
-use super::fields::{Field, Fields};
+use super::fields::{CaptureField, CaptureFields};
 use super::lines::{self, Lines};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -18,15 +18,15 @@ const HOW_TO_EXPORT: &str = "export with SET MARKUP CSV ON in SQL*Plus, or SET S
 pub struct DelimitedRows {
     delimiter: u8,
     header: Vec<u8>,
-    columns: Vec<Option<Field>>,
+    columns: Vec<Option<CaptureField>>,
     /// Whether the columns are filled with blanks to one width, as SQL*Plus does without CSV markup.
     is_padded: bool,
-    cells: Vec<Cell>,
+    cells: Vec<DelimitedCell>,
     /// Whether the row before said that this one goes on with its text.
     is_continued: bool,
 }
 
-struct Cell {
+struct DelimitedCell {
     span: Range<usize>,
     is_quoted: bool,
 }
@@ -51,10 +51,11 @@ impl DelimitedRows {
             |heading: &[u8]| heading.split(u8::is_ascii_whitespace).any(|word| word.eq_ignore_ascii_case(b"select"));
         let headings = || without_end(line).split(|&byte| byte == delimiter);
         lines::check_width(memchr::memchr_iter(delimiter, line).count()).ok()?;
-        let columns: Vec<_> = headings().map(Field::named).collect();
+        let columns: Vec<_> = headings().map(CaptureField::named).collect();
         let has = |field| columns.contains(&Some(field));
-        let is_header =
-            has(Field::Sql) && (has(Field::Operation) || has(Field::OperationCode)) && !headings().any(is_query);
+        let is_header = has(CaptureField::Sql)
+            && (has(CaptureField::Operation) || has(CaptureField::OperationCode))
+            && !headings().any(is_query);
         let is_padded = headings().any(|heading| heading.ends_with(b"  "));
         is_header.then(|| Self {
             delimiter,
@@ -70,7 +71,7 @@ impl DelimitedRows {
         if self.header.contains(&0) {
             return Err(lines::not_utf8());
         }
-        let repeats = |&field: &Field| self.columns.iter().filter(|&&column| column == Some(field)).count() > 1;
+        let repeats = |&field: &CaptureField| self.columns.iter().filter(|&&column| column == Some(field)).count() > 1;
         match self.columns.iter().flatten().copied().find(repeats) {
             Some(field) => {
                 Err(bad(format!("the header has {} twice", field.name())).with_remedy("remove one of the columns"))
@@ -80,7 +81,7 @@ impl DelimitedRows {
     }
 
     /// Returns whether there was another row.
-    pub fn read(&mut self, lines: &mut Lines, fields: &mut Fields) -> Result<bool> {
+    pub fn read(&mut self, lines: &mut Lines, fields: &mut CaptureFields) -> Result<bool> {
         loop {
             fields.clear(lines.number() + 1);
             let Some(line) = lines.next()? else { return Ok(false) };
@@ -129,17 +130,17 @@ impl DelimitedRows {
             let (first, end) = (blanks(bytes, at), without_end(bytes).len());
             if bytes.get(first) == Some(&b'"') {
                 let (span, after) = unquote(first + 1, lines, bytes)?;
-                self.cells.push(Cell { span, is_quoted: true });
+                self.cells.push(DelimitedCell { span, is_quoted: true });
                 at = blanks(bytes, after);
             } else {
                 // Without quotes, only the last column can hold the delimiter.
                 let is_last_sql =
-                    self.cells.len() + 1 == self.columns.len() && self.columns.last() == Some(&Some(Field::Sql));
+                    self.cells.len() + 1 == self.columns.len() && self.columns.last() == Some(&Some(CaptureField::Sql));
                 let length = memchr::memchr(self.delimiter, &bytes[at..end])
                     .filter(|_| !is_last_sql || bytes[at..end].iter().all(|&byte| byte == self.delimiter));
                 let span = at..length.map_or(end, |length| at + length);
                 at = span.end;
-                self.cells.push(Cell { span, is_quoted: false });
+                self.cells.push(DelimitedCell { span, is_quoted: false });
             }
             match bytes[at..] {
                 [] | [b'\n' | b'\r'] | [b'\r', .., b'\n'] => return Ok(()),
@@ -149,10 +150,12 @@ impl DelimitedRows {
         }
     }
 
-    fn assign(&mut self, fields: &mut Fields) -> Result<()> {
+    fn assign(&mut self, fields: &mut CaptureFields) -> Result<()> {
         let has_surplus = self.cells.iter().skip(self.columns.len()).any(|cell| !cell.span.is_empty());
         // Exports leave out the NULLs that end a row, but a row that stops short of its operation is cut off.
-        let is_operation = |column: &Option<Field>| matches!(column, Some(Field::Operation | Field::OperationCode));
+        let is_operation = |column: &Option<CaptureField>| {
+            matches!(column, Some(CaptureField::Operation | CaptureField::OperationCode))
+        };
         if has_surplus || self.columns.iter().position(is_operation).is_some_and(|at| at >= self.cells.len()) {
             return Err(misshapen(&format!(
                 "the row has {} cells, and the header {}",
@@ -162,28 +165,32 @@ impl DelimitedRows {
         }
         let mut is_sql_quoted = true;
         for (index, field) in self.columns.iter().enumerate().filter_map(|(index, field)| Some((index, (*field)?))) {
-            let cell = self.cells.get(index).unwrap_or(&Cell { span: 0..0, is_quoted: true });
-            is_sql_quoted &= field != Field::Sql || cell.is_quoted;
+            let cell = self.cells.get(index).unwrap_or(&DelimitedCell { span: 0..0, is_quoted: true });
+            is_sql_quoted &= field != CaptureField::Sql || cell.is_quoted;
             let span = content(field, cell.span.clone(), &fields.bytes);
             fields.set(field, span);
         }
-        let continues = super::cell::flag(fields, Field::Continues)?;
+        let continues = super::cell::flag(fields, CaptureField::Continues)?;
         let is_piece = std::mem::replace(&mut self.is_continued, continues) || continues;
         if is_piece && self.is_padded && !is_sql_quoted {
             return Err(misshapen(
                 "a statement goes on over several rows, and its own blanks cannot be told from the padding",
             ));
         }
-        if !is_piece && str::from_utf8(fields.get(Field::Sql)).is_err() { Err(lines::not_utf8()) } else { Ok(()) }
+        if !is_piece && str::from_utf8(fields.get(CaptureField::Sql)).is_err() {
+            Err(lines::not_utf8())
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// A cell without its padding, or nothing if it spells NULL. A statement's blanks are its own.
-fn content(field: Field, span: Range<usize>, bytes: &[u8]) -> Range<usize> {
+fn content(field: CaptureField, span: Range<usize>, bytes: &[u8]) -> Range<usize> {
     let text = &bytes[span.clone()];
     match (field, text.trim_ascii()) {
         (_, b"(null)") => 0..0,
-        (Field::Sql, _) => span,
+        (CaptureField::Sql, _) => span,
         (_, b"NULL" | b"null" | b"\\N") => 0..0,
         (_, trimmed) => {
             let start = span.end - text.trim_ascii_start().len();

@@ -1,7 +1,7 @@
 //! Proof that a capture is still the one that a stored position was taken in.
 //!
 //! A position is a line number, and stands for the commits and DDL before it. So those must keep their
-//! lines and their text. The rows of a transaction that has not committed there may be mended or blanked.
+//! lines and their text. The rows of a transaction that has not committed there may be fixed or blanked.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use orefine_model::{Error, Namespace, RedoRow, Result, StateRecord, StoredState,
 use serde::{Deserialize, Serialize};
 
 use super::codes::OTHER_CAPTURE;
-use super::rows::Rows;
+use super::rows::CaptureRows;
 
 pub const STATE: Namespace = Namespace { formats: FORMAT_OF_ALL_ROWS..=2, ..Namespace::small("capture") };
 /// Its checksum is of all rows, whether they committed or not.
@@ -19,7 +19,7 @@ const FORMAT_OF_ALL_ROWS: u32 = 1;
 /// How much of a capture has been read, and a checksum of what committed there.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Extent {
+pub struct CaptureExtent {
     pub last_line: u64,
     checksum: u32,
 }
@@ -27,7 +27,7 @@ pub struct Extent {
 /// Follows the rows of a capture from its top.
 #[derive(Default)]
 pub struct Checksums {
-    pub extent: Extent,
+    pub extent: CaptureExtent,
     /// By container and undo slot, since an undo row can lack the rest of its transaction's id.
     open: HashMap<(u32, u16, u16), u32>,
     /// A row's columns, joined. One long input is checksummed several times as fast as many short ones.
@@ -83,7 +83,7 @@ fn extended(checksum: u32, bytes: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-impl Extent {
+impl CaptureExtent {
     pub fn to_record(self) -> StateRecord {
         STATE.record(&self)
     }
@@ -96,7 +96,7 @@ impl Extent {
             Err(_) => {
                 let stored: Self = STATE.read(state)?.unwrap_or_default();
                 let mut checksums = Checksums::default();
-                read_through(Rows::open(redo)?, stored.last_line, |row| _ = checksums.add(row))?;
+                read_through(CaptureRows::open(redo)?, stored.last_line, |row| _ = checksums.add(row))?;
                 (stored, checksums.extent.checksum)
             }
         };
@@ -108,8 +108,8 @@ impl Extent {
 }
 
 /// Opens a followed file that has been replaced, and reads it up to where the old one was read.
-pub fn reopen_after(read: Extent, redo: &Path) -> Result<(Rows, Checksums)> {
-    let (mut rows, mut checksums) = (Rows::open(redo)?.growing(true), Checksums::default());
+pub fn reopen_after(read: CaptureExtent, redo: &Path) -> Result<(CaptureRows, Checksums)> {
+    let (mut rows, mut checksums) = (CaptureRows::open(redo)?.growing(true), Checksums::default());
     while checksums.extent.last_line < read.last_line
         && let Some(row) = rows.next()?
     {
@@ -118,10 +118,10 @@ pub fn reopen_after(read: Extent, redo: &Path) -> Result<(Rows, Checksums)> {
     if checksums.extent == read { Ok((rows, checksums)) } else { Err(not_the_same(read, redo)) }
 }
 
-fn not_the_same(read: Extent, redo: &Path) -> Error {
+fn not_the_same(read: CaptureExtent, redo: &Path) -> Error {
     let cause = format!("lines 1 to {} are not the ones that were read before", read.last_line);
     Error::new(OTHER_CAPTURE, cause).at(redo.display()).with_remedy(
-        "put the earlier file back; mend or blank only the lines of a transaction that was not sent, so that no \
+        "put the earlier file back; fix or blank only the lines of a transaction that was not sent, so that no \
          other line moves; give another capture a pipeline name of its own",
     )
 }
@@ -129,11 +129,11 @@ fn not_the_same(read: Extent, redo: &Path) -> Error {
 fn checksum_of_all_rows(redo: &Path, last_line: u64) -> Result<u32> {
     let mut checksum = 0;
     let add = |row: &RedoRow<'_>| checksum = extended(checksum ^ row.scn.0 as u32, row.sql);
-    read_through(Rows::open(redo)?.with_repeats(), last_line, add)?;
+    read_through(CaptureRows::open(redo)?.with_repeats(), last_line, add)?;
     Ok(checksum)
 }
 
-fn read_through(mut rows: Rows, last_line: u64, mut take: impl FnMut(&RedoRow<'_>)) -> Result<()> {
+fn read_through(mut rows: CaptureRows, last_line: u64, mut take: impl FnMut(&RedoRow<'_>)) -> Result<()> {
     let mut line = 0;
     while line < last_line
         && let Some(row) = rows.next()?

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Field {
+pub enum CaptureField {
     Scn,
     Timestamp,
     Thread,
@@ -30,35 +30,35 @@ pub enum Field {
     Sql,
 }
 
-/// In the order of [`Field`].
-const COLUMNS: [(Field, &str); 24] = [
-    (Field::Scn, "SCN"),
-    (Field::Timestamp, "TIMESTAMP"),
-    (Field::Thread, "THREAD#"),
-    (Field::Xid, "XID"),
-    (Field::UndoSegment, "XIDUSN"),
-    (Field::Slot, "XIDSLT"),
-    (Field::Sequence, "XIDSQN"),
-    (Field::RsId, "RS_ID"),
-    (Field::Ssn, "SSN"),
-    (Field::Operation, "OPERATION"),
-    (Field::OperationCode, "OPERATION_CODE"),
-    (Field::Rollback, "ROLLBACK"),
-    (Field::Continues, "CSF"),
-    (Field::Status, "STATUS"),
-    (Field::Info, "INFO"),
-    (Field::Object, "DATA_OBJ#"),
-    (Field::ObjectVersion, "DATA_OBJV#"),
-    (Field::Container, "SRC_CON_ID"),
-    (Field::ContainerName, "SRC_CON_NAME"),
-    (Field::Owner, "SEG_OWNER"),
-    (Field::Table, "TABLE_NAME"),
-    (Field::RowId, "ROW_ID"),
-    (Field::User, "USERNAME"),
-    (Field::Sql, "SQL_REDO"),
+/// In the order of [`CaptureField`].
+const COLUMNS: [(CaptureField, &str); 24] = [
+    (CaptureField::Scn, "SCN"),
+    (CaptureField::Timestamp, "TIMESTAMP"),
+    (CaptureField::Thread, "THREAD#"),
+    (CaptureField::Xid, "XID"),
+    (CaptureField::UndoSegment, "XIDUSN"),
+    (CaptureField::Slot, "XIDSLT"),
+    (CaptureField::Sequence, "XIDSQN"),
+    (CaptureField::RsId, "RS_ID"),
+    (CaptureField::Ssn, "SSN"),
+    (CaptureField::Operation, "OPERATION"),
+    (CaptureField::OperationCode, "OPERATION_CODE"),
+    (CaptureField::Rollback, "ROLLBACK"),
+    (CaptureField::Continues, "CSF"),
+    (CaptureField::Status, "STATUS"),
+    (CaptureField::Info, "INFO"),
+    (CaptureField::Object, "DATA_OBJ#"),
+    (CaptureField::ObjectVersion, "DATA_OBJV#"),
+    (CaptureField::Container, "SRC_CON_ID"),
+    (CaptureField::ContainerName, "SRC_CON_NAME"),
+    (CaptureField::Owner, "SEG_OWNER"),
+    (CaptureField::Table, "TABLE_NAME"),
+    (CaptureField::RowId, "ROW_ID"),
+    (CaptureField::User, "USERNAME"),
+    (CaptureField::Sql, "SQL_REDO"),
 ];
 
-impl Field {
+impl CaptureField {
     /// Case and punctuation do not count, since tools drop `#` and people write `Sql Redo`.
     pub fn named(heading: &[u8]) -> Option<Self> {
         fn letters(name: &[u8]) -> impl Iterator<Item = u8> {
@@ -76,7 +76,7 @@ impl Field {
 
 /// One row. Its buffer is used again for the next, so reading allocates nothing.
 #[derive(Default)]
-pub struct Fields {
+pub struct CaptureFields {
     pub bytes: Vec<u8>,
     spans: [Range<usize>; COLUMNS.len()],
     /// A bit for each column that the row has, be it NULL.
@@ -84,26 +84,26 @@ pub struct Fields {
     pub line: u64,
 }
 
-impl Fields {
+impl CaptureFields {
     pub fn clear(&mut self, line: u64) {
         (self.present, self.line) = (0, line);
     }
 
     /// An empty span is NULL, as empty text is in Oracle.
     #[inline]
-    pub fn set(&mut self, field: Field, span: Range<usize>) {
+    pub fn set(&mut self, field: CaptureField, span: Range<usize>) {
         self.spans[field as usize] = span;
         self.present |= 1 << field as u32;
     }
 
     #[inline]
-    pub fn has(&self, field: Field) -> bool {
+    pub fn has(&self, field: CaptureField) -> bool {
         self.present & 1 << field as u32 != 0
     }
 
     /// Empty if the column is NULL or missing.
     #[inline]
-    pub fn get(&self, field: Field) -> &[u8] {
+    pub fn get(&self, field: CaptureField) -> &[u8] {
         if self.has(field) { &self.bytes[self.spans[field as usize].clone()] } else { &[] }
     }
 }

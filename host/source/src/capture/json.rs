@@ -7,23 +7,23 @@ use orefine_model::scan::{BLOCK, positions_of};
 use orefine_model::{Error, Result};
 
 use super::codes::bad;
-use super::fields::{Field, Fields};
+use super::fields::{CaptureField, CaptureFields};
 use super::lines::{self, Lines};
 
 /// Text is copied in whole blocks, also from behind an escape that begins at the last byte of a block.
 const WINDOW: usize = 2 * BLOCK + 1;
 
 /// The text from the end of one value to the start of the next, such as `,"SCN":`, and the column that it names.
-struct Key {
+struct KeyText {
     text: Vec<u8>,
-    field: Option<Field>,
+    field: Option<CaptureField>,
     /// The text's first 16 bytes as a number, and the bits of it that they fill. That is all of most keys.
     start: u128,
     mask: u128,
 }
 
-impl Key {
-    fn new(text: &[u8], field: Option<Field>) -> Self {
+impl KeyText {
+    fn new(text: &[u8], field: Option<CaptureField>) -> Self {
         let (mut start, mut mask, length) = ([0; 16], [0; 16], text.len().min(16));
         start[..length].copy_from_slice(&text[..length]);
         mask[..length].fill(u8::MAX);
@@ -39,14 +39,14 @@ impl Key {
 
 #[derive(Default)]
 pub struct JsonRows {
-    keys: Vec<Key>,
+    keys: Vec<KeyText>,
     /// The line and then zeros, so that a window can begin at any of its bytes.
     padded: Vec<u8>,
 }
 
 impl JsonRows {
     /// Returns whether there was another row.
-    pub fn read(&mut self, lines: &mut Lines, fields: &mut Fields) -> Result<bool> {
+    pub fn read(&mut self, lines: &mut Lines, fields: &mut CaptureFields) -> Result<bool> {
         loop {
             fields.clear(lines.number() + 1);
             let Some(line) = lines.next()? else { return Ok(false) };
@@ -58,14 +58,14 @@ impl JsonRows {
         }
     }
 
-    fn parse(&mut self, line: &[u8], fields: &mut Fields) -> Result<()> {
+    fn parse(&mut self, line: &[u8], fields: &mut CaptureFields) -> Result<()> {
         if fields.bytes.len() < line.len() + WINDOW {
             fields.bytes.resize(line.len() + WINDOW, 0);
         }
         let Self { keys, padded } = self;
         line.clone_into(padded);
         padded.extend_from_slice(&[0; WINDOW]);
-        let mut scanner = Scanner { line, padded, at: 0, written: 0 };
+        let mut scanner = JsonScanner { line, padded, at: 0, written: 0 };
         for index in 0.. {
             let field = match keys.get(index) {
                 Some(key) if key.begins(&padded[scanner.at..]) => {
@@ -92,19 +92,19 @@ impl JsonRows {
 
 #[cold]
 fn learn_key(
-    keys: &mut Vec<Key>,
+    keys: &mut Vec<KeyText>,
     index: usize,
-    scanner: &mut Scanner<'_>,
-    fields: &mut Fields,
-) -> Option<Option<Field>> {
+    scanner: &mut JsonScanner<'_>,
+    fields: &mut CaptureFields,
+) -> Option<Option<CaptureField>> {
     let (start, written) = (scanner.at, scanner.written);
     scanner.expect(if index == 0 { b'{' } else { b',' })?;
     scanner.expect(b'"')?;
     scanner.text(&mut fields.bytes)?;
-    let field = Field::named(&fields.bytes[written..scanner.written]);
+    let field = CaptureField::named(&fields.bytes[written..scanner.written]);
     scanner.written = written;
     scanner.expect(b':')?;
-    let key = Key::new(&scanner.line[start..scanner.at], field);
+    let key = KeyText::new(&scanner.line[start..scanner.at], field);
     match keys.get_mut(index) {
         Some(known) => *known = key,
         None => keys.push(key),
@@ -113,7 +113,7 @@ fn learn_key(
 }
 
 #[cold]
-fn invalid(scanner: &Scanner<'_>) -> Error {
+fn invalid(scanner: &JsonScanner<'_>) -> Error {
     let cause = match scanner.line.first() {
         Some(b'{') if scanner.at >= scanner.line.len() => "the line ends before its JSON object does".to_owned(),
         Some(b'{') => format!("the line is not valid JSON at byte {}", scanner.at + 1),
@@ -125,14 +125,14 @@ fn invalid(scanner: &Scanner<'_>) -> Error {
 }
 
 /// Reads from `line` and writes values to a buffer that is a window longer. No value grows.
-struct Scanner<'a> {
+struct JsonScanner<'a> {
     line: &'a [u8],
     padded: &'a [u8],
     at: usize,
     written: usize,
 }
 
-impl Scanner<'_> {
+impl JsonScanner<'_> {
     #[inline]
     fn peek_after_blanks(&mut self) -> Option<u8> {
         while self.line.get(self.at)?.is_ascii_whitespace() {

@@ -11,16 +11,16 @@ use orefine_model::{ObjectId, RedoId, RedoRow, Result, TableName, operation};
 use orefine_redo::new_name;
 
 use super::catalog::CaptureCatalog;
-use super::rows::Rows;
+use super::rows::CaptureRows;
 
 pub struct LaterNames<'a> {
     redo_path: &'a Path,
     tables: HashMap<ObjectId, &'a TableName>,
     /// The statements that give each name. Most captures never need them, so they are read on first use.
-    namings: Option<HashMap<String, Vec<Naming>>>,
+    namings: Option<HashMap<String, Vec<LaterName>>>,
 }
 
-struct Naming {
+struct LaterName {
     place: RedoId,
     container: u32,
     object: u64,
@@ -43,7 +43,7 @@ impl<'a> LaterNames<'a> {
         if self.namings.is_none() {
             self.namings = Some(read_namings(self.redo_path)?);
         }
-        let is_of_this_object = |naming: &Naming| match naming.is_created {
+        let is_of_this_object = |naming: &LaterName| match naming.is_created {
             true => naming.object == row.object,
             false => naming.object == 0 || self.table_of(naming.container, naming.object) == Some(table),
         };
@@ -62,15 +62,15 @@ impl<'a> LaterNames<'a> {
     }
 }
 
-fn read_namings(path: &Path) -> Result<HashMap<String, Vec<Naming>>> {
-    let (mut rows, mut namings) = (Rows::open(path)?, HashMap::<String, Vec<Naming>>::default());
+fn read_namings(path: &Path) -> Result<HashMap<String, Vec<LaterName>>> {
+    let (mut rows, mut namings) = (CaptureRows::open(path)?, HashMap::<String, Vec<LaterName>>::default());
     // A damaged line is reported when its turn comes, after the commits before it are sent.
     while let Ok(Some(row)) = rows.next() {
         if row.operation == operation::DDL
             && let Some(name) = new_name(row.sql)
         {
             let (place, container) = (row.place, row.transaction.container);
-            let naming = Naming { place, container, object: row.object, is_created: name.is_created };
+            let naming = LaterName { place, container, object: row.object, is_created: name.is_created };
             namings.entry(name.table).or_default().push(naming);
         }
     }

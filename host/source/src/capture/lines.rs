@@ -134,13 +134,13 @@ pub fn check_length(length: usize) -> Result<()> {
 }
 
 /// A whole small file as text, with `\n` ending each line.
-pub struct Text {
+pub struct TextFile {
     pub content: String,
     /// Whether U+FFFD has replaced bytes that are not UTF-8, or the UTF-16 that a byte order mark names.
     pub has_replacements: bool,
 }
 
-pub fn read_text(path: &Path) -> Result<Text> {
+pub fn read_text(path: &Path) -> Result<TextFile> {
     let read = || {
         let mut bytes = Vec::new();
         let input = File::open(path).and_then(decompressed);
@@ -150,7 +150,7 @@ pub fn read_text(path: &Path) -> Result<Text> {
         if text.contains('\0') {
             return Err(not_utf8());
         }
-        Ok(Text { content: text.replace("\r\n", "\n").replace('\r', "\n"), has_replacements })
+        Ok(TextFile { content: text.replace("\r\n", "\n").replace('\r', "\n"), has_replacements })
     };
     read().map_err(|error: Error| error.at(path.display()))
 }

@@ -30,16 +30,16 @@ use orefine_outlet::{Outlet, Run, Source};
 use orefine_redo::{Assembler, Options};
 
 use catalog::CaptureCatalog;
-use extent::{Checksums, Extent};
+use extent::{CaptureExtent, Checksums};
 use folder::Files;
 use later_names::LaterNames;
-use rows::Rows;
+use rows::CaptureRows;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use rows::fuzz;
 pub use writer::CaptureWriter;
 
 /// How many rows pass between looks at the stop request.
-const ROWS_A_ROUND: u64 = 1024;
+const ROWS_PER_ROUND: u64 = 1024;
 /// Shows whether a file that is followed has been replaced or cut short.
 #[derive(Clone, Copy)]
 struct FileState {
@@ -58,7 +58,7 @@ const POLL: Duration = Duration::from_millis(200);
 
 pub struct CaptureSource {
     options: Options,
-    script: lines::Text,
+    script: lines::TextFile,
     script_path: PathBuf,
     catalog: CaptureCatalog,
     redo_path: PathBuf,
@@ -84,7 +84,7 @@ impl CaptureSource {
                 .at(redo.display())
                 .with_remedy("leave out --follow"));
         }
-        let has_row = || Rows::open(&redo)?.growing(true).next().map(|row| row.is_some());
+        let has_row = || CaptureRows::open(&redo)?.growing(true).next().map(|row| row.is_some());
         if !has_row()? {
             tracing::info!("waiting for the first row of {}", redo.display());
             while !has_row()? && !stop.wait(POLL) {}
@@ -124,7 +124,7 @@ impl CaptureSource {
 fn fingerprint(script: &str, redo: &Path) -> Result<String> {
     let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
     script.split_whitespace().for_each(|word| digest.update(word.as_bytes()));
-    if let Some(first) = Rows::open(redo)?.next()? {
+    if let Some(first) = CaptureRows::open(redo)?.next()? {
         digest.update(format!("{} {} {}", first.scn, first.transaction.xid, first.operation).as_bytes());
     }
     Ok(format!("capture-{}", const_hex::encode(&digest.finish().as_ref()[..8])))
@@ -156,16 +156,17 @@ impl CaptureSource {
         if !state.has_mark() {
             self.check_patterns_match(assembly)?;
         }
-        let verified = Extent::verify(state, &self.redo_path)?;
+        let verified = CaptureExtent::verify(state, &self.redo_path)?;
         // A batch can end at any commit, and the extent that it takes along must cover its mark.
-        let store = |extent: Extent, outlet: &mut Outlet| {
+        let store = |extent: CaptureExtent, outlet: &mut Outlet| {
             if extent.last_line >= verified {
                 outlet.store_latest(extent.to_record());
             }
         };
         let mut file = FileState::of(&self.redo_path);
-        let (mut rows, mut checksums) = (Rows::open(&self.redo_path)?.growing(self.is_followed), Checksums::default());
-        let (mut taken, mut count) = (Extent::default(), 0);
+        let (mut rows, mut checksums) =
+            (CaptureRows::open(&self.redo_path)?.growing(self.is_followed), Checksums::default());
+        let (mut taken, mut count) = (CaptureExtent::default(), 0);
         let mut later_names = LaterNames::new(&self.catalog, &self.redo_path);
         let mut push_rows = || loop {
             let idle_at = taken;
@@ -182,7 +183,7 @@ impl CaptureSource {
                 assembly.row(&row, outlet).map_err(|error| error.at(self.redo_path.display()))?;
                 taken = checksums.extent;
                 count += 1;
-                if count == ROWS_A_ROUND {
+                if count == ROWS_PER_ROUND {
                     self.options.metrics.source.rows.add(std::mem::take(&mut count));
                     if stop.is_requested() {
                         break;
@@ -207,7 +208,7 @@ impl CaptureSource {
             }
         };
         let outcome: Result<()> = push_rows();
-        // This leaves out the row of a fault, so that its transaction can be mended.
+        // This leaves out the row of a fault, so that its transaction can be fixed.
         store(taken, outlet);
         self.options.metrics.source.rows.add(count);
         outcome?;

@@ -7,9 +7,9 @@ use super::codes::bad;
 
 /// The table that each open transaction last named, which the later pieces of a statement belong to.
 #[derive(Default)]
-pub struct Names(HashMap<TransactionId, (String, String)>);
+pub struct LastTableNames(HashMap<TransactionId, (String, String)>);
 
-impl Names {
+impl LastTableNames {
     /// Owner and table, both empty for a row that is about no table.
     pub fn of(
         &mut self,

@@ -11,33 +11,34 @@ use orefine_model::{Error, RedoAddress, Result, operation as op};
 
 use super::cell;
 use super::codes::OVERLAP_TOO_LONG;
-use super::fields::{Field, Fields};
+use super::fields::{CaptureField, CaptureFields};
 
 /// At least this many of the latest rows are remembered, and at most twice as many, in 8 bytes each.
 pub const LONGEST_OVERLAP: usize = 500_000;
 
-const TRANSACTION: [Field; 5] = [Field::Xid, Field::UndoSegment, Field::Slot, Field::Sequence, Field::Container];
-const CONTENT: [Field; 8] = [
-    Field::Scn,
-    Field::RsId,
-    Field::Ssn,
-    Field::OperationCode,
-    Field::Operation,
-    Field::Rollback,
-    Field::RowId,
-    Field::Sql,
+const TRANSACTION: [CaptureField; 5] =
+    [CaptureField::Xid, CaptureField::UndoSegment, CaptureField::Slot, CaptureField::Sequence, CaptureField::Container];
+const CONTENT: [CaptureField; 8] = [
+    CaptureField::Scn,
+    CaptureField::RsId,
+    CaptureField::Ssn,
+    CaptureField::OperationCode,
+    CaptureField::Operation,
+    CaptureField::Rollback,
+    CaptureField::RowId,
+    CaptureField::Sql,
 ];
 
 /// A row's address, or in a capture without addresses its SCN.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Position(RedoAddress, u64);
+struct RowPosition(RedoAddress, u64);
 
 pub struct Repeats {
     /// How many rows make a generation.
     window: usize,
-    threads: HashMap<u16, Thread>,
-    newer: Generation,
-    older: Generation,
+    threads: HashMap<u16, ThreadRepeats>,
+    newer: RowDigests,
+    older: RowDigests,
     /// The first row of each transaction's unfinished statement: its digest and its line.
     unfinished: HashMap<u64, (u64, u64)>,
     is_repeating: bool,
@@ -45,23 +46,23 @@ pub struct Repeats {
 }
 
 #[derive(Default)]
-struct Thread {
-    highest: Position,
+struct ThreadRepeats {
+    highest: RowPosition,
     /// The position and SCN of the last COMMIT: so far, in the older generation, and among the forgotten rows.
-    commits: [(Position, u64); 3],
-    current: Position,
+    commits: [(RowPosition, u64); 3],
+    current: RowPosition,
     /// The rows at `current`. One redo record can give equal rows, which only their count tells apart.
     counts: HashMap<u64, u32>,
 }
 
 /// Digests of rows. They are indexed only once the file steps back, which most never do.
 #[derive(Default)]
-struct Generation {
+struct RowDigests {
     unindexed: Vec<u64>,
     indexed: HashSet<u64>,
 }
 
-impl Generation {
+impl RowDigests {
     fn contains(&mut self, digest: u64) -> bool {
         self.indexed.extend(self.unindexed.drain(..));
         self.indexed.contains(&digest)
@@ -72,7 +73,7 @@ impl Repeats {
     pub fn new(window: usize) -> Self {
         let (threads, unfinished) = Default::default();
         let [newer, older] =
-            [(); 2].map(|()| Generation { unindexed: Vec::with_capacity(window), ..Generation::default() });
+            [(); 2].map(|()| RowDigests { unindexed: Vec::with_capacity(window), ..RowDigests::default() });
         Self { window, threads, newer, older, unfinished, is_repeating: false, count: 0 }
     }
 
@@ -83,7 +84,7 @@ impl Repeats {
 
     /// Takes each row of the file in turn.
     #[inline]
-    pub fn is_repeat(&mut self, fields: &Fields) -> Result<bool> {
+    pub fn is_repeat(&mut self, fields: &CaptureFields) -> Result<bool> {
         let transaction = digest(0, &TRANSACTION, fields);
         let content = digest(transaction, &CONTENT, fields);
         let first_piece = self.unfinished.get(&transaction).map(|&(first, _)| first);
@@ -92,7 +93,7 @@ impl Repeats {
         self.is_repeating = self.look_up(fields, content, may_begin)?;
         if self.is_repeating {
             self.count += 1;
-        } else if cell::flag(fields, Field::Continues)? {
+        } else if cell::flag(fields, CaptureField::Continues)? {
             self.unfinished.entry(transaction).or_insert((content, fields.line));
         } else if first_piece.is_some() {
             self.unfinished.remove(&transaction);
@@ -101,14 +102,14 @@ impl Repeats {
     }
 
     /// Whether the row was read before. If not, it is remembered.
-    fn look_up(&mut self, fields: &Fields, content: u64, may_begin: bool) -> Result<bool> {
-        let (scn, operation) = (cell::number(fields, Field::Scn)?, cell::operation(fields)?);
+    fn look_up(&mut self, fields: &CaptureFields, content: u64, may_begin: bool) -> Result<bool> {
+        let (scn, operation) = (cell::number(fields, CaptureField::Scn)?, cell::operation(fields)?);
         let position = match (cell::address(fields)?, scn) {
-            (Some(address), _) => Position(address, 0),
-            (None, Some(scn)) => Position(RedoAddress::NONE, scn),
+            (Some(address), _) => RowPosition(address, 0),
+            (None, Some(scn)) => RowPosition(RedoAddress::NONE, scn),
             (None, None) => return Ok(false),
         };
-        let thread = self.threads.entry(cell::number(fields, Field::Thread)?.unwrap_or(1)).or_default();
+        let thread = self.threads.entry(cell::number(fields, CaptureField::Thread)?.unwrap_or(1)).or_default();
         let is_record_again = may_begin
             && position == thread.current
             && thread.counts.contains_key(&content)
@@ -131,7 +132,7 @@ impl Repeats {
         thread.highest = thread.highest.max(position);
         if operation == op::COMMIT {
             let (scn, (forgotten, forgotten_scn)) = (scn.unwrap_or(0), thread.commits[2]);
-            if forgotten > Position::default() && position <= forgotten && scn <= forgotten_scn {
+            if forgotten > RowPosition::default() && position <= forgotten && scn <= forgotten_scn {
                 return Err(too_far_back(self.window));
             }
             thread.commits[0] = (position, scn);
@@ -152,20 +153,20 @@ impl Repeats {
 }
 
 /// Whether no redo record gives two rows like this one.
-fn is_unique_in_record(fields: &Fields, operation: u16) -> bool {
+fn is_unique_in_record(fields: &CaptureFields, operation: u16) -> bool {
     let has_row_id = cell::row_id(fields).is_some_and(|id| !id.is_placeholder());
     let is_unique = match operation {
         op::START | op::COMMIT | op::DDL => true,
-        op::INSERT | op::UPDATE => has_row_id || fields.has(Field::Ssn),
+        op::INSERT | op::UPDATE => has_row_id || fields.has(CaptureField::Ssn),
         // The rows of an array DELETE share their SSN too.
         op::DELETE => has_row_id,
         _ => false,
     };
-    is_unique && !fields.get(Field::RsId).is_empty()
+    is_unique && !fields.get(CaptureField::RsId).is_empty()
 }
 
 #[inline(always)]
-fn digest(seed: u64, of: &[Field], fields: &Fields) -> u64 {
+fn digest(seed: u64, of: &[CaptureField], fields: &CaptureFields) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     hasher.write_u64(seed);
     for &field in of {

@@ -5,36 +5,36 @@ use std::path::Path;
 use foldhash::HashMap;
 use orefine_model::{Error, RedoId, RedoRow, Result, Scn, TransactionId, Xid, operation as op};
 
-use super::clock::Clock;
+use super::clock::TimeParser;
 use super::codes::bad;
 use super::delimited::DelimitedRows;
-use super::fields::{Field, Fields};
+use super::fields::{CaptureField, CaptureFields};
 use super::json::JsonRows;
 use super::lines::Lines;
-use super::names::{self, Names};
+use super::names::{self, LastTableNames};
 use super::repeats::{LONGEST_OVERLAP, Repeats};
 use super::{cell, folder};
 
-pub struct Rows {
+pub struct CaptureRows {
     origin: String,
     lines: Lines,
-    format: Format,
-    fields: Fields,
-    context: Context,
+    format: RowFormat,
+    fields: CaptureFields,
+    context: RowContext,
     /// `None` if repeated rows are handed out too.
     pub repeats: Option<Repeats>,
 }
 
-enum Format {
+enum RowFormat {
     Json(JsonRows),
     Delimited(DelimitedRows),
 }
 
 /// What earlier rows say about the next one.
 #[derive(Default)]
-struct Context {
-    clock: Clock,
-    names: Names,
+struct RowContext {
+    clock: TimeParser,
+    names: LastTableNames,
     scn: Option<Scn>,
     is_continued: bool,
     /// Whether the rows that make up transactions have XIDs, once one has shown it.
@@ -45,7 +45,7 @@ struct Context {
     containers: HashMap<Xid, u32>,
 }
 
-impl Rows {
+impl CaptureRows {
     pub fn open(path: &Path) -> Result<Self> {
         let origin = path.display().to_string();
         let lines = Lines::open(path).map_err(|error| error.at(&origin))?;
@@ -54,11 +54,11 @@ impl Rows {
 
     fn new(mut lines: Lines, is_json: bool, origin: String) -> Result<Self> {
         let format = match is_json {
-            true => Format::Json(JsonRows::default()),
-            false => Format::Delimited(DelimitedRows::new(&mut lines).map_err(|error| error.at(&origin))?),
+            true => RowFormat::Json(JsonRows::default()),
+            false => RowFormat::Delimited(DelimitedRows::new(&mut lines).map_err(|error| error.at(&origin))?),
         };
         let repeats = Some(Repeats::new(LONGEST_OVERLAP));
-        Ok(Self { origin, lines, format, fields: Fields::default(), context: Context::default(), repeats })
+        Ok(Self { origin, lines, format, fields: CaptureFields::default(), context: RowContext::default(), repeats })
     }
 
     /// After its last whole line, a file that grows is read on from there.
@@ -94,8 +94,8 @@ impl Rows {
     fn read_fields(&mut self) -> Result<bool> {
         loop {
             let found = match &mut self.format {
-                Format::Json(rows) => rows.read(&mut self.lines, &mut self.fields)?,
-                Format::Delimited(rows) => rows.read(&mut self.lines, &mut self.fields)?,
+                RowFormat::Json(rows) => rows.read(&mut self.lines, &mut self.fields)?,
+                RowFormat::Delimited(rows) => rows.read(&mut self.lines, &mut self.fields)?,
             };
             let Some(repeats) = self.repeats.as_mut().filter(|_| found) else { return Ok(found) };
             if !repeats.is_repeat(&self.fields)? {
@@ -105,22 +105,23 @@ impl Rows {
     }
 }
 
-impl Context {
+impl RowContext {
     #[inline]
-    fn row<'a>(&'a mut self, fields: &'a Fields) -> Result<RedoRow<'a>> {
-        let (operation, sql) = (cell::operation(fields)?, fields.get(Field::Sql));
-        let continues = cell::flag(fields, Field::Continues)?;
+    fn row<'a>(&'a mut self, fields: &'a CaptureFields) -> Result<RedoRow<'a>> {
+        let (operation, sql) = (cell::operation(fields)?, fields.get(CaptureField::Sql));
+        let continues = cell::flag(fields, CaptureField::Continues)?;
         let is_continued = std::mem::replace(&mut self.is_continued, continues);
         if matches!(operation, op::INSERT | op::UPDATE | op::DELETE | op::DDL)
-            && !fields.has(Field::Sql)
+            && !fields.has(CaptureField::Sql)
             && !is_continued
         {
             return Err(bad("the row has no SQL_REDO").with_remedy("export that column of V$LOGMNR_CONTENTS"));
         }
-        self.scn = cell::number(fields, Field::Scn)?.map(Scn).or(self.scn);
+        self.scn = cell::number(fields, CaptureField::Scn)?.map(Scn).or(self.scn);
         let transaction = self.transaction(fields, operation)?;
-        let (mut owner, mut table) = (cell::text(fields, Field::Owner)?, cell::text(fields, Field::Table)?);
-        let object = cell::number(fields, Field::Object)?;
+        let (mut owner, mut table) =
+            (cell::text(fields, CaptureField::Owner)?, cell::text(fields, CaptureField::Table)?);
+        let object = cell::number(fields, CaptureField::Object)?;
         if matches!(operation, op::COMMIT | op::ROLLBACK) {
             self.names.end(transaction);
         } else if (table.is_empty() || owner.is_empty()) && lacks_names(fields, operation, object) {
@@ -133,30 +134,30 @@ impl Context {
         }
         Ok(RedoRow {
             place: RedoId::of_line(fields.line),
-            thread: cell::number(fields, Field::Thread)?.unwrap_or(1),
+            thread: cell::number(fields, CaptureField::Thread)?.unwrap_or(1),
             rs_id: cell::address(fields)?,
-            ssn: cell::number(fields, Field::Ssn)?.unwrap_or(0),
+            ssn: cell::number(fields, CaptureField::Ssn)?.unwrap_or(0),
             scn: self.scn.unwrap_or(Scn(fields.line)),
-            time: self.clock.read(fields.get(Field::Timestamp))?,
+            time: self.clock.read(fields.get(CaptureField::Timestamp))?,
             transaction,
             operation,
-            is_undo: cell::flag(fields, Field::Rollback)?,
+            is_undo: cell::flag(fields, CaptureField::Rollback)?,
             continues,
-            status: cell::number(fields, Field::Status)?.unwrap_or(0),
-            info: cell::text(fields, Field::Info)?,
+            status: cell::number(fields, CaptureField::Status)?.unwrap_or(0),
+            info: cell::text(fields, CaptureField::Info)?,
             object: object.or_else(|| table.strip_prefix("OBJ# ")?.parse().ok()).unwrap_or(0),
-            object_version: cell::number(fields, Field::ObjectVersion)?.unwrap_or(0),
-            container_name: cell::text(fields, Field::ContainerName)?,
+            object_version: cell::number(fields, CaptureField::ObjectVersion)?.unwrap_or(0),
+            container_name: cell::text(fields, CaptureField::ContainerName)?,
             owner,
             table,
             row_id: cell::row_id(fields),
-            user: cell::text(fields, Field::User)?,
+            user: cell::text(fields, CaptureField::User)?,
             sql,
         })
     }
 
     #[inline]
-    fn transaction(&mut self, fields: &Fields, operation: u16) -> Result<TransactionId> {
+    fn transaction(&mut self, fields: &CaptureFields, operation: u16) -> Result<TransactionId> {
         let (given, is_end) = (cell::xid(fields)?, matches!(operation, op::COMMIT | op::ROLLBACK));
         let is_essential = is_end || matches!(operation, op::INSERT | op::UPDATE | op::DELETE | op::LOB_WRITE);
         if is_essential && *self.has_xids.get_or_insert(given.is_some()) != given.is_some() {
@@ -166,7 +167,7 @@ impl Context {
         let xid = given.unwrap_or(Xid { undo_segment: 0, slot: 0, sequence: self.ended.wrapping_add(1) });
         self.ended = self.ended.wrapping_add(is_end.into());
 
-        let stated: Option<u32> = cell::number(fields, Field::Container)?;
+        let stated: Option<u32> = cell::number(fields, CaptureField::Container)?;
         let container = match stated {
             _ if is_end && !self.containers.is_empty() => {
                 let remembered = self.containers.remove(&xid);
@@ -182,12 +183,12 @@ impl Context {
 
 /// LogMiner leaves the names NULL in rows that are about no table. In a change, or in a capture
 /// without the columns, they must come from the text.
-fn lacks_names(fields: &Fields, operation: u16, object: Option<u64>) -> bool {
-    let has_columns = fields.has(Field::Owner) && fields.has(Field::Table);
-    let is_named = !fields.get(Field::Table).is_empty() || object.is_some_and(|object| object != 0);
+fn lacks_names(fields: &CaptureFields, operation: u16, object: Option<u64>) -> bool {
+    let has_columns = fields.has(CaptureField::Owner) && fields.has(CaptureField::Table);
+    let is_named = !fields.get(CaptureField::Table).is_empty() || object.is_some_and(|object| object != 0);
     match operation {
         op::UNSUPPORTED => !has_columns && !is_named,
-        op::INSERT | op::UPDATE | op::DELETE => !has_columns || fields.get(Field::Sql).contains(&b'"'),
+        op::INSERT | op::UPDATE | op::DELETE => !has_columns || fields.get(CaptureField::Sql).contains(&b'"'),
         _ => !has_columns,
     }
 }
@@ -197,7 +198,7 @@ fn lacks_names(fields: &Fields, operation: u16, object: Option<u64>) -> bool {
 pub fn fuzz(input: &[u8]) {
     for is_json in [true, false] {
         let lines = Lines::new(std::io::Cursor::new(input.to_vec()));
-        let Ok(mut rows) = lines.and_then(|lines| Rows::new(lines, is_json, String::new())) else { continue };
+        let Ok(mut rows) = lines.and_then(|lines| CaptureRows::new(lines, is_json, String::new())) else { continue };
         let mut last = RedoId::default();
         while let Ok(Some(row)) = rows.next() {
             assert!(row.place > last, "places must rise");

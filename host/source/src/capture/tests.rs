@@ -9,7 +9,7 @@ fn read<T>(name: &str, content: &[u8], show: impl Fn(&RedoRow<'_>) -> T) -> Resu
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, content).unwrap();
-    let (mut rows, mut shown) = (Rows::open(&path)?, Vec::new());
+    let (mut rows, mut shown) = (CaptureRows::open(&path)?, Vec::new());
     while let Some(row) = rows.next()? {
         shown.push(show(&row));
     }
@@ -291,7 +291,7 @@ fn an_overlap_beyond_the_rows_remembered_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("redo.csv");
     std::fs::write(&path, joined(&[&EXPORT, &EXPORT[7..]])).unwrap();
-    let mut rows = Rows::open(&path).unwrap();
+    let mut rows = CaptureRows::open(&path).unwrap();
     rows.repeats = Some(repeats::Repeats::new(2));
     EXPORT.iter().for_each(|_| assert!(rows.next().unwrap().is_some()));
     assert_eq!(rows.next().err().unwrap().code(), Some(codes::OVERLAP_TOO_LONG));
@@ -370,6 +370,6 @@ fn a_written_capture_reads_back_and_appears_only_when_finished() {
         source.catalog,
         CaptureCatalog { database: "BOOKS".into(), character_sets, objects: vec![(object, name)] }
     );
-    assert_eq!(show(&Rows::open(&source.redo_path).unwrap().next().unwrap().unwrap()), show(&row));
+    assert_eq!(show(&CaptureRows::open(&source.redo_path).unwrap().next().unwrap().unwrap()), show(&row));
     assert!(CaptureWriter::create(&folder, "BOOKS").err().unwrap().cause().contains("exists already"));
 }

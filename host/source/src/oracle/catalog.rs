@@ -31,7 +31,7 @@ pub struct DictionaryColumn {
 
 /// What the dictionary says of a table's columns and keys.
 #[derive(PartialEq)]
-pub struct Shape {
+pub struct DictionaryShape {
     pub columns: Vec<DictionaryColumn>,
     constraints: Vec<CatalogConstraint>,
     indexes: Vec<CatalogIndex>,
@@ -42,7 +42,7 @@ pub fn name_binds(name: &TableName) -> [Bind; 2] {
     [name.owner.as_str().into(), name.table.as_str().into()]
 }
 
-impl Shape {
+impl DictionaryShape {
     pub fn read(session: &Session, name: &TableName) -> Attempt<Self> {
         let binds = name_binds(name);
         let columns = session.rows(sql::COLUMNS, &binds, column)?;
@@ -92,10 +92,10 @@ pub fn define(
     zone: &ServerZone,
 ) -> Attempt<Option<TableDefinition>> {
     // The dictionary cannot be read as of an SCN, so the SCN is read between two readings that agree.
-    let mut shape = Shape::read(session, name)?;
+    let mut shape = DictionaryShape::read(session, name)?;
     let as_of = loop {
         let as_of = Clock::read(session)?.scn;
-        if std::mem::replace(&mut shape, Shape::read(session, name)?) == shape {
+        if std::mem::replace(&mut shape, DictionaryShape::read(session, name)?) == shape {
             break as_of;
         }
     };

@@ -74,7 +74,7 @@ pub struct OracleConfig {
     /// How long one call to the database may take. Default `"10m"`.
     #[serde(default = "seconds::<600>")]
     pub call_timeout: Span,
-    /// How long a passing fault is retried before the pipeline stops. Default `"1h"`.
+    /// How long a transient fault is retried before the pipeline stops. Default `"1h"`.
     #[serde(default = "seconds::<3600>")]
     pub retry_for: Span,
     /// The mining session is replaced at this age. Default `"30m"`.

@@ -5,11 +5,11 @@ use orefine_model::{Code, Error};
 use super::codes;
 
 /// The outcome of talking to the database.
-pub type Attempt<T> = Result<T, Fault>;
+pub type Attempt<T> = Result<T, OracleFault>;
 
 /// An error, with the class of the ORA- number behind it for callers that can do better than give up.
 #[derive(Debug)]
-pub struct Fault {
+pub struct OracleFault {
     pub class: Class,
     pub error: Error,
 }
@@ -96,7 +96,7 @@ fn wrapped(outer: i32, message: &str) -> Option<i32> {
     numbers.find(|&number| number != outer && number != 604 && number != 12801)
 }
 
-impl Fault {
+impl OracleFault {
     pub fn new(class: Class, cause: impl Into<String>) -> Self {
         let (code, remedy) = class.code_and_remedy();
         Self { class, error: Error::new(code, cause).with_remedy(remedy) }
@@ -154,7 +154,7 @@ impl Fault {
     }
 }
 
-impl From<oracle::Error> for Fault {
+impl From<oracle::Error> for OracleFault {
     fn from(error: oracle::Error) -> Self {
         let message = error.db_error().map_or_else(|| error.to_string(), |error| error.message().to_owned());
         let lines: Vec<&str> = message.lines().filter(|line| !line.starts_with("Help:")).take(4).collect();
@@ -177,14 +177,14 @@ fn no_client(detail: &str) -> Error {
     )
 }
 
-impl From<Error> for Fault {
+impl From<Error> for OracleFault {
     fn from(error: Error) -> Self {
         Self { class: Class::Other, error }
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<OracleFault> for Error {
+    fn from(fault: OracleFault) -> Self {
         fault.error
     }
 }
@@ -203,12 +203,12 @@ mod tests {
     #[test]
     fn only_known_internal_errors_pass() {
         assert_eq!(Class::of(600, "ORA-00600: arguments: [krvrdccs10]"), Class::Raced);
-        assert!(!Fault::new(Class::of(600, "ORA-00600: arguments: [kdli_iread]"), "").error.is_passing());
+        assert!(!OracleFault::new(Class::of(600, "ORA-00600: arguments: [kdli_iread]"), "").error.is_transient());
     }
 
     #[test]
     fn an_unknown_errors_text_can_be_dropped() {
-        let fault = Fault::new(Class::Other, "ORA-01722: cannot convert '4111-1111'").without_values();
+        let fault = OracleFault::new(Class::Other, "ORA-01722: cannot convert '4111-1111'").without_values();
         assert_eq!(fault.error.cause(), "the database refused a query with ORA-01722");
     }
 }

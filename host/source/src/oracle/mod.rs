@@ -42,24 +42,24 @@ use self::catalog::Listing;
 pub use self::check::{DatabaseReport, Finding, Verdict, check_database};
 pub use self::config::{Dictionary, Login, OracleConfig, PollConfig, SnapshotConfig, SnapshotMode, TableSnapshot};
 use self::fault::Attempt;
-use self::mine::{Context, Memory, Miner, Objects, Origin, Resumptions};
+use self::mine::{Miner, MinerContext, MinerState, MiningOrigin, Objects, Resumptions};
 pub use self::offsets::{Move, MovePlan};
 pub use self::record::{Point, Recorded};
 use self::session::Interrupt;
-use self::site::{Reader, Scope, Site};
+use self::site::{ContainerScope, ReadSession, Site};
 use self::snapshot::{Arrival, Snapshots, StreamStart};
 pub(crate) use self::snapshot::{PAUSE_STATE, PROGRESS_STATE, REPAIR_STATE};
 pub use self::snapshot::{RepairOrder, RepairOutcome, Request, SnapshotStatus, snapshot_status};
 pub use self::sql::RowLocator;
 use self::start::{Start, Starts};
-use self::stream::Stream;
+use self::stream::ChangeStream;
 pub(crate) use self::tables::Exclusions;
 use self::tables::Tables;
 use self::transactions::Listed;
 use self::zone::{Clock, ServerZone};
 
 pub struct OracleSource {
-    context: Context,
+    context: MinerContext,
     options: Options,
     snapshot: SnapshotConfig,
     tables: Tables,
@@ -73,14 +73,16 @@ impl OracleSource {
     pub fn connect(config: &OracleConfig, snapshot: &SnapshotConfig, options: Options, stop: &Stop) -> Result<Self> {
         snapshot::validate(snapshot)?;
         let site = Arc::new(retry(config, stop, || Site::discover(config))?);
-        config.poll.iter().try_for_each(|_| poll::validate(&site))?;
-        let mut reader = Reader::new(site.clone(), Interrupt::default());
+        if config.poll.is_some() {
+            poll::validate(&site)?;
+        }
+        let mut reader = ReadSession::new(site.clone(), Interrupt::default());
         let connected = reader.run(None, stop, Clock::read)?;
         let zone = reader.run(None, stop, |session| ServerZone::detect(session, config, connected))?;
         let listing = Listing::read(&mut reader, &options.tables, stop)?;
         let (identity, name) = (site.source.identity.clone(), site.source.name.clone());
         let database = Database { identity, name, rows_are_ordered: false };
-        let context = Context { site, spool: options.spill.clone(), metrics: options.metrics.clone() };
+        let context = MinerContext { site, spool: options.spill.clone(), metrics: options.metrics.clone() };
         Ok(Self {
             tables: Tables::new(context.clone(), reader, listing, zone),
             context,
@@ -129,8 +131,8 @@ impl OracleSource {
         Starts::list(&self.context.site, self.connected.scn, may_change)
     }
 
-    fn miner(&self, origin: Origin, mapped: &[ObjectId], memory: Memory) -> Miner {
-        let by_container = self.context.site.source.scope == Scope::Root;
+    fn miner(&self, origin: MiningOrigin, mapped: &[ObjectId], memory: MinerState) -> Miner {
+        let by_container = self.context.site.source.scope == ContainerScope::Root;
         let objects = Objects::new(
             self.options.tables.clone(),
             by_container,
@@ -185,11 +187,11 @@ impl OracleSource {
         outlet: &mut Outlet,
         link: &Link,
     ) -> Result<()> {
-        let memory = Memory::read(state)?;
+        let memory = MinerState::read(state)?;
         let stored = Checkpoint::read(state)?.filter(|checkpoint| !checkpoint.threads.is_empty());
-        stored
-            .iter()
-            .try_for_each(|stored| site::expect_identity(&stored.database, &self.options.database.identity))?;
+        if let Some(stored) = &stored {
+            site::expect_identity(&stored.database, &self.options.database.identity)?;
+        }
         // `None` for a first start at the present, which no earlier redo concerns.
         let position = stored.as_ref().map(|stored| stored.complete_scn).or(self.context.site.config.start_scn);
         let is_mining = self.snapshot.mode != SnapshotMode::Only;
@@ -211,7 +213,7 @@ impl OracleSource {
         let floors: Vec<_> = checkpoint.threads.iter().map(|position| (position.thread, position.resume)).collect();
         let (floor_scn, complete_scn) = (checkpoint.resume_scn, checkpoint.complete_scn);
         let progress = Progress { floors: floors.clone(), floor_scn, complete_scn };
-        let origin = Origin {
+        let origin = MiningOrigin {
             floors,
             surveyed: checkpoint.complete_scn,
             until: None,
@@ -231,7 +233,8 @@ impl OracleSource {
         outlet.store(miner.memory().to_record());
         assembly.flush(outlet)?;
 
-        let stream = Stream { context: &self.context, assembly, outlet, tables: &mut self.tables, snapshots, link };
+        let stream =
+            ChangeStream { context: &self.context, assembly, outlet, tables: &mut self.tables, snapshots, link };
         if is_mining { stream.run(miner) } else { stream.run_snapshots_only() }
     }
 }
@@ -254,7 +257,7 @@ impl Source for OracleSource {
         assembly.mark(outlet)?;
         Ok(Box::new(move |outlet, link| {
             let streamed = match self.stream(state, &mut assembly, outlet, link) {
-                Err(error) if error.is_passing() && link.stop.is_requested() => Ok(()),
+                Err(error) if error.is_transient() && link.stop.is_requested() => Ok(()),
                 outcome => outcome,
             };
             streamed.and(assembly.settle(outlet))

@@ -13,18 +13,18 @@ use super::codes::OTHER_DATABASE;
 
 /// The PDBs that have had captured tables, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Pdbs(BTreeMap<String, Identity>);
+pub struct Pdbs(BTreeMap<String, PdbIdentity>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Identity {
+struct PdbIdentity {
     container: u32,
     /// The GUID itself is not stored, since it seals the progress of snapshots.
     guid_digest: String,
     reset_at: Scn,
 }
 
-impl Identity {
+impl PdbIdentity {
     fn of(pdb: &Container) -> Self {
         let digest = ring::digest::digest(&ring::digest::SHA256, format!("orefine PDB {}", pdb.guid).as_bytes());
         Self { container: pdb.id, guid_digest: const_hex::encode(&digest.as_ref()[..16]), reset_at: pdb.reset_at }
@@ -61,7 +61,7 @@ impl Pdbs {
             if position < pdb.reset_at {
                 return Err(was_reset(&name, pdb.reset_at));
             }
-            self.0.insert(name, Identity::of(pdb));
+            self.0.insert(name, PdbIdentity::of(pdb));
         }
         Ok(self.0.len() > count)
     }
@@ -70,7 +70,7 @@ impl Pdbs {
     pub fn expect_same(&self, listing: &Listing) -> Result<()> {
         for (name, known) in &self.0 {
             let is_in_its_place = |pdb: &&Container| pdb.name.as_ref() == Some(name) || pdb.id == known.container;
-            for found in listing.containers.iter().filter(is_in_its_place).map(Identity::of) {
+            for found in listing.containers.iter().filter(is_in_its_place).map(PdbIdentity::of) {
                 if (found.container, &found.guid_digest) != (known.container, &known.guid_digest) {
                     return Err(stop(format!("the PDB {name} was replaced by a clone, a copy or another PDB")));
                 }

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use orefine_model::{Error, RedoRow, Result, Scn, Stop, TransactionId, operation};
 
-use super::logs::Survey;
-use super::mine::{Memory, Objects, Origin};
+use super::logs::LogSurvey;
+use super::mine::{MinerState, MiningOrigin, Objects};
 use super::tables::{CLOCK_MARGIN, object_ids};
 use super::zone::ServerZone;
 use super::{OracleSource, retry};
@@ -37,7 +37,7 @@ impl Point {
     }
 
     /// The SCNs at which the logs around the point begin.
-    fn between(self, survey: &Survey, zone: &ServerZone) -> (Scn, Scn) {
+    fn between(self, survey: &LogSurvey, zone: &ServerZone) -> (Scn, Scn) {
         let time = match self {
             Self::Scn(scn) => return (scn, scn),
             Self::Time(time) => time,
@@ -71,9 +71,12 @@ impl OracleSource {
                     format!("the range begins at SCN {first}, after its end or the last redo that can be mined");
                 return Err(Error::usage(cause).into());
             }
-            Ok((Origin { floors: start.floors, surveyed: first, until: Some(until), ..Origin::default() }, until))
+            Ok((
+                MiningOrigin { floors: start.floors, surveyed: first, until: Some(until), ..MiningOrigin::default() },
+                until,
+            ))
         })?;
-        let mut miner = self.miner(origin, &[], Memory::default());
+        let mut miner = self.miner(origin, &[], MinerState::default());
         let mut recorder =
             Recorder { from, writer, slots: HashMap::default(), recorded: Recorded { tables, ..Recorded::default() } };
         let created = self.creation_times();
@@ -133,7 +136,7 @@ impl OracleSource {
 }
 
 /// What is known of the transaction in an undo slot. Rows whose XID is damaged still name their slot.
-enum Slot {
+enum SlotState {
     /// Its START row is kept until it touches a captured table.
     Begun(Box<RedoRow<'static>>, String),
     Recorded,
@@ -143,7 +146,7 @@ enum Slot {
 struct Recorder<'a> {
     from: Point,
     writer: &'a mut CaptureWriter,
-    slots: HashMap<(u32, u16, u16), Slot>,
+    slots: HashMap<(u32, u16, u16), SlotState>,
     recorded: Recorded,
 }
 
@@ -167,10 +170,10 @@ impl Recorder<'_> {
                     row_id,
                     ..RedoRow::default()
                 };
-                self.slots.insert(slot, Slot::Begun(Box::new(start), row.user.to_owned()));
+                self.slots.insert(slot, SlotState::Begun(Box::new(start), row.user.to_owned()));
             }
             operation::COMMIT | operation::ROLLBACK => {
-                if matches!(self.slots.get(&slot), Some(Slot::Recorded)) {
+                if matches!(self.slots.get(&slot), Some(SlotState::Recorded)) {
                     self.writer.row(row)?;
                     self.recorded.commits += u64::from(row.operation == operation::COMMIT);
                 }
@@ -178,17 +181,17 @@ impl Recorder<'_> {
                     self.slots.remove(&slot);
                 }
             }
-            // Other tables' rows and DDL are not the capture's to give away.
+            // Leave out other tables' rows and DDL, which a capture must not reveal.
             _ if !objects.is_captured(row) => {}
             _ if !is_in_range => _ = self.slots.remove(&slot),
             _ => match self.slots.get(&slot) {
                 None => {
                     self.recorded.begun_before += 1;
-                    self.slots.insert(slot, Slot::BegunBefore);
+                    self.slots.insert(slot, SlotState::BegunBefore);
                 }
-                Some(Slot::BegunBefore) => {}
+                Some(SlotState::BegunBefore) => {}
                 Some(known) => {
-                    if let Slot::Begun(start, user) = known {
+                    if let SlotState::Begun(start, user) = known {
                         let container_name = row.container_name;
                         self.writer.row(&RedoRow {
                             user,
@@ -196,7 +199,7 @@ impl Recorder<'_> {
                             sql: b"set transaction read write",
                             ..**start
                         })?;
-                        self.slots.insert(slot, Slot::Recorded);
+                        self.slots.insert(slot, SlotState::Recorded);
                     }
                     self.recorded.has_ddl |= row.operation == operation::DDL;
                     self.writer.row(row)?;

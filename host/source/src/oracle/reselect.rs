@@ -8,10 +8,10 @@ use orefine_model::{
 
 use super::catalog::name_binds;
 use super::codes;
-use super::fault::{Attempt, Class, Fault};
-use super::mine::Context;
+use super::fault::{Attempt, Class, OracleFault};
+use super::mine::MinerContext;
 use super::session::{Interrupt, Session};
-use super::site::Reader;
+use super::site::ReadSession;
 use super::sql::{RowLocator, rows};
 use super::values::{ValueReader, is_selected, selected_columns};
 use super::visibility::{advice, read_unrestricted};
@@ -19,14 +19,14 @@ use super::zone::Clock;
 
 /// Each `AS OF` query is parsed anew, so fewer and larger ones cost the database less. A key has at most 32
 /// columns and each value is bound twice, which stays far below Oracle's 65,535 binds.
-pub(super) const ROWS_A_QUERY: usize = 100;
+pub(super) const ROWS_PER_QUERY: usize = 100;
 
 /// A row as of an SCN.
 type Lookup = (Scn, RowLocator);
 
 pub struct Reselector {
-    context: Context,
-    reader: Reader,
+    context: MinerContext,
+    reader: ReadSession,
     stop: Stop,
 }
 
@@ -42,8 +42,8 @@ struct Found<'a> {
 }
 
 impl Reselector {
-    pub fn new(context: &Context, stop: Stop) -> Self {
-        Self { context: context.clone(), reader: Reader::new(context.site.clone(), Interrupt::default()), stop }
+    pub fn new(context: &MinerContext, stop: Stop) -> Self {
+        Self { context: context.clone(), reader: ReadSession::new(context.site.clone(), Interrupt::default()), stop }
     }
 
     /// Reads `lookups`, which rise by SCN. Gives those that the database cannot show as they were, and why.
@@ -51,9 +51,9 @@ impl Reselector {
         &mut self,
         mut lookups: &'a [Lookup],
         found: &mut Found<'a>,
-    ) -> Attempt<Option<(&'a [Lookup], Fault)>> {
+    ) -> Attempt<Option<(&'a [Lookup], OracleFault)>> {
         let has_long = found.wanted.iter().any(|&index| rows::is_long(&found.table.columns[index]));
-        let mut most = ROWS_A_QUERY;
+        let mut most = ROWS_PER_QUERY;
         // The newest go first, since once an SCN is out of reach, so are all before it.
         while let Some((newest, _)) = lookups.last() {
             let candidates = lookups.iter().rev().take(most);
@@ -75,7 +75,7 @@ impl Reselector {
         // A query can name a row only once, and only its newest commit can have left it as it is.
         let newest: BTreeMap<&RowLocator, &Lookup> = lookups.iter().map(|lookup| (&lookup.1, lookup)).collect();
         let mut still_there = BTreeSet::new();
-        for group in Vec::from_iter(newest.into_values()).chunks(ROWS_A_QUERY) {
+        for group in Vec::from_iter(newest.into_values()).chunks(ROWS_PER_QUERY) {
             let rows = match self.read(group.iter().copied(), true, found) {
                 Err(fault) if fault.is_out_of_reach() => group.to_vec(),
                 rows => rows?,
@@ -97,12 +97,12 @@ impl Reselector {
         let Found { table, wanted, values, images, has_row_ids } = found;
         let write = if is_current { rows::current_rows } else { rows::reselection };
         let query = write(table, wanted, &group.iter().copied().cloned().collect::<Vec<_>>(), *has_row_ids);
-        let (Context { site, spool, .. }, start) = (&self.context, values[0].len());
+        let (MinerContext { site, spool, .. }, start) = (&self.context, values[0].len());
         let mut scan = |session: &Session| {
             let (mut reader, mut read) = (ValueReader::new(&**spool), Vec::new());
             // An attempt that failed may have left rows behind.
             values.iter_mut().for_each(|column| column.truncate(start));
-            session.scan(&query, ROWS_A_QUERY as u32, |fields| {
+            session.scan(&query, ROWS_PER_QUERY as u32, |fields| {
                 reader.read_row(fields, wanted.iter().map(|&index| &table.columns[index]), values)?;
                 let changed = if is_current { fields.scn(wanted.len() + 2)? } else { Scn(0) };
                 let row_id = RowId::parse(fields.bytes(wanted.len() + 1)?);
@@ -129,7 +129,7 @@ impl Reselector {
         // ORA-00942 is also what a user gets who may not select from the table.
         let is_listed = |session: &Session| session.rows(rows::TABLE_STORAGE, &name_binds(name), |_| Ok(()));
         if fault.is_missing_table() && !self.reader.run_for(name, &self.stop, is_listed)?.is_empty() {
-            return Err(Fault::new(Class::Refused, fault.error.cause()));
+            return Err(OracleFault::new(Class::Refused, fault.error.cause()));
         }
         let commits = self.read_unchanged(unread, found)?;
         if commits.is_empty() {
@@ -145,7 +145,7 @@ impl Reselector {
         Ok(self.reader.run_for(&table.name, &self.stop, read)? != [true])
     }
 
-    fn explain(&self, fault: Fault, table: &Table) -> Error {
+    fn explain(&self, fault: OracleFault, table: &Table) -> Error {
         let error = match fault.class {
             Class::Refused if fault.error.place().is_none() => {
                 let grant = advice(&self.context.site).grant_table(&table.name).join(" ");
@@ -197,7 +197,8 @@ impl Reselect for Reselector {
         let by_row_id: BTreeMap<usize, Lookup> = rows.iter().filter_map(has_lost_key).collect();
         let second_lookups = Vec::from_iter(by_row_id.values().cloned().collect::<BTreeSet<_>>());
         self.read_all(&second_lookups, &mut found).map_err(|fault| self.explain(fault, table))?;
-        // In a transaction that is sent in parts, it may as well be deleted in a later one. It is, unless rows can move.
+        // If the transaction is sent in parts, a missing row may be deleted in a later part. That is certain unless
+        // rows can move.
         let is_missing = |image| by_row_id.get(&image).is_some_and(|lookup| !found.images.contains_key(lookup));
         let in_doubt: Vec<_> = rows.iter().filter(|row| row.may_be_deleted && is_missing(row.image)).collect();
         let rows_can_move = !in_doubt.is_empty() && self.has_row_movement(table)?;

@@ -9,7 +9,7 @@ use orefine_model::time::Civil;
 use orefine_model::{Error, Moment, Result, Scn};
 
 use super::config::{Login, OracleConfig};
-use super::fault::{Attempt, Class, Fault};
+use super::fault::{Attempt, Class, OracleFault};
 use super::site::ROOT;
 use super::sql::{self, Bind, Query};
 
@@ -99,7 +99,7 @@ impl Session {
     /// The row of a query that always has one.
     pub fn row<T>(&self, text: &str, read: impl Fn(Fields<'_>) -> Attempt<T>) -> Attempt<T> {
         let row = self.rows(text, &[], read)?.into_iter().next();
-        row.ok_or_else(|| Fault::new(Class::Refused, format!("the session sees no row in `{text}`")))
+        row.ok_or_else(|| OracleFault::new(Class::Refused, format!("the session sees no row in `{text}`")))
     }
 
     fn prepare(&self, text: &str, binds: &[Bind], fetch: u32) -> Attempt<Statement> {
@@ -123,7 +123,7 @@ impl Session {
     }
 }
 
-fn fault_of(statement: &str, fault: Fault) -> Fault {
+fn fault_of(statement: &str, fault: OracleFault) -> OracleFault {
     let is_flashback = statement.contains(" AS OF SCN ") || statement.contains(" VERSIONS BETWEEN SCN ");
     if is_flashback { fault } else { fault.of_current_read() }
 }
@@ -245,8 +245,11 @@ impl<'a> Fields<'a> {
 }
 
 #[cold]
-pub fn unexpected(index: usize, kind: &str) -> Fault {
-    Fault::new(Class::Other, format!("column {} of a query's result is not the {kind} that it should be", index + 1))
+pub fn unexpected(index: usize, kind: &str) -> OracleFault {
+    OracleFault::new(
+        Class::Other,
+        format!("column {} of a query's result is not the {kind} that it should be", index + 1),
+    )
 }
 
 /// Lets one thread cancel the calls that others are blocked in.

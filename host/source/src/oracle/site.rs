@@ -8,7 +8,7 @@ use orefine_model::{Backoff, DatabaseIdentity, Error, Result, Stop, TableName};
 
 use super::codes;
 use super::config::{Dictionary, Login, OracleConfig};
-use super::fault::{Attempt, Class, Fault};
+use super::fault::{Attempt, Class, OracleFault};
 use super::session::{Interrupt, Session};
 use super::sql;
 
@@ -36,7 +36,7 @@ impl fmt::Display for Topology {
 
 /// Which containers a session sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum ContainerScope {
     NonCdb,
     Root,
     Pdb(u32),
@@ -49,7 +49,7 @@ pub struct Facts {
     pub name: String,
     pub role: String,
     pub is_open: bool,
-    pub scope: Scope,
+    pub scope: ContainerScope,
     pub user: String,
 }
 
@@ -62,9 +62,9 @@ impl Facts {
                 role: row.string(3)?,
                 is_open: row.text(4)?.starts_with("READ"),
                 scope: match (row.text(5)?, row.number(6)?) {
-                    ("YES", 0 | 1) => Scope::Root,
-                    ("YES", container) => Scope::Pdb(container),
-                    _ => Scope::NonCdb,
+                    ("YES", 0 | 1) => ContainerScope::Root,
+                    ("YES", container) => ContainerScope::Pdb(container),
+                    _ => ContainerScope::NonCdb,
                 },
                 user: row.string(7)?,
             })
@@ -129,7 +129,7 @@ impl Site {
     }
 
     fn reconnect(&self, login: &Login) -> Attempt<(Session, Facts)> {
-        let opened = connect(&self.config, login, Fault::on_reconnecting)?;
+        let opened = connect(&self.config, login, OracleFault::on_reconnecting)?;
         self.logins.fetch_add(1, Ordering::Relaxed);
         Ok(opened)
     }
@@ -191,7 +191,7 @@ impl Site {
                 Err(Error::usage(format!("a {topology} has no catalog of the source's tables"))
                     .with_remedy("leave `dictionary` out of [source.oracle]"))
             }
-            (Some(Dictionary::RedoLogs), _) if matches!(self.source.scope, Scope::Pdb(_)) => {
+            (Some(Dictionary::RedoLogs), _) if matches!(self.source.scope, ContainerScope::Pdb(_)) => {
                 Err(Error::usage("inside a PDB, LogMiner cannot take its dictionary from the redo logs")
                     .with_remedy("leave `dictionary` out of [source.oracle], or connect to the root"))
             }
@@ -203,7 +203,11 @@ impl Site {
 }
 
 /// `classify` decides what a failed login means.
-fn connect(config: &OracleConfig, login: &Login, classify: fn(Fault) -> Fault) -> Attempt<(Session, Facts)> {
+fn connect(
+    config: &OracleConfig,
+    login: &Login,
+    classify: fn(OracleFault) -> OracleFault,
+) -> Attempt<(Session, Facts)> {
     let place = if login.connect == config.connect { "[source.oracle]" } else { "[source.oracle.primary]" };
     let session = Session::open(config, login).map_err(|fault| classify(fault).at(format!("logging in by {place}")))?;
     let facts = Facts::read(&session).map_err(|fault| fault.at("reading V$DATABASE"))?;
@@ -253,8 +257,8 @@ pub fn expect_identity(expected: &DatabaseIdentity, found: &DatabaseIdentity) ->
     Ok(())
 }
 
-fn not_open() -> Fault {
-    Fault::new(Class::Unreachable, "the database is mounted and not yet open")
+fn not_open() -> OracleFault {
+    OracleFault::new(Class::Unreachable, "the database is mounted and not yet open")
 }
 
 fn needs_primary() -> Error {
@@ -263,18 +267,18 @@ fn needs_primary() -> Error {
 }
 
 /// A session for the dictionary and the tables, opened when needed and again after a fault.
-pub struct Reader {
+pub struct ReadSession {
     pub site: Arc<Site>,
-    open: Option<(Session, Scope)>,
+    open: Option<(Session, ContainerScope)>,
     interrupt: Interrupt,
 }
 
-impl Reader {
+impl ReadSession {
     pub fn new(site: Arc<Site>, interrupt: Interrupt) -> Self {
         Self { site, open: None, interrupt }
     }
 
-    /// Runs `work` in a container, or where the login leads, and retries it after passing faults.
+    /// Runs `work` in a container, or where the login leads, and retries it after transient faults.
     pub fn run<T>(
         &mut self,
         container: Option<&str>,
@@ -284,7 +288,7 @@ impl Reader {
         let mut backoff = self.site.backoff();
         loop {
             match self.enter(container).and_then(&mut work) {
-                Err(fault) if fault.error.is_passing() && !stop.is_requested() => {
+                Err(fault) if fault.error.is_transient() && !stop.is_requested() => {
                     self.open = None;
                     backoff.pause_after(fault.error, stop)?;
                 }
@@ -312,7 +316,7 @@ impl Reader {
             }
         };
         let (session, scope) = self.open.insert(open);
-        if *scope == Scope::Root {
+        if *scope == ContainerScope::Root {
             session.enter(container.unwrap_or(ROOT))?;
         }
         Ok(session)

@@ -3,12 +3,12 @@
 use orefine_model::{Code, Error, RedoAddress, Result, Scn};
 
 use super::fault::{Attempt, Class};
-use super::logs::{Limits, Survey};
+use super::logs::{LogSurvey, StepLimits};
 use super::mine::{LogMiner, Resumption, Resumptions};
 use super::site::Site;
 use super::transactions::{Listed, list_open};
 
-const EVERYTHING: Limits = Limits { mined: Scn(0), most_logs: usize::MAX, until: None };
+const EVERYTHING: StepLimits = StepLimits { mined: Scn(0), most_logs: usize::MAX, until: None };
 const MOST_NAMED: usize = 5;
 
 /// A position to mine from.
@@ -49,7 +49,7 @@ pub struct Starts<'a> {
     changing: Vec<Listed>,
     harmless: Vec<Resumption>,
     earlier: Scn,
-    pub survey: Survey,
+    pub survey: LogSurvey,
 }
 
 impl<'a> Starts<'a> {
@@ -65,7 +65,7 @@ impl<'a> Starts<'a> {
         // One whose start is not listed is mined back to it when it commits.
         changing.retain(|listed| listed.began > Scn(0));
         // The survey reads the clock after the list, so a transaction that the list lacks had ended or not begun.
-        let survey = Survey::take(&logminer.mining, site, |_| 0)?;
+        let survey = LogSurvey::take(&logminer.mining, site, |_| 0)?;
         let harmless = harmless.iter().map(|listed| Resumption::unlocked(listed, earlier, survey.now.scn)).collect();
         Ok(Self { site, logminer, changing, harmless, earlier, survey })
     }

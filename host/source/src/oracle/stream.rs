@@ -10,7 +10,7 @@ use orefine_outlet::{Link, Outlet};
 use orefine_redo::Assembler;
 
 use super::codes;
-use super::mine::{Context, Miner, Step};
+use super::mine::{Miner, MinerContext, Step};
 use super::snapshot::{Arrival, Snapshots};
 use super::tables::Tables;
 
@@ -19,8 +19,8 @@ const IDLE_WAIT: Duration = Duration::from_millis(50);
 const SNAPSHOT_WAIT: Duration = Duration::from_millis(2);
 const BLOCKED_WAIT: Duration = Duration::from_millis(1);
 
-pub struct Stream<'a> {
-    pub context: &'a Context,
+pub struct ChangeStream<'a> {
+    pub context: &'a MinerContext,
     pub assembly: &'a mut Assembler,
     pub outlet: &'a mut Outlet,
     pub tables: &'a mut Tables,
@@ -28,7 +28,7 @@ pub struct Stream<'a> {
     pub link: &'a Link,
 }
 
-impl Stream<'_> {
+impl ChangeStream<'_> {
     /// Fetches on a thread of its own while this one decodes.
     pub fn run(mut self, miner: Miner) -> Result<()> {
         let (steps, fetched) = crossbeam_channel::bounded(1);
@@ -48,7 +48,7 @@ impl Stream<'_> {
     /// Reads the tables and mines nothing.
     pub fn run_snapshots_only(mut self) -> Result<()> {
         loop {
-            self.obey_signals()?;
+            self.handle_signals()?;
             self.snapshots.advance(self.outlet, self.tables, &self.link.stop)?;
             if !self.snapshots.has_work() || self.link.stop.wait(SNAPSHOT_WAIT) {
                 return Ok(());
@@ -59,7 +59,7 @@ impl Stream<'_> {
     fn follow(&mut self, steps: Receiver<Result<Step>>, mut prefixes: Prefixes) -> Result<()> {
         let (mut flushed_at, mut traffic) = (Instant::now(), Traffic::default());
         while !self.link.stop.is_requested() {
-            self.obey_signals()?;
+            self.handle_signals()?;
             self.snapshots.carry_out_repair(self.outlet, self.tables, &self.link.stop)?;
             self.snapshots.advance(self.outlet, self.tables, &self.link.stop)?;
             let has_sent = match steps.recv_timeout(if self.snapshots.is_reading() { SNAPSHOT_WAIT } else { IDLE_WAIT })
@@ -163,7 +163,7 @@ impl Stream<'_> {
 
     fn wait_for_chunks(&mut self, scn: Scn) -> Result<bool> {
         while self.snapshots.holds_back(scn) {
-            self.obey_signals()?;
+            self.handle_signals()?;
             self.snapshots.advance_to_barrier(self.outlet, self.tables, &self.link.stop)?;
             if self.snapshots.holds_back(scn) && self.link.stop.wait(BLOCKED_WAIT) {
                 return Ok(false);
@@ -172,7 +172,7 @@ impl Stream<'_> {
         Ok(true)
     }
 
-    fn obey_signals(&mut self) -> Result<()> {
+    fn handle_signals(&mut self) -> Result<()> {
         while let Ok(signal) = self.link.signals.try_recv() {
             for table in self.snapshots.obey(signal, self.outlet, self.tables, &self.link.stop)? {
                 self.tables.redefine(&table, self.assembly, self.outlet, &self.link.stop)?;
@@ -201,13 +201,13 @@ impl Prefixes {
     /// Tells the miner of those that no longer need their redo. The journal's records have been sent on by now.
     fn report(&mut self, assembly: &Assembler) {
         for journaled in self.unjournaled.extract_if(|&id, _| !assembly.needs_redo_of(id)) {
-            // A miner that has gone has left its fault with the steps.
+            // Ignore a closed channel: a miner that has stopped reports its error through the channel of steps.
             let _ = self.journaled.send(journaled);
         }
     }
 }
 
-/// Tells the steps that commit changes from those that hold only other tables' commits.
+/// Tells apart the steps that commit changes of captured tables from those with only other tables' commits.
 #[derive(Default)]
 struct Traffic {
     changing: HashSet<TransactionId>,

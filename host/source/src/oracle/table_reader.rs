@@ -5,14 +5,14 @@ use std::sync::Arc;
 use orefine_model::{Result, Scn, SnapshotChunk, Stop, Table, TableReader};
 
 use super::catalog::Listing;
-use super::mine::Context;
+use super::mine::MinerContext;
 use super::session::Interrupt;
-use super::site::Reader;
+use super::site::ReadSession;
 use super::zone::Clock;
 use super::{OracleSource, snapshot};
 
 struct WholeTables {
-    context: Context,
+    context: MinerContext,
     chunk_size: u64,
     listing: Listing,
 }
@@ -26,7 +26,7 @@ impl OracleSource {
 
 impl TableReader for WholeTables {
     fn current_scn(&mut self, stop: &Stop) -> Result<Scn> {
-        Ok(Reader::new(self.context.site.clone(), Interrupt::default()).run(None, stop, Clock::read)?.scn)
+        Ok(ReadSession::new(self.context.site.clone(), Interrupt::default()).run(None, stop, Clock::read)?.scn)
     }
 
     fn read(

@@ -8,7 +8,7 @@ use orefine_model::{Scn, TransactionId, Xid};
 
 use super::fault::Attempt;
 use super::session::{Fields, Session};
-use super::site::Scope;
+use super::site::ContainerScope;
 use super::sql;
 use super::zone::Clock;
 
@@ -55,7 +55,7 @@ impl fmt::Display for Listed {
     }
 }
 
-pub fn list_open(session: &Session, scope: Scope) -> Attempt<Vec<Listed>> {
+pub fn list_open(session: &Session, scope: ContainerScope) -> Attempt<Vec<Listed>> {
     let xid = |row: Fields<'_>| -> Attempt<Xid> {
         Ok(Xid { undo_segment: row.number(0)?, slot: row.number(1)?, sequence: row.number(2)? })
     };
@@ -65,7 +65,10 @@ pub fn list_open(session: &Session, scope: Scope) -> Attempt<Vec<Listed>> {
         locks.entry(xid).or_default().push(object);
     }
     session.rows(sql::OPEN_TRANSACTIONS, &[], |row| {
-        let id = TransactionId { container: if scope == Scope::NonCdb { 0 } else { row.number(3)? }, xid: xid(row)? };
+        let id = TransactionId {
+            container: if scope == ContainerScope::NonCdb { 0 } else { row.number(3)? },
+            xid: xid(row)?,
+        };
         let session = match row.maybe_number(6)? {
             None => None,
             Some(sid) => Some(ListedSession {
@@ -91,7 +94,7 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn take(session: &Session, scope: Scope) -> Attempt<Self> {
+    pub fn take(session: &Session, scope: ContainerScope) -> Attempt<Self> {
         let began = Instant::now();
         let before = Clock::read(session)?.scn;
         let open = list_open(session, scope)?;

@@ -6,7 +6,7 @@ use oracle::SqlValue;
 use oracle::sql_type::{Blob, Clob, InnerValue, Nclob, OracleType};
 use orefine_model::{Cell, Code, Column, ColumnData, DataType, Error, Lob, Spool, Table, Value, number};
 
-use super::fault::{Attempt, Fault};
+use super::fault::{Attempt, OracleFault};
 use super::session::Fields;
 use super::time_text::{self, Detail};
 
@@ -115,9 +115,9 @@ pub fn selected_columns(table: &Table, lobs: bool) -> Vec<usize> {
     (0..table.columns.len()).filter(|&index| is_selected(&table.columns[index], lobs)).collect()
 }
 
-fn unreadable_lob(error: std::io::Error) -> Fault {
+fn unreadable_lob(error: std::io::Error) -> OracleFault {
     let not_text = |_| Error::new(Code::UNDECODABLE, "a LOB's text is not valid Unicode").into();
-    error.downcast::<oracle::Error>().map_or_else(not_text, Fault::from)
+    error.downcast::<oracle::Error>().map_or_else(not_text, OracleFault::from)
 }
 
 fn invalid(column: &Column) -> Error {

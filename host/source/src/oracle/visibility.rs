@@ -7,20 +7,20 @@ use orefine_model::{Error, Table};
 
 use super::catalog::name_binds;
 use super::codes;
-use super::fault::{Attempt, Class, Fault};
+use super::fault::{Attempt, Class, OracleFault};
 use super::session::Session;
-use super::site::{Scope, Site};
+use super::site::{ContainerScope, Site};
 use super::sql::advice::Advice;
 use super::sql::rows;
 
 /// A policy that applies to the session's queries of a table.
-pub struct Policy {
+pub struct AccessPolicy {
     name: String,
     /// The column that it redacts. A VPD policy has none.
     column: Option<String>,
 }
 
-impl Policy {
+impl AccessPolicy {
     /// The privilege that exempts a user from it.
     pub fn exemption(&self) -> &'static str {
         if self.column.is_some() { "EXEMPT REDACTION POLICY" } else { "EXEMPT ACCESS POLICY" }
@@ -47,7 +47,7 @@ pub fn read_unrestricted<T>(
     read: impl FnOnce() -> Attempt<T>,
 ) -> Attempt<T> {
     session.execute(rows::SHOW_ARCHIVED_ROWS, &[])?;
-    let outcome = read().map_err(Fault::without_values);
+    let outcome = read().map_err(OracleFault::without_values);
     // An error that we do not know may come from a policy's own function.
     if outcome.as_ref().is_err_and(|fault| fault.class != Class::Other) {
         return outcome;
@@ -61,21 +61,21 @@ pub fn read_unrestricted<T>(
 
 /// How to grant something to the pipeline's user.
 pub fn advice(site: &Site) -> Advice {
-    Advice { user: site.source.user.clone(), is_common: site.source.scope == Scope::Root, ..Advice::default() }
+    Advice { user: site.source.user.clone(), is_common: site.source.scope == ContainerScope::Root, ..Advice::default() }
 }
 
 /// The policies that a query of these columns is subject to.
-pub fn policies(site: &Site, session: &Session, table: &Table, columns: &[usize]) -> Attempt<Vec<Policy>> {
+pub fn policies(site: &Site, session: &Session, table: &Table, columns: &[usize]) -> Attempt<Vec<AccessPolicy>> {
     if site.source.user == "SYS" {
         return Ok(Vec::new());
     }
     let binds = [name_binds(&table.name), name_binds(&table.name)].concat();
     let listed = session.rows(rows::POLICIES, &binds, |row| {
-        Ok(Policy { name: row.string(0)?, column: Some(row.string(1)?).filter(|column| !column.is_empty()) })
+        Ok(AccessPolicy { name: row.string(0)?, column: Some(row.string(1)?).filter(|column| !column.is_empty()) })
     });
     let mut policies = listed.map_err(|fault| match fault.class {
         // ORA-00942 is about a view here, so it must not be taken for a DDL on the table.
-        Class::TableChanged => Fault::new(Class::Refused, fault.error.cause()).at("listing the table's policies"),
+        Class::TableChanged => OracleFault::new(Class::Refused, fault.error.cause()).at("listing the table's policies"),
         _ => fault,
     })?;
     let is_read = |name: &String| columns.iter().any(|&index| table.columns[index].name == *name);

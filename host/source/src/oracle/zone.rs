@@ -195,7 +195,7 @@ mod tests {
         }
     }
 
-    const THROUGH_THE_FOLD: [(u64, &str, &str); 5] = [
+    const ACROSS_THE_REPEATED_HOUR: [(u64, &str, &str); 5] = [
         (11, "02:10", "00:10"),
         (12, "02:59", "00:59"),
         (13, "02:00", "01:00"),
@@ -206,14 +206,14 @@ mod tests {
     #[test]
     fn a_repeated_hour_is_told_apart_by_scn_order() {
         let mut zone = ServerZone::choose(Some("Europe/Oslo"), None, clock(10, "00:05", 2)).unwrap();
-        resolve_all(&mut zone, &THROUGH_THE_FOLD);
+        resolve_all(&mut zone, &ACROSS_THE_REPEATED_HOUR);
     }
 
     #[test]
     fn a_backlog_through_the_repeated_hour_follows_its_own_rows() {
         let mut zone = ServerZone::choose(None, Some("Europe/Oslo"), clock(99, "09:00", 1)).unwrap();
         assert_eq!(zone.resolve(at("01:50"), Scn(10)), (at("00:00") - 600) * 1000);
-        resolve_all(&mut zone, &THROUGH_THE_FOLD);
+        resolve_all(&mut zone, &ACROSS_THE_REPEATED_HOUR);
     }
 
     #[test]
@@ -230,7 +230,7 @@ mod tests {
         let mut zone = ServerZone::choose(None, Some("Asia/Tokyo"), clock(10, "00:05", 2)).unwrap();
         assert_eq!(zone.name(), None);
         zone.observe(clock(14, "01:10", 1));
-        resolve_all(&mut zone, &THROUGH_THE_FOLD);
+        resolve_all(&mut zone, &ACROSS_THE_REPEATED_HOUR);
     }
 
     #[test]

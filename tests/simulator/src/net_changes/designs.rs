@@ -29,7 +29,7 @@ enum Flaw {
 }
 
 const MARGIN: i64 = 2;
-const PATIENCE: u32 = 2;
+const TIME_LIMIT: u32 = 2;
 
 struct Entry {
     place: RowId,
@@ -139,7 +139,7 @@ impl World {
         let is_new = |number: i64| match self.flaw {
             Some(Flaw::ReadsAboveLastNumber) => number > last,
             Some(Flaw::LooksBackByAMargin) => number > last - MARGIN && !self.seen.contains(&number),
-            Some(Flaw::TimesGapsOut) => !self.seen.contains(&number) && self.gaps.get(&number) <= Some(&PATIENCE),
+            Some(Flaw::TimesGapsOut) => !self.seen.contains(&number) && self.gaps.get(&number) <= Some(&TIME_LIMIT),
             Some(Flaw::WaitsForGaps) => number > last && (last + 1..number).all(|lower| present.contains(&lower)),
             Some(Flaw::ResendsWhatRemains) => true,
             _ => !earlier.contains(&number),

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use super::report::{Attention, ColumnAudit, Exposure, Report, Rows, TableAudit};
+use super::report::{Attention, AuditReport, ColumnAudit, ExposureLevel, RowsSent, TableAudit};
 use super::text::{origin, rights};
 use crate::logging::one_line;
 
@@ -12,9 +12,9 @@ const LIMITS: &str = include_str!("limits.html");
 const LEAST_FOR_AN_INDEX: usize = 6;
 
 /// Escapes text for HTML. Every name on the page goes through this.
-struct Text<'a>(&'a str);
+struct Escaped<'a>(&'a str);
 
-impl Display for Text<'_> {
+impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         one_line(self.0).chars().try_for_each(|character| match character {
             '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", character as u32),
@@ -23,14 +23,14 @@ impl Display for Text<'_> {
     }
 }
 
-pub fn page(report: &Report) -> String {
+pub fn page(report: &AuditReport) -> String {
     let mut page = String::new();
     write_page(&mut page, report).expect("a String takes any write");
     page
 }
 
-fn write_page(out: &mut String, report: &Report) -> fmt::Result {
-    let pipeline = Text(&report.pipeline);
+fn write_page(out: &mut String, report: &AuditReport) -> fmt::Result {
+    let pipeline = Escaped(&report.pipeline);
     writeln!(
         out,
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -47,7 +47,7 @@ fn write_page(out: &mut String, report: &Report) -> fmt::Result {
     if let Some(cause) = &report.awaits_acknowledgement {
         let lead =
             "This configuration is not in force. It reveals more than the last, and waits for an operator's consent:";
-        writeln!(out, "<p class=\"notice\"><strong>{lead}</strong> {}.</p>", Text(cause))?;
+        writeln!(out, "<p class=\"notice\"><strong>{lead}</strong> {}.</p>", Escaped(cause))?;
     }
     write_attention(out, report)?;
     write_summary(out, report)?;
@@ -59,14 +59,14 @@ fn write_page(out: &mut String, report: &Report) -> fmt::Result {
     report.tables.iter().enumerate().try_for_each(|(index, table)| write_table(out, index, table))?;
     if !report.excluded_tables.is_empty() {
         writeln!(out, "<h2>Excluded tables</h2>\n<p>No row of these leaves.</p>\n<ul class=\"names\">")?;
-        report.excluded_tables.iter().try_for_each(|name| writeln!(out, "<li>{}</li>", Text(name)))?;
+        report.excluded_tables.iter().try_for_each(|name| writeln!(out, "<li>{}</li>", Escaped(name)))?;
         writeln!(out, "</ul>")?;
     }
     write_plugins(out, report)?;
     write!(out, "{LIMITS}</main>\n</html>")
 }
 
-fn write_attention(out: &mut String, report: &Report) -> fmt::Result {
+fn write_attention(out: &mut String, report: &AuditReport) -> fmt::Result {
     writeln!(out, "<h2>In the clear, and personal by name</h2>")?;
     if report.attention.is_empty() {
         return writeln!(
@@ -78,39 +78,41 @@ fn write_attention(out: &mut String, report: &Report) -> fmt::Result {
     open_table(out, "attention", &["Table", "Columns"])?;
     for of_table in report.attention.chunk_by(|left, right| left.table == right.table) {
         let index = report.tables.partition_point(|table| table.name < of_table[0].table);
-        let column = |it: &Attention| format!("<b>{}</b> <small>({})</small>", Text(&it.column), it.looks_like);
+        let column = |it: &Attention| format!("<b>{}</b> <small>({})</small>", Escaped(&it.column), it.looks_like);
         let columns = of_table.iter().map(column).collect::<Vec<_>>().join(", ");
         writeln!(out, "<tr><td>{}</td><td>{columns}</td></tr>", link(index, &report.tables[index]))?;
     }
     writeln!(out, "</tbody></table>")
 }
 
-fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
+fn write_summary(out: &mut String, report: &AuditReport) -> fmt::Result {
     writeln!(out, "<h2>Summary</h2>")?;
     open_table(out, "summary", &["Form", "Columns", "Meaning"])?;
     let is_used = |exposure| report.tables.iter().flat_map(|table| &table.columns).any(|it| it.exposure == exposure);
-    for exposure in Exposure::OF_SOURCES.into_iter().chain([Exposure::Derived]) {
-        if matches!(exposure, Exposure::Rewritten | Exposure::Derived) && !is_used(exposure) {
+    for exposure in ExposureLevel::OF_SOURCES.into_iter().chain([ExposureLevel::Derived]) {
+        if matches!(exposure, ExposureLevel::Rewritten | ExposureLevel::Derived) && !is_used(exposure) {
             continue;
         }
         let meaning = match exposure {
-            Exposure::Clear => "The values leave unchanged.",
-            Exposure::Rewritten => {
+            ExposureLevel::Clear => "The values leave unchanged.",
+            ExposureLevel::Rewritten => {
                 "A plugin of the operator's own writes something of its own, which may show any amount."
             }
-            Exposure::Partial => {
+            ExposureLevel::Partial => {
                 "A part of each value leaves, such as its last digits, its year or some of a document."
             }
-            Exposure::Pseudonym => {
+            ExposureLevel::Pseudonym => {
                 "A stand-in leaves. Equal values get the same one, and whoever has the secret can link it back."
             }
-            Exposure::Derived => "A plugin makes it of other columns. It shows no more than this page says of those.",
-            Exposure::Hidden => "The values do not leave. A record may still show whether there is one.",
+            ExposureLevel::Derived => {
+                "A plugin makes it of other columns. It shows no more than this page says of those."
+            }
+            ExposureLevel::Hidden => "The values do not leave. A record may still show whether there is one.",
         };
-        let count = if exposure == Exposure::Derived { String::new() } else { report.count(exposure).to_string() };
+        let count = if exposure == ExposureLevel::Derived { String::new() } else { report.count(exposure).to_string() };
         writeln!(out, "<tr><td>{}</td><td>{count}</td><td>{meaning}</td></tr>", badge(exposure))?;
     }
-    writeln!(out, "</tbody></table>\n<p>{}</p>", Text(&report.metadata_text()))?;
+    writeln!(out, "</tbody></table>\n<p>{}</p>", Escaped(&report.metadata_text()))?;
     if report.tables.len() < LEAST_FOR_AN_INDEX {
         return Ok(());
     }
@@ -118,8 +120,8 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
     for (index, table) in report.tables.iter().enumerate() {
         let all = table.columns.iter().filter(|column| column.data_type.is_some()).count();
         let note = match table.rows {
-            Rows::None => "withheld".into(),
-            _ => format!("{} of {all} clear", table.count(Exposure::Clear)),
+            RowsSent::None => "withheld".into(),
+            _ => format!("{} of {all} clear", table.count(ExposureLevel::Clear)),
         };
         writeln!(out, "<li>{} <small>{note}</small></li>", link(index, table))?;
     }
@@ -127,19 +129,24 @@ fn write_summary(out: &mut String, report: &Report) -> fmt::Result {
 }
 
 fn write_table(out: &mut String, index: usize, table: &TableAudit) -> fmt::Result {
-    writeln!(out, "<section>\n<h3 id=\"t{index}\">{}</h3>\n<p>{}</p>", Text(&table.name), Text(&table.rows_text()))?;
+    writeln!(
+        out,
+        "<section>\n<h3 id=\"t{index}\">{}</h3>\n<p>{}</p>",
+        Escaped(&table.name),
+        Escaped(&table.rows_text())
+    )?;
     for cause in &table.exceptions {
-        writeln!(out, "<p class=\"notice\"><strong>Acknowledged exception:</strong> {}.</p>", Text(cause))?;
+        writeln!(out, "<p class=\"notice\"><strong>Acknowledged exception:</strong> {}.</p>", Escaped(cause))?;
     }
     open_table(out, "columns", &["Column", "Form", "How it leaves", "Rule"])?;
     for column @ ColumnAudit { name, data_type, exposure, .. } in &table.columns {
-        let needs_a_look = *exposure == Exposure::Clear && column.looks_like.is_some();
+        let needs_a_look = *exposure == ExposureLevel::Clear && column.looks_like.is_some();
         writeln!(
             out,
             "<tr{}><th scope=\"row\">{} <small>{}</small></th><td>{}</td><td>{}</td><td>{}</td></tr>",
             if needs_a_look { " class=\"look\"" } else { "" },
-            Text(name),
-            Text(data_type.as_deref().unwrap_or("made by a plugin")),
+            Escaped(name),
+            Escaped(data_type.as_deref().unwrap_or("made by a plugin")),
             badge(*exposure),
             lines(&column.leaves_text(), "it does not leave"),
             lines(&column.decisions_text(), "none"),
@@ -148,7 +155,7 @@ fn write_table(out: &mut String, index: usize, table: &TableAudit) -> fmt::Resul
     writeln!(out, "</tbody></table>\n</section>")
 }
 
-fn write_plugins(out: &mut String, report: &Report) -> fmt::Result {
+fn write_plugins(out: &mut String, report: &AuditReport) -> fmt::Result {
     writeln!(out, "<h2>Plugins</h2>")?;
     if report.plugins.is_empty() {
         return writeln!(out, "<p>There is none, so nothing is masked.</p>");
@@ -163,9 +170,9 @@ fn write_plugins(out: &mut String, report: &Report) -> fmt::Result {
         writeln!(
             out,
             "<tr><th scope=\"row\">{}</th><td>{}<br><code>{}</code></td><td>{}</td></tr>",
-            Text(&plugin.name),
-            Text(&origin(plugin)),
-            Text(&plugin.sha256),
+            Escaped(&plugin.name),
+            Escaped(&origin(plugin)),
+            Escaped(&plugin.sha256),
             lines(&rights(plugin), ""),
         )?;
     }
@@ -178,10 +185,10 @@ fn open_table(out: &mut String, class: &str, headings: &[&str]) -> fmt::Result {
 }
 
 fn link(index: usize, table: &TableAudit) -> String {
-    format!("<a href=\"#t{index}\">{}</a>", Text(&table.name))
+    format!("<a href=\"#t{index}\">{}</a>", Escaped(&table.name))
 }
 
-fn badge(exposure: Exposure) -> String {
+fn badge(exposure: ExposureLevel) -> String {
     format!("<span class=\"badge {0}\">{0}</span>", exposure.label())
 }
 
@@ -189,5 +196,5 @@ fn lines(lines: &[String], if_none: &str) -> String {
     if lines.is_empty() {
         return format!("<small>{if_none}</small>");
     }
-    lines.iter().map(|line| Text(line).to_string()).collect::<Vec<_>>().join("<br>")
+    lines.iter().map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("<br>")
 }

@@ -14,11 +14,11 @@ use orefine_publication::Outline;
 use orefine_publication::codes::WOULD_REVEAL;
 use orefine_sink::Format;
 
-pub use self::report::{Exposure, Report};
+pub use self::report::{AuditReport, ExposureLevel};
 use crate::config::{Config, ConfigFile};
 use crate::output;
 use crate::pipeline::{Controls, Pipeline};
-use crate::worker::{SAMPLED_RECORDS, Survey};
+use crate::worker::{InputSurvey, SAMPLED_RECORDS};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,14 +60,14 @@ fn stored_state(config: &Config) -> Result<StoredState> {
     }))
 }
 
-pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
+pub fn audit(config: &Config, state: &StoredState) -> Result<AuditReport> {
     if let Some(relay) = config.relay()? {
-        let mut survey = Survey::take(config, &relay, SAMPLED_RECORDS)?;
+        let mut survey = InputSurvey::take(config, &relay, SAMPLED_RECORDS)?;
         let tables = survey.tables(state)?;
         let outlines = survey.planner.chain.outlines_for_audit(&tables, state)?;
         let stop = survey.start(state).err();
         let dropped_headers = relay.source.drop_headers.iter().map(ToString::to_string).collect();
-        return Ok(Report {
+        return Ok(AuditReport {
             dropped_headers: Some(dropped_headers),
             ..report(config, &survey.planner.chain, &outlines, stop)
         });
@@ -83,15 +83,15 @@ pub fn audit(config: &Config, state: &StoredState) -> Result<Report> {
 }
 
 /// `stop` is the error that a start with this config would stop with, if any.
-fn report(config: &Config, chain: &Chain, outlines: &[Arc<Outline>], stop: Option<Error>) -> Report {
+fn report(config: &Config, chain: &Chain, outlines: &[Arc<Outline>], stop: Option<Error>) -> AuditReport {
     let has_user_field = config.sink.as_ref().is_none_or(|sink| sink.format == Format::Debezium);
-    Report {
+    AuditReport {
         awaits_acknowledgement: stop
             .filter(|stop| stop.code() == Some(WOULD_REVEAL))
             .map(|stop| stop.cause().to_owned()),
         user_name_leaves: has_user_field && !chain.hides_user(),
         plugins: chain.plugins(),
         excluded_tables: chain.excluded_tables().iter().map(ToString::to_string).collect(),
-        ..Report::of_tables(&config.name, outlines)
+        ..AuditReport::of_tables(&config.name, outlines)
     }
 }

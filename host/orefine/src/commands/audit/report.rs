@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::personal;
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub struct AuditReport {
     pub version: u32,
     pub pipeline: String,
     /// The columns that leave in the clear and look personal by name.
@@ -41,7 +41,7 @@ pub struct TableAudit {
     pub name: String,
     /// For a table that a plugin puts out, the source table.
     pub made_from: Option<String>,
-    pub rows: Rows,
+    pub rows: RowsSent,
     pub filtered_by: Vec<String>,
     pub topic: Option<String>,
     pub routed_by: Vec<String>,
@@ -52,7 +52,7 @@ pub struct TableAudit {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Rows {
+pub enum RowsSent {
     All,
     Filtered,
     None,
@@ -64,7 +64,7 @@ pub struct ColumnAudit {
     /// `None` for a column or field that a plugin makes.
     #[serde(rename = "type")]
     pub data_type: Option<String>,
-    pub exposure: Exposure,
+    pub exposure: ExposureLevel,
     pub looks_like: Option<&'static str>,
     pub leaves: Vec<Exit>,
     pub decisions: Vec<Decision>,
@@ -73,7 +73,7 @@ pub struct ColumnAudit {
 /// How much of a column is revealed by the flow that reveals the most. The variants go from most to least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Exposure {
+pub enum ExposureLevel {
     Clear,
     Rewritten,
     Partial,
@@ -93,7 +93,7 @@ pub struct Exit {
     pub flow: Flow,
 }
 
-impl Report {
+impl AuditReport {
     pub fn of_tables(pipeline: &str, outlines: &[Arc<Outline>]) -> Self {
         let mut tables = Vec::new();
         // The outlines of output tables follow that of their source.
@@ -104,7 +104,7 @@ impl Report {
         tables.sort_by(|left, right| left.name.cmp(&right.name));
         let mut attention = Vec::new();
         for table in &tables {
-            for column in table.columns.iter().filter(|column| column.exposure == Exposure::Clear) {
+            for column in table.columns.iter().filter(|column| column.exposure == ExposureLevel::Clear) {
                 let note =
                     |looks_like| Attention { table: table.name.clone(), column: column.name.clone(), looks_like };
                 attention.extend(column.looks_like.map(note));
@@ -114,7 +114,7 @@ impl Report {
     }
 
     /// How many source columns have this exposure.
-    pub fn count(&self, exposure: Exposure) -> usize {
+    pub fn count(&self, exposure: ExposureLevel) -> usize {
         self.source_tables().map(|table| table.count(exposure)).sum()
     }
 
@@ -153,7 +153,7 @@ impl TableAudit {
         let column = |(index, flows): (usize, &ColumnFlows)| ColumnAudit {
             name: flows.name.clone(),
             data_type: outline.table.columns.get(index).map(|column| column.data_type.to_string()),
-            exposure: Exposure::of_column(flows, outline.table.columns.get(index).map(|column| &column.data_type)),
+            exposure: ExposureLevel::of_column(flows, outline.table.columns.get(index).map(|column| &column.data_type)),
             looks_like: personal::looks_like(&flows.name),
             leaves: Exit::all_of(flows),
             decisions: flows.decisions.clone(),
@@ -162,9 +162,9 @@ impl TableAudit {
             name: outline.table.name.to_string(),
             made_from,
             rows: match outline.is_withheld {
-                true => Rows::None,
-                false if filtered_by.is_empty() => Rows::All,
-                false => Rows::Filtered,
+                true => RowsSent::None,
+                false if filtered_by.is_empty() => RowsSent::All,
+                false => RowsSent::Filtered,
             },
             filtered_by,
             topic: outline.identity.as_ref().map(|identity| identity.address.topic.clone()),
@@ -174,7 +174,7 @@ impl TableAudit {
         }
     }
 
-    pub fn count(&self, exposure: Exposure) -> usize {
+    pub fn count(&self, exposure: ExposureLevel) -> usize {
         self.columns.iter().filter(|column| column.data_type.is_some() && column.exposure == exposure).count()
     }
 
@@ -184,9 +184,9 @@ impl TableAudit {
         let mut text =
             String::from_iter(self.made_from.iter().map(|table| format!("A plugin makes this of {table}. ")));
         match self.rows {
-            Rows::None => return format!("{text}No row leaves: the plugin “{filters}” withholds the table."),
-            Rows::All => text += "All rows leave",
-            Rows::Filtered => text += &format!("The rows that “{filters}” lets pass leave"),
+            RowsSent::None => return format!("{text}No row leaves: the plugin “{filters}” withholds the table."),
+            RowsSent::All => text += "All rows leave",
+            RowsSent::Filtered => text += &format!("The rows that “{filters}” lets pass leave"),
         }
         text.extend(self.topic.iter().map(|topic| format!(" for the topic {topic}")));
         if !self.routed_by.is_empty() {
@@ -216,7 +216,7 @@ impl ColumnAudit {
             let (parts, ways) =
                 (Vec::from_iter(parts).join(", "), Vec::from_iter(ways.iter().map(ToString::to_string)));
             let form = match (whole, parts.is_empty()) {
-                ([], true) if self.exposure == Exposure::Derived => "as the plugin makes it".into(),
+                ([], true) if self.exposure == ExposureLevel::Derived => "as the plugin makes it".into(),
                 (_, true) => Treatment::describe(whole),
                 ([], false) => format!("only its {parts}"),
                 (_, false) => format!("{}, and of that only its {parts}", Treatment::describe(whole)),
@@ -240,7 +240,7 @@ impl ColumnAudit {
     }
 }
 
-impl Exposure {
+impl ExposureLevel {
     /// Those that a source column can have.
     pub const OF_SOURCES: [Self; 5] = [Self::Clear, Self::Rewritten, Self::Partial, Self::Pseudonym, Self::Hidden];
 

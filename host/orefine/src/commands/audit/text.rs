@@ -5,11 +5,11 @@ use std::fmt::Write;
 use console::{Alignment, measure_text_width, pad_str, style};
 use orefine_plugin::PluginSummary;
 
-use super::report::{Attention, Exposure, Report, TableAudit};
+use super::report::{Attention, AuditReport, ExposureLevel, TableAudit};
 use crate::logging::one_line;
 
-pub fn render(report: &Report) -> String {
-    let counts = Exposure::OF_SOURCES.map(|exposure| format!("{} {}", report.count(exposure), exposure.label()));
+pub fn render(report: &AuditReport) -> String {
+    let counts = ExposureLevel::OF_SOURCES.map(|exposure| format!("{} {}", report.count(exposure), exposure.label()));
     let mut text = heading(&format!("What the pipeline {} lets out", report.pipeline));
     let _ = writeln!(text, "  The columns of {}: {}.", report.tables_text(), counts.join(", "));
     let _ = writeln!(text, "  {}", one_line(&report.metadata_text()));

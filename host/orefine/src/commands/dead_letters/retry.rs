@@ -12,7 +12,7 @@ use orefine_source::oracle::{RepairOrder, RowLocator};
 use super::{Args, Letter, read, table_of};
 use crate::commands::verify::running::Running;
 use crate::config::Config;
-use crate::pipeline::{Controls, Input, Pipeline};
+use crate::pipeline::{Controls, OpenSource, Pipeline};
 use crate::{codes, output};
 
 /// The most rows in one repair order. They are read as one chunk, and their sizes are not known beforehand.
@@ -22,7 +22,7 @@ const MOST_KEY_BYTES: usize = 64 << 10;
 
 /// What the dead letters of one table ask for.
 #[derive(Default)]
-struct Wanted {
+struct RowsToRetry {
     keys: BTreeSet<RowKey>,
     /// Whether consumers may hold a row that one of the changes would have replaced or deleted.
     may_be_stale: bool,
@@ -34,7 +34,7 @@ pub fn run(config: &Config, args: &Args) -> Result<()> {
         let remedy = "run the capture again into a new sink, or read from the database with [source.oracle]";
         return Err(config.error("a retry reads the rows as they are now, and a capture does not have them", remedy));
     }
-    let (mut wanted, mut letters) = (BTreeMap::<TableName, Wanted>::new(), 0);
+    let (mut wanted, mut letters) = (BTreeMap::<TableName, RowsToRetry>::new(), 0);
     read(config, args, |Letter { fields, rows }| {
         let table = rows.as_ref().map_or_else(|| table_of(&fields), |rows| rows.table.clone());
         let (wanted, keys) = (wanted.entry(table).or_default(), rows.map(|rows| rows.keys).unwrap_or_default());
@@ -79,12 +79,12 @@ pub fn run(config: &Config, args: &Args) -> Result<()> {
 /// Returns what was done, and what could not be.
 fn retry_table(
     table: &Arc<Table>,
-    wanted: &Wanted,
+    wanted: &RowsToRetry,
     pipeline: &mut Pipeline<'_>,
     running: &mut Running<'_>,
 ) -> Result<(String, Option<String>)> {
     let can_delete = can_delete_by_key(table, &mut pipeline.chain)?;
-    let Input::Oracle(oracle) = &pipeline.input else { return Err(Error::usage("a retry needs a database")) };
+    let OpenSource::Oracle(oracle) = &pipeline.input else { return Err(Error::usage("a retry needs a database")) };
     let located: Vec<_> = wanted.keys.iter().filter_map(|key| Some((key, locate(table, key)?))).collect();
     let largest = located.iter().map(|(key, _)| serde_json::to_vec(key).map_or(0, |json| json.len())).max();
     let (mut sent, mut is_any_left) = (0, !can_delete);

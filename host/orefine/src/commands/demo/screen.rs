@@ -6,7 +6,7 @@ use console::style;
 use orefine_sink::{RowImage, TopicRecord};
 use serde_json::Value;
 
-use crate::commands::audit::{Exposure, Report};
+use crate::commands::audit::{AuditReport, ExposureLevel};
 
 const WIDTH: usize = 118;
 const LONGEST_VALUE: usize = 13;
@@ -17,7 +17,7 @@ pub fn draw(
     plugins: &[String],
     stages: &[Vec<RowImage>],
     records: &[TopicRecord],
-    audit: &Report,
+    audit: &AuditReport,
     folder: &Path,
 ) -> String {
     let mut lines =
@@ -72,12 +72,12 @@ fn changed_cells(plugin: &str, given: &RowImage, made: &RowImage) -> Vec<String>
     columns.map(describe).collect()
 }
 
-fn personal_columns(audit: &Report) -> Vec<String> {
+fn personal_columns(audit: &AuditReport) -> Vec<String> {
     let mut lines = Vec::new();
     for table in &audit.tables {
         for column in table.columns.iter().filter(|column| column.looks_like.is_some()) {
             let (name, label) = (format!("{}.{}", table.name, column.name), style(column.exposure.label()));
-            let label = if column.exposure == Exposure::Clear { label.red() } else { label.green() };
+            let label = if column.exposure == ExposureLevel::Clear { label.red() } else { label.green() };
             lines.push(format!("   {:<22} {label:<10} {}", style(name).cyan(), column.decisions_text().join("; ")));
         }
     }

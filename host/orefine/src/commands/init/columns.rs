@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use toml::{Table, Value};
 
-use super::draft::Draft;
+use super::draft::ConfigDraft;
 use super::expression::{self, Expression};
 use super::globs::{self, TableGlob};
 use super::tables::Captured;
@@ -15,7 +15,7 @@ const LONGEST_MASK: usize = 32_767;
 /// A glob over tables, and one over their columns.
 type ColumnGlob = (TableGlob, String);
 
-pub fn carry(draft: &mut Draft, captured: &Captured) {
+pub fn carry(draft: &mut ConfigDraft, captured: &Captured) {
     for (rest, list) in draft.take_all("column.mask.hash") {
         let key = format!("column.mask.hash{rest}");
         let settings = [("method", "hash".into()), ("key", draft.variable("MASK_KEY").into())];
@@ -31,7 +31,8 @@ pub fn carry(draft: &mut Draft, captured: &Captured) {
             continue;
         }
         hide(draft, &key, &list, captured, "policy", |columns| truncating_policy(columns, length));
-        let remark = "carried as a `policy` that cuts only text. If it matches another column, put a `clear` rule first";
+        let remark =
+            "carried as a `policy` that cuts only text. If it matches another column, put a `clear` rule first";
         draft.remark(&key, remark);
     }
     // These come last, since a mask must find its column even if the connector also left that out.
@@ -58,7 +59,7 @@ fn truncating_policy(columns: Value, length: usize) -> Table {
 }
 
 /// The settings `PREFIX<length>.chars`.
-fn with_lengths(draft: &mut Draft, prefix: &str) -> Vec<(String, usize, String)> {
+fn with_lengths(draft: &mut ConfigDraft, prefix: &str) -> Vec<(String, usize, String)> {
     let mut found = Vec::new();
     for (rest, list) in draft.take_all(prefix) {
         let key = format!("{prefix}{rest}");
@@ -74,7 +75,7 @@ fn with_lengths(draft: &mut Draft, prefix: &str) -> Vec<(String, usize, String)>
     found
 }
 
-fn mask(draft: &mut Draft, key: &str, list: &str, captured: &Captured, settings: [(&str, Value); 2]) {
+fn mask(draft: &mut ConfigDraft, key: &str, list: &str, captured: &Captured, settings: [(&str, Value); 2]) {
     let config = |columns| {
         let entries = [("columns", columns)].into_iter().chain(settings.clone());
         entries.map(|(key, value)| (key.to_owned(), value)).collect()
@@ -83,7 +84,14 @@ fn mask(draft: &mut Draft, key: &str, list: &str, captured: &Captured, settings:
 }
 
 /// Adds `plugin` for each set of tables in which the list matches columns.
-fn hide(draft: &mut Draft, key: &str, list: &str, captured: &Captured, plugin: &str, config: impl Fn(Value) -> Table) {
+fn hide(
+    draft: &mut ConfigDraft,
+    key: &str,
+    list: &str,
+    captured: &Captured,
+    plugin: &str,
+    config: impl Fn(Value) -> Table,
+) {
     let each = |list: Vec<Expression>| list.iter().map(|it| hidden(it, captured)).collect::<Option<Vec<_>>>();
     let Some(expressions) = expression::parse_list(list).and_then(each) else { return draft.block(key, NO_GLOBS) };
     let mut entries = IndexMap::<String, Vec<String>>::new();
@@ -145,7 +153,7 @@ fn by_tables(globs: Vec<ColumnGlob>) -> IndexMap<String, Vec<String>> {
 
 /// Each captured table needs exactly one plugin. With none it would be sent whole, where the connector sent none of
 /// its columns, and two would keep only what both name.
-fn keep(draft: &mut Draft, key: &str, list: &str, captured: &Captured) {
+fn keep(draft: &mut ConfigDraft, key: &str, list: &str, captured: &Captured) {
     let expressions = expression::parse_list(list).filter(|list| !list.iter().any(|it| it.has_more_names_than(3)));
     let Some(expressions) = expressions else { return draft.block(key, NO_GLOBS) };
     let globs: Vec<ColumnGlob> = expressions.iter().flat_map(column_globs).collect();

@@ -24,9 +24,9 @@ const SERVER_PREFIXES: [(&str, &str); 6] = [
     ("debezium.format.value", "value.converter"),
 ];
 
-pub type Settings = IndexMap<String, String>;
+pub type ConnectorSettings = IndexMap<String, String>;
 
-pub fn read(path: &Path) -> Result<Settings> {
+pub fn read(path: &Path) -> Result<ConnectorSettings> {
     let text = read_text(path)?;
     let is_yaml = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml"))
         || text.lines().any(|line| ["apiVersion:", "kind:", "spec:", "---"].iter().any(|it| line.starts_with(it)));
@@ -38,7 +38,7 @@ pub fn read(path: &Path) -> Result<Settings> {
     } else {
         properties::parse(&text)?
     };
-    let mut plain = Settings::new();
+    let mut plain = ConnectorSettings::new();
     for (key, value) in settings {
         let (key, value) = (key.trim(), value.trim().to_owned());
         match SERVER_PREFIXES.iter().find_map(|(theirs, ours)| Some(format!("{ours}{}", key.strip_prefix(theirs)?))) {
@@ -66,7 +66,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     })
 }
 
-fn from_document(document: Value) -> Settings {
+fn from_document(document: Value) -> ConnectorSettings {
     let (config, class, name) = match &document {
         resource if resource["spec"]["config"].is_object() => {
             (&resource["spec"]["config"], &resource["spec"]["class"], &resource["metadata"]["name"])
@@ -74,7 +74,7 @@ fn from_document(document: Value) -> Settings {
         answer if answer["config"].is_object() => (&answer["config"], &Value::Null, &answer["name"]),
         bare => (bare, &Value::Null, &Value::Null),
     };
-    let mut settings = Settings::new();
+    let mut settings = ConnectorSettings::new();
     flatten("", config, &mut settings);
     for (key, value) in [("connector.class", class), ("name", name)] {
         settings.extend(value.as_str().map(|text| (key.to_owned(), text.to_owned())));
@@ -83,7 +83,7 @@ fn from_document(document: Value) -> Settings {
 }
 
 /// The keys of nested maps are joined by dots.
-fn flatten(key: &str, value: &Value, settings: &mut Settings) {
+fn flatten(key: &str, value: &Value, settings: &mut ConnectorSettings) {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     match value {
         Value::Null => {}

@@ -2,7 +2,7 @@
 
 use toml::Table;
 
-use super::draft::{Draft, items, pipeline_name};
+use super::draft::{ConfigDraft, items, pipeline_name};
 use super::tables::{self, Captured};
 use super::transforms::{self, Deletes};
 use super::{columns, expression, globs, login, snapshot};
@@ -15,7 +15,7 @@ const HANDLING_MODES: [(&str, &str, &[&str]); 4] = [
     ("interval.handling.mode", "interval_handling", &["numeric", "string"]),
 ];
 
-pub fn carry(draft: &mut Draft) {
+pub fn carry(draft: &mut ConfigDraft) {
     let name = draft.take_first(&["topic.prefix", "database.server.name", "name"]);
     let name = draft.text_or_variable(name.or(Some("oracle".into())).map(|name| pipeline_name(&name)), "PIPELINE_NAME");
     draft.set("name", name.as_str());
@@ -42,7 +42,7 @@ pub fn carry(draft: &mut Draft) {
     without_counterpart(draft);
 }
 
-fn database(draft: &mut Draft) {
+fn database(draft: &mut ConfigDraft) {
     let (host, port, service) =
         (draft.take("database.hostname"), draft.take("database.port"), draft.take("database.dbname"));
     let direct =
@@ -73,7 +73,7 @@ fn database(draft: &mut Draft) {
     }
 }
 
-fn operations(draft: &mut Draft, unwrapped: Option<Deletes>) {
+fn operations(draft: &mut ConfigDraft, unwrapped: Option<Deletes>) {
     const KEY: &str = "skipped.operations";
     let skipped = draft.take_as(KEY, |list| {
         let letters: Vec<_> = items(list).map(str::to_lowercase).collect();
@@ -97,7 +97,7 @@ fn operations(draft: &mut Draft, unwrapped: Option<Deletes>) {
     }
 }
 
-fn envelopes(draft: &mut Draft) {
+fn envelopes(draft: &mut ConfigDraft) {
     draft.set("sink.format", "debezium");
     for (key, ours, values) in HANDLING_MODES {
         let mode = take_choice(draft, key, values);
@@ -117,7 +117,7 @@ fn envelopes(draft: &mut Draft) {
 }
 
 /// What stands for `ExtractNewRecordState`.
-fn flat_records(draft: &mut Draft) {
+fn flat_records(draft: &mut ConfigDraft) {
     draft.set("sink.format", "flat");
     draft.set("sink.flat.types", "lossless");
     draft.set("sink.keyless", "null");
@@ -128,12 +128,12 @@ fn flat_records(draft: &mut Draft) {
     }
 }
 
-fn take_choice(draft: &mut Draft, key: &str, values: &[&'static str]) -> Option<&'static str> {
+fn take_choice(draft: &mut ConfigDraft, key: &str, values: &[&'static str]) -> Option<&'static str> {
     draft.take_as(key, |text| values.iter().copied().find(|value| value.eq_ignore_ascii_case(text)))
 }
 
 /// `OWNER.TABLE:COLUMN,COLUMN;…`.
-fn keys(draft: &mut Draft, captured: &Captured) {
+fn keys(draft: &mut ConfigDraft, captured: &Captured) {
     const KEY: &str = "message.key.columns";
     let entry = |entry: &str| {
         let (tables, columns) = entry.rsplit_once(':')?;
@@ -157,7 +157,7 @@ fn keys(draft: &mut Draft, captured: &Captured) {
     }
 }
 
-fn without_counterpart(draft: &mut Draft) {
+fn without_counterpart(draft: &mut ConfigDraft) {
     let by_user = "only `exclude_users` exists, so transactions that it left out would be sent";
     for (key, default, remark) in [
         ("log.mining.username.include.list", "", by_user),

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use toml::{Table, Value};
 
-use super::connector::Settings;
+use super::connector::ConnectorSettings;
 
 /// A key that no config may have, so that one which would send other rows or values does not load.
 const UNRESOLVED: &str = "remove_when_these_are_dealt_with";
@@ -25,8 +25,8 @@ const WITHHOLDING: [&str; 11] = [
     "processor",
 ];
 
-pub struct Draft {
-    left: Settings,
+pub struct ConfigDraft {
+    left: ConnectorSettings,
     config: Table,
     /// A setting, and why it was not carried or what differs.
     remarks: Vec<(String, String)>,
@@ -35,8 +35,8 @@ pub struct Draft {
     variables: BTreeSet<String>,
 }
 
-impl Draft {
-    pub fn new(left: Settings) -> Self {
+impl ConfigDraft {
+    pub fn new(left: ConnectorSettings) -> Self {
         let config = Table::from_iter([("version".to_owned(), 1.into())]);
         Self { left, config, remarks: Vec::new(), unresolved: Vec::new(), variables: BTreeSet::new() }
     }
@@ -94,7 +94,9 @@ impl Draft {
     }
 
     pub fn set_some(&mut self, path: &str, value: Option<impl Into<Value>>) {
-        value.into_iter().for_each(|value| self.set(path, value));
+        if let Some(value) = value {
+            self.set(path, value);
+        }
     }
 
     /// Adds to an array of tables.

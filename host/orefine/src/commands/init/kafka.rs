@@ -1,6 +1,6 @@
 //! The settings that Kafka Connect gives every connector: brokers, converters and topics.
 
-use super::draft::{Draft, items};
+use super::draft::{ConfigDraft, items};
 
 /// Where a connector's config says how to reach the brokers. Most leave that to the worker's.
 const CLIENTS: [&str; 6] = [
@@ -12,7 +12,7 @@ const CLIENTS: [&str; 6] = [
     "database.history.producer.",
 ];
 
-pub fn carry(draft: &mut Draft) {
+pub fn carry(draft: &mut ConfigDraft) {
     let brokers = client_setting(draft, "bootstrap.servers");
     let brokers = draft.text_or_variable(brokers, "KAFKA_BROKERS");
     draft.set("sink.kafka.brokers", brokers);
@@ -31,17 +31,17 @@ pub fn carry(draft: &mut Draft) {
     draft.dismiss(&["quarkus.log."], "`--log-level` sets what is logged");
 }
 
-fn client_setting(draft: &mut Draft, name: &str) -> Option<String> {
+fn client_setting(draft: &mut ConfigDraft, name: &str) -> Option<String> {
     let keys = CLIENTS.map(|client| format!("{client}{name}"));
     draft.take_first(&keys.each_ref().map(String::as_str))
 }
 
 /// The value converter's setting, or else the key converter's: one registry serves both.
-fn converter_setting(draft: &mut Draft, name: &str) -> Option<String> {
+fn converter_setting(draft: &mut ConfigDraft, name: &str) -> Option<String> {
     draft.take_first(&[&format!("value.converter.{name}"), &format!("key.converter.{name}")])
 }
 
-fn registry(draft: &mut Draft) {
+fn registry(draft: &mut ConfigDraft) {
     for key in ["key.converter", "value.converter"] {
         if draft.take(key).is_some_and(|class| class != "io.confluent.connect.avro.AvroConverter") {
             draft.remark(key, "records are always Avro in Confluent's framing, so consumers must read that");
@@ -74,7 +74,7 @@ fn registry(draft: &mut Draft) {
     }
 }
 
-fn topics(draft: &mut Draft) {
+fn topics(draft: &mut ConfigDraft) {
     for (theirs, ours) in [("partitions", "partitions"), ("replication.factor", "replication")] {
         // -1 leaves it to the broker, as we do by default.
         let count = draft.take_number(&format!("topic.creation.default.{theirs}")).filter(|&count| count > 0);
@@ -93,7 +93,7 @@ fn topics(draft: &mut Draft) {
     draft.set_some("sink.kafka.topic_settings", (!settings.is_empty()).then_some(settings));
 }
 
-fn security(draft: &mut Draft) {
+fn security(draft: &mut ConfigDraft) {
     let protocol = client_setting(draft, "security.protocol").unwrap_or_default().to_uppercase();
     if protocol.ends_with("SSL") {
         draft.set("sink.kafka.tls", toml::Table::new());

@@ -1,6 +1,6 @@
 //! How a connector reaches the database.
 
-use super::draft::Draft;
+use super::draft::ConfigDraft;
 
 /// The settings after a `?` that Oracle's own client takes too: "Support for Easy Connect Plus" in the Net Services
 /// Administrator's Guide.
@@ -9,7 +9,7 @@ const EASY_CONNECT_SETTINGS: &str = "connect_timeout enable expire_time failover
     wallet_location";
 
 /// Sets `connect` in `table` from the JDBC URL in `key`, or else from `otherwise`, or else to a variable.
-pub fn connect(draft: &mut Draft, key: &str, otherwise: Option<String>, table: &str, variable: &str) {
+pub fn connect(draft: &mut ConfigDraft, key: &str, otherwise: Option<String>, table: &str, variable: &str) {
     let address = match draft.take(key) {
         Some(url) => split_url(&url).map(|(address, properties)| with_properties(draft, key, address, properties)),
         None => otherwise,
@@ -20,7 +20,7 @@ pub fn connect(draft: &mut Draft, key: &str, otherwise: Option<String>, table: &
 
 /// The connect string, with those of the URL's properties that it can hold. The others may be secrets, so the remark
 /// gives only their names.
-fn with_properties(draft: &mut Draft, key: &str, address: &str, properties: &str) -> String {
+fn with_properties(draft: &mut ConfigDraft, key: &str, address: &str, properties: &str) -> String {
     let mut connect = connect_string(address);
     let (is_easy_connect, mut separator) = (connect.contains('/') && !connect.contains('('), '?');
     for (name, value) in properties.split('&').filter_map(|property| property.split_once('=')) {
@@ -39,14 +39,14 @@ fn with_properties(draft: &mut Draft, key: &str, address: &str, properties: &str
     connect
 }
 
-pub fn tns_admin(draft: &mut Draft, folder: Option<String>) {
+pub fn tns_admin(draft: &mut ConfigDraft, folder: Option<String>) {
     if folder.is_some() {
         let folder = draft.text_or_variable(folder, "TNS_ADMIN");
         draft.set("source.oracle.tns_admin", folder);
     }
 }
 
-pub fn user(draft: &mut Draft, user: Option<String>, table: &str) {
+pub fn user(draft: &mut ConfigDraft, user: Option<String>, table: &str) {
     let (user, password) = (draft.text_or_variable(user, "ORACLE_USER"), draft.variable("ORACLE_PASSWORD"));
     draft.set(&format!("{table}.user"), user);
     draft.set(&format!("{table}.password"), password);

@@ -23,7 +23,7 @@ use orefine_model::{Error, Result};
 
 use crate::config::ConfigFile;
 use crate::output::print;
-use draft::Draft;
+use draft::ConfigDraft;
 
 const TEMPLATE: &str = include_str!("template.toml");
 
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<()> {
     print(format_args!("Wrote {0}.\n{report}Read it through, then run `orefine check -c {0}`.", path.display()))
 }
 
-fn convert(settings: connector::Settings) -> Result<Draft> {
+fn convert(settings: connector::ConnectorSettings) -> Result<ConfigDraft> {
     let class = settings.get("connector.class").cloned().unwrap_or_default();
     // Kafka Connect takes a class without its package too, and oracdc's packages began with `eu.` at first.
     let is_oracdc = ["solutions.a2.", "eu.solutions.a2.", "OraCdc"].iter().any(|start| class.starts_with(start));
@@ -69,13 +69,13 @@ fn convert(settings: connector::Settings) -> Result<Draft> {
         return Err(Error::usage("`connector.class` is neither Debezium's Oracle connector nor an oracdc source")
             .with_remedy("give the config of one of those, or run `orefine init` without --from"));
     };
-    let mut draft = Draft::new(settings);
+    let mut draft = ConfigDraft::new(settings);
     carry(&mut draft);
     kafka::carry(&mut draft);
     Ok(draft.finish())
 }
 
-fn take_over(draft: &mut Draft, offsets: Option<&Path>, server: Option<&str>) -> Result<()> {
+fn take_over(draft: &mut ConfigDraft, offsets: Option<&Path>, server: Option<&str>) -> Result<()> {
     let Some(path) = offsets else {
         draft.remark("offsets", "to take over the connector's topics where it stopped, give --offsets");
         return Ok(());

@@ -2,11 +2,11 @@
 
 use toml::Table;
 
-use super::draft::{Draft, items, pipeline_name};
+use super::draft::{ConfigDraft, items, pipeline_name};
 use super::globs::{self, TableGlob};
 use super::{login, transforms};
 
-pub fn carry(draft: &mut Draft) {
+pub fn carry(draft: &mut ConfigDraft) {
     let name = draft.take("name").map_or("oracle".to_owned(), |name| pipeline_name(&name));
     let name = draft.text_or_variable(Some(name), "PIPELINE_NAME");
     draft.set("name", name.as_str());
@@ -48,7 +48,7 @@ fn table_glob(name: &str) -> Option<TableGlob> {
     Some(globs.into())
 }
 
-fn database(draft: &mut Draft) {
+fn database(draft: &mut ConfigDraft) {
     let is_standby = draft.take_flag("a2.standby.activate") == Some(true);
     let is_downstream = draft.take_flag("a2.distributed.activate") == Some(true);
     let primary = if is_standby || is_downstream { "source.oracle.primary" } else { "source.oracle" };
@@ -70,14 +70,14 @@ fn database(draft: &mut Draft) {
 }
 
 /// Before version 1.1, a TNS name and its folder could stand in place of the URL.
-fn connect(draft: &mut Draft, prefix: &str, table: &str, variable: &str) {
+fn connect(draft: &mut ConfigDraft, prefix: &str, table: &str, variable: &str) {
     let (alias, folder) = (draft.take(&format!("{prefix}.tns.alias")), draft.take(&format!("{prefix}.tns.admin")));
     login::tns_admin(draft, folder);
     login::connect(draft, &format!("{prefix}.jdbc.url"), alias, table, variable);
 }
 
 /// Fields that say who made a change, and when.
-fn pseudocolumns(draft: &mut Draft) {
+fn pseudocolumns(draft: &mut ConfigDraft) {
     let mut fields = Table::new();
     for (rest, field) in draft.take_all("a2.pseudocolumn.") {
         let key = format!("a2.pseudocolumn.{rest}");
@@ -101,7 +101,7 @@ fn pseudocolumns(draft: &mut Draft) {
     }
 }
 
-fn without_counterpart(draft: &mut Draft) {
+fn without_counterpart(draft: &mut ConfigDraft) {
     for (key, default, remark) in [
         (
             "a2.lob.transformation.class",
@@ -127,7 +127,7 @@ fn without_counterpart(draft: &mut Draft) {
     draft.dismiss(&["a2.distributed.target.", "a2.archived.log.catalog"], "`orefine ship` moves the logs");
 }
 
-fn mining(draft: &mut Draft) {
+fn mining(draft: &mut ConfigDraft) {
     let lobs = draft.take_flag("a2.process.lobs").unwrap_or(false);
     draft.set("source.oracle.lobs", lobs);
     let is_online = draft.take_flag("a2.process.online.redo.logs").unwrap_or(false);
@@ -137,7 +137,7 @@ fn mining(draft: &mut Draft) {
 }
 
 /// Returns the template of the topics.
-fn records(draft: &mut Draft) -> String {
+fn records(draft: &mut ConfigDraft) -> String {
     let schema = draft.take("a2.schema.type").unwrap_or_default().to_lowercase();
     if schema == "debezium" {
         draft.set("sink.format", "debezium");
@@ -173,7 +173,7 @@ fn records(draft: &mut Draft) -> String {
     topic.join(delimiter.unwrap_or("_"))
 }
 
-fn number_type(draft: &mut Draft, column: &str, target: &str) {
+fn number_type(draft: &mut ConfigDraft, column: &str, target: &str) {
     let target = target.to_lowercase().replace(' ', "");
     let ours = match target.as_str() {
         "bool" | "boolean" => Some("boolean".to_owned()),

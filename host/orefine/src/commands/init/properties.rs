@@ -2,14 +2,14 @@
 
 use orefine_model::{Error, Result};
 
-use super::connector::Settings;
+use super::connector::ConnectorSettings;
 
 const BLANKS: [char; 3] = [' ', '\t', '\u{c}'];
 
-pub fn parse(text: &str) -> Result<Settings> {
+pub fn parse(text: &str) -> Result<ConnectorSettings> {
     let text = text.replace("\r\n", "\n");
     let mut lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)).zip(1..);
-    let mut settings = Settings::new();
+    let mut settings = ConnectorSettings::new();
     while let Some((first, number)) = lines.find(|(line, _)| !line.is_empty() && !line.starts_with(['#', '!'])) {
         let mut entry = first.to_owned();
         while (entry.len() - entry.trim_end_matches('\\').len()) % 2 == 1 {

@@ -3,7 +3,7 @@
 use orefine_source::oracle::Request;
 use regex_automata::meta::Regex;
 
-use super::draft::{Draft, items};
+use super::draft::{ConfigDraft, items};
 use super::expression;
 use super::globs::{self, TableGlob};
 use super::tables::Captured;
@@ -11,7 +11,7 @@ use super::tables::Captured;
 const MODE: &str = "snapshot.mode";
 const OVERRIDES: &str = "snapshot.select.statement.overrides";
 
-pub fn carry(draft: &mut Draft, captured: &Captured) {
+pub fn carry(draft: &mut ConfigDraft, captured: &Captured) {
     let mode = mode(draft);
     let listed = listed_tables(draft, captured, mode);
     draft.set("source.snapshot.mode", if listed.is_some() { "never" } else { mode });
@@ -36,7 +36,7 @@ pub fn carry(draft: &mut Draft, captured: &Captured) {
     }
 }
 
-fn mode(draft: &mut Draft) -> &'static str {
+fn mode(draft: &mut ConfigDraft) -> &'static str {
     match draft.take(MODE).map_or("initial".to_owned(), |mode| mode.to_lowercase()).as_str() {
         "initial" => "initial",
         "initial_only" => "only",
@@ -66,7 +66,7 @@ fn mode(draft: &mut Draft) -> &'static str {
 }
 
 /// The only tables to read, if the connector has such a list and reads any.
-fn listed_tables(draft: &mut Draft, captured: &Captured, mode: &str) -> Option<Vec<TableGlob>> {
+fn listed_tables(draft: &mut ConfigDraft, captured: &Captured, mode: &str) -> Option<Vec<TableGlob>> {
     const KEY: &str = "snapshot.include.collection.list";
     let list = draft.take(KEY).filter(|_| mode != "never")?;
     // These expressions match DATABASE.OWNER.TABLE.
@@ -81,7 +81,7 @@ fn listed_tables(draft: &mut Draft, captured: &Captured, mode: &str) -> Option<V
 }
 
 /// The overrides that only choose rows. Any other may have left out or masked columns.
-fn conditions(draft: &mut Draft) -> Vec<(TableGlob, String)> {
+fn conditions(draft: &mut ConfigDraft) -> Vec<(TableGlob, String)> {
     let mut found = Vec::new();
     for name in items(&draft.take(OVERRIDES).unwrap_or_default()) {
         let key = format!("{OVERRIDES}.{name}");

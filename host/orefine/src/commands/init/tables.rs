@@ -1,6 +1,6 @@
 //! Debezium's lists of tables and schemas.
 
-use super::draft::Draft;
+use super::draft::ConfigDraft;
 use super::expression::{self, Expression};
 use super::globs::{self, TableGlob};
 
@@ -24,7 +24,7 @@ impl Captured {
     }
 }
 
-pub fn carry(draft: &mut Draft) -> Captured {
+pub fn carry(draft: &mut ConfigDraft) -> Captured {
     let tables = list::<2>(draft, ["table.include.list", "table.whitelist"]);
     let schemas = list::<1>(draft, ["schema.include.list", "schema.whitelist"]);
     let included = match (tables, schemas) {
@@ -48,7 +48,7 @@ pub fn carry(draft: &mut Draft) -> Captured {
 }
 
 /// The globs of each expression over `N` names, which are the owner's and perhaps the table's.
-fn list<const N: usize>(draft: &mut Draft, keys: [&str; 2]) -> Option<Vec<Vec<TableGlob>>> {
+fn list<const N: usize>(draft: &mut ConfigDraft, keys: [&str; 2]) -> Option<Vec<Vec<TableGlob>>> {
     let key = keys.into_iter().find(|key| draft.peek(key).is_some())?;
     let expressions = expression::parse_list(&draft.take_first(&keys)?).filter(|list| !list.is_empty());
     let globs = expressions.and_then(|list| list.iter().map(table_globs::<N>).collect::<Option<Vec<_>>>());
@@ -66,7 +66,7 @@ pub fn table_globs<const N: usize>(expression: &Expression) -> Option<Vec<TableG
 }
 
 /// The connector reads a table only if both lists have it.
-fn within(draft: &mut Draft, tables: Vec<Vec<TableGlob>>, schemas: &[TableGlob]) -> Vec<Vec<TableGlob>> {
+fn within(draft: &mut ConfigDraft, tables: Vec<Vec<TableGlob>>, schemas: &[TableGlob]) -> Vec<Vec<TableGlob>> {
     let mut is_exact = true;
     let mut narrowed = |glob: TableGlob| {
         if schemas.iter().any(|schema| schema.covers(&glob)) {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::draft::{Draft, items};
+use super::draft::{ConfigDraft, items};
 use super::globs::TableGlob;
 use super::router;
 
@@ -15,16 +15,16 @@ pub enum Deletes {
     Sent,
 }
 
-type Settings = IndexMap<String, String>;
+type TransformSettings = IndexMap<String, String>;
 
 /// Sets `sink.topic`, which is `topic` before the transforms. It returns `Some` if records are flattened.
-pub fn carry(draft: &mut Draft, name: &str, mut topic: String, tables: &[TableGlob]) -> Option<Deletes> {
+pub fn carry(draft: &mut ConfigDraft, name: &str, mut topic: String, tables: &[TableGlob]) -> Option<Deletes> {
     let mut unwrapped = None;
     for alias in items(&draft.take("transforms").unwrap_or_default()) {
         let key = format!("transforms.{alias}");
-        let settings: Settings = draft.take_all(&format!("{key}.")).into_iter().collect();
+        let settings: TransformSettings = draft.take_all(&format!("{key}.")).into_iter().collect();
         let setting = |name: &str| settings.get(name).map_or("", String::as_str);
-        let mut route = |draft: &mut Draft, regex: &str, replacement: &str| {
+        let mut route = |draft: &mut ConfigDraft, regex: &str, replacement: &str| {
             match router::routed(&topic, name, tables, (setting(regex), setting(replacement))) {
                 Some(routed) => {
                     draft.remark(&key, "carried as `topic` in [sink]; `orefine check` shows the records' names");
@@ -56,7 +56,7 @@ pub fn carry(draft: &mut Draft, name: &str, mut topic: String, tables: &[TableGl
     unwrapped
 }
 
-fn unwrap(draft: &mut Draft, key: &str, settings: &Settings) -> Deletes {
+fn unwrap(draft: &mut ConfigDraft, key: &str, settings: &TransformSettings) -> Deletes {
     let setting = |name: &str| settings.get(name).map(|value| value.to_lowercase());
     draft.remark(key, "carried as the `flat` format, whose values leave out the key and have types of their own");
     for (name, remark) in [

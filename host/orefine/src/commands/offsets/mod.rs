@@ -14,11 +14,11 @@ use crate::{output, pipeline};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: OffsetsAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum OffsetsAction {
     /// Print the stored position; the pipeline may be running
     Show {
         #[command(flatten)]
@@ -31,7 +31,7 @@ enum Action {
     #[command(group = clap::ArgGroup::new("position").required(true))]
     Set {
         #[command(flatten)]
-        change: Change,
+        change: ChangeArgs,
         /// Send the commits after this SCN
         #[arg(long, group = "position")]
         scn: Option<u64>,
@@ -46,11 +46,11 @@ enum Action {
         offset: Option<OffsetMove>,
     },
     /// Forget the position, the layouts and the snapshots, so that the next start is a first one
-    Reset(Change),
+    Reset(ChangeArgs),
 }
 
 #[derive(clap::Args)]
-struct Change {
+struct ChangeArgs {
     #[command(flatten)]
     config: ConfigFile,
     /// Do it without asking
@@ -59,28 +59,30 @@ struct Change {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (Action::Show { config, .. }
-    | Action::Set { change: Change { config, .. }, .. }
-    | Action::Reset(Change { config, .. })) = &args.action;
+    let (OffsetsAction::Show { config, .. }
+    | OffsetsAction::Set { change: ChangeArgs { config, .. }, .. }
+    | OffsetsAction::Reset(ChangeArgs { config, .. })) = &args.action;
     let config = config.load()?;
     match (args.action, config.relay()?) {
-        (Action::Show { json, .. }, None) => show(&read_state(&config)?, json),
-        (Action::Show { json, .. }, Some(relay)) => topics::show(&relay, json),
-        (Action::Set { earliest: true, .. } | Action::Set { offset: Some(_), .. }, None) => {
+        (OffsetsAction::Show { json, .. }, None) => show(&read_state(&config)?, json),
+        (OffsetsAction::Show { json, .. }, Some(relay)) => topics::show(&relay, json),
+        (OffsetsAction::Set { earliest: true, .. } | OffsetsAction::Set { offset: Some(_), .. }, None) => {
             Err(config.error("only topics have offsets", "give --scn or --now"))
         }
-        (Action::Set { change, scn, .. }, None) => {
+        (OffsetsAction::Set { change, scn, .. }, None) => {
             set(&config, &change, scn.map_or(Move::Now, |scn| Move::After(Scn(scn))))
         }
-        (Action::Set { scn: Some(_), .. }, Some(_)) => {
+        (OffsetsAction::Set { scn: Some(_), .. }, Some(_)) => {
             Err(config.error("topics have no SCN", "give --earliest, --now or --offset"))
         }
-        (Action::Set { change, earliest, offset, .. }, Some(relay)) => {
+        (OffsetsAction::Set { change, earliest, offset, .. }, Some(relay)) => {
             let wanted = offset.unwrap_or(if earliest { OffsetMove::Earliest } else { OffsetMove::End });
             topics::set(&config, &relay, &change, &wanted, false)
         }
-        (Action::Reset(change), None) => reset(&config, &change),
-        (Action::Reset(change), Some(relay)) => topics::set(&config, &relay, &change, &OffsetMove::Earliest, true),
+        (OffsetsAction::Reset(change), None) => reset(&config, &change),
+        (OffsetsAction::Reset(change), Some(relay)) => {
+            topics::set(&config, &relay, &change, &OffsetMove::Earliest, true)
+        }
     }
 }
 
@@ -106,7 +108,7 @@ fn show(state: &StoredState, as_json: bool) -> Result<()> {
     lines.iter().try_for_each(|(name, value)| output::print(format_args!("{name:13} {value}")))
 }
 
-fn set(config: &Config, change: &Change, to: Move) -> Result<()> {
+fn set(config: &Config, change: &ChangeArgs, to: Move) -> Result<()> {
     if config.source.capture.is_some() {
         let remedy = "`orefine offsets reset` has all of it sent again; first blank the lines that should not be";
         return Err(config.error("a capture's position cannot be set", remedy));
@@ -119,7 +121,7 @@ fn set(config: &Config, change: &Change, to: Move) -> Result<()> {
     output::print(format_args!("The pipeline will go on after SCN {}.", plan.start_scn))
 }
 
-fn reset(config: &Config, change: &Change) -> Result<()> {
+fn reset(config: &Config, change: &ChangeArgs) -> Result<()> {
     let state = stopped_state(config)?;
     let effect = match config.source.capture {
         Some(_) => "all of the capture is sent AGAIN",
@@ -148,7 +150,7 @@ fn running(config: &Config) -> Error {
         .with_remedy("stop it before you change its position")
 }
 
-impl Change {
+impl ChangeArgs {
     fn confirm(&self) -> Result<()> {
         match self.yes || is_confirmed() {
             true => Ok(()),

@@ -3,7 +3,7 @@
 use orefine_model::{Mark, Result, StateRecord};
 use orefine_sink::relay::{GroupOffsets, OffsetMove, PartitionStatus, Relay};
 
-use super::{Change, stopped_state};
+use super::{ChangeArgs, stopped_state};
 use crate::config::Config;
 use crate::output;
 
@@ -34,7 +34,7 @@ pub fn show(relay: &Relay, as_json: bool) -> Result<()> {
 }
 
 /// With `forgets`, the tables and the publication are forgotten too.
-pub fn set(config: &Config, relay: &Relay, change: &Change, wanted: &OffsetMove, forgets: bool) -> Result<()> {
+pub fn set(config: &Config, relay: &Relay, change: &ChangeArgs, wanted: &OffsetMove, forgets: bool) -> Result<()> {
     let (state, mut offsets) = (stopped_state(config)?, GroupOffsets::connect(relay)?);
     let moves = offsets.plan(wanted)?;
     for (PartitionStatus { topic, partition, next, first, .. }, to) in &moves {

@@ -64,19 +64,19 @@ pub fn run(args: Args) -> Result<()> {
 /// The capture's batches as the first plugin would get them.
 fn read_batches(config: &Config) -> Result<Vec<Batch>> {
     let controls = Controls { is_preview: true, ..Controls::default() };
-    let mut kept = Kept { batches: Vec::new(), drain: controls.drain.clone() };
+    let mut kept = CollectedBatches { batches: Vec::new(), drain: controls.drain.clone() };
     let mut config = config.clone();
     config.plugins.clear();
     Pipeline::open(&config, &controls)?.run(&mut kept)?;
     Ok(kept.batches)
 }
 
-struct Kept {
+struct CollectedBatches {
     batches: Vec<Batch>,
     drain: Stop,
 }
 
-impl Sink for Kept {
+impl Sink for CollectedBatches {
     fn recover(&mut self, _: &Stop) -> Result<StoredState> {
         Ok(StoredState::default())
     }

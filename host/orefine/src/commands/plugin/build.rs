@@ -153,7 +153,7 @@ fn finish(command: &mut Command, name: &str) -> Result<String> {
     let output = command.output().map_err(|error| Error::new(BUILD_FAILED, format!("cannot start {name}: {error}")))?;
     if !output.status.success() {
         return Err(Error::new(BUILD_FAILED, format!("{name} failed ({})", output.status))
-            .with_remedy("mend what the messages above name, and build again"));
+            .with_remedy("fix what the messages above name, and build again"));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

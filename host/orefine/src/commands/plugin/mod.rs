@@ -22,11 +22,11 @@ const TEST_FAILED: Code = Code::new(7091);
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: PluginAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum PluginAction {
     /// Write a new plugin project, with a sample capture and its expected output
     New(new::Args),
     /// Compile a plugin project to plugin.wasm
@@ -47,13 +47,13 @@ enum Action {
 
 pub fn run(args: Args) -> Result<()> {
     match args.action {
-        Action::New(args) => new::run(args),
-        Action::Build(args) => build::run(args),
-        Action::Test(args) => test::run(args),
-        Action::Bench(args) => bench::run(args),
-        Action::Inspect(args) => inspect::run(args),
-        Action::List => list::run(),
-        Action::Wit => wit::run(),
-        Action::State(args) => state::run(args),
+        PluginAction::New(args) => new::run(args),
+        PluginAction::Build(args) => build::run(args),
+        PluginAction::Test(args) => test::run(args),
+        PluginAction::Bench(args) => bench::run(args),
+        PluginAction::Inspect(args) => inspect::run(args),
+        PluginAction::List => list::run(),
+        PluginAction::Wit => wit::run(),
+        PluginAction::State(args) => state::run(args),
     }
 }

@@ -13,7 +13,7 @@ use crate::config::{Config, ConfigFile};
 use crate::logging::printable;
 use crate::output;
 use crate::pipeline::{Controls, Pipeline};
-use crate::worker::{SAMPLED_RECORDS, Survey};
+use crate::worker::{InputSurvey, SAMPLED_RECORDS};
 use sample::Sample;
 
 /// The chunk is small, because plugins see all its rows and may call a service for each.
@@ -104,7 +104,7 @@ fn print_verdict(name: &str, if_none: &str, faults: Vec<Error>) -> Result<()> {
 fn stops(config: &Config) -> Result<Vec<Error>> {
     if let Some(relay) = config.relay()? {
         let state = orefine_sink::read_state(&relay.sink, &relay.context)?;
-        return Survey::take(config, &relay, SAMPLED_RECORDS)?.start(&state).map(|()| Vec::new());
+        return InputSurvey::take(config, &relay, SAMPLED_RECORDS)?.start(&state).map(|()| Vec::new());
     }
     let controls = Controls::default();
     let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;

@@ -13,8 +13,8 @@ use serde_json::Value;
 use crate::commands::replay;
 use crate::config::Config;
 use crate::logging::printable;
-use crate::pipeline::{Controls, Input, Pipeline};
-use crate::worker::Survey;
+use crate::pipeline::{Controls, OpenSource, Pipeline};
+use crate::worker::InputSurvey;
 
 /// A LOB can be larger than memory, so a change's line is cut here.
 const LONGEST_LINE: usize = 4096;
@@ -57,11 +57,11 @@ impl Sample {
         let controls = Controls { is_preview: true, ..Controls::default() };
         let mut pipeline = Pipeline::open_with(config, &controls, |plugins| plugins.discard_store_writes = true)?;
         let mut sample = Self { limit, database: pipeline.input.database_name().to_owned(), ..Self::default() };
-        if matches!(pipeline.input, Input::Capture(_)) {
+        if matches!(pipeline.input, OpenSource::Capture(_)) {
             return pipeline.run(&mut sample).map(|()| sample);
         }
         let tables = pipeline.tables(&StoredState::default())?;
-        let Pipeline { input: Input::Oracle(oracle), chain, .. } = &mut pipeline else { return Ok(sample) };
+        let Pipeline { input: OpenSource::Oracle(oracle), chain, .. } = &mut pipeline else { return Ok(sample) };
         let scn = *sample.scn.insert(scn.unwrap_or(oracle.connected_scn()));
         chain.fill_state(&Mark { complete_scn: scn, ..Mark::default() }, None, &Stop::default(), &mut |_| Ok(()))?;
         for table in tables {
@@ -80,7 +80,7 @@ impl Sample {
     }
 
     fn of_topics(config: &Config, relay: &Relay, limit: usize, like: Option<&Relayed>) -> Result<Self> {
-        let mut survey = Survey::of(config, relay, limit.max(1), like.map(|it| it.records.clone()))?;
+        let mut survey = InputSurvey::of(config, relay, limit.max(1), like.map(|it| it.records.clone()))?;
         let mut sample = Self { limit, ..Self::default() };
         survey.start(&StoredState::default())?;
         let changes = survey.changes()?;

@@ -7,7 +7,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 use orefine_model::{Cell, Moment, Op, Table};
 
 use super::text::{cell_text, is_same, one_line};
-use super::{Shown, View};
+use super::{ChangeView, Shown};
 
 const CELL_WIDTH: usize = 32;
 /// The heading comes again after this many rows, which also bounds what is held back for aligning.
@@ -41,7 +41,7 @@ impl<W: Write> Grid<W> {
     }
 }
 
-impl<W: Write + Send> View for Grid<W> {
+impl<W: Write + Send> ChangeView for Grid<W> {
     fn show(&mut self, shown: Shown<'_>) -> io::Result<()> {
         let Shown { change, block, transaction } = shown;
         if self.rows.len() == PAGE || self.table.as_ref().is_some_and(|table| *table != block.table) {

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use orefine_model::{Batch, Cell, Column, DataType, Lob, Result, Routing, Sink, Stop, StoredState, Value};
 
-use super::{Shown, View, text};
+use super::{ChangeView, Shown, text};
 use crate::output;
 
 const LOB_PIECE: u64 = 64 << 10;
@@ -96,7 +96,7 @@ impl<W: Write + Send> JsonLines<W> {
     }
 }
 
-impl<W: Write + Send> View for JsonLines<W> {
+impl<W: Write + Send> ChangeView for JsonLines<W> {
     fn show(&mut self, shown: Shown<'_>) -> io::Result<()> {
         let Shown { change, block, transaction } = shown;
         write!(self.out, "{{\"op\":\"{}\",\"table\":", change.op.letter())?;

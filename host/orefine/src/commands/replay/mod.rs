@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::output;
 use crate::pipeline::{Controls, Pipeline};
 use grid::Grid;
-use select::{Selection, Selector};
+use select::{ChangeSelector, Selection};
 use undo::UndoScript;
 
 #[derive(clap::Args)]
@@ -28,8 +28,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// How to print the changes
-    #[arg(long, value_enum, default_value_t = Format::Json)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ReplayFormat::Json)]
+    format: ReplayFormat,
     /// Print SQL that would reverse the selected changes, newest first
     #[arg(long, conflicts_with_all = ["config", "format"])]
     undo_sql: bool,
@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ReplayFormat {
     /// A line of JSON for each change
     Json,
     /// Aligned columns, with changed cells marked
@@ -56,12 +56,12 @@ pub fn run(args: Args) -> Result<()> {
     let controls = Controls { is_preview: true, show_guest_messages: args.show_plugin_messages, ..Controls::default() };
     let pipeline = Pipeline::open(&config, &controls)?;
     let out = BufWriter::with_capacity(64 << 10, io::stdout());
-    let view: Box<dyn View> = match args.format {
+    let view: Box<dyn ChangeView> = match args.format {
         _ if args.undo_sql => Box::new(UndoScript::new(pipeline.spill.as_ref(), out)?),
-        Format::Json => Box::new(JsonLines::new(out)),
-        Format::Table => Box::new(Grid::new(out)),
+        ReplayFormat::Json => Box::new(JsonLines::new(out)),
+        ReplayFormat::Table => Box::new(Grid::new(out)),
     };
-    let mut sink = Selected { selector: Selector::new(args.selection), view };
+    let mut sink = Selected { selector: ChangeSelector::new(args.selection), view };
     let outcome = pipeline.run(&mut sink);
     let finished = sink.view.finish(outcome.is_ok()).map_err(output::failed);
     outcome.and(finished).and_then(|()| sink.selector.check_names())
@@ -104,7 +104,7 @@ impl<'a> Shown<'a> {
 }
 
 /// One way of printing changes.
-trait View: Send {
+trait ChangeView: Send {
     fn show(&mut self, shown: Shown<'_>) -> io::Result<()>;
 
     /// `is_complete` is false if a fault ended the capture early.
@@ -113,8 +113,8 @@ trait View: Send {
 
 /// A sink that shows the selected changes and remembers nothing.
 struct Selected {
-    selector: Selector,
-    view: Box<dyn View>,
+    selector: ChangeSelector,
+    view: Box<dyn ChangeView>,
 }
 
 impl Sink for Selected {

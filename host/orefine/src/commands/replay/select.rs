@@ -31,8 +31,8 @@ pub struct Selection {
     #[arg(long, value_name = "TIME", value_parser = millis)]
     until: Option<i64>,
     /// Only rows that have this value before or after the change, written as replay prints it, or NULL
-    #[arg(long = "where", value_name = "COLUMN=VALUE", value_parser = Condition::parse)]
-    conditions: Vec<Condition>,
+    #[arg(long = "where", value_name = "COLUMN=VALUE", value_parser = ColumnCondition::parse)]
+    conditions: Vec<ColumnCondition>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -69,13 +69,13 @@ fn millis(text: &str) -> Result<i64, String> {
 }
 
 #[derive(Clone)]
-struct Condition {
+struct ColumnCondition {
     column: String,
     /// `None` for NULL.
     value: Option<String>,
 }
 
-impl Condition {
+impl ColumnCondition {
     fn parse(text: &str) -> Result<Self, String> {
         let (column, value) = text.split_once('=').ok_or("write it as COLUMN=VALUE")?;
         let unquoted = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
@@ -127,15 +127,15 @@ fn is_written_as(data_type: &DataType, value: Value<'_>, wanted: &str) -> bool {
     }
 }
 
-pub struct Selector {
+pub struct ChangeSelector {
     selection: Selection,
     /// The patterns and columns that no table has had so far. A misspelt one must not look like "no changes".
     unmatched_tables: Vec<Pattern>,
-    unmatched_columns: Vec<Condition>,
+    unmatched_columns: Vec<ColumnCondition>,
     has_seen_a_user: bool,
 }
 
-impl Selector {
+impl ChangeSelector {
     pub fn new(selection: Selection) -> Self {
         let (unmatched_tables, unmatched_columns) = (selection.tables.clone(), selection.conditions.clone());
         Self { selection, unmatched_tables, unmatched_columns, has_seen_a_user: false }

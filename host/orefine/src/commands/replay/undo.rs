@@ -6,7 +6,7 @@ use orefine_model::time::{Civil, months_to_interval_text};
 use orefine_model::{Cell, Column, DataType, Moment, Op, Result, Spool, SpoolWriter, TextKind, Value};
 
 use super::text::{is_same, one_line};
-use super::{Shown, View};
+use super::{ChangeView, Shown};
 
 /// SQL allows 4000 bytes in a literal, and a character can take ten in UNISTR.
 const LITERAL_CHARACTERS: usize = 390;
@@ -27,7 +27,7 @@ impl<W> UndoScript<W> {
     }
 }
 
-impl<W: Write + Send> View for UndoScript<W> {
+impl<W: Write + Send> ChangeView for UndoScript<W> {
     fn show(&mut self, shown: Shown<'_>) -> io::Result<()> {
         let text = reversal(shown);
         self.lengths.push(text.len());

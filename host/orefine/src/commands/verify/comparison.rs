@@ -7,20 +7,20 @@ use std::time::{Duration, Instant};
 use orefine_model::settings::Pattern;
 use orefine_model::{Batch, ColumnData, Error, Mark, Result, Stop, StoredState, Table};
 use orefine_publication::Footprint;
-use orefine_sink::{Copies, CopyRecord, Origin, RowChange, SinkContext};
+use orefine_sink::{Copies, CopyRecord, RecordOrigin, RowChange, SinkContext};
 use orefine_source::oracle::RowLocator;
 
-use super::history::{Entry, History, Side, TableRow, TopicRow, digest};
+use super::history::{EntrySide, SlotEntry, SlotHistory, TableRow, TopicRow, digest};
 use super::ledger::Ledger;
-use super::tally::{Tally, Verdict};
+use super::tally::{SlotVerdict, VerdictCounts};
 use crate::codes;
 use crate::config::Config;
-use crate::pipeline::{Controls, Input, Pipeline};
+use crate::pipeline::{Controls, OpenSource, Pipeline};
 
 /// How long a running pipeline is given to store a checkpoint between transactions.
 const SETTLING_TIME: Duration = Duration::from_secs(30);
 
-pub struct Comparison<'a> {
+pub struct TopicComparison<'a> {
     pub pipeline: Pipeline<'a>,
     pub state: StoredState,
     pub mark: Mark,
@@ -29,13 +29,13 @@ pub struct Comparison<'a> {
 }
 
 /// A table, and where its rows may lie.
-pub struct Subject {
+pub struct ComparedTable {
     pub table: Arc<Table>,
     pub own_topic: String,
     footprint: Footprint,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> TopicComparison<'a> {
     pub fn open(config: &'a Config, controls: &'a Controls) -> Result<Self> {
         let mut pipeline = Pipeline::open_with(config, controls, |plugins| plugins.discard_store_writes = true)?;
         let context = config.sink_context(pipeline.input.database_name());
@@ -49,7 +49,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Tables whose rows have been routed may share topics. They make one group, so that each topic is read once.
-    pub fn groups(&mut self, tables: &[Arc<Table>]) -> Result<Vec<Vec<Subject>>> {
+    pub fn groups(&mut self, tables: &[Arc<Table>]) -> Result<Vec<Vec<ComparedTable>>> {
         let names: HashSet<_> = self.captured.iter().map(|table| &table.name).collect();
         let mut subjects = Vec::new();
         for table in tables {
@@ -67,10 +67,10 @@ impl<'a> Comparison<'a> {
             if footprint.has_unlisted_topics {
                 footprint.routed_topics.extend(orefine_sink::written_topics(&self.state)?);
             }
-            subjects.push(Subject { table: table.clone(), own_topic, footprint });
+            subjects.push(ComparedTable { table: table.clone(), own_topic, footprint });
         }
         let routed: HashSet<_> = subjects.iter().flat_map(|it| &it.footprint.routed_topics).cloned().collect();
-        let is_alone = |it: &Subject| it.footprint.routed_topics.is_empty() && !routed.contains(&it.own_topic);
+        let is_alone = |it: &ComparedTable| it.footprint.routed_topics.is_empty() && !routed.contains(&it.own_topic);
         let (alone, together): (Vec<_>, Vec<_>) = subjects.into_iter().partition(is_alone);
         Ok(alone.into_iter().map(|subject| vec![subject]).chain([together]).filter(|it| !it.is_empty()).collect())
     }
@@ -78,10 +78,11 @@ impl<'a> Comparison<'a> {
     /// Hands over the history of each key, and returns a tally for each of the group's tables.
     pub fn compare(
         &mut self,
-        group: &[Subject],
-        take: &mut dyn FnMut(&Self, History) -> Result<()>,
-    ) -> Result<Vec<Tally>> {
-        let (mut ledger, mut tallies) = (Ledger::new(self.pipeline.spill.clone()), vec![Tally::default(); group.len()]);
+        group: &[ComparedTable],
+        take: &mut dyn FnMut(&Self, SlotHistory) -> Result<()>,
+    ) -> Result<Vec<VerdictCounts>> {
+        let (mut ledger, mut tallies) =
+            (Ledger::new(self.pipeline.spill.clone()), vec![VerdictCounts::default(); group.len()]);
         let known = group.iter().flat_map(|it| it.footprint.routed_topics.iter().chain([&it.own_topic]));
         let mut topics: BTreeSet<String> = known.cloned().collect();
         // Read the database first, before the undo that the flashback query needs is overwritten.
@@ -92,7 +93,7 @@ impl<'a> Comparison<'a> {
         let own_topics: HashMap<_, _> = group.iter().map(|it| &it.own_topic).zip(0_usize..).collect();
         ledger.by_key(&mut |history| {
             for (slot, pair) in &history.0 {
-                match (Verdict::on(pair), own_topics.get(&slot.topic)) {
+                match (SlotVerdict::on(pair), own_topics.get(&slot.topic)) {
                     (Some((table, verdict)), _) => tallies[table].count(&verdict),
                     (None, Some(&table)) if pair.on_topic.is_some() => tallies[table].foreign += 1,
                     (None, _) => {}
@@ -111,7 +112,7 @@ impl<'a> Comparison<'a> {
         ledger: &mut Ledger,
         topics: &mut BTreeSet<String>,
     ) -> Result<u64> {
-        let Pipeline { input: Input::Oracle(oracle), chain, .. } = &mut self.pipeline else {
+        let Pipeline { input: OpenSource::Oracle(oracle), chain, .. } = &mut self.pipeline else {
             return Err(Error::usage("verify needs a database"));
         };
         let mut keyless = 0;
@@ -131,15 +132,15 @@ impl<'a> Comparison<'a> {
                 topics.insert(expected.image.topic);
                 let (locator, size) = sources[expected.source].clone();
                 let row = digest(&expected.image.row, |value| self.copies.images.is_unavailable(value));
-                let side = Side::Table(TableRow { table: index, row, locator, size });
-                ledger.add(&Entry::new(slot, &expected.image.key, side))?;
+                let side = EntrySide::Table(TableRow { table: index, row, locator, size });
+                ledger.add(&SlotEntry::new(slot, &expected.image.key, side))?;
             }
             Ok(())
         })?;
         Ok(keyless)
     }
 
-    fn read_topic(&mut self, topic: &str, group: &[Subject], ledger: &mut Ledger) -> Result<()> {
+    fn read_topic(&mut self, topic: &str, group: &[ComparedTable], ledger: &mut Ledger) -> Result<()> {
         let mut owners = HashMap::new();
         self.copies.read(topic, &mut |images, CopyRecord { slot, key, change, origin, commit_scn, value_frame }| {
             let table = *owners.entry(origin).or_insert_with_key(|origin| owner(origin, topic, group));
@@ -156,16 +157,16 @@ impl<'a> Comparison<'a> {
                     Some(TopicRow { table, row, commit_scn, value_frame })
                 }
             };
-            ledger.add(&Entry::new(slot, &key, Side::Topic(record)))
+            ledger.add(&SlotEntry::new(slot, &key, EntrySide::Topic(record)))
         })
     }
 }
 
 /// Which of the group's tables a record is of.
-fn owner(origin: &Origin, topic: &str, group: &[Subject]) -> Option<usize> {
-    let is_named = |it: &Subject| it.footprint.names.iter().any(|name| origin.may_be(name));
-    let has_topic = |it: &Subject| it.own_topic == topic || it.footprint.routed_topics.contains(topic);
-    group.iter().position(|it| is_named(it) && (*origin != Origin::Unknown || has_topic(it)))
+fn owner(origin: &RecordOrigin, topic: &str, group: &[ComparedTable]) -> Option<usize> {
+    let is_named = |it: &ComparedTable| it.footprint.names.iter().any(|name| origin.may_be(name));
+    let has_topic = |it: &ComparedTable| it.own_topic == topic || it.footprint.routed_topics.contains(topic);
+    group.iter().position(|it| is_named(it) && (*origin != RecordOrigin::Unknown || has_topic(it)))
 }
 
 /// The tables that the patterns match, or all if there is none. Each pattern must match one.

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use orefine_sink::Slot;
+use orefine_sink::KeySlot;
 use orefine_source::oracle::RowLocator;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The columns that are not NULL. A record from before a column was added lacks it, which a consumer reads as NULL.
-pub type Row = BTreeMap<String, Cell>;
+pub type HashedRow = BTreeMap<String, HashedCell>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Cell {
+pub enum HashedCell {
     /// A value's hash.
     Value(u64),
     /// The "unavailable" marker. A consumer keeps the value of an earlier record, and this is that value's hash, or
@@ -22,8 +22,10 @@ pub enum Cell {
     Unknown,
 }
 
-pub fn digest(row: &Value, is_unavailable: impl Fn(&Value) -> bool) -> Row {
-    let cell = |value: &Value| if is_unavailable(value) { Cell::Unknown } else { Cell::Value(hash(value.to_string())) };
+pub fn digest(row: &Value, is_unavailable: impl Fn(&Value) -> bool) -> HashedRow {
+    let cell = |value: &Value| {
+        if is_unavailable(value) { HashedCell::Unknown } else { HashedCell::Value(hash(value.to_string())) }
+    };
     let columns = row.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     columns.map(|(name, value)| (name.clone(), cell(value))).collect()
 }
@@ -34,17 +36,17 @@ pub fn hash(value: impl std::hash::Hash) -> u64 {
 
 /// A row of a table, or a record.
 #[derive(Serialize, Deserialize)]
-pub struct Entry {
+pub struct SlotEntry {
     /// The key's values without their names and types, which a row keeps when it gets other key bytes.
     pub values: String,
-    pub slot: Slot,
+    pub slot: KeySlot,
     /// For people to read.
     key: String,
-    pub side: Side,
+    pub side: EntrySide,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Side {
+pub enum EntrySide {
     Table(TableRow),
     /// `None` is a delete.
     Topic(Option<TopicRow>),
@@ -54,7 +56,7 @@ pub enum Side {
 #[derive(Serialize, Deserialize)]
 pub struct TableRow {
     pub table: usize,
-    pub row: Row,
+    pub row: HashedRow,
     pub locator: Option<RowLocator>,
     /// About how many bytes the source's row has.
     pub size: u64,
@@ -64,14 +66,14 @@ pub struct TableRow {
 pub struct TopicRow {
     /// `None` if it is a row of none of them.
     pub table: Option<usize>,
-    pub row: Row,
+    pub row: HashedRow,
     pub commit_scn: u64,
     pub value_frame: String,
 }
 
-impl Entry {
+impl SlotEntry {
     /// `key` is null if it could not be decoded.
-    pub fn new(slot: Slot, key: &Value, side: Side) -> Self {
+    pub fn new(slot: KeySlot, key: &Value, side: EntrySide) -> Self {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.trim_end().to_owned());
         let (values, key) = match key {
             Value::Null => (slot.key.clone(), format!("0x{}", slot.key)),
@@ -84,7 +86,7 @@ impl Entry {
 
 /// The slots whose keys have the same values. There is one, unless a row has been stranded or tables have equal keys.
 #[derive(Default)]
-pub struct History(pub BTreeMap<Slot, Pair>);
+pub struct SlotHistory(pub BTreeMap<KeySlot, Pair>);
 
 /// The row that belongs in a slot, and the one that a consumer holds there.
 #[derive(Default)]
@@ -94,19 +96,19 @@ pub struct Pair {
     pub on_topic: Option<TopicRow>,
 }
 
-impl History {
+impl SlotHistory {
     /// A slot's records must come in their order.
-    pub fn apply(&mut self, entry: Entry) {
+    pub fn apply(&mut self, entry: SlotEntry) {
         let pair = self.0.entry(entry.slot).or_default();
         pair.key = entry.key;
         match entry.side {
-            Side::Table(row) => pair.in_table = Some(row),
-            Side::Topic(mut record) => {
+            EntrySide::Table(row) => pair.in_table = Some(row),
+            EntrySide::Topic(mut record) => {
                 if let (Some(record), Some(earlier)) = (&mut record, &pair.on_topic) {
-                    for (name, cell) in record.row.iter_mut().filter(|(_, cell)| **cell == Cell::Unknown) {
+                    for (name, cell) in record.row.iter_mut().filter(|(_, cell)| **cell == HashedCell::Unknown) {
                         *cell = match earlier.row.get(name) {
-                            None => Cell::Kept(None),
-                            Some(&Cell::Value(hash)) => Cell::Kept(Some(hash)),
+                            None => HashedCell::Kept(None),
+                            Some(&HashedCell::Value(hash)) => HashedCell::Kept(Some(hash)),
                             Some(&marker) => marker,
                         };
                     }
@@ -121,17 +123,17 @@ impl History {
 pub mod tests {
     use super::*;
 
-    fn entry(key: u64, side: Side) -> Entry {
-        Entry::new(Slot { topic: "t".into(), partition: 0, key: format!("{key:x}") }, &key.into(), side)
+    fn entry(key: u64, side: EntrySide) -> SlotEntry {
+        SlotEntry::new(KeySlot { topic: "t".into(), partition: 0, key: format!("{key:x}") }, &key.into(), side)
     }
 
     /// The marker is `"?"`.
-    pub fn in_table(key: u64, row: Value) -> Entry {
-        entry(key, Side::Table(TableRow { table: 0, row: digest(&row, |it| it == "?"), locator: None, size: 0 }))
+    pub fn in_table(key: u64, row: Value) -> SlotEntry {
+        entry(key, EntrySide::Table(TableRow { table: 0, row: digest(&row, |it| it == "?"), locator: None, size: 0 }))
     }
 
-    pub fn on_topic(key: u64, commit_scn: u64, row: Value) -> Entry {
+    pub fn on_topic(key: u64, commit_scn: u64, row: Value) -> SlotEntry {
         let row = digest(&row, |it| it == "?");
-        entry(key, Side::Topic(Some(TopicRow { table: Some(0), row, commit_scn, value_frame: String::new() })))
+        entry(key, EntrySide::Topic(Some(TopicRow { table: Some(0), row, commit_scn, value_frame: String::new() })))
     }
 }

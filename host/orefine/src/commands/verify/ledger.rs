@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use orefine_model::{Code, Error, Lob, Result, Spool, SpoolWriter};
 
-use super::history::{Entry, History, Side, hash};
+use super::history::{EntrySide, SlotEntry, SlotHistory, hash};
 
 const PILES: usize = 64;
 const LARGEST_PILE: u64 = 8 << 20;
@@ -29,7 +29,7 @@ impl Ledger {
         Self { spool, piles, round: 0, largest_pile: LARGEST_PILE, truncated: HashMap::new() }
     }
 
-    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+    pub fn add(&mut self, entry: &SlotEntry) -> Result<()> {
         let pile = match &mut self.piles[hash((self.round, &entry.values)) as usize % PILES] {
             Some(pile) => pile,
             empty => empty.insert(self.spool.create()?),
@@ -44,14 +44,14 @@ impl Ledger {
         *last = commit_scn.max(*last);
     }
 
-    fn is_truncated(truncated: &HashMap<(usize, String), u64>, entry: &Entry) -> bool {
-        let Side::Topic(Some(record)) = &entry.side else { return false };
+    fn is_truncated(truncated: &HashMap<(usize, String), u64>, entry: &SlotEntry) -> bool {
+        let EntrySide::Topic(Some(record)) = &entry.side else { return false };
         let last = || truncated.get(&(record.table?, entry.slot.topic.clone()));
         !truncated.is_empty() && last().is_some_and(|&last| record.commit_scn < last)
     }
 
     /// Hands over each key's history.
-    pub fn by_key(self, judge: &mut dyn FnMut(History) -> Result<()>) -> Result<()> {
+    pub fn by_key(self, judge: &mut dyn FnMut(SlotHistory) -> Result<()>) -> Result<()> {
         let piles = self.piles.into_iter().flatten().map(SpoolWriter::finish).collect::<Result<Vec<_>>>()?;
         // If another hash did not split the pile, it has only a few keys. It then fits in memory, since each key's
         // history is condensed as it is read.
@@ -65,7 +65,7 @@ impl Ledger {
                 finer.by_key(judge)?;
                 continue;
             }
-            let mut histories = BTreeMap::<String, History>::new();
+            let mut histories = BTreeMap::<String, SlotHistory>::new();
             for entry in entries(&pile) {
                 let entry = entry?;
                 if !Self::is_truncated(&self.truncated, &entry) {
@@ -78,7 +78,7 @@ impl Ledger {
     }
 }
 
-fn entries(pile: &Lob) -> impl Iterator<Item = Result<Entry>> {
+fn entries(pile: &Lob) -> impl Iterator<Item = Result<SlotEntry>> {
     let unreadable = |_| Error::new(Code::CORRUPTION, "a scratch file of the comparison cannot be read");
     let entries = serde_json::Deserializer::from_reader(BufReader::new(pile.reader())).into_iter();
     entries.map(move |entry| entry.map_err(|error| Error::from_io(error.into(), unreadable)))
@@ -103,7 +103,7 @@ mod tests {
         ledger.truncate(0, "t", 2);
 
         let mut equal = Vec::new();
-        let mut note = |history: History| {
+        let mut note = |history: SlotHistory| {
             for pair in history.0.into_values() {
                 equal.push((
                     pair.key.parse().unwrap(),

@@ -11,9 +11,9 @@ mod tally;
 use orefine_model::settings::Pattern;
 use orefine_model::{Error, Result};
 
-use self::comparison::{Comparison, Subject};
-use self::history::History;
-use self::tally::Verdict;
+use self::comparison::{ComparedTable, TopicComparison};
+use self::history::SlotHistory;
+use self::tally::SlotVerdict;
 use crate::config::{Config, ConfigFile};
 use crate::pipeline::Controls;
 use crate::{codes, output};
@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<()> {
 fn verify(config: &Config, patterns: &[Pattern]) -> Result<()> {
     config.oracle()?;
     let controls = Controls::default();
-    let mut comparison = Comparison::open(config, &controls)?;
+    let mut comparison = TopicComparison::open(config, &controls)?;
     let (scn, mut tables) = (comparison.mark.complete_scn, Vec::new());
     for table in comparison.select(patterns)? {
         if comparison.pipeline.chain.is_deterministic(&table)? {
@@ -63,11 +63,11 @@ fn verify(config: &Config, patterns: &[Pattern]) -> Result<()> {
     }
 }
 
-fn print_findings(group: &[Subject], history: &History) -> Result<()> {
+fn print_findings(group: &[ComparedTable], history: &SlotHistory) -> Result<()> {
     for (slot, pair) in &history.0 {
-        let Some((table, verdict)) = Verdict::on(pair) else { continue };
+        let Some((table, verdict)) = SlotVerdict::on(pair) else { continue };
         let Some(finding) = verdict.describe(&pair.key) else { continue };
-        let Subject { table, own_topic, .. } = &group[table];
+        let ComparedTable { table, own_topic, .. } = &group[table];
         let place = if slot.topic == *own_topic { String::new() } else { format!(" on {}", slot.topic) };
         output::print(format_args!("{} {finding}{place}", table.name))?;
     }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use orefine_model::{Error, Result, StaleKeys};
 use orefine_source::oracle::{RepairOrder, RowLocator};
 
-use super::comparison::{Comparison, Subject};
-use super::history::History;
+use super::comparison::{ComparedTable, TopicComparison};
+use super::history::SlotHistory;
 use super::running::Running;
-use super::tally::Verdict;
-use crate::pipeline::Input;
+use super::tally::SlotVerdict;
+use crate::pipeline::OpenSource;
 
 /// The limit on an order's JSON. Encrypted, it is twice as large, which is a quarter of Kafka's default message limit.
 const LARGEST_ORDER: usize = 128 << 10;
@@ -29,7 +29,7 @@ pub struct Done {
 
 /// Tables go by their indexes in the group.
 pub struct Orders<'a> {
-    group: &'a [Subject],
+    group: &'a [ComparedTable],
     rows: BTreeMap<usize, BTreeSet<RowLocator>>,
     /// By table, topic, partition and value frame.
     stale: BTreeMap<(usize, String, i32, String), StaleKeys>,
@@ -39,19 +39,19 @@ pub struct Orders<'a> {
 }
 
 impl<'a> Orders<'a> {
-    pub fn new(group: &'a [Subject]) -> Self {
+    pub fn new(group: &'a [ComparedTable]) -> Self {
         let (rows, stale, done) = (BTreeMap::new(), BTreeMap::new(), vec![Done::default(); group.len()]);
         Self { group, rows, stale, order_size: 0, chunk_size: 0, done }
     }
 
-    pub fn add(&mut self, history: History, comparison: &Comparison<'_>) -> Result<()> {
-        let verdicts: Vec<_> = history.0.values().map(Verdict::on).collect();
+    pub fn add(&mut self, history: SlotHistory, comparison: &TopicComparison<'_>) -> Result<()> {
+        let verdicts: Vec<_> = history.0.values().map(SlotVerdict::on).collect();
         for ((slot, pair), verdict) in history.0.into_iter().zip(&verdicts) {
             let Some((table, verdict)) = verdict else { continue };
             let name = &self.group[*table].table.name;
             // If the same key values also exist under stale key bytes, a consumer that compares values loses the row
             // when that stale key is deleted. So the row is sent again afterwards.
-            let has_stale_twin = verdicts.contains(&Some((*table, Verdict::Extra)));
+            let has_stale_twin = verdicts.contains(&Some((*table, SlotVerdict::Extra)));
             match (pair.in_table, pair.on_topic) {
                 (Some(row), _) if verdict.needs_row() || has_stale_twin => {
                     let locator = row.locator.ok_or_else(|| {
@@ -90,8 +90,8 @@ impl<'a> Orders<'a> {
     }
 
     /// Has the pipeline carry out all that was added, one order for each table.
-    pub fn send(&mut self, comparison: &Comparison<'_>, running: &mut Running<'_>) -> Result<()> {
-        let Input::Oracle(oracle) = &comparison.pipeline.input else {
+    pub fn send(&mut self, comparison: &TopicComparison<'_>, running: &mut Running<'_>) -> Result<()> {
+        let OpenSource::Oracle(oracle) = &comparison.pipeline.input else {
             return Err(Error::usage("a repair needs a database"));
         };
         let mut orders = BTreeMap::new();

@@ -13,36 +13,36 @@ use orefine_outlet::is_quarantined;
 use orefine_publication::Publication;
 use orefine_source::oracle::{SnapshotMode, codes::OUT_OF_REACH};
 
-use super::comparison::{self, Comparison};
+use super::comparison::{self, TopicComparison};
 use super::orders::{Done, Orders};
 use super::running::{Running, is_being_read};
-use super::tally::Tally;
+use super::tally::VerdictCounts;
 use crate::config::Config;
 use crate::pipeline::{self, Controls, Pipeline};
 use crate::{codes, output};
 
 /// DDL can keep a table from being read as of the checkpoint, until the pipeline has passed it by some seconds.
-const PAUSES_AFTER_SETBACKS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(4)];
+const RETRY_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(4)];
 
 struct Repair<'a> {
     config: &'a Config,
     patterns: &'a [Pattern],
     running: Running<'a>,
-    reports: IndexMap<TableName, Report>,
+    reports: IndexMap<TableName, RepairReport>,
     /// The first table that is left out, since the pipeline will stop at its next row.
     pending_stop: Option<Error>,
 }
 
 /// What the first comparison of a table found, and what was done in all.
-struct Report {
+struct RepairReport {
     scn: Scn,
-    tally: Tally,
+    tally: VerdictCounts,
     done: Done,
     is_final: bool,
 }
 
 /// Why the tables that are left must be compared at a later checkpoint.
-enum Setback {
+enum RetryReason {
     /// It ends the repair if it keeps coming.
     Fault(Error),
     RowsMayHaveMoved,
@@ -70,27 +70,27 @@ pub fn run(config: &Config, patterns: &[Pattern]) -> Result<()> {
 
 impl Repair<'_> {
     fn make_passes(&mut self) -> Result<()> {
-        let mut pauses = PAUSES_AFTER_SETBACKS.into_iter();
+        let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             // Right after a stop, the checkpoint still lies before the change that the repair is for.
             self.running.reach(pipeline::connect_briefly(self.config)?.connected_scn())?;
             match self.make_pass() {
                 Ok(None) => return Ok(()),
-                Ok(Some(Setback::RowsMayHaveMoved)) => {}
-                Ok(Some(Setback::Fault(error))) => std::thread::sleep(pauses.next().ok_or(error)?),
+                Ok(Some(RetryReason::RowsMayHaveMoved)) => {}
+                Ok(Some(RetryReason::Fault(error))) => std::thread::sleep(pauses.next().ok_or(error)?),
                 Err(error) if error.code() == Some(OUT_OF_REACH) => std::thread::sleep(pauses.next().ok_or(error)?),
                 Err(error) => return Err(error),
             }
         }
     }
 
-    fn make_pass(&mut self) -> Result<Option<Setback>> {
+    fn make_pass(&mut self) -> Result<Option<RetryReason>> {
         let controls = Controls::default();
-        let mut comparison = Comparison::open(self.config, &controls)?;
+        let mut comparison = TopicComparison::open(self.config, &controls)?;
         let mut tables = comparison.select(self.patterns)?;
         tables.retain(|table| self.reports.get(&table.name).is_none_or(|report| !report.is_final));
         if let Some(error) = self.finish_snapshots(&comparison, &tables)? {
-            return Ok(Some(Setback::Fault(error)));
+            return Ok(Some(RetryReason::Fault(error)));
         }
         let mut ready = Vec::new();
         self.pending_stop = None;
@@ -98,7 +98,9 @@ impl Repair<'_> {
             let outline = comparison.pipeline.chain.outline(&table)?;
             if !Publication::is_in_force(&comparison.state, &outline)? {
                 let error = unfinished(&table.name, "the pipeline publishes it otherwise than this config says");
-                return Ok(Some(Setback::Fault(error.with_remedy("restart it with this config, and repair again"))));
+                return Ok(Some(RetryReason::Fault(
+                    error.with_remedy("restart it with this config, and repair again"),
+                )));
             }
             // Without the plugin's state, rows that are right could look extra and be deleted. So refuse such a table.
             let refusal = comparison.pipeline.chain.depends_on_state(&table)?.map(|plugin| {
@@ -127,7 +129,7 @@ impl Repair<'_> {
 
     /// A table's topic cannot be compared until a snapshot has ended its quarantine, or while one is under way.
     /// Returns the error to give if that keeps happening.
-    fn finish_snapshots(&mut self, comparison: &Comparison<'_>, tables: &[Arc<Table>]) -> Result<Option<Error>> {
+    fn finish_snapshots(&mut self, comparison: &TopicComparison<'_>, tables: &[Arc<Table>]) -> Result<Option<Error>> {
         let mut quarantined = Vec::new();
         for table in tables {
             let name = std::slice::from_ref(&table.name);
@@ -145,15 +147,15 @@ impl Repair<'_> {
         Ok(Some(in_quarantine(quarantined.first().unwrap_or(&names[0]))))
     }
 
-    fn record(&mut self, table: &Table, scn: Scn, tally: Tally, done: Done) -> Result<Option<Setback>> {
+    fn record(&mut self, table: &Table, scn: Scn, tally: VerdictCounts, done: Done) -> Result<Option<RetryReason>> {
         let is_first_pass = !self.reports.contains_key(&table.name);
         // A row that has got another source key meanwhile is sent with that change, which may have only a marker.
         let has_markers = table.columns.iter().any(|column| column.data_type.is_logged_only_when_written());
         let setback = match done.rows > 0 && is_quarantined(&self.running.state()?, table)? {
-            true => Some(Setback::Fault(in_quarantine(&table.name))),
-            false => (is_first_pass && has_markers && done.rows_gone > 0).then_some(Setback::RowsMayHaveMoved),
+            true => Some(RetryReason::Fault(in_quarantine(&table.name))),
+            false => (is_first_pass && has_markers && done.rows_gone > 0).then_some(RetryReason::RowsMayHaveMoved),
         };
-        let blank = Report { scn, tally, done: Done::default(), is_final: false };
+        let blank = RepairReport { scn, tally, done: Done::default(), is_final: false };
         let report = self.reports.entry(table.name.clone()).or_insert(blank);
         (report.done.rows, report.done.keys) = (report.done.rows + done.rows, report.done.keys + done.keys);
         report.is_final = setback.is_none();
@@ -179,7 +181,7 @@ impl Repair<'_> {
     }
 }
 
-impl Report {
+impl RepairReport {
     fn print(&self, table: &TableName) -> Result<()> {
         let Self { scn, tally, done: Done { rows, keys, .. }, .. } = self;
         output::print(format_args!("{table} as of SCN {scn}: {tally}"))?;

@@ -12,7 +12,7 @@ use crate::config::Config;
 const POLL: Duration = Duration::from_millis(200);
 /// If the position has not moved for this long, check whether the pipeline is running. This also leaves time to start
 /// one.
-const SILENCE: Duration = Duration::from_secs(8);
+const LIVENESS_CHECK_AFTER: Duration = Duration::from_secs(8);
 /// How long a pipeline that was seen to run is given to come back.
 const RESTART_TIME: Duration = Duration::from_secs(60);
 /// A refusal is often over in a moment, as is ORA-01466 after DDL.
@@ -95,10 +95,10 @@ impl<'a> Running<'a> {
             if holds(&state)? {
                 return Ok(state);
             }
-            if began.elapsed() > SILENCE / 4 && !std::mem::replace(&mut has_told, true) {
+            if began.elapsed() > LIVENESS_CHECK_AFTER / 4 && !std::mem::replace(&mut has_told, true) {
                 tracing::info!("waiting for the pipeline to {what}");
             }
-            if looked_at.elapsed() > SILENCE {
+            if looked_at.elapsed() > LIVENESS_CHECK_AFTER {
                 self.ensure_alive()?;
                 looked_at = Instant::now();
             }

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::history::{Cell, Pair, Row};
+use super::history::{HashedCell, HashedRow, Pair};
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum SlotVerdict {
     Equal,
     Missing,
     Extra,
@@ -19,7 +19,7 @@ pub enum Verdict {
     },
 }
 
-impl Verdict {
+impl SlotVerdict {
     /// The verdict, with the table that it concerns. `None` for an empty slot, and for another producer's row under a
     /// key that our tables do not use.
     pub fn on(pair: &Pair) -> Option<(usize, Self)> {
@@ -30,15 +30,15 @@ impl Verdict {
         }
     }
 
-    fn on_columns(table: &Row, topic: &Row) -> Self {
+    fn on_columns(table: &HashedRow, topic: &HashedRow) -> Self {
         let (mut different, mut columns, mut is_kept) = (Vec::new(), Vec::new(), true);
         for name in table.keys().chain(topic.keys()).collect::<BTreeSet<_>>() {
             match (table.get(name).copied(), topic.get(name).copied()) {
-                (Some(Cell::Unknown), _) => columns.push(name.clone()),
+                (Some(HashedCell::Unknown), _) => columns.push(name.clone()),
                 // The marker is also sent after a partial LOB write, so the value in an earlier record may be out of
                 // date.
-                (due, Some(marker @ (Cell::Unknown | Cell::Kept(_)))) => {
-                    is_kept &= matches!(marker, Cell::Kept(kept) if kept.map(Cell::Value) == due);
+                (due, Some(marker @ (HashedCell::Unknown | HashedCell::Kept(_)))) => {
+                    is_kept &= matches!(marker, HashedCell::Kept(kept) if kept.map(HashedCell::Value) == due);
                     columns.push(name.clone());
                 }
                 (due, held) if due != held => different.push(name.clone()),
@@ -70,7 +70,7 @@ impl Verdict {
 }
 
 #[derive(Clone, Default)]
-pub struct Tally {
+pub struct VerdictCounts {
     equal: u64,
     missing: u64,
     extra: u64,
@@ -82,14 +82,14 @@ pub struct Tally {
     pub foreign: u64,
 }
 
-impl Tally {
-    pub fn count(&mut self, verdict: &Verdict) {
+impl VerdictCounts {
+    pub fn count(&mut self, verdict: &SlotVerdict) {
         *match verdict {
-            Verdict::Equal => &mut self.equal,
-            Verdict::Missing => &mut self.missing,
-            Verdict::Extra => &mut self.extra,
-            Verdict::Different(_) => &mut self.different,
-            Verdict::Unverified { .. } => &mut self.unverified,
+            SlotVerdict::Equal => &mut self.equal,
+            SlotVerdict::Missing => &mut self.missing,
+            SlotVerdict::Extra => &mut self.extra,
+            SlotVerdict::Different(_) => &mut self.different,
+            SlotVerdict::Unverified { .. } => &mut self.unverified,
         } += 1;
     }
 
@@ -98,7 +98,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for VerdictCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { equal, missing, extra, different, unverified, keyless, foreign } = self;
         let unverified = unverified + keyless;
@@ -111,18 +111,18 @@ impl fmt::Display for Tally {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::super::history::History;
+    use super::super::history::SlotHistory;
     use super::super::history::tests::{in_table, on_topic};
     use super::*;
 
     #[test]
     fn a_row_with_a_marker_is_sent_only_if_a_consumer_cannot_have_kept_its_value() {
         let needs_row = |due: Value, sent: Value| {
-            let mut history = History::default();
+            let mut history = SlotHistory::default();
             history.apply(in_table(1, json!({ "BODY": due })));
             sent.as_array().unwrap().iter().for_each(|body| history.apply(on_topic(1, 0, json!({ "BODY": body }))));
-            let (_, verdict) = Verdict::on(history.0.values().next().unwrap()).unwrap();
-            assert!(matches!(verdict, Verdict::Unverified { .. }));
+            let (_, verdict) = SlotVerdict::on(history.0.values().next().unwrap()).unwrap();
+            assert!(matches!(verdict, SlotVerdict::Unverified { .. }));
             verdict.needs_row()
         };
         assert!(!needs_row(json!("a"), json!(["a", "?", "?"])));

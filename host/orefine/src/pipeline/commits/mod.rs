@@ -23,7 +23,7 @@ const LOWEST_LIMIT: u64 = 64 << 10;
 /// How long a commit waits for more of a backlog. Each commit costs a sync or a marker for every table in it.
 const LINGER: Duration = Duration::from_millis(100);
 
-pub struct Commit {
+pub struct SinkCommit {
     pub batches: Vec<Batch>,
     /// Parallel to the batches.
     measures: Vec<Measure>,
@@ -36,7 +36,7 @@ struct Measure {
     transformed: Instant,
 }
 
-impl Commit {
+impl SinkCommit {
     /// When its oldest batch left the source.
     pub fn assembled(&self) -> Instant {
         self.measures[0].assembled
@@ -65,15 +65,15 @@ impl Commits {
     }
 
     /// `None` once the stage before has ended and all is handed out.
-    pub fn next(&mut self) -> Option<Commit> {
+    pub fn next(&mut self) -> Option<SinkCommit> {
         self.gather();
         let count = self.choose_end().min(self.waiting.len());
         let (batches, measures) = self.waiting.drain(..count).unzip();
-        (count > 0).then_some(Commit { batches, measures })
+        (count > 0).then_some(SinkCommit { batches, measures })
     }
 
     /// Takes back a commit that timed out, and makes those that follow half its size.
-    pub fn send_less(&mut self, commit: Commit) {
+    pub fn send_less(&mut self, commit: SinkCommit) {
         if commit.bytes() > LOWEST_LIMIT {
             self.limit = (commit.bytes().min(self.limit) / 2).max(LOWEST_LIMIT);
             tracing::warn!("commits now hold at most {}", Size(self.limit));
@@ -83,17 +83,18 @@ impl Commits {
 
     /// Takes back a commit that the sink refused, and leaves out what is at fault. If that is a stop, the commits
     /// that follow hold only what came before the fault.
-    pub fn recover(&mut self, commit: Commit, error: &Error) -> Option<Recovery> {
+    pub fn recover(&mut self, commit: SinkCommit, error: &Error) -> Option<Recovery> {
         self.take_back(commit);
         let recovery = self.edit_waiting(|batches, gate| faults::recover(batches, error, gate))?;
         if recovery == Recovery::Stops {
-            // A channel without a sender stands in for the input, and the stage before sees that this one has gone.
+            // Drop our receiver, so that the plugin stage sees that the sink has stopped. Its replacement has no
+            // sender, so it reads as ended.
             self.input = crossbeam_channel::bounded(0).1;
         }
         Some(recovery)
     }
 
-    fn take_back(&mut self, commit: Commit) {
+    fn take_back(&mut self, commit: SinkCommit) {
         commit.batches.into_iter().zip(commit.measures).rev().for_each(|batch| self.waiting.push_front(batch));
     }
 
@@ -106,7 +107,7 @@ impl Commits {
     }
 
     /// Raises a lowered limit again, once a commit shows that twice the limit would take half the time allowed.
-    pub fn note_speed(&mut self, commit: &Commit, took: Duration, timeout: Duration) {
+    pub fn note_speed(&mut self, commit: &SinkCommit, took: Duration, timeout: Duration) {
         let share_of_limit = (commit.bytes() as f64 / self.limit as f64).min(1.0);
         if took <= timeout.mul_f64(share_of_limit / 4.0) {
             self.limit = (self.limit * 2).min(LARGEST_COMMIT);

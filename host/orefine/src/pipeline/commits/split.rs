@@ -117,7 +117,8 @@ fn take_front(batch: &mut Batch, count: usize) -> Batch {
     let of_later_stages = batch.state.split_off(batch.boundaries.state);
     front.state = batch.state.drain(..cut.state).chain(of_later_stages).collect();
     front.events = batch.events.drain(..cut.events).collect();
-    // Those of a transaction that is cut go first: after a crash they may come twice, and are never lost.
+    // The dead letters of a split transaction go with its first part. After a crash they may be sent twice, but are
+    // never lost.
     let ids: HashSet<_> = front.transactions.iter().map(|transaction| transaction.id).collect();
     (front.dead_letters, batch.dead_letters) =
         batch.dead_letters.drain(..).partition(|it| ids.contains(&it.transaction));

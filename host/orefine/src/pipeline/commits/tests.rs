@@ -96,7 +96,7 @@ fn position(batch: &Batch) -> String {
 }
 
 /// Each row's id, which is its transaction's number times 1000 plus its own.
-fn ids(commit: &Commit) -> Vec<u64> {
+fn ids(commit: &SinkCommit) -> Vec<u64> {
     let of_batch = |batch: &Batch| -> Vec<u64> {
         let id = |change: &Change| {
             let cell = batch.blocks[change.block as usize].columns[0].cell(change.after.unwrap() as usize);

@@ -3,8 +3,8 @@
 use orefine_model::Table;
 use orefine_publication::{ColumnFlows, Treatment, Way, digest};
 
-use super::{Content, Lineage, Step, Trace, Traces, treated};
-use crate::plan::{Form, Target};
+use super::{ColumnContent, Lineage, LineageStep, Trace, Traces, treated};
+use crate::plan::{DeclaredForm, DeclaredTarget};
 
 /// What each column of an output table is made from.
 pub struct OutputSources {
@@ -48,9 +48,9 @@ impl<'a> Lineage<'a> {
     }
 
     /// Notes what a step puts into other rows than the one that it is given.
-    pub(super) fn follow_sharing(&mut self, step: &Step<'_>) {
+    pub(super) fn follow_sharing(&mut self, step: &LineageStep<'_>) {
         let of_output = |(output, table): (usize, &Table)| {
-            let targets = || (0..table.columns.len()).map(|column| Target::OutputColumn(output, column));
+            let targets = || (0..table.columns.len()).map(|column| DeclaredTarget::OutputColumn(output, column));
             OutputSources {
                 place: step.place,
                 traces: targets().map(|target| step.made_from(target)).collect(),
@@ -58,7 +58,7 @@ impl<'a> Lineage<'a> {
             }
         };
         self.outputs = step.draft.declared.outputs.iter().enumerate().map(of_output).collect();
-        let remembered = step.draft.feeds_state().then(|| step.made_from(Target::OtherRows));
+        let remembered = step.draft.feeds_state().then(|| step.made_from(DeclaredTarget::OtherRows));
         if remembered.iter().chain(self.outputs.iter().flat_map(|it| &it.traces)).any(|traces| !traces.is_empty()) {
             self.sharers.push(step.place);
         }
@@ -67,14 +67,16 @@ impl<'a> Lineage<'a> {
     }
 
     /// What a column or field that the plan adds holds, if the plan says.
-    pub(super) fn made_as_declared(&mut self, step: &Step<'_>, number: usize) -> Option<Content> {
-        let (target, own) =
-            (Target::Column(number), step.flows(Target::Column(number)).map(|_| self.trace(step, number))?);
+    pub(super) fn made_as_declared(&mut self, step: &LineageStep<'_>, number: usize) -> Option<ColumnContent> {
+        let (target, own) = (
+            DeclaredTarget::Column(number),
+            step.flows(DeclaredTarget::Column(number)).map(|_| self.trace(step, number))?,
+        );
         let traces = step.made_from(target);
         self.traced[own].ingredients =
             traces.iter().map(|it| (self.traced[it.column].id.clone(), it.form.clone())).collect();
         self.traced[own].is_derived = !has_clear_values(&traces);
-        let mut content = Content { recipe: step.recipe_of(target), ..Content::of(own) };
+        let mut content = ColumnContent { recipe: step.recipe_of(target), ..ColumnContent::of(own) };
         content.traces.push(traces);
         Some(content)
     }
@@ -87,29 +89,29 @@ fn has_clear_values(traces: &Traces) -> bool {
         .any(|trace| trace.form.iter().all(|step| matches!(step, Treatment::Part(_) | Treatment::Rewritten { .. })))
 }
 
-impl Step<'_> {
-    fn flows(&self, target: Target) -> Option<&[(Vec<usize>, Form)]> {
+impl LineageStep<'_> {
+    fn flows(&self, target: DeclaredTarget) -> Option<&[(Vec<usize>, DeclaredForm)]> {
         self.draft.declared.flows.get(&target).map(Vec::as_slice)
     }
 
-    fn treatment(&self, form: &Form) -> Vec<Treatment> {
+    fn treatment(&self, form: &DeclaredForm) -> Vec<Treatment> {
         match form {
-            Form::Same => Vec::new(),
-            Form::Part(part) => vec![Treatment::Part(part.clone())],
-            Form::Pseudonym => vec![Treatment::Rewritten {
+            DeclaredForm::Same => Vec::new(),
+            DeclaredForm::Part(part) => vec![Treatment::Part(part.clone())],
+            DeclaredForm::Pseudonym => vec![Treatment::Rewritten {
                 plugin: self.plugin.own_name(),
                 key: self.plugin.declares_key_recipe.then(|| digest(&[&self.plugin.key_recipe])),
             }],
-            Form::Other => vec![self.rewriting()],
+            DeclaredForm::Other => vec![self.rewriting()],
         }
     }
 
     /// What `target` shows: what the plan declares, or else all that it reads.
-    pub(super) fn made_from(&self, target: Target) -> Traces {
+    pub(super) fn made_from(&self, target: DeclaredTarget) -> Traces {
         self.flows(target).map_or_else(|| self.rewritten.clone(), |flows| self.copies_in(flows, None))
     }
 
-    fn copies_in(&self, flows: &[(Vec<usize>, Form)], except: Option<usize>) -> Traces {
+    fn copies_in(&self, flows: &[(Vec<usize>, DeclaredForm)], except: Option<usize>) -> Traces {
         let copies = flows.iter().flat_map(|(sources, form)| {
             let others = sources.iter().copied().filter(|&source| Some(source) != except);
             treated(&[self.copies(others)], &self.treatment(form), None)
@@ -118,14 +120,14 @@ impl Step<'_> {
     }
 
     /// A digest that changes whenever the same row would give `target` a different value.
-    fn recipe_of(&self, target: Target) -> String {
+    fn recipe_of(&self, target: DeclaredTarget) -> String {
         let Some(flows) = self.flows(target) else { return digest(&[&self.plugin.key_recipe, &self.inputs]) };
         let mut parts = Vec::new();
         for (sources, form) in flows {
             parts.push(match form {
-                Form::Same => "same",
-                Form::Part(part) => part.as_str(),
-                Form::Pseudonym | Form::Other => self.plugin.key_recipe.as_str(),
+                DeclaredForm::Same => "same",
+                DeclaredForm::Part(part) => part.as_str(),
+                DeclaredForm::Pseudonym | DeclaredForm::Other => self.plugin.key_recipe.as_str(),
             });
             parts.extend(sources.iter().map(|&source| self.before[source].recipe.as_str()));
         }
@@ -133,20 +135,20 @@ impl Step<'_> {
     }
 
     /// What a column or field that came in holds once the plan has written it, if the plan says.
-    pub(super) fn replaced_as_declared(&self, number: usize, same: &Content) -> Option<Content> {
-        let flows = self.flows(Target::Column(number))?;
-        if matches!(flows, [(sources, Form::Same)] if *sources == [number]) {
+    pub(super) fn replaced_as_declared(&self, number: usize, same: &ColumnContent) -> Option<ColumnContent> {
+        let flows = self.flows(DeclaredTarget::Column(number))?;
+        if matches!(flows, [(sources, DeclaredForm::Same)] if *sources == [number]) {
             return Some(same.clone());
         }
         let of_itself = flows.iter().filter(|(sources, _)| sources.contains(&number));
         let mut traces: Vec<_> =
             of_itself.flat_map(|(_, form)| treated(&same.traces, &self.treatment(form), Some(self.place))).collect();
         traces.push(self.copies_in(flows, Some(number)));
-        Some(Content { traces, recipe: self.recipe_of(Target::Column(number)), ..same.clone() })
+        Some(ColumnContent { traces, recipe: self.recipe_of(DeclaredTarget::Column(number)), ..same.clone() })
     }
 
     /// Whether the plan says that `target` depends on any column. `None` if it does not say.
-    pub(super) fn has_sources(&self, target: Target) -> Option<bool> {
+    pub(super) fn has_sources(&self, target: DeclaredTarget) -> Option<bool> {
         Some(self.flows(target)?.iter().any(|(sources, _)| !sources.is_empty()))
     }
 }

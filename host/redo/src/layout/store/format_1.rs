@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use crate::ddl::StateSpec;
 use crate::layout::constraints::Constraint;
-use crate::layout::history::{History, Observed, Position, Version};
-use crate::layout::shape::{Role, Shape, ShapeColumn};
+use crate::layout::history::{History, LayoutVersion, Observed, RedoPosition};
+use crate::layout::shape::{ColumnRole, Shape, ShapeColumn};
 
 pub const FORMAT: u32 = 1;
 
@@ -16,7 +16,7 @@ pub struct OldHistory {
     container: Option<u32>,
     first_name: TableName,
     versions: Vec<OldVersion>,
-    altered_at: Option<Position>,
+    altered_at: Option<RedoPosition>,
     is_distrusted: bool,
     objects: Vec<ObjectId>,
 }
@@ -24,7 +24,7 @@ pub struct OldHistory {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct OldVersion {
-    since: Option<Position>,
+    since: Option<RedoPosition>,
     observed: Option<Observed>,
     number: u32,
     is_dropped: bool,
@@ -48,7 +48,7 @@ struct OldColumn {
     id: ColumnId,
     name: String,
     data_type: DataType,
-    role: Role,
+    role: ColumnRole,
     stored_as: Option<u32>,
     not_null: bool,
     #[serde(default)]
@@ -75,7 +75,11 @@ pub fn upgrade(old: OldHistory) -> History {
             history.leave_name(&table, since.or(old.altered_at));
         }
         held = name;
-        history.versions.push(Version { number, is_dropped, ..Version::new(upgrade_shape(shape), since, observed) });
+        history.versions.push(LayoutVersion {
+            number,
+            is_dropped,
+            ..LayoutVersion::new(upgrade_shape(shape), since, observed)
+        });
     }
     history
 }
@@ -84,7 +88,7 @@ fn upgrade_shape(old: OldShape) -> Shape {
     let empty = Shape::empty(old.name, old.is_index_organized);
     let mut shape = Shape { next_column: old.next_column, possible_guard: old.possible_guard, ..empty };
     for OldColumn { id, name, data_type, role, stored_as, not_null, not_null_name } in old.columns {
-        if not_null && role != Role::Unused {
+        if not_null && role != ColumnRole::Unused {
             shape.constraints.all.push(Constraint::new(not_null_name, ConstraintKind::NotNull, vec![id]));
         }
         let (is_type_assumed, default, defaults_on_null, added_default) = Default::default();

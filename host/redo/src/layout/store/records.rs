@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{STATE, format_1};
 use crate::layout::constraints::{Constraint, Index};
-use crate::layout::history::{History, Version};
+use crate::layout::history::{History, LayoutVersion};
 use crate::layout::shape::{MOST_COLUMNS, ShapeColumn};
 
 const FORMAT: u32 = STATE.format();
 
 /// With the longest names and keys that Oracle allows, a page of each stays below 200 kB.
-const ENTRIES_A_PAGE: usize = 64;
-const OBJECTS_A_PAGE: usize = 512;
+const ENTRIES_PER_PAGE: usize = 64;
+const OBJECTS_PER_PAGE: usize = 512;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,14 +31,14 @@ struct HistoryRecord<'a> {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct VersionRecord<'a> {
-    version: Cow<'a, Version>,
+    version: Cow<'a, LayoutVersion>,
     pages: usize,
-    first_page: Page<'a>,
+    first_page: LayoutPage<'a>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Page<'a> {
+struct LayoutPage<'a> {
     columns: Cow<'a, [ShapeColumn]>,
     constraints: Cow<'a, [Constraint]>,
     indexes: Cow<'a, [Index]>,
@@ -84,11 +84,11 @@ fn page_of<T>(all: &[T], size: usize, page: usize) -> &[T] {
 }
 
 pub fn write_history(index: usize, history: &History, stored: &mut StoredObjects, out: &mut Vec<StateRecord>) {
-    let object_pages = history.objects.len().div_ceil(OBJECTS_A_PAGE);
-    for page in 0..object_pages.max(stored.0.len().div_ceil(OBJECTS_A_PAGE)) {
-        match page_of(&history.objects, OBJECTS_A_PAGE, page) {
+    let object_pages = history.objects.len().div_ceil(OBJECTS_PER_PAGE);
+    for page in 0..object_pages.max(stored.0.len().div_ceil(OBJECTS_PER_PAGE)) {
+        match page_of(&history.objects, OBJECTS_PER_PAGE, page) {
             [] => out.push(StateRecord::deletion(objects_key(index, page))),
-            objects if objects == page_of(&stored.0, OBJECTS_A_PAGE, page) => {}
+            objects if objects == page_of(&stored.0, OBJECTS_PER_PAGE, page) => {}
             objects => out.push(StateRecord::json(objects_key(index, page), FORMAT, &objects)),
         }
     }
@@ -97,13 +97,14 @@ pub fn write_history(index: usize, history: &History, stored: &mut StoredObjects
     out.push(StateRecord::json(history_key(index), FORMAT, &record));
 }
 
-pub fn write_version(index: usize, place: usize, version: &mut Version, out: &mut Vec<StateRecord>) {
+pub fn write_version(index: usize, place: usize, version: &mut LayoutVersion, out: &mut Vec<StateRecord>) {
     let (columns, constraints) = (&version.shape.columns, &version.shape.constraints);
-    let pages = columns.len().max(constraints.all.len()).max(constraints.indexes.len()).div_ceil(ENTRIES_A_PAGE).max(1);
-    let page = |page| Page {
-        columns: page_of(columns, ENTRIES_A_PAGE, page).into(),
-        constraints: page_of(&constraints.all, ENTRIES_A_PAGE, page).into(),
-        indexes: page_of(&constraints.indexes, ENTRIES_A_PAGE, page).into(),
+    let pages =
+        columns.len().max(constraints.all.len()).max(constraints.indexes.len()).div_ceil(ENTRIES_PER_PAGE).max(1);
+    let page = |page| LayoutPage {
+        columns: page_of(columns, ENTRIES_PER_PAGE, page).into(),
+        constraints: page_of(&constraints.all, ENTRIES_PER_PAGE, page).into(),
+        indexes: page_of(&constraints.indexes, ENTRIES_PER_PAGE, page).into(),
     };
     let record = VersionRecord { version: Cow::Borrowed(version), pages, first_page: page(0) };
     out.push(StateRecord::json(version_key(index, place, 0), FORMAT, &record));
@@ -116,7 +117,7 @@ pub fn version_deletions(index: usize, place: usize, pages: Range<usize>) -> imp
     pages.map(move |page| StateRecord::deletion(version_key(index, place, page)))
 }
 
-pub fn defaults(index: usize, version: &Version) -> impl Iterator<Item = StateRecord> {
+pub fn defaults(index: usize, version: &LayoutVersion) -> impl Iterator<Item = StateRecord> {
     version.shape.published().filter_map(move |column| {
         let added_with = column.added_default.as_ref().and_then(|added| added.value.clone());
         let record = DefaultRecord { default: column.default.clone(), added_with };
@@ -168,10 +169,10 @@ fn read_current_history(state: &StoredState, index: usize) -> Result<History> {
     Ok(history)
 }
 
-fn read_version(state: &StoredState, index: usize, place: usize) -> Result<Version> {
+fn read_version(state: &StoredState, index: usize, place: usize) -> Result<LayoutVersion> {
     let record: VersionRecord<'_> = read(state, &version_key(index, place, 0))?;
-    let mut version = Version { stored_pages: record.pages, ..record.version.into_owned() };
-    let further = (1..record.pages).map(|page| read::<Page<'_>>(state, &version_key(index, place, page)));
+    let mut version = LayoutVersion { stored_pages: record.pages, ..record.version.into_owned() };
+    let further = (1..record.pages).map(|page| read::<LayoutPage<'_>>(state, &version_key(index, place, page)));
     for page in std::iter::once(Ok(record.first_page)).chain(further) {
         let (page, shape) = (page?, &mut version.shape);
         shape.columns.extend(page.columns.into_owned());
@@ -208,7 +209,8 @@ fn damaged(key: &str) -> Error {
 fn is_sound(history: &History) -> bool {
     let columns = history.versions.iter().flat_map(|version| &version.shape.columns);
     let mut positions = columns.filter_map(|column| column.stored_as);
-    let can_count_on = |version: &Version| version.number.max(version.shape.next_column) < ColumnId::FIRST_ADDED.0;
+    let can_count_on =
+        |version: &LayoutVersion| version.number.max(version.shape.next_column) < ColumnId::FIRST_ADDED.0;
     !history.versions.is_empty()
         && positions.all(|position| (1..=MOST_COLUMNS).contains(&(position as usize)))
         && history
@@ -220,8 +222,8 @@ fn is_sound(history: &History) -> bool {
 }
 
 /// Numbers rise, and the versions that share one share their published columns.
-fn may_follow(earlier: &Version, later: &Version) -> bool {
+fn may_follow(earlier: &LayoutVersion, later: &LayoutVersion) -> bool {
     let types =
-        |version: &Version| version.shape.published().map(|column| column.data_type.clone()).collect::<Vec<_>>();
+        |version: &LayoutVersion| version.shape.published().map(|column| column.data_type.clone()).collect::<Vec<_>>();
     earlier.number < later.number || (earlier.number == later.number && types(earlier) == types(later))
 }

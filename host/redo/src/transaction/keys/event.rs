@@ -7,12 +7,12 @@ use orefine_model::{Result, RowId};
 use smallvec::SmallVec;
 
 use super::KeyConstraint;
-use crate::change::{CellsRef, Item, Kind, Reader, Record};
+use crate::change::{ByteReader, CellsRef, ChangeKind, ChangeRecord, Item};
 use crate::spill::{Sorted, Sorter};
-use crate::sql::dml::Side;
+use crate::sql::dml::ImageSide;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Action {
+pub enum KeyAction {
     Insert,
     /// The two halves of a key change.
     Arrive,
@@ -22,25 +22,25 @@ pub enum Action {
     Delete,
 }
 
-impl Action {
+impl KeyAction {
     pub const ALL: [Self; 5] = [Self::Insert, Self::Arrive, Self::Leave, Self::Update, Self::Delete];
 
-    fn of(kind: Kind, changes_key: bool) -> &'static [Self] {
+    fn of(kind: ChangeKind, changes_key: bool) -> &'static [Self] {
         match kind {
-            Kind::Insert => &[Self::Insert],
-            Kind::Delete => &[Self::Delete],
-            Kind::Update if changes_key => &[Self::Leave, Self::Arrive],
-            Kind::Update => &[Self::Update],
-            Kind::Truncate | Kind::Unsupported => &[],
+            ChangeKind::Insert => &[Self::Insert],
+            ChangeKind::Delete => &[Self::Delete],
+            ChangeKind::Update if changes_key => &[Self::Leave, Self::Arrive],
+            ChangeKind::Update => &[Self::Update],
+            ChangeKind::Truncate | ChangeKind::Unsupported => &[],
         }
     }
 
     /// The change's images that have the key.
-    pub fn sides(self) -> &'static [Side] {
+    pub fn sides(self) -> &'static [ImageSide] {
         match self {
-            Self::Insert | Self::Arrive => &[Side::After],
-            Self::Leave | Self::Delete => &[Side::Before],
-            Self::Update => &[Side::Before, Side::After],
+            Self::Insert | Self::Arrive => &[ImageSide::After],
+            Self::Leave | Self::Delete => &[ImageSide::Before],
+            Self::Update => &[ImageSide::Before, ImageSide::After],
         }
     }
 }
@@ -50,13 +50,13 @@ const CONSTRAINTS: [KeyConstraint; 3] = [KeyConstraint::Immediate, KeyConstraint
 /// A hash of each value in an image, by column. It is 0 where redo lacks the value.
 pub type Fingerprint = [[u8; 4]];
 
-pub struct Event<'a> {
+pub struct KeyEvent<'a> {
     /// The table and the key's values.
     pub key: &'a [u8],
     /// The ROWID, in a table where that alone tells the rows apart. A key's events then sort by it.
     pub row: Option<RowId>,
     pub serial: u64,
-    pub action: Action,
+    pub action: KeyAction,
     pub constraint: KeyConstraint,
     pub row_id: Option<RowId>,
     /// Both are empty if there is a `row`.
@@ -64,14 +64,14 @@ pub struct Event<'a> {
     pub after: &'a Fingerprint,
 }
 
-impl<'a> Event<'a> {
+impl<'a> KeyEvent<'a> {
     pub fn read(bytes: &'a [u8]) -> Self {
-        let mut reader = Reader(bytes);
+        let mut reader = ByteReader(bytes);
         let length = reader.u32() as usize;
         let (key, row, serial) =
             (reader.bytes(length), RowId::parse(reader.bytes(18)), u64::from_be_bytes(reader.array()));
         let [action, constraint] = reader.array();
-        let (action, constraint) = (Action::ALL[usize::from(action)], CONSTRAINTS[usize::from(constraint)]);
+        let (action, constraint) = (KeyAction::ALL[usize::from(action)], CONSTRAINTS[usize::from(constraint)]);
         let row_id = RowId::parse(reader.bytes(18));
         let (hashes, _) = reader.0.as_chunks();
         let (before, after) = hashes.split_at(hashes.len() / 2);
@@ -94,7 +94,7 @@ impl EventWriter {
 
     pub fn add(
         &mut self,
-        change: &Record<'_>,
+        change: &ChangeRecord<'_>,
         key: &[usize],
         constraint: KeyConstraint,
         goes_by_row_id: bool,
@@ -108,8 +108,8 @@ impl EventWriter {
         }
         self.take_fingerprints(if goes_by_row_id { CellsRef::default() } else { cells });
         let row_id = header.real_row_id().map_or([0; 18], |id| *id.as_bytes());
-        for &action in Action::of(header.kind, self.keys[0] != self.keys[1]) {
-            let (values, bytes) = (&self.keys[usize::from(action.sides() == [Side::After])], &mut self.bytes);
+        for &action in KeyAction::of(header.kind, self.keys[0] != self.keys[1]) {
+            let (values, bytes) = (&self.keys[usize::from(action.sides() == [ImageSide::After])], &mut self.bytes);
             bytes.clear();
             bytes.extend_from_slice(&(values.len() as u32).to_le_bytes());
             bytes.extend_from_slice(values);
@@ -137,9 +137,9 @@ impl EventWriter {
         };
         before.clear();
         before.resize(cells.map(|entry| entry.column + 1).max().unwrap_or(0), [0; 4]);
-        overlay(Side::Before, before);
+        overlay(ImageSide::Before, before);
         after.clone_from(before);
-        overlay(Side::After, after);
+        overlay(ImageSide::After, after);
     }
 
     pub fn sort(mut self) -> Result<Sorted> {
@@ -152,14 +152,14 @@ impl EventWriter {
 pub struct KeyHashes(SmallVec<[(u64, bool); 32]>);
 
 impl KeyHashes {
-    pub fn add(&mut self, change: &Record<'_>, key: &[usize]) {
+    pub fn add(&mut self, change: &ChangeRecord<'_>, key: &[usize]) {
         let values = key_values(change.cells(), key);
-        for &action in Action::of(change.header.kind, values.iter().any(|[before, after]| before != after)) {
-            let side = usize::from(action.sides() == [Side::After]);
+        for &action in KeyAction::of(change.header.kind, values.iter().any(|[before, after]| before != after)) {
+            let side = usize::from(action.sides() == [ImageSide::After]);
             let mut hasher = FixedState::default().build_hasher();
             hasher.write_u32(change.header.version.table.0);
             values.iter().for_each(|sides| write_item(sides[side], |piece| hasher.write(piece)));
-            self.0.push((hasher.finish(), matches!(action, Action::Leave | Action::Delete)));
+            self.0.push((hasher.finish(), matches!(action, KeyAction::Leave | KeyAction::Delete)));
         }
     }
 
@@ -176,8 +176,8 @@ fn key_values<'a>(cells: CellsRef<'a>, key: &[usize]) -> SmallVec<[[Item<'a>; 2]
         let (mut before, mut after) = (Item::NotInRedo, None);
         for entry in cells.filter(|entry| entry.column == column) {
             match entry.side {
-                Side::Before => before = entry.item,
-                Side::After => after = Some(entry.item),
+                ImageSide::Before => before = entry.item,
+                ImageSide::After => after = Some(entry.item),
             }
         }
         [before, after.unwrap_or(before)]
@@ -189,8 +189,8 @@ fn key_values<'a>(cells: CellsRef<'a>, key: &[usize]) -> SmallVec<[[Item<'a>; 2]
 #[inline]
 pub fn changes_key(cells: CellsRef<'_>, key: &[usize]) -> bool {
     // SET comes before WHERE, and only LOBs are added after that.
-    let mut set = cells.take_while(|entry| entry.side == Side::After);
-    set.any(|entry| key.contains(&entry.column) && cells.get(Side::Before, entry.column) != Some(entry.item))
+    let mut set = cells.take_while(|entry| entry.side == ImageSide::After);
+    set.any(|entry| key.contains(&entry.column) && cells.get(ImageSide::Before, entry.column) != Some(entry.item))
 }
 
 /// Writes bytes that are equal only for equal values of one column, and never the start of another's.

@@ -29,12 +29,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use orefine_model::Result;
 
-use super::{Fates, Log};
-use crate::change::{Kind, Record, Version};
+use super::{ChangeStack, UndoOutcome};
+use crate::change::{ChangeKind, ChangeRecord, TableVersion};
 use crate::spill::{Sorted, Sorter};
-use crate::sql::dml::Side;
+use crate::sql::dml::ImageSide;
 use event::{EventWriter, KeyHashes, changes_key};
-use stays::Verdicts;
+use stays::StayVerdicts;
 
 /// The memory of each of the four sorts.
 const RUN_SIZE: usize = if cfg!(test) { 2 << 10 } else { 8 << 20 };
@@ -45,9 +45,9 @@ const MOST_HASHED_CHANGES: u64 = 1 << 16;
 /// Tells how each table's records are keyed.
 pub trait MessageKeys {
     /// The columns that the key is made from. There are none where it is the ROWID or null.
-    fn columns(&mut self, table: Version) -> Arc<[usize]>;
+    fn columns(&mut self, table: TableVersion) -> Arc<[usize]>;
 
-    fn constraint(&self, table: Version, columns: &[usize]) -> KeyConstraint;
+    fn constraint(&self, table: TableVersion, columns: &[usize]) -> KeyConstraint;
 }
 
 /// What keeps two rows from having one key.
@@ -63,7 +63,7 @@ pub enum KeyConstraint {
 
 /// What a first look at the changes shows of one table.
 #[derive(Default)]
-struct Survey {
+struct KeySurvey {
     key: Option<Arc<[usize]>>,
     constraint: KeyConstraint,
     has_arrival: bool,
@@ -85,11 +85,11 @@ pub struct KeyOrder {
 
 impl KeyOrder {
     /// `None` if the order of redo is right, as it is for nearly every transaction.
-    pub fn plan(log: &Log, fates: &Fates, keys: &mut impl MessageKeys) -> Result<Option<Self>> {
+    pub fn plan(log: &ChangeStack, fates: &UndoOutcome, keys: &mut impl MessageKeys) -> Result<Option<Self>> {
         if log.count() < 2 {
             return Ok(None);
         }
-        let mut tables: HashMap<Version, Survey> = HashMap::default();
+        let mut tables: HashMap<TableVersion, KeySurvey> = HashMap::default();
         log.forwards(|change| {
             if fates.stands(&change.header) {
                 tables.entry(change.header.version).or_default().add(change, keys);
@@ -103,45 +103,47 @@ impl KeyOrder {
 
         let mut events = EventWriter::new(Sorter::new(log.spill_file(), RUN_SIZE));
         log.forwards(|change| match tables.get(&change.header.version) {
-            Some(Survey { key: Some(key), constraint, has_unreliable_row_ids, .. }) if fates.stands(&change.header) => {
+            Some(KeySurvey { key: Some(key), constraint, has_unreliable_row_ids, .. })
+                if fates.stands(&change.header) =>
+            {
                 events.add(change, key, *constraint, !has_unreliable_row_ids)
             }
             _ => Ok(()),
         })?;
-        let mut verdicts = Verdicts::new(|| Sorter::new(log.spill_file(), RUN_SIZE));
+        let mut verdicts = StayVerdicts::new(|| Sorter::new(log.spill_file(), RUN_SIZE));
         verdicts.judge(events.sort()?)?;
         let order = Self { withheld: verdicts.withheld.sort()?, postponed: verdicts.postponed.sort()? };
         Ok(order.withheld.peek().is_some().then_some(order))
     }
 
     /// What a change is sent as in its own place, if at all. Ask for each change that stands, in order.
-    pub fn in_place(&mut self, change: &Record<'_>) -> Result<Option<Kind>> {
+    pub fn in_place(&mut self, change: &ChangeRecord<'_>) -> Result<Option<ChangeKind>> {
         let (before, after) = take_sides(&mut self.withheld, change)?;
         Ok(match (change.header.kind, before, after) {
             (kind, false, false) => Some(kind),
-            (Kind::Update, false, true) => Some(Kind::Delete),
-            (Kind::Update, true, false) => Some(Kind::Insert),
+            (ChangeKind::Update, false, true) => Some(ChangeKind::Delete),
+            (ChangeKind::Update, true, false) => Some(ChangeKind::Insert),
             _ => None,
         })
     }
 
     /// The same for the end of the transaction, in a second pass over its changes.
-    pub fn at_end(&mut self, change: &Record<'_>) -> Result<Option<Kind>> {
+    pub fn at_end(&mut self, change: &ChangeRecord<'_>) -> Result<Option<ChangeKind>> {
         Ok(match take_sides(&mut self.postponed, change)? {
-            (true, true) => Some(Kind::Update),
-            (false, true) => Some(Kind::Insert),
+            (true, true) => Some(ChangeKind::Update),
+            (false, true) => Some(ChangeKind::Insert),
             _ => None,
         })
     }
 }
 
-fn may_reuse_a_key(log: &Log, fates: &Fates, tables: &HashMap<Version, Survey>) -> Result<bool> {
+fn may_reuse_a_key(log: &ChangeStack, fates: &UndoOutcome, tables: &HashMap<TableVersion, KeySurvey>) -> Result<bool> {
     if log.count() > MOST_HASHED_CHANGES {
         return Ok(true);
     }
     let mut hashes = KeyHashes::default();
     log.forwards(|change| {
-        if let Some(Survey { key: Some(key), .. }) = tables.get(&change.header.version)
+        if let Some(KeySurvey { key: Some(key), .. }) = tables.get(&change.header.version)
             && fates.stands(&change.header)
         {
             hashes.add(change, key);
@@ -152,21 +154,21 @@ fn may_reuse_a_key(log: &Log, fates: &Fates, tables: &HashMap<Version, Survey>) 
 }
 
 /// One side of a change, in a form that sorts as the log does.
-fn side_of(serial: u64, side: Side) -> [u8; 9] {
-    let mut bytes = [u8::from(side == Side::After); 9];
+fn side_of(serial: u64, side: ImageSide) -> [u8; 9] {
+    let mut bytes = [u8::from(side == ImageSide::After); 9];
     bytes[..8].copy_from_slice(&serial.to_be_bytes());
     bytes
 }
 
 /// Whether the change's before and after sides come next.
-fn take_sides(sides: &mut Sorted, change: &Record<'_>) -> Result<(bool, bool)> {
+fn take_sides(sides: &mut Sorted, change: &ChangeRecord<'_>) -> Result<(bool, bool)> {
     let mut take = |side| sides.advance_if(&side_of(change.header.serial, side));
-    Ok((take(Side::Before)?, take(Side::After)?))
+    Ok((take(ImageSide::Before)?, take(ImageSide::After)?))
 }
 
-impl Survey {
+impl KeySurvey {
     #[inline]
-    fn add(&mut self, change: &Record<'_>, keys: &mut impl MessageKeys) {
+    fn add(&mut self, change: &ChangeRecord<'_>, keys: &mut impl MessageKeys) {
         let header = &change.header;
         let segment = header.real_row_id().and_then(|id| id.as_bytes().first_chunk().copied());
         self.has_unreliable_row_ids |= segment.is_none_or(|segment| *self.segment.get_or_insert(segment) != segment);
@@ -174,13 +176,13 @@ impl Survey {
             return;
         }
         let (leaves, arrives) = match header.kind {
-            Kind::Insert => (false, true),
-            Kind::Delete => (true, false),
-            Kind::Update => {
+            ChangeKind::Insert => (false, true),
+            ChangeKind::Delete => (true, false),
+            ChangeKind::Update => {
                 let moves = changes_key(change.cells(), self.key.get_or_insert_with(|| keys.columns(header.version)));
                 (moves, moves)
             }
-            Kind::Truncate | Kind::Unsupported => (false, false),
+            ChangeKind::Truncate | ChangeKind::Unsupported => (false, false),
         };
         if leaves && self.has_arrival {
             let key = self.key.get_or_insert_with(|| keys.columns(header.version));

@@ -2,28 +2,28 @@
 
 use orefine_model::{Result, RowId};
 
-use super::event::{Action, Event, Fingerprint};
+use super::event::{Fingerprint, KeyAction, KeyEvent};
 use super::{KeyConstraint, side_of};
-use crate::change::Reader;
+use crate::change::ByteReader;
 use crate::spill::{Sorted, Sorter};
 
 /// Rows without a reliable ROWID are told apart by comparing each with the others. Columns that more of them
 /// share at once are taken to be no key at all, such as ones that only choose a partition.
-const MOST_ROWS_A_KEY: usize = 256;
+const MOST_ROWS_PER_KEY: usize = 256;
 
 /// The time that one row has the key.
 struct Stay {
     /// The serial of its first change, which also names it.
     first: u64,
     /// `None` for the row that had the key before the transaction.
-    began_by: Option<Action>,
+    began_by: Option<KeyAction>,
     row_id: Option<RowId>,
     image: Vec<[u8; 4]>,
 }
 
 impl Stay {
     /// Without a ROWID, two rows that are alike in every column are taken for one.
-    fn is_row_of(&self, event: &Event<'_>) -> bool {
+    fn is_row_of(&self, event: &KeyEvent<'_>) -> bool {
         match self.row_id.zip(event.row_id) {
             Some((ours, theirs)) if ours.as_bytes()[..6] == theirs.as_bytes()[..6] => ours == theirs,
             _ => self.image.iter().zip(event.before).all(|(a, b)| a == b || [a, b].contains(&&[0; 4])),
@@ -54,7 +54,7 @@ struct KeyHistory {
     is_crowded: bool,
 }
 
-enum Verdict {
+enum StayVerdict {
     Keep,
     Postpone { stay: u64 },
     OmitAllBut { stay: Option<u64> },
@@ -62,8 +62,8 @@ enum Verdict {
 
 impl KeyHistory {
     /// Returns the name of the event's stay.
-    fn add(&mut self, event: &Event<'_>) -> u64 {
-        let begins = matches!(event.action, Action::Insert | Action::Arrive);
+    fn add(&mut self, event: &KeyEvent<'_>) -> u64 {
+        let begins = matches!(event.action, KeyAction::Insert | KeyAction::Arrive);
         let found = if begins { None } else { self.open.iter().rposition(|stay| stay.is_row_of(event)) };
         let mut stay = found.map(|index| self.open.remove(index)).unwrap_or_else(|| Stay {
             first: event.serial,
@@ -75,12 +75,12 @@ impl KeyHistory {
         if stay.began_by.is_none() {
             self.original = Some(name);
         }
-        if matches!(event.action, Action::Leave | Action::Delete) {
+        if matches!(event.action, KeyAction::Leave | KeyAction::Delete) {
             self.last_ended = self.last_ended.max(Some(event.serial));
             self.has_original_left |= stay.began_by.is_none();
             self.has_inserted_and_deleted_row |=
-                stay.began_by == Some(Action::Insert) && event.action == Action::Delete;
-        } else if self.open.len() < MOST_ROWS_A_KEY {
+                stay.began_by == Some(KeyAction::Insert) && event.action == KeyAction::Delete;
+        } else if self.open.len() < MOST_ROWS_PER_KEY {
             stay.row_id = event.row_id.or(stay.row_id);
             stay.overlay(event.after);
             self.open.push(stay);
@@ -97,9 +97,9 @@ impl KeyHistory {
         self.open.clear();
     }
 
-    fn verdict(&self, constraint: KeyConstraint) -> Verdict {
+    fn verdict(&self, constraint: KeyConstraint) -> StayVerdict {
         let Some(last_ended) = self.last_ended.filter(|_| self.lasting <= 1 && !self.is_crowded) else {
-            return Verdict::Keep;
+            return StayVerdict::Keep;
         };
         let may_pass_another_row = match constraint {
             KeyConstraint::Immediate => false,
@@ -110,23 +110,23 @@ impl KeyHistory {
         let has_new_keeper = self.keeper.as_ref().is_some_and(|keeper| keeper.began_by.is_some());
         match &self.keeper {
             _ if may_pass_another_row && !has_new_keeper && !self.has_original_left => {
-                Verdict::OmitAllBut { stay: self.original }
+                StayVerdict::OmitAllBut { stay: self.original }
             }
-            Some(keeper) if keeper.first < last_ended => Verdict::Postpone { stay: keeper.first },
-            _ => Verdict::Keep,
+            Some(keeper) if keeper.first < last_ended => StayVerdict::Postpone { stay: keeper.first },
+            _ => StayVerdict::Keep,
         }
     }
 }
 
 /// Both lists hold sides of changes.
-pub struct Verdicts {
+pub struct StayVerdicts {
     pub withheld: Sorter,
     pub postponed: Sorter,
     /// The stay, serial and action of each event of the current key. One row can have millions.
     events: Sorter,
 }
 
-impl Verdicts {
+impl StayVerdicts {
     pub fn new(sorter: impl Fn() -> Sorter) -> Self {
         Self { withheld: sorter(), postponed: sorter(), events: sorter() }
     }
@@ -134,7 +134,7 @@ impl Verdicts {
     pub fn judge(&mut self, mut events: Sorted) -> Result<()> {
         let (mut key, mut row, mut history) = (Vec::new(), None, KeyHistory::default());
         let mut constraint = KeyConstraint::Immediate;
-        while let Some(event) = events.peek().map(Event::read) {
+        while let Some(event) = events.peek().map(KeyEvent::read) {
             if event.key != key {
                 self.end_key(std::mem::take(&mut history), constraint)?;
                 event.key.clone_into(&mut key);
@@ -154,18 +154,18 @@ impl Verdicts {
     fn end_key(&mut self, mut history: KeyHistory, constraint: KeyConstraint) -> Result<()> {
         history.close();
         let (named, is_postponed) = match history.verdict(constraint) {
-            Verdict::Keep => {
+            StayVerdict::Keep => {
                 self.events.clear();
                 return Ok(());
             }
-            Verdict::Postpone { stay } => (Some(stay), true),
-            Verdict::OmitAllBut { stay } => (stay, false),
+            StayVerdict::Postpone { stay } => (Some(stay), true),
+            StayVerdict::OmitAllBut { stay } => (stay, false),
         };
         let mut events = self.events.sort()?;
-        while let Some(mut note) = events.peek().map(Reader) {
+        while let Some(mut note) = events.peek().map(ByteReader) {
             let (stay, serial, [action]) = (note.u64(), note.u64(), note.array());
             if (Some(stay) == named) == is_postponed {
-                for &side in Action::ALL[usize::from(action)].sides() {
+                for &side in KeyAction::ALL[usize::from(action)].sides() {
                     self.withheld.push(&side_of(serial, side))?;
                     if is_postponed {
                         self.postponed.push(&side_of(serial, side))?;

@@ -10,14 +10,14 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::{consumer, headers_of, record_of};
 use crate::check::{acl, plan_on_kafka};
-use crate::kafka::client::{Watcher, denied, group_id};
+use crate::kafka::client::{ClientCallbacks, denied, group_id};
 use crate::kafka::description::describe;
 use crate::kafka::log::{COMMITTED, offsets_at, withholds_records};
 use crate::kafka::producer::Producer;
 use crate::kafka::topics::Topics;
 use crate::registry::Registry;
 use crate::relay::{OutputSchemas, Partition, Records, Relay};
-use crate::{Finding, OwnTopic, SinkPlan, codes};
+use crate::{OwnTopic, SinkFinding, SinkPlan, codes};
 
 /// How far back from a partition's end records are looked for, in steps. Markers and aborted records have offsets too.
 const SAMPLE_WINDOWS: [i64; 3] = [16, 1024, 65_536];
@@ -30,7 +30,7 @@ pub struct Cluster {
 }
 
 /// The newest records with a value of each partition, one in each element.
-type Sample = BTreeMap<(String, i32), VecDeque<Records>>;
+type NewestRecords = BTreeMap<(String, i32), VecDeque<Records>>;
 
 impl Cluster {
     pub fn connect(relay: &Relay, stop: &Stop) -> Result<Self> {
@@ -66,12 +66,12 @@ impl Cluster {
     /// Up to `count` of the newest records of each input partition, without tombstones.
     pub fn newest_records(&self, count: usize) -> Result<Records> {
         let (consumer, partitions) = (consumer(&self.relay, COMMITTED)?, self.input_partitions());
-        // Only a poll gives a reader its login.
+        // The consumer logs in only when it is polled.
         consumer.poll(Duration::ZERO);
-        let patience = self.relay.kafka.connect_timeout();
-        let starts = offsets_at(&consumer, &partitions, Offset::Beginning, patience)?;
-        let mut ends = offsets_at(&consumer, &partitions, Offset::End, patience)?;
-        let mut sample = Sample::new();
+        let time_limit = self.relay.kafka.connect_timeout();
+        let starts = offsets_at(&consumer, &partitions, Offset::Beginning, time_limit)?;
+        let mut ends = offsets_at(&consumer, &partitions, Offset::End, time_limit)?;
+        let mut sample = NewestRecords::new();
         for window in SAMPLE_WINDOWS.map(|window| window.saturating_add(count as i64 * 2)) {
             ends.retain(|partition, end| {
                 starts[partition] < *end && sample.get(partition).is_none_or(VecDeque::is_empty)
@@ -86,11 +86,11 @@ impl Cluster {
 
     fn read_tails(
         &self,
-        consumer: &BaseConsumer<Watcher>,
+        consumer: &BaseConsumer<ClientCallbacks>,
         firsts: &BTreeMap<(String, i32), i64>,
         mut ends: BTreeMap<(String, i32), i64>,
         count: usize,
-        sample: &mut Sample,
+        sample: &mut NewestRecords,
     ) -> Result<()> {
         let failed = |error| consumer.context().explain(error, "reading the newest records");
         let offsets = firsts.iter().map(|(partition, &first)| (partition.clone(), Offset::Offset(first)));
@@ -152,9 +152,9 @@ impl Cluster {
         plan
     }
 
-    pub fn check(&self, outputs: &[OutputSchemas]) -> Vec<Finding> {
+    pub fn check(&self, outputs: &[OutputSchemas]) -> Vec<SinkFinding> {
         let streams: Vec<_> = outputs.iter().map(|schemas| schemas.to_stream(&schemas.topic)).collect();
-        let mut findings = vec![Finding::of("input topics", self.check_input())];
+        let mut findings = vec![SinkFinding::of("input topics", self.check_input())];
         findings.extend(crate::kafka::check(&self.relay.kafka, &self.relay.context, &streams));
         findings
     }

@@ -22,14 +22,15 @@ pub struct Committer {
 }
 
 /// Offsets to commit, their copies, and the member that has read up to them.
-pub struct Offsets<'a> {
+pub struct OffsetsToCommit<'a> {
     pub list: TopicPartitionList,
     pub copies: Vec<StateRecord>,
     pub member: &'a Arc<ConsumerGroupMetadata>,
 }
 
 impl Committer {
-    /// Each worker has an id of its own. What fences one that has lost its partitions is the group's generation.
+    /// Each worker has a transactional id of its own. So a worker that has lost its partitions is fenced by the group's
+    /// generation, and not by that id.
     pub fn new(relay: &Relay, stop: &Stop) -> Self {
         let transactional_id = format!("{}.worker-{}", relay.context.pipeline, uuid::Uuid::new_v4().simple());
         Self { relay: relay.clone(), transactional_id, producer: None, stop: stop.clone() }
@@ -46,7 +47,7 @@ impl Committer {
     }
 
     /// After a transient error it is not known whether the commit holds.
-    pub fn commit(&mut self, records: &Records, notices: &Batch, offsets: Option<&Offsets<'_>>) -> Result<()> {
+    pub fn commit(&mut self, records: &Records, notices: &Batch, offsets: Option<&OffsetsToCommit<'_>>) -> Result<()> {
         self.settle()?;
         let producer = self.producer.take().expect("it was just made");
         let outcome = self.try_commit(&producer, records, notices, offsets);
@@ -69,7 +70,7 @@ impl Committer {
 
     /// After a transient error Kafka is likely to be down, so that is left unsaid.
     pub fn announce_stop(&mut self, error: &Error) {
-        if !error.is_passing() {
+        if !error.is_transient() {
             let reason = error.code().map_or("wrong config".into(), |code| code.to_string());
             self.announce(Event::new("stop", error.table(), reason));
         }
@@ -80,7 +81,7 @@ impl Committer {
         producer: &Producer,
         records: &Records,
         notices: &Batch,
-        offsets: Option<&Offsets<'_>>,
+        offsets: Option<&OffsetsToCommit<'_>>,
     ) -> Result<()> {
         let (pipeline, stop, mut backoff) = (&self.relay.context.pipeline, &self.stop, self.relay.backoff());
         producer.begin()?;
@@ -103,7 +104,7 @@ impl Committer {
         for (own, notice) in notices::of_batch(pipeline, notices) {
             producer.send_own(&own.name(pipeline), pipeline.as_bytes(), Some(&notice), stop)?;
         }
-        if let Some(Offsets { list, copies, member }) = offsets {
+        if let Some(OffsetsToCommit { list, copies, member }) = offsets {
             let topic = OwnTopic::Offsets.name(pipeline);
             copies
                 .iter()

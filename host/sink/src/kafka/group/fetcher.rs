@@ -13,11 +13,11 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Message, Offset, TopicPartitionList, bindings as native};
 
-use super::positions::{PartitionKey, Position, Start};
+use super::positions::{PartitionKey, PartitionPosition, PartitionStart};
 use super::{headers_of, record_of};
-use crate::kafka::client::{Watcher, denied};
+use crate::kafka::client::{ClientCallbacks, denied};
 use crate::kafka::log::{offsets_at, withholds_records};
-use crate::relay::{Partition, Record, Records};
+use crate::relay::{KafkaRecord, Partition, Records};
 use crate::{codes, lock};
 
 /// What the group has decided.
@@ -34,7 +34,7 @@ pub struct Assignment {
 
 /// No transaction is open while the consumer is polled, so a rebalance never falls inside one. It fetches nothing yet:
 /// the worker first finds out where to go on.
-impl ConsumerContext for Watcher {
+impl ConsumerContext for ClientCallbacks {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
         let mut rebalance = Rebalance::Revoked;
         // These calls fail only once the consumer is closing.
@@ -54,7 +54,7 @@ impl ConsumerContext for Watcher {
     }
 }
 
-fn has_member_id(consumer: &BaseConsumer<Watcher>) -> bool {
+fn has_member_id(consumer: &BaseConsumer<ClientCallbacks>) -> bool {
     let client = consumer.client().native_ptr();
     // SAFETY: the client is alive, and the text that it gives is ours to free.
     unsafe {
@@ -69,7 +69,7 @@ fn has_member_id(consumer: &BaseConsumer<Watcher>) -> bool {
 
 /// Fetches from these offsets and no others. librdkafka forgets the earlier positions in its own time, and one that was
 /// taken for a new one would skip records, so this waits until they are gone.
-pub fn assign(consumer: &BaseConsumer<Watcher>, offsets: &TopicPartitionList) -> Result<()> {
+pub fn assign(consumer: &BaseConsumer<ClientCallbacks>, offsets: &TopicPartitionList) -> Result<()> {
     let (failed, began) = (|error| consumer.context().explain(error, "choosing what to fetch"), Instant::now());
     consumer.assign(offsets).map_err(failed)?;
     while consumer.position().map_err(failed)?.elements().iter().any(|it| it.offset() != Offset::Invalid) {
@@ -83,31 +83,31 @@ pub fn assign(consumer: &BaseConsumer<Watcher>, offsets: &TopicPartitionList) ->
 
 /// Records, and where the partitions stand once they are dealt with.
 #[derive(Default)]
-pub struct Chunk {
+pub struct RecordChunk {
     pub records: Records,
     /// Only those that have moved.
-    pub positions: BTreeMap<Arc<Partition>, Position>,
+    pub positions: BTreeMap<Arc<Partition>, PartitionPosition>,
 }
 
-pub enum Fetched {
+pub enum PollOutcome {
     Record,
     Nothing,
     /// A broker no longer has an offset that was asked for.
     OutOfRange,
 }
 
-struct Cursor {
+struct PartitionCursor {
     partition: Arc<Partition>,
     topic_id: String,
     /// After all that was fetched, after the last chunk, and as committed.
-    fetched: Position,
-    handed_over: Option<Position>,
+    fetched: PartitionPosition,
+    handed_over: Option<PartitionPosition>,
     committed: i64,
     end: i64,
     last: LastRecord,
 }
 
-/// The key and value of the record at [`Position::previous`].
+/// The key and value of the record at [`PartitionPosition::previous`].
 enum LastRecord {
     /// There is none, or it has yet to be read again.
     Unknown,
@@ -115,18 +115,18 @@ enum LastRecord {
     Kept(Option<Vec<u8>>, Vec<u8>),
 }
 
-pub struct Fetcher {
-    pub consumer: BaseConsumer<Watcher>,
+pub struct RecordFetcher {
+    pub consumer: BaseConsumer<ClientCallbacks>,
     /// In the order of their partitions.
-    cursors: Vec<Cursor>,
+    cursors: Vec<PartitionCursor>,
     /// The cursor of the last record. The next one is most likely from the same partition.
     current: usize,
     pub is_fetching: bool,
     records: Records,
 }
 
-impl Fetcher {
-    pub fn new(consumer: BaseConsumer<Watcher>) -> Self {
+impl RecordFetcher {
+    pub fn new(consumer: BaseConsumer<ClientCallbacks>) -> Self {
         Self { consumer, cursors: Vec::new(), current: 0, is_fetching: false, records: Records::default() }
     }
 
@@ -135,8 +135,8 @@ impl Fetcher {
     }
 
     /// Forgets all that was fetched, and goes on from these places once [`Self::resume`] is called.
-    pub fn reset(&mut self, starts: BTreeMap<PartitionKey, Start>) -> Result<()> {
-        let cursor = |((topic, number), Start { position, is_committed, end, topic_id })| Cursor {
+    pub fn reset(&mut self, starts: BTreeMap<PartitionKey, PartitionStart>) -> Result<()> {
+        let cursor = |((topic, number), PartitionStart { position, is_committed, end, topic_id })| PartitionCursor {
             partition: Arc::new(Partition { topic, number }),
             fetched: position,
             handed_over: is_committed.then_some(position),
@@ -162,9 +162,9 @@ impl Fetcher {
             return Ok(());
         }
         let mut offsets = TopicPartitionList::new();
-        for Cursor { partition, fetched, last, .. } in &self.cursors {
+        for PartitionCursor { partition, fetched, last, .. } in &self.cursors {
             let from = fetched.previous.filter(|_| matches!(last, LastRecord::Unknown)).unwrap_or(fetched.next);
-            Position::at(from).add_to(&mut offsets, &partition.topic, partition.number);
+            PartitionPosition::at(from).add_to(&mut offsets, &partition.topic, partition.number);
         }
         self.is_fetching = true;
         assign(&self.consumer, &offsets)
@@ -175,32 +175,32 @@ impl Fetcher {
         (self.records.len(), self.records.size())
     }
 
-    pub fn poll(&mut self, timeout: Duration) -> Result<Fetched> {
+    pub fn poll(&mut self, timeout: Duration) -> Result<PollOutcome> {
         use RDKafkaErrorCode::{AutoOffsetReset, GroupAuthorizationFailed, LogTruncation, OffsetOutOfRange};
         let error = match self.consumer.poll(timeout) {
             Some(Ok(message)) if self.is_fetching => {
-                let is_its = |cursor: &Cursor| {
+                let is_its = |cursor: &PartitionCursor| {
                     (&*cursor.partition.topic, cursor.partition.number).cmp(&(message.topic(), message.partition()))
                 };
                 if !self.cursors.get(self.current).is_some_and(|cursor| is_its(cursor).is_eq()) {
-                    let Ok(index) = self.cursors.binary_search_by(is_its) else { return Ok(Fetched::Nothing) };
+                    let Ok(index) = self.cursors.binary_search_by(is_its) else { return Ok(PollOutcome::Nothing) };
                     self.current = index;
                 }
                 self.cursors[self.current].take(&message, &mut self.records);
-                return Ok(Fetched::Record);
+                return Ok(PollOutcome::Record);
             }
             Some(Err(error)) => error,
-            _ => return Ok(Fetched::Nothing),
+            _ => return Ok(PollOutcome::Nothing),
         };
         match error.rdkafka_error_code() {
-            Some(AutoOffsetReset | OffsetOutOfRange | LogTruncation) => Ok(Fetched::OutOfRange),
+            Some(AutoOffsetReset | OffsetOutOfRange | LogTruncation) => Ok(PollOutcome::OutOfRange),
             Some(GroupAuthorizationFailed | RDKafkaErrorCode::TopicAuthorizationFailed) => Err(denied(error)),
             code if code.is_some_and(withholds_records) || matches!(error, KafkaError::MessageConsumptionFatal(_)) => {
                 Err(Error::new(codes::KAFKA_FAILED, format!("the input cannot be read on without a loss: {error}"))
                     .with_remedy("see the brokers' logs; `orefine offsets show` has the positions"))
             }
             // librdkafka gets over the rest by itself.
-            _ => Ok(Fetched::Nothing),
+            _ => Ok(PollOutcome::Nothing),
         }
     }
 
@@ -212,7 +212,7 @@ impl Fetcher {
             .position()
             .map_err(|error| self.consumer.context().explain(error, "asking for the position"))?;
         let positions = positions.to_topic_map();
-        for Cursor { partition, fetched, .. } in self.cursors.iter_mut().filter(|_| self.is_fetching) {
+        for PartitionCursor { partition, fetched, .. } in self.cursors.iter_mut().filter(|_| self.is_fetching) {
             if let Some(&Offset::Offset(next)) = positions.get(&(partition.topic.clone(), partition.number)) {
                 fetched.next = fetched.next.max(next);
             }
@@ -221,7 +221,7 @@ impl Fetcher {
     }
 
     /// `None` if no partition has moved.
-    pub fn take_chunk(&mut self) -> Option<Chunk> {
+    pub fn take_chunk(&mut self) -> Option<RecordChunk> {
         let (records, mut positions) = (std::mem::take(&mut self.records), BTreeMap::new());
         for cursor in self.cursors.iter_mut().filter(|cursor| cursor.handed_over != Some(cursor.fetched)) {
             positions.insert(cursor.partition.clone(), *cursor.handed_over.insert(cursor.fetched));
@@ -229,7 +229,7 @@ impl Fetcher {
                 cursor.last = LastRecord::keep(&records.get(index));
             }
         }
-        (!positions.is_empty()).then_some(Chunk { records, positions })
+        (!positions.is_empty()).then_some(RecordChunk { records, positions })
     }
 
     pub fn topic_id(&self, partition: &Partition) -> &str {
@@ -237,22 +237,22 @@ impl Fetcher {
         index.map_or("", |index| &self.cursors[index].topic_id)
     }
 
-    pub fn note_commit(&mut self, positions: &BTreeMap<Arc<Partition>, Position>) {
+    pub fn note_commit(&mut self, positions: &BTreeMap<Arc<Partition>, PartitionPosition>) {
         for cursor in &mut self.cursors {
             cursor.committed = positions.get(&cursor.partition).map_or(cursor.committed, |position| position.next);
         }
     }
 
-    pub fn refresh_ends(&mut self, patience: Duration) -> Result<()> {
+    pub fn refresh_ends(&mut self, time_limit: Duration) -> Result<()> {
         let partitions: Vec<_> =
             self.cursors.iter().map(|it| (it.partition.topic.as_str(), it.partition.number)).collect();
-        let ends = offsets_at(&self.consumer, &partitions, Offset::End, patience)?;
+        let ends = offsets_at(&self.consumer, &partitions, Offset::End, time_limit)?;
         self.cursors.iter_mut().zip(ends.into_values()).for_each(|(cursor, end)| cursor.end = end);
         Ok(())
     }
 
     pub fn backlog(&self) -> Vec<PartitionBacklog> {
-        let backlog = |Cursor { partition, fetched, committed, end, .. }: &Cursor| PartitionBacklog {
+        let backlog = |PartitionCursor { partition, fetched, committed, end, .. }: &PartitionCursor| PartitionBacklog {
             topic: partition.topic.clone(),
             partition: partition.number,
             records: (fetched.next.max(*end) - committed).max(0) as u64,
@@ -261,7 +261,7 @@ impl Fetcher {
     }
 }
 
-impl Cursor {
+impl PartitionCursor {
     fn take(&mut self, message: &BorrowedMessage<'_>, records: &mut Records) {
         let record = record_of(message, &self.partition);
         if record.offset < self.fetched.next {
@@ -270,7 +270,7 @@ impl Cursor {
             }
             return;
         }
-        self.fetched = Position::after(&record);
+        self.fetched = PartitionPosition::after(&record);
         if record.value.is_some() {
             self.last = LastRecord::InChunk(records.len());
             return records.push(record, headers_of(message));
@@ -283,12 +283,12 @@ impl Cursor {
             LastRecord::Kept(key, value) if key.as_deref() == record.key => Some(&value[..]),
             _ => None,
         };
-        records.push(Record { previous_value, ..record }, headers_of(message));
+        records.push(KafkaRecord { previous_value, ..record }, headers_of(message));
     }
 }
 
 impl LastRecord {
-    fn keep(record: &Record<'_>) -> Self {
+    fn keep(record: &KafkaRecord<'_>) -> Self {
         record.value.map_or(Self::Unknown, |value| Self::Kept(record.key.map(<[u8]>::to_vec), value.to_vec()))
     }
 }

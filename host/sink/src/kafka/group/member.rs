@@ -15,9 +15,9 @@ use orefine_model::{Backoff, Batch, Error, Event, Result, Stop};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
 
-use super::committer::{Committer, Offsets};
-use super::fetcher::{Assignment, Chunk, Fetched, Fetcher, Rebalance};
-use super::positions::{Locator, Position};
+use super::committer::{Committer, OffsetsToCommit};
+use super::fetcher::{Assignment, PollOutcome, Rebalance, RecordChunk, RecordFetcher};
+use super::positions::{PartitionPosition, StartLocator};
 use super::{Cluster, SharedState, consumer};
 use crate::codes;
 use crate::kafka::log::COMMITTED;
@@ -39,7 +39,7 @@ const MARKER_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What the plugins have made of some input records.
 #[derive(Default)]
-pub struct Delivery {
+pub struct ChunkOutput {
     pub records: Records,
     /// Its events and dead letters are sent. Its changes are only counted.
     pub batch: Batch,
@@ -49,7 +49,7 @@ pub struct Delivery {
 
 /// How a worker is steered and watched.
 #[derive(Clone, Copy)]
-pub struct Controls<'a> {
+pub struct MemberControls<'a> {
     /// Fetch no more, and commit what is under way.
     pub drain: &'a Stop,
     /// Also give up waiting for a broker that is down.
@@ -59,19 +59,19 @@ pub struct Controls<'a> {
     pub on_commit: &'a (dyn Fn(&Batch, Duration, Duration) + Sync),
 }
 
-/// A chunk on its way. It counts only while the worker has not started over since it was fetched.
+/// A chunk on its way through the plugins. It is discarded if the worker has started over since it was fetched.
 struct Work {
     epoch: u64,
-    chunk: Chunk,
-    delivery: Delivery,
+    chunk: RecordChunk,
+    delivery: ChunkOutput,
     took: Duration,
 }
 
 pub struct Member<'a> {
     relay: Relay,
     in_force: InForce,
-    controls: Controls<'a>,
-    fetcher: Fetcher,
+    controls: MemberControls<'a>,
+    fetcher: RecordFetcher,
     committer: Committer,
     cluster: Cluster,
     shared: SharedState,
@@ -91,12 +91,12 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
-    pub fn new(relay: &Relay, in_force: InForce, controls: Controls<'a>) -> Result<Self> {
+    pub fn new(relay: &Relay, in_force: InForce, controls: MemberControls<'a>) -> Result<Self> {
         Ok(Self {
             relay: relay.clone(),
             in_force,
             controls,
-            fetcher: Fetcher::new(consumer(relay, COMMITTED)?),
+            fetcher: RecordFetcher::new(consumer(relay, COMMITTED)?),
             committer: Committer::new(relay, controls.abort),
             cluster: Cluster::connect(relay, controls.abort)?,
             shared: SharedState::new(relay, controls.abort)?,
@@ -119,7 +119,7 @@ impl<'a> Member<'a> {
     }
 
     /// Works until a drain is requested. It fails with [`codes::OTHER_INSTANCE`] once another config is in force.
-    pub fn run(mut self, start: Event, mut transform: impl FnMut(&Records) -> Delivery + Send) -> Result<()> {
+    pub fn run(mut self, start: Event, mut transform: impl FnMut(&Records) -> ChunkOutput + Send) -> Result<()> {
         let ((to_plugins, fetched), (to_member, transformed)) = (mpsc::channel::<Work>(), mpsc::channel());
         let epoch = self.epoch.clone();
         let plugins = move || {
@@ -163,7 +163,7 @@ impl<'a> Member<'a> {
     fn work(&mut self, to_plugins: Sender<Work>, transformed: &Receiver<Work>) -> Result<()> {
         while !self.controls.drain.is_requested() || self.oldest_under_way().is_some() {
             let Err(error) = self.step(&to_plugins, transformed) else { continue };
-            if error.is_passing() && self.controls.drain.is_requested() {
+            if error.is_transient() && self.controls.drain.is_requested() {
                 // What was not committed is another worker's to send.
                 return Ok(());
             }
@@ -180,7 +180,7 @@ impl<'a> Member<'a> {
                 let epoch = self.epoch.load(Ordering::Relaxed);
                 self.under_way.push_back((epoch, chunk.records.iter().filter_map(|record| record.timestamp).min()));
                 // If the plugins' thread has panicked, the wait for its result says so.
-                let _ = to_plugins.send(Work { epoch, chunk, delivery: Delivery::default(), took: Duration::ZERO });
+                let _ = to_plugins.send(Work { epoch, chunk, delivery: ChunkOutput::default(), took: Duration::ZERO });
             }
         }
         match transformed.recv_timeout(if has_room {
@@ -215,7 +215,7 @@ impl<'a> Member<'a> {
         self.under_way.iter().find(|(of_chunk, _)| *of_chunk == epoch).map(|(_, time)| *time)
     }
 
-    fn gather(&mut self) -> Result<Option<Chunk>> {
+    fn gather(&mut self) -> Result<Option<RecordChunk>> {
         let deadline = Instant::now() + LINGER;
         loop {
             let (count, size) = self.fetcher.waiting();
@@ -239,9 +239,9 @@ impl<'a> Member<'a> {
     /// Says whether a record came.
     fn poll(&mut self, timeout: Duration) -> Result<bool> {
         match self.fetcher.poll(timeout)? {
-            Fetched::Record => return Ok(true),
-            Fetched::Nothing => {}
-            Fetched::OutOfRange => {
+            PollOutcome::Record => return Ok(true),
+            PollOutcome::Nothing => {}
+            PollOutcome::OutOfRange => {
                 self.start_over();
                 self.unlocated = Some(true);
             }
@@ -271,7 +271,7 @@ impl<'a> Member<'a> {
         let partitions: Vec<_> =
             assignment.partitions.iter().map(|(topic, number)| (topic.as_str(), *number)).collect();
         self.events.clear();
-        let mut locator = Locator { relay: &self.relay, state: &state, doubts_ends, events: &mut self.events };
+        let mut locator = StartLocator { relay: &self.relay, state: &state, doubts_ends, events: &mut self.events };
         let starts = locator.starts(&self.fetcher.consumer, &partitions, self.controls.abort)?;
         tracing::info!(partitions = starts.len(), "reading the partitions that the group has assigned");
         self.fetcher.reset(starts)?;
@@ -309,13 +309,14 @@ impl<'a> Member<'a> {
         let Some(assignment) = self.assignment.as_ref().filter(|_| epoch == self.epoch.load(Ordering::Relaxed)) else {
             return Ok(());
         };
-        let (began, Delivery { records, mut batch, fault }) = (Instant::now(), delivery);
+        let (began, ChunkOutput { records, mut batch, fault }) = (Instant::now(), delivery);
         let fitting = chunk.records.len() as f64 * CHUNK_TIME.div_duration_f64(took);
         if fitting.is_finite() {
             self.most_records = (fitting as usize).clamp(1, (self.most_records * 8).min(MOST_RECORDS));
         }
         let positions = fault.as_ref().map_or(chunk.positions, |fault| positions_before(&chunk.records, fault.record));
-        let mut offsets = Offsets { list: TopicPartitionList::new(), copies: Vec::new(), member: &assignment.member };
+        let mut offsets =
+            OffsetsToCommit { list: TopicPartitionList::new(), copies: Vec::new(), member: &assignment.member };
         for (partition, position) in &positions {
             position.add_to(&mut offsets.list, &partition.topic, partition.number);
             offsets.copies.push(position.copy(&partition.topic, partition.number, self.fetcher.topic_id(partition)));
@@ -341,11 +342,11 @@ impl<'a> Member<'a> {
     }
 }
 
-fn positions_before(records: &Records, end: usize) -> BTreeMap<Arc<Partition>, Position> {
+fn positions_before(records: &Records, end: usize) -> BTreeMap<Arc<Partition>, PartitionPosition> {
     let mut positions = BTreeMap::new();
     records
         .iter()
         .take(end)
-        .for_each(|record| _ = positions.insert(record.partition.clone(), Position::after(&record)));
+        .for_each(|record| _ = positions.insert(record.partition.clone(), PartitionPosition::after(&record)));
     positions
 }

@@ -12,7 +12,7 @@ mod shared_state;
 
 pub use cluster::Cluster;
 pub(super) use fetcher::Rebalance;
-pub use member::{Controls, Delivery, Member};
+pub use member::{ChunkOutput, Member, MemberControls};
 pub use offsets::{GroupOffsets, OffsetMove, PartitionStatus};
 pub use outputs::Outputs;
 pub(crate) use outputs::{present_partition_counts, repartitioned};
@@ -28,11 +28,11 @@ use rdkafka::bindings as native;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::message::BorrowedMessage;
 
-use super::client::{Watcher, client_config, group_id, unusable};
-use crate::relay::{Header, Partition, Record, Relay};
+use super::client::{ClientCallbacks, client_config, group_id, unusable};
+use crate::relay::{KafkaHeader, KafkaRecord, Partition, Relay};
 
 /// A consumer in the pipeline's group, which does not join it yet and commits nothing by itself.
-fn consumer(relay: &Relay, isolation: &str) -> Result<BaseConsumer<Watcher>> {
+fn consumer(relay: &Relay, isolation: &str) -> Result<BaseConsumer<ClientCallbacks>> {
     let refresh = relay.source.rescan_interval().as_millis().min(300_000).to_string();
     let fetch_size = relay.kafka.max_message_size().max(4 << 20).to_string();
     let defaults = [
@@ -57,16 +57,16 @@ fn consumer(relay: &Relay, isolation: &str) -> Result<BaseConsumer<Watcher>> {
         .set("enable.auto.commit", "false")
         .set("enable.auto.offset.store", "false")
         .set("auto.offset.reset", "error");
-    client.create_with_context(Watcher::new(&relay.kafka)?).map_err(unusable)
+    client.create_with_context(ClientCallbacks::new(&relay.kafka)?).map_err(unusable)
 }
 
-fn record_of<'a>(message: &'a BorrowedMessage<'_>, partition: &'a Arc<Partition>) -> Record<'a> {
+fn record_of<'a>(message: &'a BorrowedMessage<'_>, partition: &'a Arc<Partition>) -> KafkaRecord<'a> {
     let (offset, timestamp) = (message.offset(), message.timestamp().to_millis());
-    Record { partition, offset, timestamp, key: message.key(), value: message.payload(), previous_value: None }
+    KafkaRecord { partition, offset, timestamp, key: message.key(), value: message.payload(), previous_value: None }
 }
 
 /// The `rdkafka` crate panics on a header whose name is not UTF-8.
-fn headers_of<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = Header<'a>> {
+fn headers_of<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = KafkaHeader<'a>> {
     let mut headers = null_mut();
     // SAFETY: the message is alive, and the call leaves the pointer null unless it has headers.
     unsafe { native::rd_kafka_message_headers(message.ptr(), &mut headers) };

@@ -5,9 +5,9 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 use serde::Serialize;
 
-use super::positions::{self, Position};
+use super::positions::{self, PartitionPosition};
 use super::{Cluster, consumer};
-use crate::kafka::client::Watcher;
+use crate::kafka::client::ClientCallbacks;
 use crate::kafka::log::{COMMITTED, UNCOMMITTED, offsets_at};
 use crate::kafka::topic_plans::own_topic;
 use crate::relay::Relay;
@@ -15,7 +15,7 @@ use crate::{OwnTopic, codes};
 
 pub struct GroupOffsets {
     cluster: Cluster,
-    consumer: BaseConsumer<Watcher>,
+    consumer: BaseConsumer<ClientCallbacks>,
 }
 
 #[derive(Clone, Serialize)]
@@ -46,7 +46,7 @@ impl PartitionStatus {
 impl GroupOffsets {
     pub fn connect(relay: &Relay) -> Result<Self> {
         let (cluster, consumer) = (Cluster::connect(relay, &Stop::default())?, consumer(relay, COMMITTED)?);
-        // Only a poll gives a reader its login.
+        // The consumer logs in only when it is polled.
         consumer.poll(std::time::Duration::ZERO);
         Ok(Self { cluster, consumer })
     }
@@ -54,10 +54,11 @@ impl GroupOffsets {
     /// It waits for no open transaction, so the workers may be running.
     pub fn read(&self) -> Result<Vec<PartitionStatus>> {
         let (partitions, relay) = (self.cluster.input_partitions(), &self.cluster.relay);
-        let unfussy = consumer(relay, UNCOMMITTED)?;
-        unfussy.poll(std::time::Duration::ZERO);
-        let (committed, patience) = (positions::committed(&unfussy, &partitions)?, relay.kafka.connect_timeout());
-        let firsts = offsets_at(&self.consumer, &partitions, Offset::Beginning, patience)?;
+        let uncommitted_reader = consumer(relay, UNCOMMITTED)?;
+        uncommitted_reader.poll(std::time::Duration::ZERO);
+        let (committed, time_limit) =
+            (positions::committed(&uncommitted_reader, &partitions)?, relay.kafka.connect_timeout());
+        let firsts = offsets_at(&self.consumer, &partitions, Offset::Beginning, time_limit)?;
         let status = |(key, end): ((String, i32), i64)| PartitionStatus {
             next: committed.get(&key).map(|position| position.next),
             first: firsts[&key],
@@ -65,7 +66,7 @@ impl GroupOffsets {
             partition: key.1,
             end,
         };
-        Ok(offsets_at(&self.consumer, &partitions, Offset::End, patience)?.into_iter().map(status).collect())
+        Ok(offsets_at(&self.consumer, &partitions, Offset::End, time_limit)?.into_iter().map(status).collect())
     }
 
     /// Each partition that would move, with its new offset.
@@ -93,8 +94,12 @@ impl GroupOffsets {
         let ids = positions::topic_ids(&self.consumer, &partitions, &self.cluster.relay)?;
         let (mut offsets, mut copies) = (TopicPartitionList::new(), Vec::new());
         for (PartitionStatus { topic, partition, .. }, next) in moves {
-            Position::at(*next).add_to(&mut offsets, topic, *partition);
-            copies.push(Position::at(*next).copy(topic, *partition, ids.get(topic).map_or("", String::as_str)));
+            PartitionPosition::at(*next).add_to(&mut offsets, topic, *partition);
+            copies.push(PartitionPosition::at(*next).copy(
+                topic,
+                *partition,
+                ids.get(topic).map_or("", String::as_str),
+            ));
         }
         if !moves.is_empty() {
             self.consumer.commit(&offsets, CommitMode::Sync).map_err(|error| {

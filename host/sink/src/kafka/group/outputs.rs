@@ -11,7 +11,7 @@ use crate::kafka::contents::Inspector;
 use crate::kafka::framing::{Framing, SchemaTopic};
 use crate::kafka::sink::RECORD_OVERHEAD;
 use crate::kafka::topic_plans::{own_topic, stream_topic};
-use crate::kafka::written::Written;
+use crate::kafka::written::WrittenTopics;
 use crate::registry::Registry;
 use crate::relay::{InForce, OutputSchemas, OutputStream, Partition, Relay};
 use crate::{OwnTopic, codes, state};
@@ -40,9 +40,9 @@ impl Outputs {
         let value_frame = self.frame(topic, "value", &schemas.value, shared)?;
         let mut count = 0;
         shared.update(|state| {
-            let (stop, pinned) = (self.cluster.stop.clone(), Written::read(state)?.partitions(topic));
+            let (stop, pinned) = (self.cluster.stop.clone(), WrittenTopics::read(state)?.partitions(topic));
             count = self.cluster.relay.backoff().retry(&stop, || self.ensure_topic(topic, schemas, input, pinned))?;
-            Ok(StateUpdate { records: vec![Written::partitions_record(topic, count)], ..StateUpdate::default() })
+            Ok(StateUpdate { records: vec![WrittenTopics::partitions_record(topic, count)], ..StateUpdate::default() })
         })?;
         Ok(OutputStream {
             partitions: (0..count).map(|number| Arc::new(Partition { topic: topic.to_owned(), number })).collect(),
@@ -112,7 +112,7 @@ fn ensure_unused(relay: &Relay, topic: &str, stop: &Stop) -> Result<()> {
     let status = Inspector::new(&relay.kafka, &relay.context.pipeline)?.status(topic, stop)?;
     // Another worker may have stored them and begun to send since this one read the state.
     let is_ours =
-        || Ok::<_, Error>(Written::read(&crate::kafka::read_state(&relay.kafka, &relay.context)?)?.knows(topic));
+        || Ok::<_, Error>(WrittenTopics::read(&crate::kafka::read_state(&relay.kafka, &relay.context)?)?.knows(topic));
     if !status.is_some_and(|status| status.holds_records) || is_ours()? {
         return Ok(());
     }
@@ -140,7 +140,7 @@ fn records_lost(topic: &str, line: &str) -> Error {
 }
 
 pub fn repartitioned(relay: &Relay, state: &StoredState) -> Result<Vec<Repartitioned>> {
-    let (written, stop) = (Written::read(state)?, Stop::default());
+    let (written, stop) = (WrittenTopics::read(state)?, Stop::default());
     if InForce::read(state)?.is_none() {
         return Ok(Vec::new());
     }
@@ -150,7 +150,7 @@ pub fn repartitioned(relay: &Relay, state: &StoredState) -> Result<Vec<Repartiti
 
 /// The records that have keys spread over all the partitions which output topics have gained.
 pub fn present_partition_counts(state: &StoredState, cluster: &Cluster) -> Result<Vec<StateRecord>> {
-    let written = Written::read(state)?;
+    let written = WrittenTopics::read(state)?;
     let grown = written.repartitioned(&cluster.topics).filter(|it| it.now > it.written_with);
-    Ok(grown.map(|it| Written::partitions_record(&it.topic, it.now as i32)).collect())
+    Ok(grown.map(|it| WrittenTopics::partitions_record(&it.topic, it.now as i32)).collect())
 }

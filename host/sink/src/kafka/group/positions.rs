@@ -13,11 +13,11 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
-use crate::kafka::client::{Watcher, denied};
+use crate::kafka::client::{ClientCallbacks, denied};
 use crate::kafka::description::describe;
 use crate::kafka::log::{offsets_at, read_to_end};
 use crate::kafka::state_log::record_of;
-use crate::relay::{Record, Relay, may_begin_anywhere};
+use crate::relay::{KafkaRecord, Relay, may_begin_anywhere};
 use crate::{OwnTopic, codes};
 
 const FORMAT: u32 = 1;
@@ -29,7 +29,7 @@ pub type PartitionKey = (String, i32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Position {
+pub struct PartitionPosition {
     /// The first offset that is not dealt with.
     pub next: i64,
     /// The last record before that, unless it is a tombstone. It is read again, since a tombstone may follow it.
@@ -40,24 +40,24 @@ pub struct Position {
 #[serde(deny_unknown_fields)]
 struct OffsetCopy {
     topic_id: String,
-    position: Position,
+    position: PartitionPosition,
 }
 
 /// Where a partition is taken up.
-pub struct Start {
-    pub position: Position,
+pub struct PartitionStart {
+    pub position: PartitionPosition,
     /// Whether the group has that very position.
     pub is_committed: bool,
     pub end: i64,
     pub topic_id: String,
 }
 
-impl Position {
+impl PartitionPosition {
     pub fn at(next: i64) -> Self {
         Self { next, previous: None }
     }
 
-    pub fn after(record: &Record<'_>) -> Self {
+    pub fn after(record: &KafkaRecord<'_>) -> Self {
         Self { next: record.offset + 1, previous: record.value.map(|_| record.offset) }
     }
 
@@ -88,9 +88,9 @@ pub fn read_copies(relay: &Relay, stop: &Stop) -> Result<StoredState> {
 
 /// The group's offsets. A consumer at `read_committed` gets none that an open transaction may yet change.
 pub fn committed(
-    consumer: &BaseConsumer<Watcher>,
+    consumer: &BaseConsumer<ClientCallbacks>,
     partitions: &[(&str, i32)],
-) -> Result<BTreeMap<PartitionKey, Position>> {
+) -> Result<BTreeMap<PartitionKey, PartitionPosition>> {
     let failed = |error: rdkafka::error::KafkaError| match error.rdkafka_error_code() {
         Some(RDKafkaErrorCode::GroupAuthorizationFailed) => denied(error),
         _ => consumer.context().explain(error, "asking for the group's offsets, which an open transaction can hold up"),
@@ -106,14 +106,14 @@ pub fn committed(
             // Kafka's own tools set offsets without it.
             let metadata: serde_json::Value = serde_json::from_str(element.metadata()).unwrap_or_default();
             let previous = metadata["previous"].as_i64().filter(|&previous| previous < next);
-            positions.insert((element.topic().to_owned(), element.partition()), Position { next, previous });
+            positions.insert((element.topic().to_owned(), element.partition()), PartitionPosition { next, previous });
         }
     }
     Ok(positions)
 }
 
 pub fn topic_ids(
-    consumer: &BaseConsumer<Watcher>,
+    consumer: &BaseConsumer<ClientCallbacks>,
     partitions: &[(&str, i32)],
     relay: &Relay,
 ) -> Result<BTreeMap<String, String>> {
@@ -125,7 +125,7 @@ pub fn topic_ids(
     Ok(described.into_iter().map(|(topic, description)| (topic, description.id)).collect())
 }
 
-pub struct Locator<'a> {
+pub struct StartLocator<'a> {
     pub relay: &'a Relay,
     pub state: &'a StoredState,
     /// Whether a broker has just said that an offset does not exist. Otherwise an end may only be lagging.
@@ -134,21 +134,21 @@ pub struct Locator<'a> {
     pub events: &'a mut Vec<Event>,
 }
 
-impl Locator<'_> {
+impl StartLocator<'_> {
     /// Fails if records that were never sent are gone.
     pub fn starts(
         &mut self,
-        consumer: &BaseConsumer<Watcher>,
+        consumer: &BaseConsumer<ClientCallbacks>,
         partitions: &[(&str, i32)],
         stop: &Stop,
-    ) -> Result<BTreeMap<PartitionKey, Start>> {
-        let (committed, patience) = (committed(consumer, partitions)?, self.relay.kafka.connect_timeout());
+    ) -> Result<BTreeMap<PartitionKey, PartitionStart>> {
+        let (committed, time_limit) = (committed(consumer, partitions)?, self.relay.kafka.connect_timeout());
         let copies =
             if committed.len() < partitions.len() { read_copies(self.relay, stop)? } else { StoredState::default() };
         let ids = topic_ids(consumer, partitions, self.relay)?;
-        let firsts = offsets_at(consumer, partitions, Offset::Beginning, patience)?;
+        let firsts = offsets_at(consumer, partitions, Offset::Beginning, time_limit)?;
         let mut starts = BTreeMap::new();
-        for (key, end) in offsets_at(consumer, partitions, Offset::End, patience)? {
+        for (key, end) in offsets_at(consumer, partitions, Offset::End, time_limit)? {
             let (topic_id, first) = (ids.get(&key.0).cloned().unwrap_or_default(), firsts[&key]);
             let position = match (committed.get(&key), copies.read::<OffsetCopy>(&copy_key(&key.0, key.1), FORMAT)?) {
                 (Some(&position), _) => position,
@@ -158,18 +158,24 @@ impl Locator<'_> {
                         "the topic was deleted and made anew, and records that were not sent may have gone with it";
                     self.accept_loss(&key, format!("gap:{}:{topic_id}", key.0), cause, first)?
                 }
-                (None, None) => Position::at(if may_begin_anywhere(self.state, &key.0) { first } else { 0 }),
+                (None, None) => PartitionPosition::at(if may_begin_anywhere(self.state, &key.0) { first } else { 0 }),
             };
             let position = self.within(&key, position, first, end)?;
             starts.insert(
                 key.clone(),
-                Start { is_committed: committed.get(&key) == Some(&position), position, end, topic_id },
+                PartitionStart { is_committed: committed.get(&key) == Some(&position), position, end, topic_id },
             );
         }
         Ok(starts)
     }
 
-    fn within(&mut self, key: &PartitionKey, position: Position, first: i64, end: i64) -> Result<Position> {
+    fn within(
+        &mut self,
+        key: &PartitionKey,
+        position: PartitionPosition,
+        first: i64,
+        end: i64,
+    ) -> Result<PartitionPosition> {
         let (next, text) = (position.next, format!("gap:{}:{}:{}", key.0, key.1, position.next));
         if next < first {
             let cause = format!("the records from offset {next} to {} were removed before they were sent", first - 1);
@@ -182,7 +188,7 @@ impl Locator<'_> {
                 end,
             )
         } else {
-            Ok(Position { previous: position.previous.filter(|&previous| previous >= first), ..position })
+            Ok(PartitionPosition { previous: position.previous.filter(|&previous| previous >= first), ..position })
         }
     }
 
@@ -192,7 +198,7 @@ impl Locator<'_> {
         text: String,
         cause: &str,
         next: i64,
-    ) -> Result<Position> {
+    ) -> Result<PartitionPosition> {
         let place = format!("topic {topic}, partition {partition}");
         self.relay.consent_to(text).map_err(|line| {
             Error::new(codes::INPUT_GAP, cause).at(&place).with_remedy(format!(
@@ -201,6 +207,6 @@ impl Locator<'_> {
             ))
         })?;
         self.events.push(Event::new("skip", None, format!("{place}: {cause}")));
-        Ok(Position::at(next))
+        Ok(PartitionPosition::at(next))
     }
 }

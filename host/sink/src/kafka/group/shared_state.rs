@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use orefine_model::{Event, Result, StateRecord, Stop, StoredState};
 
-use crate::kafka::session::Session;
-use crate::kafka::survey::{StateFollower, Survey};
+use crate::kafka::session::WriterSession;
+use crate::kafka::survey::{StateFollower, StateSurvey};
 use crate::relay::Relay;
 use crate::{OwnTopic, codes, notices};
 
@@ -55,7 +55,7 @@ impl SharedState {
     /// Fails if the state topic has lost records, and with them perhaps what the plugins have hidden so far.
     pub fn ensure_whole(&self) -> Result<()> {
         let (config, context) = (&self.relay.kafka, &self.relay.context);
-        let survey = Survey::take(config, context, &self.stop)?;
+        let survey = StateSurvey::take(config, context, &self.stop)?;
         survey.ensure_not_replaced(config, &context.pipeline, &self.stop)?;
         survey.state.ensure_whole(&context.pipeline)
     }
@@ -98,7 +98,7 @@ impl SharedState {
     }
 
     /// Runs `work` until no other worker has cut in.
-    pub(super) fn exclusively(&mut self, mut work: impl FnMut(&mut Session) -> Result<()>) -> Result<()> {
+    pub(super) fn exclusively(&mut self, mut work: impl FnMut(&mut WriterSession) -> Result<()>) -> Result<()> {
         let mut pause = FIRST_PAUSE;
         while self.try_exclusively(&mut pause, |session, _| work(session))?.is_none() {}
         Ok(())
@@ -108,11 +108,11 @@ impl SharedState {
     fn try_exclusively<T>(
         &mut self,
         pause: &mut Duration,
-        work: impl FnOnce(&mut Session, StoredState) -> Result<T>,
+        work: impl FnOnce(&mut WriterSession, StoredState) -> Result<T>,
     ) -> Result<Option<T>> {
         let (Relay { kafka, context, .. }, stop) = (&self.relay, &self.stop);
         let claim = || {
-            let mut session = Session::connect(kafka, context, &own_topics(&self.relay), stop)?;
+            let mut session = WriterSession::connect(kafka, context, &own_topics(&self.relay), stop)?;
             let claimed = session.claim(stop)?;
             claimed.ensure_whole(&context.pipeline)?;
             Ok((session, claimed.into_state()?))

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::catalog::CaptureCatalog;
 use super::codes::CANNOT_WRITE;
-use super::fields::Field;
+use super::fields::CaptureField;
 use super::{cell, folder};
 
 pub struct CaptureWriter {
@@ -103,35 +103,35 @@ fn failed(folder: &Path, error: &io::Error) -> Error {
 
 fn write_row(row: &RedoRow<'_>, out: &mut impl Write) -> io::Result<()> {
     let xid = row.transaction.xid;
-    let numbers: [(Field, u64); 12] = [
-        (Field::Thread, row.thread.into()),
-        (Field::UndoSegment, xid.undo_segment.into()),
-        (Field::Slot, xid.slot.into()),
-        (Field::Sequence, xid.sequence.into()),
-        (Field::Container, row.transaction.container.into()),
-        (Field::Ssn, row.ssn.into()),
-        (Field::OperationCode, row.operation.into()),
-        (Field::Rollback, row.is_undo.into()),
-        (Field::Continues, row.continues.into()),
-        (Field::Status, row.status.into()),
-        (Field::Object, row.object),
-        (Field::ObjectVersion, row.object_version.into()),
+    let numbers: [(CaptureField, u64); 12] = [
+        (CaptureField::Thread, row.thread.into()),
+        (CaptureField::UndoSegment, xid.undo_segment.into()),
+        (CaptureField::Slot, xid.slot.into()),
+        (CaptureField::Sequence, xid.sequence.into()),
+        (CaptureField::Container, row.transaction.container.into()),
+        (CaptureField::Ssn, row.ssn.into()),
+        (CaptureField::OperationCode, row.operation.into()),
+        (CaptureField::Rollback, row.is_undo.into()),
+        (CaptureField::Continues, row.continues.into()),
+        (CaptureField::Status, row.status.into()),
+        (CaptureField::Object, row.object),
+        (CaptureField::ObjectVersion, row.object_version.into()),
     ];
     let time = Moment::from_millis(row.time).to_zoned_text().unwrap_or_default();
     let address = row.rs_id.map(|address| address.to_string()).unwrap_or_default();
-    let texts: [(Field, &[u8]); 10] = [
-        (Field::Timestamp, time.as_bytes()),
-        (Field::RsId, address.as_bytes()),
-        (Field::Operation, cell::operation_label(row.operation).unwrap_or_default().as_bytes()),
-        (Field::ContainerName, row.container_name.as_bytes()),
-        (Field::Owner, row.owner.as_bytes()),
-        (Field::Table, row.table.as_bytes()),
-        (Field::RowId, row.row_id.as_ref().map_or(&[], |id| id.as_bytes())),
-        (Field::User, row.user.as_bytes()),
-        (Field::Info, row.info.as_bytes()),
-        (Field::Sql, row.sql),
+    let texts: [(CaptureField, &[u8]); 10] = [
+        (CaptureField::Timestamp, time.as_bytes()),
+        (CaptureField::RsId, address.as_bytes()),
+        (CaptureField::Operation, cell::operation_label(row.operation).unwrap_or_default().as_bytes()),
+        (CaptureField::ContainerName, row.container_name.as_bytes()),
+        (CaptureField::Owner, row.owner.as_bytes()),
+        (CaptureField::Table, row.table.as_bytes()),
+        (CaptureField::RowId, row.row_id.as_ref().map_or(&[], |id| id.as_bytes())),
+        (CaptureField::User, row.user.as_bytes()),
+        (CaptureField::Info, row.info.as_bytes()),
+        (CaptureField::Sql, row.sql),
     ];
-    write!(out, "{{\"{}\":{}", Field::Scn.name(), row.scn)?;
+    write!(out, "{{\"{}\":{}", CaptureField::Scn.name(), row.scn)?;
     numbers.iter().try_for_each(|(field, number)| write!(out, ",\"{}\":{number}", field.name()))?;
     for (field, text) in texts {
         write!(out, ",\"{}\":", field.name())?;

@@ -4,9 +4,9 @@ use orefine_model::settings::TableFilter;
 use orefine_model::{CharacterSets, Scn, TableName};
 
 use super::logging::Logging;
-use crate::oracle::fault::{Attempt, Class, Fault};
+use crate::oracle::fault::{Attempt, Class, OracleFault};
 use crate::oracle::session::Session;
-use crate::oracle::site::Scope;
+use crate::oracle::site::ContainerScope;
 use crate::oracle::sql;
 
 const SEED: u32 = 2;
@@ -34,31 +34,32 @@ pub struct Contents {
 }
 
 impl Container {
-    /// The containers, and whether `CONTAINER_DATA` hides some. Every CDB has a seed, so a root that shows none does.
-    pub(super) fn read_all(session: &Session, scope: Scope) -> Attempt<(Vec<Self>, bool)> {
+    /// The containers, and whether `CONTAINER_DATA` hides some. Every CDB has a seed PDB, so if the root shows no seed,
+    /// some are hidden.
+    pub(super) fn read_all(session: &Session, scope: ContainerScope) -> Attempt<(Vec<Self>, bool)> {
         let resets = match scope {
-            Scope::NonCdb => Vec::new(),
+            ContainerScope::NonCdb => Vec::new(),
             _ => session.rows(sql::PDB_RESETS, &[], |row| Ok((row.number::<u32>(0)?, row.scn(1)?)))?,
         };
         let mut containers = session.rows(sql::CONTAINERS, &[], |row| {
-            let id = if scope == Scope::NonCdb { 0 } else { row.number(0)? };
+            let id = if scope == ContainerScope::NonCdb { 0 } else { row.number(0)? };
             Ok(Self {
                 id,
                 uid: row.number(1)?,
-                name: Some(row.string(2)?).filter(|_| scope != Scope::NonCdb),
+                name: Some(row.string(2)?).filter(|_| scope != ContainerScope::NonCdb),
                 is_open: row.text(3)?.starts_with("READ"),
                 guid: row.string(4)?,
                 reset_at: resets.iter().find(|reset| reset.0 == id).map_or(Scn(0), |reset| reset.1),
                 contents: None,
             })
         })?;
-        let hides_some = scope == Scope::Root && containers.iter().all(|container| container.id != SEED);
+        let hides_some = scope == ContainerScope::Root && containers.iter().all(|container| container.id != SEED);
         containers.retain(|container| match scope {
-            Scope::Pdb(own) => container.id == own,
+            ContainerScope::Pdb(own) => container.id == own,
             _ => container.id != SEED,
         });
         if containers.is_empty() {
-            return Err(Fault::new(Class::Refused, "the session sees no row in V$CONTAINERS"));
+            return Err(OracleFault::new(Class::Refused, "the session sees no row in V$CONTAINERS"));
         }
         Ok((containers, hides_some))
     }
@@ -67,7 +68,7 @@ impl Container {
         self.id > SEED
     }
 
-    /// Spares the login a way into the PDBs that no pattern names.
+    /// Whether a pattern can match in this container. The login needs no access to the others.
     pub fn may_match(&self, filter: &TableFilter) -> bool {
         self.name.as_ref().is_none_or(|name| filter.may_match_container(name))
     }

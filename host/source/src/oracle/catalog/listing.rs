@@ -9,9 +9,9 @@ use orefine_model::{Scn, Stop, TableName};
 use super::Container;
 use super::containers::Contents;
 use super::logging::{Logging, Supplemental};
-use crate::oracle::fault::{Attempt, Class, Fault};
+use crate::oracle::fault::{Attempt, Class, OracleFault};
 use crate::oracle::session::{Fields, Session};
-use crate::oracle::site::{Reader, Scope};
+use crate::oracle::site::{ContainerScope, ReadSession};
 use crate::oracle::sql::{self, dictionary};
 use crate::oracle::zone::Clock;
 
@@ -82,12 +82,12 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn read(reader: &mut Reader, filter: &TableFilter, stop: &Stop) -> Attempt<Self> {
+    pub fn read(reader: &mut ReadSession, filter: &TableFilter, stop: &Stop) -> Attempt<Self> {
         let scope = reader.site.source.scope;
         let begun = reader.run(None, stop, Clock::read)?.scn;
         let (mut containers, hides_some) = reader.run(None, stop, |session| Container::read_all(session, scope))?;
         let database = reader.run(None, stop, Logging::of_database)?;
-        let forcing_pdbs = match database.is_forced || scope == Scope::NonCdb {
+        let forcing_pdbs = match database.is_forced || scope == ContainerScope::NonCdb {
             true => Vec::new(),
             false => reader.run(None, stop, Logging::forcing_pdbs)?,
         };
@@ -108,7 +108,10 @@ impl Listing {
         let ended = reader.run(None, stop, Clock::read)?.scn;
         let listing = Self { begun, ended, logging: database, containers, ..all };
         if hides_some && listing.misses_a_container(filter) {
-            return Err(Fault::new(Class::Refused, "the user's CONTAINER_DATA hides PDBs that are to be captured"));
+            return Err(OracleFault::new(
+                Class::Refused,
+                "the user's CONTAINER_DATA hides PDBs that are to be captured",
+            ));
         }
         Ok(listing)
     }
@@ -127,7 +130,7 @@ impl Listing {
     /// The current SCN, if the containers, the database's logging and the tables' ids are still as listed.
     ///
     /// All of these can change with no DDL in redo. The test reads only the listed tables' own objects.
-    pub fn confirm(&self, reader: &mut Reader, stop: &Stop) -> Attempt<Option<Scn>> {
+    pub fn confirm(&self, reader: &mut ReadSession, stop: &Stop) -> Attempt<Option<Scn>> {
         let scope = reader.site.source.scope;
         let (now, (containers, _), logging) = reader.run(None, stop, |session| {
             Ok((Clock::read(session)?.scn, Container::read_all(session, scope)?, Logging::of_database(session)?))
@@ -147,7 +150,13 @@ impl Listing {
     }
 
     /// The objects that have these ids now, in a container that was listed.
-    pub fn look_up(&self, reader: &mut Reader, container: u32, ids: &[u64], stop: &Stop) -> Attempt<Vec<FoundObject>> {
+    pub fn look_up(
+        &self,
+        reader: &mut ReadSession,
+        container: u32,
+        ids: &[u64],
+        stop: &Stop,
+    ) -> Attempt<Vec<FoundObject>> {
         let listed = self.containers.iter().find(|listed| listed.id == container && listed.contents.is_some());
         let Some(container) = listed.filter(|_| !ids.is_empty()) else { return Ok(Vec::new()) };
         reader.run(container.name.as_deref(), stop, |session| {
@@ -181,7 +190,9 @@ fn list_tables(session: &Session, container: &Container, logging: Logging, filte
             if !is_overflow && row.text(8)? == "TABLE" {
                 let id = (container.id, row.number(6)?);
                 listing.existing.insert(id);
-                listing.excluded.extend(filter.excludes(&name).then(|| (id, name.clone())));
+                if filter.excludes(&name) {
+                    listing.excluded.push((id, name.clone()));
+                }
             }
             if filter.matches(&name) && row.text(2)? != "IOT_MAPPING" {
                 let empty =
@@ -191,7 +202,7 @@ fn list_tables(session: &Session, container: &Container, logging: Logging, filte
             Ok(true)
         })?;
     }
-    let name_of = |row: Fields<'_>| Ok::<_, Fault>(container.table(row.string(0)?, row.string(1)?));
+    let name_of = |row: Fields<'_>| Ok::<_, OracleFault>(container.table(row.string(0)?, row.string(1)?));
     if tables.values().any(|table| table.is_index_organized) {
         let read = |row: Fields<'_>| Ok((name_of(row)?, row.number::<u64>(2)?, row.wall_clock(3)?));
         for (name, index, created) in session.rows_for_list(&owners, dictionary::top_index_objects, read)? {

@@ -10,10 +10,10 @@ use super::{Finding, Verdict, or_refused};
 use crate::oracle::catalog::{Listing, Supplemental};
 use crate::oracle::config::Dictionary;
 use crate::oracle::fault::Attempt;
-use crate::oracle::logs::{Plan, Survey, Thread};
+use crate::oracle::logs::{LogSurvey, MiningPlan, RedoThread};
 use crate::oracle::mine::LogMiner;
 use crate::oracle::session::Interrupt;
-use crate::oracle::site::{Mining, Reader, Scope, Site, Topology};
+use crate::oracle::site::{ContainerScope, Mining, ReadSession, Site, Topology};
 use crate::oracle::sql::{self, advice::Advice};
 use crate::oracle::zone::{Clock, ServerZone};
 
@@ -23,22 +23,22 @@ const ENOUGH_HOURS: i64 = 24;
 pub fn check(site: &Arc<Site>, mining: &Mining, tables: &TableFilter, advice: &Advice) -> Vec<Finding> {
     let with_catalog = |name, outcome| or_refused(name, advice.grant_catalog(), outcome);
     let mut findings = with_catalog("container", container(site, mining));
-    let listing = Listing::read(&mut Reader::new(site.clone(), Interrupt::default()), tables, &Stop::default());
+    let listing = Listing::read(&mut ReadSession::new(site.clone(), Interrupt::default()), tables, &Stop::default());
     findings.extend(with_catalog("dictionary", listing.map(|listing| logging(&listing, advice))));
     findings.extend(with_catalog("mining cost", mining_cost(site, mining)));
     findings.extend(with_catalog("time zone", zone(site)));
-    match Survey::take(mining, site, |_| 0) {
+    match LogSurvey::take(mining, site, |_| 0) {
         Ok(survey) => {
             findings.insert(0, topology(site, mining, &survey));
             findings.push(retention(site, &survey, advice));
-            findings.extend(or_refused("grants", advice.grant_logminer(), mine_a_little(site, &survey)));
+            findings.extend(or_refused("grants", advice.grant_logminer(), try_mining(site, &survey)));
         }
         Err(fault) => findings.extend(with_catalog("topology", Err(fault))),
     }
     findings
 }
 
-fn topology(site: &Site, mining: &Mining, survey: &Survey) -> Finding {
+fn topology(site: &Site, mining: &Mining, survey: &LogSurvey) -> Finding {
     let dictionary = match site.dictionary(mining.topology) {
         Ok(Dictionary::OnlineCatalog) => "the online catalog",
         Ok(Dictionary::None) => "no dictionary",
@@ -62,9 +62,9 @@ fn container(site: &Site, mining: &Mining) -> Attempt<Vec<Finding>> {
     let version = mining.session.row(sql::VERSION, |row| row.string(0))?;
     let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).take(2).collect();
     let (place, holds) = match mining.facts.scope {
-        Scope::NonCdb => ("a non-CDB", true),
-        Scope::Root => ("the root of a CDB", true),
-        Scope::Pdb(_) => ("inside a PDB", numbers >= vec![19, 10] && site.config.log_dir.is_none()),
+        ContainerScope::NonCdb => ("a non-CDB", true),
+        ContainerScope::Root => ("the root of a CDB", true),
+        ContainerScope::Pdb(_) => ("inside a PDB", numbers >= vec![19, 10] && site.config.log_dir.is_none()),
     };
     let finding = Finding::test("container", holds, format!("{place}, Oracle {version}"), Vec::new());
     Ok(vec![finding.with_remedy("connect to the root as a common user: a PDB mines only its own logs, from 19.10 on")])
@@ -110,7 +110,7 @@ fn mining_cost(site: &Site, mining: &Mining) -> Attempt<Vec<Finding>> {
 }
 
 fn zone(site: &Arc<Site>) -> Attempt<Vec<Finding>> {
-    let (zone, now) = Reader::new(site.clone(), Interrupt::default()).run(None, &Stop::default(), |session| {
+    let (zone, now) = ReadSession::new(site.clone(), Interrupt::default()).run(None, &Stop::default(), |session| {
         let now = Clock::read(session)?;
         Ok((ServerZone::detect(session, &site.config, now)?, now))
     })?;
@@ -122,9 +122,9 @@ fn zone(site: &Arc<Site>) -> Attempt<Vec<Finding>> {
     Ok(vec![finding.with_remedy("set `time_zone`, so that times in a backlog are right across daylight saving")])
 }
 
-fn retention(site: &Site, survey: &Survey, advice: &Advice) -> Finding {
+fn retention(site: &Site, survey: &LogSurvey, advice: &Advice) -> Finding {
     let now = survey.now.time / 1000 + i64::from(survey.now.offset);
-    let kept = |thread: &Thread| {
+    let kept = |thread: &RedoThread| {
         let unbroken = thread.logs.values().rev().take_while(|log| log.is_ready() || log.is_awaited);
         unbroken.last().map(|oldest| (now - oldest.first_time) / 3600)
     };
@@ -139,7 +139,7 @@ fn retention(site: &Site, survey: &Survey, advice: &Advice) -> Finding {
 }
 
 /// Starts LogMiner on the newest log and queries it, which tests the grants as nothing else can.
-fn mine_a_little(site: &Site, survey: &Survey) -> Attempt<Vec<Finding>> {
+fn try_mining(site: &Site, survey: &LogSurvey) -> Attempt<Vec<Finding>> {
     let mut logminer = LogMiner::connect(site)?;
     let ready = survey.threads.iter().flat_map(|thread| thread.logs.values()).filter(|log| log.is_ready());
     let Some(log) = ready.filter(|log| log.first <= survey.ceiling).max_by_key(|log| log.first) else {
@@ -151,7 +151,7 @@ fn mine_a_little(site: &Site, survey: &Survey) -> Attempt<Vec<Finding>> {
     };
     let floors: Vec<_> =
         survey.threads.iter().map(|thread| (thread.number, RedoAddress::start_of_log(u32::MAX))).collect();
-    let mut plan = Plan { bound: log.first, ..Default::default() };
+    let mut plan = MiningPlan { bound: log.first, ..Default::default() };
     let from =
         if logminer.dictionary == Dictionary::RedoLogs { survey.dictionary_before(log.first)? } else { log.first };
     survey.reach_back(&mut plan, &floors, from)?;

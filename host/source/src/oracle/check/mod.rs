@@ -1,4 +1,4 @@
-//! Tests a database's set-up, and says what a DBA must run to mend it. It changes nothing.
+//! Tests a database's set-up, and says what a DBA must run to fix it. It changes nothing.
 
 mod database;
 mod table;
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::config::OracleConfig;
 use super::fault::{Attempt, Class};
-use super::site::{Scope, Site};
+use super::site::{ContainerScope, Site};
 use super::sql::{self, advice::Advice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -48,7 +48,7 @@ impl Finding {
         Self { remedy, ..Self::new(name, Verdict::Fail, format!("{code}{}{table}{place}", error.cause())) }
     }
 
-    /// A pass if `holds`, and otherwise a failure that `sql` mends.
+    /// A pass if `holds`, and otherwise a failure that `sql` fixes.
     fn test(name: &str, holds: bool, detail: impl Into<String>, sql: Vec<String>) -> Self {
         let finding = Self::new(name, if holds { Verdict::Pass } else { Verdict::Fail }, detail);
         if holds { finding } else { Self { sql, ..finding } }
@@ -72,7 +72,7 @@ fn advice(site: &Site) -> Advice {
     let is_rds = site.mining().and_then(|mining| mining.source().rows(sql::RDS_SCHEMA, &[], |_| Ok(())));
     Advice {
         user: site.source.user.clone(),
-        is_common: site.source.scope == Scope::Root,
+        is_common: site.source.scope == ContainerScope::Root,
         is_rds: is_rds.is_ok_and(|rows| !rows.is_empty()),
     }
 }

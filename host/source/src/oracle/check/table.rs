@@ -6,14 +6,14 @@ use orefine_model::{DataType, Stop, Table, TableName};
 
 use super::{Finding, Verdict, or_refused};
 use crate::oracle::OracleSource;
-use crate::oracle::catalog::{LONGEST_NAME, Shape, Supplemental, name_binds};
+use crate::oracle::catalog::{DictionaryShape, LONGEST_NAME, Supplemental, name_binds};
 use crate::oracle::fault::{Attempt, Class};
 use crate::oracle::session::{Interrupt, Session};
-use crate::oracle::site::Reader;
+use crate::oracle::site::ReadSession;
 use crate::oracle::snapshot::parse_condition;
 use crate::oracle::sql::{self, RowQuery, advice::Advice};
 use crate::oracle::values::selected_columns;
-use crate::oracle::visibility::{self, Policy};
+use crate::oracle::visibility::{self, AccessPolicy};
 use crate::oracle::zone::Clock;
 
 /// The tests, and what each says when every table passes.
@@ -26,7 +26,7 @@ const TESTS: [(&str, &str); 6] = [
     ("table access", "every table that must be read can be, as of an SCN"),
 ];
 
-struct Examiner<'a> {
+struct TableCheck<'a> {
     source: &'a OracleSource,
     advice: &'a Advice,
     session: &'a Session,
@@ -40,10 +40,10 @@ impl OracleSource {
             return self.check_triggers(config, tables);
         }
         let advice = super::advice(&self.context.site);
-        let mut reader = Reader::new(self.context.site.clone(), Interrupt::default());
+        let mut reader = ReadSession::new(self.context.site.clone(), Interrupt::default());
         let mut problems = Vec::new();
         for table in tables {
-            let examine = |session: &Session| Examiner { source: self, advice: &advice, session, table }.examine();
+            let examine = |session: &Session| TableCheck { source: self, advice: &advice, session, table }.examine();
             let found =
                 or_refused("tables", advice.grant_catalog(), reader.run_for(&table.name, &Stop::default(), examine));
             problems.extend(
@@ -78,7 +78,7 @@ impl OracleSource {
     }
 }
 
-impl Examiner<'_> {
+impl TableCheck<'_> {
     fn examine(&self) -> Attempt<Vec<Finding>> {
         let mut findings = self.support()?;
         findings.extend(self.logging());
@@ -116,7 +116,9 @@ impl Examiner<'_> {
                 "rename or exclude it",
             );
         }
-        for column in Shape::read(self.session, &self.table.name)?.columns.iter().filter(|column| !column.is_system) {
+        for column in
+            DictionaryShape::read(self.session, &self.table.name)?.columns.iter().filter(|column| !column.is_system)
+        {
             let name = &column.name;
             let data_type = self.table.column_named(name).map(|index| &self.table.columns[index].data_type);
             if name.len() > LONGEST_NAME {
@@ -166,7 +168,7 @@ impl Examiner<'_> {
     fn policies(&self) -> Attempt<Vec<Finding>> {
         let site = &self.source.context.site;
         let is_needed = self.source.snapshot.reads(&self.table.name) || site.config.reselect;
-        let finding = |policy: Policy| {
+        let finding = |policy: AccessPolicy| {
             let detail = format!("snapshots, reselects and `verify` would stop, since {}", policy.effect());
             let finding = Finding::new("table access", if is_needed { Verdict::Fail } else { Verdict::Warn }, detail);
             Finding { sql: vec![self.advice.grant(policy.exemption())], ..finding.with_remedy(&policy.alternative()) }

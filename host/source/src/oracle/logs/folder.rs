@@ -6,16 +6,16 @@ use std::path::Path;
 
 use orefine_model::{Error, Result};
 
-use super::{Log, LogFile};
+use super::{LogFile, RedoLog};
 use crate::oracle::codes;
 
-pub struct Folder<'a> {
+pub struct ArchiveFolder<'a> {
     path: &'a Path,
     /// File names, by the thread and sequence in them. Read only when needed.
     by_numbers: Option<HashMap<(u64, u64), Vec<String>>>,
 }
 
-impl<'a> Folder<'a> {
+impl<'a> ArchiveFolder<'a> {
     pub fn new(path: &'a Path) -> Self {
         Self { path, by_numbers: None }
     }
@@ -24,7 +24,7 @@ impl<'a> Folder<'a> {
     ///
     /// A copy has the source's file name, or else its thread and sequence in its own name: the source forgets
     /// the name when it deletes the log, and Data Guard chooses another. LogMiner then confirms what the file is.
-    pub fn relocate(&mut self, log: &mut Log, size: u64) -> Result<()> {
+    pub fn relocate(&mut self, log: &mut RedoLog, size: u64) -> Result<()> {
         log.is_awaited = log.is_ready();
         let paths = log.files.iter().map(|file| &file.path).chain(&log.listed_as);
         let mut names: Vec<String> = paths.filter_map(|path| path.rsplit(['/', '\\']).next()).map(Into::into).collect();

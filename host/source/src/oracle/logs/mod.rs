@@ -11,30 +11,30 @@ use std::fmt;
 
 use orefine_model::{Code, Error, Scn};
 
-pub use plan::{Limits, Plan};
+pub use plan::{MiningPlan, StepLimits};
 
 use super::zone::Clock;
 
 /// The logs of every thread at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct LogSurvey {
     /// Read before the logs were listed, so they hold all the redo up to it.
     pub now: Clock,
     /// No step may go past this.
     pub ceiling: Scn,
     /// On a standby, where logs can arrive out of order: how far it has applied them.
     pub applied: Option<Scn>,
-    pub threads: Vec<Thread>,
+    pub threads: Vec<RedoThread>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Thread {
+pub struct RedoThread {
     pub number: u16,
     /// The sequence that it writes, or wrote last; 0 if that is not known.
     pub sequence: u32,
     pub enabled_at: Scn,
     pub activity: Activity,
-    pub logs: BTreeMap<u32, Log>,
+    pub logs: BTreeMap<u32, RedoLog>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl Default for Activity {
 
 /// One log, in all its copies. It holds the SCNs from `first` to just below `next`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Log {
+pub struct RedoLog {
     pub thread: u16,
     pub sequence: u32,
     pub first: Scn,
@@ -77,7 +77,7 @@ pub struct LogFile {
     pub is_online: bool,
 }
 
-impl Log {
+impl RedoLog {
     pub fn is_ready(&self) -> bool {
         !self.files.is_empty()
     }
@@ -101,7 +101,7 @@ impl Log {
     }
 }
 
-impl fmt::Display for Log {
+impl fmt::Display for RedoLog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let file = self.files.first().map(|file| &file.path).or(self.listed_as.as_ref());
         let file = file.map_or("no longer named in the catalog", String::as_str);
@@ -117,7 +117,7 @@ fn before(scn: Scn) -> Scn {
     Scn(scn.0.saturating_sub(1))
 }
 
-impl Thread {
+impl RedoThread {
     /// The sequence from which the thread holds all its redo from `scn` on. `None` if it has never run.
     pub fn locate(&self, scn: Scn) -> Result<Option<u32>, Error> {
         let Some(log) = self.logs.values().find(|log| log.ends_after(scn)) else {

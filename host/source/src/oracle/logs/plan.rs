@@ -2,13 +2,13 @@
 
 use orefine_model::{Code, Error, RedoAddress, Result, Scn};
 
-use super::{Activity, Log, Survey, Thread, before};
+use super::{Activity, LogSurvey, RedoLog, RedoThread, before};
 use crate::oracle::codes;
 
 const UNBOUNDED: Scn = Scn(u64::MAX);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct StepLimits {
     /// The bound of the last step of this run.
     pub mined: Scn,
     /// For each thread.
@@ -18,9 +18,9 @@ pub struct Limits {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Plan {
+pub struct MiningPlan {
     /// Empty when there is nothing to mine yet.
-    pub logs: Vec<Log>,
+    pub logs: Vec<RedoLog>,
     /// The first SCN of the floors' logs, since a late change keeps its old SCN.
     pub start: Scn,
     /// The logs hold every thread's redo from this SCN on.
@@ -35,9 +35,9 @@ pub struct Plan {
 }
 
 /// What one thread offers from its floor on.
-struct Reach<'a> {
+struct ThreadReach<'a> {
     /// Consecutive, and all ready.
-    logs: Vec<&'a Log>,
+    logs: Vec<&'a RedoLog>,
     /// The thread has no other redo up to this SCN.
     horizon: Scn,
     awaited: Option<u32>,
@@ -45,11 +45,11 @@ struct Reach<'a> {
     is_cut: bool,
 }
 
-impl Thread {
+impl RedoThread {
     /// The SCN below which the thread has redo that is not in `mined`, counting only its redo up to `bound`.
-    fn end_of_redo_before(&self, mined: &[Log], bound: Scn) -> Scn {
+    fn end_of_redo_before(&self, mined: &[RedoLog], bound: Scn) -> Scn {
         let first_mined = mined.iter().find(|log| log.thread == self.number);
-        let is_earlier = |log: &&Log| first_mined.map_or(log.first <= bound, |first| log.sequence < first.sequence);
+        let is_earlier = |log: &&RedoLog| first_mined.map_or(log.first <= bound, |first| log.sequence < first.sequence);
         match (self.logs.values().rfind(is_earlier), first_mined) {
             (Some(earlier), None) => earlier.next.unwrap_or_default(),
             (Some(earlier), Some(first)) if earlier.sequence + 1 == first.sequence => {
@@ -62,11 +62,11 @@ impl Thread {
     }
 }
 
-impl Survey {
-    pub fn plan(&self, floors: &[(u16, RedoAddress)], limits: Limits) -> Result<Plan> {
+impl LogSurvey {
+    pub fn plan(&self, floors: &[(u16, RedoAddress)], limits: StepLimits) -> Result<MiningPlan> {
         let mut reaches = Vec::new();
         for &(number, floor) in floors {
-            let unlisted = || Thread { number, ..Thread::default() }.gap(floor.sequence);
+            let unlisted = || RedoThread { number, ..RedoThread::default() }.gap(floor.sequence);
             let thread = self.thread(number).ok_or_else(unlisted)?;
             reaches.push((thread, floor.sequence, self.reach(thread, floor.sequence)?));
         }
@@ -76,10 +76,10 @@ impl Survey {
         let bound = ends.map(|end| end.max(limits.mined)).chain(limits.until).fold(horizon, Scn::min);
 
         let is_cut = reaches.iter().any(|(.., reach)| reach.is_cut);
-        let mut plan = Plan { bound, catches_up: bound == horizon && !is_cut, ..Plan::default() };
+        let mut plan = MiningPlan { bound, catches_up: bound == horizon && !is_cut, ..MiningPlan::default() };
         for (thread, floor, reach) in reaches {
             let is_drained = matches!(thread.activity, Activity::Ended { at } if at <= limits.mined);
-            let is_finished = |log: &&&Log| log.next.is_some_and(|next| is_drained || before(next) <= bound);
+            let is_finished = |log: &&&RedoLog| log.next.is_some_and(|next| is_drained || before(next) <= bound);
             plan.unfinished.push((thread.number, floor + reach.logs.iter().take_while(is_finished).count() as u32));
             if reach.horizon == horizon {
                 plan.awaited = plan.awaited.or(reach.awaited.map(|sequence| (thread.number, sequence)));
@@ -101,19 +101,19 @@ impl Survey {
     /// For each thread that has ever run, the sequence from which it holds all its redo from `scn` on.
     pub fn locate(&self, scn: Scn) -> Result<Vec<(u16, u32)>> {
         // Each thread's first log follows its enabling, but an earlier incarnation's redo is in none of them.
-        let begins = |thread: &Thread| thread.logs.values().next().map(|log| log.first);
+        let begins = |thread: &RedoThread| thread.logs.values().next().map(|log| log.first);
         let oldest = self.threads.iter().filter_map(begins).min().filter(|&oldest| oldest > scn);
         if let Some(oldest) = oldest {
             let cause = format!("no listed log holds SCN {scn}; the oldest begins at SCN {oldest}");
             let remedy = format!("in RMAN, `RESTORE ARCHIVELOG FROM SCN {scn};`, or choose a later position");
             return Err(Error::new(Code::LOG_UNAVAILABLE, cause).with_remedy(remedy));
         }
-        let of_thread = |thread: &Thread| Ok(thread.locate(scn)?.map(|sequence| (thread.number, sequence)));
+        let of_thread = |thread: &RedoThread| Ok(thread.locate(scn)?.map(|sequence| (thread.number, sequence)));
         self.threads.iter().filter_map(|thread| of_thread(thread).transpose()).collect()
     }
 
     /// The logs of every thread that hold redo from `first` to `last`, which mining has already passed.
-    pub fn logs_between(&self, first: Scn, last: Scn) -> Result<Vec<Log>> {
+    pub fn logs_between(&self, first: Scn, last: Scn) -> Result<Vec<RedoLog>> {
         let mut logs = Vec::new();
         for (number, from) in self.locate(first)? {
             let Some(thread) = self.thread(number) else { continue };
@@ -141,7 +141,7 @@ impl Survey {
         logs.map(|log| log.first).filter(|&first| first <= scn).max()
     }
 
-    pub fn thread(&self, number: u16) -> Option<&Thread> {
+    pub fn thread(&self, number: u16) -> Option<&RedoThread> {
         self.threads.iter().find(|thread| thread.number == number)
     }
 
@@ -158,11 +158,11 @@ impl Survey {
         floors.iter().filter_map(of_thread).min().unwrap_or(mined)
     }
 
-    fn reach<'a>(&self, thread: &'a Thread, floor: u32) -> Result<Reach<'a>> {
+    fn reach<'a>(&self, thread: &'a RedoThread, floor: u32) -> Result<ThreadReach<'a>> {
         let ready = |sequence| thread.logs.get(&sequence).filter(|log| log.is_ready());
-        let logs: Vec<&Log> = (floor..).map_while(ready).collect();
+        let logs: Vec<&RedoLog> = (floor..).map_while(ready).collect();
         let following = floor + logs.len() as u32;
-        let reach = |horizon, awaited| Reach { logs: logs.clone(), horizon, awaited, is_cut: false };
+        let reach = |horizon, awaited| ThreadReach { logs: logs.clone(), horizon, awaited, is_cut: false };
         if logs.last().is_some_and(|log| log.next.is_none()) {
             return Ok(match thread.activity {
                 Activity::Open { written: Some(written) } => reach(before(written), None),
@@ -188,11 +188,11 @@ impl Survey {
             },
         };
         // What lies before the hole is sound, and is mined first.
-        if logs.is_empty() { Err(obstacle) } else { Ok(Reach { is_cut: true, ..reach(before(end), None) }) }
+        if logs.is_empty() { Err(obstacle) } else { Ok(ThreadReach { is_cut: true, ..reach(before(end), None) }) }
     }
 
     /// Adds the earlier logs of every thread that hold redo from `scn` on.
-    pub fn reach_back(&self, plan: &mut Plan, floors: &[(u16, RedoAddress)], scn: Scn) -> Result<()> {
+    pub fn reach_back(&self, plan: &mut MiningPlan, floors: &[(u16, RedoAddress)], scn: Scn) -> Result<()> {
         for &(number, floor) in floors {
             let earlier = self.thread(number).into_iter().flat_map(|thread| thread.logs.range(..floor.sequence));
             for (_, log) in earlier.filter(|(_, log)| log.ends_after(scn) && log.first <= plan.bound) {
@@ -208,7 +208,7 @@ impl Survey {
 
     /// Where the newest dictionary begins that is whole in the logs which begin by `scn`.
     pub fn dictionary_before(&self, scn: Scn) -> Result<Scn> {
-        let of_thread = |thread: &Thread| {
+        let of_thread = |thread: &RedoThread| {
             let earlier = thread.logs.values().rev().skip_while(|log| !log.ends_dictionary || log.first > scn);
             earlier.filter(|log| log.begins_dictionary).map(|log| log.first).next()
         };

@@ -1,40 +1,47 @@
 use orefine_model::{Code, RedoAddress, Scn};
 
-use super::folder::{Folder, thread_and_sequence};
+use super::folder::{ArchiveFolder, thread_and_sequence};
 use super::*;
 
 /// A thread whose logs begin at `starts`, from sequence 10. The last is current.
-fn thread(number: u16, starts: &[u64]) -> Thread {
+fn thread(number: u16, starts: &[u64]) -> RedoThread {
     let log = |(index, sequence): (usize, u32)| {
         let file = LogFile { path: format!("/arch/{number}_{sequence}_1.dbf"), is_online: false };
         let next = starts.get(index + 1).copied().map(Scn);
         (
             sequence,
-            Log { thread: number, sequence, first: Scn(starts[index]), next, files: vec![file], ..Log::default() },
+            RedoLog {
+                thread: number,
+                sequence,
+                first: Scn(starts[index]),
+                next,
+                files: vec![file],
+                ..RedoLog::default()
+            },
         )
     };
     let logs = (0..starts.len()).zip(10..).map(log).collect();
-    Thread { number, sequence: 9 + starts.len() as u32, logs, ..Thread::default() }
+    RedoThread { number, sequence: 9 + starts.len() as u32, logs, ..RedoThread::default() }
 }
 
-fn survey(ceiling: u64, threads: impl Into<Vec<Thread>>) -> Survey {
-    Survey { ceiling: Scn(ceiling), threads: threads.into(), ..Survey::default() }
+fn survey(ceiling: u64, threads: impl Into<Vec<RedoThread>>) -> LogSurvey {
+    LogSurvey { ceiling: Scn(ceiling), threads: threads.into(), ..LogSurvey::default() }
 }
 
 fn floors(sequences: &[u32]) -> Vec<(u16, RedoAddress)> {
     (1..).zip(sequences.iter().copied().map(RedoAddress::start_of_log)).collect()
 }
 
-fn plan(survey: &Survey, sequences: &[u32], mined: u64, most_logs: usize) -> Result<Plan, Error> {
-    survey.plan(&floors(sequences), Limits { mined: Scn(mined), most_logs, until: None })
+fn plan(survey: &LogSurvey, sequences: &[u32], mined: u64, most_logs: usize) -> Result<MiningPlan, Error> {
+    survey.plan(&floors(sequences), StepLimits { mined: Scn(mined), most_logs, until: None })
 }
 
 /// The logs, the start and the bound.
-fn outline(plan: &Plan) -> (Vec<(u16, u32)>, u64, u64) {
+fn outline(plan: &MiningPlan) -> (Vec<(u16, u32)>, u64, u64) {
     (plan.logs.iter().map(|log| (log.thread, log.sequence)).collect(), plan.start.0, plan.bound.0)
 }
 
-fn log(thread: &mut Thread, sequence: u32) -> &mut Log {
+fn log(thread: &mut RedoThread, sequence: u32) -> &mut RedoLog {
     thread.logs.get_mut(&sequence).unwrap()
 }
 
@@ -66,7 +73,7 @@ fn what_lies_before_a_hole_is_mined_and_the_hole_is_never_passed() {
 #[test]
 fn a_log_that_is_not_archived_yet_is_waited_for() {
     let mut only = thread(1, &[100, 200, 300, 400]);
-    *log(&mut only, 11) = Log { files: Vec::new(), is_awaited: true, ..only.logs[&11].clone() };
+    *log(&mut only, 11) = RedoLog { files: Vec::new(), is_awaited: true, ..only.logs[&11].clone() };
     let survey = survey(450, [only]);
     assert_eq!(plan(&survey, &[10], 0, 9).unwrap().bound, Scn(199));
     let waiting = plan(&survey, &[11], 199, 9).unwrap();
@@ -77,14 +84,14 @@ fn a_log_that_is_not_archived_yet_is_waited_for() {
 fn a_standby_may_still_fetch_a_log_that_it_has_not_applied_past() {
     let mut only = thread(1, &[100, 200, 300]);
     only.logs.remove(&11);
-    let applied = |scn| Survey { applied: Some(Scn(scn)), ..survey(350, [only.clone()]) };
+    let applied = |scn| LogSurvey { applied: Some(Scn(scn)), ..survey(350, [only.clone()]) };
     assert_eq!(plan(&applied(200), &[11], 199, 9).unwrap().awaited, Some((1, 11)));
     assert_eq!(plan(&applied(320), &[11], 199, 9).unwrap_err().code(), Some(Code::LOG_GAP));
 }
 
 #[test]
 fn the_slowest_open_thread_bounds_a_step() {
-    let open = |number, starts: &[u64], written| Thread {
+    let open = |number, starts: &[u64], written| RedoThread {
         activity: Activity::Open { written: Some(Scn(written)) },
         ..thread(number, starts)
     };
@@ -95,14 +102,14 @@ fn the_slowest_open_thread_bounds_a_step() {
 
 #[test]
 fn a_log_counts_as_finished_only_if_the_step_reads_it() {
-    let behind = Thread { activity: Activity::Open { written: Some(Scn(200)) }, ..thread(2, &[150]) };
+    let behind = RedoThread { activity: Activity::Open { written: Some(Scn(200)) }, ..thread(2, &[150]) };
     let waiting = plan(&survey(500, [thread(1, &[100, 200]), behind]), &[10, 10], 200, 9).unwrap();
     assert!(waiting.logs.is_empty() && waiting.unfinished.is_empty());
 }
 
 #[test]
 fn a_closed_thread_is_read_to_its_end_and_then_not_waited_for() {
-    let closed = Thread { activity: Activity::Ended { at: Scn(240) }, ..thread(2, &[150]) };
+    let closed = RedoThread { activity: Activity::Ended { at: Scn(240) }, ..thread(2, &[150]) };
     let survey = survey(500, [thread(1, &[200]), closed]);
     assert_eq!(outline(&plan(&survey, &[10, 10], 210, 9).unwrap()), (vec![(1, 10), (2, 10)], 150, 500));
     assert_eq!(outline(&plan(&survey, &[10, 10], 400, 9).unwrap()), (vec![(1, 10)], 200, 500));
@@ -110,8 +117,8 @@ fn a_closed_thread_is_read_to_its_end_and_then_not_waited_for() {
 
 #[test]
 fn a_closed_threads_unarchived_redo_is_waited_for() {
-    let mut closed = Thread { activity: Activity::Ended { at: Scn(240) }, ..thread(2, &[150, 220]) };
-    *log(&mut closed, 11) = Log { files: Vec::new(), is_awaited: true, ..closed.logs[&11].clone() };
+    let mut closed = RedoThread { activity: Activity::Ended { at: Scn(240) }, ..thread(2, &[150, 220]) };
+    *log(&mut closed, 11) = RedoLog { files: Vec::new(), is_awaited: true, ..closed.logs[&11].clone() };
     assert_eq!(plan(&survey(500, [thread(1, &[200]), closed]), &[10, 10], 0, 9).unwrap().bound, Scn(219));
 }
 
@@ -120,8 +127,8 @@ fn an_scn_is_located_only_where_no_redo_is_missing() {
     let old = thread(1, &[100, 200]);
     assert_eq!([199, 200].map(|scn| old.locate(Scn(scn)).unwrap()), [Some(10), Some(11)]);
     assert_eq!(old.locate(Scn(99)).unwrap_err().code(), Some(Code::LOG_UNAVAILABLE));
-    assert_eq!(Thread { enabled_at: Scn(100), ..old }.locate(Scn(99)).unwrap(), Some(10));
-    assert_eq!(Thread::default().locate(Scn(99)).unwrap(), None);
+    assert_eq!(RedoThread { enabled_at: Scn(100), ..old }.locate(Scn(99)).unwrap(), Some(10));
+    assert_eq!(RedoThread::default().locate(Scn(99)).unwrap(), None);
 }
 
 #[test]
@@ -139,9 +146,9 @@ fn a_dictionary_in_the_logs_brings_in_every_log_since() {
 #[test]
 fn a_shipped_log_counts_once_it_is_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let relocated = |mut log: Log| Folder::new(folder.path()).relocate(&mut log, 4).map(|()| log).unwrap();
+    let relocated = |mut log: RedoLog| ArchiveFolder::new(folder.path()).relocate(&mut log, 4).map(|()| log).unwrap();
     let listed = thread(1, &[100, 200]).logs[&10].clone();
-    let forgotten = Log { files: Vec::new(), ..listed.clone() };
+    let forgotten = RedoLog { files: Vec::new(), ..listed.clone() };
     std::fs::write(folder.path().join("1_10_1.dbf"), "ab").unwrap();
     assert!(relocated(listed.clone()).is_awaited && !relocated(listed.clone()).is_ready());
     assert!(!relocated(forgotten.clone()).is_awaited);

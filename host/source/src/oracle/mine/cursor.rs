@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use orefine_model::{RedoAddress, RedoId, RedoRow, Scn};
 
-use crate::oracle::logs::Plan;
+use crate::oracle::logs::MiningPlan;
 
 #[derive(Default)]
-pub struct Cursor {
+pub struct MiningCursor {
     threads: Vec<ThreadCursor>,
 }
 
@@ -27,7 +27,7 @@ struct ThreadCursor {
     log_ends: BTreeMap<u32, Option<Scn>>,
 }
 
-impl Cursor {
+impl MiningCursor {
     pub fn add_thread(&mut self, number: u16, floor: RedoAddress) {
         let (highest, newest, rising, log_ends) = Default::default();
         self.threads.push(ThreadCursor { number, floor, highest, newest, rising, log_ends });
@@ -81,8 +81,8 @@ impl Cursor {
         }
     }
 
-    /// Ends a step that counts.
-    pub fn commit(&mut self, plan: &Plan) {
+    /// Ends a step that succeeded.
+    pub fn commit(&mut self, plan: &MiningPlan) {
         for thread in &mut self.threads {
             while let Some((_, address)) = thread.rising.pop_front_if(|(due, _)| *due <= plan.bound) {
                 thread.floor = thread.floor.max(address);
@@ -115,7 +115,7 @@ impl Cursor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::oracle::logs::Log;
+    use crate::oracle::logs::RedoLog;
 
     fn at(block: u32) -> RedoAddress {
         RedoAddress { sequence: 7, block, byte: 16 }
@@ -125,17 +125,17 @@ mod tests {
         RedoRow { thread: 1, rs_id: Some(at(block)), scn: Scn(scn), operation: 1, object: 500, ..RedoRow::default() }
     }
 
-    fn cursor() -> Cursor {
-        let mut cursor = Cursor::default();
+    fn cursor() -> MiningCursor {
+        let mut cursor = MiningCursor::default();
         cursor.add_thread(1, RedoAddress::start_of_log(7));
         cursor
     }
 
     /// Mines `log` up to `bound`, and gives the floor afterwards.
-    fn step(cursor: &mut Cursor, log: &[RedoRow<'_>], now: u64, bound: u64) -> RedoAddress {
+    fn step(cursor: &mut MiningCursor, log: &[RedoRow<'_>], now: u64, bound: u64) -> RedoAddress {
         cursor.begin(Scn(now));
         log.iter().filter(|row| row.scn.0 <= bound).for_each(|row| cursor.pass(cursor.place(row)));
-        cursor.commit(&Plan { bound: Scn(bound), unfinished: vec![(1, 7)], ..Plan::default() });
+        cursor.commit(&MiningPlan { bound: Scn(bound), unfinished: vec![(1, 7)], ..MiningPlan::default() });
         cursor.floor(1).unwrap()
     }
 
@@ -161,9 +161,14 @@ mod tests {
     fn each_thread_resumes_in_the_log_that_holds_the_oldest_open_transaction() {
         let (mut cursor, top) = (cursor(), RedoAddress::start_of_log);
         cursor.add_thread(2, top(3));
-        let log = |thread, sequence, next: Option<u64>| Log { thread, sequence, next: next.map(Scn), ..Log::default() };
+        let log = |thread, sequence, next: Option<u64>| RedoLog {
+            thread,
+            sequence,
+            next: next.map(Scn),
+            ..RedoLog::default()
+        };
         let logs = vec![log(1, 7, Some(50)), log(1, 8, Some(80)), log(1, 9, None), log(2, 3, Some(40))];
-        cursor.commit(&Plan { logs, bound: Scn(100), unfinished: vec![(1, 9), (2, 4)], ..Plan::default() });
+        cursor.commit(&MiningPlan { logs, bound: Scn(100), unfinished: vec![(1, 9), (2, 4)], ..MiningPlan::default() });
         assert_eq!(cursor.resume_addresses(Some(Scn(39))), [(1, top(7)), (2, top(3))]);
         assert_eq!(cursor.resume_addresses(Some(Scn(50))), [(1, top(8)), (2, top(4))]);
         assert_eq!(cursor.resume_addresses(None), [(1, top(9)), (2, top(4))]);

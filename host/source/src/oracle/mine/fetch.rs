@@ -5,15 +5,15 @@ use std::time::Duration;
 use foldhash::HashMap;
 use orefine_model::{Code, Error, RedoRow, Scn, Stop, TransactionId, Xid, operation};
 
-use super::Context;
-use super::cursor::Cursor;
+use super::MinerContext;
+use super::cursor::MiningCursor;
 use super::logminer::{self, LogMiner};
 use super::objects::{Objects, Sightings};
 use super::open::OpenTransactions;
-use super::reading::Reading;
-use super::stage::{Stage, Staged};
-use crate::oracle::fault::{Attempt, Class, Fault};
-use crate::oracle::logs::Log;
+use super::reading::QueryReading;
+use super::stage::{Stage, StagedRows};
+use crate::oracle::fault::{Attempt, Class, OracleFault};
+use crate::oracle::logs::RedoLog;
 use crate::oracle::session::Fields;
 use crate::oracle::sql::{self, Query, column};
 use crate::oracle::zone::ServerZone;
@@ -22,11 +22,11 @@ const HOLE_IN_THE_LOGS: u16 = 1291;
 const LONGEST_CALL: Duration = Duration::from_secs(24 * 3600);
 
 /// What the queries of one step share.
-pub struct Fetcher<'a> {
-    pub context: &'a Context,
+pub struct RowFetcher<'a> {
+    pub context: &'a MinerContext,
     pub logminer: &'a mut LogMiner,
     pub objects: &'a Objects,
-    pub cursor: &'a mut Cursor,
+    pub cursor: &'a mut MiningCursor,
     pub sightings: Sightings,
     /// Follows the new rows. Rows that come again would set its idea of the time back.
     pub zone: ServerZone,
@@ -38,21 +38,26 @@ pub struct Fetcher<'a> {
     pub starts: u32,
 }
 
-impl Fetcher<'_> {
-    /// Starts LogMiner for the next query, each call of which may take `patience` times `call_timeout`.
-    pub fn start(&mut self, logs: &[Log], first: Scn, last: Scn, patience: u32) -> Attempt<()> {
+impl RowFetcher<'_> {
+    /// Starts LogMiner for the next query, each call of which may take `timeout_factor` times `call_timeout`.
+    pub fn start(&mut self, logs: &[RedoLog], first: Scn, last: Scn, timeout_factor: u32) -> Attempt<()> {
         let site = &self.context.site;
         let timeout = site.config.call_timeout.0;
         self.logminer
             .mining
             .session
-            .set_call_timeout(timeout.saturating_mul(patience).min(LONGEST_CALL.max(timeout)))?;
+            .set_call_timeout(timeout.saturating_mul(timeout_factor).min(LONGEST_CALL.max(timeout)))?;
         self.starts += 1;
         self.logminer.start(site, logs, first, last)
     }
 
     /// The step's own query: all rows from the floors on, and those of the transactions that `reading` asks for.
-    pub fn fetch_new(&mut self, reading: &mut Reading, open: &OpenTransactions, bound: Scn) -> Attempt<Staged> {
+    pub fn fetch_new(
+        &mut self,
+        reading: &mut QueryReading,
+        open: &OpenTransactions,
+        bound: Scn,
+    ) -> Attempt<StagedRows> {
         let asked_for: Vec<Xid> =
             reading.seen.iter().filter(|seen| seen.is_asked_for).map(|seen| seen.id.xid).collect();
         let query = sql::contents(&self.objects.filter, &self.cursor.floors(), &asked_for, bound);
@@ -107,7 +112,11 @@ impl Fetcher<'_> {
     }
 
     /// A second query, for the transactions that `reading` expects, each up to its SCN in `through`.
-    pub fn fetch_again(&mut self, reading: &mut Reading, through: &HashMap<TransactionId, Scn>) -> Attempt<Staged> {
+    pub fn fetch_again(
+        &mut self,
+        reading: &mut QueryReading,
+        through: &HashMap<TransactionId, Scn>,
+    ) -> Attempt<StagedRows> {
         let xids: Vec<Xid> = reading.seen.iter().map(|seen| seen.id.xid).collect();
         let query = sql::contents_of(&self.objects.filter, &xids);
         let (objects, mut stage, mut zone) = (self.objects, Stage::new(self.context.spool.clone()), self.zone.clone());
@@ -138,7 +147,7 @@ impl Fetcher<'_> {
 
 /// Shows `visit` the columns of each row that tell whose it is. It fails unless the query saw all of its logs.
 fn scan(
-    context: &Context,
+    context: &MinerContext,
     logminer: &LogMiner,
     objects: &Objects,
     query: &Query,
@@ -162,22 +171,22 @@ fn scan(
     });
     scanned.map_err(|fault| logminer.blame(fault))?;
     if stop.is_requested() {
-        return Err(Fault::new(Class::Raced, "a stop was requested"));
+        return Err(OracleFault::new(Class::Raced, "a stop was requested"));
     }
     if is_inside_a_row {
-        return Err(Fault::new(Class::Raced, "LogMiner's rows ended inside a statement"));
+        return Err(OracleFault::new(Class::Raced, "LogMiner's rows ended inside a statement"));
     }
     logminer.confirm_not_reused()
 }
 
-fn missing_scn(scn: Scn) -> Fault {
+fn missing_scn(scn: Scn) -> OracleFault {
     let error = Error::new(Code::CORRUPTION, "LogMiner reports MISSING_SCN: redo is absent from the logs that it read")
         .at(format!("SCN {scn}"))
         .with_remedy("validate the archived logs around this SCN with RMAN, and restore any that is damaged");
     error.into()
 }
 
-fn outside_a_transaction(row: &RedoRow<'_>) -> Fault {
+fn outside_a_transaction(row: &RedoRow<'_>) -> OracleFault {
     let cause = "a change to a captured table has an all-zero XID, or follows the end of its transaction";
     let error = Error::new(Code::CORRUPTION, cause)
         .at(format!("transaction {}, SCN {}, {}", row.transaction, row.scn, row.place))

@@ -3,10 +3,10 @@
 use orefine_model::{DatabaseIdentity, RedoAddress, RedoRow, RowId, Scn, TransactionId, Xid};
 
 use crate::oracle::config::Dictionary;
-use crate::oracle::fault::{Attempt, Class, Fault};
-use crate::oracle::logs::{Log, Survey};
+use crate::oracle::fault::{Attempt, Class, OracleFault};
+use crate::oracle::logs::{LogSurvey, RedoLog};
 use crate::oracle::session::{Fields, unexpected};
-use crate::oracle::site::{Mining, Scope, Site};
+use crate::oracle::site::{ContainerScope, Mining, Site};
 use crate::oracle::sql::{self, Bind, column};
 
 const NEW_LIST: u64 = 1;
@@ -21,9 +21,9 @@ pub struct LogMiner {
     pub mining: Mining,
     pub dictionary: Dictionary,
     /// The logs in the session's list, each with the one file that was added.
-    added: Vec<Log>,
+    added: Vec<RedoLog>,
     /// The logs as they were asked for, to tell when the list can stay.
-    asked: Vec<Log>,
+    asked: Vec<RedoLog>,
 }
 
 impl LogMiner {
@@ -34,10 +34,10 @@ impl LogMiner {
 
     /// Inside a PDB, LogMiner finds the logs of an SCN range by itself.
     fn finds_logs_itself(&self) -> bool {
-        matches!(self.mining.facts.scope, Scope::Pdb(_))
+        matches!(self.mining.facts.scope, ContainerScope::Pdb(_))
     }
 
-    pub fn start(&mut self, site: &Site, logs: &[Log], start: Scn, bound: Scn) -> Attempt<()> {
+    pub fn start(&mut self, site: &Site, logs: &[RedoLog], start: Scn, bound: Scn) -> Attempt<()> {
         if self.asked != logs {
             self.end()?;
             self.added = if self.finds_logs_itself() { logs.to_vec() } else { self.add(logs, &site.source.identity)? };
@@ -67,14 +67,14 @@ impl LogMiner {
     }
 
     /// Fails unless the log can be opened.
-    pub fn probe(&mut self, site: &Site, log: &Log) -> Attempt<()> {
+    pub fn probe(&mut self, site: &Site, log: &RedoLog) -> Attempt<()> {
         if !self.finds_logs_itself() {
             return self.add(std::slice::from_ref(log), &site.source.identity).map(drop);
         }
         self.start(site, std::slice::from_ref(log), log.first, log.first)
     }
 
-    fn add(&self, logs: &[Log], source: &DatabaseIdentity) -> Attempt<Vec<Log>> {
+    fn add(&self, logs: &[RedoLog], source: &DatabaseIdentity) -> Attempt<Vec<RedoLog>> {
         let mut added = Vec::new();
         for log in logs {
             added.push(self.add_any_copy(log, if added.is_empty() { NEW_LIST } else { ADD_TO_LIST })?);
@@ -83,20 +83,20 @@ impl LogMiner {
         Ok(added)
     }
 
-    fn add_any_copy(&self, log: &Log, option: u64) -> Attempt<Log> {
+    fn add_any_copy(&self, log: &RedoLog, option: u64) -> Attempt<RedoLog> {
         let mut failure = "is marked as deleted in the catalog".to_owned();
         for file in &log.files {
             match self.mining.session.execute(sql::ADD_LOG, &[file.path.as_str().into(), option.into()]) {
-                Ok(()) => return Ok(Log { files: vec![file.clone()], ..log.clone() }),
+                Ok(()) => return Ok(RedoLog { files: vec![file.clone()], ..log.clone() }),
                 Err(fault) if fault.class == Class::LogUnreadable => failure = cannot_open(&fault),
                 Err(fault) => return Err(fault.at(log)),
             }
         }
-        Err(Fault { class: Class::LogUnreadable, error: log.unavailable(&failure) })
+        Err(OracleFault { class: Class::LogUnreadable, error: log.unavailable(&failure) })
     }
 
     /// A file can hold another log than the catalog says, and LogMiner would mine it without complaint.
-    fn confirm(&self, added: &[Log], source: &DatabaseIdentity) -> Attempt<()> {
+    fn confirm(&self, added: &[RedoLog], source: &DatabaseIdentity) -> Attempt<()> {
         let found = self.mining.session.rows(sql::ADDED_LOGS, &[], |row| {
             let identity = DatabaseIdentity { id: row.number::<u64>(1)?.to_string(), incarnation: row.number(2)? };
             Ok((identity, row.number::<u16>(3)?, row.number::<u32>(4)?))
@@ -106,16 +106,16 @@ impl LogMiner {
             Some(log) if is_online(log) => Err(reused()),
             Some(log) => {
                 let error = log.unavailable("is not in its file, which holds another log");
-                Err(Fault { class: Class::LogUnreadable, error })
+                Err(OracleFault { class: Class::LogUnreadable, error })
             }
         }
     }
 
     /// Names the log behind a fault that arose while LogMiner was reading.
-    pub fn blame(&self, fault: Fault) -> Fault {
-        let is_named = |log: &&Log| log.files.iter().any(|file| fault.error.cause().contains(&file.path));
+    pub fn blame(&self, fault: OracleFault) -> OracleFault {
+        let is_named = |log: &&RedoLog| log.files.iter().any(|file| fault.error.cause().contains(&file.path));
         match (fault.class, self.added.iter().find(is_named).or(self.added.first())) {
-            (Class::LogUnreadable, Some(log)) => Fault { error: log.unavailable(&cannot_open(&fault)), ..fault },
+            (Class::LogUnreadable, Some(log)) => OracleFault { error: log.unavailable(&cannot_open(&fault)), ..fault },
             (Class::LogMissing | Class::LogCorrupt, Some(log)) => fault.at(format!("mining from {log}")),
             _ => fault,
         }
@@ -124,7 +124,7 @@ impl LogMiner {
     /// Fails if an online log was overwritten while it was read, which LogMiner does not always notice.
     pub fn confirm_not_reused(&self) -> Attempt<()> {
         let mut online = self.added.iter().filter(|log| is_online(log)).peekable();
-        if online.peek().is_none() || Survey::still_online(&self.mining.session, online)? {
+        if online.peek().is_none() || LogSurvey::still_online(&self.mining.session, online)? {
             Ok(())
         } else {
             Err(reused())
@@ -136,15 +136,15 @@ impl LogMiner {
     }
 }
 
-fn is_online(log: &Log) -> bool {
+fn is_online(log: &RedoLog) -> bool {
     log.files.first().is_some_and(|file| file.is_online)
 }
 
-fn reused() -> Fault {
-    Fault::new(Class::Raced, "an online log was reused while it was being mined")
+fn reused() -> OracleFault {
+    OracleFault::new(Class::Raced, "an online log was reused while it was being mined")
 }
 
-fn cannot_open(fault: &Fault) -> String {
+fn cannot_open(fault: &OracleFault) -> String {
     format!("is listed in the catalog but cannot be opened ({})", fault.error.cause())
 }
 

@@ -25,7 +25,7 @@ use orefine_model::{
 use orefine_redo::{Checkpoint, Withheld};
 use serde::{Deserialize, Serialize};
 
-use self::cursor::Cursor;
+use self::cursor::MiningCursor;
 pub use self::logminer::LogMiner;
 pub use self::objects::{Objects, Sightings};
 use self::open::OpenTransactions;
@@ -33,13 +33,13 @@ pub use self::open::{Resumption, Resumptions};
 use self::pace::{Cost, Pace};
 use self::remine::Unreadable;
 use self::rows::StepRows;
-use self::step::Fetched;
+use self::step::FetchedStep;
 use super::catalog::Listing;
 use super::config::Dictionary;
-use super::fault::{Attempt, Class, Fault};
-use super::logs::{Limits, Plan, Survey};
+use super::fault::{Attempt, Class, OracleFault};
+use super::logs::{LogSurvey, MiningPlan, StepLimits};
 use super::session::Interrupt;
-use super::site::{Reader, Site};
+use super::site::{ReadSession, Site};
 use super::sql;
 use super::transactions::Census;
 use super::zone::{ServerZone, ZoneMemory};
@@ -49,19 +49,19 @@ const REMINE_AFTER: Duration = Duration::from_secs(1);
 /// Archived logs arrive minutes apart, and listing them is slow.
 const ARCHIVE_POLL: Duration = Duration::from_millis(250);
 /// Open transactions are listed at most once in this many times `poll_interval`.
-const POLLS_A_CENSUS: u32 = 10;
-const HOUSEKEEPING: Duration = Duration::from_secs(10);
+const POLLS_PER_CENSUS: u32 = 10;
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What the miner keeps from one run to the next.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Memory {
+pub struct MinerState {
     /// For each container, the object id above which rows are not filtered.
     pub known_through: BTreeMap<u32, u64>,
     pub zone: ZoneMemory,
 }
 
-impl Memory {
+impl MinerState {
     pub const STATE: Namespace = Namespace { on_offsets_set: OnOffsets::Delete, ..Namespace::small("oracle") };
 
     pub fn read(state: &StoredState) -> Result<Self> {
@@ -95,7 +95,7 @@ pub struct Step {
 
 /// Where mining begins.
 #[derive(Default)]
-pub struct Origin {
+pub struct MiningOrigin {
     pub floors: Vec<(u16, RedoAddress)>,
     /// A thread that `floors` lacks has no redo up to this SCN.
     pub surveyed: Scn,
@@ -110,29 +110,29 @@ pub struct Origin {
 
 /// What the miner shares with the rest of the source.
 #[derive(Clone)]
-pub struct Context {
+pub struct MinerContext {
     pub site: Arc<Site>,
     pub spool: Arc<dyn Spool>,
     pub metrics: Arc<Metrics>,
 }
 
 pub struct Miner {
-    context: Context,
+    context: MinerContext,
     logminer: Option<LogMiner>,
-    reader: Reader,
+    reader: ReadSession,
     pub interrupt: Interrupt,
-    origin: Origin,
-    cursor: Cursor,
+    origin: MiningOrigin,
+    cursor: MiningCursor,
     open: OpenTransactions,
     /// The newest listing of open transactions, until mining has passed it.
     census: Option<Census>,
     census_at: Option<Instant>,
-    /// Takes word of each of a step's prefixes once the journal has it, so that its logs can be let go.
+    /// Receives each of a step's prefixes once the journal has it, so that the logs which hold it can be released.
     pub journaled: Sender<(TransactionId, Scn)>,
     journal_news: Receiver<(TransactionId, Scn)>,
     pub objects: Objects,
     zone: ServerZone,
-    stored: Memory,
+    stored: MinerState,
     /// A listing that no step has carried yet.
     listing: Option<Listing>,
     pace: Pace,
@@ -145,8 +145,8 @@ pub struct Miner {
 }
 
 impl Miner {
-    pub fn new(context: Context, origin: Origin, objects: Objects, zone: ServerZone) -> Self {
-        let (mut cursor, interrupt) = (Cursor::default(), Interrupt::default());
+    pub fn new(context: MinerContext, origin: MiningOrigin, objects: Objects, zone: ServerZone) -> Self {
+        let (mut cursor, interrupt) = (MiningCursor::default(), Interrupt::default());
         origin.floors.iter().for_each(|&(thread, floor)| cursor.add_thread(thread, floor));
         let open = OpenTransactions::restore(origin.resumptions.clone(), |id, object| objects.captures(id, object));
         let (journaled, journal_news) = crossbeam_channel::unbounded();
@@ -157,14 +157,14 @@ impl Miner {
             census_at: None,
             journaled,
             journal_news,
-            reader: Reader::new(context.site.clone(), interrupt.clone()),
+            reader: ReadSession::new(context.site.clone(), interrupt.clone()),
             context,
             logminer: None,
             interrupt,
             cursor,
             objects,
             zone,
-            stored: Memory::default(),
+            stored: MinerState::default(),
             listing: None,
             pace: Pace::default(),
             retry_bound: None,
@@ -175,8 +175,8 @@ impl Miner {
         }
     }
 
-    pub fn memory(&self) -> Memory {
-        Memory { known_through: self.objects.known_through(), zone: self.zone.memory.clone() }
+    pub fn memory(&self) -> MinerState {
+        MinerState { known_through: self.objects.known_through(), zone: self.zone.memory.clone() }
     }
 
     /// Waits for the next step. `None` once a stop is requested.
@@ -185,7 +185,7 @@ impl Miner {
         let (mut backoff, poll) = (site.backoff(), site.config.poll_interval.0);
         let mut pause = self.next_step_at.saturating_duration_since(Instant::now());
         while !stop.wait(pause) {
-            // A failed step takes its session with it, so that the next one starts clean.
+            // A failed step's session is closed, so that the next step starts with a clean one.
             match self.attempt(stop) {
                 Ok(Some(step)) => return Ok(Some(step)),
                 Ok(None) => {
@@ -200,7 +200,7 @@ impl Miner {
                     if pause.is_zero()
                         && let Err(error) = backoff.pause_after(fault.error, stop)
                     {
-                        return if stop.is_requested() && error.is_passing() { Ok(None) } else { Err(error) };
+                        return if stop.is_requested() && error.is_transient() { Ok(None) } else { Err(error) };
                     }
                 }
             }
@@ -217,18 +217,18 @@ impl Miner {
         };
         let began = Instant::now();
         let (survey, plan) = self.plan(&logminer)?;
-        let is_spent = self.keep_house(&logminer, &survey, &plan)?;
+        let is_spent = self.run_housekeeping(&logminer, &survey, &plan)?;
         let step =
             if self.is_worth_mining(&plan) { self.step(&mut logminer, &survey, &plan, began, stop)? } else { None };
         self.logminer = Some(logminer).filter(|_| !is_spent);
         Ok(step)
     }
 
-    fn plan(&mut self, logminer: &LogMiner) -> Attempt<(Survey, Plan)> {
+    fn plan(&mut self, logminer: &LogMiner) -> Attempt<(LogSurvey, MiningPlan)> {
         let needs_dictionary = logminer.dictionary == Dictionary::RedoLogs;
         let looks_back = needs_dictionary || self.pace.aligns_threads();
         let from = |thread| self.cursor.floor(thread).filter(|_| !looks_back).map_or(0, |floor| floor.sequence);
-        let survey = Survey::take(&logminer.mining, &self.context.site, from)?;
+        let survey = LogSurvey::take(&logminer.mining, &self.context.site, from)?;
         self.context.metrics.source.current_scn.set(survey.now.scn.0);
         self.zone.observe(survey.now);
         for thread in &survey.threads {
@@ -241,10 +241,10 @@ impl Miner {
         }
         let floors = self.cursor.floors();
         let until = self.origin.until.into_iter().chain(self.retry_bound).min();
-        let limits = Limits { mined: self.mined, most_logs: self.pace.most_logs(), until };
+        let limits = StepLimits { mined: self.mined, most_logs: self.pace.most_logs(), until };
         let mut plan = survey.plan(&floors, limits)?;
         if let Some(shorter) = self.pace.shorter_bound(plan.start.max(self.mined), plan.bound) {
-            plan = survey.plan(&floors, Limits { until: Some(shorter), ..limits })?;
+            plan = survey.plan(&floors, StepLimits { until: Some(shorter), ..limits })?;
         }
         if looks_back && !plan.logs.is_empty() {
             let from = if needs_dictionary { survey.dictionary_before(plan.start)? } else { plan.start };
@@ -254,7 +254,7 @@ impl Miner {
         Ok((survey, plan))
     }
 
-    fn is_worth_mining(&self, plan: &Plan) -> bool {
+    fn is_worth_mining(&self, plan: &MiningPlan) -> bool {
         let ends_a_log =
             |&(thread, sequence): &(u16, u32)| self.cursor.floor(thread) < Some(RedoAddress::start_of_log(sequence));
         let is_growing = plan.logs.iter().any(|log| log.next.is_none());
@@ -265,8 +265,8 @@ impl Miner {
     fn step(
         &mut self,
         logminer: &mut LogMiner,
-        survey: &Survey,
-        plan: &Plan,
+        survey: &LogSurvey,
+        plan: &MiningPlan,
         began: Instant,
         stop: &Stop,
     ) -> Attempt<Option<Step>> {
@@ -279,7 +279,7 @@ impl Miner {
         }
         let due = self.origin.journal_after.map(|age| self.open.take_due_for_journal(plan.whole_from, now, age));
         let mut starts = 0;
-        let Fetched { rows, reading, mut prefixes, sightings, mut zone, last_time, .. } = loop {
+        let FetchedStep { rows, reading, mut prefixes, sightings, mut zone, last_time, .. } = loop {
             let fetched = match self.fetch(logminer, survey, plan, due.as_deref().unwrap_or_default(), stop) {
                 Ok(fetched) => fetched,
                 Err(unreadable) => return self.shorten_or_fail(unreadable, plan).map(|()| None),
@@ -331,7 +331,7 @@ impl Miner {
     }
 
     /// Arranges for a shorter step where one can succeed.
-    fn shorten_or_fail(&mut self, Unreadable { fault, commit }: Unreadable, plan: &Plan) -> Attempt<()> {
+    fn shorten_or_fail(&mut self, Unreadable { fault, commit }: Unreadable, plan: &MiningPlan) -> Attempt<()> {
         // What committed before a transaction that cannot be read is still sent.
         let before = commit.map(|commit| Scn(commit.0.saturating_sub(1)));
         if let Some(before) = before.filter(|&before| before > self.mined && before >= plan.start) {
@@ -342,17 +342,20 @@ impl Miner {
         let is_current = plan.logs.iter().any(|log| log.next.is_none());
         if commit.is_none() && fault.class == Class::LogMissing && is_current {
             self.retry_bound = Some(plan.bound).filter(|&bound| bound > self.mined);
-            if self.pace.has_no_doubt_left() {
-                return Err(Fault::new(Class::Raced, format!("the online log is not ready: {}", fault.error.cause())));
+            if self.pace.has_no_recheck_left() {
+                return Err(OracleFault::new(
+                    Class::Raced,
+                    format!("the online log is not ready: {}", fault.error.cause()),
+                ));
             }
         }
         Err(fault)
     }
 
     /// Lists the open transactions at the start, and later when that could free logs.
-    fn take_census(&mut self, logminer: &LogMiner, plan: &Plan, orphans_before: i64) -> Attempt<()> {
+    fn take_census(&mut self, logminer: &LogMiner, plan: &MiningPlan, orphans_before: i64) -> Attempt<()> {
         let site = &self.context.site;
-        let interval = site.config.poll_interval.0.saturating_mul(POLLS_A_CENSUS);
+        let interval = site.config.poll_interval.0.saturating_mul(POLLS_PER_CENSUS);
         let is_due = self
             .census_at
             .is_none_or(|last| last.elapsed() >= interval && self.open.needs_census(plan.whole_from, orphans_before));
@@ -385,11 +388,11 @@ impl Miner {
         })
     }
 
-    /// Updates the slow figures now and then. Returns whether the session should be replaced.
-    fn keep_house(&mut self, logminer: &LogMiner, survey: &Survey, plan: &Plan) -> Attempt<bool> {
+    /// Now and then, updates the metrics that are slow to read. Returns whether the session should be replaced.
+    fn run_housekeeping(&mut self, logminer: &LogMiner, survey: &LogSurvey, plan: &MiningPlan) -> Attempt<bool> {
         let (config, metrics) = (&self.context.site.config, &self.context.metrics);
         let is_old = logminer.mining.session.age() >= config.session_age.0;
-        if self.housekept_at.is_some_and(|last| last.elapsed() < HOUSEKEEPING) {
+        if self.housekept_at.is_some_and(|last| last.elapsed() < HOUSEKEEPING_INTERVAL) {
             return Ok(is_old);
         }
         if let Some((thread, sequence)) = plan.awaited {

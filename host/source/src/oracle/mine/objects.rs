@@ -10,7 +10,7 @@ use orefine_redo::new_name;
 
 use crate::oracle::catalog::Listing;
 use crate::oracle::fault::Attempt;
-use crate::oracle::site::Reader;
+use crate::oracle::site::ReadSession;
 use crate::oracle::sql::{ContainerObjects, ObjectFilter};
 
 /// Each RAC instance draws object ids from a cache of its own, so a new one can lie a little below the highest.
@@ -29,7 +29,7 @@ pub struct Objects {
     /// How many logins there had been by then. Anything may have happened to a database that was out of reach.
     logins: u64,
     /// New objects that the dictionary has shown not to be captured.
-    strangers: HashSet<(u32, u64)>,
+    uncaptured: HashSet<(u32, u64)>,
     /// Transactions whose DDL shows in the dictionary once they commit.
     running_ddl: HashSet<TransactionId>,
 }
@@ -87,7 +87,7 @@ impl Objects {
             listed_at: Instant::now(),
             confirmed: listing.begun,
             logins: 0,
-            strangers: HashSet::default(),
+            uncaptured: HashSet::default(),
             running_ddl: HashSet::default(),
         }
     }
@@ -124,7 +124,7 @@ impl Objects {
     /// A new object passes the filter until the next listing, even once the dictionary has shown whose it is.
     pub fn may_be_captured(&self, container: u32, object: u64) -> bool {
         self.captures(container, object)
-            || (self.filter.passes(container, object) && !self.strangers.contains(&(container, object)))
+            || (self.filter.passes(container, object) && !self.uncaptured.contains(&(container, object)))
     }
 
     #[inline]
@@ -157,7 +157,7 @@ impl Objects {
             }
             _ if self.is_captured(row) => {}
             _ => {
-                if self.filter.passes(id.0, id.1) && !self.strangers.contains(&id) {
+                if self.filter.passes(id.0, id.1) && !self.uncaptured.contains(&id) {
                     sightings.unknown.insert(id);
                 }
             }
@@ -172,7 +172,7 @@ impl Objects {
     /// Returns whether the filter had been hiding rows, so that they must be fetched again.
     pub fn refresh(
         &mut self,
-        reader: &mut Reader,
+        reader: &mut ReadSession,
         sightings: &Sightings,
         bound: Scn,
         newest: &mut Option<Listing>,
@@ -182,7 +182,7 @@ impl Objects {
         let mut was_hiding = false;
         if self.is_outdated(reader, &tables, sightings, bound, stop)? {
             let listing = Listing::read(reader, &tables, stop)?;
-            self.strangers.extend(&sightings.unknown);
+            self.uncaptured.extend(&sightings.unknown);
             was_hiding = self.take(newest.insert(listing).clone());
         }
         // A table with a reused id may have been dropped again before any listing could show it.
@@ -195,7 +195,7 @@ impl Objects {
     /// Whether the dictionary may have changed below `bound`. It asks the cheapest questions that can tell.
     fn is_outdated(
         &mut self,
-        reader: &mut Reader,
+        reader: &mut ReadSession,
         tables: &TableFilter,
         sightings: &Sightings,
         bound: Scn,
@@ -214,7 +214,7 @@ impl Objects {
             return Ok(false);
         }
         let mut unknown: BTreeMap<u32, Vec<u64>> = BTreeMap::new();
-        for &(container, object) in sightings.unknown.difference(&self.strangers) {
+        for &(container, object) in sightings.unknown.difference(&self.uncaptured) {
             unknown.entry(container).or_default().push(object);
         }
         for (container, ids) in unknown {
@@ -223,7 +223,7 @@ impl Objects {
                 return Ok(true);
             }
         }
-        self.strangers.extend(&sightings.unknown);
+        self.uncaptured.extend(&sightings.unknown);
         Ok(false)
     }
 
@@ -259,7 +259,8 @@ impl Objects {
         was_hidden
     }
 
-    /// Ends a step that counts. Once mining has passed a listing, no object that it lacks can have rows to come.
+    /// Ends a step that succeeded. Once mining is past a listing, an object that the listing lacks can have no more
+    /// rows.
     pub fn commit(&mut self, bound: Scn, threads: usize, sightings: &Sightings) {
         for &(transaction, is_running) in &sightings.ddl {
             if is_running {
@@ -277,7 +278,7 @@ impl Objects {
                 of.known_through = contents.highest_object.saturating_sub(margin);
             }
         }
-        self.strangers.retain(|&(container, object)| self.filter.passes(container, object));
+        self.uncaptured.retain(|&(container, object)| self.filter.passes(container, object));
     }
 
     pub fn known_through(&self) -> BTreeMap<u32, u64> {

@@ -1,7 +1,8 @@
 //! The transactions that mining has met and that have not ended.
 //!
-//! None of their rows is kept, since a range that cuts a statement shows it wrongly or not at all, and nothing
-//! shows that it did. A transaction is read when it commits, from a range that reaches back to a [`Boundary`].
+//! None of their rows is kept. If LogMiner's range cuts through a statement, it shows that statement wrongly or not at
+//! all, with no sign that it did. So a transaction is read when it commits, from a range that reaches back to a
+//! [`SafeBoundary`].
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +11,8 @@ use foldhash::{HashMap, HashSet};
 use orefine_model::{Namespace, RedoId, Result, Scn, StateRecord, StoredState, TransactionId};
 use serde::{Deserialize, Serialize};
 
-use super::cursor::Cursor;
-use super::reading::{Boundary, Reading, Seen};
+use super::cursor::MiningCursor;
+use super::reading::{QueryReading, SafeBoundary, Seen};
 use crate::oracle::transactions::{Census, Listed};
 
 /// Each step asks for the smallest open transactions again, so that most need no second query when they commit.
@@ -21,15 +22,15 @@ const MOST_ROWS_ASKED_FOR: u64 = 10_000;
 
 #[derive(Default)]
 pub struct OpenTransactions {
-    open: HashMap<TransactionId, Open>,
+    open: HashMap<TransactionId, TrackedTransaction>,
     /// Transactions that have ended, for as long as a step can return their last row again.
     ended: HashMap<TransactionId, (RedoId, Scn)>,
     /// See [`Resumptions::upgraded_at`].
     pub upgraded_at: Option<Scn>,
 }
 
-pub struct Open {
-    pub boundary: Boundary,
+pub struct TrackedTransaction {
+    pub boundary: SafeBoundary,
     pub user: Option<Arc<str>>,
     /// The assembler has its rows up to this SCN, and the journal is not known to have them.
     handed_through: Option<Scn>,
@@ -120,8 +121,8 @@ impl Resumption {
     }
 }
 
-impl Open {
-    fn new(boundary: Boundary, time: i64) -> Self {
+impl TrackedTransaction {
+    fn new(boundary: SafeBoundary, time: i64) -> Self {
         Self {
             boundary,
             user: None,
@@ -141,7 +142,13 @@ impl Open {
     }
 
     fn resumed(Resumption { from, user, has_changes, passed_over, listed_by, .. }: Resumption) -> Self {
-        Self { user: user.map(Arc::from), has_changes, passed_over, listed_by, ..Self::new(Boundary::Resumed(from), 0) }
+        Self {
+            user: user.map(Arc::from),
+            has_changes,
+            passed_over,
+            listed_by,
+            ..Self::new(SafeBoundary::Resumed(from), 0)
+        }
     }
 
     /// See [`Resumption::listed_by`]. It no longer matters once the assembler has changes of it.
@@ -153,8 +160,8 @@ impl Open {
     pub fn wanted_from(&self) -> Scn {
         match (self.handed_through, self.boundary) {
             (Some(through), _) => Scn(through.0 + 1),
-            (None, Boundary::Resumed(from)) => from,
-            (None, Boundary::Start(_)) => Scn(0),
+            (None, SafeBoundary::Resumed(from)) => from,
+            (None, SafeBoundary::Start(_)) => Scn(0),
         }
     }
 }
@@ -165,12 +172,16 @@ impl OpenTransactions {
         let still_holds = |stored: &Resumption| {
             stored.has_changes || !stored.passed_over.iter().any(|&object| is_captured(stored.id.container, object))
         };
-        let open = stored.transactions.into_iter().filter(still_holds).map(|stored| (stored.id, Open::resumed(stored)));
+        let open = stored
+            .transactions
+            .into_iter()
+            .filter(still_holds)
+            .map(|stored| (stored.id, TrackedTransaction::resumed(stored)));
         Self { open: open.collect(), ended: HashMap::default(), upgraded_at: stored.upgraded_at }
     }
 
     pub fn resumptions(&self) -> Resumptions {
-        let resumed = self.open.iter().filter(|(_, open)| matches!(open.boundary, Boundary::Resumed(_)));
+        let resumed = self.open.iter().filter(|(_, open)| matches!(open.boundary, SafeBoundary::Resumed(_)));
         let stored = resumed.map(|(&id, open)| Resumption {
             id,
             from: open.boundary.scn(),
@@ -184,7 +195,7 @@ impl OpenTransactions {
         Resumptions { transactions, upgraded_at: self.upgraded_at }
     }
 
-    pub fn get(&self, id: TransactionId) -> Option<&Open> {
+    pub fn get(&self, id: TransactionId) -> Option<&TrackedTransaction> {
         self.open.get(&id)
     }
 
@@ -204,10 +215,10 @@ impl OpenTransactions {
     }
 
     /// Prepares a step whose logs hold all redo from `whole_from` on.
-    pub fn begin_reading(&self, whole_from: Scn) -> Reading {
+    pub fn begin_reading(&self, whole_from: Scn) -> QueryReading {
         let mut by_size: Vec<_> = self.open.iter().collect();
         by_size.sort_by_key(|&(&id, open)| (open.rows, id));
-        let (mut reading, mut asked_for, mut rows) = (Reading::default(), 0, 0);
+        let (mut reading, mut asked_for, mut rows) = (QueryReading::default(), 0, 0);
         for (&id, open) in by_size {
             let fits = asked_for < MOST_ASKED_FOR && rows + open.rows <= MOST_ROWS_ASKED_FOR;
             let is_asked_for = fits && open.boundary.scn() >= whole_from;
@@ -221,9 +232,15 @@ impl OpenTransactions {
         reading
     }
 
-    /// Takes in a step that counts, which began at `start` and reached the database's `time`. Returns the
-    /// transactions that will never end, since others have their slots.
-    pub fn commit(&mut self, reading: &Reading, cursor: &Cursor, start: Scn, time: i64) -> Vec<TransactionId> {
+    /// Records a step that succeeded, which began at `start` and reached the database's `time`. Returns the
+    /// transactions that will never end, since other transactions now have their undo slots.
+    pub fn commit(
+        &mut self,
+        reading: &QueryReading,
+        cursor: &MiningCursor,
+        start: Scn,
+        time: i64,
+    ) -> Vec<TransactionId> {
         for seen in &reading.seen {
             if let Some(end) = seen.end {
                 self.open.remove(&seen.id);
@@ -231,7 +248,7 @@ impl OpenTransactions {
                 continue;
             }
             if let (Some((scn, time)), false) = (seen.start, seen.is_known) {
-                self.open.insert(seen.id, Open::new(Boundary::Start(scn), time));
+                self.open.insert(seen.id, TrackedTransaction::new(SafeBoundary::Start(scn), time));
             }
             // One whose START is not in the logs that were mined is looked for if it commits.
             let Some(open) = self.open.get_mut(&seen.id) else { continue };
@@ -254,10 +271,10 @@ impl OpenTransactions {
         self.open.values().any(|open| open.boundary.scn() < whole_from || open.active_at <= orphans_before)
     }
 
-    /// Takes in a census that mining has passed. Returns the orphans: those that the database has twice not had,
-    /// that redo has not ended, and that have been silent since `orphans_before`.
+    /// Applies a listing of open transactions, once mining is past it. Returns the orphans: transactions that two
+    /// listings in a row have lacked, that redo has not ended, and that have had no row since `orphans_before`.
     ///
-    /// Forgetting one loses nothing. Should it commit after all, its start is looked for like any other.
+    /// Forgetting one loses nothing. If it commits after all, its start is searched for like any other's.
     pub fn apply(
         &mut self,
         census: &Census,
@@ -270,7 +287,7 @@ impl OpenTransactions {
         }
         for listed in census.open.iter().filter(|listed| !self.ended.contains_key(&listed.id)) {
             let is_harmless = !listed.may_have_changed(|object| may_be_captured(listed.id.container, object));
-            let resumed = || Open::resumed(Resumption::unlocked(listed, census.before, census.after));
+            let resumed = || TrackedTransaction::resumed(Resumption::unlocked(listed, census.before, census.after));
             let Some(open) = self.open.get_mut(&listed.id) else {
                 if is_harmless && listed.began < whole_from {
                     self.open.insert(listed.id, resumed());
@@ -283,8 +300,11 @@ impl OpenTransactions {
             {
                 if open.boundary.scn() < whole_from.min(census.before) {
                     let resumed = resumed();
-                    *open =
-                        Open { user: open.user.take().or(resumed.user.clone()), active_at: open.active_at, ..resumed };
+                    *open = TrackedTransaction {
+                        user: open.user.take().or(resumed.user.clone()),
+                        active_at: open.active_at,
+                        ..resumed
+                    };
                 }
             } else if census.was_idle(listed) && open.boundary.scn() <= census.before {
                 open.idle_at.get_or_insert(census.before);
@@ -324,7 +344,7 @@ impl OpenTransactions {
     /// Moves a boundary past the rows that the journal now has.
     pub fn note_journaled(&mut self, id: TransactionId, through: Scn, time: i64) {
         if let Some(open) = self.open.get_mut(&id) {
-            (open.boundary, open.since, open.rows) = (Boundary::Resumed(Scn(through.0 + 1)), time, 0);
+            (open.boundary, open.since, open.rows) = (SafeBoundary::Resumed(Scn(through.0 + 1)), time, 0);
             open.handed_through.take_if(|handed| *handed <= through);
             open.tried_through.take_if(|tried| *tried <= through);
         }
@@ -342,9 +362,9 @@ mod tests {
     }
 
     fn asked_for(open: impl IntoIterator<Item = (u16, u64, u64)>) -> Vec<u16> {
-        let open = open
-            .into_iter()
-            .map(|(slot, scn, rows)| (id(slot), Open { rows, ..Open::new(Boundary::Start(Scn(scn)), 0) }));
+        let open = open.into_iter().map(|(slot, scn, rows)| {
+            (id(slot), TrackedTransaction { rows, ..TrackedTransaction::new(SafeBoundary::Start(Scn(scn)), 0) })
+        });
         let reading = OpenTransactions { open: open.collect(), ..OpenTransactions::default() }.begin_reading(Scn(100));
         reading.seen.iter().filter(|seen| seen.is_asked_for).map(|seen| seen.id.xid.slot).collect()
     }

@@ -1,11 +1,12 @@
-//! When the next step comes, how large it is, and how often a doubtful fault is looked at again.
+//! Decides when the next step comes, how large it is, and how often a fault about the logs is rechecked before it stops
+//! the pipeline.
 
 use std::time::Duration;
 
 use orefine_model::{Code, Scn};
 
 use crate::oracle::codes;
-use crate::oracle::fault::{Class, Fault};
+use crate::oracle::fault::{Class, OracleFault};
 use crate::oracle::logs::LogFile;
 
 const MOST_LOGS: usize = 32;
@@ -13,11 +14,11 @@ const MOST_LOGS: usize = 32;
 const QUICK: Duration = Duration::from_secs(2);
 const FEW_ROWS: u64 = 100_000;
 /// A log switch in progress can look like a gap, a purged log or a hole.
-const MOST_DOUBTS: u32 = 5;
+const MOST_RECHECKS: u32 = 5;
 /// The family of codes for a limit, which here is the spill folder's.
 const LIMITS: u16 = 4;
 const MOST_HALVINGS_FOR_SIZE: u32 = 8;
-const FIRST_DOUBT: Duration = Duration::from_millis(50);
+const FIRST_RECHECK_PAUSE: Duration = Duration::from_millis(50);
 /// While no captured table changes, the time between steps grows to this many times `poll_interval`.
 const SLOWEST_WHEN_IDLE: u32 = 5;
 
@@ -84,26 +85,26 @@ impl Pace {
         poll_interval.saturating_mul(intervals).saturating_sub(time).max(time)
     }
 
-    /// Whether a fault about the logs has been put to the test as often as it will be.
-    pub fn has_no_doubt_left(&self) -> bool {
-        self.doubts == MOST_DOUBTS
+    /// Whether a fault about the logs has been rechecked as often as it will be.
+    pub fn has_no_recheck_left(&self) -> bool {
+        self.doubts == MOST_RECHECKS
     }
 
-    /// The pause before a fault that would stop the pipeline is put to the test again, if it is.
-    pub fn after_fault(&mut self, fault: &Fault) -> Option<Duration> {
+    /// The pause before rechecking a fault that would stop the pipeline. `None` if it is not rechecked.
+    pub fn after_fault(&mut self, fault: &OracleFault) -> Option<Duration> {
         let is_too_large = fault.error.code().is_some_and(|code| code.number() / 1000 == LIMITS);
         if fault.class == Class::TimedOut || is_too_large {
             self.halvings = if self.more_logs == 0 { (self.halvings + 1).min(32) } else { 0 };
             self.more_logs /= 2;
         }
         if is_too_large {
-            return (self.halvings <= MOST_HALVINGS_FOR_SIZE).then_some(FIRST_DOUBT);
+            return (self.halvings <= MOST_HALVINGS_FOR_SIZE).then_some(FIRST_RECHECK_PAUSE);
         }
         let is_about_logs = matches!(
             fault.error.code(),
             Some(Code::LOG_GAP | Code::LOG_UNAVAILABLE | Code::CORRUPTION | codes::START_IS_GONE)
         );
-        if !(is_about_logs || fault.class == Class::DictionaryIncomplete) || self.doubts == MOST_DOUBTS {
+        if !(is_about_logs || fault.class == Class::DictionaryIncomplete) || self.doubts == MOST_RECHECKS {
             return None;
         }
         if fault.class == Class::LogMissing && self.doubts >= 2 {
@@ -115,7 +116,7 @@ impl Pace {
         self.more_logs = 0;
         self.doubts += 1;
         tracing::warn!("{}; listing the logs again", fault.error.cause());
-        Some(FIRST_DOUBT * (1 << (self.doubts - 1)))
+        Some(FIRST_RECHECK_PAUSE * (1 << (self.doubts - 1)))
     }
 }
 
@@ -151,15 +152,15 @@ mod tests {
         let mut pace = Pace::default();
         (0..2).for_each(|_| _ = pace.after_step(&cost(0, true, false), SECOND));
         assert_eq!((pace.most_logs(), pace.shorter_bound(Scn(100), Scn(200))), (4, None));
-        (0..4).for_each(|_| assert_eq!(pace.after_fault(&Fault::new(Class::TimedOut, "")), None));
+        (0..4).for_each(|_| assert_eq!(pace.after_fault(&OracleFault::new(Class::TimedOut, "")), None));
         assert_eq!((pace.most_logs(), pace.shorter_bound(Scn(100), Scn(200))), (1, Some(Scn(125))));
     }
 
     #[test]
     fn a_missing_log_is_doubted_only_so_often() {
         let mut pace = Pace::default();
-        let tries = std::iter::from_fn(|| pace.after_fault(&Fault::new(Class::LogMissing, ""))).count();
-        assert_eq!(tries, MOST_DOUBTS as usize);
-        assert_eq!(Pace::default().after_fault(&Fault::new(Class::Other, "")), None);
+        let tries = std::iter::from_fn(|| pace.after_fault(&OracleFault::new(Class::LogMissing, ""))).count();
+        assert_eq!(tries, MOST_RECHECKS as usize);
+        assert_eq!(Pace::default().after_fault(&OracleFault::new(Class::Other, "")), None);
     }
 }

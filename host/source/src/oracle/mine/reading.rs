@@ -9,22 +9,22 @@ use orefine_model::{RedoAddress, RedoId, RedoRow, Scn, TransactionId, operation}
 const MOST_PLACES: usize = 1 << 16;
 
 /// A container's undo segment and slot. It holds one transaction at a time, and a damaged XID still names it.
-pub type Slot = (u32, u16, u16);
+pub type UndoSlot = (u32, u16, u16);
 
-pub fn slot_of(id: TransactionId) -> Slot {
+pub fn slot_of(id: TransactionId) -> UndoSlot {
     (id.container, id.xid.undo_segment, id.xid.slot)
 }
 
 /// Where a range may begin without cutting a statement of the transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Boundary {
+pub enum SafeBoundary {
     /// Its START row has this SCN.
     Start(Scn),
     /// It was open and idle just before this SCN, and its earlier rows are dealt with.
     Resumed(Scn),
 }
 
-impl Boundary {
+impl SafeBoundary {
     pub fn scn(self) -> Scn {
         let (Self::Start(scn) | Self::Resumed(scn)) = self;
         scn
@@ -69,22 +69,22 @@ impl Seen {
 }
 
 #[derive(Default)]
-pub struct Reading {
+pub struct QueryReading {
     pub seen: Vec<Seen>,
     by_id: HashMap<TransactionId, usize>,
     /// The transaction that last showed its whole XID in each slot.
-    by_slot: HashMap<Slot, usize>,
+    by_slot: HashMap<UndoSlot, usize>,
     /// Transactions that are known to hold their slot from an SCN on, though the range lacks their START.
-    resumed: HashMap<Slot, (Scn, usize)>,
+    resumed: HashMap<UndoSlot, (Scn, usize)>,
     ordinals: HashMap<(u16, RedoAddress, u32, u32), u32>,
     last_scn: Scn,
     last_user: Option<Arc<str>>,
 }
 
-impl Reading {
+impl QueryReading {
     /// Announces a transaction before the first row.
-    pub fn expect(&mut self, seen: Seen, boundary: Boundary) {
-        if let Boundary::Resumed(scn) = boundary {
+    pub fn expect(&mut self, seen: Seen, boundary: SafeBoundary) {
+        if let SafeBoundary::Resumed(scn) = boundary {
             self.resumed.insert(slot_of(seen.id), (scn, self.seen.len()));
         }
         self.by_id.insert(seen.id, self.seen.len());
@@ -198,7 +198,7 @@ mod tests {
     }
 
     /// The XID sequence and the ordinal with which each row is handed on.
-    fn read(reading: &mut Reading, rows: &[RedoRow<'static>]) -> Vec<Option<(u32, u32)>> {
+    fn read(reading: &mut QueryReading, rows: &[RedoRow<'static>]) -> Vec<Option<(u32, u32)>> {
         let read_one = |row: &RedoRow<'static>| {
             let is_whole = !row.transaction.xid.is_partial();
             let index = reading.find(row).or_else(|| is_whole.then(|| reading.add(row.transaction)))?;
@@ -209,8 +209,8 @@ mod tests {
 
     #[test]
     fn a_partial_xid_belongs_to_the_transaction_that_holds_the_slot_at_that_moment() {
-        let mut reading = Reading::default();
-        reading.expect(Seen { id: id(8), wanted_from: Scn(50), ..Seen::default() }, Boundary::Resumed(Scn(50)));
+        let mut reading = QueryReading::default();
+        reading.expect(Seen { id: id(8), wanted_from: Scn(50), ..Seen::default() }, SafeBoundary::Resumed(Scn(50)));
         let undo = |scn| row(u32::MAX, operation::DELETE, scn);
         let (start, commit) = (row(7, operation::START, 10), row(7, operation::COMMIT, 30));
         let rows = [undo(5), start, undo(20), commit, undo(40), undo(60), row(8, operation::COMMIT, 70), undo(80)];
@@ -220,8 +220,8 @@ mod tests {
 
     #[test]
     fn a_resumed_transaction_that_never_ends_gets_no_undo_rows_of_its_successor() {
-        let mut reading = Reading::default();
-        reading.expect(Seen { id: id(8), wanted_from: Scn(50), ..Seen::default() }, Boundary::Resumed(Scn(50)));
+        let mut reading = QueryReading::default();
+        reading.expect(Seen { id: id(8), wanted_from: Scn(50), ..Seen::default() }, SafeBoundary::Resumed(Scn(50)));
         let undo = |scn| row(u32::MAX, operation::DELETE, scn);
         let rows = [undo(60), row(9, operation::START, 70), undo(80)];
         let owners: Vec<_> = read(&mut reading, &rows).into_iter().map(|row| row.map(|row| row.0)).collect();
@@ -232,8 +232,8 @@ mod tests {
     fn a_rows_identity_depends_neither_on_other_objects_nor_on_its_number_of_pieces() {
         let (change, commit) = (row(7, operation::DELETE, 10), row(7, operation::COMMIT, 10));
         let (other, piece) = (RedoRow { object: 501, ..change }, RedoRow { continues: true, ..change });
-        let narrow = read(&mut Reading::default(), &[change, change, commit]);
-        let wide = read(&mut Reading::default(), &[other, piece, change, change, commit]);
+        let narrow = read(&mut QueryReading::default(), &[change, change, commit]);
+        let wide = read(&mut QueryReading::default(), &[other, piece, change, change, commit]);
         assert_eq!(narrow, wide[2..]);
         assert!(narrow[0] != narrow[1] && narrow[0] != narrow[2] && !narrow.contains(&wide[0]));
     }

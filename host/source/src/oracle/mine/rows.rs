@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use orefine_model::{RedoRow, Result, operation};
 
-use super::stage::Staged;
+use super::stage::StagedRows;
 
 /// Which of a transaction's rows in the step's own query are handed on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,12 +22,12 @@ pub enum Share {
 #[derive(Default)]
 pub struct StepRows {
     /// Each row's tag is an index into `shares`.
-    pub main: Staged,
+    pub main: StagedRows,
     pub shares: Vec<Share>,
     /// The transactions that were mined again, each up to its COMMIT.
-    pub remined: Staged,
+    pub remined: StagedRows,
     /// The rows of open transactions up to an idle point, for the journal.
-    pub prefixes: Staged,
+    pub prefixes: StagedRows,
 }
 
 impl StepRows {

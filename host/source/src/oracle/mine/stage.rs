@@ -25,7 +25,7 @@ pub struct Stage {
 
 /// A query's rows in the order in which they came, each with a tag of the caller's.
 #[derive(Default)]
-pub struct Staged {
+pub struct StagedRows {
     kept: Vec<Vec<u8>>,
     spilled: Option<Lob>,
     spilled_sizes: Vec<usize>,
@@ -39,7 +39,7 @@ impl Stage {
 
     #[inline]
     pub fn push(&mut self, tag: u32, row: &RedoRow<'_>) -> Result<()> {
-        postcard::to_io(&Head::of(tag, row), &mut self.block).expect("a vector takes any bytes");
+        postcard::to_io(&StagedRowHead::of(tag, row), &mut self.block).expect("a vector takes any bytes");
         self.block.extend_from_slice(row.sql);
         self.rows += 1;
         if self.block.len() >= BLOCK { self.close_block() } else { Ok(()) }
@@ -61,18 +61,18 @@ impl Stage {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Staged> {
+    pub fn finish(mut self) -> Result<StagedRows> {
         if self.spilled.is_some() {
             self.close_block()?;
         } else {
             self.kept.push(self.block);
         }
         let spilled = self.spilled.map(SpoolWriter::finish).transpose()?;
-        Ok(Staged { kept: self.kept, spilled, spilled_sizes: self.spilled_sizes, rows: self.rows })
+        Ok(StagedRows { kept: self.kept, spilled, spilled_sizes: self.spilled_sizes, rows: self.rows })
     }
 }
 
-impl Staged {
+impl StagedRows {
     pub fn replay(&self) -> Replay<'_> {
         Replay {
             kept: self.kept.iter(),
@@ -107,7 +107,8 @@ impl Replay<'_> {
             }
             self.offset = 0;
         }
-        let (head, rest) = postcard::take_from_bytes::<Head<'_>>(&self.block[self.offset..]).map_err(|_| damaged())?;
+        let (head, rest) =
+            postcard::take_from_bytes::<StagedRowHead<'_>>(&self.block[self.offset..]).map_err(|_| damaged())?;
         let (sql, rest) = rest.split_at_checked(head.sql_length).ok_or_else(damaged)?;
         self.offset = self.block.len() - rest.len();
         Ok(Some((head.tag, head.into_row(sql))))
@@ -121,7 +122,7 @@ fn damaged() -> Error {
 
 /// All of a row but its `SQL_REDO`, which follows as plain bytes. It never outlives the process, so it has no version.
 #[derive(Serialize, Deserialize)]
-struct Head<'a> {
+struct StagedRowHead<'a> {
     tag: u32,
     /// `RS_ID` as numbers, since [`RedoAddress`] is serialized as text. It is also the address in the row's place.
     address: (u32, u32, u16),
@@ -140,7 +141,7 @@ struct Head<'a> {
     sql_length: usize,
 }
 
-impl<'a> Head<'a> {
+impl<'a> StagedRowHead<'a> {
     #[inline]
     fn of(tag: u32, row: &RedoRow<'a>) -> Self {
         let RedoRow { ssn, thread, scn, time, transaction, .. } = *row;

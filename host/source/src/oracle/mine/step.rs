@@ -3,23 +3,23 @@
 use orefine_model::{Scn, Stop, TransactionId};
 use orefine_redo::SentCommit;
 
-use super::fetch::Fetcher;
+use super::fetch::RowFetcher;
 use super::logminer::LogMiner;
 use super::objects::Sightings;
-use super::open::{Open, OpenTransactions};
-use super::reading::{Boundary, Reading, Seen};
-use super::remine::{Reminer, Unreadable, Wanted, is_redo_gone};
+use super::open::{OpenTransactions, TrackedTransaction};
+use super::reading::{QueryReading, SafeBoundary, Seen};
+use super::remine::{RemineRequest, Reminer, Unreadable, is_redo_gone};
 use super::rows::{Share, StepRows};
-use super::stage::Staged;
-use super::{Miner, Origin};
+use super::stage::StagedRows;
+use super::{Miner, MiningOrigin};
 use crate::oracle::fault::Attempt;
-use crate::oracle::logs::{Plan, Survey};
+use crate::oracle::logs::{LogSurvey, MiningPlan};
 use crate::oracle::zone::ServerZone;
 
 /// A step that is sound, before the miner has taken it in.
-pub struct Fetched {
+pub struct FetchedStep {
     pub rows: StepRows,
-    pub reading: Reading,
+    pub reading: QueryReading,
     /// The open transactions whose rows up to an idle point are among `rows`, and whether there are any.
     pub prefixes: Vec<(TransactionId, Scn, bool)>,
     pub sightings: Sightings,
@@ -33,13 +33,13 @@ impl Miner {
     pub(super) fn fetch(
         &mut self,
         logminer: &mut LogMiner,
-        survey: &Survey,
-        plan: &Plan,
+        survey: &LogSurvey,
+        plan: &MiningPlan,
         due: &[(TransactionId, Scn)],
         stop: &Stop,
-    ) -> Result<Fetched, Unreadable> {
+    ) -> Result<FetchedStep, Unreadable> {
         self.cursor.begin(survey.now.scn);
-        let mut fetcher = Fetcher {
+        let mut fetcher = RowFetcher {
             context: &self.context,
             logminer,
             objects: &self.objects,
@@ -76,13 +76,13 @@ impl Miner {
             still_open.filter_map(|seen| Some(wanted(seen, &self.open, due.iter().find(|due| due.0 == seen.id)?.1)));
         let prefixes;
         (rows.prefixes, prefixes) = read_prefixes(&mut fetcher, &due.collect::<Vec<_>>())?;
-        let Fetcher { sightings, zone, last_time, starts, .. } = fetcher;
-        Ok(Fetched { rows, reading, prefixes, sightings, zone, last_time, starts })
+        let RowFetcher { sightings, zone, last_time, starts, .. } = fetcher;
+        Ok(FetchedStep { rows, reading, prefixes, sightings, zone, last_time, starts })
     }
 }
 
 /// A transaction is trusted only from a range that holds its COMMIT and reaches back to a boundary.
-fn share_of(seen: &Seen, open: &OpenTransactions, origin: &Origin, whole_from: Scn) -> Share {
+fn share_of(seen: &Seen, open: &OpenTransactions, origin: &MiningOrigin, whole_from: Scn) -> Share {
     let Some(end) = seen.end else {
         // DDL that names no transaction has no COMMIT to wait for. Applying it twice does no harm.
         return if seen.id.xid == Default::default() { Share::DdlAndEnd } else { Share::Nothing };
@@ -92,9 +92,9 @@ fn share_of(seen: &Seen, open: &OpenTransactions, origin: &Origin, whole_from: S
     }
     let known = open.get(seen.id);
     let is_whole = match known.map(|known| known.boundary) {
-        _ if seen.has_undone_by(known.and_then(Open::listed_by)) => false,
-        Some(Boundary::Resumed(_)) => seen.is_asked_for,
-        Some(Boundary::Start(_)) => seen.is_asked_for && seen.start.is_some(),
+        _ if seen.has_undone_by(known.and_then(TrackedTransaction::listed_by)) => false,
+        Some(SafeBoundary::Resumed(_)) => seen.is_asked_for,
+        Some(SafeBoundary::Start(_)) => seen.is_asked_for && seen.start.is_some(),
         None => seen.start.is_some_and(|(scn, _)| scn >= whole_from),
     };
     let commit =
@@ -110,18 +110,18 @@ fn share_of(seen: &Seen, open: &OpenTransactions, origin: &Origin, whole_from: S
     }
 }
 
-fn wanted(seen: &Seen, open: &OpenTransactions, through: Scn) -> Wanted {
+fn wanted(seen: &Seen, open: &OpenTransactions, through: Scn) -> RemineRequest {
     let known = open.get(seen.id);
-    let boundary = known.map(|known| known.boundary).or(seen.start.map(|(scn, _)| Boundary::Start(scn)));
-    let listed_by = known.and_then(Open::listed_by);
-    Wanted { id: seen.id, boundary, listed_by, wanted_from: seen.wanted_from, through, user: seen.user.clone() }
+    let boundary = known.map(|known| known.boundary).or(seen.start.map(|(scn, _)| SafeBoundary::Start(scn)));
+    let listed_by = known.and_then(TrackedTransaction::listed_by);
+    RemineRequest { id: seen.id, boundary, listed_by, wanted_from: seen.wanted_from, through, user: seen.user.clone() }
 }
 
-type Prefixes = (Staged, Vec<(TransactionId, Scn, bool)>);
+type StagedPrefixes = (StagedRows, Vec<(TransactionId, Scn, bool)>);
 
-fn read_prefixes(fetcher: &mut Fetcher<'_>, due: &[Wanted]) -> Attempt<Prefixes> {
+fn read_prefixes(fetcher: &mut RowFetcher<'_>, due: &[RemineRequest]) -> Attempt<StagedPrefixes> {
     if due.is_empty() {
-        return Ok(Prefixes::default());
+        return Ok(StagedPrefixes::default());
     }
     match Reminer::new(fetcher)?.read(due) {
         Ok((rows, reading)) => {
@@ -131,7 +131,7 @@ fn read_prefixes(fetcher: &mut Fetcher<'_>, due: &[Wanted]) -> Attempt<Prefixes>
         // It may yet roll back, or the log may be restored before it commits.
         Err(fault) if is_redo_gone(&fault) => {
             tracing::warn!("a long transaction cannot be journaled: {}", fault.error);
-            Ok(Prefixes::default())
+            Ok(StagedPrefixes::default())
         }
         Err(fault) => Err(fault),
     }

@@ -10,8 +10,8 @@ use crate::oracle::check::{Finding, Verdict};
 use crate::oracle::config::PollConfig;
 use crate::oracle::fault::{Attempt, Class};
 use crate::oracle::session::Session;
-use crate::oracle::site::{Reader, Scope, Site};
-use crate::oracle::sql::trigger::Objects;
+use crate::oracle::site::{ContainerScope, ReadSession, Site};
+use crate::oracle::sql::trigger::TriggerObjects;
 use crate::oracle::sql::{self, RowQuery};
 use crate::oracle::values::selected_columns;
 use crate::oracle::visibility;
@@ -36,15 +36,15 @@ pub fn check_polling(site: &Site) -> Vec<Finding> {
 
 /// A script for SQL*Plus, which can go from one container to another.
 #[derive(Default)]
-struct Script {
+struct SqlPlusScript {
     lines: Vec<String>,
     container: Option<String>,
 }
 
-impl Script {
-    fn add(&mut self, site: &Site, objects: &Objects, statements: impl IntoIterator<Item = String>) {
+impl SqlPlusScript {
+    fn add(&mut self, site: &Site, objects: &TriggerObjects, statements: impl IntoIterator<Item = String>) {
         for statement in statements {
-            if site.source.scope == Scope::Root && self.container != objects.table.container {
+            if site.source.scope == ContainerScope::Root && self.container != objects.table.container {
                 self.container.clone_from(&objects.table.container);
                 self.lines.extend(self.container.iter().map(|name| sql::set_container(name) + ";"));
             }
@@ -62,15 +62,15 @@ impl OracleSource {
     pub(in crate::oracle) fn check_triggers(&self, config: &PollConfig, tables: &[Arc<Table>]) -> Vec<Finding> {
         let (site, mut tables) = (&self.context.site, tables.to_vec());
         tables.sort_by(|one, other| one.name.cmp(&other.name));
-        let mut reader = Reader::new(site.clone(), Default::default());
-        let (mut findings, mut removal) = (Vec::new(), Script::default());
+        let mut reader = ReadSession::new(site.clone(), Default::default());
+        let (mut findings, mut removal) = (Vec::new(), SqlPlusScript::default());
         for of_schema in
             tables.chunk_by(|a, b| (&a.name.container, &a.name.owner) == (&b.name.container, &b.name.owner))
         {
             let (mut has_shared, mut last) = (false, None);
             for table in of_schema {
                 let Some(listed) = self.tables.listing.tables.get(&table.name) else { continue };
-                let objects = Objects::new(&config.pipeline, table, listed.id);
+                let objects = TriggerObjects::new(&config.pipeline, table, listed.id);
                 let examined = reader.run_for(&table.name, &Stop::default(), |session| {
                     let found = Installation::read(session, &objects, table, listed)?;
                     examine(site, session, &objects, table, &found, &mut has_shared)
@@ -80,7 +80,9 @@ impl OracleSource {
                 removal.add(site, &objects, [objects.drop_trigger(), objects.drop_log()]);
                 last = Some(objects);
             }
-            last.iter().for_each(|objects| removal.add(site, objects, objects.drop_shared()));
+            if let Some(objects) = &last {
+                removal.add(site, objects, objects.drop_shared());
+            }
         }
         if findings.is_empty() {
             findings.push(Finding::new(
@@ -99,12 +101,12 @@ impl OracleSource {
 fn examine(
     site: &Site,
     session: &Session,
-    objects: &Objects,
+    objects: &TriggerObjects,
     table: &Table,
     found: &Installation,
     has_shared: &mut bool,
 ) -> Attempt<Vec<Finding>> {
-    let (mut findings, mut script) = (Vec::new(), Script::default());
+    let (mut findings, mut script) = (Vec::new(), SqlPlusScript::default());
     let finding = match found.fault(objects) {
         Some(fault) if found.has_no_identity => Some(Finding::of_error("triggers", &fault)),
         Some(fault) => {
@@ -126,7 +128,7 @@ fn examine(
 }
 
 /// The statements that complete an installation. The trigger comes last, when all that it needs is there.
-fn missing(objects: &Objects, found: &Installation, has_shared: bool, user: &str) -> Vec<String> {
+fn missing(objects: &TriggerObjects, found: &Installation, has_shared: bool, user: &str) -> Vec<String> {
     let (is_different, mut statements) = (found.trigger == TriggerState::Different, Vec::new());
     if !has_shared {
         statements.extend((!found.has_sequence).then(|| objects.create_sequence()));
@@ -147,7 +149,7 @@ fn missing(objects: &Objects, found: &Installation, has_shared: bool, user: &str
 }
 
 /// Why the session may not read the table, its log or the control table, if it may not.
-fn refusal(session: &Session, objects: &Objects, table: &Table) -> Attempt<Option<String>> {
+fn refusal(session: &Session, objects: &TriggerObjects, table: &Table) -> Attempt<Option<String>> {
     let scn = Clock::read(session)?.scn;
     let control = sql::Query { text: objects.read_control(), binds: Vec::new() };
     for query in [RowQuery { table, scn, condition: None }.probe(), objects.count(scn), control] {

@@ -44,7 +44,7 @@ pub struct Window {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Part {
-    pub detail: Detail,
+    pub detail: LogDetail,
     /// Of the entries' numbers and commits, which a restart must find again. It says nothing of their keys.
     pub digest: u32,
 }
@@ -52,7 +52,7 @@ pub struct Part {
 /// How much is known of a table's changes in a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Detail {
+pub enum LogDetail {
     /// One net change for each key and transaction.
     Commits,
     /// One net change for each key.
@@ -112,7 +112,9 @@ impl PollCheckpoint {
     }
 
     pub fn note_sent(&mut self, commit: Commit, through: Option<RedoId>) {
-        self.window.iter_mut().for_each(|window| window.sent = Some(LastSent { commit, through }));
+        if let Some(window) = &mut self.window {
+            window.sent = Some(LastSent { commit, through });
+        }
     }
 
     /// Moves on to the end of the window, all of which is sent.

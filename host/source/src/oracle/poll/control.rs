@@ -7,9 +7,9 @@ use orefine_model::{Error, Result, Scn, Stop};
 use super::Poller;
 use super::roster::Watch;
 use crate::oracle::codes;
-use crate::oracle::fault::{Attempt, Class, Fault};
+use crate::oracle::fault::{Attempt, Class, OracleFault};
 use crate::oracle::session::Session;
-use crate::oracle::site::Reader;
+use crate::oracle::site::ReadSession;
 use crate::oracle::sql::trigger;
 use crate::oracle::zone::Clock;
 
@@ -48,7 +48,7 @@ impl Poller<'_> {
     }
 }
 
-pub fn read_durable_present(reader: &mut Reader, watch: &Watch, stop: &Stop) -> Result<Clock> {
+pub fn read_durable_present(reader: &mut ReadSession, watch: &Watch, stop: &Stop) -> Result<Clock> {
     let read = |session: &Session| {
         let now = Clock::read(session)?;
         session.execute(&watch.objects.note_poll(), &[now.scn.0.into()])?;
@@ -62,25 +62,28 @@ fn purge(session: &Session, of_schema: &[Arc<Watch>], through: Scn) -> Attempt<(
     let mut deletes = of_schema.iter().map(|watch| watch.objects.purge(through));
     match noted.and_then(|()| deletes.try_for_each(|query| session.execute(&query.text, &query.binds))) {
         Ok(()) => session.execute(trigger::COMMIT, &[]),
-        Err(fault) if fault.error.is_passing() => Err(fault),
+        Err(fault) if fault.error.is_transient() => Err(fault),
         Err(fault) => session.execute(trigger::ROLLBACK, &[]).and(Err(fault)),
     }
 }
 
 /// No entry that committed after this SCN has been purged from the logs of the table's schema.
-pub fn read_purged_scn(reader: &mut Reader, watch: &Watch, stop: &Stop) -> Result<Scn> {
+pub fn read_purged_scn(reader: &mut ReadSession, watch: &Watch, stop: &Stop) -> Result<Scn> {
     let pipeline = reader.site.config.poll.as_ref().map(|poll| poll.pipeline.clone()).unwrap_or_default();
     let read = |session: &Session| match &session
         .rows(&watch.objects.read_control(), &[], |row| Ok((row.string(0)?, row.scn(1)?)))?[..]
     {
         [(name, purged)] if *name == pipeline => Ok(*purged),
-        _ => Err(Fault::new(Class::Refused, format!("{} must hold this pipeline's row alone", watch.objects.control))),
+        _ => Err(OracleFault::new(
+            Class::Refused,
+            format!("{} must hold this pipeline's row alone", watch.objects.control),
+        )),
     };
     reader.run_for(&watch.table.name, stop, read).map_err(|fault| watch.explain(fault))
 }
 
 /// Fails if entries after `position` are gone.
-pub fn expect_unpurged(reader: &mut Reader, watch: &Watch, position: Scn, stop: &Stop) -> Result<()> {
+pub fn expect_unpurged(reader: &mut ReadSession, watch: &Watch, position: Scn, stop: &Stop) -> Result<()> {
     match read_purged_scn(reader, watch, stop)? {
         purged if purged <= position => Ok(()),
         purged => Err(purged_too_far(format!(

@@ -10,7 +10,7 @@ use super::installation::{Gap, Installation};
 use super::roster::Watch;
 use crate::oracle::catalog::Listing;
 use crate::oracle::config::WithoutUndo;
-use crate::oracle::fault::{Class, Fault};
+use crate::oracle::fault::{Class, OracleFault};
 use crate::oracle::session::{Fields, Session};
 use crate::oracle::snapshot::Arrival;
 use crate::oracle::sql::trigger;
@@ -20,10 +20,10 @@ use crate::oracle::zone::Clock;
 /// `LAST_DDL_TIME` counts whole seconds, so it cannot show a second DDL that comes this soon after the first.
 const CLOCK_GRAIN: i64 = 2;
 /// New tables are looked for once in this many heartbeats.
-const HEARTBEATS_A_LISTING: u32 = 12;
+const HEARTBEATS_PER_LISTING: u32 = 12;
 
 /// An object's name, kind or status, three totals, and the time of its last DDL.
-pub type Fingerprint = Vec<(String, String, [u64; 3], i64)>;
+pub type ObjectsFingerprint = Vec<(String, String, [u64; 3], i64)>;
 
 fn wall_clock(now: Clock) -> i64 {
     now.time / 1000 + i64::from(now.offset)
@@ -33,7 +33,7 @@ impl Poller<'_> {
     /// Takes in all DDL up to `now`. Unless there was any, that costs one query for each schema.
     pub(super) fn follow_dictionary(&mut self, now: Clock) -> Result<()> {
         let fingerprint = self.read_fingerprint()?;
-        let is_due = self.listed_at.elapsed() >= HEARTBEATS_A_LISTING * self.context.site.config.heartbeat.0;
+        let is_due = self.listed_at.elapsed() >= HEARTBEATS_PER_LISTING * self.context.site.config.heartbeat.0;
         if self.settled.as_ref() != Some(&fingerprint) || (is_due && self.has_new_tables()?) {
             self.compare_dictionary()?;
             let is_settled = fingerprint.iter().all(|object| (wall_clock(now) - object.3).abs() >= CLOCK_GRAIN);
@@ -42,8 +42,8 @@ impl Poller<'_> {
         self.stop_at_gaps()
     }
 
-    fn read_fingerprint(&mut self) -> Result<Fingerprint> {
-        let (mut watches, mut fingerprint) = (self.roster.all(), Fingerprint::new());
+    fn read_fingerprint(&mut self) -> Result<ObjectsFingerprint> {
+        let (mut watches, mut fingerprint) = (self.roster.all(), ObjectsFingerprint::new());
         watches.sort_by(|one, other| one.table.name.cmp(&other.table.name));
         for of_schema in watches.chunk_by(|one, other| one.shares_schema_with(other)) {
             let objects: Vec<_> = of_schema.iter().map(|watch| &watch.objects).collect();
@@ -73,7 +73,7 @@ impl Poller<'_> {
             let listing = Listing::read(&mut self.tables.reader, filter, stop)?;
             let is_polled = |id: u32| self.roster.all().iter().any(|watch| watch.record.container == id);
             match listing.containers.iter().any(|container| !container.is_open && is_polled(container.id)) {
-                true => Err(Fault::new(Class::Unreachable, "a PDB that has captured tables is closed").into()),
+                true => Err(OracleFault::new(Class::Unreachable, "a PDB that has captured tables is closed").into()),
                 false => Ok(listing),
             }
         })?;

@@ -6,9 +6,9 @@ use orefine_model::{Cell, ColumnData, RowId, Scn, Table};
 
 use super::keys;
 use super::roster::Watch;
-use super::steps::{Phase, Step};
-use crate::oracle::fault::{Attempt, Class, Fault};
-use crate::oracle::mine::Context;
+use super::steps::{KeyStep, Phase};
+use crate::oracle::fault::{Attempt, Class, OracleFault};
+use crate::oracle::mine::MinerContext;
 use crate::oracle::session::Session;
 use crate::oracle::sql::{RowLocator, rows};
 use crate::oracle::values::{ValueReader, selected_columns};
@@ -40,16 +40,16 @@ impl Images {
     /// Each step comes with the index under which its rows are then found.
     pub fn read(
         session: &Session,
-        context: &Context,
+        context: &MinerContext,
         watch: &Watch,
-        steps: &[(usize, &Step)],
+        steps: &[(usize, &KeyStep)],
         has_before: bool,
     ) -> Attempt<Self> {
         let table = &*watch.table;
         let has_lobs = context.site.config.lobs && steps.iter().any(|(_, step)| step.phase != Phase::Leaving);
         let (all, plain) = (selected_columns(table, has_lobs), selected_columns(table, false));
         let read =
-            |wanted: &[usize], steps, scn: fn(&Step) -> Scn| Rows::read(session, context, watch, wanted, steps, scn);
+            |wanted: &[usize], steps, scn: fn(&KeyStep) -> Scn| Rows::read(session, context, watch, wanted, steps, scn);
         read_unrestricted(&context.site, session, table, &all, || {
             let earlier = if has_before { steps } else { &[] };
             let before = match read(&plain, earlier, |step| step.before) {
@@ -64,24 +64,24 @@ impl Images {
     }
 }
 
-fn is_dated(step: &Step) -> bool {
+fn is_dated(step: &KeyStep) -> bool {
     step.commit.transaction != Default::default()
 }
 
 impl Rows {
     fn read(
         session: &Session,
-        context: &Context,
+        context: &MinerContext,
         watch: &Watch,
         wanted: &[usize],
-        steps: &[(usize, &Step)],
-        scn: fn(&Step) -> Scn,
+        steps: &[(usize, &KeyStep)],
+        scn: fn(&KeyStep) -> Scn,
     ) -> Attempt<Self> {
         let table: &Table = &watch.table;
         // A query must select some column, even of a table that has only LOBs.
         let wanted = if wanted.is_empty() { vec![0] } else { wanted.to_vec() };
         let columns = || wanted.iter().map(|&index| &table.columns[index]);
-        let lookup = |step: &Step| (scn(step), keys::locator(table, &step.key));
+        let lookup = |step: &KeyStep| (scn(step), keys::locator(table, &step.key));
         let lookups = Vec::from_iter(steps.iter().map(|(_, step)| lookup(step)).collect::<BTreeSet<_>>());
         let mut values: Vec<_> = columns().map(|column| ColumnData::new(&column.data_type)).collect();
         let (mut reader, has_long) = (ValueReader::new(&*context.spool), columns().any(rows::is_long));
@@ -94,7 +94,7 @@ impl Rows {
                 let row = (values[0].len() - 1, RowId::parse(fields.bytes(wanted.len() + 1)?));
                 match by_lookup.insert(&group[fields.number::<usize>(wanted.len())?], row) {
                     None => Ok(true),
-                    Some(_) => Err(Fault::new(Class::TableChanged, "two rows have one key")),
+                    Some(_) => Err(OracleFault::new(Class::TableChanged, "two rows have one key")),
                 }
             })?;
         }

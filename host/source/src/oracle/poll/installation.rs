@@ -7,7 +7,7 @@ use crate::oracle::catalog::{ListedTable, name_binds};
 use crate::oracle::codes;
 use crate::oracle::fault::Attempt;
 use crate::oracle::session::{Fields, Session};
-use crate::oracle::sql::trigger::{self, Objects};
+use crate::oracle::sql::trigger::{self, TriggerObjects};
 use crate::oracle::sql::{Bind, rows};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub enum Gap {
 }
 
 impl Installation {
-    pub fn read(session: &Session, objects: &Objects, table: &Table, listed: &ListedTable) -> Attempt<Self> {
+    pub fn read(session: &Session, objects: &TriggerObjects, table: &Table, listed: &ListedTable) -> Attempt<Self> {
         let names = [&table.name.owner, &objects.trigger, &objects.log, &objects.sequence, &objects.control];
         let binds = names.map(|name| Bind::from(name.as_str()));
         let found = session.rows(trigger::OBJECTS, &binds, |row| {
@@ -91,8 +91,8 @@ impl Installation {
     }
 
     /// Why the table's changes are not all logged now, if they are not.
-    pub fn fault(&self, objects: &Objects) -> Option<Error> {
-        let Objects { log, trigger, sequence, control, .. } = objects;
+    pub fn fault(&self, objects: &TriggerObjects) -> Option<Error> {
+        let TriggerObjects { log, trigger, sequence, control, .. } = objects;
         let fault = |cause: String| Error::new(codes::NO_TRIGGER, cause).in_table(&objects.table);
         let cause = match self.trigger {
             _ if self.has_no_identity => {

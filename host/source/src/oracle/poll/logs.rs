@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 
 use orefine_model::{ColumnData, Error, Event, Result, Scn, TableId, TransactionId, Xid};
 
-use super::checkpoint::{Commit, Detail, Part, Window};
+use super::checkpoint::{Commit, LogDetail, Part, Window};
 use super::roster::Watch;
 use super::steps::{Dated, Mismatch, Phase, SortedSteps, Steps};
 use super::{Poller, keys};
 use crate::oracle::codes;
 use crate::oracle::config::WithoutUndo;
-use crate::oracle::fault::{Attempt, Fault};
+use crate::oracle::fault::{Attempt, OracleFault};
 use crate::oracle::session::{Fields, Session};
 use crate::oracle::sql::Query;
 use crate::oracle::values::ValueReader;
 
 /// Why a log's entries cannot be had in the detail that was asked for.
-enum Unread {
+enum LogUnreadable {
     /// The cause is the database's, or that of a [`Mismatch`].
     Commits(String),
     Log(String),
@@ -33,11 +33,11 @@ impl Poller<'_> {
                 self.checkpoint.owed.remove(&id);
                 continue;
             }
-            let mut detail = if self.checkpoint.owed.contains_key(&id) { Detail::Rows } else { Detail::Commits };
+            let mut detail = if self.checkpoint.owed.contains_key(&id) { LogDetail::Rows } else { LogDetail::Commits };
             let dated = loop {
                 match self.read_log(&watch, detail, through, time)? {
                     Ok(dated) => break dated,
-                    Err(Unread::Log(cause)) if detail == Detail::WholeLog => {
+                    Err(LogUnreadable::Log(cause)) if detail == LogDetail::WholeLog => {
                         self.owe(&watch, &cause)?;
                         continue 'tables;
                     }
@@ -63,7 +63,7 @@ impl Poller<'_> {
                     self.add_steps(&mut steps, &watch, dated, part.detail, window.through)?;
                 }
                 Ok(_) => self.owe(&watch, "its log does not show the window as it did before")?,
-                Err(Unread::Commits(cause) | Unread::Log(cause)) => self.owe(&watch, &cause)?,
+                Err(LogUnreadable::Commits(cause) | LogUnreadable::Log(cause)) => self.owe(&watch, &cause)?,
             }
         }
         steps.sort()
@@ -98,27 +98,33 @@ impl Poller<'_> {
         }
     }
 
-    fn read_log(&mut self, watch: &Watch, detail: Detail, through: Scn, time: i64) -> Result<Result<Dated, Unread>> {
+    fn read_log(
+        &mut self,
+        watch: &Watch,
+        detail: LogDetail,
+        through: Scn,
+        time: i64,
+    ) -> Result<Result<Dated, LogUnreadable>> {
         let (after, columns) = (self.start_of(watch), watch.objects.log_columns());
         let (context, sorts, zone) = (self.context, &self.sorts, &self.tables.zone);
         let (fetch, container) = (context.site.config.fetch_size.get().into(), watch.record.container);
         let read = |session: &Session| -> Attempt<_> {
             let (mut entries, mut reader) = (sorts.entries(), ValueReader::new(&*context.spool));
             let mut logged: Vec<_> = columns.iter().map(|column| ColumnData::new(&column.data_type)).collect();
-            let query = watch.objects.entries((detail != Detail::WholeLog).then_some(after), through);
+            let query = watch.objects.entries((detail != LogDetail::WholeLog).then_some(after), through);
             let scanned = session.scan(&query, fetch, |row| {
                 logged.iter_mut().for_each(|column| column.truncate(0));
                 reader.read_row(row, columns.iter(), &mut logged)?;
                 entries.add_key(row.number(columns.len())?, &keys::encode(&watch.table, &logged))?;
                 Ok(true)
             });
-            match scanned.map_err(Fault::without_values) {
+            match scanned.map_err(OracleFault::without_values) {
                 Err(fault) if fault.is_out_of_reach() => {
-                    return Ok(Err(Unread::Log(fault.error.cause().to_owned())));
+                    return Ok(Err(LogUnreadable::Log(fault.error.cause().to_owned())));
                 }
                 scanned => scanned?,
             }
-            if detail != Detail::Commits {
+            if detail != LogDetail::Commits {
                 return Ok(Ok(entries));
             }
             let scanned = session.scan(&watch.objects.commits(after, through), fetch, |row| {
@@ -130,7 +136,9 @@ impl Poller<'_> {
                 Ok(true)
             });
             match scanned {
-                Err(fault) if fault.is_out_of_reach() => Ok(Err(Unread::Commits(fault.error.cause().to_owned()))),
+                Err(fault) if fault.is_out_of_reach() => {
+                    Ok(Err(LogUnreadable::Commits(fault.error.cause().to_owned())))
+                }
                 scanned => scanned.map(|()| Ok(entries)),
             }
         };
@@ -140,9 +148,11 @@ impl Poller<'_> {
             Err(fault) => return Err(watch.explain(fault)),
         };
         let at_the_end = Commit { scn: through, transaction: TransactionId::default() };
-        match entries.date((detail != Detail::Commits).then_some((at_the_end, time)))? {
+        match entries.date((detail != LogDetail::Commits).then_some((at_the_end, time)))? {
             Ok(dated) => Ok(Ok(dated)),
-            Err(Mismatch::Undated) => Ok(Err(Unread::Commits("its log does not give each entry one commit".into()))),
+            Err(Mismatch::Undated) => {
+                Ok(Err(LogUnreadable::Commits("its log does not give each entry one commit".into())))
+            }
             Err(Mismatch::Purged) => {
                 let cause = format!("entries that committed after SCN {after} were deleted from {}", watch.objects.log);
                 Err(super::control::purged_too_far(cause).in_table(&watch.table.name))
@@ -151,14 +161,14 @@ impl Poller<'_> {
     }
 
     /// The detail to try next, if the operator allows it.
-    fn lower_detail(&mut self, watch: &Watch, detail: Detail, unread: Unread) -> Result<Detail> {
+    fn lower_detail(&mut self, watch: &Watch, detail: LogDetail, unread: LogUnreadable) -> Result<LogDetail> {
         match unread {
-            Unread::Commits(cause) => self.allow(watch, WithoutUndo::Merge, &cause).map(|()| Detail::Merged),
-            Unread::Log(cause) => {
+            LogUnreadable::Commits(cause) => self.allow(watch, WithoutUndo::Merge, &cause).map(|()| LogDetail::Merged),
+            LogUnreadable::Log(cause) => {
                 // A log that was purged up to the very position holds the window and nothing else.
-                let is_exact = detail != Detail::Rows && self.purged_scn(watch)? == self.start_of(watch);
+                let is_exact = detail != LogDetail::Rows && self.purged_scn(watch)? == self.start_of(watch);
                 let level = if is_exact { WithoutUndo::Resend } else { WithoutUndo::Repeat };
-                self.allow(watch, level, &cause).map(|()| Detail::WholeLog)
+                self.allow(watch, level, &cause).map(|()| LogDetail::WholeLog)
             }
         }
     }
@@ -172,7 +182,9 @@ impl Poller<'_> {
             (None, true) => tracing::warn!("{} cannot be read yet ({cause}); trying again", watch.table.name),
         }
         self.checkpoint.owed.insert(id, after);
-        self.checkpoint.window.iter_mut().for_each(|window| _ = window.parts.remove(&id));
+        if let Some(window) = &mut self.checkpoint.window {
+            window.parts.remove(&id);
+        }
         Ok(())
     }
 
@@ -199,7 +211,7 @@ impl Poller<'_> {
         steps: &mut Steps,
         watch: &Watch,
         dated: Dated,
-        detail: Detail,
+        detail: LogDetail,
         through: Scn,
     ) -> Result<()> {
         self.context.metrics.source.rows.add(dated.count);
@@ -207,13 +219,13 @@ impl Poller<'_> {
         let table_key = &watch.table.key;
         let is_own_key =
             message_key.is_empty() || (!table_key.is_empty() && table_key.iter().all(|it| message_key.contains(it)));
-        let has_phases = !is_own_key && matches!(detail, Detail::Commits | Detail::Merged);
+        let has_phases = !is_own_key && matches!(detail, LogDetail::Commits | LogDetail::Merged);
         let phases: &[Phase] = if has_phases { &[Phase::Leaving, Phase::Arriving] } else { &[Phase::Whole] };
         steps.add(watch.table.id, dated, (self.start_of(watch), through), phases)
     }
 
-    pub(super) fn detail_of(&self, table: TableId) -> Detail {
+    pub(super) fn detail_of(&self, table: TableId) -> LogDetail {
         let part = self.checkpoint.window.as_ref().and_then(|window| window.parts.get(&table));
-        part.map_or(Detail::Commits, |part| part.detail)
+        part.map_or(LogDetail::Commits, |part| part.detail)
     }
 }

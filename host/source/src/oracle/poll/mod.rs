@@ -32,14 +32,14 @@ use orefine_outlet::{Link, Outlet, Run};
 pub use self::check::check_polling;
 pub use self::checkpoint::PollCheckpoint;
 use self::checkpoint::PollPosition;
-use self::dictionary::Fingerprint;
+use self::dictionary::ObjectsFingerprint;
 pub use self::roster::TABLE_STATE;
 use self::roster::{Roster, Watch};
 use self::send::Ending;
 use self::steps::Sorts;
 use super::config::{PollConfig, SnapshotMode};
-use super::fault::Fault;
-use super::mine::Context;
+use super::fault::OracleFault;
+use super::mine::MinerContext;
 use super::snapshot::{Arrival, Snapshots, StreamStart};
 use super::tables::Tables;
 use super::zone::Clock;
@@ -50,7 +50,7 @@ const IDLE_WAIT: Duration = Duration::from_millis(50);
 const SNAPSHOT_WAIT: Duration = Duration::from_millis(2);
 
 struct Poller<'a> {
-    context: &'a Context,
+    context: &'a MinerContext,
     config: &'a PollConfig,
     filter: &'a TableFilter,
     tables: &'a mut Tables,
@@ -62,7 +62,7 @@ struct Poller<'a> {
     /// Holds for all that the outlet has been given.
     checkpoint: PollCheckpoint,
     /// The dictionary as it was last compared, if no DDL can hide behind the same figures.
-    settled: Option<Fingerprint>,
+    settled: Option<ObjectsFingerprint>,
     listed_at: Instant,
     /// Why each table that has yet to join was last found waiting.
     waits: BTreeMap<TableId, String>,
@@ -134,7 +134,7 @@ impl OracleSource {
                 _ => poller.run(state, is_first, &dropped),
             };
             match outcome {
-                Err(error) if error.is_passing() && link.stop.is_requested() => Ok(()),
+                Err(error) if error.is_transient() && link.stop.is_requested() => Ok(()),
                 outcome => outcome,
             }
         }))
@@ -304,7 +304,7 @@ impl Poller<'_> {
 
     /// Prepares the next poll after a table could not be read as of an SCN, or fails. That poll ends the same window
     /// without the table, so that one which stays unreadable holds up neither the others nor a snapshot.
-    fn recover(&mut self, watch: &Watch, fault: Fault) -> Result<()> {
+    fn recover(&mut self, watch: &Watch, fault: OracleFault) -> Result<()> {
         // What follows may begin the half-sent transaction anew, so its first part must have left the outlet.
         self.outlet.flush()?;
         self.mark();

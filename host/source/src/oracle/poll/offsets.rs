@@ -9,7 +9,7 @@ use super::control::expect_unpurged;
 use super::roster::{Roster, Watch};
 use crate::oracle::config::PollConfig;
 use crate::oracle::pdbs::Pdbs;
-use crate::oracle::site::Reader;
+use crate::oracle::site::ReadSession;
 use crate::oracle::zone::Clock;
 use crate::oracle::{Move, MovePlan, OracleSource, codes, site, snapshot};
 
@@ -24,7 +24,7 @@ impl OracleSource {
         if let Some(before) = before.as_ref().filter(|before| before.database.id != identity.id) {
             site::expect_identity(&before.database, identity)?;
         }
-        let mut reader = Reader::new(self.context.site.clone(), Default::default());
+        let mut reader = ReadSession::new(self.context.site.clone(), Default::default());
         let now = reader.run(None, &self.stop, Clock::read)?.scn;
         let scn = if let Move::After(scn) = to { scn } else { now };
         let mut watches = Roster::read(state)?.as_stored(config);
@@ -55,7 +55,7 @@ impl OracleSource {
 }
 
 /// Fails unless each log has all entries after `scn`, and can be read as of then.
-pub fn prove_position(reader: &mut Reader, watches: &[Arc<Watch>], scn: Scn, now: Scn, stop: &Stop) -> Result<()> {
+pub fn prove_position(reader: &mut ReadSession, watches: &[Arc<Watch>], scn: Scn, now: Scn, stop: &Stop) -> Result<()> {
     if scn > now {
         return Err(Error::usage(format!("SCN {scn} lies in the future: the database is at SCN {now}")));
     }

@@ -15,8 +15,8 @@ use super::columns::find_renames;
 use super::installation::{Gap, Witness};
 use crate::oracle::codes;
 use crate::oracle::config::PollConfig;
-use crate::oracle::fault::{Class, Fault};
-use crate::oracle::sql::trigger::Objects;
+use crate::oracle::fault::{Class, OracleFault};
+use crate::oracle::sql::trigger::TriggerObjects;
 use crate::oracle::tables::Tables;
 
 pub const TABLE_STATE: Namespace =
@@ -25,7 +25,7 @@ pub const TABLE_STATE: Namespace =
 /// What is stored of each table that was ever captured.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Record {
+pub struct PolledTableRecord {
     /// Without the columns' defaults, which a plugin may hide.
     table: Table,
     /// The columns' names in the order of storage, and apart from them those that have no place in it.
@@ -41,7 +41,7 @@ pub struct Record {
     pub gap: Option<Gap>,
 }
 
-impl Record {
+impl PolledTableRecord {
     fn to_record(&self) -> StateRecord {
         TABLE_STATE.record_at(TABLE_STATE.key(self.table.id.0), self)
     }
@@ -49,15 +49,18 @@ impl Record {
 
 /// An operator who chooses a position has been told to repair the topics, whatever happened before it.
 fn forget_gaps(state: &StoredState) -> Result<Vec<StateRecord>> {
-    Ok(TABLE_STATE.read_all(state)?.map(|record| Record { witness: None, gap: None, ..record }.to_record()).collect())
+    Ok(TABLE_STATE
+        .read_all(state)?
+        .map(|record| PolledTableRecord { witness: None, gap: None, ..record }.to_record())
+        .collect())
 }
 
 /// A table that is captured now.
 #[derive(Clone)]
 pub struct Watch {
-    pub record: Record,
+    pub record: PolledTableRecord,
     pub table: Arc<Table>,
-    pub objects: Objects,
+    pub objects: TriggerObjects,
     pub has_row_ids: bool,
     /// Why its changes are not logged.
     pub fault: Option<Error>,
@@ -69,7 +72,7 @@ impl Watch {
     }
 
     /// The error for a failed statement on the table, its log or its control table.
-    pub fn explain(&self, fault: Fault) -> Error {
+    pub fn explain(&self, fault: OracleFault) -> Error {
         match fault.class {
             Class::Refused | Class::TableChanged => Error::new(codes::NO_TRIGGER, fault.error.cause())
                 .with_remedy("run `orefine check`, which prints the missing objects and grants"),
@@ -81,13 +84,13 @@ impl Watch {
 
 #[derive(Default)]
 pub struct Roster {
-    records: BTreeMap<TableId, Record>,
+    records: BTreeMap<TableId, PolledTableRecord>,
     watches: BTreeMap<TableId, Arc<Watch>>,
 }
 
 impl Roster {
     pub fn read(state: &StoredState) -> Result<Self> {
-        let records = TABLE_STATE.read_all(state)?.map(|record: Record| (record.table.id, record)).collect();
+        let records = TABLE_STATE.read_all(state)?.map(|record: PolledTableRecord| (record.table.id, record)).collect();
         Ok(Self { records, watches: BTreeMap::new() })
     }
 
@@ -113,10 +116,10 @@ impl Roster {
 
     /// The tables that are being polled, as their records have them.
     pub fn as_stored(&self, config: &PollConfig) -> Vec<Watch> {
-        let watch = |record: &Record| Watch {
+        let watch = |record: &PolledTableRecord| Watch {
             record: record.clone(),
             table: Arc::new(record.table.clone()),
-            objects: Objects::new(&config.pipeline, &record.table, record.object),
+            objects: TriggerObjects::new(&config.pipeline, &record.table, record.object),
             has_row_ids: false,
             fault: None,
         };
@@ -132,7 +135,7 @@ impl Roster {
         }
     }
 
-    fn store(&mut self, record: Record, outlet: &mut Outlet) {
+    fn store(&mut self, record: PolledTableRecord, outlet: &mut Outlet) {
         if self.records.get(&record.table.id) != Some(&record) {
             outlet.store(record.to_record());
             self.records.insert(record.table.id, record);
@@ -176,7 +179,7 @@ impl Roster {
             record.table.version = table.version;
             let table = current.filter(|_| !is_new).map_or_else(|| Arc::new(table), |current| current.table.clone());
             new_versions.extend(is_new.then(|| (table.clone(), earlier.is_some())));
-            let objects = Objects::new(&config.pipeline, &table, entry.id);
+            let objects = TriggerObjects::new(&config.pipeline, &table, entry.id);
             let (has_row_ids, fault) = (!entry.is_index_organized, current.and_then(|it| it.fault.clone()));
             watches.insert(id, Arc::new(Watch { record, table, objects, has_row_ids, fault }));
         }
@@ -188,7 +191,13 @@ impl Roster {
             outlet.announce(Event::new("ddl", Some(&table.name), detail));
         }
         let gone = self.records.values().filter(|record| !watches.contains_key(&record.table.id));
-        let gone = gone.map(|it| Record { is_captured: false, since: None, witness: None, gap: None, ..it.clone() });
+        let gone = gone.map(|it| PolledTableRecord {
+            is_captured: false,
+            since: None,
+            witness: None,
+            gap: None,
+            ..it.clone()
+        });
         let records: Vec<_> = gone.chain(watches.values().map(|watch| watch.record.clone())).collect();
         records.into_iter().for_each(|record| self.store(record, outlet));
         self.watches = watches;
@@ -200,10 +209,10 @@ impl Roster {
 fn follow(
     config: &PollConfig,
     id: TableId,
-    earlier: Option<&Record>,
+    earlier: Option<&PolledTableRecord>,
     definition: &TableDefinition,
     object: u64,
-) -> Result<(Table, Record)> {
+) -> Result<(Table, PolledTableRecord)> {
     let mut catalog = Catalog::default();
     catalog.define(definition.clone())?;
     let found = catalog.tables().pop().ok_or_else(|| {
@@ -240,7 +249,7 @@ fn follow(
 
     let mut without_defaults = table.clone();
     without_defaults.columns.iter_mut().for_each(|column| column.default = None);
-    let record = Record {
+    let record = PolledTableRecord {
         table: without_defaults,
         storage,
         next_column,
@@ -255,7 +264,11 @@ fn follow(
 }
 
 /// The earlier name of each renamed column.
-fn renames(config: &PollConfig, earlier: &Record, storage: &[Vec<String>; 2]) -> Result<BTreeMap<String, String>> {
+fn renames(
+    config: &PollConfig,
+    earlier: &PolledTableRecord,
+    storage: &[Vec<String>; 2],
+) -> Result<BTreeMap<String, String>> {
     let key = format!("{}:{}", earlier.table.name, earlier.table.version);
     if let Some(told) = config.renamed_columns.get(&key) {
         return Ok(told.clone());

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use orefine_model::{Cell, ColumnData, KeyValue, Op, RedoId, Result, RowId, TableId, Transaction};
 use orefine_outlet::{ChangeHeader, TransactionSize};
 
-use super::checkpoint::{Commit, Detail, PollPosition};
+use super::checkpoint::{Commit, LogDetail, PollPosition};
 use super::images::{Images, Row};
 use super::roster::Watch;
-use super::steps::{Phase, SortedSteps, Step};
+use super::steps::{KeyStep, Phase, SortedSteps};
 use super::{Poller, keys};
-use crate::oracle::fault::Fault;
-use crate::oracle::reselect::ROWS_A_QUERY;
+use crate::oracle::fault::OracleFault;
+use crate::oracle::reselect::ROWS_PER_QUERY;
 
 /// How the sending of a window ended.
 pub enum Ending {
     Complete,
     Stopped,
     /// A table could not be read as of an SCN.
-    OutOfReach(Arc<Watch>, Fault),
+    OutOfReach(Arc<Watch>, OracleFault),
 }
 
 /// The transaction that the outlet has begun.
@@ -35,7 +35,7 @@ impl Poller<'_> {
     /// Goes on after what the checkpoint has as sent, and keeps that up to date.
     pub(super) fn send_window(&mut self, mut steps: SortedSteps) -> Result<Ending> {
         let last = self.checkpoint.last_sent();
-        let is_due = |step: &Step| {
+        let is_due = |step: &KeyStep| {
             last.is_none_or(|last| step.commit > last.commit || (step.commit == last.commit && last.through.is_some()))
         };
         let (mut sending, mut next) = (None::<Sending>, steps.next()?);
@@ -44,7 +44,7 @@ impl Poller<'_> {
                 return Ok(Ending::Stopped);
             }
             let mut batch = Vec::new();
-            while let Some(step) = next.take_if(|_| batch.len() < ROWS_A_QUERY) {
+            while let Some(step) = next.take_if(|_| batch.len() < ROWS_PER_QUERY) {
                 batch.extend(Some(step).filter(is_due));
                 next = steps.next()?;
             }
@@ -54,7 +54,7 @@ impl Poller<'_> {
                     continue;
                 };
                 let own: Vec<_> = batch.iter().enumerate().filter(|(_, other)| other.table == step.table).collect();
-                let has_before = matches!(self.detail_of(step.table), Detail::Commits | Detail::Merged);
+                let has_before = matches!(self.detail_of(step.table), LogDetail::Commits | LogDetail::Merged);
                 let read = |session: &_| Images::read(session, self.context, &watch, &own, has_before);
                 match self.tables.reader.run_for(&watch.table.name, &self.link.stop, read) {
                     Ok(images) => tables.insert(step.table, (watch, images)),
@@ -83,7 +83,7 @@ impl Poller<'_> {
         Ok(Ending::Complete)
     }
 
-    fn begin(&mut self, first: &Step, changes: u64) -> Result<Sending> {
+    fn begin(&mut self, first: &KeyStep, changes: u64) -> Result<Sending> {
         let commit = first.commit;
         let sent_through = self.checkpoint.last_sent().filter(|last| last.commit == commit).and_then(|it| it.through);
         let transaction = Transaction {
@@ -104,7 +104,7 @@ impl Poller<'_> {
         &mut self,
         sending: &mut Sending,
         watch: &Watch,
-        step: &Step,
+        step: &KeyStep,
         (mut before, mut after): (Option<Row<'_>>, Option<Row<'_>>),
     ) -> Result<()> {
         let table = &watch.table;
@@ -119,7 +119,7 @@ impl Poller<'_> {
                 (_, true) => {}
             }
         }
-        let is_resent = matches!(self.detail_of(table.id), Detail::Rows | Detail::WholeLog);
+        let is_resent = matches!(self.detail_of(table.id), LogDetail::Rows | LogDetail::WholeLog);
         let op = match (before, after) {
             (_, Some(_)) if is_resent => Op::Read,
             (None, None) if !is_resent => return Ok(()),

@@ -11,7 +11,7 @@ const SHARES_OF_MEMORY: u64 = 8;
 const SMALLEST_RUN: u64 = 64 << 10;
 
 /// What one transaction did to one key, which the rows as of two SCNs show.
-pub struct Step {
+pub struct KeyStep {
     pub commit: Commit,
     pub phase: Phase,
     /// The number of the transaction's first entry for the key.
@@ -33,7 +33,7 @@ pub enum Phase {
     Arriving,
 }
 
-impl Step {
+impl KeyStep {
     /// Rises within a transaction.
     pub fn place(&self) -> RedoId {
         RedoId::of_log_entry(self.phase != Phase::Leaving, self.entry, self.table.0)
@@ -203,8 +203,8 @@ impl Steps {
     /// A key's steps lead from the window's start to its end, so only a key that several transactions changed is read
     /// as of a commit. Transactions that share a commit SCN cannot be told apart in a row, so the first stands for all.
     pub fn add(&mut self, table: TableId, dated: Dated, window: (Scn, Scn), phases: &[Phase]) -> Result<()> {
-        let (mut by_key, mut open) = (dated.by_key, None::<Step>);
-        let mut close = |mut step: Step| {
+        let (mut by_key, mut open) = (dated.by_key, None::<KeyStep>);
+        let mut close = |mut step: KeyStep| {
             phases.iter().try_for_each(|&phase| {
                 step.phase = phase;
                 self.0.push(&step.encode())
@@ -223,7 +223,7 @@ impl Steps {
                     close(earlier)?;
                 }
                 let (commit, time, key) = (commit_of([scn, container, xid]), time as i64, key.to_vec());
-                open = Some(Step { commit, phase: Phase::Whole, entry, table, before, after: window.1, time, key });
+                open = Some(KeyStep { commit, phase: Phase::Whole, entry, table, before, after: window.1, time, key });
             }
             by_key.advance()?;
         }
@@ -238,8 +238,8 @@ impl Steps {
 pub struct SortedSteps(Sorted);
 
 impl SortedSteps {
-    pub fn next(&mut self) -> Result<Option<Step>> {
-        let step = self.0.peek().map(Step::decode);
+    pub fn next(&mut self) -> Result<Option<KeyStep>> {
+        let step = self.0.peek().map(KeyStep::decode);
         self.0.advance().map(|()| step)
     }
 }

@@ -6,11 +6,11 @@ use orefine_model::{Block, Column, ColumnData, DataType, RowId, Scn, Spool, Tabl
 
 use super::Condition;
 use super::storage::Segments;
-use crate::oracle::fault::{Attempt, Class, Fault};
-use crate::oracle::mine::Context;
-use crate::oracle::reselect::ROWS_A_QUERY;
+use crate::oracle::fault::{Attempt, Class, OracleFault};
+use crate::oracle::mine::MinerContext;
+use crate::oracle::reselect::ROWS_PER_QUERY;
 use crate::oracle::session::Session;
-use crate::oracle::sql::{Extras, Position, Range, RowQuery};
+use crate::oracle::sql::{Extras, KeyPosition, Range, RowQuery};
 use crate::oracle::values::{ValueReader, bind_text, selected_columns};
 use crate::oracle::visibility::read_unrestricted;
 
@@ -20,7 +20,7 @@ const LARGEST_FETCH: u64 = 5000;
 
 /// One table as of one SCN.
 #[derive(Clone)]
-pub struct Target {
+pub struct ChunkTarget {
     pub table: Arc<Table>,
     pub scn: Scn,
     pub condition: Option<Arc<Condition>>,
@@ -31,7 +31,7 @@ pub struct Target {
 
 #[derive(Clone)]
 pub struct Job {
-    pub target: Target,
+    pub target: ChunkTarget,
     pub range: Range,
     /// Rows at the start of the range that other jobs read, as of the same SCN.
     pub skip: u64,
@@ -44,7 +44,7 @@ pub struct Chunk {
     pub columns: Vec<ColumnData>,
     pub row_ids: Vec<Option<RowId>>,
     /// In a range of keys, that of the last row.
-    pub last_key: Option<Position>,
+    pub last_key: Option<KeyPosition>,
     pub size: u64,
     /// Whether the job's range has no more rows.
     pub ends_range: bool,
@@ -52,17 +52,17 @@ pub struct Chunk {
     pub has_moved: bool,
 }
 
-impl Target {
+impl ChunkTarget {
     fn query(&self) -> RowQuery<'_> {
         RowQuery { table: &self.table, scn: self.scn, condition: self.condition.as_deref() }
     }
 
-    fn position<'a>(&self, key: impl Iterator<Item = &'a ColumnData>) -> Attempt<Position> {
+    fn position<'a>(&self, key: impl Iterator<Item = &'a ColumnData>) -> Attempt<KeyPosition> {
         let text = |(data, &index): (&ColumnData, &usize)| {
             bind_text(data.cell(data.len() - 1), &self.table.columns[index].data_type)
         };
         let position = key.zip(&self.table.key).map(text).collect::<Option<_>>();
-        position.ok_or_else(|| Fault::new(Class::TableChanged, "a row has no value in a column of its key"))
+        position.ok_or_else(|| OracleFault::new(Class::TableChanged, "a row has no value in a column of its key"))
     }
 
     fn fetch_size(&self, rows: u64) -> u32 {
@@ -79,8 +79,8 @@ impl Target {
 }
 
 impl Job {
-    pub fn read(&self, session: &Session, context: &Context) -> Attempt<Chunk> {
-        let Target { table, extras, segments, .. } = &self.target;
+    pub fn read(&self, session: &Session, context: &MinerContext) -> Attempt<Chunk> {
+        let ChunkTarget { table, extras, segments, .. } = &self.target;
         let columns = Block::new(table.clone()).columns;
         let mut chunk =
             Chunk { columns, row_ids: Vec::new(), last_key: None, size: 0, ends_range: true, has_moved: false };
@@ -88,7 +88,7 @@ impl Job {
         read_unrestricted(&context.site, session, table, &selected, || {
             match self.own_range(session, &*context.spool)? {
                 Some(Range::Rows(rows)) => {
-                    let mut groups = rows.chunks(ROWS_A_QUERY).map(|group| Range::Rows(group.to_vec()));
+                    let mut groups = rows.chunks(ROWS_PER_QUERY).map(|group| Range::Rows(group.to_vec()));
                     groups.try_for_each(|group| self.read_range(session, &*context.spool, &group, &mut chunk))
                 }
                 Some(range) => self.read_range(session, &*context.spool, &range, &mut chunk),
@@ -119,7 +119,7 @@ impl Job {
     }
 
     fn read_range(&self, session: &Session, spool: &dyn Spool, range: &Range, chunk: &mut Chunk) -> Attempt<()> {
-        let Target { table, extras, .. } = &self.target;
+        let ChunkTarget { table, extras, .. } = &self.target;
         let most_rows = Some(self.most_rows).filter(|_| matches!(range, Range::AfterKey(_)));
         let query = self.target.query().chunk(range, most_rows, *extras);
         let mut values = ValueReader::new(spool);
@@ -136,7 +136,7 @@ impl Job {
                 chunk.last_key = Some(self.target.position(table.key.iter().map(|&index| &chunk.columns[index]))?);
             }
             (Range::RowIds(_), Some(None)) => {
-                return Err(Fault::new(Class::TableChanged, "a table with no key has no physical ROWIDs"));
+                return Err(OracleFault::new(Class::TableChanged, "a table with no key has no physical ROWIDs"));
             }
             _ => {}
         }

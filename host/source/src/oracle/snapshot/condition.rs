@@ -21,15 +21,15 @@ pub enum Condition {
 }
 
 /// What is wrong, in words that quote no value.
-type Parsed<T> = Result<T, String>;
+type ConditionResult<T> = Result<T, String>;
 
 impl Condition {
-    pub fn parse(text: &str, table: &Table) -> Parsed<Self> {
+    pub fn parse(text: &str, table: &Table) -> ConditionResult<Self> {
         Self::parse_for(text, Some(table))
     }
 
     /// Checks all that can be without knowing the table.
-    pub fn check(text: &str) -> Parsed<()> {
+    pub fn check(text: &str) -> ConditionResult<()> {
         Self::parse_for(text, None).map(drop)
     }
 
@@ -42,7 +42,7 @@ impl Condition {
         }
     }
 
-    fn parse_for(text: &str, table: Option<&Table>) -> Parsed<Self> {
+    fn parse_for(text: &str, table: Option<&Table>) -> ConditionResult<Self> {
         if text.len() > LONGEST {
             return Err(format!("it is longer than {LONGEST} bytes"));
         }
@@ -59,12 +59,16 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn any(&mut self, depth: usize) -> Parsed<Condition> {
+    fn any(&mut self, depth: usize) -> ConditionResult<Condition> {
         let all = |parser: &mut Self| parser.list("AND", |parser| parser.term(depth)).map(Condition::All);
         self.list("OR", all).map(Condition::Any)
     }
 
-    fn list(&mut self, separator: &str, item: impl Fn(&mut Self) -> Parsed<Condition>) -> Parsed<Vec<Condition>> {
+    fn list(
+        &mut self,
+        separator: &str,
+        item: impl Fn(&mut Self) -> ConditionResult<Condition>,
+    ) -> ConditionResult<Vec<Condition>> {
         let mut items = vec![item(self)?];
         while self.eat(separator) {
             items.push(item(self)?);
@@ -72,7 +76,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    fn term(&mut self, depth: usize) -> Parsed<Condition> {
+    fn term(&mut self, depth: usize) -> ConditionResult<Condition> {
         if depth > DEEPEST {
             return Err("it is nested too deeply".into());
         }
@@ -94,7 +98,7 @@ impl<'a> Parser<'a> {
         Ok(if is_negated { not(test) } else { test })
     }
 
-    fn test(&mut self, column: &Column) -> Parsed<Condition> {
+    fn test(&mut self, column: &Column) -> ConditionResult<Condition> {
         if self.eat("BETWEEN") {
             let low = self.compare(column, ">=")?;
             self.expect("AND")?;
@@ -110,7 +114,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn column(&mut self) -> Parsed<Column> {
+    fn column(&mut self) -> ConditionResult<Column> {
         let name = match self.quoted('"') {
             Some(name) => name,
             None if self.rest.starts_with(char::is_alphabetic) => self.take(is_of_word).to_uppercase(),
@@ -121,7 +125,7 @@ impl<'a> Parser<'a> {
         Ok(table.columns[index].clone())
     }
 
-    fn compare(&mut self, column: &Column, operator: &'static str) -> Parsed<Condition> {
+    fn compare(&mut self, column: &Column, operator: &'static str) -> ConditionResult<Condition> {
         let _ = self.eat("DATE") || self.eat("TIMESTAMP");
         let wanted = self.expected(&format!("a value for {}", column.name));
         let literal =
@@ -170,7 +174,7 @@ impl<'a> Parser<'a> {
         is_there
     }
 
-    fn expect(&mut self, token: &str) -> Parsed<()> {
+    fn expect(&mut self, token: &str) -> ConditionResult<()> {
         if self.eat(token) { Ok(()) } else { Err(self.expected(token)) }
     }
 

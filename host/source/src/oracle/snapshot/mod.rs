@@ -41,16 +41,16 @@ pub use self::repair::{REPAIR_STATE, RepairOrder, RepairOutcome, repair_request}
 pub use self::request::Request;
 pub use self::roster::Arrival;
 use self::round::Round;
-use self::seal::Seal;
+use self::seal::SnapshotSeal;
 use self::task::Task;
 pub use self::task::parse_condition;
 use super::catalog::Listing;
 use super::codes;
 use super::config::{SnapshotConfig, SnapshotMode};
-use super::fault::Fault;
-use super::mine::Context;
+use super::fault::OracleFault;
+use super::mine::MinerContext;
 use super::session::{Interrupt, Session};
-use super::site::Reader;
+use super::site::ReadSession;
 use super::tables::Tables;
 use super::zone::Clock;
 
@@ -64,9 +64,9 @@ pub struct StreamStart {
 }
 
 pub struct Snapshots {
-    context: Context,
+    context: MinerContext,
     config: SnapshotConfig,
-    seal: Seal,
+    seal: SnapshotSeal,
     /// The unfinished tables, and the finished ones.
     tasks: BTreeMap<TableId, Task>,
     done: BTreeSet<TableId>,
@@ -93,7 +93,7 @@ pub struct Snapshots {
 
 impl Snapshots {
     pub fn new(
-        context: &Context,
+        context: &MinerContext,
         config: &SnapshotConfig,
         keys: &StateKeys,
         listing: &Listing,
@@ -104,7 +104,7 @@ impl Snapshots {
         Self {
             context: context.clone(),
             config: config.clone(),
-            seal: Seal::new(keys, listing),
+            seal: SnapshotSeal::new(keys, listing),
             tasks: BTreeMap::new(),
             done: BTreeSet::new(),
             is_paused: false,
@@ -233,14 +233,16 @@ pub fn validate(config: &SnapshotConfig) -> Result<()> {
             return Err(Error::usage("the `mode` of a [[source.snapshot.table]] is \"initial\" or \"never\""));
         }
         let refused = |why| Error::usage(format!("a `where` in [[source.snapshot.table]] is refused: {why}"));
-        settings.condition.iter().try_for_each(|text| Condition::check(text)).map_err(refused)?;
+        if let Some(text) = &settings.condition {
+            Condition::check(text).map_err(refused)?;
+        }
     }
     Ok(())
 }
 
 /// Deletes the progress that cannot be read, so that those tables are read again.
 pub fn discard_invalid(state: &StoredState, keys: &StateKeys, listing: &Listing) -> Vec<StateRecord> {
-    let seal = Seal::new(keys, listing);
+    let seal = SnapshotSeal::new(keys, listing);
     let invalid = progress::read_each(state, &seal).filter(|(_, read)| read.is_err());
     let paused = progress::is_paused(state).is_err().then(|| progress::paused_record(false));
     invalid.map(|(key, _)| StateRecord::deletion(key)).chain(paused).collect()
@@ -248,7 +250,7 @@ pub fn discard_invalid(state: &StoredState, keys: &StateKeys, listing: &Listing)
 
 /// Reads a whole table as of one SCN, on one connection.
 pub fn read_table(
-    context: &Context,
+    context: &MinerContext,
     chunk_size: u64,
     listing: &Listing,
     table: &Arc<Table>,
@@ -257,8 +259,8 @@ pub fn read_table(
     take: &mut dyn FnMut(SnapshotChunk) -> Result<()>,
 ) -> Result<()> {
     let mut task = Task::new(TableProgress::new(&table.name), Place::default(), listing.tables.get(&table.name));
-    let mut reader = Reader::new(context.site.clone(), Interrupt::default());
-    let unreadable = |fault: Fault| {
+    let mut reader = ReadSession::new(context.site.clone(), Interrupt::default());
+    let unreadable = |fault: OracleFault| {
         let remedy = "let the pipeline catch up, and try again; `orefine check` tests the grants";
         let error = match fault.is_out_of_reach() {
             true => Error::new(codes::OUT_OF_REACH, fault.error.cause()).with_remedy(remedy),

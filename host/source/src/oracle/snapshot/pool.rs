@@ -7,9 +7,9 @@ use orefine_model::{Result, Stop};
 
 use super::chunk::{Chunk, Job};
 use crate::oracle::fault::Attempt;
-use crate::oracle::mine::Context;
+use crate::oracle::mine::MinerContext;
 use crate::oracle::session::Interrupt;
-use crate::oracle::site::Reader;
+use crate::oracle::site::ReadSession;
 use crate::oracle::stream::no_thread;
 
 type Order = (Job, Sender<Attempt<Chunk>>);
@@ -23,7 +23,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn start(context: &Context, size: usize) -> Result<Self> {
+    pub fn start(context: &MinerContext, size: usize) -> Result<Self> {
         let (orders, queue) = crossbeam_channel::unbounded();
         let mut pool = Self {
             orders: Some(orders),
@@ -32,7 +32,7 @@ impl Pool {
             interrupt: Interrupt::default(),
         };
         for _ in 0..size {
-            let reader = Reader::new(context.site.clone(), pool.interrupt.clone());
+            let reader = ReadSession::new(context.site.clone(), pool.interrupt.clone());
             let (context, queue, finish) = (context.clone(), queue.clone(), pool.finish.clone());
             let thread = thread::Builder::new().name("snapshot".into());
             pool.threads.push(thread.spawn(move || serve(reader, &context, queue, &finish)).map_err(no_thread)?);
@@ -59,7 +59,7 @@ impl Drop for Pool {
     }
 }
 
-fn serve(mut reader: Reader, context: &Context, queue: Receiver<Order>, finish: &Stop) {
+fn serve(mut reader: ReadSession, context: &MinerContext, queue: Receiver<Order>, finish: &Stop) {
     for (job, answer) in queue.iter().take_while(|_| !finish.is_requested()) {
         let chunk = reader.run_for(&job.target.table.name, finish, |session| job.read(session, context));
         // The round may have been given up meanwhile.

@@ -6,9 +6,9 @@ use orefine_model::{
 use serde::{Deserialize, Serialize};
 
 use super::ranges::Unread;
-use super::seal::Seal;
+use super::seal::SnapshotSeal;
 use super::storage::Segments;
-use crate::oracle::sql::Position;
+use crate::oracle::sql::KeyPosition;
 
 /// Format 1 differs only within the sealed [`Place`].
 pub const PROGRESS_STATE: Namespace = Namespace { formats: 1..=2, ..Namespace::small("snapshot") };
@@ -42,7 +42,7 @@ pub struct Place {
     pub condition: Option<String>,
     /// The key that `after` is a value of.
     pub key: Vec<ColumnId>,
-    pub after: Option<Position>,
+    pub after: Option<KeyPosition>,
     /// In place of `after`, if the table is read by ranges of ROWID.
     #[serde(default)]
     pub unread: Option<Unread>,
@@ -111,7 +111,7 @@ fn read_progress(state: &StoredState, key: &str) -> Result<Option<TableProgress>
 /// Each table's record under its key, or why it cannot be used.
 pub fn read_each<'a>(
     state: &'a StoredState,
-    seal: &'a Seal,
+    seal: &'a SnapshotSeal,
 ) -> impl Iterator<Item = (&'a String, Result<(TableId, TableProgress, Place)>)> {
     let read = move |key: &str| {
         let progress = read_progress(state, key)?;
@@ -157,9 +157,9 @@ mod tests {
     use crate::oracle::snapshot::RowAddress;
 
     /// Each letter stands for a secret, the current one first.
-    fn seal(letters: &str, guid: &str) -> Seal {
+    fn seal(letters: &str, guid: &str) -> SnapshotSeal {
         let secrets: Vec<_> = letters.chars().map(|letter| Secret::new(letter.to_string().repeat(32))).collect();
-        Seal::with_guid(&StateKeys::new(secrets.first(), secrets.get(1..).unwrap_or_default()).unwrap(), guid)
+        SnapshotSeal::with_guid(&StateKeys::new(secrets.first(), secrets.get(1..).unwrap_or_default()).unwrap(), guid)
     }
 
     #[test]
@@ -176,7 +176,7 @@ mod tests {
             assert!(!text.contains("ada@") && !text.contains(&const_hex::encode("ada@")));
 
             let state = StoredState::from_iter([record]);
-            let read = |seal: &Seal| read_each(&state, seal).next().unwrap().1;
+            let read = |seal: &SnapshotSeal| read_each(&state, seal).next().unwrap().1;
             assert!(read(&opening).is_ok_and(|(id, _, read)| id == TableId(3) && read.after == place.after));
             assert!(failing.iter().all(|seal| read(seal).err().unwrap().code() == Some(Code::CORRUPTION)));
         }

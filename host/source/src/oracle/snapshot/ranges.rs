@@ -74,9 +74,9 @@ pub struct Extent {
 /// The ROWIDs at which chunks end. They divide all ROWIDs there are, so that extents which are missing or
 /// out of date can make a chunk the wrong size, and can never lose a row.
 #[derive(Default)]
-pub struct Boundaries(Vec<RowAddress>);
+pub struct ChunkBoundaries(Vec<RowAddress>);
 
-impl Boundaries {
+impl ChunkBoundaries {
     /// Puts about `chunk_size` bytes of blocks between two boundaries.
     pub fn new(mut extents: Vec<Extent>, chunk_size: u64) -> Self {
         extents.sort();
@@ -166,19 +166,19 @@ mod tests {
     #[test]
     fn chunks_span_small_extents_and_split_large_ones() {
         let extents = vec![extent(2, 4, 0, 10), extent(1, 4, 64, 3), extent(1, 4, 8, 3)];
-        let ends: Vec<_> = Boundaries::new(extents, 4 * 8192).0.into_iter().map(RowAddress::to_text).collect();
+        let ends: Vec<_> = ChunkBoundaries::new(extents, 4 * 8192).0.into_iter().map(RowAddress::to_text).collect();
         assert_eq!(ends, ["AAAAABAAEAAAABAH//", "AAAAACAAEAAAAABH//", "AAAAACAAEAAAAAFH//", "AAAAACAAEAAAAAJH//"]);
     }
 
     #[test]
     fn a_bigfile_block_number_runs_into_the_file_number() {
-        let boundaries = Boundaries::new(vec![extent(1, BIGFILE, (3 << BLOCK_BITS) + 1, 1)], 1);
+        let boundaries = ChunkBoundaries::new(vec![extent(1, BIGFILE, (3 << BLOCK_BITS) + 1, 1)], 1);
         assert_eq!(boundaries.0[0].to_text(), "AAAAABAADAAAAABH//");
     }
 
     #[test]
     fn chunks_that_are_read_in_any_order_leave_nothing_unread() {
-        let boundaries = Boundaries::new(vec![extent(1, 4, 8, 4)], 8192);
+        let boundaries = ChunkBoundaries::new(vec![extent(1, 4, 8, 4)], 8192);
         let (mut unread, row) = (Unread::above(RowAddress::LOWEST), address("AAAAABAAEAAAAAKAAB"));
         unread.remove(boundaries.around(row));
         assert!(!unread.contains(row) && unread.contains(address("AAAAABAAEAAAAALAAA")));

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chunk::Job;
 use super::progress::{Place, TableProgress};
-use super::seal::Seal;
+use super::seal::SnapshotSeal;
 use super::task::Task;
 use super::{Request, Snapshots};
 use crate::oracle::catalog::Listing;
@@ -56,7 +56,7 @@ fn key_names(table: &Table) -> Vec<String> {
 }
 
 pub fn repair_request(keys: &StateKeys, listing: &Listing, id: u64, order: &RepairOrder) -> Request {
-    Request::Repair { id, order: Seal::new(keys, listing).close(REPAIR_STATE.name, order) }
+    Request::Repair { id, order: SnapshotSeal::new(keys, listing).close(REPAIR_STATE.name, order) }
 }
 
 /// What became of the last order.
@@ -102,7 +102,7 @@ impl Snapshots {
     pub fn carry_out_repair(&mut self, outlet: &mut Outlet, tables: &mut Tables, stop: &Stop) -> Result<()> {
         let is_settled = self.half_sent.is_none() && self.position <= self.complete;
         let Some(waiting) = self.repair.take_if(|_| is_settled) else { return Ok(()) };
-        let Findings { chunk, deletes, stale_keys } = match self.read_order(&waiting, outlet, tables, stop)? {
+        let OrderResult { chunk, deletes, stale_keys } = match self.read_order(&waiting, outlet, tables, stop)? {
             Ok(read) => read,
             Err(why) => {
                 waiting.refuse(&why, outlet);
@@ -125,7 +125,7 @@ impl Snapshots {
         outlet: &Outlet,
         tables: &mut Tables,
         stop: &Stop,
-    ) -> Result<Result<Findings, String>> {
+    ) -> Result<Result<OrderResult, String>> {
         let Some(RepairOrder { table: name, key, rows, deleted_if_gone, stale_keys }) =
             self.seal.open(REPAIR_STATE.name, &waiting.order)
         else {
@@ -147,7 +147,7 @@ impl Snapshots {
                 Job { target, most_rows: rows.len() as u64, range: Range::Rows(rows), skip: 0, most_bytes: u64::MAX };
             match tables.reader.run_for(&name, stop, |session| job.read(session, &self.context)) {
                 Ok(chunk) => (columns, row_ids) = (chunk.columns, chunk.row_ids),
-                Err(fault) if fault.error.is_passing() => return Err(fault.error),
+                Err(fault) if fault.error.is_transient() => return Err(fault.error),
                 Err(fault) => {
                     return Ok(Err(format!("{name} cannot be read as of SCN {scn}: {}", fault.error.cause())));
                 }
@@ -156,12 +156,12 @@ impl Snapshots {
         let (table, progress) = (table.clone(), waiting.receipt.clone());
         let mut chunk = SnapshotChunk { table, scn, time, columns, row_ids, is_first: false, progress };
         let deletes = prepend_gone(&mut chunk, &deleted_if_gone);
-        Ok(Ok(Findings { chunk, deletes, stale_keys }))
+        Ok(Ok(OrderResult { chunk, deletes, stale_keys }))
     }
 }
 
 /// What an order comes to.
-struct Findings {
+struct OrderResult {
     chunk: SnapshotChunk,
     /// How many of the chunk's first rows stand for deletes.
     deletes: usize,

@@ -87,10 +87,9 @@ impl Request {
 
     fn patterns(&self) -> Result<Vec<Pattern>, String> {
         let Self::Snapshot { tables, condition } = self else { return Ok(Vec::new()) };
-        condition
-            .iter()
-            .try_for_each(|text| Condition::check(text))
-            .map_err(|why| format!("the `where` is refused: {why}"))?;
+        if let Some(text) = condition {
+            Condition::check(text).map_err(|why| format!("the `where` is refused: {why}"))?;
+        }
         tables.iter().map(|text| Pattern::new(text)).collect()
     }
 }

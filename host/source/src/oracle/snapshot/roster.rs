@@ -85,7 +85,9 @@ impl Snapshots {
                 Arrival::WhileMining | Arrival::ByDdl(_) => progress.not_before = tables.listing.ended,
             }
             let condition = self.config.condition(&table.name).map(str::to_owned);
-            condition.iter().try_for_each(|text| parse_condition(text, &table).map(drop))?;
+            if let Some(text) = &condition {
+                parse_condition(text, &table)?;
+            }
             self.check_seal(&table, &exposure)?;
             self.begin(&table, progress, condition, outlet, tables);
         }

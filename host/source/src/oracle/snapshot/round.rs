@@ -15,7 +15,7 @@ use super::{Snapshots, progress};
 use crate::oracle::catalog::{ListedTable, Listing};
 use crate::oracle::codes;
 use crate::oracle::config::SnapshotMode;
-use crate::oracle::fault::{Attempt, Fault};
+use crate::oracle::fault::{Attempt, OracleFault};
 use crate::oracle::session::Session;
 use crate::oracle::tables::Tables;
 use crate::oracle::transactions::{Listed, list_open};
@@ -244,7 +244,7 @@ impl Snapshots {
         Ok(joins_on && !is_done)
     }
 
-    fn recover(&mut self, id: TableId, fault: Fault, tables: &mut Tables, stop: &Stop) -> Result<()> {
+    fn recover(&mut self, id: TableId, fault: OracleFault, tables: &mut Tables, stop: &Stop) -> Result<()> {
         let (now, Some(task)) = (tables.reader.run(None, stop, Clock::read)?.scn, self.tasks.get_mut(&id)) else {
             return Ok(());
         };

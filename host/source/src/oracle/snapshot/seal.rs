@@ -9,10 +9,10 @@ use crate::oracle::catalog::Listing;
 
 const KIND: &str = "snapshot progress";
 const FORMAT: u8 = 1;
-/// Begins a value that is sealed under `state_key`. No hex digit is a `k`.
+/// The prefix of a value that is encrypted under `state_key`. Other values are plain hex, which has no `k`.
 const UNDER_STATE_KEY: &str = "k:";
 
-pub struct Seal {
+pub struct SnapshotSeal {
     keys: StateKeys,
     state: Option<orefine_model::Seal>,
     /// Made of the container's GUID, which is no secret from the database's users. Version 0.1 had only this, and
@@ -20,7 +20,7 @@ pub struct Seal {
     fallback: LessSafeKey,
 }
 
-impl Seal {
+impl SnapshotSeal {
     pub fn new(keys: &StateKeys, listing: &Listing) -> Self {
         Self::with_guid(keys, listing.containers.first().map_or("", |container| &container.guid))
     }

@@ -3,7 +3,7 @@
 use orefine_model::{Table, TableName};
 use serde::{Deserialize, Serialize};
 
-use super::ranges::{Boundaries, Extent};
+use super::ranges::{ChunkBoundaries, Extent};
 use crate::oracle::catalog::name_binds;
 use crate::oracle::fault::Attempt;
 use crate::oracle::session::Session;
@@ -27,9 +27,9 @@ pub fn needs_row_id_ranges(session: &Session, table: &Table) -> Attempt<bool> {
     Ok(session.rows(sql::rows::TABLE_STORAGE, &binds[..2], |row| Ok(row.text(1)? == "DISABLED"))? == [true])
 }
 
-pub fn boundaries(session: &Session, table: &TableName, chunk_size: u64) -> Attempt<Boundaries> {
+pub fn boundaries(session: &Session, table: &TableName, chunk_size: u64) -> Attempt<ChunkBoundaries> {
     let segment = session.rows(sql::rows::TABLE_STORAGE, &name_binds(table), |row| row.string(0))?;
-    let Some(segment) = segment.first() else { return Ok(Boundaries::default()) };
+    let Some(segment) = segment.first() else { return Ok(ChunkBoundaries::default()) };
     let extents = session.rows(sql::rows::EXTENTS, &[table.owner.as_str().into(), segment.as_str().into()], |row| {
         Ok(Extent {
             data_object: row.number(0)?,
@@ -39,7 +39,7 @@ pub fn boundaries(session: &Session, table: &TableName, chunk_size: u64) -> Atte
             bytes: row.number(4)?,
         })
     })?;
-    Ok(Boundaries::new(extents, chunk_size))
+    Ok(ChunkBoundaries::new(extents, chunk_size))
 }
 
 /// A digest of a table's data object ids. A MOVE or a partition's SPLIT, which give rows new ROWIDs, changes it.

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use orefine_model::{ColumnId, Error, Result, RowId, Scn, Table};
 
 use super::Condition;
-use super::chunk::{Chunk, Job, Target};
+use super::chunk::{Chunk, ChunkTarget, Job};
 use super::progress::{Place, TableProgress};
-use super::ranges::{Boundaries, RowAddress, RowIdRange, Unread};
+use super::ranges::{ChunkBoundaries, RowAddress, RowIdRange, Unread};
 use super::storage::{self, Segments};
 use crate::oracle::catalog::ListedTable;
 use crate::oracle::codes;
-use crate::oracle::fault::{Attempt, Class, Fault};
+use crate::oracle::fault::{Attempt, Class, OracleFault};
 use crate::oracle::session::Session;
 use crate::oracle::sql::{Extras, Range};
 
@@ -35,7 +35,7 @@ pub struct Task {
     chunk_rows: u64,
     /// Whether [`Self::prepare`] has chosen how to cut the table.
     pub is_prepared: bool,
-    boundaries: Boundaries,
+    boundaries: ChunkBoundaries,
     /// The chunks that a commit waits for, since it changes rows in them.
     awaited: Vec<RowIdRange>,
     /// How often the table's rows have got new ROWIDs under the snapshot.
@@ -59,7 +59,7 @@ impl Task {
             place,
             chunk_rows: FIRST_ROWS,
             is_prepared: false,
-            boundaries: Boundaries::default(),
+            boundaries: ChunkBoundaries::default(),
             awaited: Vec::new(),
             moves: 0,
             awaits_stream: Scn(0),
@@ -136,9 +136,9 @@ impl Task {
         !self.awaited.is_empty()
     }
 
-    pub fn target(&self, table: &Arc<Table>, scn: Scn, lobs: bool) -> Result<Target> {
+    pub fn target(&self, table: &Arc<Table>, scn: Scn, lobs: bool) -> Result<ChunkTarget> {
         let condition = self.place.condition.as_deref().map(|text| parse_condition(text, table)).transpose()?;
-        Ok(Target {
+        Ok(ChunkTarget {
             table: table.clone(),
             scn,
             condition: condition.map(Arc::new),
@@ -148,7 +148,7 @@ impl Task {
     }
 
     /// Up to `slots` jobs, for the chunks that come next.
-    pub fn jobs(&self, target: &Target, slots: usize, chunk_size: u64) -> Vec<Job> {
+    pub fn jobs(&self, target: &ChunkTarget, slots: usize, chunk_size: u64) -> Vec<Job> {
         let most_rows = self.chunk_rows.min((chunk_size / self.row_size).clamp(1, MOST_ROWS));
         let job = |range, skip| Job { target: target.clone(), range, skip, most_rows, most_bytes: 2 * chunk_size };
         let Some(unread) = &self.place.unread else {
@@ -189,7 +189,7 @@ impl Task {
     }
 
     /// Prepares another try after `fault`, with the database at `now`, or gives the error that stops the pipeline.
-    pub fn recover(&mut self, fault: Fault, now: Scn, patience: Duration) -> Result<()> {
+    pub fn recover(&mut self, fault: OracleFault, now: Scn, time_limit: Duration) -> Result<()> {
         let table = self.progress.table.clone();
         if !fault.is_out_of_reach() {
             return Err(fault.error.at(format!("the snapshot of {table}")));
@@ -203,8 +203,8 @@ impl Task {
                 )));
         }
         self.failures += 1;
-        let is_hopeless = fault.class == Class::TableChanged && self.failures > MOST_REFUSALS;
-        if is_hopeless || self.failing_since.get_or_insert_with(Instant::now).elapsed() > patience {
+        let is_permanent = fault.class == Class::TableChanged && self.failures > MOST_REFUSALS;
+        if is_permanent || self.failing_since.get_or_insert_with(Instant::now).elapsed() > time_limit {
             return Err(Error::new(
                 codes::SNAPSHOT_REFUSED,
                 format!("the table cannot be read ({})", fault.error.cause()),

@@ -7,7 +7,7 @@ pub mod dictionary;
 use std::fmt::Write;
 
 pub use contents::{ContainerObjects, LONGEST_LIST, ObjectFilter, column, contents, contents_of, slot_history};
-pub use rows::{Extras, Position, Range, RowLocator, RowQuery, typed_value};
+pub use rows::{Extras, KeyPosition, Range, RowLocator, RowQuery, typed_value};
 
 /// Declares the fixed statements, and lists them for the test that parses each one.
 macro_rules! statements {

@@ -44,13 +44,13 @@ statements! {
 }
 
 /// A place in the order of a table's key: the key's values as text.
-pub type Position = Vec<String>;
+pub type KeyPosition = Vec<String>;
 
 /// How one row is found. It has no `Debug`, since a plugin may hide the key.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RowLocator {
-    Key(Position),
+    Key(KeyPosition),
     RowId(String),
 }
 
@@ -58,7 +58,7 @@ pub enum RowLocator {
 #[derive(Clone)]
 pub enum Range {
     /// In the key's order, from the first row or from above a key.
-    AfterKey(Option<Position>),
+    AfterKey(Option<KeyPosition>),
     /// In the order of ROWIDs.
     RowIds(RowIdRange),
     /// In no order. There is at least one.
@@ -85,7 +85,7 @@ impl RowLocator {
     /// By the key where `cell` gives all of it, and else by the ROWID. `None` if there is neither.
     pub fn new<'a>(table: &Table, cell: impl Fn(usize) -> Cell<'a>, row_id: Option<RowId>) -> Option<Self> {
         let key = table.key.iter().map(|&index| bind_text(cell(index), &table.columns[index].data_type));
-        let by_key = key.collect::<Option<Position>>().filter(|key| !key.is_empty()).map(Self::Key);
+        let by_key = key.collect::<Option<KeyPosition>>().filter(|key| !key.is_empty()).map(Self::Key);
         by_key
             .or_else(|| row_id.filter(|row_id| !row_id.is_placeholder()).map(|row_id| Self::RowId(row_id.to_string())))
     }

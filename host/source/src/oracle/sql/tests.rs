@@ -46,7 +46,7 @@ fn filter(by_container: bool, objects: u64) -> ObjectFilter {
 fn built() -> Vec<Query> {
     let (keyed, keyless) = (keyed(), Table { key: Vec::new(), ..keyed() });
     let condition = Condition::parse("not (C0 in (1, 2) or C1 like 'a%') and C7 is null and C0 != 3", &keyed).unwrap();
-    let key: Position = keyed.key.iter().map(|_| "1".to_owned()).collect();
+    let key: KeyPosition = keyed.key.iter().map(|_| "1".to_owned()).collect();
     let of = |table| RowQuery { table, scn: Scn(9), condition: Some(&condition) };
     let after_key = Range::AfterKey(Some(key[..3].to_vec()));
     let row_id = RowId::parse(b"AAAT1SAAMAAAAXcAAD").unwrap();
@@ -54,7 +54,8 @@ fn built() -> Vec<Query> {
     let listed = [RowLocator::Key(key), RowLocator::RowId(row_id.to_string())];
     let as_of_two_scns: Vec<_> = [8, 9].iter().flat_map(|&scn| listed.clone().map(|row| (Scn(scn), row))).collect();
     let floors = [(1, RedoAddress::start_of_log(4)), (2, RedoAddress::start_of_log(8))];
-    let (logged, by_row_id) = (trigger::Objects::new("p", &keyed, 7), trigger::Objects::new("p", &keyless, 8));
+    let (logged, by_row_id) =
+        (trigger::TriggerObjects::new("p", &keyed, 7), trigger::TriggerObjects::new("p", &keyless, 8));
     vec![
         logged.count(Scn(9)),
         logged.census(Scn(8), Scn(9)),
@@ -85,7 +86,7 @@ fn built() -> Vec<Query> {
 
 /// What a DBA is given to run for capture by trigger, and the statements on the control table.
 fn for_triggers(table: &Table) -> Vec<String> {
-    let it = trigger::Objects::new("it's", table, 7);
+    let it = trigger::TriggerObjects::new("it's", table, 7);
     let single = [it.create_sequence(), it.create_log(), it.create_trigger(), it.enable_trigger(), it.drop_trigger()];
     let on_control = [it.drop_log(), it.read_control(), it.note_poll(), it.note_purge()];
     // The grammar lacks the object privilege FLASHBACK, so it judges the rest of each grant.
@@ -97,9 +98,9 @@ fn for_triggers(table: &Table) -> Vec<String> {
 fn refused(statements: &[String]) -> String {
     let mut input = tempfile::NamedTempFile::new().unwrap();
     input.write_all(statements.join("\n").as_bytes()).unwrap();
-    let jars = xtask::tools::jars("sql-grammar", "tests/sql-grammar").unwrap();
+    let jars = xtask::tools::jars("sql-grammar", "tests/tools/sql-grammar").unwrap();
     let mut java = xtask::process::command(xtask::tools::java().unwrap());
-    java.arg("--class-path").arg(jars.join("*")).arg(xtask::process::root().join("tests/sql-grammar/Parse.java"));
+    java.arg("--class-path").arg(jars.join("*")).arg(xtask::process::root().join("tests/tools/sql-grammar/Parse.java"));
     xtask::process::read(java.arg(input.path())).unwrap()
 }
 
@@ -161,7 +162,7 @@ fn advice_quotes_names_and_enters_the_container() {
 #[test]
 fn the_names_of_a_triggers_objects_fit_and_differ() {
     let names = |pipeline, object| {
-        let objects = trigger::Objects::new(pipeline, &keyed(), object);
+        let objects = trigger::TriggerObjects::new(pipeline, &keyed(), object);
         [objects.log, objects.trigger, objects.sequence, objects.control]
     };
     let all = [names("p", u32::MAX.into()), names("q", u32::MAX.into()), names("p", 1)].concat();

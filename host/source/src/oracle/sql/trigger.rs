@@ -21,7 +21,7 @@ pub const TRIGGER_EVENT: &str = "INSERT OR UPDATE OR DELETE";
 
 /// What one pipeline has in the schema of one table. All tables of a schema share the sequence and the control table.
 #[derive(Clone)]
-pub struct Objects {
+pub struct TriggerObjects {
     pub table: TableName,
     pub log: String,
     pub trigger: String,
@@ -32,7 +32,7 @@ pub struct Objects {
     key: Vec<Column>,
 }
 
-impl Objects {
+impl TriggerObjects {
     /// The names hold the table's object id, so they outlast a rename and no two tables share one. They have at most
     /// 29 bytes.
     pub fn new(pipeline: &str, table: &Table, object: u64) -> Self {
@@ -218,7 +218,7 @@ fn widest(data_type: &DataType) -> String {
 }
 
 /// Rows that change with any DDL on these tables of one owner, or on their logs and triggers.
-pub fn fingerprint(tables: &[&Objects]) -> Query {
+pub fn fingerprint(tables: &[&TriggerObjects]) -> Query {
     let (mut query, owner) = (Query::default(), tables[0].table.owner.as_str());
     query.push("SELECT object_name, object_type, COUNT(*), SUM(object_id), SUM(data_object_id), MAX(last_ddl_time)");
     query.push(" FROM dba_objects WHERE owner = ").bind(owner).push(" AND (");

@@ -7,8 +7,8 @@ use orefine_redo::{NewName, new_name};
 
 use crate::oracle::catalog::{ListedTable, Listing};
 use crate::oracle::codes;
-use crate::oracle::mine::{Context, Miner, Objects, Origin};
-use crate::oracle::site::Scope;
+use crate::oracle::mine::{Miner, MinerContext, MiningOrigin, Objects};
+use crate::oracle::site::ContainerScope;
 use crate::oracle::zone::ServerZone;
 
 /// The statements that can give an id to another table, in the order of redo.
@@ -37,14 +37,21 @@ pub struct Exchange {
 
 impl DdlAhead {
     /// Mines from `origin` up to the listing. That is a second pass over this redo, so it is for rare events only.
-    pub fn read(context: &Context, origin: Origin, listing: &Listing, zone: &ServerZone, stop: &Stop) -> Result<Self> {
+    pub fn read(
+        context: &MinerContext,
+        origin: MiningOrigin,
+        listing: &Listing,
+        zone: &ServerZone,
+        stop: &Stop,
+    ) -> Result<Self> {
         tracing::info!(
             until = listing.ended.0,
             "an object id has changed hands: reading ahead for the DDL that did it"
         );
-        let objects = Objects::for_ddl_only(context.site.source.scope == Scope::Root, listing);
-        let context = Context { metrics: Arc::default(), ..context.clone() };
-        let mut miner = Miner::new(context, Origin { until: Some(listing.ended), ..origin }, objects, zone.clone());
+        let objects = Objects::for_ddl_only(context.site.source.scope == ContainerScope::Root, listing);
+        let context = MinerContext { metrics: Arc::default(), ..context.clone() };
+        let mut miner =
+            Miner::new(context, MiningOrigin { until: Some(listing.ended), ..origin }, objects, zone.clone());
         let (mut ahead, mut statement) = (Self::default(), Vec::new());
         while let Some(step) = miner.next(stop)? {
             step.rows.replay(|row| {

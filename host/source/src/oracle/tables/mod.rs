@@ -21,19 +21,19 @@ use self::layouts::LayoutChecks;
 pub use self::ownership::CLOCK_MARGIN;
 use self::ownership::{Ownership, id_of};
 use super::catalog::{self, ListedTable, Listing};
-use super::mine::{Context, Memory, Sightings};
+use super::mine::{MinerContext, MinerState, Sightings};
 use super::pdbs::Pdbs;
-use super::site::Reader;
+use super::site::ReadSession;
 use super::zone::ServerZone;
 
 /// The stored time of the position can be this much too early, in milliseconds.
 const STORED_TIME_LAG: i64 = 60_000;
 
 pub struct Tables {
-    pub reader: Reader,
+    pub reader: ReadSession,
     pub listing: Listing,
     pub zone: ServerZone,
-    context: Context,
+    context: MinerContext,
     /// Listed tables whose ids the stream still has under another name.
     named_ahead: BTreeSet<TableName>,
     /// Listed tables whose name an earlier table had. The DDL that passes the name on must define them.
@@ -49,7 +49,7 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn new(context: Context, reader: Reader, listing: Listing, zone: ServerZone) -> Self {
+    pub fn new(context: MinerContext, reader: ReadSession, listing: Listing, zone: ServerZone) -> Self {
         Self {
             reader,
             listing,
@@ -69,7 +69,7 @@ impl Tables {
     /// Defines the listed tables at a start, and offers the dictionary's word on the known ones. It reads no redo.
     pub fn describe(&mut self, state: &StoredState, assembly: &mut Assembler, stop: &Stop) -> Result<()> {
         (self.ownership, self.layouts) = Default::default();
-        self.ownership.time = Memory::read(state)?.zone.reached_time();
+        self.ownership.time = MinerState::read(state)?.zone.reached_time();
         self.adopt(assembly, None, stop)
     }
 
@@ -262,7 +262,8 @@ impl Tables {
         self.successors.clear();
         for name in new {
             let listed = &self.listing.tables[&name];
-            // Defined under its new name, it would be another table to the plugins, with nothing hidden.
+            // Do not define it under its new name yet. The plugins would take it for a different table, and hide
+            // nothing in it.
             if self.is_named_ahead(listed, &ever_mapped, assembly) {
                 self.named_ahead.insert(name);
             } else if sightings.is_none_or(|seen| !listed.is_among(&seen.created_empty)) {
@@ -306,7 +307,9 @@ impl Tables {
         for (name, table) in &self.listing.tables {
             if let Err(fault) = table.require_logging(name, self.context.site.config.reselect) {
                 self.unlogged.extend(object_ids(table).map(|id| (id, fault.clone())));
-                new.extend((!known.contains_key(&own_id(table))).then_some(fault));
+                if !known.contains_key(&own_id(table)) {
+                    new.push(fault);
+                }
             }
         }
         new

@@ -19,7 +19,7 @@ use super::lookahead::DdlAhead;
 use super::{Tables, object_ids, own_id};
 use crate::oracle::catalog::ListedTable;
 use crate::oracle::codes::IDS_SWAPPED;
-use crate::oracle::mine::Origin;
+use crate::oracle::mine::MiningOrigin;
 
 /// Redo is stamped from a clock that can lag behind the dictionary's, in milliseconds.
 pub const CLOCK_MARGIN: i64 = 5000;
@@ -55,7 +55,7 @@ enum When {
 }
 
 /// An id that goes to or from a captured table, and when the object that has it now was made.
-struct Move {
+struct ObjectMove {
     id: ObjectId,
     to: Option<TableName>,
     created: i64,
@@ -194,7 +194,7 @@ impl Tables {
                 let is_sure = is_old || !self.ownership.may_be_taken_over(id, assembly);
                 self.hand_over(id, table, Some(When::Since(created - CLOCK_MARGIN)).filter(|_| !is_sure), assembly);
             } else if is_old || self.ownership.may_be_taken_over(id, assembly) {
-                moves.push(Move { id, to: Some(table.clone()), created });
+                moves.push(ObjectMove { id, to: Some(table.clone()), created });
             } else {
                 self.hand_over(id, table, None, assembly);
             }
@@ -222,7 +222,7 @@ impl Tables {
     }
 
     /// The ids among `had` that now belong to objects which are not captured. Those that nothing has are let go last.
-    fn look_up_lost(&mut self, had: &[ObjectId], container: u32, stop: &Stop) -> Result<Vec<Move>> {
+    fn look_up_lost(&mut self, had: &[ObjectId], container: u32, stop: &Stop) -> Result<Vec<ObjectMove>> {
         let ownership = &mut self.ownership;
         let is_lost = |id: &&ObjectId| !ownership.listed.contains_key(id) && !ownership.handovers.contains_key(id);
         let lost: Vec<u64> = had.iter().filter(is_lost).map(|id| id.object).collect();
@@ -230,19 +230,20 @@ impl Tables {
         let id = |object| ObjectId { container: Some(container), object };
         let release = |object| (id(object), Handover { to: None, when: When::After(self.listing.ended) });
         ownership.handovers.extend(lost.into_iter().map(release));
-        let moved = found.iter().map(|it| Move { id: id(it.id), to: None, created: self.zone.instant(it.created) });
+        let moved =
+            found.iter().map(|it| ObjectMove { id: id(it.id), to: None, created: self.zone.instant(it.created) });
         Ok(moved.collect())
     }
 
     /// Finds where each id changes hands: at an exchange if its object is older than that, or else at its creation.
-    fn place_moves(&mut self, moves: Vec<Move>, names: [&TableName; 2], container: u32) -> Option<Error> {
+    fn place_moves(&mut self, moves: Vec<ObjectMove>, names: [&TableName; 2], container: u32) -> Option<Error> {
         let (ownership, table) = (&self.ownership, names[0]);
         let ahead = ownership.ahead.as_ref()?;
         let exchanges_of = |name| ahead.exchanges_of(container, name, ownership.progress.complete_scn);
         let exchanges: BTreeMap<Scn, i64> =
             names.into_iter().flat_map(exchanges_of).map(|exchange| (exchange.scn, exchange.time)).collect();
         // An object that was made for its present owner has never been another's.
-        let is_traded = |it: &Move| {
+        let is_traded = |it: &ObjectMove| {
             let precedes_an_exchange = exchanges.values().any(|&time| it.created <= time);
             let was_a_table =
                 ahead.creates_table(container, it.id.object) || ownership.created_as_tables.contains(&it.id);
@@ -258,7 +259,7 @@ impl Tables {
             }
             _ => None,
         };
-        let handover = |it: &Move| {
+        let handover = |it: &ObjectMove| {
             let when = match exchanges.keys().next_back() {
                 Some(&scn) if is_traded(it) => When::After(scn),
                 _ => When::Since(it.created - CLOCK_MARGIN),
@@ -275,7 +276,7 @@ impl Tables {
             Some(ahead) => ahead,
             None => {
                 let Progress { floors, complete_scn, .. } = self.ownership.progress.clone();
-                let origin = Origin { floors, surveyed: complete_scn, ..Origin::default() };
+                let origin = MiningOrigin { floors, surveyed: complete_scn, ..MiningOrigin::default() };
                 DdlAhead::read(&self.context, origin, &self.listing, &self.zone, stop)?
             }
         };
