@@ -138,7 +138,8 @@ fn an_idle_table_costs_one_query_a_poll_and_a_large_window_two_for_each_batch_of
 fn a_half_sent_window_goes_on_where_it_stopped_and_is_purged_only_then() {
     let rig = Rig::polling();
     rig.poll("", &format!("{NO_SNAPSHOT}[buffer]\nbatch_changes = 10"));
-    rig.fill(rig.table, 1..=250);
+    rig.fill(rig.table, 1..=100);
+    rig.fill(rig.table, 101..=250);
     rig.sim.inject(Fault::error(600).on(Call::Execute).matching("CASE WHEN").after(2));
     rig.stopped().stops(&["CDC-5004"]);
     assert_eq!((rig.changes("T").len(), rig.logged()), (100, 250));
