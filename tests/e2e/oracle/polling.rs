@@ -174,7 +174,8 @@ fn what_a_trigger_misses_is_a_bulk_change() {
     rig.sim.with(|database| database.add_partition(parts, true));
     rig.run();
 
-    let events: [(&dyn Fn(&mut Database), _); 2] = [
+    type Statement<'a> = &'a dyn Fn(&mut Database);
+    let events: [(Statement<'_>, _); 2] = [
         (&|database| database.alter(rig.table, Alteration::Truncate), "TRUNCATE, MOVE or a partition operation"),
         (&|database| database.drop_last_partition(parts), "APP.PARTS"),
     ];

@@ -23,6 +23,7 @@ import org.apache.kafka.connect.transforms.MaskField;
  * the input twice, and prints the records and the CPU seconds of the second pass, when the JVM is warm.
  *
  * <p>It is given every advantage: keys are passed on as bytes, and it uses no transactions and commits no offsets.
+ * It compresses as orefine does by default.
  *
  * <p>usage: MaskLoop BROKERS REGISTRY INPUT OUTPUT COLUMN,COLUMN
  */
@@ -36,6 +37,7 @@ public class MaskLoop {
         MASK.configure(Map.of("fields", List.of(arguments[4].split(",")), "replacement", "***"));
         var settings = new HashMap<String, Object>(Map.of("bootstrap.servers", arguments[0]));
         settings.putAll(Map.of("isolation.level", "read_committed", "max.poll.records", 5000, "linger.ms", 100, "batch.size", 500_000));
+        settings.put("compression.type", "lz4");
         var system = (OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
         try (var consumer = new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer());
                 var producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer())) {

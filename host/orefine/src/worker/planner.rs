@@ -71,14 +71,14 @@ impl<'a> Planner<'a> {
         self.catalog.newest().filter(is_captured).map(|(table, _)| table.clone()).collect()
     }
 
-    /// Takes up the catalog, and adds the versions that are news. Returns those, and the tables to plan on: the stored
-    /// version of each, against which a change of the config is judged, and then the new ones.
+    /// Takes up the catalog, and adds the versions that are news. It returns the stored version of each table,
+    /// against which a change of the config is judged, and then the new ones, which begin at the returned index.
     pub fn learn(
         &mut self,
         state: &StoredState,
         sightings: &[ObservedVersion],
         update: &mut StateUpdate,
-    ) -> Result<(Vec<Arc<Table>>, Vec<Arc<Table>>)> {
+    ) -> Result<(Vec<Arc<Table>>, usize)> {
         crate::state::ensure_known(state)?;
         self.catalog = InputCatalog::read(state)?;
         let (stored, mut added) = (self.tables(), Vec::new());
@@ -90,11 +90,11 @@ impl<'a> Planner<'a> {
             }
         }
         added.sort_by_key(|table| table.version);
-        let tables = [stored, added.clone()].concat();
+        let (first_new, tables) = (stored.len(), [stored, added].concat());
         if InForce::read(state)?.is_none() {
             ensure_patterns_match(self.config, &tables)?;
         }
-        Ok((added, tables))
+        Ok((tables, first_new))
     }
 
     /// Starts the chain anew from `state`, and returns what must be stored before a row flows.
@@ -105,9 +105,9 @@ impl<'a> Planner<'a> {
         cluster: &mut Cluster,
     ) -> Result<StateUpdate> {
         let mut update = StateUpdate::default();
-        let (added, tables) = self.learn(state, sightings, &mut update)?;
+        let (tables, first_new) = self.learn(state, sightings, &mut update)?;
         self.chain.start(&tables, state, None)?;
-        for table in &added {
+        for table in &tables[first_new..] {
             let outlines = self.chain.outlines(table)?;
             let publication = self.chain.publication();
             publication.admit_replaced_columns(&outlines[0], &self.catalog.neighbours(table))?;

@@ -87,7 +87,7 @@ impl Committer {
         producer.begin()?;
         for (index, record) in records.iter().enumerate() {
             let add = |headers: Option<OwnedHeaders>, (name, value): (&[u8], Option<&[u8]>)| {
-                let headers = headers.unwrap_or_else(OwnedHeaders::new);
+                let headers = headers.unwrap_or_default();
                 Some(headers.insert(Header { key: &String::from_utf8_lossy(name), value }))
             };
             let message = BaseRecord {

@@ -26,8 +26,9 @@ use crate::relay::{InForce, Partition, RecordFault, Records, Relay};
 
 /// One chunk is with the plugins, and the next is ready for them.
 const CHUNKS_UNDER_WAY: usize = 2;
-const LARGEST_CHUNK: usize = 4 << 20;
-const MOST_RECORDS: usize = 20_000;
+/// A worker's memory is about twenty times this: each chunk is copied at several stages, and freed memory lingers.
+const LARGEST_CHUNK: usize = 1 << 20;
+const MOST_RECORDS: usize = 8192;
 /// A rebalance drops the work on a chunk, so each is sized to take the plugins about this long at most.
 const CHUNK_TIME: Duration = Duration::from_millis(500);
 const FIRST_CHUNK: usize = 16;
