@@ -50,14 +50,14 @@ fn pipe(from: &TcpStream, to: &TcpStream, passes: impl Fn(&mut [u8]) -> bool + S
 #[test]
 fn after_a_timeout_less_is_sent_even_of_one_batch() {
     let (kafka, pipeline) = (Kafka::shared(), Pipeline::of_rows(0));
-    // One transaction of 4 MB, which is one batch and takes the link four seconds.
+    // One transaction of 4 MB, which is one batch and takes the link four seconds uncompressed.
     let statements: Vec<_> = (1..=10).map(|id| insert(id, &"x".repeat(400_000))).chain(["commit;".into()]).collect();
     pipeline.workspace.capture("capture", SCHEMA, &statements);
     let link = link(&kafka.brokers, |request| {
         std::thread::sleep(Duration::from_micros(request.len() as u64));
         true
     });
-    let settings = "retry_for = '2m'\nproperties.'transaction.timeout.ms' = 3000";
+    let settings = "retry_for = '2m'\nproperties = { 'transaction.timeout.ms' = 3000, 'compression.type' = 'none' }";
     let log = pipeline.configure(&format!("[sink.kafka]\nbrokers = '{link}'\n{settings}")).run().succeeds().stderr;
     assert!(log.contains("CDC-1160") && log.contains("commits now hold at most"), "{log}");
     assert_eq!(ids(&pipeline.staff(kafka, None)), Vec::from_iter(1..=10));
