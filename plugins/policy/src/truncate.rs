@@ -102,7 +102,9 @@ impl Cut {
     fn length(&self) -> Result<usize> {
         match self {
             Self::Characters(length) => Ok(*length),
-            Self::Figure(figure) => Ok(figure.to_i64().and_then(|length| usize::try_from(length).ok()).ok_or(WANTED)?),
+            Self::Figure(figure) => {
+                Ok(figure.to_i64().and_then(|length| usize::try_from(length).ok()).ok_or(WANTED)?)
+            }
             _ => bail!("{WANTED}"),
         }
     }
